@@ -1,0 +1,4 @@
+//! Evenkeel's decisions, as pure functions.
+//!
+//! Internal to the `evenkeel` binary: not an interface for other programs.
+#![doc(hidden)]
