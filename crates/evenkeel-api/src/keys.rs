@@ -1,0 +1,64 @@
+//! The keys of labels, annotations, finalizers and taints.
+
+pub mod label {
+    pub const POLICY_ID: &str = "propagationpolicy.karmada.io/permanent-id";
+    pub const CLUSTER_POLICY_ID: &str = "clusterpropagationpolicy.karmada.io/permanent-id";
+    pub const BINDING_ID: &str = "resourcebinding.karmada.io/permanent-id";
+    pub const CLUSTER_BINDING_ID: &str = "clusterresourcebinding.karmada.io/permanent-id";
+    pub const WORK_ID: &str = "work.karmada.io/permanent-id";
+    /// `true` on every member object that the hub owns.
+    pub const MANAGED: &str = "karmada.io/managed";
+    /// `true` on objects that the control plane makes for itself.
+    pub const SYSTEM: &str = "karmada.io/system";
+    pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
+    pub const DELETION_PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
+    pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagation";
+}
+
+pub mod annotation {
+    pub const POLICY_NAME: &str = "propagationpolicy.karmada.io/name";
+    pub const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";
+    pub const CLUSTER_POLICY_NAME: &str = "clusterpropagationpolicy.karmada.io/name";
+    pub const APPLIED_PLACEMENT: &str = "policy.karmada.io/applied-placement";
+    pub const APPLIED_OVERRIDES: &str = "policy.karmada.io/applied-overrides";
+    pub const APPLIED_CLUSTER_OVERRIDES: &str = "policy.karmada.io/applied-cluster-overrides";
+    pub const BINDING_NAME: &str = "resourcebinding.karmada.io/name";
+    pub const BINDING_NAMESPACE: &str = "resourcebinding.karmada.io/namespace";
+    pub const CLUSTER_BINDING_NAME: &str = "clusterresourcebinding.karmada.io/name";
+    pub const WORK_NAME: &str = "work.karmada.io/name";
+    pub const WORK_NAMESPACE: &str = "work.karmada.io/namespace";
+    pub const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
+    pub const TEMPLATE_UID: &str = "resourcetemplate.karmada.io/uid";
+    pub const TEMPLATE_GENERATION: &str = "resourcetemplate.karmada.io/generation";
+    pub const MANAGED_LABELS: &str = "resourcetemplate.karmada.io/managed-labels";
+    pub const MANAGED_ANNOTATIONS: &str = "resourcetemplate.karmada.io/managed-annotations";
+
+    pub const MOVE: &str = "evenkeel.io/move";
+    pub const SCHEDULING: &str = "evenkeel.io/scheduling";
+    pub const TEMPLATE_DIGEST: &str = "evenkeel.io/template-digest";
+    pub const REPLICAS: &str = "evenkeel.io/replicas";
+    pub const MAX_SURGE: &str = "evenkeel.io/max-surge";
+    pub const MAX_UNAVAILABLE: &str = "evenkeel.io/max-unavailable";
+    pub const MOVE_STRATEGY: &str = "evenkeel.io/move-strategy";
+    pub const IMMUTABLE: &str = "evenkeel.io/immutable";
+    pub const PAUSED: &str = "evenkeel.io/paused";
+    pub const ABORTED: &str = "evenkeel.io/aborted";
+}
+
+pub mod finalizer {
+    pub const POLICY: &str = "karmada.io/propagation-policy-controller";
+    pub const CLUSTER_POLICY: &str = "karmada.io/cluster-propagation-policy-controller";
+    pub const BINDING: &str = "karmada.io/binding-controller";
+    pub const CLUSTER_BINDING: &str = "karmada.io/cluster-resource-binding-controller";
+    pub const WORK: &str = "karmada.io/execution-controller";
+    pub const CLUSTER: &str = "karmada.io/cluster-controller";
+}
+
+pub mod taint {
+    /// The cluster's Ready condition is False.
+    pub const NOT_READY: &str = "cluster.karmada.io/not-ready";
+    /// The cluster's Ready condition is Unknown.
+    pub const UNREACHABLE: &str = "cluster.karmada.io/unreachable";
+    /// The cluster is cordoned.
+    pub const UNSCHEDULABLE: &str = "cluster.karmada.io/unschedulable";
+}
