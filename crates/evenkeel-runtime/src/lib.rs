@@ -2,3 +2,35 @@
 //!
 //! Internal to the `evenkeel` binary: not an interface for other programs.
 #![doc(hidden)]
+
+mod backoff;
+mod cache;
+mod client;
+mod debounce;
+mod error;
+mod events;
+mod lock;
+mod object;
+mod patch;
+mod queue;
+mod remote;
+mod store;
+mod task;
+mod transport;
+mod watch;
+
+pub use backoff::RetryLimits;
+pub use cache::{Cache, Cached, Change, Lookup};
+pub use client::Client;
+pub use debounce::Debounce;
+pub use error::{Error, describe};
+pub use events::{Events, Severity};
+pub use lock::KeyedLock;
+pub use object::{ObjectKey, Packed, RawObject};
+pub use patch::merge_patch;
+pub use queue::{Next, Queue};
+pub use remote::{Part, Remote, ServedKind};
+pub use store::Store;
+pub use task::Task;
+pub use transport::install_crypto;
+pub use watch::{WatchEvent, WatchFilter, watch};

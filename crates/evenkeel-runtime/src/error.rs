@@ -1,0 +1,43 @@
+//! What can go wrong between us and an API server.
+
+/// A failed request. No variant holds a request or reply body, which may be a Secret.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{message}")]
+    Refused { code: u16, reason: String, message: String },
+    #[error("cannot reach {server}: {cause}")]
+    Unreachable { server: String, cause: String },
+    #[error("cannot set up the connection")]
+    Setup(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error("{0:?} is not a usable name")]
+    InvalidName(String),
+    #[error("unreadable object")]
+    Json(#[from] serde_json::Error),
+}
+
+impl Error {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused { code: 404, .. })
+    }
+
+    /// The object changed since it was read, or already exists.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Refused { code: 409, .. })
+    }
+
+    pub(crate) fn setup(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::Setup(Box::new(cause))
+    }
+}
+
+/// An error and its causes on one line.
+pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// The innermost cause: for a network failure, the only part that tells a user anything.
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.last().unwrap_or(error).to_string()
+}

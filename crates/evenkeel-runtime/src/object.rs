@@ -1,0 +1,200 @@
+//! Objects as bytes: how they arrive and how they are kept.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+
+use compact_str::CompactString;
+use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta, Resource};
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+/// Where an object lives within its kind. The namespace is empty for cluster scope.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub namespace: CompactString,
+    pub name: CompactString,
+}
+
+impl ObjectKey {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn cluster_scoped(name: &str) -> Self {
+        Self::new("", name)
+    }
+
+    pub fn of(metadata: &ObjectMeta) -> Self {
+        Self::new(
+            metadata.namespace.as_deref().unwrap_or_default(),
+            metadata.name.as_deref().unwrap_or_default(),
+        )
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{}", self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+/// An object of any kind, undecoded, so that one malformed object cannot fail a whole list.
+/// Its `managedFields` are already blanked. Items of a list may lack `apiVersion` and `kind`.
+#[derive(Clone)]
+pub struct RawObject {
+    identity: ObjectMeta,
+    json: String,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    metadata: Identity<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Identity<'a> {
+    name: Option<String>,
+    namespace: Option<String>,
+    resource_version: Option<String>,
+    #[serde(borrow)]
+    managed_fields: Option<&'a RawValue>,
+}
+
+impl RawObject {
+    pub(crate) fn parse(json: &str) -> Result<Self, serde_json::Error> {
+        let Identity { name, namespace, resource_version, managed_fields } =
+            serde_json::from_str::<Envelope>(json)?.metadata;
+        let around_managed_fields = managed_fields.and_then(|fields| {
+            // `fields` borrows from `json`, so the distance between them is its offset.
+            let start = fields.get().as_ptr().addr().checked_sub(json.as_ptr().addr())?;
+            Some((json.get(..start)?, json.get(start + fields.get().len()..)?))
+        });
+        let json = match around_managed_fields {
+            Some((before, after)) => [before, "null", after].concat(),
+            None => json.to_owned(),
+        };
+        Ok(Self {
+            identity: ObjectMeta { name, namespace, resource_version, ..Default::default() },
+            json,
+        })
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::of(&self.identity)
+    }
+
+    /// Within one resource of one server, a later change has a greater version.
+    pub fn version(&self) -> u64 {
+        self.identity.resource_version.as_deref().and_then(|text| text.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, serde_json::Error> {
+        serde_json::from_str(&self.json)
+    }
+
+    /// Keeps the bytes, to be decoded as `T` on each use.
+    pub fn pack<T>(&self) -> Packed<T> {
+        Packed { json: self.json.as_str().into(), decoded_as: PhantomData }
+    }
+}
+
+/// Shows the identity only: the content may be a Secret.
+impl fmt::Debug for RawObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.key(), self.version())
+    }
+}
+
+impl<'de> Deserialize<'de> for RawObject {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(D::Error::custom)
+    }
+}
+
+impl Resource for RawObject {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.identity
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.identity
+    }
+}
+
+/// A `T` kept as compact JSON: several times smaller than the decoded value.
+pub struct Packed<T> {
+    json: Box<str>,
+    decoded_as: PhantomData<fn() -> T>,
+}
+
+impl<T: Serialize + DeserializeOwned> Packed<T> {
+    pub fn new(value: &T) -> Result<Self, serde_json::Error> {
+        Ok(Self { json: serde_json::to_string(value)?.into(), decoded_as: PhantomData })
+    }
+
+    pub fn unpack(&self) -> Result<T, serde_json::Error> {
+        serde_json::from_str(&self.json)
+    }
+
+    pub fn size(&self) -> usize {
+        self.json.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn managed_fields_are_dropped_and_nothing_else() {
+        let text = r#"{"metadata":{"name":"é","managedFields":[{"manager":"]"}],"resourceVersion":"7"},
+            "spec":{"managedFields":[1]}}"#;
+        let object = RawObject::parse(text).unwrap();
+        assert_eq!((object.key(), object.version()), (ObjectKey::cluster_scoped("é"), 7));
+        assert_eq!(
+            object.decode::<Value>().unwrap(),
+            json!({"metadata": {"name": "é", "managedFields": null, "resourceVersion": "7"},
+                   "spec": {"managedFields": [1]}})
+        );
+    }
+
+    #[test]
+    fn an_object_too_deep_to_decode_still_has_an_identity() {
+        let text = format!(
+            r#"{{"metadata":{{"name":"deep"}},"spec":{}{}}}"#,
+            "[".repeat(500),
+            "]".repeat(500)
+        );
+        let object: RawObject = serde_json::from_str(&text).unwrap();
+        assert_eq!(object.key().name, "deep");
+        assert!(object.decode::<Value>().is_err());
+    }
+}
