@@ -3,10 +3,34 @@
 //! Internal to the `evenkeel` binary: not an interface for other programs.
 #![doc(hidden)]
 
+mod binding;
+pub mod budget;
+mod cluster;
+pub mod condition;
+pub mod crd;
 pub mod keys;
+mod kind;
 pub mod names;
+mod overrides;
+mod placement;
+mod policy;
 mod quantity;
+mod rebalancer;
 mod resources;
+mod schema;
+mod selector;
+mod work;
 
+pub use binding::*;
+pub use budget::*;
+pub use cluster::*;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
+pub use kind::Kind;
+pub use overrides::*;
+pub use placement::*;
+pub use policy::*;
 pub use quantity::{InvalidQuantity, Quantity};
+pub use rebalancer::*;
 pub use resources::Resources;
+pub use selector::*;
+pub use work::*;

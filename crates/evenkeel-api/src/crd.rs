@@ -1,0 +1,171 @@
+//! The CustomResourceDefinitions, generated from the types.
+
+use serde_json::{Value, json};
+
+use crate::schema::structural;
+use crate::{Binding, Cluster, Kind, OverridePolicy, Policy, Work, WorkloadRebalancer};
+
+/// The definition of each of [`Kind::ALL`], as JSON ready to apply.
+pub fn all() -> Vec<Value> {
+    Kind::ALL.into_iter().map(definition).collect()
+}
+
+/// The name of a kind's definition.
+pub fn name(kind: Kind) -> String {
+    format!("{}.{}", kind.plural(), kind.group())
+}
+
+/// The definition of one kind.
+pub fn definition(kind: Kind) -> Value {
+    let schema = schema(kind);
+    let subresources = schema.pointer("/properties/status").map(|_| json!({"status": {}}));
+    let categories =
+        (!matches!(kind, Kind::Cluster | Kind::WorkloadRebalancer)).then_some(["karmada-io"]);
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": name(kind)},
+        "spec": {
+            "group": kind.group(),
+            "scope": if kind.is_namespaced() { "Namespaced" } else { "Cluster" },
+            "names": without_empty(json!({
+                "kind": kind.name(),
+                "listKind": format!("{kind}List"),
+                "plural": kind.plural(),
+                "singular": kind.singular(),
+                "shortNames": kind.short_names(),
+                "categories": categories,
+            })),
+            "versions": [without_empty(json!({
+                "name": kind.version(),
+                "served": true,
+                "storage": true,
+                "schema": {"openAPIV3Schema": schema},
+                "subresources": subresources,
+                "additionalPrinterColumns": columns(kind),
+            }))],
+        },
+    })
+}
+
+/// The API server drops empty fields, and would count sending them again as a change.
+fn without_empty(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty));
+    }
+    object
+}
+
+fn schema(kind: Kind) -> Value {
+    match kind {
+        Kind::Cluster => structural::<Cluster>(),
+        Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => structural::<Policy>(),
+        Kind::OverridePolicy | Kind::ClusterOverridePolicy => structural::<OverridePolicy>(),
+        Kind::ResourceBinding | Kind::ClusterResourceBinding => structural::<Binding>(),
+        Kind::Work => structural::<Work>(),
+        Kind::WorkloadRebalancer => structural::<WorkloadRebalancer>(),
+    }
+}
+
+fn columns(kind: Kind) -> Vec<Value> {
+    let text = |name: &str, path: &str| json!({"name": name, "type": "string", "jsonPath": path});
+    let wide = |name: &str, path: &str| json!({"name": name, "type": "string", "jsonPath": path, "priority": 1});
+    let condition = |name: &str, type_: &str| {
+        text(name, &format!(r#".status.conditions[?(@.type=="{type_}")].status"#))
+    };
+    let age = |name: &str| json!({"name": name, "type": "date", "jsonPath": ".metadata.creationTimestamp"});
+    match kind {
+        Kind::Cluster => vec![
+            text("Version", ".status.kubernetesVersion"),
+            text("Mode", ".spec.syncMode"),
+            condition("Ready", "Ready"),
+            age("Age"),
+            wide("Zones", ".spec.zones"),
+            wide("Region", ".spec.region"),
+            wide("Provider", ".spec.provider"),
+            wide("API-Endpoint", ".spec.apiEndpoint"),
+            wide("Proxy-URL", ".spec.proxyURL"),
+        ],
+        Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => {
+            vec![
+                text("CONFLICT-RESOLUTION", ".spec.conflictResolution"),
+                text("PRIORITY", ".spec.priority"),
+                age("AGE"),
+            ]
+        }
+        Kind::OverridePolicy | Kind::ClusterOverridePolicy => Vec::new(),
+        Kind::ResourceBinding | Kind::ClusterResourceBinding => vec![
+            condition("SCHEDULED", "Scheduled"),
+            condition("FULLYAPPLIED", "FullyApplied"),
+            condition("MOVING", "Moving"),
+            age("AGE"),
+        ],
+        Kind::Work => {
+            vec![
+                text("WORKLOAD-KIND", ".spec.workload.manifests[*].kind"),
+                condition("APPLIED", "Applied"),
+                age("AGE"),
+            ]
+        }
+        Kind::WorkloadRebalancer => vec![
+            condition("COMPLETE", "Complete"),
+            condition("FAILED", "Failed"),
+            text("MESSAGE", r#".status.conditions[?(@.type=="Complete")].message"#),
+            age("AGE"),
+        ],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+    use serde::Deserialize;
+
+    use super::*;
+
+    fn assert_structural(schema: &Value, path: &str) {
+        let untyped = ["x-kubernetes-preserve-unknown-fields", "x-kubernetes-int-or-string"];
+        assert!(
+            schema["type"].is_string() || untyped.iter().any(|key| schema[key] == true),
+            "{path} has no type"
+        );
+        for keyword in ["$ref", "oneOf", "allOf", "const"] {
+            assert!(schema.get(keyword).is_none(), "{path} uses {keyword}");
+        }
+        let properties = schema["properties"].as_object().into_iter().flatten();
+        let elements = schema
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(key, _)| *key == "items" || *key == "additionalProperties");
+        for (name, child) in properties.chain(elements) {
+            assert_structural(child, &format!("{path}.{name}"));
+        }
+    }
+
+    #[test]
+    fn every_definition_is_well_formed_and_structural() {
+        for crd in all() {
+            let name = CustomResourceDefinition::deserialize(&crd).unwrap().metadata.name.unwrap();
+            assert_structural(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &name);
+        }
+    }
+
+    #[test]
+    fn only_kinds_with_a_status_have_the_subresource() {
+        let has_status = |kind: &Kind| {
+            definition(*kind).pointer("/spec/versions/0/subresources/status").is_some()
+        };
+        let names: Vec<_> = Kind::ALL.into_iter().filter(has_status).map(Kind::plural).collect();
+        assert_eq!(
+            names,
+            [
+                "clusters",
+                "resourcebindings",
+                "clusterresourcebindings",
+                "works",
+                "workloadrebalancers"
+            ]
+        );
+    }
+}

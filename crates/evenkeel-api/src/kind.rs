@@ -1,0 +1,135 @@
+//! The nine kinds that Evenkeel defines.
+
+use std::fmt;
+
+use kube_core::ApiResource;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Cluster,
+    PropagationPolicy,
+    ClusterPropagationPolicy,
+    OverridePolicy,
+    ClusterOverridePolicy,
+    ResourceBinding,
+    ClusterResourceBinding,
+    Work,
+    WorkloadRebalancer,
+}
+
+impl Kind {
+    pub const ALL: [Self; 9] = [
+        Self::Cluster,
+        Self::PropagationPolicy,
+        Self::ClusterPropagationPolicy,
+        Self::OverridePolicy,
+        Self::ClusterOverridePolicy,
+        Self::ResourceBinding,
+        Self::ClusterResourceBinding,
+        Self::Work,
+        Self::WorkloadRebalancer,
+    ];
+
+    /// The kind of a [`Policy`](crate::Policy) with or without a namespace.
+    pub fn policy(namespaced: bool) -> Self {
+        if namespaced { Self::PropagationPolicy } else { Self::ClusterPropagationPolicy }
+    }
+
+    /// The kind of an [`OverridePolicy`](crate::OverridePolicy) with or without a namespace.
+    pub fn override_policy(namespaced: bool) -> Self {
+        if namespaced { Self::OverridePolicy } else { Self::ClusterOverridePolicy }
+    }
+
+    /// The kind of a [`Binding`](crate::Binding) with or without a namespace.
+    pub fn binding(namespaced: bool) -> Self {
+        if namespaced { Self::ResourceBinding } else { Self::ClusterResourceBinding }
+    }
+
+    /// The value of an object's `kind` field.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cluster => "Cluster",
+            Self::PropagationPolicy => "PropagationPolicy",
+            Self::ClusterPropagationPolicy => "ClusterPropagationPolicy",
+            Self::OverridePolicy => "OverridePolicy",
+            Self::ClusterOverridePolicy => "ClusterOverridePolicy",
+            Self::ResourceBinding => "ResourceBinding",
+            Self::ClusterResourceBinding => "ClusterResourceBinding",
+            Self::Work => "Work",
+            Self::WorkloadRebalancer => "WorkloadRebalancer",
+        }
+    }
+
+    pub fn singular(self) -> String {
+        self.name().to_lowercase()
+    }
+
+    pub fn plural(self) -> String {
+        let singular = self.singular();
+        singular
+            .strip_suffix('y')
+            .map_or_else(|| format!("{singular}s"), |stem| format!("{stem}ies"))
+    }
+
+    pub fn short_names(self) -> &'static [&'static str] {
+        match self {
+            Self::Cluster => &[],
+            Self::PropagationPolicy => &["pp"],
+            Self::ClusterPropagationPolicy => &["cpp"],
+            Self::OverridePolicy => &["op"],
+            Self::ClusterOverridePolicy => &["cop"],
+            Self::ResourceBinding => &["rb"],
+            Self::ClusterResourceBinding => &["crb"],
+            Self::Work => &["wk"],
+            Self::WorkloadRebalancer => &["wr"],
+        }
+    }
+
+    pub fn group(self) -> &'static str {
+        match self {
+            Self::Cluster => "cluster.karmada.io",
+            Self::PropagationPolicy
+            | Self::ClusterPropagationPolicy
+            | Self::OverridePolicy
+            | Self::ClusterOverridePolicy => "policy.karmada.io",
+            Self::ResourceBinding | Self::ClusterResourceBinding | Self::Work => "work.karmada.io",
+            Self::WorkloadRebalancer => "apps.karmada.io",
+        }
+    }
+
+    /// The only version that is served.
+    pub fn version(self) -> &'static str {
+        match self {
+            Self::ResourceBinding | Self::ClusterResourceBinding => "v1alpha2",
+            _ => "v1alpha1",
+        }
+    }
+
+    /// The value of an object's `apiVersion` field.
+    pub fn api_version(self) -> String {
+        format!("{}/{}", self.group(), self.version())
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        matches!(
+            self,
+            Self::PropagationPolicy | Self::OverridePolicy | Self::ResourceBinding | Self::Work
+        )
+    }
+
+    pub fn api_resource(self) -> ApiResource {
+        ApiResource {
+            group: self.group().into(),
+            version: self.version().into(),
+            api_version: self.api_version(),
+            kind: self.name().into(),
+            plural: self.plural(),
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
