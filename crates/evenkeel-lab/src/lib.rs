@@ -2,3 +2,32 @@
 //!
 //! Internal to the `evenkeel` binary: not an interface for other programs.
 #![doc(hidden)]
+
+mod binaries;
+mod component;
+mod download;
+mod error;
+mod folder;
+mod kubeconfig;
+pub mod kubelet;
+mod lab;
+mod launch;
+mod meter;
+mod pki;
+mod ports;
+mod process;
+pub mod tether;
+mod up;
+
+pub use error::Error;
+pub use folder::default_dir;
+pub use lab::{Lab, ProcessStatus};
+pub use meter::{Reading, ReadyMeter};
+pub use up::{MAX_MEMBERS, Options};
+
+/// The hub's name, as a process and as a kubeconfig context.
+pub const HUB: &str = "hub";
+/// The name of the lab's `evenkeel run` process.
+pub const CONTROL_PLANE: &str = "control-plane";
+/// Names a folder of Kubernetes and etcd binaries to use in place of a download.
+pub const BINARIES_VARIABLE: &str = "EVENKEEL_LAB_BINARIES";

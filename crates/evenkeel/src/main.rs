@@ -17,11 +17,16 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Run a fleet of real Kubernetes control planes on this machine
+    Lab(commands::lab::Args),
+}
 
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Lab(args) => commands::lab::run(args).await,
+        }
     }
 }
 

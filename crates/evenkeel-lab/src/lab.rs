@@ -1,0 +1,140 @@
+//! A handle on a lab, running or not.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::component::Component;
+use crate::error::{Error, Result};
+use crate::folder::{self, Folder, State};
+use crate::kubeconfig;
+use crate::launch::Launch;
+use crate::process::{self, Process};
+use crate::tether::Tether;
+
+/// Dropping the handle leaves the lab running, unless it is tethered.
+pub struct Lab {
+    pub(crate) folder: Folder,
+    pub(crate) state: State,
+    pub(crate) _tether: Option<Tether>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ProcessStatus {
+    pub name: String,
+    /// Set only while the process runs: afterwards the number may be someone else's.
+    pub pid: Option<u32>,
+    pub running: bool,
+}
+
+impl Lab {
+    pub fn open(dir: &Path) -> Result<Self> {
+        let folder = Folder::open(dir)?;
+        let state = folder.state()?.ok_or_else(|| Error::NoLab(dir.to_owned()))?;
+        Ok(Self { folder, state, _tether: None })
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.folder.root()
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder.kubeconfig()
+    }
+
+    pub fn kubectl(&self) -> PathBuf {
+        self.folder.kubectl()
+    }
+
+    pub fn members(&self) -> Vec<String> {
+        self.state.members().map(|member| member.to_string()).collect()
+    }
+
+    /// Where the control plane serves `/metrics`, over plain HTTP.
+    pub fn metrics_address(&self) -> SocketAddr {
+        self.state.ports.metrics()
+    }
+
+    /// An administrator's client for the hub or a member.
+    pub async fn client(&self, cluster: &str) -> Result<kube::Client> {
+        kubeconfig::client(&self.folder, cluster).await
+    }
+
+    /// The last `lines` of a process's log, indented.
+    pub fn log_tail(&self, name: &str, lines: usize) -> String {
+        self.folder.log_tail(name, lines)
+    }
+
+    pub fn status(&self) -> Result<Vec<ProcessStatus>> {
+        let status = |component: Component| {
+            let pid = self.process(component)?.map(|process| process.pid());
+            Ok(ProcessStatus { name: component.to_string(), pid, running: pid.is_some() })
+        };
+        self.state.components().into_iter().map(status).collect()
+    }
+
+    /// Starts one process as it ran before, and returns once it serves.
+    pub async fn start(&self, name: &str) -> Result<()> {
+        let component = self.component(name)?;
+        let _lock = folder::lock(self.dir()).await?;
+        if component != Component::Etcd && self.process(Component::Etcd)?.is_none() {
+            return Err(Error::Down);
+        }
+        let launch = Launch::new(self);
+        launch.start(component).await?;
+        launch.finish()
+    }
+
+    /// Ends one process cleanly.
+    pub async fn stop(&self, name: &str) -> Result<()> {
+        let component = self.component(name)?;
+        let _lock = folder::lock(self.dir()).await?;
+        self.stop_component(component).await
+    }
+
+    /// Ends one process with SIGKILL.
+    pub async fn kill(&self, name: &str) -> Result<()> {
+        let component = self.component(name)?;
+        let _lock = folder::lock(self.dir()).await?;
+        process::kill(self.process(component)?.as_slice())
+    }
+
+    /// Ends every process and keeps the data.
+    pub async fn down(&self) -> Result<()> {
+        let _lock = folder::lock(self.dir()).await?;
+        // An `up` that held the lock may have added members.
+        let lab = Self::open(self.dir())?;
+        // The control plane goes first, to give up its lease. Only etcd has anything to save.
+        lab.stop_component(Component::ControlPlane).await?;
+        lab.kill_all(|component| component != Component::Etcd)?;
+        lab.stop_component(Component::Etcd).await
+    }
+
+    pub(crate) fn kill_all(&self, chosen: impl Fn(Component) -> bool) -> Result<()> {
+        let mut running = Vec::new();
+        for component in self.state.components().into_iter().filter(|&c| chosen(c)) {
+            running.extend(self.process(component)?);
+        }
+        process::kill(&running)
+    }
+
+    pub(crate) async fn stop_component(&self, component: Component) -> Result<()> {
+        match self.process(component)? {
+            Some(process) => process.stop().await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn process(&self, component: Component) -> Result<Option<Process>> {
+        Process::find(&self.folder, &component.to_string())
+    }
+
+    fn component(&self, name: &str) -> Result<Component> {
+        let all = self.state.components();
+        all.iter().copied().find(|component| component.to_string() == name).ok_or_else(|| {
+            let known = all.iter().map(Component::to_string).collect();
+            Error::UnknownName { name: name.to_owned(), known }
+        })
+    }
+}

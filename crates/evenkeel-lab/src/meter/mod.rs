@@ -1,0 +1,152 @@
+//! Measures a workload's ready pods across all members, from the pods themselves.
+//!
+//! Nothing is sampled. Each member's watch brings every change, and the changes are replayed in
+//! etcd's order, so the order in which they arrive can neither fake a dip nor hide one.
+
+mod history;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_runtime::Task;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube::api::{Api, ListParams, WatchEvent, WatchParams};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+pub use self::history::Reading;
+use self::history::{Change, History, Revision, Snapshot, State};
+use crate::error::{Error, Result};
+use crate::kubelet::is_ready;
+use crate::lab::Lab;
+
+const CATCH_UP: Duration = Duration::from_secs(60);
+const RETRY: Duration = Duration::from_millis(100);
+
+pub struct ReadyMeter {
+    sources: Vec<Source>,
+    record: Arc<watch::Sender<Record>>,
+    _watches: Vec<Task>,
+}
+
+struct Record {
+    history: History,
+    /// A member whose pods changed while it could not be watched.
+    gap: Option<String>,
+}
+
+/// The workload's pods in one member.
+#[derive(Clone)]
+struct Source {
+    name: String,
+    member: usize,
+    pods: Api<Pod>,
+    selector: String,
+}
+
+impl ReadyMeter {
+    /// Starts measuring the pods in `namespace` that match a label selector.
+    pub async fn start(lab: &Lab, namespace: &str, selector: &str) -> Result<Self> {
+        let mut sources = Vec::new();
+        for (member, name) in lab.members().into_iter().enumerate() {
+            let pods = Api::namespaced(lab.client(&name).await?, namespace);
+            sources.push(Source { name, member, pods, selector: selector.to_owned() });
+        }
+        let snapshots = try_join_all(sources.iter().map(Source::snapshot)).await?;
+        let history = History::new(&snapshots);
+        let record = Arc::new(watch::Sender::new(Record { history, gap: None }));
+        let watches = sources.iter().zip(&snapshots).map(|(source, snapshot)| {
+            Task::spawn(source.clone().follow(snapshot.revision, record.clone()))
+        });
+        Ok(Self { _watches: watches.collect(), sources, record })
+    }
+
+    /// Everything up to this call. Every member must be running.
+    pub async fn read(&self) -> Result<Reading> {
+        let snapshots = try_join_all(self.sources.iter().map(Source::snapshot)).await?;
+        let end = snapshots.iter().map(|snapshot| snapshot.revision).min().unwrap_or_default();
+        let settled = |record: &Record| {
+            record.gap.is_some() || snapshots.iter().all(|now| record.history.explains(now))
+        };
+        let mut updates = self.record.subscribe();
+        let Ok(Ok(record)) = timeout(CATCH_UP, updates.wait_for(settled)).await else {
+            return Err(Error::MeterBehind);
+        };
+        match &record.gap {
+            Some(member) => Err(Error::MeterGap(member.clone())),
+            None => Ok(record.history.replay(end)),
+        }
+    }
+}
+
+impl Source {
+    async fn snapshot(&self) -> Result<Snapshot> {
+        let list = self.pods.list(&ListParams::default().labels(&self.selector)).await;
+        let list = list.map_err(|source| Error::Request {
+            action: "list pods",
+            cluster: self.name.clone(),
+            source: Box::new(source),
+        })?;
+        Ok(Snapshot {
+            revision: revision(list.metadata.resource_version.as_deref()),
+            member: self.member,
+            pods: list.iter().map(|pod| self.change(pod, state(pod))).collect(),
+        })
+    }
+
+    async fn follow(self, mut seen: Revision, record: Arc<watch::Sender<Record>>) {
+        loop {
+            let outcome = self.watch(&mut seen, &record).await;
+            // A restarted API server cannot replay its past. Nothing is lost if nothing changed.
+            if matches!(outcome, Err(kube::Error::Api(status)) if status.code == 410)
+                && let Ok(snapshot) = self.snapshot().await
+            {
+                if !record.borrow().history.explains(&snapshot) {
+                    return record.send_modify(|record| record.gap = Some(self.name));
+                }
+                seen = snapshot.revision;
+                continue;
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    async fn watch(&self, seen: &mut Revision, record: &watch::Sender<Record>) -> kube::Result<()> {
+        let params = WatchParams::default().labels(&self.selector);
+        let mut events = self.pods.watch(&params, &seen.to_string()).await?.boxed();
+        while let Some(event) = events.try_next().await? {
+            let change = match event {
+                WatchEvent::Added(pod) | WatchEvent::Modified(pod) => {
+                    self.change(&pod, state(&pod))
+                }
+                WatchEvent::Deleted(pod) => self.change(&pod, State::Gone),
+                WatchEvent::Bookmark(mark) => {
+                    *seen = revision(Some(&mark.metadata.resource_version)).max(*seen);
+                    continue;
+                }
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
+            };
+            *seen = change.revision;
+            record.send_modify(|record| record.history.record(change));
+        }
+        Ok(())
+    }
+
+    fn change(&self, pod: &Pod, state: State) -> Change {
+        let revision = revision(pod.metadata.resource_version.as_deref());
+        Change { revision, member: self.member, uid: pod.uid().unwrap_or_default(), state }
+    }
+}
+
+/// Services stop sending traffic to a pod as soon as it is deleted, whatever its conditions say.
+fn state(pod: &Pod) -> State {
+    let serves = is_ready(pod) && pod.metadata.deletion_timestamp.is_none();
+    if serves { State::Ready } else { State::Unready }
+}
+
+fn revision(resource_version: Option<&str>) -> Revision {
+    resource_version.and_then(|text| text.parse().ok()).unwrap_or_default()
+}

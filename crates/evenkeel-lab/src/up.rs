@@ -1,0 +1,247 @@
+//! Brings a lab up: new, stopped, or partly running.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use futures::future::{try_join, try_join_all};
+use serde_json::Value;
+use tokio::process::Command;
+
+use crate::component::{Cluster, Component};
+use crate::error::{Error, Result, cannot};
+use crate::folder::{self, FORMAT, Folder, OWN_KUBECONFIG, State};
+use crate::kubelet::nodes;
+use crate::lab::Lab;
+use crate::launch::{Launch, PATIENCE, get};
+use crate::ports::Ports;
+use crate::tether::Tether;
+use crate::{BINARIES_VARIABLE, HUB, binaries, kubeconfig, pki};
+
+pub const MAX_MEMBERS: u8 = 20;
+const DEFAULT_MEMBERS: u8 = 3;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The `evenkeel` program, which is also the kubelet and the control plane.
+    pub program: PathBuf,
+    /// By default three in a new lab, and as many as before in an existing one.
+    pub members: Option<u8>,
+    /// Kubernetes only: no CRDs, no join, no control plane.
+    pub bare: bool,
+    /// Extra flags for `evenkeel run`.
+    pub run_flags: Vec<String>,
+    /// A folder with the Kubernetes programs and etcd, in place of a download.
+    pub binaries: Option<PathBuf>,
+    /// Hears of each stage as it begins.
+    pub progress: fn(&str),
+}
+
+impl Options {
+    pub fn new(program: impl Into<PathBuf>) -> Self {
+        Self {
+            program: program.into(),
+            members: None,
+            bare: false,
+            run_flags: Vec::new(),
+            binaries: None,
+            progress: |_| (),
+        }
+    }
+
+    fn member_count(&self, earlier: Option<&State>) -> Result<u8> {
+        let before = earlier.map(|state| state.members);
+        match (self.members.or(before).unwrap_or(DEFAULT_MEMBERS), before) {
+            (count, _) if !(1..=MAX_MEMBERS).contains(&count) => Err(Error::MemberCount(count)),
+            (count, Some(before)) if count < before => Err(Error::Shrink(before)),
+            (count, _) => Ok(count),
+        }
+    }
+
+    async fn find_binaries(&self, earlier: Option<&State>) -> Result<PathBuf> {
+        let variable = std::env::var_os(BINARIES_VARIABLE).filter(|dir| !dir.is_empty());
+        if let Some(dir) = self.binaries.clone().or(variable.map(PathBuf::from)) {
+            return binaries::check(&dir);
+        }
+        match earlier.and_then(|state| binaries::check(&state.binaries).ok()) {
+            Some(dir) => Ok(dir),
+            None => binaries::cached(self.progress).await,
+        }
+    }
+}
+
+impl Lab {
+    /// Starts whatever is not running of the lab in `dir`, making one if need be. If this fails or
+    /// is cancelled, the processes that it started are killed.
+    pub async fn up(dir: &Path, options: &Options) -> Result<Self> {
+        let folder = Folder::create(dir)?;
+        let _lock = folder::lock(folder.root()).await?;
+        let earlier = folder.state()?;
+        let members = options.member_count(earlier.as_ref())?;
+        let binaries = options.find_binaries(earlier.as_ref()).await?;
+        let (ports, _claim) = match &earlier {
+            Some(state) => (state.ports, state.ports.claim()),
+            None => Ports::choose().map(|(ports, claim)| (ports, Some(claim)))?,
+        };
+        let state = State {
+            format: FORMAT,
+            members,
+            bare: options.bare,
+            ports,
+            binaries,
+            program: options.program.clone(),
+            run_flags: options.run_flags.clone(),
+        };
+
+        let mut lab = Self { folder, state, _tether: None };
+        if let Some(earlier) = earlier {
+            lab.take_over_from(earlier).await?;
+        }
+        lab.write_files()?;
+        let launch = Launch::new(&lab);
+        launch.everything(options.progress).await?;
+        launch.finish()?;
+        Ok(lab)
+    }
+
+    /// Starts a lab in a temporary folder. Both go when the handle is dropped or this process ends.
+    pub async fn up_tethered(options: &Options) -> Result<Self> {
+        let (tether, dir) = Tether::new(&options.program)?;
+        let lab = Self::up(&dir, options).await?;
+        Ok(Self { _tether: Some(tether), ..lab })
+    }
+
+    /// Stops only the running processes that the new settings outdate.
+    async fn take_over_from(&mut self, earlier: State) -> Result<()> {
+        if self.state.members != earlier.members {
+            self.stop_component(Component::Kubelet).await?;
+        }
+        if self.process(Component::ControlPlane)?.is_some() {
+            self.state.bare = false;
+            if self.state.run_flags.is_empty() {
+                self.state.run_flags = earlier.run_flags;
+            } else if self.state.run_flags != earlier.run_flags {
+                self.stop_component(Component::ControlPlane).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_files(&self) -> Result<()> {
+        let Self { folder, state, .. } = self;
+        folder.save(state)?;
+        pki::ensure(&folder.pki(pki::ETCD))?;
+        pki::ensure(&folder.pki(pki::FRONT_PROXY))?;
+        let clusters: Vec<_> = state.clusters().collect();
+        for &cluster in &clusters {
+            let keys = folder.pki(&cluster.to_string());
+            pki::ensure(&keys)?;
+            kubeconfig::write(&keys.join("kubeconfig"), folder, state.ports, &[cluster])?;
+        }
+        for path in [folder.kubeconfig(), folder.own_kubeconfig()] {
+            kubeconfig::write(&path, folder, state.ports, &clusters)?;
+        }
+
+        let link = folder.kubectl();
+        folder::create_parent(&link)?;
+        if link.is_symlink() {
+            fs::remove_file(&link).map_err(cannot("replace", &link))?;
+        }
+        std::os::unix::fs::symlink(state.binaries.join("kubectl"), &link)
+            .map_err(cannot("create", &link))
+    }
+}
+
+impl Launch<'_> {
+    async fn everything(&self, progress: fn(&str)) -> Result<()> {
+        let state = &self.lab.state;
+        progress(&format!("Starting Kubernetes: {HUB}, {}", self.lab.members().join(", ")));
+        self.start(Component::Etcd).await?;
+        let members = async {
+            try_join_all(state.members().map(|member| self.member(member))).await?;
+            self.start(Component::Kubelet).await
+        };
+        try_join(self.hub(progress), members).await?;
+        if !state.bare {
+            progress("Joining the members");
+            try_join_all(state.members().map(|member| self.join(member))).await?;
+        }
+        Ok(())
+    }
+
+    async fn hub(&self, progress: fn(&str)) -> Result<()> {
+        let state = &self.lab.state;
+        self.start(Component::ApiServer(Cluster::Hub)).await?;
+        if !state.bare && self.lab.process(Component::ControlPlane)?.is_none() {
+            progress("Starting Evenkeel on the hub");
+            let url = format!("https://{}", state.ports.webhooks());
+            self.evenkeel(&["init", "--webhook-url", &url]).await?;
+        }
+        // After the CRDs, or the garbage collector would take half a minute to notice them.
+        self.start(Component::Controllers(Cluster::Hub)).await?;
+        if !state.bare {
+            self.start(Component::ControlPlane).await?;
+        }
+        Ok(())
+    }
+
+    async fn member(&self, member: Cluster) -> Result<()> {
+        let name = member.to_string();
+        self.start(Component::ApiServer(member)).await?;
+        self.start(Component::Controllers(member)).await?;
+        self.start(Component::Scheduler(member)).await?;
+        let client = self.lab.client(&name).await?;
+        nodes::register(&client, &name).await?;
+        let account = "/api/v1/namespaces/default/serviceaccounts/default";
+        let working = || async { get(&client, account).await.is_some() };
+        self.wait(&format!("{name}'s controllers"), Component::Controllers(member), working).await
+    }
+
+    async fn join(&self, member: Cluster) -> Result<()> {
+        let name = member.to_string();
+        let hub = self.lab.client(HUB).await?;
+        let path = format!("/apis/cluster.karmada.io/v1alpha1/clusters/{name}");
+        if get(&hub, &path).await.is_none() {
+            let file = OWN_KUBECONFIG;
+            self.evenkeel(&[
+                "join",
+                &name,
+                "--cluster-kubeconfig",
+                file,
+                "--cluster-context",
+                &name,
+            ])
+            .await?;
+        }
+        let usable = || async {
+            let cluster = get(&hub, &path).await.and_then(|body| serde_json::from_str(&body).ok());
+            cluster.as_ref().is_some_and(takes_workloads)
+        };
+        self.wait(&format!("cluster {name} to be Ready"), Component::ControlPlane, usable).await
+    }
+
+    async fn evenkeel(&self, args: &[&str]) -> Result<()> {
+        let Lab { folder, state, .. } = self.lab;
+        let failed = |output| Error::Command { command: args.join(" "), output };
+        let mut command = Command::new(&state.program);
+        command.args(args).args(["--kubeconfig", OWN_KUBECONFIG]).current_dir(folder.root());
+        let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
+        let output = tokio::time::timeout(PATIENCE, running)
+            .await
+            .map_err(|_| failed(format!("it did not end within {PATIENCE:?}")))?
+            .map_err(cannot("run", &state.program))?;
+        if output.status.success() {
+            return Ok(());
+        }
+        Err(failed(String::from_utf8_lossy(&output.stderr).trim_end().to_owned()))
+    }
+}
+
+/// Whether a Cluster is Ready, untainted by its health, and shows the room on its nodes.
+fn takes_workloads(cluster: &Value) -> bool {
+    let list = |path| cluster.pointer(path).and_then(Value::as_array).into_iter().flatten();
+    let nodes = cluster.pointer("/status/nodeSummary/totalNum");
+    list("/status/conditions").any(|c| c["type"] == "Ready" && c["status"] == "True")
+        && list("/spec/taints").all(|taint| taint["key"] != "cluster.karmada.io/not-ready")
+        && nodes.and_then(Value::as_u64) >= Some(nodes::PER_MEMBER)
+}
