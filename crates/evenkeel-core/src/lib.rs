@@ -2,3 +2,7 @@
 //!
 //! Internal to the `evenkeel` binary: not an interface for other programs.
 #![doc(hidden)]
+
+pub mod kinds;
+pub mod manifest;
+pub mod meta;

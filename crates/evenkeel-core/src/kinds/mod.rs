@@ -1,0 +1,102 @@
+//! What is particular to each kind: one module per kind, behind [`KindRules`].
+
+mod autoscaler;
+mod cluster_role;
+mod deployment;
+mod pod_template;
+mod replicated;
+mod secret;
+mod stateful_set;
+
+use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
+use serde_json::Value;
+
+use crate::manifest::{Identity, group};
+
+/// The defaults suit a kind that needs no rule of its own.
+pub trait KindRules: Sync {
+    /// Whether `spec.replicas` is divided among clusters and [`Self::counts`] reports on it.
+    fn has_replicas(&self) -> bool {
+        false
+    }
+
+    fn requirements(&self, _template: &Value) -> Option<ReplicaRequirements> {
+        None
+    }
+
+    /// Removes what the hub assigned and a member must assign for itself.
+    fn prune(&self, _manifest: &mut Value) {}
+
+    /// Carries over to `desired` what the member owns in its `existing` object.
+    fn retain(&self, _desired: &mut Value, _existing: &Value) {}
+
+    /// The part of a member's object that is reported to the hub.
+    fn reflect(&self, object: &Value) -> Option<Value> {
+        object.get("status").filter(|status| status.is_object()).cloned()
+    }
+
+    fn health(&self, _object: &Value) -> Health {
+        Health::Healthy
+    }
+
+    /// Reads what [`Self::reflect`] wrote. `None` means that nothing has been collected.
+    fn counts(&self, _reflected: &Value) -> Option<Counts> {
+        None
+    }
+
+    /// The template's next status. `None` leaves it alone.
+    fn aggregate(&self, _template: &Value, _members: &[AggregatedStatus]) -> Option<Value> {
+        None
+    }
+}
+
+/// A member's replicas of one workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counts {
+    /// The member's own `spec.replicas`.
+    pub desired: i32,
+    pub pods: i32,
+    pub available: i32,
+    /// Whether the member's controller has seen the spec that these counts are meant for.
+    pub observed: bool,
+    /// Whether shrinking may remove available pods while unavailable ones stay.
+    pub shrinks_blindly: bool,
+}
+
+struct Plain;
+
+impl KindRules for Plain {}
+
+pub fn named(api_version: &str, kind: &str) -> &'static dyn KindRules {
+    match (group(api_version), kind) {
+        ("apps", "Deployment") => &deployment::Deployment,
+        ("apps", "StatefulSet") => &stateful_set::StatefulSet,
+        ("autoscaling", "HorizontalPodAutoscaler") => &autoscaler::Autoscaler,
+        ("rbac.authorization.k8s.io", "ClusterRole") => &cluster_role::ClusterRole,
+        ("", "Secret") => &secret::Secret,
+        _ => &Plain,
+    }
+}
+
+pub fn of(object: &Value) -> &'static dyn KindRules {
+    let Identity { api_version, kind, .. } = Identity::of(object);
+    named(api_version, kind)
+}
+
+/// A counter that servers leave out when it is zero.
+fn number(fields: &Value, name: &str) -> i64 {
+    fields[name].as_i64().unwrap_or(0)
+}
+
+/// Counters are 32-bit in every Kubernetes status.
+fn sum(members: &[AggregatedStatus], name: &str) -> i32 {
+    let reported = members.iter().filter_map(|member| member.status.as_ref());
+    reported.map(|status| count(status, name)).fold(0, i32::saturating_add)
+}
+
+fn count(fields: &Value, name: &str) -> i32 {
+    number(fields, name).max(0).try_into().unwrap_or(i32::MAX)
+}
+
+#[cfg(test)]
+mod tests;
