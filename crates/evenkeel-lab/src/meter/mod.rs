@@ -36,6 +36,8 @@ struct Record {
     history: History,
     /// A member whose pods changed while it could not be watched.
     gap: Option<String>,
+    /// The history is known to be whole up to here, so any watch may resume from it.
+    checked: Revision,
 }
 
 /// The workload's pods in one member.
@@ -57,7 +59,7 @@ impl ReadyMeter {
         }
         let snapshots = try_join_all(sources.iter().map(Source::snapshot)).await?;
         let history = History::new(&snapshots);
-        let record = Arc::new(watch::Sender::new(Record { history, gap: None }));
+        let record = Arc::new(watch::Sender::new(Record { history, gap: None, checked: 0 }));
         let watches = sources.iter().zip(&snapshots).map(|(source, snapshot)| {
             Task::spawn(source.clone().follow(snapshot.revision, record.clone()))
         });
@@ -72,13 +74,12 @@ impl ReadyMeter {
             record.gap.is_some() || snapshots.iter().all(|now| record.history.explains(now))
         };
         let mut updates = self.record.subscribe();
-        let Ok(Ok(record)) = timeout(CATCH_UP, updates.wait_for(settled)).await else {
-            return Err(Error::MeterBehind);
-        };
-        match &record.gap {
-            Some(member) => Err(Error::MeterGap(member.clone())),
-            None => Ok(record.history.replay(end)),
+        match timeout(CATCH_UP, updates.wait_for(settled)).await {
+            Ok(Ok(record)) => record.gap.clone().map(Error::MeterGap).map_or(Ok(()), Err)?,
+            _ => return Err(Error::MeterBehind),
         }
+        self.record.send_modify(|record| record.checked = record.checked.max(end));
+        Ok(self.record.borrow().history.replay(end))
     }
 }
 
@@ -104,10 +105,14 @@ impl Source {
             if matches!(outcome, Err(kube::Error::Api(status)) if status.code == 410)
                 && let Ok(snapshot) = self.snapshot().await
             {
-                if !record.borrow().history.explains(&snapshot) {
+                let checked = record.borrow().checked;
+                if record.borrow().history.explains(&snapshot) {
+                    seen = snapshot.revision;
+                } else if checked > seen {
+                    seen = checked;
+                } else {
                     return record.send_modify(|record| record.gap = Some(self.name));
                 }
-                seen = snapshot.revision;
                 continue;
             }
             sleep(RETRY).await;

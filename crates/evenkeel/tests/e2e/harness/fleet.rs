@@ -1,0 +1,176 @@
+//! The lab that a test runs in.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use evenkeel_lab::{CONTROL_PLANE, HUB, Lab, Options, Reading, ReadyMeter};
+use serde_json::json;
+
+use super::{Cluster, EVENKEEL, Output, block_on, must, run};
+
+/// The flags of the shared lab's control plane.
+const SHARED_RUN_FLAGS: &[&str] = &[];
+const LOG_LINES: usize = 40;
+
+pub(crate) struct Fleet {
+    pub(crate) hub: Cluster,
+    pub(crate) members: Vec<Cluster>,
+    /// In the shared lab it is unique, so it also serves to name cluster-scoped objects and labels.
+    pub(crate) namespace: String,
+    pub(crate) lab: Arc<Lab>,
+    /// Held by a private lab. It comes after `lab`, so that it is released once the lab has gone.
+    turn: Option<MutexGuard<'static, ()>>,
+}
+
+/// See [`ReadyMeter`].
+pub(crate) struct Meter(ReadyMeter);
+
+impl Fleet {
+    /// A new namespace in a three-member lab that other tests are using too. Do not stop, taint or
+    /// fill its clusters. The namespace and the test's cluster-scoped objects go at the end.
+    pub(crate) fn shared() -> Self {
+        static TESTS: AtomicUsize = AtomicUsize::new(0);
+        // Never dropped: the lab's tether ends it when this process does.
+        static LAB: LazyLock<Result<Arc<Lab>, String>> = LazyLock::new(|| {
+            let lab = block_on(Lab::up_tethered(&options(3, SHARED_RUN_FLAGS)));
+            lab.map(Arc::new).map_err(|error| evenkeel_runtime::describe(&error))
+        });
+        let lab = LAB.clone().unwrap_or_else(|error| panic!("no shared lab: {error}"));
+        let namespace = format!("test-{:03}", TESTS.fetch_add(1, Ordering::Relaxed));
+        let fleet = Self::new(lab, &namespace, None);
+        let metadata = json!({"name": namespace});
+        fleet.hub.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
+        fleet
+    }
+
+    /// A lab for this test alone, in the namespace `default`, with these flags for `evenkeel run`.
+    pub(crate) fn private(members: u8, run_flags: &[&str]) -> Self {
+        Self::alone(&options(members, run_flags))
+    }
+
+    /// A private lab with Kubernetes only: no CRDs, no join, no control plane.
+    pub(crate) fn bare(members: u8) -> Self {
+        Self::alone(&Options { bare: true, ..options(members, &[]) })
+    }
+
+    /// Waits until no other private lab is alive. A test that starts its own lab holds this.
+    pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
+        static TURN: Mutex<()> = Mutex::new(());
+        TURN.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn alone(options: &Options) -> Self {
+        let turn = Self::take_turn();
+        Self::new(Arc::new(must(block_on(Lab::up_tethered(options)))), "default", Some(turn))
+    }
+
+    fn new(lab: Arc<Lab>, namespace: &str, turn: Option<MutexGuard<'static, ()>>) -> Self {
+        let hub = Cluster::new(&lab, HUB, namespace);
+        let members = lab.members().iter().map(|m| Cluster::new(&lab, m, namespace)).collect();
+        Self { hub, members, namespace: namespace.to_owned(), lab, turn }
+    }
+
+    /// `member(1)` is member1.
+    pub(crate) fn member(&self, number: usize) -> &Cluster {
+        &self.members[number - 1]
+    }
+
+    /// A workload's `spec.replicas` in each member, or `None` where it has no copy.
+    #[track_caller]
+    pub(crate) fn sizes(&self, workload: &str) -> Vec<Option<u64>> {
+        self.members.iter().map(|m| m.get(workload)["spec"]["replicas"].as_u64()).collect()
+    }
+
+    /// Starts measuring the ready pods that match a label selector, in all members.
+    #[track_caller]
+    pub(crate) fn meter(&self, selector: &str) -> Meter {
+        Meter(must(block_on(ReadyMeter::start(&self.lab, &self.namespace, selector))))
+    }
+
+    /// Runs kubectl on the hub, in the test's namespace.
+    pub(crate) fn kubectl(&self, args: &[&str]) -> Output {
+        run(self.kubectl_command(args), "")
+    }
+
+    /// Runs `evenkeel` with the lab's kubeconfig. It is not told the test's namespace.
+    pub(crate) fn evenkeel(&self, args: &[&str]) -> Output {
+        run(self.evenkeel_command(args), "")
+    }
+
+    /// For [`run`], when the command needs input or more in its environment.
+    pub(crate) fn kubectl_command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(self.lab.kubectl());
+        command.env("KUBECONFIG", self.lab.kubeconfig()).env("KUBERC", "off");
+        command.env("KUBECACHEDIR", self.lab.dir().join("kubectl-cache"));
+        command.args(["--namespace", &self.namespace]).args(args);
+        command
+    }
+
+    pub(crate) fn evenkeel_command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(EVENKEEL);
+        command.env("KUBECONFIG", self.lab.kubeconfig()).args(args);
+        command
+    }
+
+    /// Stops a member's API server, `control-plane`, or another of a private lab's processes.
+    #[track_caller]
+    pub(crate) fn stop(&self, name: &str) {
+        must(block_on(self.own_lab().stop(name)));
+    }
+
+    #[track_caller]
+    pub(crate) fn kill(&self, name: &str) {
+        must(block_on(self.own_lab().kill(name)));
+    }
+
+    /// Returns once the process serves again.
+    #[track_caller]
+    pub(crate) fn start(&self, name: &str) {
+        must(block_on(self.own_lab().start(name)));
+    }
+
+    #[track_caller]
+    fn own_lab(&self) -> &Lab {
+        assert!(self.turn.is_some(), "other tests are using this lab: take `Fleet::private`");
+        &self.lab
+    }
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.lab.log_tail(CONTROL_PLANE, LOG_LINES);
+            eprintln!("The namespace was {}. The control plane's log ends:\n{log}", self.namespace);
+        }
+        if self.turn.is_none() {
+            std::iter::once(&self.hub).chain(&self.members).for_each(Cluster::delete_what_was_made);
+        }
+    }
+}
+
+impl Meter {
+    /// Everything from the meter's start up to this call. Every member must be running.
+    #[track_caller]
+    pub(crate) fn read(&self) -> Reading {
+        must(block_on(self.0.read()))
+    }
+
+    /// The ready pods in each member now.
+    #[track_caller]
+    pub(crate) fn ready(&self) -> Vec<usize> {
+        self.read().latest().to_vec()
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_never_below(&self, floor: usize) {
+        let reading = self.read();
+        let (minimum, timeline) = (reading.minimum(), reading.timeline());
+        assert!(minimum >= floor, "ready pods fell to {minimum} of {floor}: {timeline:?}");
+    }
+}
+
+fn options(members: u8, run_flags: &[&str]) -> Options {
+    let run_flags = run_flags.iter().map(ToString::to_string).collect();
+    Options { members: Some(members), run_flags, ..Options::new(EVENKEEL) }
+}

@@ -1,0 +1,70 @@
+//! What end-to-end tests are written with. Everything is synchronous, and panics on failure.
+//!
+//! ```ignore
+//! let fleet = Fleet::shared();
+//! fleet.hub.apply(deployment("web", 6));
+//! fleet.hub.apply(POLICY);
+//! eventually_eq("sizes", [Some(2); 3], || fleet.sizes("deployment/web"));
+//! ```
+
+mod cluster;
+mod command;
+mod fleet;
+mod wait;
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+pub(crate) use self::cluster::{Cluster, Refusal};
+pub(crate) use self::command::{EVENKEEL, Output, evenkeel, run};
+pub(crate) use self::fleet::{Fleet, Meter};
+pub(crate) use self::wait::{eventually, eventually_eq, stays};
+
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        evenkeel_runtime::install_crypto();
+        Runtime::new().unwrap()
+    });
+    RUNTIME.block_on(future)
+}
+
+/// A Deployment whose pods have the label `app=NAME`, ask for 10m of CPU and start in a second.
+pub(crate) fn deployment(name: &str, replicas: u32) -> Value {
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": {"app": name}},
+            "template": {
+                "metadata": {
+                    "labels": {"app": name},
+                    "annotations": {evenkeel_lab::kubelet::READY_AFTER: "1"},
+                },
+                "spec": {"containers": [{
+                    "name": "app",
+                    "image": "registry.invalid/app:1",
+                    "resources": {"requests": {"cpu": "10m"}},
+                }]},
+            },
+        },
+    })
+}
+
+/// An object's status condition of this type, or null.
+pub(crate) fn condition(object: &Value, kind: &str) -> Value {
+    let mut all = object["status"]["conditions"].as_array().into_iter().flatten();
+    all.find(|condition| condition["type"] == kind).cloned().unwrap_or_default()
+}
+
+/// The lab's result, or a panic with the whole chain of causes.
+#[track_caller]
+fn must<T>(outcome: Result<T, evenkeel_lab::Error>) -> T {
+    match outcome {
+        Ok(value) => value,
+        Err(error) => panic!("{}", evenkeel_runtime::describe(&error)),
+    }
+}

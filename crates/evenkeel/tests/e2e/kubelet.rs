@@ -1,0 +1,62 @@
+//! The lab's simulated kubelet, under Kubernetes' own controllers.
+
+use evenkeel_lab::kubelet::{READY_AFTER, STATE};
+use serde_json::{Value, json};
+
+use crate::harness::{Fleet, condition, deployment, eventually, eventually_eq};
+
+fn pod(name: &str, image: &str, ready_after: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "annotations": {READY_AFTER: ready_after}},
+        "spec": {"containers": [{"name": "app", "image": image}]},
+    })
+}
+
+fn job(name: &str, state: &str) -> Value {
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name},
+        "spec": {"backoffLimit": 0, "template": {
+            "metadata": {"annotations": {READY_AFTER: "0", STATE: state}},
+            "spec": {"restartPolicy": "Never", "containers": [{"name": "app", "image": "app:1"}]},
+        }},
+    })
+}
+
+#[test]
+fn pods_live_as_their_images_and_annotations_say() {
+    let fleet = Fleet::bare(1);
+    let member = fleet.member(1);
+    let ready = |pod: &str| condition(&member.get(pod), "Ready")["status"].clone();
+    member.apply(pod("slow", "app:1", "3600"));
+    member.apply(pod("broken", "app:never", "0"));
+    member.apply(job("good", "Succeeded"));
+    member.apply(job("bad", "Failed"));
+    member.apply(pod("usual", "app:1", "3"));
+
+    eventually_eq("the usual pod's readiness", "True", || ready("pod/usual"));
+    assert_eq!(member.get("pod/slow")["status"]["phase"], "Pending");
+    eventually_eq("the broken pod's reason", "ImagePullBackOff", || {
+        let status = &member.get("pod/broken")["status"];
+        assert_eq!(status["phase"], "Pending");
+        status["containerStatuses"][0]["state"]["waiting"]["reason"].clone()
+    });
+    for (job, end) in [("job/good", "Complete"), ("job/bad", "Failed")] {
+        eventually(job, || condition(&member.get(job), end)["status"] == "True");
+    }
+
+    for (state, wanted) in [("Unready", "False"), ("Ready", "True")] {
+        member.patch("pod/usual", json!({"metadata": {"annotations": {STATE: state}}}));
+        eventually_eq("readiness", wanted, || ready("pod/usual"));
+    }
+    member.delete("pod/usual");
+    eventually("the deleted pod to go", || !member.has("pod/usual"));
+
+    member.apply(deployment("web", 3));
+    let in_member = |args: &[&str]| fleet.kubectl(&[&["--context=member1"], args].concat());
+    in_member(&["set", "image", "deployment/web", "app=app:2"]).success();
+    in_member(&["rollout", "status", "deployment/web", "--timeout=90s"]).success();
+}
