@@ -6,3 +6,6 @@
 pub mod kinds;
 pub mod manifest;
 pub mod meta;
+pub mod overrides;
+pub mod schedule;
+pub mod select;

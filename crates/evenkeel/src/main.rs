@@ -20,12 +20,15 @@ struct Cli {
 enum Command {
     /// Run a fleet of real Kubernetes control planes on this machine
     Lab(commands::lab::Args),
+    /// Compute Karmada's placement for given clusters and bindings, offline
+    Schedule(commands::schedule::Args),
 }
 
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Lab(args) => commands::lab::run(args).await,
+            Self::Schedule(args) => commands::schedule::run(args),
         }
     }
 }

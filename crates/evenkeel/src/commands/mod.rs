@@ -1,2 +1,3 @@
 //! One module per subcommand.
 pub(crate) mod lab;
+pub(crate) mod schedule;

@@ -1,0 +1,245 @@
+//! Where a binding's replicas go.
+//!
+//! Each affinity group is tried in turn, in four stages: [`filter`] the clusters, [`estimate`] their
+//! room, [`spread`] over some of them, and [`assign`] the replicas.
+
+pub(crate) mod apportion;
+mod assign;
+mod estimate;
+mod filter;
+mod reasons;
+mod regions;
+mod spread;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use evenkeel_api::{
+    BindingSpec, Cluster, DivisionPreference, Placement, Resources, SchedulingType, StaticWeight,
+    TargetCluster,
+};
+
+use self::filter::Group;
+pub use self::reasons::{Attempt, Failure, Obstacle, Rejection, Standing, Verdict};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub spec: &'a BindingSpec,
+    pub mode: Mode,
+    /// The `clusterAffinities` group in use.
+    pub current_term: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Disturbs the present placement as little as the strategy allows.
+    Steady,
+    /// Divides all the replicas anew, as a rebalance does.
+    Fresh,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Rules<'a> {
+    /// Karmada's answer, exactly.
+    Karmada,
+    /// The same, but promised room is not given twice, no new replica goes to a tainted or unready
+    /// cluster, and a fresh run returns to the first affinity group.
+    Safeguarded {
+        /// By cluster: what is promised but not yet in its summary, with a `pods` entry.
+        reserved: &'a BTreeMap<String, Resources>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decision {
+    /// Sorted by name.
+    pub clusters: Vec<TargetCluster>,
+    /// The `clusterAffinities` group that was used.
+    pub term: Option<String>,
+    /// The groups that were tried before it.
+    pub skipped: Vec<Attempt>,
+    /// One for each cluster, sorted by name.
+    pub verdicts: Vec<Verdict>,
+}
+
+/// The answer does not depend on the order of `clusters`, whose names must differ.
+pub fn schedule(
+    request: &Request,
+    clusters: &[&Cluster],
+    rules: &Rules,
+) -> Result<Decision, Failure> {
+    let workload = Workload::new(request, *rules)?;
+    let mut clusters = clusters.to_vec();
+    clusters.sort_unstable_by_key(|cluster| name_of(cluster));
+
+    let groups = Group::all(workload.spec, workload.placement);
+    let starts_over = request.mode == Mode::Fresh && workload.is_safeguarded();
+    let current = groups.iter().position(|group| group.name == request.current_term);
+    let mut skipped = Vec::new();
+    for group in groups.iter().skip(current.filter(|_| !starts_over).unwrap_or(0)) {
+        let term = group.name.map(String::from);
+        match attempt(&workload, group, &clusters) {
+            (Ok(clusters), verdicts) => return Ok(Decision { clusters, term, skipped, verdicts }),
+            (Err(obstacle), verdicts) => skipped.push(Attempt { term, obstacle, verdicts }),
+        }
+    }
+    Err(Failure { attempts: skipped })
+}
+
+/// The clusters that pass the filters for any of the placement's groups, in the order given.
+pub fn eligible<'c>(spec: &BindingSpec, clusters: &[&'c Cluster]) -> Vec<&'c Cluster> {
+    let request = Request { spec, mode: Mode::Steady, current_term: None };
+    let Ok(workload) = Workload::new(&request, Rules::Karmada) else { return Vec::new() };
+    let groups = Group::all(spec, workload.placement);
+    (clusters.iter().copied())
+        .filter(|cluster| {
+            groups.iter().any(|group| filter::admit(&workload, group, cluster).is_ok())
+        })
+        .collect()
+}
+
+fn attempt(
+    workload: &Workload,
+    group: &Group,
+    clusters: &[&Cluster],
+) -> (Result<Vec<TargetCluster>, Obstacle>, Vec<Verdict>) {
+    let admitted: Vec<Result<Candidate, Rejection>> = (clusters.iter())
+        .map(|cluster| {
+            filter::admit(workload, group, cluster)
+                .map(|tier| Candidate::new(workload, cluster, tier))
+        })
+        .collect();
+    let mut ranking: Vec<&Candidate> = admitted.iter().flatten().collect();
+    ranking.sort_unstable_by_key(|candidate| candidate.rank());
+
+    let shares = spread::select(workload, ranking)
+        .and_then(|selected| assign::assign(workload, group, &selected));
+    let verdicts = (clusters.iter().zip(&admitted))
+        .map(|(cluster, admitted)| Verdict {
+            cluster: name_of(cluster).into(),
+            standing: match admitted {
+                Ok(candidate) => candidate.standing(),
+                Err(rejection) => Standing::Rejected(rejection.clone()),
+            },
+        })
+        .collect();
+    (shares, verdicts)
+}
+
+fn name_of(cluster: &Cluster) -> &str {
+    cluster.metadata.name.as_deref().unwrap_or_default()
+}
+
+/// A request, with what every stage needs to know about it.
+struct Workload<'a> {
+    spec: &'a BindingSpec,
+    placement: &'a Placement,
+    replicas: i64,
+    strategy: Strategy<'a>,
+    mode: Mode,
+    rules: Rules<'a>,
+    holders: BTreeMap<&'a str, Holding>,
+}
+
+/// An entry of `spec.clusters`.
+#[derive(Clone, Copy)]
+struct Holding {
+    position: usize,
+    replicas: i64,
+}
+
+impl<'a> Workload<'a> {
+    fn new(request: &Request<'a>, rules: Rules<'a>) -> Result<Self, Obstacle> {
+        let spec = request.spec;
+        let placement = spec.placement.as_ref().ok_or(Obstacle::NoPlacement)?;
+        if spec.replicas < 0 {
+            return Err(Obstacle::NegativeReplicas);
+        }
+        let mut holders = BTreeMap::new();
+        for (position, target) in spec.clusters.iter().enumerate() {
+            let replicas = target.replicas.max(0).into();
+            holders.entry(target.name.as_str()).or_insert(Holding { position, replicas });
+        }
+        let (replicas, strategy) = (spec.replicas.into(), Strategy::of(placement));
+        Ok(Self { spec, placement, replicas, strategy, mode: request.mode, rules, holders })
+    }
+
+    fn is_safeguarded(&self) -> bool {
+        matches!(self.rules, Rules::Safeguarded { .. })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Strategy<'a> {
+    Duplicated,
+    /// `None` when the policy has no `weightPreference`.
+    StaticWeight(Option<&'a [StaticWeight]>),
+    DynamicWeight,
+    Aggregated,
+}
+
+impl<'a> Strategy<'a> {
+    fn of(placement: &'a Placement) -> Self {
+        let divided = (placement.replica_scheduling.as_ref())
+            .filter(|scheduling| scheduling.replica_scheduling_type == SchedulingType::Divided);
+        let Some(divided) = divided else { return Self::Duplicated };
+        match (divided.replica_division_preference, &divided.weight_preference) {
+            (Some(DivisionPreference::Aggregated), _) => Self::Aggregated,
+            (_, Some(weights)) if weights.dynamic_weight.is_some() => Self::DynamicWeight,
+            (_, Some(weights)) => Self::StaticWeight(Some(&weights.static_weight_list)),
+            (_, None) => Self::StaticWeight(None),
+        }
+    }
+}
+
+/// A cluster that has passed the filters.
+struct Candidate<'a> {
+    cluster: &'a Cluster,
+    name: &'a str,
+    /// 0 for the affinity group itself, then one for each of its overflow groups.
+    tier: usize,
+    holding: Option<Holding>,
+    /// How many more replicas fit.
+    free: i64,
+    /// Why it may keep what it holds but take no more.
+    frozen: Option<Rejection>,
+}
+
+impl<'a> Candidate<'a> {
+    fn new(workload: &Workload, cluster: &'a Cluster, tier: usize) -> Self {
+        let name = name_of(cluster);
+        let holding = workload.holders.get(name).copied();
+        let frozen = holding.and_then(|_| filter::freeze(workload, cluster));
+        let free = if frozen.is_some() { 0 } else { estimate::free(workload, cluster) };
+        Self { cluster, name, tier, holding, free, frozen }
+    }
+
+    fn held(&self) -> i64 {
+        self.holding.map_or(0, |holding| holding.replicas)
+    }
+
+    fn room(&self) -> i64 {
+        self.free + self.held()
+    }
+
+    /// The most that it may be given by a strategy that ignores capacity.
+    fn ceiling(&self) -> i64 {
+        if self.frozen.is_some() { self.held() } else { i64::MAX }
+    }
+
+    /// The best candidate has the least rank.
+    fn rank(&self) -> impl Ord + use<'a> {
+        (self.tier, self.holding.is_none(), Reverse(self.room()), self.name)
+    }
+
+    fn standing(&self) -> Standing {
+        let held = self.held();
+        match &self.frozen {
+            Some(cause) => Standing::Frozen { held, cause: cause.clone() },
+            None => {
+                let free = Some(self.free).filter(|free| *free < estimate::UNLIMITED);
+                Standing::Feasible { held, free }
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! How many replicas each selected cluster gets.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::BTreeMap;
+
+use evenkeel_api::{StaticWeight, TargetCluster};
+
+use super::apportion::{TieBreak, apportion};
+use super::filter::Group;
+use super::{Candidate, Mode, Obstacle, Strategy, Workload};
+use crate::select::cluster_matches;
+
+/// Replicas by cluster name.
+type Shares<'a> = BTreeMap<&'a str, i64>;
+
+/// The placement, sorted by name.
+pub(super) fn assign(
+    workload: &Workload,
+    group: &Group,
+    selected: &[&Candidate],
+) -> Result<Vec<TargetCluster>, Obstacle> {
+    let spec = workload.spec;
+    let has_count =
+        (spec.replicas > 0 || spec.replica_requirements.is_some()) && spec.components.len() < 2;
+    let shares = if !has_count {
+        selected.iter().map(|candidate| (candidate.name, 0)).collect()
+    } else if group.overflows() {
+        by_tier(workload, selected)?
+    } else {
+        divide(workload, selected, workload.replicas)?
+    };
+    Ok((shares.into_iter())
+        .filter(|(_, replicas)| *replicas > 0 || !has_count)
+        // No share exceeds `spec.replicas`, which is an `i32`.
+        .map(|(name, replicas)| TargetCluster { name: name.into(), replicas: replicas as i32 })
+        .collect())
+}
+
+/// Fills each tier before it uses the next.
+fn by_tier<'a>(workload: &Workload, selected: &[&Candidate<'a>]) -> Result<Shares<'a>, Obstacle> {
+    let mut selected = selected.to_vec();
+    selected.sort_by_key(|candidate| candidate.tier);
+    let mut shares = Shares::new();
+    let mut remaining = workload.replicas;
+    for tier in selected.chunk_by(|one, other| one.tier == other.tier) {
+        let part = remaining.min(tier.iter().map(|candidate| candidate.room()).sum());
+        shares.extend(divide(workload, tier, part)?);
+        remaining -= part;
+    }
+    if remaining > 0 {
+        let wanted = workload.replicas;
+        return Err(Obstacle::LacksRoom { room: wanted - remaining, wanted });
+    }
+    Ok(shares)
+}
+
+fn divide<'a>(
+    workload: &Workload,
+    clusters: &[&Candidate<'a>],
+    replicas: i64,
+) -> Result<Shares<'a>, Obstacle> {
+    let tie_break = TieBreak::for_template(&workload.spec.resource.uid);
+    match workload.strategy {
+        Strategy::Duplicated => duplicate(clusters, replicas),
+        Strategy::StaticWeight(weights) => {
+            by_static_weight(clusters, weights.unwrap_or_default(), replicas, tie_break)
+        }
+        Strategy::DynamicWeight | Strategy::Aggregated => {
+            by_room(workload, clusters, replicas, tie_break)
+        }
+    }
+}
+
+fn duplicate<'a>(clusters: &[&Candidate<'a>], replicas: i64) -> Result<Shares<'a>, Obstacle> {
+    if replicas > 0 && clusters.iter().all(|cluster| cluster.ceiling() == 0) {
+        return Err(Obstacle::LacksRoom { room: 0, wanted: replicas });
+    }
+    Ok(clusters.iter().map(|cluster| (cluster.name, replicas.min(cluster.ceiling()))).collect())
+}
+
+fn by_static_weight<'a>(
+    clusters: &[&Candidate<'a>],
+    weights: &[StaticWeight],
+    replicas: i64,
+    tie_break: TieBreak,
+) -> Result<Shares<'a>, Obstacle> {
+    let weight_of = |candidate: &Candidate| {
+        (weights.iter())
+            .filter(|entry| entry.weight > 0)
+            .filter(|entry| cluster_matches(&entry.target_cluster, candidate.cluster))
+            .map(|entry| entry.weight)
+            .max()
+    };
+    let mut open: Vec<(&Candidate, i64)> =
+        clusters.iter().filter_map(|&cluster| Some((cluster, weight_of(cluster)?))).collect();
+    if open.is_empty() {
+        open = clusters.iter().map(|&cluster| (cluster, 1)).collect();
+    }
+
+    // A cluster whose share passes its ceiling stays there, and the others divide the rest.
+    let mut shares = Shares::new();
+    let mut remaining = replicas;
+    while !open.is_empty() {
+        let round = split(remaining, &open, tie_break);
+        let overfull = |(cluster, _): &mut (&Candidate, i64)| {
+            round.get(cluster.name).is_some_and(|share| *share > cluster.ceiling())
+        };
+        let capped: Vec<_> = open.extract_if(.., overfull).collect();
+        if capped.is_empty() {
+            shares.extend(round);
+            return Ok(shares);
+        }
+        for (cluster, _) in capped {
+            shares.insert(cluster.name, cluster.ceiling());
+            remaining -= cluster.ceiling();
+        }
+    }
+    Err(Obstacle::LacksRoom { room: replicas - remaining, wanted: replicas })
+}
+
+/// Dynamic weights and Aggregated.
+fn by_room<'a>(
+    workload: &Workload,
+    clusters: &[&Candidate<'a>],
+    replicas: i64,
+    tie_break: TieBreak,
+) -> Result<Shares<'a>, Obstacle> {
+    let room = clusters.iter().map(|cluster| cluster.room()).sum();
+    if room < replicas {
+        return Err(Obstacle::LacksRoom { room, wanted: replicas });
+    }
+    let held: i64 = clusters.iter().map(|cluster| cluster.held()).sum();
+    let weighed = |weight: fn(&Candidate<'a>) -> i64| -> Vec<(&Candidate<'a>, i64)> {
+        clusters.iter().map(|&cluster| (cluster, weight(cluster))).collect()
+    };
+    // The parties are put in the order in which Aggregated takes them.
+    let mut parties;
+    let mut kept = Shares::new();
+    match (workload.mode, held.cmp(&replicas)) {
+        (Mode::Fresh, _) => {
+            parties = weighed(Candidate::room);
+            parties.sort_by_key(|(_, room)| Reverse(*room));
+        }
+        (Mode::Steady, Ordering::Greater) => {
+            parties = weighed(Candidate::held);
+            parties.sort_by_key(|(cluster, held)| {
+                (Reverse(*held), cluster.holding.map(|holding| holding.position))
+            });
+        }
+        (Mode::Steady, Ordering::Less | Ordering::Equal) => {
+            kept.extend(clusters.iter().map(|cluster| (cluster.name, cluster.held())));
+            parties = weighed(|cluster| cluster.free);
+            parties.sort_by_key(|(cluster, free)| (cluster.held() == 0, Reverse(*free)));
+        }
+    }
+    let amount = replicas - kept.values().sum::<i64>();
+    if workload.strategy == Strategy::Aggregated {
+        let mut uncovered = amount;
+        parties.retain(|(_, weight)| {
+            let is_needed = uncovered > 0;
+            uncovered -= weight;
+            is_needed
+        });
+    }
+    for (name, share) in split(amount, &parties, tie_break) {
+        *kept.entry(name).or_default() += share;
+    }
+    Ok(kept)
+}
+
+fn split<'a>(amount: i64, parties: &[(&Candidate<'a>, i64)], tie_break: TieBreak) -> Shares<'a> {
+    let weights: Vec<_> = parties.iter().map(|(cluster, weight)| (cluster.name, *weight)).collect();
+    weights.iter().map(|(name, _)| *name).zip(apportion(amount, &weights, tie_break)).collect()
+}

@@ -1,0 +1,175 @@
+//! Why the scheduler decided as it did, as data and as text.
+
+use std::fmt;
+
+use evenkeel_api::{SpreadField, TaintEffect};
+
+/// These keep a message to one readable line, whatever the size of the fleet.
+const MAX_GROUPS_SHOWN: usize = 3;
+const MAX_REASONS_SHOWN: usize = 5;
+const MAX_NAMES_SHOWN: usize = 3;
+
+/// No placement was found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// Each group that was tried, in order.
+    pub attempts: Vec<Attempt>,
+}
+
+/// An affinity group that the workload did not fit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attempt {
+    /// The group's name in `clusterAffinities`.
+    pub term: Option<String>,
+    pub obstacle: Obstacle,
+    /// One for each cluster, sorted by name.
+    pub verdicts: Vec<Verdict>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("no cluster fits")]
+    NoFeasibleCluster,
+    #[error("there is room for {room} of {wanted} replicas")]
+    LacksRoom { room: i64, wanted: i64 },
+    #[error("the best {clusters} of the clusters have room for {room} of {wanted} replicas")]
+    SpreadLacksRoom { clusters: usize, room: i64, wanted: i64 },
+    #[error("minGroups asks for {wanted} clusters, more than the {found} that fit")]
+    TooFewClusters { found: usize, wanted: usize },
+    #[error("minGroups asks for {wanted} regions, more than the {found} that fit")]
+    TooFewRegions { found: usize, wanted: usize },
+    #[error("no choice of at most {max_regions} regions has {min_clusters} clusters that fit")]
+    NoRegionSet { max_regions: usize, min_clusters: usize },
+    #[error("{found} regions are too many to choose from under these spread constraints")]
+    TooManyRegions { found: usize },
+    #[error("the spread constraint on {} needs maxGroups", .0.as_str())]
+    NoMaximum(SpreadField),
+    #[error("spread constraints need one on cluster or region")]
+    UnsupportedSpread,
+    #[error("the binding has no placement")]
+    NoPlacement,
+    #[error("the number of replicas is negative")]
+    NegativeReplicas,
+}
+
+/// What the scheduler made of one cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub cluster: String,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// `free` is how many more replicas fit, or `None` for an object that takes no room.
+    Feasible {
+        held: i64,
+        free: Option<i64>,
+    },
+    /// It may keep what it holds, but gets no more.
+    Frozen {
+        held: i64,
+        cause: Rejection,
+    },
+    Rejected(Rejection),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Rejection {
+    #[error("outside the cluster affinity")]
+    OutsideAffinity,
+    #[error("being deleted")]
+    Deleting,
+    #[error("the workload is being evicted from it")]
+    Evicting,
+    #[error("no {} to spread by", .0.as_str())]
+    MissingField(SpreadField),
+    #[error("untolerated taint {}:{}", .key.escape_debug(), .effect.as_str())]
+    Tainted { key: String, effect: TaintEffect },
+    #[error("not ready")]
+    NotReady,
+    #[error("the object's API is not served")]
+    ApiMissing,
+}
+
+impl Failure {
+    /// The reason of the `Scheduled` condition. As in Karmada, the first group tried decides it.
+    pub fn reason(&self) -> &'static str {
+        match self.attempts.first().map(|attempt| &attempt.obstacle) {
+            Some(Obstacle::NoFeasibleCluster) => "NoClusterFit",
+            Some(Obstacle::LacksRoom { .. }) => "Unschedulable",
+            _ => "SchedulerError",
+        }
+    }
+}
+
+impl From<Obstacle> for Failure {
+    fn from(obstacle: Obstacle) -> Self {
+        Self { attempts: vec![Attempt { term: None, obstacle, verdicts: Vec::new() }] }
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&abridge(&self.attempts, MAX_GROUPS_SHOWN, "; "))
+    }
+}
+
+impl fmt::Display for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(term) = &self.term {
+            write!(f, "group {}: ", term.escape_debug())?;
+        }
+        write!(f, "{}", self.obstacle)?;
+        if self.verdicts.is_empty() {
+            let is_fleet_empty = self.obstacle == Obstacle::NoFeasibleCluster;
+            return if is_fleet_empty { f.write_str(" (there are none)") } else { Ok(()) };
+        }
+        // Clusters that the policy never asked for are the least news, so they are cut first.
+        let mut verdicts: Vec<&Verdict> = self.verdicts.iter().collect();
+        verdicts.sort_by_cached_key(|verdict| match &verdict.standing {
+            Standing::Rejected(Rejection::OutsideAffinity) => (2, String::new()),
+            standing @ Standing::Feasible { .. } => (1, standing.to_string()),
+            standing => (0, standing.to_string()),
+        });
+        let reasons: Vec<String> = (verdicts.chunk_by(|one, other| one.standing == other.standing))
+            .filter_map(|alike| {
+                let names: Vec<_> = alike.iter().map(|one| one.cluster.escape_debug()).collect();
+                let names = abridge(&names, MAX_NAMES_SHOWN, ", ");
+                Some(format!("{names}: {}", alike.first()?.standing))
+            })
+            .collect();
+        write!(f, " ({})", abridge(&reasons, MAX_REASONS_SHOWN, "; "))
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.cluster, self.standing)
+    }
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Feasible { free: None, .. } => f.write_str("fits"),
+            Self::Feasible { held: 0, free: Some(free) } => write!(f, "room for {free}"),
+            Self::Feasible { held, free: Some(free) } => {
+                write!(f, "holds {held} with room for {free} more")
+            }
+            Self::Frozen { held, cause } => write!(f, "frozen at {held}, {cause}"),
+            Self::Rejected(rejection) => rejection.fmt(f),
+        }
+    }
+}
+
+/// The first `most` items, and how many are left out.
+fn abridge(items: &[impl fmt::Display], most: usize, separator: &str) -> String {
+    let mut shown: Vec<String> = items.iter().take(most).map(ToString::to_string).collect();
+    if items.len() > most {
+        shown.push(format!("and {} more", items.len() - most));
+    }
+    shown.join(separator)
+}
