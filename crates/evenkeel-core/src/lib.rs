@@ -3,6 +3,7 @@
 //! Internal to the `evenkeel` binary: not an interface for other programs.
 #![doc(hidden)]
 
+pub mod admission;
 pub mod kinds;
 pub mod manifest;
 pub mod meta;

@@ -1,0 +1,110 @@
+//! Fields that are accepted but do not do what they do in Karmada, or are unsafe.
+//!
+//! When a field gains its behaviour, remove its row here and in `docs/admission.md`.
+
+use evenkeel_api::Kind;
+use serde_json::Value;
+
+use self::When::{Is, Selects, Set};
+use super::{FieldPath, Findings};
+use crate::manifest;
+
+/// A path below `spec`, in which `[]` stands for every item; when to warn; and what to say.
+type Row = (&'static str, When, &'static str);
+
+enum When {
+    /// The field is present, and neither false nor empty.
+    Set,
+    Is(&'static str),
+    /// The field is a resource selector for this group and kind.
+    Selects(&'static str, &'static str),
+}
+
+const NO_EFFECT: &str = "has no effect yet";
+const NO_RULES: &str = "this kind has no rules of its own yet: it is copied whole, \
+                        with no division of replicas and no summed status";
+const SELECTOR: &str = "resourceSelectors[]";
+
+const POLICY: &[Row] = &[
+    ("propagateDeps", Set, "has no effect yet: select the dependencies in a policy"),
+    ("association", Set, NO_EFFECT),
+    ("failover", Set, NO_EFFECT),
+    ("suspension", Set, "has no effect yet: changes still reach every cluster"),
+    ("preemption", Is("Always"), NO_EFFECT),
+    ("activationPreference", Set, "has no effect yet: edits apply at once"),
+    ("schedulePriority", Set, NO_EFFECT),
+    ("placement.workloadAffinity", Set, NO_EFFECT),
+    ("placement.spreadConstraints[].spreadByLabel", Set, NO_EFFECT),
+    ("placement.clusterTolerations[].tolerationSeconds", Set, NO_EFFECT),
+    (SELECTOR, Selects("apps", "ReplicaSet"), NO_RULES),
+    (SELECTOR, Selects("apps", "DaemonSet"), NO_RULES),
+    (SELECTOR, Selects("batch", "Job"), NO_RULES),
+    (SELECTOR, Selects("batch", "CronJob"), NO_RULES),
+    (SELECTOR, Selects("", "Pod"), NO_RULES),
+    (SELECTOR, Selects("", "Service"), NO_RULES),
+    (SELECTOR, Selects("networking.k8s.io", "Ingress"), NO_RULES),
+    (SELECTOR, Selects("", "PersistentVolumeClaim"), NO_RULES),
+    (SELECTOR, Selects("", "PersistentVolume"), NO_RULES),
+    (SELECTOR, Selects("", "ServiceAccount"), NO_RULES),
+    (SELECTOR, Selects("policy", "PodDisruptionBudget"), NO_RULES),
+];
+
+const CLUSTER: &[Row] = &[
+    ("syncMode", Is("Pull"), "Pull has no effect yet: there is no agent, so nothing is applied"),
+    ("impersonatorSecretRef", Set, NO_EFFECT),
+    ("proxyHeader", Set, NO_EFFECT),
+    ("taints[].effect", Is("NoExecute"), "NoExecute does not evict running workloads yet"),
+    (
+        "insecureSkipTLSVerification",
+        Set,
+        "the cluster's certificate is not checked, so its token can be intercepted",
+    ),
+];
+
+pub(super) fn warn(kind: Kind, object: &Value, findings: &mut Findings) {
+    let rows = match kind {
+        Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => POLICY,
+        Kind::Cluster => CLUSTER,
+        _ => return,
+    };
+    let Some(spec) = object.get("spec") else { return };
+    for (pattern, when, note) in rows {
+        for (path, _) in find(spec, pattern).into_iter().filter(|(_, value)| when.holds(value)) {
+            findings.warn(path, note);
+        }
+    }
+}
+
+impl When {
+    fn holds(&self, value: &Value) -> bool {
+        match *self {
+            Set => match value {
+                Value::Null | Value::Bool(false) => false,
+                Value::String(text) => !text.is_empty(),
+                Value::Object(fields) => fields.values().any(|field| Set.holds(field)),
+                _ => true,
+            },
+            Is(text) => value == text,
+            Selects(group, kind) => {
+                let text = |field| value.get(field).and_then(Value::as_str).unwrap_or_default();
+                (manifest::group(text("apiVersion")), text("kind")) == (group, kind)
+            }
+        }
+    }
+}
+
+fn find<'a>(spec: &'a Value, pattern: &str) -> Vec<(FieldPath, &'a Value)> {
+    pattern.split('.').fold(vec![(FieldPath::new("spec"), spec)], |parents, step| {
+        let mut found = Vec::new();
+        for (at, parent) in parents {
+            match step.strip_suffix("[]") {
+                None => found.extend(parent.get(step).map(|value| (at.field(step), value))),
+                Some(name) => {
+                    let list = parent.get(name).and_then(Value::as_array);
+                    found.extend(at.field(name).items(list.map_or(&[][..], Vec::as_slice)));
+                }
+            }
+        }
+        found
+    })
+}

@@ -1,0 +1,115 @@
+//! What is filled in, refused or warned about when one of our kinds is written.
+
+mod cluster;
+mod defaults;
+mod findings;
+mod inert;
+mod overrides;
+mod placement;
+mod policy;
+mod rebalancer;
+mod syntax;
+
+use evenkeel_api::Kind;
+use evenkeel_api::keys::label;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use defaults::{Fresh, apply_defaults};
+use findings::{FieldPath, Findings};
+pub use findings::{Refusal, Warning};
+
+const DEPENDENCIES_ANNOTATION: &str = "resourcebinding.karmada.io/dependencies";
+
+/// The operator's choices.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rules {
+    /// Freezes the spec of every rebalancer, not only of those that ask for it.
+    pub immutable_rebalancers: bool,
+}
+
+/// Judges an object that has had its defaults and has passed its schema. `old` is absent on create.
+///
+/// Only what a write changes is judged, so an object that was stored under laxer rules can still be
+/// labelled, and can still lose its finalizers.
+pub fn validate(
+    kind: Kind,
+    object: &Value,
+    old: Option<&Value>,
+    rules: Rules,
+) -> Result<Vec<Warning>, Refusal> {
+    let mut findings = Findings::default();
+    let spec_is_new = old.is_none_or(|old| old.get("spec") != object.get("spec"));
+    match kind {
+        Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => {
+            policy::check_identity(kind, object, old)?;
+            policy::check_move_annotations(object, old, &mut findings);
+            if spec_is_new {
+                policy::check(&decode(object)?, &mut findings);
+            }
+        }
+        Kind::WorkloadRebalancer => {
+            rebalancer::check_immutability(object, old, rules, &mut findings)?;
+            if spec_is_new {
+                rebalancer::check(&decode(object)?, &mut findings);
+            }
+        }
+        Kind::OverridePolicy | Kind::ClusterOverridePolicy if spec_is_new => {
+            overrides::check(&decode(object)?, &mut findings);
+        }
+        Kind::Cluster if spec_is_new => cluster::check(&decode(object)?, &mut findings),
+        Kind::ResourceBinding => check_dependencies(object, old, &mut findings),
+        _ => {}
+    }
+    if spec_is_new {
+        inert::warn(kind, object, &mut findings);
+    }
+    findings.verdict()
+}
+
+/// Judges the deletion of an object of any kind.
+pub fn validate_deletion(object: &Value) -> Result<(), Refusal> {
+    match metadata(object, "labels", label::DELETION_PROTECTED) {
+        Some("Always") => Err(Refusal::DeletionProtected),
+        _ => Ok(()),
+    }
+}
+
+fn check_dependencies(binding: &Value, old: Option<&Value>, findings: &mut Findings) {
+    type References = Option<Vec<serde_json::Map<String, Value>>>;
+    let key = DEPENDENCIES_ANNOTATION;
+    if let Some(text) = annotation(binding, key)
+        && old.and_then(|old| annotation(old, key)) != Some(text)
+        && serde_json::from_str::<References>(text).is_err()
+    {
+        findings.invalid(FieldPath::annotation(key), text, "annotation value must be a valid JSON");
+    }
+}
+
+fn decode<T: DeserializeOwned>(object: &Value) -> Result<T, Refusal> {
+    serde_path_to_error::deserialize(object).map_err(|error| Refusal::Unreadable(error.to_string()))
+}
+
+/// The label that holds an object's permanent id, for the kinds that have one.
+fn id_label(kind: Kind) -> Option<&'static str> {
+    match kind {
+        Kind::PropagationPolicy => Some(label::POLICY_ID),
+        Kind::ClusterPropagationPolicy => Some(label::CLUSTER_POLICY_ID),
+        Kind::ResourceBinding => Some(label::BINDING_ID),
+        Kind::ClusterResourceBinding => Some(label::CLUSTER_BINDING_ID),
+        Kind::Work => Some(label::WORK_ID),
+        _ => None,
+    }
+}
+
+fn permanent_id(kind: Kind, object: &Value) -> Option<&str> {
+    metadata(object, "labels", id_label(kind)?).filter(|id| !id.is_empty())
+}
+
+fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    metadata(object, "annotations", key)
+}
+
+fn metadata<'a>(object: &'a Value, map: &str, key: &str) -> Option<&'a str> {
+    object.get("metadata")?.get(map)?.get(key)?.as_str()
+}

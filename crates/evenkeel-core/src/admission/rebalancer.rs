@@ -1,0 +1,57 @@
+//! The rules of WorkloadRebalancer.
+
+use evenkeel_api::keys::annotation::IMMUTABLE;
+use evenkeel_api::{MoveOptions, WorkloadRebalancer};
+use serde_json::Value;
+
+use super::{FieldPath, Findings, Refusal, Rules, annotation, decode};
+
+/// With more, the status would not fit in one object.
+const MAX_WORKLOADS: usize = 5_000;
+
+pub(super) fn check_immutability(
+    rebalancer: &Value,
+    old: Option<&Value>,
+    rules: Rules,
+    findings: &mut Findings,
+) -> Result<(), Refusal> {
+    let before = old.and_then(|old| annotation(old, IMMUTABLE));
+    let after = annotation(rebalancer, IMMUTABLE);
+    if let Some(old) = old
+        && (rules.immutable_rebalancers || before == Some("true"))
+    {
+        // Decoded, so that a client that only respells an empty field changes nothing.
+        let spec = |object| decode::<WorkloadRebalancer>(object).map(|decoded| decoded.spec);
+        if spec(old)? != spec(rebalancer)? {
+            return Err(Refusal::SpecFrozen);
+        }
+    }
+    let at = FieldPath::annotation(IMMUTABLE);
+    match (before, after) {
+        _ if before == after => {}
+        (Some("true"), _) => {
+            findings.forbidden(at, "may not be changed or removed once it is true")
+        }
+        (_, None | Some("true" | "false")) => {}
+        // A misspelling would leave the spec open while its author believes it frozen.
+        (_, Some(other)) => findings.unsupported(at, other, &["true", "false"]),
+    }
+    Ok(())
+}
+
+pub(super) fn check(rebalancer: &WorkloadRebalancer, findings: &mut Findings) {
+    let spec = &rebalancer.spec;
+    if spec.workloads.len() > MAX_WORKLOADS {
+        findings.too_many(FieldPath::new("spec.workloads"), spec.workloads.len(), MAX_WORKLOADS);
+    }
+    let at = FieldPath::new("spec.pacing");
+    match MoveOptions::from_pacing(&spec.pacing) {
+        Err(bad) => findings.invalid(at.field(bad.key), &bad.value, &bad.problem),
+        Ok(options) if options.leaves_no_room() => findings.invalid(
+            at.field("maxSurge"),
+            &spec.pacing.max_surge,
+            "may not be 0 when maxUnavailable is 0, because no move could start",
+        ),
+        Ok(_) => {}
+    }
+}

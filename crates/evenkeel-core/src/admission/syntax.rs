@@ -1,0 +1,64 @@
+//! How keys, values, names and pointers are spelled. Each rule fails with what it expects.
+
+type Verdict = Result<(), &'static str>;
+
+pub(super) fn label_key(text: &str) -> Verdict {
+    let name = match text.split_once('/') {
+        Some((prefix, name)) if prefix.len() <= 253 && prefix.split('.').all(is_dns_word) => name,
+        Some(_) => return Err("prefix part must be a lowercase RFC 1123 subdomain"),
+        None => text,
+    };
+    require(
+        is_label_word(name),
+        "name part must consist of 1 to 63 alphanumeric characters, '-', '_' or '.', \
+         and must start and end with an alphanumeric character",
+    )
+}
+
+pub(super) fn annotation_key(text: &str) -> Verdict {
+    label_key(&text.to_ascii_lowercase())
+}
+
+pub(super) fn label_value(text: &str) -> Verdict {
+    require(
+        text.is_empty() || is_label_word(text),
+        "a valid label must be an empty string or consist of at most 63 alphanumeric characters, \
+         '-', '_' or '.', and must start and end with an alphanumeric character",
+    )
+}
+
+/// Short enough for the name of its execution namespace to be valid.
+pub(super) fn cluster_name(text: &str) -> Verdict {
+    require(
+        text.len() <= 48 && is_dns_word(text),
+        "must consist of 1 to 48 lower case alphanumeric characters or '-', \
+         and must start and end with an alphanumeric character",
+    )
+}
+
+pub(super) fn json_pointer(text: &str) -> Verdict {
+    require(
+        text.is_empty() || text.starts_with('/'),
+        r#"JSON pointer must be empty or start with a "/""#,
+    )
+}
+
+fn require(holds: bool, expected: &'static str) -> Verdict {
+    if holds { Ok(()) } else { Err(expected) }
+}
+
+fn is_label_word(text: &str) -> bool {
+    text.len() <= 63 && is_word(text, "-_.")
+}
+
+fn is_dns_word(text: &str) -> bool {
+    is_word(text, "-") && !text.contains(|c: char| c.is_ascii_uppercase())
+}
+
+/// Letters and digits, with `joiners` allowed between them.
+fn is_word(text: &str, joiners: &str) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(plain)
+        && text.ends_with(plain)
+        && text.chars().all(|c| plain(c) || joiners.contains(c))
+}
