@@ -2,3 +2,8 @@
 //!
 //! Internal to the `evenkeel` binary: not an interface for other programs.
 #![doc(hidden)]
+
+pub mod install;
+pub mod membership;
+mod setup;
+pub mod webhook;

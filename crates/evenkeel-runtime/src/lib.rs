@@ -32,5 +32,5 @@ pub use queue::{Next, Queue};
 pub use remote::{Part, Remote, ServedKind};
 pub use store::Store;
 pub use task::Task;
-pub use transport::install_crypto;
+pub use transport::{configured_proxy, install_crypto};
 pub use watch::{WatchEvent, WatchFilter, watch};

@@ -60,12 +60,15 @@ pub(crate) fn connect(config: &kube::Config) -> Result<kube::Client, Error> {
 
 /// Like kubectl, never sends loopback traffic to a proxy that only the environment names.
 fn needs_proxy(config: &kube::Config) -> bool {
-    let Some(proxy) = &config.proxy_url else { return false };
     let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
     let loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    let from_environment = ["HTTPS_PROXY", "https_proxy"]
+    if loopback { configured_proxy(config).is_some() } else { config.proxy_url.is_some() }
+}
+
+/// The proxy of a kubeconfig, but not one that kube took from this process's environment.
+pub fn configured_proxy(config: &kube::Config) -> Option<&http::Uri> {
+    let mut from_environment = ["HTTPS_PROXY", "https_proxy"]
         .into_iter()
-        .filter_map(|name| std::env::var(name).ok()?.parse::<http::Uri>().ok())
-        .any(|named| named == *proxy);
-    !(loopback && from_environment)
+        .filter_map(|name| std::env::var(name).ok()?.parse::<http::Uri>().ok());
+    config.proxy_url.as_ref().filter(|proxy| !from_environment.any(|named| named == **proxy))
 }

@@ -1,6 +1,5 @@
 //! The `evenkeel` command.
 
-#[expect(dead_code, reason = "no command connects yet")]
 mod access;
 mod commands;
 
@@ -18,6 +17,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Install the CRDs and webhooks on a hub; safe to repeat
+    Init(commands::init::Args),
+    /// Add a member cluster to the hub, or renew its credentials
+    Join(commands::membership::Join),
+    /// Remove a member cluster from the hub, deleting what was propagated to it
+    Unjoin(commands::membership::Unjoin),
     /// Run a fleet of real Kubernetes control planes on this machine
     Lab(commands::lab::Args),
     /// Compute Karmada's placement for given clusters and bindings, offline
@@ -27,6 +32,9 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Init(args) => args.run().await,
+            Self::Join(args) => args.run().await,
+            Self::Unjoin(args) => args.run().await,
             Self::Lab(args) => commands::lab::run(args).await,
             Self::Schedule(args) => commands::schedule::run(args),
         }

@@ -1,3 +1,5 @@
 //! One module per subcommand.
+pub(crate) mod init;
 pub(crate) mod lab;
+pub(crate) mod membership;
 pub(crate) mod schedule;

@@ -1,0 +1,138 @@
+//! Telling the hub which writes to send to the webhook, and where.
+
+use std::str::FromStr;
+
+use evenkeel_api::Kind;
+use evenkeel_api::keys::label;
+use evenkeel_runtime::Client;
+use serde_json::{Value, json};
+
+use crate::webhook::Hook;
+use crate::webhook::certificate::Certificate;
+
+const TIMEOUT_SECONDS: u32 = 10;
+
+/// Where the hub's API server reaches the webhook.
+#[derive(Clone, Debug)]
+pub struct WebhookUrl(http::uri::Authority);
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected https://HOST or https://HOST:PORT")]
+pub struct InvalidWebhookUrl;
+
+impl FromStr for WebhookUrl {
+    type Err = InvalidWebhookUrl;
+
+    fn from_str(text: &str) -> Result<Self, InvalidWebhookUrl> {
+        let authority = text.strip_prefix("https://").ok_or(InvalidWebhookUrl)?;
+        let url = Self(authority.trim_end_matches('/').parse().map_err(|_| InvalidWebhookUrl)?);
+        let port = url.0.port_u16().map(|port| format!(":{port}")).unwrap_or_default();
+        let is_host_and_port = url.0.as_str() == format!("{}{port}", url.0.host());
+        let is_nameable = rustls::pki_types::ServerName::try_from(url.host()).is_ok();
+        if is_host_and_port && is_nameable { Ok(url) } else { Err(InvalidWebhookUrl) }
+    }
+}
+
+impl WebhookUrl {
+    /// The host as a certificate names it.
+    pub(super) fn host(&self) -> &str {
+        self.0.host().trim_matches(['[', ']'])
+    }
+}
+
+pub(super) fn mutating(url: &WebhookUrl, certificate: &Certificate) -> Value {
+    configuration(Hook::mutating(), url, certificate)
+}
+
+pub(super) fn validating(url: &WebhookUrl, certificate: &Certificate) -> Value {
+    configuration(Hook::validating(), url, certificate)
+}
+
+fn configuration(
+    hooks: impl Iterator<Item = Hook>,
+    url: &WebhookUrl,
+    certificate: &Certificate,
+) -> Value {
+    let webhook = |hook: Hook| {
+        let mut webhook = json!({
+            "name": format!("{}.karmada.io", hook.subject()),
+            "clientConfig": {
+                "url": format!("https://{}{}", url.0, hook.path()),
+                "caBundle": certificate.authority,
+            },
+            "admissionReviewVersions": ["v1"],
+            "failurePolicy": "Fail",
+            "sideEffects": "None",
+            "timeoutSeconds": TIMEOUT_SECONDS,
+        });
+        json_patch::merge(&mut webhook, &scope(hook));
+        webhook
+    };
+    json!({"webhooks": hooks.map(webhook).collect::<Vec<_>>()})
+}
+
+/// The requests that a hook sees. A rule that names no subresource leaves status writes alone.
+fn scope(hook: Hook) -> Value {
+    match hook {
+        Hook::Mutate(kind) | Hook::Validate(kind) => json!({
+            "rules": [{
+                "operations": ["CREATE", "UPDATE"],
+                "apiGroups": [kind.group()],
+                "apiVersions": ["*"],
+                "resources": [kind.plural()],
+            }],
+            "matchConditions": we_write_complete(kind).then(|| [not_our_own_write()]),
+        }),
+        Hook::ProtectDeletion => json!({
+            "rules": [{
+                "operations": ["DELETE"],
+                "apiGroups": ["*"],
+                "apiVersions": ["*"],
+                "resources": ["*"],
+            }],
+            "objectSelector": {"matchLabels": {label::DELETION_PROTECTED: "Always"}},
+        }),
+    }
+}
+
+/// Whether our own writes of a kind already carry their defaults, and can save the round trip.
+fn we_write_complete(kind: Kind) -> bool {
+    matches!(
+        kind,
+        Kind::Work | Kind::ResourceBinding | Kind::ClusterResourceBinding | Kind::Cluster
+    )
+}
+
+fn not_our_own_write() -> Value {
+    let (field, ours) = ("request.options.fieldManager", Client::FIELD_MANAGER);
+    json!({"name": "not-evenkeel", "expression": format!("!has({field}) || {field} != '{ours}'")})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_webhook_url_is_https_with_a_host_and_at_most_a_port() {
+        for (text, host) in [
+            ("https://127.0.0.1:8443", Some("127.0.0.1")),
+            ("https://evenkeel.example.com/", Some("evenkeel.example.com")),
+            ("https://[::1]:8443", Some("::1")),
+            ("http://127.0.0.1:8443", None),
+            ("127.0.0.1:8443", None),
+            ("https://", None),
+            ("https://:8443", None),
+            ("https://host:port", None),
+            ("https://host:70000", None),
+            ("https://host/path", None),
+            ("https://host?query", None),
+            ("https://user@host", None),
+        ] {
+            assert_eq!(
+                text.parse::<WebhookUrl>().ok().as_ref().map(WebhookUrl::host),
+                host,
+                "{text}"
+            );
+        }
+    }
+}

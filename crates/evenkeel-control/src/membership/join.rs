@@ -1,0 +1,141 @@
+//! Registering a member. Every step can be repeated, so a join that was cut short is just run again.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use evenkeel_api::names::CLUSTER_NAMESPACE;
+use evenkeel_api::{Cluster, Kind, SyncMode};
+use evenkeel_core::admission::{self, Fresh, Rules, Warning};
+use evenkeel_core::meta;
+use evenkeel_runtime::{Client, ObjectKey, Part};
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::{Value, json};
+
+use super::account::Account;
+use super::{Error, cluster_id, registered};
+use crate::setup;
+
+#[derive(Debug)]
+pub struct Joined {
+    pub warnings: Vec<Warning>,
+}
+
+/// Gives the hub an account in `member` and records it as Cluster `name`. For a member that has
+/// that name already, renews its address and credentials. The control plane need not be running.
+pub async fn join(hub: &Client, member: &Client, name: &str) -> Result<Joined, Error> {
+    let id = cluster_id(member, Error::Member).await?;
+    if id == cluster_id(hub, Error::Hub).await? {
+        return Err(Error::IsTheHub);
+    }
+    let is_known = is_registered(registered(hub).await?, name, &id)?;
+
+    // Our own writes of a Cluster skip the webhook, so its rules are applied here.
+    let access = member.config();
+    let connection = connection(name, &id, access);
+    let mut cluster = json!({"metadata": {"name": name}});
+    json_patch::merge(&mut cluster, &connection);
+    let fresh = Fresh { now: jiff::Timestamp::now(), id: &id };
+    admission::apply_defaults(Kind::Cluster, &mut cluster, None, fresh);
+    let warnings = admission::validate(Kind::Cluster, &cluster, None, Rules::default())?;
+    if access.root_cert.is_none() && !access.accept_invalid_certs {
+        return Err(Error::NoAuthority);
+    }
+
+    let token = Account::new(member, name).grant().await?;
+    try_token(access, &token).await.map_err(Error::TokenUnusable)?;
+    let credentials = json!({
+        "token": BASE64.encode(token),
+        "caBundle": access.root_cert.as_deref().map(|authorities| BASE64.encode(pem(authorities))),
+    });
+    let record = if is_known { Record::Renew(connection) } else { Record::Create(cluster) };
+    register(hub, name, record, credentials).await.map_err(Error::Hub)?;
+    Ok(Joined { warnings })
+}
+
+enum Record {
+    Create(Value),
+    Renew(Value),
+}
+
+/// Whether this member has this name already. Fails if either belongs to another Cluster.
+fn is_registered(clusters: Vec<Cluster>, name: &str, id: &str) -> Result<bool, Error> {
+    let (named, others): (Vec<_>, Vec<_>) =
+        clusters.into_iter().partition(|cluster| meta::name(&cluster.metadata) == name);
+    if let Some(twin) = others.iter().find(|cluster| cluster.spec.id == id) {
+        return Err(Error::IdTaken { id: id.into(), name: meta::name(&twin.metadata).into() });
+    }
+    let (Some(known), name) = (named.into_iter().next(), name.to_owned()) else { return Ok(false) };
+    if known.metadata.deletion_timestamp.is_some() {
+        Err(Error::Leaving(name))
+    } else if known.spec.id != id {
+        Err(Error::NameTaken { id: known.spec.id, name })
+    } else if known.spec.sync_mode == SyncMode::Pull {
+        Err(Error::PullMode(name))
+    } else {
+        Ok(true)
+    }
+}
+
+/// The fields of a Cluster that join owns, as a merge patch.
+fn connection(name: &str, id: &str, access: &kube::Config) -> Value {
+    let mut fields = json!({"spec": {
+        "id": id,
+        "syncMode": SyncMode::Push,
+        "apiEndpoint": access.cluster_url.to_string().trim_end_matches('/'),
+        "secretRef": {"namespace": CLUSTER_NAMESPACE, "name": name},
+        "insecureSkipTLSVerification": access.accept_invalid_certs.then_some(true),
+    }});
+    if let Some(proxy) = evenkeel_runtime::configured_proxy(access) {
+        json_patch::merge(&mut fields, &json!({"spec": {"proxyURL": proxy.to_string()}}));
+    }
+    fields
+}
+
+/// Connects with only what the hub will be given: a kubeconfig can hold more than a Cluster can.
+async fn try_token(access: &kube::Config, token: &str) -> Result<(), evenkeel_runtime::Error> {
+    let mut config = kube::Config::new(access.cluster_url.clone());
+    config.root_cert = access.root_cert.clone();
+    config.accept_invalid_certs = access.accept_invalid_certs;
+    config.proxy_url = access.proxy_url.clone();
+    config.auth_info.token = Some(token.into());
+    Client::new(config)?.get_bytes("/api").await.map(drop)
+}
+
+async fn register(
+    hub: &Client,
+    name: &str,
+    record: Record,
+    credentials: Value,
+) -> Result<(), evenkeel_runtime::Error> {
+    let (clusters, secrets) = (setup::ours(hub, Kind::Cluster), setup::namespaced::<Secret>(hub));
+    let secret = ObjectKey::new(CLUSTER_NAMESPACE, name);
+    let stored = match record {
+        Record::Create(cluster) => {
+            // The Secret comes first, so that the first health check succeeds. It may be left
+            // from an earlier member of this name, whose ownership would get it collected.
+            let unowned = json!({"metadata": {"ownerReferences": []}, "data": credentials});
+            setup::ensure(&secrets, &secret, unowned).await?;
+            clusters.create("", cluster).await?
+        }
+        Record::Renew(connection) => {
+            clusters.patch(&ObjectKey::cluster_scoped(name), Part::Main, &connection).await?
+        }
+    };
+    let owner = json!({
+        "apiVersion": Kind::Cluster.api_version(),
+        "kind": Kind::Cluster.name(),
+        "name": name,
+        "uid": stored.decode::<Value>()?.pointer("/metadata/uid"),
+        "controller": true,
+    });
+    let owned = json!({"metadata": {"ownerReferences": [owner]}, "data": credentials});
+    setup::ensure(&secrets, &secret, owned).await.map(drop)
+}
+
+fn pem(certificates: &[Vec<u8>]) -> String {
+    const BYTES_PER_LINE: usize = 48;
+    let block = |der: &Vec<u8>| {
+        let lines: Vec<_> = der.chunks(BYTES_PER_LINE).map(|line| BASE64.encode(line)).collect();
+        format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+    };
+    certificates.iter().map(block).collect()
+}

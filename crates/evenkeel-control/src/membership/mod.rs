@@ -1,0 +1,84 @@
+//! Adding a Push member to the hub, and removing it.
+
+mod account;
+mod join;
+mod unjoin;
+
+use std::time::Duration;
+
+use evenkeel_api::{Cluster, Kind};
+use evenkeel_core::admission::Refusal;
+use evenkeel_runtime::{Client, ObjectKey};
+use k8s_openapi::api::core::v1::Namespace;
+
+pub use self::join::{Joined, join};
+pub use self::unjoin::{Departure, Unjoined, unjoin};
+use crate::setup;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("on the hub")]
+    Hub(#[source] evenkeel_runtime::Error),
+    #[error("in the member")]
+    Member(#[source] evenkeel_runtime::Error),
+    #[error("this hub does not serve Clusters; run `evenkeel init` first")]
+    NotInstalled,
+    #[error(transparent)]
+    Invalid(#[from] Refusal),
+    #[error("the server has no kube-system namespace, whose UID identifies a cluster")]
+    NoIdentity,
+    #[error(
+        "that is the hub itself; name the member with --cluster-kubeconfig or --cluster-context"
+    )]
+    IsTheHub,
+    #[error("this cluster (id {id}) has been registered already, as {name:?}")]
+    IdTaken { id: String, name: String },
+    #[error(
+        "the name {name:?} has been registered for another cluster (id {id}); nothing was changed"
+    )]
+    NameTaken { id: String, name: String },
+    #[error("cluster {0:?} is in Pull mode, which join and unjoin do not handle")]
+    PullMode(String),
+    #[error("cluster {0:?} is still being removed; let `evenkeel unjoin` finish first")]
+    Leaving(String),
+    #[error("the member's kubeconfig names no certificate authority, which the hub needs")]
+    NoAuthority,
+    #[error("the member's namespace {0} is still being deleted")]
+    NamespaceLeaving(&'static str),
+    #[error("the member put no token in Secret {0}; is its controller manager running?")]
+    NoToken(ObjectKey),
+    #[error("the member cannot be reached with its service account's token, as the hub would do")]
+    TokenUnusable(#[source] evenkeel_runtime::Error),
+    #[error(
+        "cluster {name:?} is still being removed after {waited:?}: `evenkeel run` must be running \
+         and able to delete its objects from the member. Run this again to wait longer, \
+         or with --force to leave them there"
+    )]
+    StillLeaving { name: String, waited: Duration },
+}
+
+async fn registered(hub: &Client) -> Result<Vec<Cluster>, Error> {
+    let clusters = match setup::ours(hub, Kind::Cluster).list("").await {
+        Err(error) if error.is_not_found() => return Err(Error::NotInstalled),
+        listed => listed.map_err(Error::Hub)?,
+    };
+    // Only what identifies each, so that a fault elsewhere in one Cluster stops no other's join.
+    let identify = |cluster: &evenkeel_runtime::RawObject| {
+        let mut object: serde_json::Value = cluster.decode()?;
+        let omit = serde_json::json!({"status": null, "spec": {"resourceModels": null}});
+        json_patch::merge(&mut object, &omit);
+        serde_json::from_value(object)
+    };
+    clusters.iter().map(identify).collect::<Result<_, _>>().map_err(|e| Error::Hub(e.into()))
+}
+
+/// The UID of `kube-system`, which lasts as long as the cluster does.
+async fn cluster_id(
+    server: &Client,
+    side: fn(evenkeel_runtime::Error) -> Error,
+) -> Result<String, Error> {
+    let key = ObjectKey::cluster_scoped("kube-system");
+    let namespace: Option<Namespace> =
+        setup::read(&setup::global::<Namespace>(server), &key).await.map_err(side)?;
+    namespace.and_then(|namespace| namespace.metadata.uid).ok_or(Error::NoIdentity)
+}

@@ -1,0 +1,144 @@
+//! The webhook's serving certificate, which `init` issues and `run` reads from the hub.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_api::names;
+use evenkeel_runtime::{Client, ObjectKey};
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
+};
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::{RootCertStore, ServerConfig};
+use serde_json::{Value, json};
+
+use crate::setup;
+
+type Unusable = Box<dyn std::error::Error + Send + Sync>;
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const LIFETIME: Duration = DAY.saturating_mul(3650);
+const RENEWED_WITH_LESS_THAN: Duration = DAY.saturating_mul(30);
+
+pub(crate) fn secret_key() -> ObjectKey {
+    ObjectKey::new(names::SYSTEM_NAMESPACE, "evenkeel-webhook")
+}
+
+/// All in PEM. The authority's key is thrown away, so it can never sign anything else.
+pub(crate) struct Certificate {
+    pub(crate) authority: ByteString,
+    chain: ByteString,
+    key: ByteString,
+}
+
+impl Certificate {
+    pub(crate) fn issue(host: &str, now: Timestamp) -> Result<Self, rcgen::Error> {
+        let params = |name: &str, hosts: Vec<String>| {
+            let mut params = CertificateParams::new(hosts)?;
+            params.distinguished_name.push(DnType::CommonName, name);
+            let now = rcgen::date_time_ymd(1970, 1, 1) + now.as_duration().unsigned_abs();
+            // The hub's clock may be behind ours.
+            (params.not_before, params.not_after) = (now - DAY, now + LIFETIME);
+            Ok::<_, rcgen::Error>(params)
+        };
+        let mut authority = params("evenkeel-webhook-ca", Vec::new())?;
+        authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+
+        let mut leaf = params("evenkeel-webhook", vec![host.to_owned()])?;
+        leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        let key = KeyPair::generate()?;
+        Ok(Self {
+            authority: ByteString(authority.pem().into()),
+            chain: ByteString(leaf.signed_by(&key, &authority)?.pem().into()),
+            key: ByteString(key.serialize_pem().into()),
+        })
+    }
+
+    pub(crate) async fn read(hub: &Client) -> Result<Option<Self>, evenkeel_runtime::Error> {
+        let secret = setup::read(&setup::namespaced::<Secret>(hub), &secret_key()).await?;
+        Ok(secret.map(|secret: Secret| {
+            let mut data = secret.data.unwrap_or_default();
+            let mut take = |key| data.remove(key).unwrap_or_default();
+            Self { authority: take("ca.crt"), chain: take("tls.crt"), key: take("tls.key") }
+        }))
+    }
+
+    /// The fields of the Secret that [`Self::read`] reads.
+    pub(crate) fn secret(&self) -> Value {
+        json!({
+            "type": "kubernetes.io/tls",
+            "data": {"ca.crt": self.authority, "tls.crt": self.chain, "tls.key": self.key},
+        })
+    }
+
+    /// Whether the hub would accept this from `host`, now and for a good while yet.
+    pub(crate) fn will_serve(&self, host: &str, now: Timestamp) -> bool {
+        let then = now.as_duration().unsigned_abs() + RENEWED_WITH_LESS_THAN;
+        self.verify(host, UnixTime::since_unix_epoch(then)).is_ok() && self.server_config().is_ok()
+    }
+
+    pub(super) fn server_config(&self) -> Result<ServerConfig, Unusable> {
+        let key = PrivateKeyDer::from_pem_slice(&self.key.0)?;
+        let builder =
+            ServerConfig::builder_with_provider(crypto()?).with_safe_default_protocol_versions()?;
+        let mut config =
+            builder.with_no_client_auth().with_single_cert(parse(&self.chain)?, key)?;
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(config)
+    }
+
+    fn verify(&self, host: &str, at: UnixTime) -> Result<(), Unusable> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(parse(&self.authority)?);
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(Arc::new(roots), crypto()?).build()?;
+        let chain = parse(&self.chain)?;
+        let (leaf, intermediates) = chain.split_first().ok_or("no certificate")?;
+        verifier.verify_server_cert(leaf, intermediates, &ServerName::try_from(host)?, &[], at)?;
+        Ok(())
+    }
+}
+
+fn crypto() -> Result<Arc<CryptoProvider>, Unusable> {
+    evenkeel_runtime::install_crypto();
+    Ok(CryptoProvider::get_default().ok_or("no TLS implementation")?.clone())
+}
+
+fn parse(pem: &ByteString) -> Result<Vec<CertificateDer<'static>>, Unusable> {
+    Ok(CertificateDer::pem_slice_iter(&pem.0).collect::<Result<_, _>>()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_certificate_is_kept_only_while_it_fits_its_host_key_authority_and_time() {
+        let now = Timestamp::now();
+        let issue = |host| Certificate::issue(host, now).unwrap();
+        for host in ["127.0.0.1", "::1", "hooks.example.com"] {
+            assert!(issue(host).will_serve(host, now), "{host}");
+            assert!(!issue(host).will_serve("other.example.com", now), "{host}");
+        }
+        let host = "127.0.0.1";
+        assert!(issue(host).will_serve(host, now + (LIFETIME - 31 * DAY)));
+        assert!(!issue(host).will_serve(host, now + (LIFETIME - 29 * DAY)));
+        for damaged in [
+            Certificate { key: issue(host).key, ..issue(host) },
+            Certificate { authority: issue(host).authority, ..issue(host) },
+            Certificate { chain: ByteString::default(), ..issue(host) },
+        ] {
+            assert!(!damaged.will_serve(host, now));
+        }
+    }
+}
