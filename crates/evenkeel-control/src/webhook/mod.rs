@@ -3,6 +3,8 @@
 pub(crate) mod certificate;
 mod listener;
 mod review;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::net::SocketAddr;

@@ -9,6 +9,8 @@ mod placement;
 mod policy;
 mod rebalancer;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 use evenkeel_api::Kind;
 use evenkeel_api::keys::label;

@@ -1,0 +1,61 @@
+use super::*;
+
+#[test]
+#[rustfmt::skip]
+fn each_doubtful_field_is_named_by_its_path() {
+    let policy = ClusterPropagationPolicy;
+    let placed = |placement| json!({"placement": placement});
+    for (kind, spec, path) in [
+        (policy, json!({"propagateDeps": true}), "propagateDeps"),
+        (policy, json!({"association": true}), "association"),
+        (policy, json!({"failover": {"cluster": {"purgeMode": "Directly"}}}), "failover"),
+        (policy, json!({"suspension": {"dispatchingOnClusters": {"clusterNames": ["a"]}}}), "suspension"),
+        (policy, json!({"preemption": "Always"}), "preemption"),
+        (policy, json!({"activationPreference": "Lazy"}), "activationPreference"),
+        (policy, json!({"schedulePriority": {"priorityClassSource": "KubePriorityClass", "priorityClassName": "a"}}), "schedulePriority"),
+        (policy, placed(json!({"workloadAffinity": {"affinity": {"groupByLabelKey": "a"}}})), "placement.workloadAffinity"),
+        (policy, placed(json!({"spreadConstraints": [{}, {"spreadByLabel": "rack"}]})), "placement.spreadConstraints[1].spreadByLabel"),
+        (policy, placed(json!({"clusterTolerations": [{"tolerationSeconds": 0}]})), "placement.clusterTolerations[0].tolerationSeconds"),
+        (policy, placed(json!({"clusterAffinity": {"labelSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}})), "placement.clusterAffinity.labelSelector.matchExpressions[0]"),
+        (OverridePolicy, json!({"overrideRules": [{"overriders": {"plaintext": [{"path": "spec", "operator": "remove"}]}}]}), "overrideRules[0].overriders.plaintext[0].path"),
+        (Cluster, json!({"syncMode": "Pull"}), "syncMode"),
+        (Cluster, json!({"impersonatorSecretRef": {"namespace": "a", "name": "b"}}), "impersonatorSecretRef"),
+        (Cluster, json!({"proxyHeader": {"a": "b"}}), "proxyHeader"),
+        (Cluster, json!({"taints": [{"key": "a", "effect": "NoSchedule"}, {"key": "a", "effect": "NoExecute"}]}), "taints[1].effect"),
+        (Cluster, json!({"insecureSkipTLSVerification": true}), "insecureSkipTLSVerification"),
+    ] {
+        assert_eq!(admit(kind, object(kind, spec), None), Ok(vec![format!("spec.{path}")]));
+    }
+}
+
+#[test]
+fn only_built_in_kinds_that_lack_their_rules_are_warned_about() {
+    let selectors = [
+        ("apps/v1", "Deployment"),
+        ("batch/v1", "Job"),
+        ("batch.example.com/v1", "Job"),
+        ("v1", "Service"),
+        ("serving.knative.dev/v1", "Service"),
+        ("v1", "ConfigMap"),
+    ]
+    .map(|(api_version, kind)| json!({"apiVersion": api_version, "kind": kind}));
+    let policy = object(PropagationPolicy, json!({"resourceSelectors": selectors}));
+    assert_eq!(
+        admit(PropagationPolicy, policy, None).unwrap(),
+        ["spec.resourceSelectors[1]", "spec.resourceSelectors[3]"]
+    );
+}
+
+#[test]
+fn fields_that_work_or_are_switched_off_get_no_warning() {
+    let spec = json!({
+        "conflictResolution": "Overwrite",
+        "preserveResourcesOnDeletion": true,
+        "dependentOverrides": ["a"],
+        "schedulerName": "other",
+        "preemption": "Never",
+        "propagateDeps": false,
+        "suspension": {"dispatching": false},
+    });
+    assert_eq!(admit(PropagationPolicy, object(PropagationPolicy, spec), None), Ok(vec![]));
+}
