@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, header};
+use http::{Method, StatusCode, header};
 use http_body_util::BodyExt;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, Status};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList, Status};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
@@ -57,20 +57,29 @@ impl Client {
         Ok(serde_json::from_slice(&self.get_bytes(path).await?)?)
     }
 
+    /// Which status of success the server answers `path` with, if it does so within `timeout`.
+    pub async fn probe(&self, path: &str, timeout: Duration) -> Result<StatusCode, Error> {
+        Ok(self.exchange(Method::GET, path, None, timeout).await?.0)
+    }
+
+    /// The resources of a group and version, without subresources. `None` if it is not served.
+    pub async fn resources(&self, api_version: &str) -> Result<Option<Vec<APIResource>>, Error> {
+        let mut served: APIResourceList = match self.get_json(&version_path(api_version)?).await {
+            Err(error) if error.is_not_found() => return Ok(None),
+            reply => reply?,
+        };
+        served.resources.retain(|resource| !resource.name.contains('/'));
+        Ok(Some(served.resources))
+    }
+
     /// Asks the server how it serves a kind. `None` means that it does not, or cannot watch it.
     pub async fn discover(
         &self,
         api_version: &str,
         kind: &str,
     ) -> Result<Option<ServedKind>, Error> {
-        let served: APIResourceList = match self.get_json(&version_path(api_version)?).await {
-            Err(error) if error.is_not_found() => return Ok(None),
-            reply => reply?,
-        };
-        let found = served.resources.into_iter().find(|resource| {
-            resource.kind == kind
-                && !resource.name.contains('/')
-                && resource.verbs.iter().any(|verb| verb == "watch")
+        let found = self.resources(api_version).await?.into_iter().flatten().find(|resource| {
+            resource.kind == kind && resource.verbs.iter().any(|verb| verb == "watch")
         });
         Ok(found.map(|found| ServedKind::new(api_version, kind, &found.name, found.namespaced)))
     }
@@ -93,6 +102,16 @@ impl Client {
         path: &str,
         body: Option<(&str, Vec<u8>)>,
     ) -> Result<Bytes, Error> {
+        Ok(self.exchange(method, path, body, REQUEST_TIMEOUT).await?.1)
+    }
+
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, Vec<u8>)>,
+        timeout: Duration,
+    ) -> Result<(StatusCode, Bytes), Error> {
         let request = http::Request::builder().method(method).uri(path);
         let request = match body {
             Some((media, bytes)) => request.header(header::CONTENT_TYPE, media).body(bytes.into()),
@@ -103,11 +122,11 @@ impl Client {
             let (head, body) = self.0.requests.send(request).await?.into_parts();
             Ok::<_, kube::Error>((head.status, body.collect().await?.to_bytes()))
         };
-        match tokio::time::timeout(REQUEST_TIMEOUT, exchange).await {
-            Ok(Ok((status, bytes))) if status.is_success() => Ok(bytes),
+        match tokio::time::timeout(timeout, exchange).await {
+            Ok(Ok((status, bytes))) if status.is_success() => Ok((status, bytes)),
             Ok(Ok((status, bytes))) => Err(refusal(status, &bytes)),
             Ok(Err(error)) => Err(self.unreachable(root_cause(&error))),
-            Err(_) => Err(self.unreachable(format!("no answer in {REQUEST_TIMEOUT:?}"))),
+            Err(_) => Err(self.unreachable(format!("no answer in {timeout:?}"))),
         }
     }
 
@@ -117,7 +136,7 @@ impl Client {
     }
 }
 
-fn refusal(code: http::StatusCode, body: &[u8]) -> Error {
+fn refusal(code: StatusCode, body: &[u8]) -> Error {
     let status: Status = serde_json::from_slice(body).unwrap_or_default();
     Error::Refused {
         code: code.as_u16(),

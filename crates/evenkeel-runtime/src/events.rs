@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -33,16 +34,17 @@ struct Event {
 }
 
 /// Events are hints: repeats, and whatever overflows the backlog, are dropped.
+#[derive(Clone)]
 pub struct Events {
     backlog: mpsc::Sender<Event>,
-    _writer: Task,
+    _writer: Arc<Task>,
 }
 
 impl Events {
     pub fn new(client: Client) -> Self {
         let (backlog, events) = mpsc::channel(BACKLOG);
         let remote = Remote::new(client, ServedKind::new("v1", "Event", "events", true));
-        Self { backlog, _writer: Task::spawn(write(remote, events)) }
+        Self { backlog, _writer: Arc::new(Task::spawn(write(remote, events))) }
     }
 
     pub fn publish(

@@ -33,4 +33,4 @@ pub use remote::{Part, Remote, ServedKind};
 pub use store::Store;
 pub use task::Task;
 pub use transport::{configured_proxy, install_crypto};
-pub use watch::{WatchEvent, WatchFilter, watch};
+pub use watch::{WatchEvent, WatchFilter, watch, watch_for_changes};

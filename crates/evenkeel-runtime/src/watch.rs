@@ -1,10 +1,13 @@
 //! A list-then-watch that never gives up.
 
+use std::fmt::Debug;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures::StreamExt;
+use kube::core::{ApiResource, DynamicResourceScope, PartialObjectMeta, Resource};
 use kube::runtime::watcher::{self, Event};
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
 use crate::error::{describe, root_cause};
@@ -34,6 +37,33 @@ pub enum WatchEvent {
 
 /// Feeds `observe` until the future is dropped.
 pub async fn watch(remote: Remote, filter: WatchFilter, mut observe: impl FnMut(WatchEvent)) {
+    follow(remote, filter, |event| {
+        observe(match event {
+            Event::Init => WatchEvent::Listing,
+            Event::InitApply(object) => WatchEvent::Listed(object),
+            Event::InitDone => WatchEvent::Synced,
+            Event::Apply(object) => WatchEvent::Changed(object),
+            Event::Delete(object) => WatchEvent::Deleted(object),
+        });
+    })
+    .await;
+}
+
+/// Calls `changed` whenever objects of the kind may have changed. Only their metadata is fetched.
+pub async fn watch_for_changes(remote: Remote, mut changed: impl FnMut()) {
+    follow::<PartialObjectMeta<RawObject>>(remote, WatchFilter::default(), |event| {
+        if !matches!(event, Event::Init | Event::InitApply(_)) {
+            changed();
+        }
+    })
+    .await;
+}
+
+async fn follow<K>(remote: Remote, filter: WatchFilter, mut observe: impl FnMut(Event<K>))
+where
+    K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    K: Clone + Debug + DeserializeOwned + Send + 'static,
+{
     let config = watcher::Config {
         label_selector: filter.labels,
         field_selector: filter.fields,
@@ -53,17 +83,13 @@ pub async fn watch(remote: Remote, filter: WatchFilter, mut observe: impl FnMut(
         };
         let client = kube::Client::clone(&connection);
         let api = match &filter.namespace {
-            Some(namespace) => kube::Api::<RawObject>::namespaced_with(client, namespace, resource),
+            Some(namespace) => kube::Api::<K>::namespaced_with(client, namespace, resource),
             None => kube::Api::all_with(client, resource),
         };
         let mut events = pin!(watcher::watcher(api, config.clone()));
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Init) => observe(WatchEvent::Listing),
-                Ok(Event::InitApply(object)) => observe(WatchEvent::Listed(object)),
-                Ok(Event::InitDone) => observe(WatchEvent::Synced),
-                Ok(Event::Apply(object)) => observe(WatchEvent::Changed(object)),
-                Ok(Event::Delete(object)) => observe(WatchEvent::Deleted(object)),
+                Ok(event) => observe(event),
                 Err(error) => {
                     trouble.pause(root_cause(&error)).await;
                     if needs_listing(&error) {
