@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Quantity;
 
 /// Amounts by resource name.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Resources(BTreeMap<String, Quantity>);
 

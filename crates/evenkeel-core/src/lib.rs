@@ -4,6 +4,7 @@
 #![doc(hidden)]
 
 pub mod admission;
+pub mod cluster;
 pub mod kinds;
 pub mod manifest;
 pub mod meta;

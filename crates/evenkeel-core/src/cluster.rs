@@ -1,0 +1,13 @@
+//! What a Cluster object should say about its member: health, APIs, capacity and taints.
+
+mod apis;
+mod capacity;
+mod health;
+mod requests;
+mod taints;
+
+pub use apis::ApiList;
+pub use capacity::{Capacity, NodeTally, PodTally};
+pub use health::{Health, Thresholds, Verdict, is_ready};
+pub use requests::pod_requests;
+pub use taints::{describe_taints, taint_by_health};

@@ -1,0 +1,164 @@
+//! From single probes to the Ready condition.
+
+use std::time::Duration;
+
+use evenkeel_api::{Cluster, ClusterStatus, condition};
+use jiff::Timestamp;
+
+pub(super) const READY: &str = "Ready";
+
+pub fn is_ready(cluster: &Cluster) -> bool {
+    condition::is_true(&cluster.status.conditions, READY)
+}
+
+/// The outcome of one probe.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    Ready,
+    /// The member answered with a success other than 200.
+    NotReady,
+    /// The member gave no answer, or an error.
+    NotReachable {
+        cause: String,
+    },
+    /// The Cluster and its Secret do not describe a usable connection.
+    NoClient {
+        cause: String,
+    },
+}
+
+impl Health {
+    pub fn is_ready(&self) -> bool {
+        *self == Self::Ready
+    }
+
+    pub fn is_reachable(&self) -> bool {
+        matches!(self, Self::Ready | Self::NotReady)
+    }
+
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Ready => "ClusterReady",
+            Self::NotReady => "ClusterNotReady",
+            Self::NotReachable { .. } => "ClusterNotReachable",
+            Self::NoClient { .. } => "StatusCollectionFailed",
+        }
+    }
+
+    /// The condition's message. A network error varies between probes, so it is left out.
+    fn message(&self) -> String {
+        match self {
+            Self::Ready => "cluster is healthy and ready to accept workloads".into(),
+            Self::NotReady => {
+                "cluster is reachable but health endpoint responded without ok".into()
+            }
+            Self::NotReachable { .. } => "cluster is not reachable".into(),
+            Self::NoClient { cause } => format!("failed to create a ClusterClient: {cause}"),
+        }
+    }
+
+    /// All that is known, for an event or a log line.
+    pub fn explanation(&self) -> String {
+        match self {
+            Self::NotReachable { cause } => format!("{}: {cause}", self.message()),
+            _ => self.message(),
+        }
+    }
+
+    pub fn is_recorded(&self, status: &ClusterStatus) -> bool {
+        condition::find(&status.conditions, READY)
+            .is_some_and(|ready| ready.reason == self.reason())
+    }
+
+    pub fn record(&self, status: &mut ClusterStatus, now: Timestamp) {
+        let (reason, message) = (self.reason(), self.message());
+        condition::set(&mut status.conditions, READY, self.is_ready(), reason, &message, now);
+    }
+}
+
+/// How long a change of readiness must last before it is published.
+#[derive(Clone, Copy, Debug)]
+pub struct Thresholds {
+    pub success: Duration,
+    pub failure: Duration,
+}
+
+/// The health to publish, which follows the probes once they agree for long enough.
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    published: Option<Health>,
+    contradicted_since: Option<Duration>,
+}
+
+impl Verdict {
+    /// Takes in a probe made at `now` on a monotonic clock. The first one is believed at once.
+    pub fn observe(&mut self, probe: Health, now: Duration, thresholds: Thresholds) -> &Health {
+        let threshold = if probe.is_ready() { thresholds.success } else { thresholds.failure };
+        let standing = self.published.take().filter(|published| {
+            published.is_ready() != probe.is_ready()
+                && now.saturating_sub(*self.contradicted_since.get_or_insert(now)) < threshold
+        });
+        if standing.is_none() {
+            self.contradicted_since = None;
+        }
+        self.published.insert(standing.unwrap_or(probe))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn health(sign: char) -> Health {
+        match sign {
+            '+' => Health::Ready,
+            '-' => Health::NotReachable { cause: "refused".into() },
+            _ => Health::NoClient { cause: "no Secret".into() },
+        }
+    }
+
+    #[test]
+    fn readiness_changes_only_after_an_unbroken_run() {
+        let thresholds =
+            Thresholds { success: Duration::from_secs(20), failure: Duration::from_secs(30) };
+        // One probe every 10 s: + is ready, - is unreachable, ? has no client.
+        for (probes, expected) in [
+            ("+----", "++++-"),
+            ("-+++", "---+"),
+            ("+---+---+", "+++++++++"),
+            ("-++-++-", "-------"),
+            ("+-?-?", "++++?"),
+            ("-?-", "-?-"),
+            ("+----+++----", "++++---++++-"),
+        ] {
+            let mut verdict = Verdict::default();
+            let published: Vec<_> = (probes.chars().zip(0..))
+                .map(|(sign, step)| {
+                    let now = Duration::from_secs(10 * step);
+                    verdict.observe(health(sign), now, thresholds).clone()
+                })
+                .collect();
+            assert_eq!(published, expected.chars().map(health).collect::<Vec<_>>(), "{probes}");
+        }
+    }
+
+    #[test]
+    fn a_threshold_of_zero_follows_every_probe() {
+        let thresholds = Thresholds { success: Duration::ZERO, failure: Duration::ZERO };
+        let mut verdict = Verdict::default();
+        for probe in "+-+".chars().map(health) {
+            assert_eq!(verdict.observe(probe.clone(), Duration::ZERO, thresholds), &probe);
+        }
+    }
+
+    #[test]
+    fn another_network_error_is_not_another_status() {
+        let [first, second] = ["refused", "timed out"].map(|cause| {
+            let mut status = ClusterStatus::default();
+            Health::NotReachable { cause: cause.into() }.record(&mut status, Timestamp::UNIX_EPOCH);
+            status
+        });
+        assert_eq!(first, second);
+        assert_eq!(first.conditions[0].reason, "ClusterNotReachable");
+    }
+}

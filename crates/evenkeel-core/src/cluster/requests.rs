@@ -1,0 +1,110 @@
+//! What a pod asks of its node.
+
+use std::collections::BTreeMap;
+
+use evenkeel_api::Resources;
+use k8s_openapi::api::core::v1::{Container, PodSpec};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
+
+/// A pod's effective requests, as kube-scheduler counts them, without zeros.
+///
+/// A limit stands in for a missing request, so a template and its pods give the same answer.
+pub fn pod_requests(pod: &PodSpec) -> Resources {
+    // Sidecars keep running, beside each later init container and beside the main ones.
+    let (mut running, mut init_peak) = (Resources::default(), Resources::default());
+    for init in pod.init_containers.iter().flatten() {
+        let mut requests = container_requests(init);
+        if init.restart_policy.as_deref() == Some("Always") {
+            running.add(&requests);
+        } else {
+            requests.add(&running);
+            init_peak.max(&requests);
+        }
+    }
+    for container in &pod.containers {
+        running.add(&container_requests(container));
+    }
+    running.max(&init_peak);
+
+    let whole_pod = pod.resources.as_ref();
+    let limits = amounts(whole_pod.and_then(|pod| pod.limits.as_ref()));
+    let requests = amounts(whole_pod.and_then(|pod| pod.requests.as_ref()));
+    let mut total = last_wins([&limits, &running, &requests]);
+    total.add(&amounts(pod.overhead.as_ref()));
+    total.remove_zeros();
+    total
+}
+
+fn container_requests(container: &Container) -> Resources {
+    let Some(resources) = &container.resources else { return Resources::default() };
+    last_wins([&amounts(resources.limits.as_ref()), &amounts(resources.requests.as_ref())])
+}
+
+fn last_wins<const N: usize>(lists: [&Resources; N]) -> Resources {
+    let mut merged = Resources::default();
+    for (name, amount) in lists.into_iter().flat_map(Resources::iter) {
+        merged.insert(name, amount);
+    }
+    merged
+}
+
+/// An API server stores only valid quantities; any other counts as not given.
+fn amounts(list: Option<&BTreeMap<String, QuantityText>>) -> Resources {
+    let given = list.into_iter().flatten();
+    given.filter_map(|(name, text)| Some((name, text.0.parse().ok()?))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn asks(cpu: &str) -> Value {
+        json!({"name": "c", "resources": {"requests": {"cpu": cpu}}})
+    }
+
+    fn sidecar(cpu: &str) -> Value {
+        json!({"name": "s", "restartPolicy": "Always", "resources": {"requests": {"cpu": cpu}}})
+    }
+
+    #[test]
+    fn requests_are_counted_as_kubernetes_counts_them() {
+        let limited = json!({"name": "c", "resources":
+            {"requests": {"cpu": "1"}, "limits": {"cpu": "4", "memory": "1Gi"}}});
+        for (what, pod, expected) in [
+            ("nothing", json!({"containers": [{"name": "c"}, asks("0")]}), json!({})),
+            ("a sum", json!({"containers": [asks("1"), asks("500m")]}), json!({"cpu": "1500m"})),
+            ("limits", json!({"containers": [limited]}), json!({"cpu": "1", "memory": "1Gi"})),
+            (
+                "the largest init container",
+                json!({"containers": [asks("1")], "initContainers": [asks("3"), asks("2")]}),
+                json!({"cpu": "3"}),
+            ),
+            (
+                "a sidecar beside the containers",
+                json!({"containers": [asks("2")], "initContainers": [asks("2"), sidecar("1")]}),
+                json!({"cpu": "3"}),
+            ),
+            (
+                "a sidecar beside a later init container",
+                json!({"containers": [asks("1")], "initContainers": [sidecar("1"), asks("4")]}),
+                json!({"cpu": "5"}),
+            ),
+            (
+                "the whole pod's request, and overhead",
+                json!({"containers": [limited], "resources": {"requests": {"cpu": "2"}},
+                       "overhead": {"cpu": "250m"}}),
+                json!({"cpu": "2250m", "memory": "1Gi"}),
+            ),
+            (
+                "the whole pod's limit, where no container asks",
+                json!({"containers": [asks("1")],
+                       "resources": {"limits": {"cpu": "8", "memory": "2Gi"}}}),
+                json!({"cpu": "1", "memory": "2Gi"}),
+            ),
+        ] {
+            assert_eq!(json!(pod_requests(&from_value(pod).unwrap())), expected, "{what}");
+        }
+    }
+}
