@@ -1,0 +1,115 @@
+//! The members of the fleet: their Cluster objects, and a connection to each Push member.
+//!
+//! A [`monitor`] per member talks to that member alone and leaves a report. The [`controller`]
+//! talks to the hub alone and makes every write, so a sick member holds up nothing else.
+
+mod access;
+mod controller;
+mod discovery;
+mod execution_space;
+mod member;
+mod monitor;
+mod survey;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use evenkeel_api::Cluster;
+use evenkeel_runtime::{Client, Error, Events, ObjectKey, RetryLimits, Task};
+
+use self::controller::Controller;
+
+/// How members are probed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FleetOptions {
+    /// The time between probes of a member, and between updates of its capacity.
+    pub status_update_frequency: Duration,
+    /// How long a member that is not Ready must pass its probes to become Ready.
+    pub success_threshold: Duration,
+    /// How long a Ready member must fail its probes to stop being Ready.
+    pub failure_threshold: Duration,
+}
+
+impl Default for FleetOptions {
+    fn default() -> Self {
+        Self {
+            status_update_frequency: Duration::from_secs(10),
+            success_threshold: Duration::from_secs(30),
+            failure_threshold: Duration::from_secs(30),
+        }
+    }
+}
+
+pub(crate) enum FleetChange {
+    /// A Cluster object was added, changed or removed.
+    Cluster { old: Option<Arc<Cluster>>, new: Option<Arc<Cluster>> },
+    /// `connection(name)` now gives another client, or none.
+    Connection { name: String },
+    /// `is_reachable(name)` changed.
+    Reachability { name: String },
+}
+
+type Listener = Arc<dyn Fn(FleetChange) + Send + Sync>;
+
+pub(crate) struct Fleet {
+    controller: Arc<Controller>,
+    _workers: Task,
+}
+
+impl Fleet {
+    /// The listener is called with no lock held and must not block. Dropping the Fleet ends its tasks.
+    pub(crate) fn start(
+        hub: &Client,
+        options: FleetOptions,
+        events: Events,
+        limits: RetryLimits,
+        listener: impl Fn(FleetChange) + Send + Sync + 'static,
+    ) -> Self {
+        let controller =
+            Arc::new(Controller::new(hub, options, events, limits, Arc::new(listener)));
+        Self { _workers: Task::spawn(controller.clone().run()), controller }
+    }
+
+    /// Waits until the Clusters have been listed. Their members may not have been probed yet.
+    pub(crate) async fn synced(&self) {
+        self.controller.clusters.synced().await;
+    }
+
+    /// Sorted by name.
+    pub(crate) fn clusters(&self) -> Vec<Arc<Cluster>> {
+        self.controller.clusters.all().into_iter().map(|(_, stored)| stored.0.clone()).collect()
+    }
+
+    pub(crate) fn cluster(&self, name: &str) -> Option<Arc<Cluster>> {
+        Some(self.controller.clusters.get(&ObjectKey::cluster_scoped(name)).found()?.0.clone())
+    }
+
+    pub(crate) fn connection(&self, name: &str) -> Option<Client> {
+        self.controller.members.get(name)?.connection()
+    }
+
+    /// Whether the latest probe was answered, with no threshold applied. False until the first probe.
+    pub(crate) fn is_reachable(&self, name: &str) -> bool {
+        self.controller.members.get(name).and_then(|member| member.reachable()) == Some(true)
+    }
+
+    /// Whether the latest probe went unanswered. Unlike `!is_reachable`, false until the first probe.
+    pub(crate) fn is_unreachable(&self, name: &str) -> bool {
+        self.controller.members.get(name).and_then(|member| member.reachable()) == Some(false)
+    }
+
+    /// When the member's pod and node sums that the cached Cluster status reflects were taken.
+    /// It advances every period, also when nothing needed writing.
+    pub(crate) fn surveyed_at(&self, name: &str) -> Option<Instant> {
+        self.controller.members.get(name)?.surveyed_at()
+    }
+
+    /// Lists the Clusters from the hub into the cache, so that a taint lifted a moment ago is seen.
+    pub(crate) async fn refresh(&self) -> Result<(), Error> {
+        let clusters = &self.controller.clusters;
+        for cluster in clusters.remote().list("").await? {
+            clusters.put_reply(&cluster);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,231 @@
+//! Every write to a Cluster: its finalizer, status and taints, and its removal.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use evenkeel_api::keys::finalizer;
+use evenkeel_api::{Cluster, Kind, SyncMode, names};
+use evenkeel_core::cluster::{Health, describe_taints, taint_by_health};
+use evenkeel_runtime::{
+    Cached, Change, Client, Error, Events, Lookup, Next, ObjectKey, Part, Queue, RawObject, Remote,
+    RetryLimits, ServedKind, Severity, Store, WatchFilter, describe,
+};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+
+use super::execution_space::ExecutionSpaces;
+use super::member::{Member, Members};
+use super::monitor::Context;
+use super::{FleetChange, FleetOptions, Listener};
+
+const WORKERS: usize = 5;
+/// A namespace's end is normally seen by the watch; this covers one that has lost its label.
+const REMOVAL_RECHECK: Duration = Duration::from_secs(10);
+
+pub(super) struct Stored(pub(super) Arc<Cluster>);
+
+impl Cached for Stored {
+    type Tag = ();
+
+    fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
+        object.decode().map(Self)
+    }
+}
+
+pub(super) struct Controller {
+    pub(super) clusters: Store<Stored>,
+    pub(super) members: Members,
+    spaces: ExecutionSpaces,
+    queue: Arc<Queue<String>>,
+    events: Events,
+}
+
+impl Controller {
+    pub(super) fn new(
+        hub: &Client,
+        options: FleetOptions,
+        events: Events,
+        limits: RetryLimits,
+        listener: Listener,
+    ) -> Self {
+        let queue = Queue::new("cluster", limits);
+        let context = Context { options, queue: queue.clone(), listener, started: Instant::now() };
+        Self {
+            clusters: watch_clusters(hub, context.clone()),
+            members: Members::new(hub, context),
+            spaces: ExecutionSpaces::watch(hub, queue.clone()),
+            queue,
+            events,
+        }
+    }
+
+    pub(super) async fn run(self: Arc<Self>) {
+        tokio::join!(self.clusters.synced(), self.spaces.synced());
+        self.queue.run(WORKERS, |name| self.clone().reconcile(name)).await;
+    }
+
+    async fn reconcile(self: Arc<Self>, name: String) -> Result<Next, Error> {
+        let mut cluster = match self.clusters.get(&ObjectKey::cluster_scoped(&name)) {
+            Lookup::Found(stored) => stored.0.clone(),
+            Lookup::Absent => {
+                self.members.dismiss(&name);
+                return Ok(Next::OnChange);
+            }
+            Lookup::Unknown => return Ok(Next::OnChange),
+        };
+        // A Cluster that is being deleted keeps its connection: its objects are removed through it.
+        let member = if cluster.spec.sync_mode == SyncMode::Push {
+            Some(self.members.attend(&name, &cluster).await?)
+        } else {
+            self.members.dismiss(&name);
+            None
+        };
+
+        let mut space = Ok(());
+        if cluster.metadata.deletion_timestamp.is_none() {
+            if !is_held(&cluster) {
+                cluster = self.hold_and_taint(cluster).await?;
+            }
+            // Health is published even if this fails.
+            space = self.ensure_space(&name, &cluster).await;
+        }
+        if let Some(member) = member {
+            cluster = self.publish_status(&name, cluster, &member).await?;
+        }
+        if cluster.metadata.deletion_timestamp.is_some() {
+            return self.remove(&name, &cluster).await;
+        }
+        self.hold_and_taint(cluster).await?;
+        space.map(|()| Next::OnChange)
+    }
+
+    /// Puts on the finalizer, and the taints that the stored status calls for.
+    async fn hold_and_taint(&self, old: Arc<Cluster>) -> Result<Arc<Cluster>, Error> {
+        let mut new = Cluster::clone(&old);
+        if !is_held(&new) {
+            new.metadata.finalizers.get_or_insert_default().push(finalizer::CLUSTER.into());
+        }
+        taint_by_health(&mut new, Timestamp::now());
+        let written = self.write(Part::Main, &old, &new).await;
+        if new.spec.taints != old.spec.taints {
+            self.warn_of(&old, "TaintClusterFailed", &written);
+            if written.is_ok() {
+                let summary = describe_taints(&new.spec.taints);
+                self.note(
+                    &old,
+                    "TaintClusterSucceed",
+                    format!("Taint cluster succeed: {summary}."),
+                );
+            }
+        }
+        written
+    }
+
+    async fn ensure_space(&self, name: &str, cluster: &Cluster) -> Result<(), Error> {
+        let created = self.spaces.ensure(name).await;
+        self.warn_of(cluster, "CreateExecutionSpaceFailed", &created);
+        if created? {
+            let namespace = names::execution_namespace(name);
+            let message = format!("Created execution space({namespace}) for cluster({name}).");
+            self.note(cluster, "CreateExecutionSpaceSucceed", message);
+        }
+        Ok(())
+    }
+
+    async fn publish_status(
+        &self,
+        name: &str,
+        old: Arc<Cluster>,
+        member: &Member,
+    ) -> Result<Arc<Cluster>, Error> {
+        let Some(report) = member.report() else { return Ok(old) };
+        let mut new = Cluster::clone(&old);
+        report.record(&mut new.status, Timestamp::now());
+        let written = self.write(Part::Status, &old, &new).await?;
+        member.published(&report);
+        if !report.health.is_recorded(&old.status) {
+            self.announce(name, &written, &report.health);
+        }
+        Ok(written)
+    }
+
+    async fn remove(&self, name: &str, cluster: &Cluster) -> Result<Next, Error> {
+        if !is_held(cluster) {
+            return Ok(Next::OnChange);
+        }
+        let gone = self.spaces.remove(name).await;
+        self.warn_of(cluster, "RemoveExecutionSpaceFailed", &gone);
+        if !gone? {
+            return Ok(Next::After(REMOVAL_RECHECK));
+        }
+        self.clusters.release(&cluster.metadata, finalizer::CLUSTER).await?;
+        let message = format!("Removed execution space for cluster({name}).");
+        self.note(cluster, "RemoveExecutionSpaceSucceed", message);
+        Ok(Next::OnChange)
+    }
+
+    /// Writes the difference, if there is one, and returns the Cluster as it is then stored.
+    async fn write(
+        &self,
+        part: Part,
+        old: &Arc<Cluster>,
+        new: &Cluster,
+    ) -> Result<Arc<Cluster>, Error> {
+        match self.clusters.update(&old.metadata, part, (&**old, new)).await? {
+            Some(reply) => Ok(reply.decode()?),
+            None => Ok(old.clone()),
+        }
+    }
+
+    fn announce(&self, name: &str, cluster: &Cluster, health: &Health) {
+        let explanation = health.explanation();
+        if health.is_ready() {
+            tracing::info!("cluster {name} is ready");
+            self.note(cluster, health.reason(), explanation);
+        } else {
+            tracing::warn!("cluster {name} is not ready: {explanation}");
+            self.events.publish(
+                reference(cluster),
+                Severity::Warning,
+                health.reason(),
+                explanation,
+            );
+        }
+    }
+
+    fn note(&self, cluster: &Cluster, reason: &'static str, message: String) {
+        self.events.publish(reference(cluster), Severity::Normal, reason, message);
+    }
+
+    /// A conflict is left out: it mends itself.
+    fn warn_of<T>(&self, cluster: &Cluster, reason: &'static str, outcome: &Result<T, Error>) {
+        if let Some(error) = outcome.as_ref().err().filter(|error| !error.is_conflict()) {
+            self.events.publish(reference(cluster), Severity::Warning, reason, describe(error));
+        }
+    }
+}
+
+fn watch_clusters(hub: &Client, Context { queue, listener, .. }: Context) -> Store<Stored> {
+    let kind = ServedKind { resource: Kind::Cluster.api_resource(), namespaced: false };
+    Store::watch(Remote::new(hub.clone(), kind), WatchFilter::default(), move |change| {
+        if let Change::Object { key, old, new } = change {
+            let [old, new] = [old, new].map(|stored| stored.map(|Stored(cluster)| cluster.clone()));
+            queue.add(key.name.to_string());
+            listener(FleetChange::Cluster { old, new });
+        }
+    })
+}
+
+fn is_held(cluster: &Cluster) -> bool {
+    cluster.metadata.finalizers.iter().flatten().any(|held| held == finalizer::CLUSTER)
+}
+
+fn reference(cluster: &Cluster) -> ObjectReference {
+    ObjectReference {
+        api_version: Some(Kind::Cluster.api_version()),
+        kind: Some(Kind::Cluster.name().into()),
+        name: cluster.metadata.name.clone(),
+        uid: cluster.metadata.uid.clone(),
+        ..Default::default()
+    }
+}
