@@ -4,6 +4,8 @@
 #[allow(dead_code, unused_imports, reason = "a toolbox: not every tool is in use")]
 mod harness;
 
+mod admission;
 mod kubelet;
 mod lab;
+mod membership;
 mod meter;

@@ -1,0 +1,156 @@
+//! `init`, `join` and `unjoin`.
+
+use std::net::TcpListener;
+
+use evenkeel_api::keys::finalizer;
+use serde_json::{Value, json};
+
+use crate::harness::{Fleet, Output, condition, deployment, evenkeel, eventually, eventually_eq};
+
+const ROLE_BINDING: &str = "clusterrolebinding/karmada-controller-manager:karmada-east";
+
+#[track_caller]
+fn assert_fails_with(output: Output, words: &str) {
+    let message = output.failure();
+    assert!(message.starts_with("error: ") && message.lines().count() == 1, "{message}");
+    assert!(message.contains(words), "{message}");
+    assert_eq!(output.stdout, "");
+}
+
+#[test]
+fn init_can_be_repeated_and_mends_only_what_differs() {
+    let fleet = Fleet::bare(1);
+    let changes = |args: &[&str]| -> Vec<String> {
+        let report = fleet.evenkeel(args).success();
+        report.lines().filter(|line| !line.ends_with(" unchanged")).map(Into::into).collect()
+    };
+    assert_fails_with(fleet.evenkeel(&["join", "member1"]), "run `evenkeel init` first");
+    assert_fails_with(fleet.evenkeel(&["run"]), "evenkeel init");
+
+    let first = changes(&["init"]);
+    assert!(first.len() == 14 && first.iter().all(|line| line.ends_with(" created")), "{first:?}");
+    fleet.kubectl(&["get", "clusters,pp,cpp,op,cop,rb,crb,wk,wr"]).success();
+    assert_eq!(changes(&["init"]), [""; 0]);
+
+    let hooks = [
+        "mutatingwebhookconfiguration/evenkeel configured",
+        "validatingwebhookconfiguration/evenkeel configured",
+    ];
+    assert_eq!(changes(&["init", "--webhook-url", "https://127.0.0.1:9443"]), hooks);
+    let elsewhere = ["init", "--webhook-url", "https://localhost:9443"];
+    assert_eq!(changes(&elsewhere), ["secret/evenkeel-webhook configured", hooks[0], hooks[1]]);
+    fleet.hub.delete("mutatingwebhookconfiguration/evenkeel");
+    assert_eq!(changes(&elsewhere), ["mutatingwebhookconfiguration/evenkeel created"]);
+
+    // The Service does not exist, so the hub routes nothing anywhere.
+    fleet.member(1).create(json!({
+        "apiVersion": "apiregistration.k8s.io/v1",
+        "kind": "APIService",
+        "metadata": {"name": "v1alpha1.cluster.karmada.io"},
+        "spec": {
+            "group": "cluster.karmada.io", "version": "v1alpha1",
+            "groupPriorityMinimum": 2000, "versionPriority": 10,
+            "service": {"namespace": "karmada-system", "name": "karmada-aggregated-apiserver"},
+        },
+    }));
+    assert_fails_with(fleet.evenkeel(&["init", "--context", "member1"]), "Karmada is installed");
+}
+
+#[test]
+fn join_and_unjoin_never_mix_up_two_clusters() {
+    let fleet = Fleet::bare(2);
+    let on = |verb, name, context| fleet.evenkeel(&[verb, name, "--cluster-context", context]);
+    let secret = || fleet.hub.within("karmada-cluster").get("secret/east");
+    fleet.evenkeel(&["init"]).success();
+
+    assert_eq!(on("join", "east", "member1").success(), "cluster(east) is joined successfully\n");
+    let (cluster, credentials) = (fleet.hub.get("cluster/east"), secret());
+    let id = fleet.member(1).get("namespace/kube-system")["metadata"]["uid"].take();
+    assert_eq!(cluster["spec"]["id"], id);
+    assert_eq!(cluster["spec"]["resourceModels"].as_array().unwrap().len(), 9);
+    assert_eq!(credentials["metadata"]["ownerReferences"][0]["uid"], cluster["metadata"]["uid"]);
+    assert!(fleet.member(1).has(ROLE_BINDING));
+
+    on("join", "east", "member1").success();
+    assert_fails_with(on("join", "west", "member1"), r#"registered already, as "east""#);
+    assert_fails_with(on("join", "east", "member2"), "registered for another cluster");
+    assert_fails_with(on("unjoin", "east", "member2"), "registered for another cluster");
+    assert_fails_with(on("join", "West", "member2"), "metadata.name: Invalid value");
+    assert_fails_with(on("join", "west", "hub"), "the hub itself");
+    assert_fails_with(fleet.evenkeel(&["unjoin", "west"]), r#"no cluster "west""#);
+    assert_eq!(fleet.hub.list("clusters", ""), [cluster]);
+    assert_eq!(secret(), credentials);
+    assert!(!fleet.member(2).has("namespace/karmada-cluster"));
+
+    fleet.member(1).within("karmada-cluster").delete("secret/karmada-east");
+    on("join", "east", "member1").success();
+    assert_ne!(secret()["data"]["token"], Value::Null);
+    assert_eq!(
+        secret()["data"]["token"],
+        fleet.member(1).within("karmada-cluster").get("secret/karmada-east")["data"]["token"]
+    );
+
+    on("unjoin", "east", "member1").success();
+    assert!(!fleet.hub.has("cluster/east") && !fleet.member(1).has(ROLE_BINDING));
+    on("unjoin", "east", "member1").success();
+    // At once, while the member is still deleting the account's namespace.
+    on("join", "east", "member1").success();
+}
+
+#[test]
+fn unjoin_empties_a_live_member_and_needs_force_for_a_dead_one() {
+    let fleet = Fleet::private(2, &[]);
+    fleet.hub.apply(deployment("web", 1));
+    fleet.hub.apply(json!({
+        "apiVersion": "policy.karmada.io/v1alpha1",
+        "kind": "PropagationPolicy",
+        "metadata": {"name": "web"},
+        "spec": {"resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment"}]},
+    }));
+    eventually_eq("sizes", [Some(1); 2], || fleet.sizes("deployment/web"));
+
+    fleet.evenkeel(&["unjoin", "member1", "--cluster-context", "member1"]).success();
+    assert_eq!(fleet.sizes("deployment/web"), [None, Some(1)]);
+    assert!(!fleet.hub.has("namespace/karmada-es-member1"));
+
+    fleet.evenkeel(&["join", "member1"]).success();
+    eventually("Ready", || {
+        condition(&fleet.hub.get("cluster/member1"), "Ready")["status"] == "True"
+    });
+    eventually_eq("sizes", [Some(1); 2], || fleet.sizes("deployment/web"));
+
+    assert_eq!(fleet.hub.get("cluster/member2")["metadata"]["finalizers"][0], finalizer::CLUSTER);
+    fleet.kill("member2");
+    assert_fails_with(fleet.evenkeel(&["unjoin", "member2", "--wait=1s"]), "--force");
+    let forced = fleet.evenkeel(&["unjoin", "member2", "--wait=0s", "--force"]);
+    forced.success();
+    assert!(forced.stderr.contains("Deployment default/web may remain in member2"), "{forced:?}");
+    assert!(!fleet.hub.has("cluster/member2"));
+    eventually("the Works to go", || !fleet.hub.has("namespace/karmada-es-member2"));
+}
+
+#[test]
+fn a_wrong_context_or_an_unreachable_hub_gets_one_clear_message() {
+    // A hub that hangs up on every caller.
+    let hub = TcpListener::bind("127.0.0.1:0").unwrap();
+    let server = format!("https://{}", hub.local_addr().unwrap());
+    std::thread::spawn(move || hub.incoming().for_each(drop));
+
+    let kubeconfig = tempfile::NamedTempFile::new().unwrap();
+    let content = json!({
+        "current-context": "hub",
+        "contexts": [{"name": "hub", "context": {"cluster": "hub"}}],
+        "clusters": [{"name": "hub", "cluster": {"server": server}}],
+    });
+    std::fs::write(&kubeconfig, content.to_string()).unwrap();
+    let file = ["--kubeconfig", kubeconfig.path().to_str().unwrap()];
+
+    for command in [&["init"][..], &["join", "east"], &["unjoin", "east"], &["run"]] {
+        assert_fails_with(evenkeel(command), "--kubeconfig");
+        assert_fails_with(evenkeel(&[command, &file].concat()), &format!("cannot reach {server}"));
+        assert_fails_with(
+            evenkeel(&[command, &file, &["--context", "hob"]].concat()),
+            r#"no context "hob"; it has: hub"#,
+        );
+    }
+}
