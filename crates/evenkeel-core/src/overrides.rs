@@ -180,3 +180,6 @@ fn name_of(policy: &OverridePolicy) -> &str {
 fn namespace_of(policy: &OverridePolicy) -> Option<&str> {
     policy.metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty())
 }
+
+#[cfg(test)]
+mod tests;

@@ -199,8 +199,8 @@ struct Candidate<'a> {
     /// 0 for the affinity group itself, then one for each of its overflow groups.
     tier: usize,
     holding: Option<Holding>,
-    /// How many more replicas fit.
-    free: i64,
+    /// How many more replicas would fit, frozen or not.
+    estimate: i64,
     /// Why it may keep what it holds but take no more.
     frozen: Option<Rejection>,
 }
@@ -210,19 +210,23 @@ impl<'a> Candidate<'a> {
         let name = name_of(cluster);
         let holding = workload.holders.get(name).copied();
         let frozen = holding.and_then(|_| filter::freeze(workload, cluster));
-        let free = if frozen.is_some() { 0 } else { estimate::free(workload, cluster) };
-        Self { cluster, name, tier, holding, free, frozen }
+        Self { cluster, name, tier, holding, estimate: estimate::free(workload, cluster), frozen }
     }
 
     fn held(&self) -> i64 {
         self.holding.map_or(0, |holding| holding.replicas)
     }
 
-    fn room(&self) -> i64 {
-        self.free + self.held()
+    /// How many more replicas it can be given.
+    fn free(&self) -> i64 {
+        if self.frozen.is_some() { 0 } else { self.estimate }
     }
 
-    /// The most that it may be given by a strategy that ignores capacity.
+    fn room(&self) -> i64 {
+        self.free() + self.held()
+    }
+
+    /// The most that it may be given, whatever its weight.
     fn ceiling(&self) -> i64 {
         if self.frozen.is_some() { self.held() } else { i64::MAX }
     }
@@ -237,9 +241,12 @@ impl<'a> Candidate<'a> {
         match &self.frozen {
             Some(cause) => Standing::Frozen { held, cause: cause.clone() },
             None => {
-                let free = Some(self.free).filter(|free| *free < estimate::UNLIMITED);
+                let free = Some(self.estimate).filter(|free| *free < estimate::UNLIMITED);
                 Standing::Feasible { held, free }
             }
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

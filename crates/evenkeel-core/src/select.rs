@@ -129,3 +129,6 @@ fn is_word(text: &str, punctuation: &[u8]) -> bool {
     [bytes.first(), bytes.last()].iter().all(|end| end.is_some_and(u8::is_ascii_alphanumeric))
         && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(byte))
 }
+
+#[cfg(test)]
+mod tests;

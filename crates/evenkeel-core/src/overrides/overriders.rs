@@ -142,7 +142,7 @@ fn change_embedded(manifest: &mut Value, overrider: &FieldOverrider) -> Result<(
     Ok(())
 }
 
-fn read_yaml(text: &str) -> Result<Document, Problem> {
+pub(super) fn read_yaml(text: &str) -> Result<Document, Problem> {
     // As kubectl reads it.
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,

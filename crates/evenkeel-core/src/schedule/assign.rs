@@ -91,31 +91,12 @@ fn by_static_weight<'a>(
             .map(|entry| entry.weight)
             .max()
     };
-    let mut open: Vec<(&Candidate, i64)> =
+    let mut parties: Vec<_> =
         clusters.iter().filter_map(|&cluster| Some((cluster, weight_of(cluster)?))).collect();
-    if open.is_empty() {
-        open = clusters.iter().map(|&cluster| (cluster, 1)).collect();
+    if parties.is_empty() {
+        parties = clusters.iter().map(|&cluster| (cluster, 1)).collect();
     }
-
-    // A cluster whose share passes its ceiling stays there, and the others divide the rest.
-    let mut shares = Shares::new();
-    let mut remaining = replicas;
-    while !open.is_empty() {
-        let round = split(remaining, &open, tie_break);
-        let overfull = |(cluster, _): &mut (&Candidate, i64)| {
-            round.get(cluster.name).is_some_and(|share| *share > cluster.ceiling())
-        };
-        let capped: Vec<_> = open.extract_if(.., overfull).collect();
-        if capped.is_empty() {
-            shares.extend(round);
-            return Ok(shares);
-        }
-        for (cluster, _) in capped {
-            shares.insert(cluster.name, cluster.ceiling());
-            remaining -= cluster.ceiling();
-        }
-    }
-    Err(Obstacle::LacksRoom { room: replicas - remaining, wanted: replicas })
+    split(replicas, parties, tie_break)
 }
 
 /// Dynamic weights and Aggregated.
@@ -138,8 +119,9 @@ fn by_room<'a>(
     let mut kept = Shares::new();
     match (workload.mode, held.cmp(&replicas)) {
         (Mode::Fresh, _) => {
-            parties = weighed(Candidate::room);
-            parties.sort_by_key(|(_, room)| Reverse(*room));
+            // A frozen cluster keeps its full weight, or each rebalance would take more from it.
+            parties = weighed(|cluster| cluster.estimate + cluster.held());
+            parties.sort_by_key(|(_, weight)| Reverse(*weight));
         }
         (Mode::Steady, Ordering::Greater) => {
             parties = weighed(Candidate::held);
@@ -149,26 +131,52 @@ fn by_room<'a>(
         }
         (Mode::Steady, Ordering::Less | Ordering::Equal) => {
             kept.extend(clusters.iter().map(|cluster| (cluster.name, cluster.held())));
-            parties = weighed(|cluster| cluster.free);
+            parties = weighed(Candidate::free);
             parties.sort_by_key(|(cluster, free)| (cluster.held() == 0, Reverse(*free)));
         }
     }
     let amount = replicas - kept.values().sum::<i64>();
     if workload.strategy == Strategy::Aggregated {
         let mut uncovered = amount;
-        parties.retain(|(_, weight)| {
+        parties.retain(|&(cluster, weight)| {
             let is_needed = uncovered > 0;
-            uncovered -= weight;
+            uncovered -= weight.min(cluster.ceiling());
             is_needed
         });
     }
-    for (name, share) in split(amount, &parties, tie_break) {
+    for (name, share) in split(amount, parties, tie_break)? {
         *kept.entry(name).or_default() += share;
     }
     Ok(kept)
 }
 
-fn split<'a>(amount: i64, parties: &[(&Candidate<'a>, i64)], tie_break: TieBreak) -> Shares<'a> {
-    let weights: Vec<_> = parties.iter().map(|(cluster, weight)| (cluster.name, *weight)).collect();
-    weights.iter().map(|(name, _)| *name).zip(apportion(amount, &weights, tie_break)).collect()
+/// Apportions by weight. A cluster that would pass its ceiling stays there, and the others divide
+/// the rest.
+fn split<'a>(
+    amount: i64,
+    mut parties: Vec<(&Candidate<'a>, i64)>,
+    tie_break: TieBreak,
+) -> Result<Shares<'a>, Obstacle> {
+    let mut shares = Shares::new();
+    let mut remaining = amount;
+    while remaining > 0 {
+        if parties.is_empty() {
+            return Err(Obstacle::LacksRoom { room: amount - remaining, wanted: amount });
+        }
+        let weights: Vec<_> =
+            parties.iter().map(|(cluster, weight)| (cluster.name, *weight)).collect();
+        let (capped, open): (Vec<_>, Vec<_>) = (parties.into_iter())
+            .zip(apportion(remaining, &weights, tie_break))
+            .partition(|((cluster, _), share)| *share > cluster.ceiling());
+        if capped.is_empty() {
+            shares.extend(open.into_iter().map(|((cluster, _), share)| (cluster.name, share)));
+            break;
+        }
+        for ((cluster, _), _) in capped {
+            shares.insert(cluster.name, cluster.ceiling());
+            remaining -= cluster.ceiling();
+        }
+        parties = open.into_iter().map(|(party, _)| party).collect();
+    }
+    Ok(shares)
 }

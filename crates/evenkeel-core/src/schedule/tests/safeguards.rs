@@ -1,0 +1,137 @@
+//! Where the safeguards depart from Karmada.
+
+use super::*;
+
+fn troubles() -> [Value; 5] {
+    let health = |conditions| json!({"status": {"conditions": conditions}});
+    [
+        tainted("NoSchedule"),
+        tainted("NoExecute"),
+        health(ready("False")),
+        health(ready("Unknown")),
+        health(json!([])),
+    ]
+}
+
+fn reserving(cluster: &str, resources: Value) -> BTreeMap<String, Resources> {
+    from_value(json!({cluster: resources})).unwrap()
+}
+
+#[test]
+fn a_troubled_holder_keeps_its_share_and_growth_goes_elsewhere() {
+    for trouble in troubles() {
+        let clusters = [cluster("a", 20).with(trouble.clone()), cluster("b", 20)];
+        for (replicas, strategy, by_karmada, safeguarded) in [
+            (10, json!({}), "a=5 b=5", "a=3 b=7"),
+            (10, weights(&[("a", 9), ("b", 1)]), "a=9 b=1", "a=3 b=7"),
+            (10, dynamic(), "a=5 b=5", "a=3 b=7"),
+            (10, aggregated(), "a=7 b=3", "a=3 b=7"),
+            (10, duplicated(), "a=10 b=10", "a=3 b=10"),
+            (6, dynamic(), "a=3 b=3", "a=3 b=3"),
+            (4, json!({}), "a=2 b=2", "a=2 b=2"),
+            (2, duplicated(), "a=2 b=2", "a=2 b=2"),
+            (0, duplicated(), "a=0 b=0", "a=0 b=0"),
+            (27, dynamic(), "a=14 b=13", "Unschedulable"),
+            (4, weights(&[("a", 1)]), "a=4", "Unschedulable"),
+        ] {
+            let spec = binding(replicas, strategy, "a=3 b=3");
+            let case = format!("{trouble} {}", json!(spec));
+            assert_eq!(placed(steady(&spec), &clusters, Rules::Karmada), by_karmada, "{case}");
+            assert_eq!(placed(steady(&spec), &clusters, SAFEGUARDED), safeguarded, "{case}");
+        }
+    }
+}
+
+#[test]
+fn a_troubled_cluster_gets_no_first_replica() {
+    for trouble in troubles() {
+        let clusters = [cluster("a", 20).with(trouble), cluster("b", 20)];
+        for held in ["", "a=0"] {
+            let spec = binding(4, duplicated(), held);
+            assert_eq!(placed(steady(&spec), &clusters, SAFEGUARDED), "b=4");
+            assert!(run(steady(&spec), &clusters[..1], SAFEGUARDED).is_err());
+        }
+    }
+}
+
+#[test]
+fn a_toleration_lifts_a_taint_but_does_not_feed_a_holder_that_is_down() {
+    let tolerant = json!({"placement": {"clusterTolerations": [{"operator": "Exists"}]}});
+    let [taint, _, down, ..] = troubles();
+    for (trouble, held, expected) in
+        [(&taint, "a=1", "a=3 b=3"), (&down, "a=1", "a=1 b=5"), (&down, "", "a=3 b=3")]
+    {
+        let clusters = [cluster("a", 20).with(trouble.clone()), cluster("b", 20)];
+        let spec = binding(6, json!({}), held).with(tolerant.clone());
+        assert_eq!(placed(steady(&spec), &clusters, SAFEGUARDED), expected);
+    }
+}
+
+#[test]
+fn a_rebalance_moves_replicas_off_a_frozen_holder_and_says_that_it_is_frozen() {
+    let clusters =
+        [cluster("a", 20).with(tainted("NoSchedule")), cluster("b", 20), cluster("c", 20)];
+    let by_room = binding(12, dynamic(), "a=12");
+    assert_eq!(placed(fresh(&by_room), &clusters, SAFEGUARDED), "a=6 b=3 c=3");
+    let spec = binding(12, json!({}), "a=12");
+    assert_eq!(placed(fresh(&spec), &clusters, SAFEGUARDED), "a=4 b=4 c=4");
+    let decision = run(fresh(&spec), &clusters, SAFEGUARDED).unwrap();
+    assert_eq!(
+        decision.verdicts[0].to_string(),
+        "a: frozen at 12, untolerated taint repair:NoSchedule"
+    );
+}
+
+#[test]
+fn a_rebalance_returns_to_the_first_group_or_says_why_not() {
+    let spec =
+        binding(4, json!({}), "b=4").with(groups(&[("primary", &["a"]), ("backup", &["b"])]));
+    let on_backup = |mode| Request { spec: &spec, mode, current_term: Some("backup") };
+    let mut clusters = fleet(&[("a", 9), ("b", 9)]);
+    assert_eq!(placed(on_backup(Mode::Fresh), &clusters, Rules::Karmada), "b=4");
+    assert_eq!(placed(on_backup(Mode::Steady), &clusters, SAFEGUARDED), "b=4");
+    assert_eq!(placed(on_backup(Mode::Fresh), &clusters, SAFEGUARDED), "a=4");
+
+    clusters[0] = clusters[0].with(tainted("NoExecute"));
+    let decision = run(on_backup(Mode::Fresh), &clusters, SAFEGUARDED).unwrap();
+    assert_eq!((decision.term.as_deref(), &decision.clusters), (Some("backup"), &spec.clusters));
+    assert_eq!(
+        decision.skipped.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        ["group primary: no cluster fits (a: untolerated taint repair:NoExecute; \
+          b: outside the cluster affinity)"]
+    );
+}
+
+#[test]
+fn free_room_is_the_lesser_of_the_models_and_the_unreserved_summary() {
+    for (request, reserved, expected) in [
+        (json!({"cpu": "1500m"}), json!({}), 4),
+        (json!({"cpu": "1500m"}), json!({"cpu": 3, "pods": 2}), 4),
+        (json!({"cpu": "1500m"}), json!({"cpu": 6, "pods": 4}), 2),
+        (json!({"cpu": "1500m"}), json!({"cpu": 60, "pods": 40}), 0),
+        (json!({"cpu": "1500m"}), json!({"pods": 199}), 1),
+        (json!({"cpu": 1, "example.com/gpu": 1}), json!({}), 3),
+        (json!({"cpu": 4, "example.com/gpu": 1}), json!({}), 2),
+        (json!({"example.com/gpu": 1}), json!({"example.com/gpu": 2, "pods": 2}), 1),
+        (json!({"example.com/tpu": 1}), json!({}), 0),
+    ] {
+        let rules = Rules::Safeguarded { reserved: &reserving("a", reserved.clone()) };
+        assert_eq!(free(&graded("a"), request.clone(), rules), expected, "{request} {reserved}");
+    }
+}
+
+#[test]
+fn workloads_placed_between_two_reports_do_not_claim_the_same_room() {
+    let clusters = fleet(&[("b", 10), ("c", 5)]);
+    let spec = binding(1, dynamic(), "");
+    let one_pod: Resources = from_value(json!({"pods": 1})).unwrap();
+    let mut reserved = BTreeMap::<String, Resources>::new();
+    while let Ok(decision) =
+        run(steady(&spec), &clusters, Rules::Safeguarded { reserved: &reserved })
+    {
+        let total = reserved.entry(decision.clusters[0].name.clone()).or_default();
+        total.add(&one_pod);
+        assert!(total.get("pods").units() <= 10);
+    }
+    assert_eq!(json!(reserved), json!({"b": {"pods": "10"}, "c": {"pods": "5"}}));
+}
