@@ -103,20 +103,13 @@ impl Lab {
     /// Ends every process and keeps the data.
     pub async fn down(&self) -> Result<()> {
         let _lock = folder::lock(self.dir()).await?;
-        // An `up` that held the lock may have added members.
-        let lab = Self::open(self.dir())?;
         // The control plane goes first, to give up its lease. Only etcd has anything to save.
-        lab.stop_component(Component::ControlPlane).await?;
-        lab.kill_all(|component| component != Component::Etcd)?;
-        lab.stop_component(Component::Etcd).await
-    }
-
-    pub(crate) fn kill_all(&self, chosen: impl Fn(Component) -> bool) -> Result<()> {
-        let mut running = Vec::new();
-        for component in self.state.components().into_iter().filter(|&c| chosen(c)) {
-            running.extend(self.process(component)?);
-        }
-        process::kill(&running)
+        self.stop_component(Component::ControlPlane).await?;
+        let etcd = self.process(Component::Etcd)?.map(|etcd| etcd.pid());
+        let mut others = Process::all(&self.folder);
+        others.retain(|process| Some(process.pid()) != etcd);
+        process::kill(&others)?;
+        self.stop_component(Component::Etcd).await
     }
 
     pub(crate) async fn stop_component(&self, component: Component) -> Result<()> {

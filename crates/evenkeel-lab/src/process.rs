@@ -1,5 +1,6 @@
 //! Background processes, recorded in the lab's folder so that a later command can find them.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -16,6 +17,8 @@ use crate::folder::{self, Folder};
 /// How long a process has to obey a signal.
 const GRACE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(20);
+/// Set in each of a lab's processes, to tell them from a user's shell in the same folder.
+const MARK: &str = "EVENKEEL_LAB_PROCESS";
 
 /// A pid alone may since have gone to a stranger. The process is ours only if it also started when
 /// ours did and works in the lab's folder.
@@ -43,7 +46,7 @@ impl Process {
         command.stdout(log().map_err(cannot("write", &path))?);
         command.stderr(log().map_err(cannot("write", &path))?);
         command.stdin(Stdio::null()).current_dir(folder.root()).process_group(0);
-        let child = command.spawn();
+        let child = command.env(MARK, "1").spawn();
         let mut child = child.map_err(cannot("run", command.as_std().get_program().as_ref()))?;
 
         let pid = child.id().unwrap_or_default();
@@ -62,6 +65,39 @@ impl Process {
         let found =
             record.map(|record| Self { name: name.to_owned(), folder: folder.clone(), record });
         Ok(found.filter(Self::is_running))
+    }
+
+    /// Every running process of the lab, even one whose starter was killed before it made a record.
+    pub(crate) fn all(folder: &Folder) -> Vec<Self> {
+        let records = folder.process_records().read_dir().into_iter().flatten().flatten();
+        let recorded =
+            records.filter_map(|file| Self::find(folder, file.file_name().to_str()?).ok()?);
+        let mut all: Vec<_> = recorded.chain(Self::all_marked(folder)).collect();
+        all.sort_by_key(Self::pid);
+        all.dedup_by_key(|process| process.pid());
+        all
+    }
+
+    fn all_marked(folder: &Folder) -> Vec<Self> {
+        let Ok(mut system) = System::new() else { return Vec::new() };
+        let details = ProcessRefreshKind::nothing().without_tasks().with_cwd(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+        let inside = system.processes().values().filter(|p| p.cwd() == Some(folder.root()));
+        let inside: Vec<_> = inside.map(sysinfo::Process::pid).collect();
+        let details = details.with_environ(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&inside), true, details);
+
+        let mark = OsString::from(format!("{MARK}=1"));
+        let marked = system.processes().values().filter(|p| p.environ().contains(&mark));
+        let ours = |process: &sysinfo::Process| Self {
+            name: process.name().display().to_string(),
+            folder: folder.clone(),
+            record: Record {
+                pid: process.pid().as_u32(),
+                started_seconds_after_boot: seconds_after_boot(process),
+            },
+        };
+        marked.map(ours).collect()
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -138,6 +174,21 @@ mod tests {
         assert_eq!(found.pid(), pid);
         found.stop().await.unwrap();
         assert!(Process::find(&folder, "sleeper").unwrap().is_none());
+    }
+
+    #[tokio::test]
+    async fn an_unrecorded_process_is_found_by_its_mark_and_a_visitor_is_not() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = Folder::open(dir.path()).unwrap();
+        let ours = sleeper(&folder);
+        std::fs::remove_dir_all(folder.process_records()).unwrap();
+        let mut visitor = Command::new("sleep");
+        let _visitor = visitor.arg("60").current_dir(&dir).kill_on_drop(true).spawn().unwrap();
+
+        let found = Process::all(&folder);
+        assert_eq!(Vec::from_iter(found.iter().map(Process::pid)), [ours.pid()]);
+        kill(&found).unwrap();
+        assert!(!ours.is_running());
     }
 
     #[tokio::test]

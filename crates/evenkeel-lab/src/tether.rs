@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use crate::error::{Error, Result, cannot};
-use crate::lab::Lab;
+use crate::folder::Folder;
+use crate::process::{self, Process};
 
 /// The starter's end. Dropping it returns once the lab and its folder are gone.
 pub(crate) struct Tether(Child);
@@ -56,9 +57,6 @@ pub fn keep() -> Result<()> {
         .and_then(|()| stdout.flush())
         .and_then(|()| io::copy(&mut io::stdin(), &mut io::sink()));
 
-    // Nothing is started before the state is written.
-    if let Ok(lab) = Lab::open(&path) {
-        lab.kill_all(|_| true)?;
-    }
+    process::kill(&Process::all(&Folder::open(&path)?))?;
     dir.close().map_err(cannot("remove", &path))
 }
