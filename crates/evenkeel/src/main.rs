@@ -23,6 +23,8 @@ enum Command {
     Join(commands::membership::Join),
     /// Remove a member cluster from the hub, deleting what was propagated to it
     Unjoin(commands::membership::Unjoin),
+    /// Rebalance a workload in a throwaway lab, and measure its ready replicas
+    Demo(commands::demo::Args),
     /// Run a fleet of real Kubernetes control planes on this machine
     Lab(commands::lab::Args),
     /// Compute Karmada's placement for given clusters and bindings, offline
@@ -35,6 +37,7 @@ impl Command {
             Self::Init(args) => args.run().await,
             Self::Join(args) => args.run().await,
             Self::Unjoin(args) => args.run().await,
+            Self::Demo(args) => commands::demo::run(args).await,
             Self::Lab(args) => commands::lab::run(args).await,
             Self::Schedule(args) => commands::schedule::run(args),
         }

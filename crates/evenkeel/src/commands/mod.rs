@@ -1,4 +1,5 @@
 //! One module per subcommand.
+pub(crate) mod demo;
 pub(crate) mod init;
 pub(crate) mod lab;
 pub(crate) mod membership;

@@ -5,6 +5,7 @@
 mod harness;
 
 mod admission;
+mod demo;
 mod kubelet;
 mod lab;
 mod membership;
