@@ -37,6 +37,10 @@ pub mod annotation {
     pub const SCHEDULING: &str = "evenkeel.io/scheduling";
     pub const TEMPLATE_DIGEST: &str = "evenkeel.io/template-digest";
     pub const REPLICAS: &str = "evenkeel.io/replicas";
+    /// On a manifest: an order to resize a retained copy, carried out once.
+    pub const RESIZE: &str = "evenkeel.io/resize";
+    /// On a template: its retain-replicas label is the marker's, not the user's.
+    pub const RETAINED_FOR_AUTOSCALER: &str = "evenkeel.io/retained-for-autoscaler";
     pub const MAX_SURGE: &str = "evenkeel.io/max-surge";
     pub const MAX_UNAVAILABLE: &str = "evenkeel.io/max-unavailable";
     pub const MOVE_STRATEGY: &str = "evenkeel.io/move-strategy";

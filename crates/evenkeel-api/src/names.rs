@@ -35,7 +35,7 @@ pub fn cluster_of(execution_namespace: &str) -> Option<&str> {
 }
 
 /// RBAC names may hold colons and capitals; the names of custom resources may not.
-fn clean(name: &str) -> String {
+pub fn clean(name: &str) -> String {
     name.replace(':', ".").to_lowercase()
 }
 

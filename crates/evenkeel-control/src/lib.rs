@@ -3,11 +3,23 @@
 //! Internal to the `evenkeel` binary: not an interface for other programs.
 #![doc(hidden)]
 
-#[allow(dead_code)]
+mod execution;
 mod fleet;
+mod hub;
 pub mod install;
 pub mod membership;
+mod namespaces;
+mod options;
+mod plane;
+mod policies;
+mod probes;
+mod rebalancer;
 mod setup;
 pub mod webhook;
+mod workload;
+mod works;
 
 pub use fleet::FleetOptions;
+pub use options::{Controllers, InvalidControllers, Options};
+pub use plane::ControlPlane;
+pub use probes::Probes;

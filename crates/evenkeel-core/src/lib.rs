@@ -4,10 +4,31 @@
 #![doc(hidden)]
 
 pub mod admission;
+pub mod autoscale;
+pub mod bind;
+pub mod claim;
 pub mod cluster;
+pub mod holding;
 pub mod kinds;
+pub mod ledger;
 pub mod manifest;
+pub mod member;
 pub mod meta;
+pub mod moves;
 pub mod overrides;
+pub mod placing;
+pub mod rebalance;
+pub mod render;
 pub mod schedule;
 pub mod select;
+pub mod status;
+pub mod template;
+#[cfg(test)]
+mod testing;
+
+use jiff::Timestamp;
+
+/// The API stores whole seconds, so anything finer would look like a change when it is read back.
+fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}

@@ -30,11 +30,11 @@ impl Section {
     pub(crate) const BOTH: [Self; 2] = [Self::Labels, Self::Annotations];
 
     pub fn get<'a>(self, object: &'a Value, key: &str) -> Option<&'a str> {
-        object["metadata"][self.field()][key].as_str()
+        at(object, &["metadata", self.field(), key]).as_str()
     }
 
     pub(crate) fn entries(self, object: &Value) -> impl Iterator<Item = (&str, &str)> {
-        let entries = object["metadata"][self.field()].as_object().into_iter().flatten();
+        let entries = at(object, &["metadata", self.field()]).as_object().into_iter().flatten();
         entries.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
     }
 
@@ -77,8 +77,8 @@ impl<'a> Identity<'a> {
         Self {
             api_version: text(&object["apiVersion"]),
             kind: text(&object["kind"]),
-            namespace: text(&object["metadata"]["namespace"]),
-            name: text(&object["metadata"]["name"]),
+            namespace: text(at(object, &["metadata", "namespace"])),
+            name: text(at(object, &["metadata", "name"])),
         }
     }
 }
@@ -123,7 +123,12 @@ pub fn retains_replicas(manifest: &Value) -> bool {
 }
 
 pub fn replicas(object: &Value) -> Option<i32> {
-    object["spec"]["replicas"].as_i64()?.try_into().ok()
+    at(object, &["spec", "replicas"]).as_i64()?.try_into().ok()
+}
+
+/// A nested field, or null.
+pub(crate) fn at<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
+    path.iter().try_fold(object, |value, field| value.get(field)).unwrap_or(&Value::Null)
 }
 
 /// Sets a nested field, making objects of whatever lies on the way.

@@ -140,6 +140,12 @@ impl<T: Cached> Cache<T> {
         keys.filter_map(|(_, key)| state.slots.get_key_value(key)).filter_map(entry).collect()
     }
 
+    pub fn has_tag(&self, tag: &T::Tag) -> bool {
+        let state = self.state.read();
+        let first = state.tags.range((tag.clone(), ObjectKey::default())..).next();
+        first.is_some_and(|(other, _)| other == tag)
+    }
+
     pub fn observe(&self, event: WatchEvent) {
         match event {
             WatchEvent::Listing => {

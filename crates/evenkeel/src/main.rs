@@ -2,6 +2,7 @@
 
 mod access;
 mod commands;
+mod duration;
 
 use std::process::ExitCode;
 
@@ -25,6 +26,8 @@ enum Command {
     Unjoin(commands::membership::Unjoin),
     /// Rebalance a workload in a throwaway lab, and measure its ready replicas
     Demo(commands::demo::Args),
+    /// Run the control plane
+    Run(Box<commands::run::Args>),
     /// Run a fleet of real Kubernetes control planes on this machine
     Lab(commands::lab::Args),
     /// Compute Karmada's placement for given clusters and bindings, offline
@@ -38,6 +41,7 @@ impl Command {
             Self::Join(args) => args.run().await,
             Self::Unjoin(args) => args.run().await,
             Self::Demo(args) => commands::demo::run(args).await,
+            Self::Run(args) => args.run().await,
             Self::Lab(args) => commands::lab::run(args).await,
             Self::Schedule(args) => commands::schedule::run(args),
         }

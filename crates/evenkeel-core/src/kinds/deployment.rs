@@ -17,7 +17,7 @@ impl KindRules for Deployment {
     }
 
     fn requirements(&self, template: &Value) -> Option<ReplicaRequirements> {
-        pod_template::requirements(&template["spec"]["template"]["spec"])
+        pod_template::requirements(template.pointer("/spec/template/spec")?)
     }
 
     fn prune(&self, manifest: &mut Value) {

@@ -4,9 +4,11 @@ use evenkeel_api::{NodeClaim, ReplicaRequirements, Resources};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::manifest::at;
+
 pub(super) fn requirements(pod: &Value) -> Option<ReplicaRequirements> {
     let required =
-        &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        at(pod, &["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"]);
     let claim = NodeClaim {
         hard_node_affinity: read(required),
         node_selector: read(&pod["nodeSelector"]),
@@ -33,7 +35,7 @@ fn requests(pod: &Value) -> Resources {
 /// A limit stands in for a missing request, as it will when the member creates the pod.
 fn container_requests(container: &Value) -> Resources {
     let [limits, requests]: [Resources; 2] =
-        ["limits", "requests"].map(|field| read(&container["resources"][field]));
+        ["limits", "requests"].map(|field| read(at(container, &["resources", field])));
     limits.iter().chain(requests.iter()).collect()
 }
 

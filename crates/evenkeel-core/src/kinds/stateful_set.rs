@@ -16,7 +16,7 @@ impl KindRules for StatefulSet {
     }
 
     fn requirements(&self, template: &Value) -> Option<ReplicaRequirements> {
-        pod_template::requirements(&template["spec"]["template"]["spec"])
+        pod_template::requirements(template.pointer("/spec/template/spec")?)
     }
 
     fn reflect(&self, object: &Value) -> Option<Value> {

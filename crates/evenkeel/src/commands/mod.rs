@@ -3,4 +3,5 @@ pub(crate) mod demo;
 pub(crate) mod init;
 pub(crate) mod lab;
 pub(crate) mod membership;
+pub(crate) mod run;
 pub(crate) mod schedule;

@@ -10,7 +10,8 @@ use serde_json::json;
 use super::{Cluster, EVENKEEL, Output, block_on, must, run};
 
 /// The flags of the shared lab's control plane.
-const SHARED_RUN_FLAGS: &[&str] = &[];
+const SHARED_RUN_FLAGS: &[&str] =
+    &["--controllers=*,hpaScaleTargetMarker,deploymentReplicasSyncer"];
 const LOG_LINES: usize = 40;
 
 pub(crate) struct Fleet {

@@ -1,0 +1,182 @@
+//! What the controllers share: the hub's caches and the queues that changes to them feed.
+
+mod ripples;
+mod scoped;
+mod stored;
+mod templates;
+mod triggers;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use evenkeel_api::{Kind, ObjectMeta, Work};
+use evenkeel_core::ledger::Ledger;
+use evenkeel_runtime::{
+    Cached, Change, Client, Debounce, Error, Events, KeyedLock, ObjectKey, Remote, ServedKind,
+    Severity, Store, WatchFilter,
+};
+use k8s_openapi::api::core::v1::ObjectReference;
+use parking_lot::Mutex;
+
+pub(crate) use self::ripples::spread;
+use self::scoped::Scoped;
+pub(crate) use self::stored::*;
+pub(crate) use self::templates::{Located, Templates, binding_key, watch_if_wanted};
+pub(crate) use self::triggers::Queues;
+use crate::Options;
+use crate::fleet::Fleet;
+
+pub(crate) struct Hub {
+    pub(crate) client: Client,
+    pub(crate) options: Options,
+    pub(crate) queues: Arc<Queues>,
+    events: Events,
+
+    pub(crate) fleet: Fleet,
+    pub(crate) policies: Scoped<StoredPolicy>,
+    pub(crate) overrides: Scoped<StoredOverride>,
+    pub(crate) bindings: Scoped<StoredBinding>,
+    pub(crate) works: Store<StoredWork>,
+    pub(crate) rebalancers: Store<StoredRebalancer>,
+    pub(crate) templates: Templates,
+
+    pub(crate) ledger: Mutex<Ledger<ObjectKey, Instant>>,
+    /// One pass at a time per binding, whether its own queue or a rebalancer runs it.
+    pub(crate) passes: KeyedLock<ObjectKey>,
+    pub(crate) delays: Debounce<(Delay, ObjectKey)>,
+}
+
+/// What is being put off for an object.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Delay {
+    WorkStatus,
+    BindingStatus,
+    SyncerComplaint,
+    RebalancerStatus,
+    MissingBinding,
+}
+
+impl Hub {
+    pub(crate) fn watch(client: Client, options: Options, queues: Queues) -> Self {
+        let (queues, events) = (Arc::new(queues), Events::new(client.clone()));
+        let heard = queues.clone();
+        let fleet =
+            Fleet::start(&client, options.fleet, events.clone(), options.retries, move |change| {
+                heard.on_fleet(change);
+            });
+        Self {
+            fleet,
+            policies: Scoped::watch(&client, Kind::policy, &queues, Queues::on_policy),
+            overrides: Scoped::watch(&client, Kind::override_policy, &queues, Queues::on_override),
+            bindings: Scoped::watch(&client, Kind::binding, &queues, Queues::on_binding),
+            works: watch(&client, Kind::Work, &queues, Queues::on_work),
+            rebalancers: watch(&client, Kind::WorkloadRebalancer, &queues, Queues::on_rebalancer),
+            templates: Templates::default(),
+            ledger: Mutex::default(),
+            passes: KeyedLock::default(),
+            delays: Debounce::default(),
+            client,
+            options,
+            queues,
+            events,
+        }
+    }
+
+    /// Waits until absence from a cache means absence from the hub.
+    pub(crate) async fn synced(&self) {
+        tokio::join!(
+            self.fleet.synced(),
+            self.policies.synced(),
+            self.overrides.synced(),
+            self.bindings.synced(),
+            self.works.synced(),
+            self.rebalancers.synced(),
+        );
+    }
+
+    pub(crate) fn works_of(&self, binding: &ObjectKey) -> Result<Vec<Work>, Error> {
+        self.works.tagged(binding).iter().map(|(_, work)| Ok(work.packed.unpack()?)).collect()
+    }
+
+    /// Those of `clusters` that did not answer their last probe.
+    pub(crate) fn unreachable<'a>(
+        &self,
+        clusters: impl Iterator<Item = &'a String>,
+    ) -> BTreeSet<String> {
+        clusters.filter(|name| !self.fleet.is_reachable(name)).cloned().collect()
+    }
+
+    /// Whether a cluster has been unreachable for long enough to be no longer Ready.
+    pub(crate) fn is_down(&self, cluster: &str) -> bool {
+        let is_ready =
+            self.fleet.cluster(cluster).is_some_and(|it| evenkeel_core::cluster::is_ready(&it));
+        !is_ready && (self.fleet.is_unreachable(cluster) || self.fleet.cluster(cluster).is_none())
+    }
+
+    pub(crate) fn down<'a>(&self, clusters: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
+        clusters.filter(|name| self.is_down(name)).cloned().collect()
+    }
+
+    pub(crate) fn tell(
+        &self,
+        about: Subject,
+        severity: Severity,
+        reason: &'static str,
+        message: String,
+    ) {
+        let Subject { api_version, kind, meta } = about;
+        let about = ObjectReference {
+            api_version: Some(api_version),
+            kind: Some(kind),
+            namespace: meta.namespace.clone(),
+            name: meta.name.clone(),
+            uid: meta.uid.clone(),
+            ..Default::default()
+        };
+        self.events.publish(about, severity, reason, message);
+    }
+}
+
+/// The object that an event is about.
+pub(crate) struct Subject<'a> {
+    api_version: String,
+    kind: String,
+    meta: &'a ObjectMeta,
+}
+
+impl<'a> Subject<'a> {
+    pub(crate) fn new(kind: Kind, meta: &'a ObjectMeta) -> Self {
+        Self { api_version: kind.api_version(), kind: kind.name().into(), meta }
+    }
+
+    pub(crate) fn binding(meta: &'a ObjectMeta) -> Self {
+        Self::new(Kind::binding(meta.namespace.is_some()), meta)
+    }
+
+    pub(crate) fn template(template: &'a evenkeel_core::template::Template) -> Self {
+        let identity = template.identity();
+        Self {
+            api_version: identity.api_version.into(),
+            kind: identity.kind.into(),
+            meta: &template.meta,
+        }
+    }
+}
+
+type Trigger<T> = fn(&Queues, &ObjectKey, Option<&T>, Option<&T>);
+
+fn watch<T: Cached>(
+    client: &Client,
+    kind: Kind,
+    queues: &Arc<Queues>,
+    trigger: Trigger<T>,
+) -> Store<T> {
+    let served = ServedKind { resource: kind.api_resource(), namespaced: kind.is_namespaced() };
+    let queues = queues.clone();
+    Store::watch(Remote::new(client.clone(), served), WatchFilter::default(), move |change| {
+        if let Change::Object { key, old, new } = change {
+            trigger(&queues, key, old, new);
+        }
+    })
+}

@@ -1,0 +1,66 @@
+//! Changes that touch many objects, turned into keys outside the watches.
+
+use std::fmt;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use evenkeel_api::names;
+use evenkeel_runtime::{Error, Next, ObjectKey};
+
+use super::{BindingTag, Hub, KindName, Templates, binding_key};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Ripple {
+    /// Everything in one namespace, or everywhere if it is empty.
+    Namespace(CompactString),
+    /// What a selector names. The namespace and the name may be empty.
+    Selected(KindName, ObjectKey),
+    KindSynced(KindName),
+    /// A member's Works, and their bindings.
+    Member(String),
+    /// Room may have come free.
+    Capacity,
+    Moves,
+}
+
+impl fmt::Display for Ripple {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+pub(crate) async fn spread(hub: Arc<Hub>, ripple: Ripple) -> Result<Next, Error> {
+    let queues = &hub.queues;
+    let queue_bindings = |bindings: Vec<(ObjectKey, _)>| {
+        bindings.into_iter().for_each(|(key, _)| queues.workloads.add(key));
+    };
+    match ripple {
+        Ripple::Namespace(everywhere) if everywhere.is_empty() => {
+            queue_bindings(hub.bindings.all());
+            queue_selected(&hub, &Templates::namespaces(), &ObjectKey::default());
+        }
+        Ripple::Namespace(name) => {
+            queue_bindings(hub.bindings.store(&ObjectKey::new(&name, "")).in_namespace(&name));
+        }
+        Ripple::Selected(kind, selected) => queue_selected(&hub, &kind, &selected),
+        Ripple::KindSynced(kind) => queue_bindings(hub.bindings.tagged(&BindingTag::Kind(kind))),
+        Ripple::Member(name) => {
+            for (key, work) in hub.works.in_namespace(&names::execution_namespace(&name)) {
+                queues.members.send(&key);
+                work.binding.iter().for_each(|binding| queues.workloads.add(binding.clone()));
+            }
+        }
+        Ripple::Capacity => queue_bindings(hub.bindings.tagged(&BindingTag::Unplaced)),
+        Ripple::Moves => queue_bindings(hub.bindings.tagged(&BindingTag::Moving)),
+    }
+    Ok(Next::OnChange)
+}
+
+fn queue_selected(hub: &Hub, kind: &KindName, selected: &ObjectKey) {
+    for (key, _) in hub.templates.selected(kind, selected) {
+        hub.queues.workloads.add(binding_key(&kind.kind, &key));
+        if *kind == Templates::namespaces() {
+            hub.queues.namespaces.add(key);
+        }
+    }
+}

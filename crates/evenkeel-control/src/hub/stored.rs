@@ -1,0 +1,171 @@
+//! What is kept of each of the hub's kinds, and what it can be found by.
+
+use std::fmt;
+
+use compact_str::CompactString;
+use evenkeel_api::{
+    Binding, ObjectMeta, OverridePolicy, Policy, Work, WorkloadRebalancer, condition,
+};
+use evenkeel_core::claim::Claim;
+use evenkeel_core::moves::{Pace, Record};
+use evenkeel_core::placing::History;
+use evenkeel_core::{meta, render, status};
+use evenkeel_runtime::{Cached, ObjectKey, Packed, RawObject};
+use serde::Deserialize;
+
+type Decoded<T> = Result<T, serde_json::Error>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct KindName {
+    pub(crate) api_version: CompactString,
+    pub(crate) kind: CompactString,
+}
+
+impl KindName {
+    pub(crate) fn new(api_version: &str, kind: &str) -> Self {
+        Self { api_version: api_version.into(), kind: kind.into() }
+    }
+}
+
+impl fmt::Display for KindName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.api_version, self.kind)
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct MetadataOnly {
+    pub(crate) metadata: ObjectMeta,
+}
+
+/// The key of the policy that claims an object.
+pub(crate) fn claimant(object: &ObjectMeta) -> Option<ObjectKey> {
+    Claim::on(object).map(|claim| ObjectKey::new(claim.namespace, claim.name))
+}
+
+pub(crate) struct StoredPolicy(pub(crate) Policy);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum PolicyTag {
+    Kind(KindName),
+    /// The policy's own namespace, and the name that it selects. Either may be empty.
+    Selects(KindName, ObjectKey),
+}
+
+impl Cached for StoredPolicy {
+    type Tag = PolicyTag;
+
+    fn reduce(object: &RawObject) -> Decoded<Self> {
+        object.decode().map(Self)
+    }
+
+    fn tags(&self, key: &ObjectKey) -> Vec<PolicyTag> {
+        let selectors = self.0.spec.resource_selectors.iter();
+        let tags = selectors.flat_map(|selector| {
+            let kind = KindName::new(&selector.api_version, &selector.kind);
+            let selected = ObjectKey::new(&key.namespace, &selector.name);
+            [PolicyTag::Selects(kind.clone(), selected), PolicyTag::Kind(kind)]
+        });
+        tags.collect()
+    }
+}
+
+pub(crate) struct StoredOverride(pub(crate) OverridePolicy);
+
+impl Cached for StoredOverride {
+    type Tag = ();
+
+    fn reduce(object: &RawObject) -> Decoded<Self> {
+        object.decode().map(Self)
+    }
+}
+
+pub(crate) struct StoredRebalancer(pub(crate) WorkloadRebalancer);
+
+impl Cached for StoredRebalancer {
+    type Tag = ();
+
+    fn reduce(object: &RawObject) -> Decoded<Self> {
+        object.decode().map(Self)
+    }
+}
+
+pub(crate) struct StoredBinding {
+    pub(crate) packed: Packed<Binding>,
+    pub(crate) kind: KindName,
+    claimant: Option<ObjectKey>,
+    /// The names of the rebalancers that it has served.
+    pub(crate) served: Box<[CompactString]>,
+    pub(crate) is_moving: bool,
+    pub(crate) is_stalled: bool,
+    is_unplaced: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum BindingTag {
+    Kind(KindName),
+    ClaimedBy(ObjectKey),
+    Moving,
+    /// Its last scheduling failed, or its first has not been reported.
+    Unplaced,
+}
+
+impl Cached for StoredBinding {
+    type Tag = BindingTag;
+
+    fn reduce(object: &RawObject) -> Decoded<Self> {
+        let binding: Binding = object.decode()?;
+        let served = History::of(&binding).requests.into_iter();
+        Ok(Self {
+            packed: object.pack(),
+            kind: KindName::new(&binding.spec.resource.api_version, &binding.spec.resource.kind),
+            claimant: claimant(&binding.metadata),
+            served: served.map(|served| served.id.rebalancer.into()).collect(),
+            is_moving: Record::of(&binding).is_some(),
+            is_stalled: Pace::of(&binding.status) == Some(Pace::Stalled),
+            is_unplaced: !condition::is_true(&binding.status.conditions, status::SCHEDULED),
+        })
+    }
+
+    fn tags(&self, _key: &ObjectKey) -> Vec<BindingTag> {
+        let tags = [
+            Some(BindingTag::Kind(self.kind.clone())),
+            self.claimant.clone().map(BindingTag::ClaimedBy),
+            self.is_moving.then_some(BindingTag::Moving),
+            self.is_unplaced.then_some(BindingTag::Unplaced),
+        ];
+        tags.into_iter().flatten().collect()
+    }
+}
+
+pub(crate) struct StoredWork {
+    pub(crate) packed: Packed<Work>,
+    pub(crate) binding: Option<ObjectKey>,
+    /// The name of the namespace that the Work propagates without a binding.
+    pub(super) namespace: Option<CompactString>,
+    /// Changes whenever the member has something new to do.
+    pub(super) orders: (Option<i64>, bool),
+}
+
+impl Cached for StoredWork {
+    /// The key of its binding.
+    type Tag = ObjectKey;
+
+    fn reduce(object: &RawObject) -> Decoded<Self> {
+        let MetadataOnly { metadata } = object.decode()?;
+        let mut owners = metadata.owner_references.iter().flatten();
+        Ok(Self {
+            packed: object.pack(),
+            binding: render::binding_of(&metadata)
+                .map(|(namespace, name)| ObjectKey::new(namespace, name)),
+            namespace: owners
+                .find(|owner| owner.kind == "Namespace")
+                .map(|owner| owner.name.as_str().into()),
+            orders: (metadata.generation, meta::is_terminating(&metadata)),
+        })
+    }
+
+    fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {
+        self.binding.iter().cloned().collect()
+    }
+}

@@ -1,0 +1,101 @@
+//! What an operator can choose about the control plane.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use evenkeel_api::MoveStrategy;
+use evenkeel_core::template::Exclusions;
+use evenkeel_runtime::RetryLimits;
+
+use crate::FleetOptions;
+
+pub struct Options {
+    pub controllers: Controllers,
+    pub exclusions: Exclusions,
+    pub fleet: FleetOptions,
+    pub move_deadline: Duration,
+    pub move_strategy: MoveStrategy,
+    pub retries: RetryLimits,
+}
+
+/// The controllers that can be switched, under Karmada's names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Controllers {
+    pub(crate) namespace: bool,
+    pub(crate) rebalancer: bool,
+    pub(crate) marker: bool,
+    pub(crate) syncer: bool,
+}
+
+const NAMESPACE: &str = "namespace";
+const REBALANCER: &str = "workloadRebalancer";
+const MARKER: &str = "hpaScaleTargetMarker";
+const SYNCER: &str = "deploymentReplicasSyncer";
+const SWITCHABLE: [&str; 4] = [NAMESPACE, REBALANCER, MARKER, SYNCER];
+const ESSENTIAL: [&str; 6] =
+    ["cluster", "clusterStatus", "binding", "bindingStatus", "execution", "workStatus"];
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidControllers {
+    #[error("there is no controller {0:?}; these can be switched: {names}", names = SWITCHABLE.join(", "))]
+    Unknown(String),
+    #[error("{0} cannot be switched off; begin the list with *")]
+    Essential(&'static str),
+}
+
+impl FromStr for Controllers {
+    type Err = InvalidControllers;
+
+    /// The first `name` or `-name` decides; failing that, `*` gives the default.
+    fn from_str(list: &str) -> Result<Self, InvalidControllers> {
+        let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
+        let switches: Vec<_> = items
+            .map(|item| item.strip_prefix('-').map_or((item, true), |off| (off, false)))
+            .collect();
+        let is_known = |switch: &(&str, bool)| {
+            *switch == ("*", true)
+                || SWITCHABLE.contains(&switch.0)
+                || ESSENTIAL.contains(&switch.0)
+        };
+        if let Some((name, _)) = switches.iter().find(|switch| !is_known(switch)) {
+            return Err(InvalidControllers::Unknown((*name).into()));
+        }
+        let is_on = |name: &str, by_default: bool| {
+            let named = switches.iter().find(|(named, _)| *named == name);
+            named.map_or(by_default && switches.contains(&("*", true)), |(_, on)| *on)
+        };
+        if let Some(name) = ESSENTIAL.into_iter().find(|name| !is_on(name, true)) {
+            return Err(InvalidControllers::Essential(name));
+        }
+        Ok(Self {
+            namespace: is_on(NAMESPACE, true),
+            rebalancer: is_on(REBALANCER, true),
+            marker: is_on(MARKER, false),
+            syncer: is_on(SYNCER, false),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_mention_decides() {
+        let default =
+            Controllers { namespace: true, rebalancer: true, marker: false, syncer: false };
+        for (list, controllers) in [
+            ("*", Ok(default)),
+            (
+                "*, hpaScaleTargetMarker,deploymentReplicasSyncer",
+                Ok(Controllers { marker: true, syncer: true, ..default }),
+            ),
+            ("-namespace,*,namespace", Ok(Controllers { namespace: false, ..default })),
+            ("hpaScaleTargetMarker", Err(InvalidControllers::Essential("cluster"))),
+            ("*,-execution", Err(InvalidControllers::Essential("execution"))),
+            ("*,remedy", Err(InvalidControllers::Unknown("remedy".into()))),
+        ] {
+            assert_eq!(list.parse(), controllers, "{list}");
+        }
+    }
+}

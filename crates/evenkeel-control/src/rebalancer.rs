@@ -1,0 +1,217 @@
+//! WorkloadRebalancers: each entry is placed once, followed to its end, and reported in batches.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_api::{Binding, ObjectReference, ObservedWorkload, WorkloadRebalancer, names};
+use evenkeel_core::meta;
+use evenkeel_core::placing::{History, Order, Refusal, RequestId};
+use evenkeel_core::rebalance::{self, Standing};
+use evenkeel_runtime::{Error, Lookup, Next, ObjectKey, Part};
+use jiff::Timestamp;
+
+use crate::hub::{Delay, Hub};
+use crate::workload;
+
+/// Changes to many workloads share one look at their rebalancer.
+const WAKE_WITHIN: Duration = Duration::from_millis(100);
+const STATUS_EVERY: Duration = Duration::from_millis(250);
+/// A large status is a large write, and is made less often.
+const STATUS_DELAY_PER_ENTRY: Duration = Duration::from_millis(1);
+/// A workload that was applied together with its rebalancer gets this long to be seen.
+const BINDING_WITHIN: Duration = Duration::from_secs(2);
+/// Between so many placements, a pause or an edit is noticed.
+const MOST_PLACEMENTS_PER_PASS: usize = 100;
+const RECHECK_AFTER: Duration = Duration::from_secs(10);
+
+/// Tells the rebalancers that wait for a workload that it has changed.
+pub(crate) fn wake(hub: &Hub, binding: &Binding) {
+    for served in History::of(binding).requests {
+        if awaits(hub, &served.id, &binding.spec.resource) {
+            hub.queues
+                .rebalancers
+                .add_within(ObjectKey::cluster_scoped(&served.id.rebalancer), WAKE_WITHIN);
+        }
+    }
+}
+
+pub(crate) fn awaits(hub: &Hub, id: &RequestId, workload: &ObjectReference) -> bool {
+    let stored = hub.rebalancers.get(&ObjectKey::cluster_scoped(&id.rebalancer)).found();
+    stored.is_some_and(|stored| rebalance::awaits(&stored.0, id, workload))
+}
+
+pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {
+    let stored = hub.rebalancers.get(&key).found().filter(|_| hub.options.controllers.rebalancer);
+    let Some(stored) = stored else {
+        for delay in [Delay::RebalancerStatus, Delay::MissingBinding] {
+            hub.delays.clear(&(delay, key.clone()));
+        }
+        return Ok(Next::OnChange);
+    };
+    let rebalancer = &stored.0;
+    let mut entries = rebalance::entries(rebalancer);
+    let mut pass = Pass { hub: &hub, key: &key, rebalancer, next: Next::OnChange, error: None };
+    pass.advance(&mut entries).await?;
+    let next = pass.report(entries).await?;
+    pass.error.map_or(Ok(next.or_sooner(pass.next)), Err)
+}
+
+struct Pass<'a> {
+    hub: &'a Hub,
+    key: &'a ObjectKey,
+    rebalancer: &'a WorkloadRebalancer,
+    next: Next,
+    /// The first entry's failure. It holds up no other entry.
+    error: Option<Error>,
+}
+
+impl Pass<'_> {
+    async fn advance(&mut self, entries: &mut [ObservedWorkload]) -> Result<(), Error> {
+        let (mut underway, mut queued) = (0, Vec::new());
+        for entry in entries.iter_mut().filter(|entry| entry.result.is_none()) {
+            let stored = self.hub.bindings.get(&binding_key(entry)).found();
+            let served = stored.filter(|binding| binding.served.contains(&self.key.name));
+            let standing = if served.is_some() { self.standing(entry) } else { Standing::Unserved };
+            let is_moving = served.is_some_and(|binding| binding.is_moving);
+            match standing {
+                Standing::Unserved => queued.push(entry),
+                Standing::Underway { .. }
+                    if is_moving && rebalance::is_aborted(self.rebalancer) =>
+                {
+                    let (id, mover) = (self.id(entry), rebalance::mover(self.rebalancer));
+                    self.order(entry, &Order::Abort { id, mover }).await;
+                }
+                standing => {
+                    underway += usize::from(matches!(standing, Standing::Underway { .. }));
+                    standing.write_to(entry);
+                }
+            }
+        }
+        if rebalance::is_aborted(self.rebalancer) {
+            let aborted = Standing::failed(Refusal::ABORTED, "aborted before it began");
+            queued.into_iter().for_each(|entry| aborted.clone().write_to(entry));
+        } else if !rebalance::is_paused(self.rebalancer) {
+            self.start(queued, rebalance::concurrency(self.rebalancer).saturating_sub(underway))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn start(
+        &mut self,
+        queued: Vec<&mut ObservedWorkload>,
+        mut free: usize,
+    ) -> Result<(), Error> {
+        let WorkloadRebalancer { metadata, status, .. } = self.rebalancer;
+        if !queued.is_empty() && free > 0 && metadata.generation != Some(status.observed_generation)
+        {
+            // A cluster that was opened just before the rebalancer was made must count.
+            self.hub.fleet.refresh().await?;
+        }
+        let created =
+            metadata.creation_timestamp.as_ref().map_or_else(Timestamp::now, |time| time.0);
+        let (mut placed, mut unbound) = (0, Vec::new());
+        for entry in queued {
+            if free == 0 {
+                break;
+            }
+            if placed == MOST_PLACEMENTS_PER_PASS {
+                self.next = Next::After(Duration::ZERO);
+                break;
+            }
+            let (id, mover) = (self.id(entry), rebalance::mover(self.rebalancer));
+            let order = Order::Rebalance { id, workload: entry.workload.clone(), created, mover };
+            if self.order(entry, &order).await {
+                placed += 1;
+                free -= usize::from(entry.result.is_none());
+            } else if self.hub.bindings.get(&binding_key(entry)).found().is_none() {
+                unbound.push(entry);
+            }
+        }
+        let delay = (Delay::MissingBinding, self.key.clone());
+        if !unbound.is_empty() && self.error.is_none() {
+            if let Some(left) = self.hub.delays.wait(&delay, BINDING_WITHIN) {
+                self.next = self.next.or_sooner(Next::After(left.min(STATUS_EVERY)));
+                return Ok(());
+            }
+            unbound.into_iter().for_each(|entry| Standing::unbound().write_to(entry));
+        }
+        self.hub.delays.clear(&delay);
+        Ok(())
+    }
+
+    /// Returns whether the entry now has a standing of its own.
+    async fn order(&mut self, entry: &mut ObservedWorkload, order: &Order) -> bool {
+        let key = binding_key(entry);
+        if let Err(error) = workload::serve(self.hub, &key, order).await {
+            if !error.is_conflict() {
+                (entry.reason, entry.message) = ("Retrying".into(), error.to_string());
+            }
+            self.error.get_or_insert(error);
+            return false;
+        }
+        let standing = self.standing(entry);
+        let is_served = standing != Standing::Unserved;
+        standing.write_to(entry);
+        is_served
+    }
+
+    fn standing(&mut self, entry: &mut ObservedWorkload) -> Standing {
+        let key = binding_key(entry);
+        let Lookup::Found(stored) = self.hub.bindings.get(&key) else { return Standing::Unserved };
+        let read = || Ok::<_, Error>((stored.packed.unpack()?, self.hub.works_of(&key)?));
+        match read() {
+            Ok((binding, works)) => {
+                let holdings = workload::holdings(&works);
+                let down = self.hub.down(holdings.iter().map(|held| &held.cluster));
+                rebalance::standing(entry, &self.id(entry), &binding, &holdings, &down)
+            }
+            Err(error) => {
+                self.error.get_or_insert(error);
+                Standing::Unserved
+            }
+        }
+    }
+
+    fn id(&self, entry: &ObservedWorkload) -> RequestId {
+        rebalance::request_id(self.rebalancer, entry)
+    }
+
+    async fn report(&self, entries: Vec<ObservedWorkload>) -> Result<Next, Error> {
+        let (hub, old, now) = (self.hub, self.rebalancer, Timestamp::now());
+        let hold = STATUS_EVERY
+            + STATUS_DELAY_PER_ENTRY.saturating_mul(entries.len().try_into().unwrap_or(u32::MAX));
+        let status = rebalance::status(old, entries, now);
+        let delay = (Delay::RebalancerStatus, self.key.clone());
+        if status != old.status {
+            let is_urgent = status.finish_time.is_some()
+                || status.observed_generation != old.status.observed_generation;
+            if !is_urgent && let Some(left) = hub.delays.wait(&delay, hold) {
+                return Ok(Next::After(left));
+            }
+            let new = WorkloadRebalancer { status, ..old.clone() };
+            hub.rebalancers.update(&old.metadata, Part::Status, (old, &new)).await?;
+            hub.delays.clear(&delay);
+            // The next pass reads the stored status, and sees to the time to live.
+            return Ok(Next::After(if new.status.finish_time.is_some() {
+                Duration::ZERO
+            } else {
+                RECHECK_AFTER
+            }));
+        }
+        hub.delays.clear(&delay);
+        match rebalance::time_to_live(old, now) {
+            Some(Duration::ZERO) if !meta::is_terminating(&old.metadata) => {
+                hub.rebalancers.delete(&old.metadata).await.map(|()| Next::OnChange)
+            }
+            Some(left) if !left.is_zero() => Ok(Next::After(left)),
+            _ if status.finish_time.is_some() || rebalance::is_paused(old) => Ok(Next::OnChange),
+            _ => Ok(Next::After(RECHECK_AFTER)),
+        }
+    }
+}
+
+fn binding_key(entry: &ObservedWorkload) -> ObjectKey {
+    let workload = &entry.workload;
+    ObjectKey::new(&workload.namespace, &names::binding(&workload.kind, &workload.name))
+}

@@ -1,0 +1,65 @@
+//! The end of a binding.
+
+use evenkeel_api::Binding;
+use evenkeel_core::bind::{self, ScopeKeys};
+use evenkeel_core::{claim, meta};
+use evenkeel_runtime::{Error, ObjectKey, Part};
+use futures::future::try_join_all;
+
+use crate::hub::{Delay, Hub, KindName, MetadataOnly, claimant};
+
+/// Drops what is remembered about a binding that does not exist.
+pub(super) fn forget(hub: &Hub, key: &ObjectKey) {
+    hub.ledger.lock().close(key);
+    for delay in [Delay::BindingStatus, Delay::SyncerComplaint] {
+        hub.delays.clear(&(delay, key.clone()));
+    }
+}
+
+pub(super) async fn finalize(hub: &Hub, key: &ObjectKey, binding: &Binding) -> Result<(), Error> {
+    let works = hub.works_of(key)?;
+    let left = works.iter().filter(|work| !meta::is_terminating(&work.metadata));
+    try_join_all(left.map(|work| hub.works.delete(&work.metadata))).await?;
+    let finalizer = ScopeKeys::of(&binding.metadata).finalizer;
+    hub.bindings.store(key).release(&binding.metadata, finalizer).await?;
+    crate::rebalancer::wake(hub, binding);
+    Ok(())
+}
+
+/// A binding whose template is not in the cache: deleted, orphaned, or of a kind that is not listed yet.
+pub(super) async fn without_template(
+    hub: &Hub,
+    key: &ObjectKey,
+    binding: &Binding,
+) -> Result<(), Error> {
+    let store = hub.bindings.store(key);
+    // The garbage collector would do this too, but learns of a new CRD only after half a minute.
+    if let Some(owner) = bind::controller(&binding.metadata)
+        && is_gone(hub, binding, owner).await?
+    {
+        return store.delete(&binding.metadata).await;
+    }
+    let policy = claimant(&binding.metadata).and_then(|policy| hub.policies.get(&policy).found());
+    if policy.is_none_or(|policy| meta::is_terminating(&policy.0.metadata)) {
+        let mut released = binding.clone();
+        claim::mark(&mut released.metadata, None);
+        store.update(&binding.metadata, Part::Main, (binding, &released)).await?;
+    }
+    Ok(())
+}
+
+/// Asks the hub itself: this decides whether every copy is deleted.
+async fn is_gone(hub: &Hub, binding: &Binding, uid: &str) -> Result<bool, Error> {
+    let bound = &binding.spec.resource;
+    let kind = KindName::new(&bound.api_version, &bound.kind);
+    let Some(store) =
+        hub.templates.store(&kind).filter(|store| store.is_synced() && bound.uid == uid)
+    else {
+        return Ok(false);
+    };
+    match store.remote().get(&ObjectKey::new(&bound.namespace, &bound.name)).await? {
+        Some(namesake) => Ok(meta::uid(&namesake.decode::<MetadataOnly>()?.metadata) != uid),
+        // A version that is no longer served answers "not found" for objects that still exist.
+        None => Ok(hub.client.discover(&bound.api_version, &bound.kind).await?.is_some()),
+    }
+}

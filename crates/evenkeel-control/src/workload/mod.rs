@@ -1,0 +1,98 @@
+//! One pass takes a template all the way: claim, bind, place, step, render, report.
+//!
+//! Each stage reads what the one before has written, so one write can serve several of them.
+
+mod claiming;
+mod deletion;
+mod diagnosis;
+mod dispatch;
+mod placement;
+mod reporting;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use evenkeel_api::{Binding, Work};
+use evenkeel_core::holding::Holding;
+use evenkeel_core::meta;
+use evenkeel_core::placing::{Order, Refusal};
+use evenkeel_runtime::{Error, Lookup, Next, ObjectKey};
+
+use self::claiming::Claimed;
+use crate::hub::{Hub, Located, StoredPolicy};
+
+/// A workload whose binding is stored.
+struct Pass<'h> {
+    hub: &'h Hub,
+    key: &'h ObjectKey,
+    located: Located,
+    /// Without one, the Works stay as they were last rendered.
+    policy: Option<Arc<StoredPolicy>>,
+    binding: Binding,
+    works: Vec<Work>,
+    holdings: Vec<Holding>,
+    /// Why the placement that is due could not be made.
+    refusal: Option<Refusal>,
+}
+
+pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {
+    let _only_pass = hub.passes.lock(key.clone()).await;
+    let mut pass = match bind(&hub, &key, None).await? {
+        Ok(pass) => pass,
+        Err(next) => return Ok(next),
+    };
+    let dispatched = pass.dispatch().await?;
+    let next = pass.report(&dispatched).await?;
+    dispatched.error.map_or(Ok(next), Err)
+}
+
+/// Places a workload for a rebalancer, under its present policy. Its own queue does the rest.
+pub(crate) async fn serve(hub: &Hub, key: &ObjectKey, order: &Order) -> Result<(), Error> {
+    let _only_pass = hub.passes.lock(key.clone()).await;
+    bind(hub, key, Some(order)).await.map(drop)
+}
+
+/// Books what was promised before this process started, so that its first decisions know of it.
+pub(crate) fn rebuild_ledger(hub: &Hub) {
+    for (key, stored) in hub.bindings.all() {
+        if let (Ok(binding), Ok(works)) = (stored.packed.unpack(), hub.works_of(&key)) {
+            hub.ledger.lock().book(&key, &binding, &holdings(&works), Instant::now());
+        }
+    }
+}
+
+pub(crate) fn holdings(works: &[Work]) -> Vec<Holding> {
+    works.iter().map(Holding::of).collect()
+}
+
+/// The stages up to a stored binding, or when to look again if there is none to go on with.
+async fn bind<'h>(
+    hub: &'h Hub,
+    key: &'h ObjectKey,
+    order: Option<&Order>,
+) -> Result<Result<Pass<'h>, Next>, Error> {
+    let stored: Option<Binding> = match hub.bindings.get(key) {
+        Lookup::Found(stored) => Some(stored.packed.unpack()?),
+        Lookup::Unknown => return Ok(Err(Next::OnChange)),
+        Lookup::Absent => {
+            deletion::forget(hub, key);
+            None
+        }
+    };
+    if let Some(binding) = stored.as_ref().filter(|it| meta::is_terminating(&it.metadata)) {
+        return deletion::finalize(hub, key, binding).await.map(|()| Err(Next::OnChange));
+    }
+    let Some(located) = claiming::locate(hub, key, stored.as_ref())? else {
+        if let Some(binding) = &stored {
+            deletion::without_template(hub, key, binding).await?;
+        }
+        return Ok(Err(Next::OnChange));
+    };
+    match claiming::claim(hub, key, located, stored.is_some()).await? {
+        Claimed::NotYet(delay) => Ok(Err(Next::After(delay))),
+        Claimed::By(_, None) if stored.is_none() => Ok(Err(Next::OnChange)),
+        Claimed::By(located, policy) => {
+            placement::store(hub, key, *located, policy, stored, order).await.map(Ok)
+        }
+    }
+}

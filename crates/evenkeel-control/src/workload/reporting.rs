@@ -1,0 +1,204 @@
+//! Status on its way back: to the binding, to the template, and the members' total after those.
+
+use std::time::Duration;
+
+use evenkeel_api::{Binding, BindingStatus, condition, names};
+use evenkeel_core::autoscale::{self, Verdict};
+use evenkeel_core::holding::Delivery;
+use evenkeel_core::moves::{self, Moving, Pace, Record, Route};
+use evenkeel_core::placing::{self, History};
+use evenkeel_core::{manifest, render, status};
+use evenkeel_runtime::{Error, Next, ObjectKey, Part, Severity};
+use futures::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::dispatch::Dispatched;
+use super::{Pass, diagnosis};
+use crate::hub::{Delay, Subject};
+use crate::rebalancer;
+
+/// While members are still answering, their reports share one write this often.
+const COALESCE_FOR: Duration = Duration::from_secs(1);
+/// A move that has made no progress for this long has its members asked why.
+const DIAGNOSE_AFTER: SignedDuration = SignedDuration::from_secs(4);
+const RECHECK_MOVE_AFTER: Duration = Duration::from_secs(5);
+const RECHECK_STALL_AFTER: Duration = Duration::from_secs(20);
+/// A wait of the replica syncer that lasts this long is shown on the binding.
+const LONG_WAIT: Duration = Duration::from_secs(10);
+
+impl Pass<'_> {
+    pub(super) async fn report(&mut self, dispatched: &Dispatched) -> Result<Next, Error> {
+        let (hub, now) = (self.hub, Timestamp::now());
+        let mut reported = self.binding.clone();
+        let status = &mut reported.status;
+        if self.policy.is_some() && placing::is_ours(&self.binding.spec) {
+            status::report_scheduling(status, &self.binding, self.refusal.as_ref(), now);
+        }
+        let down = hub.down(self.holdings.iter().map(|held| &held.cluster));
+        status::report_members(
+            status,
+            &self.binding,
+            &self.holdings,
+            &dispatched.obstacles,
+            &down,
+            now,
+        );
+        let mut next = self.report_move(status, dispatched, now).await;
+        let template = &self.located.template;
+        let summed = template.rules().aggregate(&template.object, &status.aggregated_status);
+        let summed = summed.filter(|summed| Some(summed) != template.object.get("status"));
+        let (verdict, recheck) = self.judge_total(&mut reported, summed.as_ref(), now);
+        next = next.or_sooner(recheck);
+        rebalancer::wake(hub, &self.binding);
+
+        let delay = (Delay::BindingStatus, self.key.clone());
+        let has_news = reported != self.binding || summed.is_some();
+        let is_urgent = status::is_settled(&self.holdings)
+            || Pace::of(&reported.status) != Pace::of(&self.binding.status);
+        if has_news
+            && !is_urgent
+            && let Some(left) = hub.delays.wait(&delay, COALESCE_FOR)
+        {
+            return Ok(next.or_sooner(Next::After(left)));
+        }
+        let (store, old) = (hub.bindings.store(self.key), &self.binding);
+        store.update(&old.metadata, Part::Status, (old, &reported)).await?;
+        self.announce(&reported.status);
+        if let Some(summed) = summed {
+            self.located.set_status(summed).await?;
+        }
+        hub.delays.clear(&delay);
+        if let Verdict::Write(total) = verdict {
+            self.located.set_replicas(total).await?;
+        }
+        Ok(next)
+    }
+
+    async fn report_move(
+        &self,
+        status: &mut BindingStatus,
+        dispatched: &Dispatched,
+        now: Timestamp,
+    ) -> Next {
+        let Some(record) = Record::of(&self.binding) else {
+            moves::report(status, None, now);
+            return Next::OnChange;
+        };
+        let is_stuck = status.move_progress.as_ref().is_some_and(|progress| {
+            progress.remaining <= dispatched.route.remaining
+                && now.duration_since(progress.last_progress_time.0) >= DIAGNOSE_AFTER
+        });
+        let moving = Moving {
+            route: &self.explained(dispatched, is_stuck).await,
+            halted_by: dispatched.halted_by.clone(),
+            placed_at: History::of(&self.binding).at.unwrap_or(record.since),
+            deadline: self.hub.options.move_deadline,
+        };
+        moves::report(status, Some(&moving), now);
+        match Pace::of(status) {
+            Some(Pace::Moving) => {
+                Next::After(RECHECK_MOVE_AFTER.min(moving.deadline.max(COALESCE_FOR)))
+            }
+            Some(Pace::Stalled) => Next::After(RECHECK_STALL_AFTER),
+            Some(Pace::Paused) | None => Next::OnChange,
+        }
+    }
+
+    /// The route, with the best cause that is known for each of its waits.
+    async fn explained(&self, dispatched: &Dispatched, is_stuck: bool) -> Route {
+        let mut route = dispatched.route.clone();
+        for (cluster, obstacle) in &dispatched.obstacles {
+            route.blame(cluster, obstacle);
+        }
+        let work_name = render::work_name(self.located.template.identity());
+        let asked = route.waits.iter_mut().filter(|_| is_stuck).map(|wait| async {
+            let Some((work, held)) = self
+                .works
+                .iter()
+                .zip(&self.holdings)
+                .find(|(_, held)| held.cluster == wait.cluster)
+            else {
+                return;
+            };
+            if let Delivery::Refused(_) = held.delivery {
+                // Its own retries may be many minutes apart by now, and a move is waiting.
+                let key = ObjectKey::new(&names::execution_namespace(&held.cluster), &work_name);
+                self.hub.queues.members.send(&key);
+            } else if wait.cause.is_none() {
+                wait.cause = diagnosis::members_reason(self.hub, &wait.cluster, work).await;
+            }
+        });
+        join_all(asked).await;
+        route
+    }
+
+    /// The syncer's verdict on the statuses that are about to be stored.
+    fn judge_total(
+        &self,
+        reported: &mut Binding,
+        summed: Option<&Value>,
+        now: Timestamp,
+    ) -> (Verdict, Next) {
+        let (hub, delay) = (self.hub, (Delay::SyncerComplaint, self.key.clone()));
+        let mut verdict = Verdict::NothingToDo;
+        if hub.options.controllers.syncer
+            && self.policy.is_some()
+            && manifest::retains_replicas(&self.located.template.object)
+        {
+            let mut template = self.located.template.clone();
+            if let Some((fields, summed)) = template.object.as_object_mut().zip(summed) {
+                fields.insert("status".into(), summed.clone());
+            }
+            let unreachable = hub.unreachable(reported.spec.clusters.iter().map(|to| &to.name));
+            verdict = autoscale::verdict(&template, reported, &self.holdings, &unreachable);
+        }
+        let Verdict::Wait(hold) = &verdict else {
+            hub.delays.clear(&delay);
+            autoscale::report(&mut reported.status, None, &self.holdings, now);
+            return (verdict, Next::OnChange);
+        };
+        let is_shown = condition::find(&reported.status.conditions, autoscale::REPLICAS_SYNCED)
+            .is_some_and(|shown| shown.status == "False");
+        let left = hub.delays.wait(&delay, LONG_WAIT).filter(|_| !is_shown);
+        autoscale::report(
+            &mut reported.status,
+            left.is_none().then_some(hold),
+            &self.holdings,
+            now,
+        );
+        (verdict, left.map_or(Next::OnChange, Next::After))
+    }
+
+    fn announce(&self, status: &BindingStatus) {
+        let before = &self.binding.status;
+        let tell = |severity, reason, message: &str| {
+            self.hub.tell(
+                Subject::binding(&self.binding.metadata),
+                severity,
+                reason,
+                message.into(),
+            );
+            self.hub.tell(
+                Subject::template(&self.located.template),
+                severity,
+                reason,
+                message.into(),
+            );
+        };
+        let scheduled = |status: &BindingStatus| {
+            condition::find(&status.conditions, status::SCHEDULED).cloned()
+        };
+        if let Some(refusal) =
+            self.refusal.as_ref().filter(|_| scheduled(before) != scheduled(status))
+        {
+            tell(Severity::Warning, "ScheduleBindingFailed", &refusal.message);
+        }
+        if Pace::of(status) == Some(Pace::Stalled)
+            && Pace::of(before) != Some(Pace::Stalled)
+            && let Some(moving) = condition::find(&status.conditions, moves::MOVING)
+        {
+            tell(Severity::Warning, "MoveStalled", &moving.message);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Creating or changing a template's Work in one cluster.
+
+use evenkeel_api::{Cluster, Work, names};
+use evenkeel_core::template::Template;
+use evenkeel_core::{meta, render};
+use evenkeel_runtime::{Error, Lookup, ObjectKey, Part};
+
+use crate::hub::Hub;
+
+pub(crate) enum Slot {
+    Free(Box<Draft>),
+    /// The Work is being deleted, and can be made again once it has gone.
+    Clearing,
+    /// Says what has the Work's name.
+    Taken(String),
+}
+
+pub(crate) struct Draft {
+    stored: Option<Work>,
+    pub(crate) work: Work,
+}
+
+/// The Work to render into, on behalf of `binding` or of none.
+pub(crate) fn slot(
+    hub: &Hub,
+    template: &Template,
+    cluster: &Cluster,
+    binding: Option<&ObjectKey>,
+) -> Result<Slot, Error> {
+    let cluster = meta::name(&cluster.metadata);
+    let name = render::work_name(template.identity());
+    let stored = match hub.works.get(&ObjectKey::new(&names::execution_namespace(cluster), &name)) {
+        Lookup::Found(stored) => stored,
+        Lookup::Unknown => return Ok(Slot::Taken(format!("the Work {name} cannot be read"))),
+        Lookup::Absent => {
+            let work = render::blank(template, cluster, &uuid::Uuid::new_v4().to_string());
+            return Ok(Slot::Free(Box::new(Draft { stored: None, work })));
+        }
+    };
+    if let Some(owner) = stored.binding.as_ref().filter(|owner| Some(*owner) != binding) {
+        return Ok(Slot::Taken(format!("the Work {name} belongs to the binding {owner}")));
+    }
+    let work: Work = stored.packed.unpack()?;
+    if meta::is_terminating(&work.metadata) {
+        return Ok(Slot::Clearing);
+    }
+    Ok(Slot::Free(Box::new(Draft { stored: Some(work.clone()), work })))
+}
+
+impl Draft {
+    pub(crate) async fn store(&self, hub: &Hub) -> Result<(), Error> {
+        match &self.stored {
+            Some(old) => {
+                hub.works.update(&old.metadata, Part::Main, (old, &self.work)).await.map(drop)
+            }
+            None => {
+                hub.works.create(meta::namespace(&self.work.metadata), &self.work).await.map(drop)
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Whether the members' total may be written to the template.
+
+use std::collections::BTreeSet;
+
+use evenkeel_api::{Binding, BindingStatus, condition};
+use jiff::Timestamp;
+
+use crate::holding::{Holding, staying};
+use crate::manifest;
+use crate::moves::Record;
+use crate::placing::is_divided;
+use crate::template::Template;
+
+pub const REPLICAS_SYNCED: &str = "ReplicasSynced";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Write(i32),
+    NothingToDo,
+    Wait(Hold),
+}
+
+/// Why the members' total cannot be trusted yet.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Hold {
+    #[error("the template's count has not been scheduled yet")]
+    Scheduling,
+    #[error("a move is under way")]
+    Move,
+    #[error("{0} is unreachable")]
+    Unreachable(String),
+    #[error("the status of {0} has not been collected")]
+    Uncollected(String),
+    #[error("the template's status.replicas is {template}, but its members report {members}")]
+    TemplateStatus { template: i64, members: i64 },
+    #[error("every member is at 0, which is never written; scale a member up")]
+    AllZero,
+}
+
+/// Judges by what is stored all the way: in the Works, in the binding's status, in the template's.
+pub fn verdict(
+    template: &Template,
+    binding: &Binding,
+    holdings: &[Holding],
+    unreachable: &BTreeSet<String>,
+) -> Verdict {
+    let is_synced = manifest::retains_replicas(&template.object) && is_divided(&binding.spec);
+    if !is_synced || template.replicas() == 0 {
+        return Verdict::NothingToDo;
+    }
+    match members_total(template, binding, holdings, unreachable) {
+        Ok(total) if total == template.replicas() => Verdict::NothingToDo,
+        Ok(total) => Verdict::Write(total),
+        Err(hold) => Verdict::Wait(hold),
+    }
+}
+
+fn members_total(
+    template: &Template,
+    binding: &Binding,
+    holdings: &[Holding],
+    unreachable: &BTreeSet<String>,
+) -> Result<i32, Hold> {
+    if binding.spec.replicas != template.replicas()
+        || binding.metadata.generation != Some(binding.status.scheduler_observed_generation)
+    {
+        return Err(Hold::Scheduling);
+    }
+    let items = &binding.status.aggregated_status;
+    let is_target = |name: &str| binding.spec.clusters.iter().any(|target| target.name == name);
+    if Record::of(binding).is_some() || items.iter().any(|item| !is_target(&item.cluster_name)) {
+        return Err(Hold::Move);
+    }
+    let (mut desired, mut pods) = (0_i32, 0_i64);
+    for cluster in binding.spec.clusters.iter().map(|target| &target.name) {
+        if unreachable.contains(cluster) {
+            return Err(Hold::Unreachable(cluster.clone()));
+        }
+        let item = items.iter().find(|item| item.cluster_name == *cluster);
+        let collected = item.and_then(|item| template.rules().counts(item.status.as_ref()?));
+        let current = staying(holdings, cluster).and_then(Holding::current_counts);
+        let counts = collected
+            .filter(|counts| current == Some(*counts) && (counts.pods > 0 || counts.desired == 0))
+            .ok_or_else(|| Hold::Uncollected(cluster.clone()))?;
+        desired = desired.saturating_add(counts.desired);
+        pods += i64::from(counts.pods);
+    }
+    match manifest::at(&template.object, &["status", "replicas"]).as_i64().unwrap_or(0) {
+        summed if summed != pods => Err(Hold::TemplateStatus { template: summed, members: pods }),
+        _ if desired == 0 => Err(Hold::AllZero),
+        _ => Ok(desired),
+    }
+}
+
+/// Shows a wait that has lasted, or else a member that no autoscaler will raise.
+pub fn report(
+    status: &mut BindingStatus,
+    long_wait: Option<&Hold>,
+    holdings: &[Holding],
+    now: Timestamp,
+) {
+    let conditions = &mut status.conditions;
+    let mut retained = holdings.iter().filter(|held| held.retained && !held.leaving);
+    if let Some(hold) = long_wait {
+        let message = format!("The members' total is not written to the template: {hold}.");
+        condition::set(conditions, REPLICAS_SYNCED, false, "Waiting", &message, now);
+    } else if let Some(held) = retained.find(|held| held.live_size() == 0) {
+        let message = format!(
+            "{} was scaled to 0 in the member, where no autoscaler raises it and the hub's count \
+             does not reach it. Scale it there, or rebalance.",
+            held.cluster
+        );
+        condition::set(conditions, REPLICAS_SYNCED, true, "MemberAtZero", &message, now);
+    } else {
+        condition::remove(conditions, REPLICAS_SYNCED);
+    }
+}
+
+/// What to tell a user whose change of the count on the hub will not resize the existing copies.
+pub fn overruled(before: &Binding, after: &Binding, holdings: &[Holding]) -> Option<String> {
+    let retained = || holdings.iter().filter(|held| held.retained && !held.leaving);
+    let asked = after.spec.replicas;
+    let sizes: Vec<_> =
+        retained().map(|held| format!("{}={}", held.cluster, held.live_size())).collect();
+    let is_their_total = is_divided(&after.spec)
+        && retained().map(|held| i64::from(held.live_size())).sum::<i64>() == i64::from(asked);
+    (asked != before.spec.replicas && !sizes.is_empty() && !is_their_total).then(|| {
+        format!(
+            "spec.replicas was changed to {asked}, but the members' autoscalers own the count and \
+             existing copies keep their sizes ({}). Change the autoscaler's minReplicas or \
+             maxReplicas instead, or remove the autoscaler and the retain-replicas label.",
+            sizes.join(" ")
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests;

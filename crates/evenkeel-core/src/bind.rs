@@ -1,0 +1,130 @@
+//! A binding's contents, from its template and policy.
+
+use evenkeel_api::keys::{annotation, finalizer, label};
+use evenkeel_api::{Binding, BindingSuspension, ObjectMeta, Policy, names};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use crate::template::Template;
+use crate::{claim, meta};
+
+/// The keys that differ between a ResourceBinding and a ClusterResourceBinding.
+pub struct ScopeKeys {
+    pub id_label: &'static str,
+    pub name_annotation: &'static str,
+    pub finalizer: &'static str,
+}
+
+impl ScopeKeys {
+    pub fn of(binding: &ObjectMeta) -> Self {
+        if meta::namespace(binding).is_empty() {
+            Self {
+                id_label: label::CLUSTER_BINDING_ID,
+                name_annotation: annotation::CLUSTER_BINDING_NAME,
+                finalizer: finalizer::CLUSTER_BINDING,
+            }
+        } else {
+            Self {
+                id_label: label::BINDING_ID,
+                name_annotation: annotation::BINDING_NAME,
+                finalizer: finalizer::BINDING,
+            }
+        }
+    }
+}
+
+/// An empty binding for a template, with the permanent `id`.
+pub fn blank(template: &Template, id: &str) -> Binding {
+    let identity = template.identity();
+    let mut metadata = ObjectMeta {
+        name: Some(names::binding(identity.kind, identity.name)),
+        namespace: template.meta.namespace.clone(),
+        ..Default::default()
+    };
+    let id_label = ScopeKeys::of(&metadata).id_label;
+    meta::set_label(&mut metadata, id_label, Some(id));
+    Binding { metadata, ..Default::default() }
+}
+
+/// Brings over what the template and the policy decide, and touches nothing else.
+pub fn refresh(binding: &mut Binding, template: &Template, policy: &Policy) {
+    let Binding { metadata, spec, .. } = binding;
+    claim::mark(metadata, Some(policy));
+    let finalizer = ScopeKeys::of(metadata).finalizer;
+    meta::add_finalizer(metadata, finalizer);
+    if controller(metadata).is_none() {
+        metadata.owner_references.get_or_insert_default().push(owned_by(template));
+    }
+
+    // A template's version also rises with its status, which must not rewrite the binding.
+    let digest = format!("{:08x}", names::fnv1a32(&template.pruned().to_string()));
+    if meta::annotation(metadata, annotation::TEMPLATE_DIGEST) != Some(&digest)
+        || spec.resource.uid != meta::uid(&template.meta)
+    {
+        meta::set_annotation(metadata, annotation::TEMPLATE_DIGEST, Some(&digest));
+        spec.resource = template.reference();
+    }
+    spec.replicas = template.replicas();
+    spec.replica_requirements = template.rules().requirements(&template.object);
+
+    let rules = &policy.spec;
+    spec.placement = Some(rules.placement.clone());
+    spec.scheduler_name.clone_from(&rules.scheduler_name);
+    spec.failover.clone_from(&rules.failover);
+    spec.conflict_resolution = rules.conflict_resolution;
+    spec.preserve_resources_on_deletion = rules.preserve_resources_on_deletion;
+    spec.propagate_deps = rules.propagate_deps;
+    let asked = rules.suspension.clone().unwrap_or_default();
+    let suspension = BindingSuspension {
+        dispatching: asked.dispatching,
+        dispatching_on_clusters: asked.dispatching_on_clusters,
+        scheduling: spec.suspension.as_ref().and_then(|held| held.scheduling),
+    };
+    spec.suspension = Some(suspension).filter(|held| *held != BindingSuspension::default());
+}
+
+/// The UID of the object that the garbage collector deletes this one with.
+pub fn controller(object: &ObjectMeta) -> Option<&str> {
+    let mut owners = object.owner_references.iter().flatten();
+    owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.uid.as_str())
+}
+
+pub(crate) fn owned_by(template: &Template) -> OwnerReference {
+    let owner = template.reference();
+    OwnerReference {
+        api_version: owner.api_version,
+        kind: owner.kind,
+        name: owner.name,
+        uid: owner.uid,
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{deployment, typed};
+
+    #[test]
+    fn an_edit_reaches_the_binding_and_a_status_does_not() {
+        let policy: Policy =
+            typed(json!({"metadata": {"name": "all"}, "spec": {"resourceSelectors": []}}));
+        let mut template = deployment(3);
+        let mut binding = blank(&template, "id");
+        refresh(&mut binding, &template, &policy);
+        assert_eq!(meta::name(&binding.metadata), "web-deployment");
+        assert_eq!((binding.spec.replicas, controller(&binding.metadata)), (3, Some("web-uid")));
+
+        let before = binding.clone();
+        template.meta.resource_version = Some("2".into());
+        template.object["status"] = json!({"replicas": 3});
+        refresh(&mut binding, &template, &policy);
+        assert_eq!(binding, before);
+
+        template.object["spec"]["paused"] = json!(true);
+        refresh(&mut binding, &template, &policy);
+        assert_eq!(binding.spec.resource.resource_version, "2");
+    }
+}

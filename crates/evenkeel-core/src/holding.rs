@@ -1,0 +1,108 @@
+//! What one cluster holds of a workload, as its Work tells it.
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Health, ManifestStatus, Work, condition, names};
+use serde_json::Value;
+
+use crate::kinds::{self, Counts, KindRules};
+use crate::manifest::{self, Section};
+use crate::meta;
+
+pub const APPLIED: &str = "Applied";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// The member has not answered for this generation of the Work.
+    Pending,
+    Applied,
+    Refused(String),
+}
+
+impl Delivery {
+    pub fn of(work: &Work) -> Self {
+        let answer = condition::find(&work.status.conditions, APPLIED);
+        match answer.filter(|answer| answer.observed_generation == work.metadata.generation) {
+            None => Self::Pending,
+            Some(answer) if answer.status == "True" => Self::Applied,
+            Some(answer) => Self::Refused(answer.message.clone()),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Holding {
+    pub cluster: String,
+    /// The Work's size before overrides. A whole copy of a kind without replicas is 1.
+    pub sent: i32,
+    /// The Work's size after overrides.
+    pub rendered: Option<i32>,
+    /// The Work is being deleted.
+    pub leaving: bool,
+    pub delivery: Delivery,
+    /// Whether the member accepted this or an earlier generation, and has refused none since.
+    pub accepted: bool,
+    /// The latest status, which may describe an earlier generation.
+    pub status: Option<Value>,
+    pub health: Health,
+    /// The member's autoscaler owns the count.
+    pub retained: bool,
+    /// The last order to resize a retained copy.
+    pub resize: Option<String>,
+    rules: &'static dyn KindRules,
+}
+
+impl Holding {
+    pub fn of(work: &Work) -> Self {
+        let manifest = work.spec.workload.manifests.first().unwrap_or(&Value::Null);
+        let rules = kinds::of(manifest);
+        let rendered = manifest::replicas(manifest).filter(|_| rules.has_replicas());
+        let noted = meta::annotation(&work.metadata, annotation::REPLICAS);
+        let report = work.status.manifest_statuses.first();
+        Self {
+            cluster: names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default().into(),
+            sent: noted.and_then(|size| size.parse().ok()).or(rendered).unwrap_or(1),
+            rendered,
+            leaving: meta::is_terminating(&work.metadata),
+            delivery: Delivery::of(work),
+            accepted: condition::is_true(&work.status.conditions, APPLIED),
+            status: report.and_then(|report| report.status.clone()),
+            health: report.and_then(|report: &ManifestStatus| report.health).unwrap_or_default(),
+            retained: manifest::retains_replicas(manifest),
+            resize: Section::Annotations.get(manifest, annotation::RESIZE).map(Into::into),
+            rules,
+        }
+    }
+
+    /// Replaces the report with one taken from the member's object just now.
+    pub fn observe(&mut self, object: Option<&Value>) {
+        self.status = object.and_then(|object| self.rules.reflect(object));
+        self.health = object.map(|object| self.rules.health(object)).unwrap_or_default();
+    }
+
+    /// The latest counts, however old.
+    pub fn counts(&self) -> Option<Counts> {
+        self.rules.counts(self.status.as_ref()?)
+    }
+
+    /// Counts that were made for the Work as it is now, by a controller that has seen it.
+    pub fn current_counts(&self) -> Option<Counts> {
+        if self.delivery != Delivery::Applied {
+            return None;
+        }
+        if self.rules.has_replicas() {
+            return self.counts().filter(|counts| counts.observed);
+        }
+        let available = (self.health == Health::Healthy).into();
+        Some(Counts { desired: 1, pods: 1, available, observed: true, shrinks_blindly: false })
+    }
+
+    /// The size that the copy really has: for a retained one, whatever its autoscaler has made it.
+    pub fn live_size(&self) -> i32 {
+        self.counts().filter(|_| self.retained).map_or(self.sent, |counts| counts.desired)
+    }
+}
+
+/// The copy that a cluster has and is not losing.
+pub fn staying<'a>(holdings: &'a [Holding], cluster: &str) -> Option<&'a Holding> {
+    holdings.iter().find(|holding| holding.cluster == cluster && !holding.leaving)
+}

@@ -1,0 +1,169 @@
+//! Room that has been promised to workloads and does not show in the clusters' summaries yet.
+//!
+//! It is derived from bindings and Works, so a restart rebuilds it. Room that a move will free is
+//! never credited: the old replicas stay until the new ones are up.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+
+use evenkeel_api::{Binding, Quantity, Resources};
+
+use crate::holding::{Holding, staying};
+use crate::moves::Record;
+
+/// `Key` names a binding. `Moment` is the caller's clock.
+pub struct Ledger<Key, Moment> {
+    accounts: HashMap<Key, Account>,
+    /// Per cluster, the replicas that have no pod yet.
+    promised: BTreeMap<String, Resources>,
+    /// Per cluster, pods that exist but may be younger than its summary.
+    unsurveyed: BTreeMap<String, Vec<(Moment, Resources)>>,
+    demand: Resources,
+}
+
+#[derive(PartialEq)]
+struct Account {
+    per_replica: Resources,
+    replicas: i32,
+    /// Only the clusters that are owed something.
+    owed: Vec<(String, i32)>,
+}
+
+impl<Key, Moment> Default for Ledger<Key, Moment> {
+    fn default() -> Self {
+        Self {
+            accounts: HashMap::new(),
+            promised: BTreeMap::new(),
+            unsurveyed: BTreeMap::new(),
+            demand: Resources::default(),
+        }
+    }
+}
+
+impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
+    /// Replaces what is booked for a binding.
+    pub fn book(&mut self, key: &Key, binding: &Binding, holdings: &[Holding], now: Moment) {
+        let account = Account::of(binding, holdings);
+        if self.accounts.get(key) == account.as_ref() {
+            return;
+        }
+        if let Some(earlier) = self.accounts.get(key) {
+            for (cluster, owed) in &earlier.owed {
+                let still_owed = account.iter().flat_map(|account| &account.owed);
+                let left = still_owed.filter(|(name, _)| name == cluster).map(|(_, left)| *left);
+                let pods =
+                    staying(holdings, cluster).and_then(Holding::counts).map_or(0, |c| c.pods);
+                let arrived = (owed - left.sum::<i32>()).min(pods);
+                if arrived > 0 {
+                    let used = earlier.per_replica.scaled(arrived.into());
+                    self.unsurveyed.entry(cluster.clone()).or_default().push((now, used));
+                }
+            }
+        }
+        self.close(key);
+        if let Some(account) = account {
+            self.enter(&account, 1);
+            self.accounts.insert(key.clone(), account);
+        }
+    }
+
+    pub fn close(&mut self, key: &Key) {
+        if let Some(account) = self.accounts.remove(key) {
+            self.enter(&account, -1);
+        }
+    }
+
+    /// What to take off each cluster's free room, given when its summary was made.
+    pub fn reserved(
+        &mut self,
+        surveyed_at: impl Fn(&str) -> Option<Moment>,
+    ) -> BTreeMap<String, Resources> {
+        let mut reserved = self.promised.clone();
+        self.unsurveyed.retain(|cluster, arrivals| {
+            let surveyed = surveyed_at(cluster);
+            arrivals.retain(|(at, _)| Some(*at) >= surveyed);
+            for (_, used) in arrivals.iter() {
+                reserved.entry(cluster.clone()).or_default().add(used);
+            }
+            !arrivals.is_empty()
+        });
+        reserved
+    }
+
+    /// What all workloads ask for together.
+    pub fn demand(&self) -> &Resources {
+        &self.demand
+    }
+
+    fn enter(&mut self, account: &Account, sign: i64) {
+        self.demand.add(&account.per_replica.scaled(sign * i64::from(account.replicas)));
+        self.demand.remove_zeros();
+        for (cluster, owed) in &account.owed {
+            let promised = self.promised.entry(cluster.clone()).or_default();
+            promised.add(&account.per_replica.scaled(sign * i64::from(*owed)));
+            promised.remove_zeros();
+            if promised.is_empty() {
+                self.promised.remove(cluster);
+            }
+        }
+    }
+}
+
+impl Account {
+    fn of(binding: &Binding, holdings: &[Holding]) -> Option<Self> {
+        let spec = Some(&binding.spec).filter(|spec| spec.replicas > 0)?;
+        let requirements = spec.replica_requirements.as_ref();
+        let mut per_replica =
+            requirements.map(|needs| needs.resource_request.clone()).unwrap_or_default();
+        per_replica.insert("pods", Quantity::from_units(1));
+        let moving = Record::of(binding).is_some();
+        let owed = spec.clusters.iter().filter_map(|target| {
+            let held = staying(holdings, &target.name);
+            // An autoscaler or an override may have given the copy another size than its share.
+            let settled = held.filter(|_| !moving).and_then(Holding::current_counts);
+            let want = match (held, settled) {
+                (Some(held), Some(counts)) if held.sent == target.replicas => counts.desired,
+                _ => target.replicas,
+            };
+            let owed = want.saturating_sub(held.and_then(Holding::counts).map_or(0, |c| c.pods));
+            (owed > 0).then(|| (target.name.clone(), owed))
+        });
+        Some(Self { per_replica, replicas: spec.replicas, owed: owed.collect() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{binding, running};
+
+    fn pods(ledger: &mut Ledger<u8, u8>, surveyed: u8) -> Vec<(String, i64)> {
+        let reserved = ledger.reserved(|_| Some(surveyed));
+        reserved.into_iter().map(|(name, room)| (name, room.get("pods").units())).collect()
+    }
+
+    #[test]
+    fn room_is_reserved_from_the_decision_until_a_survey_has_seen_the_pods() {
+        let (mut ledger, placed) = (Ledger::default(), binding(&[("a", 4), ("b", 4)]));
+        let a = Holding::of(&running("a", 8, 8));
+        ledger.book(&1, &placed, std::slice::from_ref(&a), 10);
+        ledger.book(&2, &binding(&[("b", 3)]), &[], 10);
+        assert_eq!(pods(&mut ledger, 20), [("b".into(), 7)]);
+
+        ledger.book(&1, &placed, &[a, Holding::of(&running("b", 4, 0))], 25);
+        assert_eq!(pods(&mut ledger, 20), [("b".into(), 7)]);
+        assert_eq!(pods(&mut ledger, 30), [("b".into(), 3)]);
+
+        ledger.close(&2);
+        assert_eq!(pods(&mut ledger, 30), []);
+        assert_eq!(ledger.demand().get("pods").units(), 8);
+    }
+
+    #[test]
+    fn a_decision_that_was_never_stored_reserves_nothing() {
+        let (mut ledger, a) = (Ledger::default(), [Holding::of(&running("a", 8, 8))]);
+        ledger.book(&1, &binding(&[("b", 8)]), &a, 10);
+        ledger.book(&1, &binding(&[("a", 8)]), &a, 11);
+        assert_eq!(pods(&mut ledger, 0), []);
+    }
+}

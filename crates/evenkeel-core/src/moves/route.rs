@@ -1,0 +1,176 @@
+//! From a binding and its Works to the size that each Work should have next.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use evenkeel_api::{Binding, MoveOptions, MoveStrategy};
+
+use super::Record;
+use super::step::{Limits, Report, Share, step};
+use crate::holding::{Delivery, Holding, staying};
+use crate::kinds;
+
+/// What a step depends on besides the binding and its Works.
+pub struct Conditions<'a> {
+    /// From the template, its policy and the flags. A rebalancer's own win over these.
+    pub options: MoveOptions,
+    pub paused: bool,
+    pub unreachable: &'a BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Size {
+    pub replicas: i32,
+    /// A new order to a retained copy to take this size.
+    pub resize: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Route {
+    /// The Works that should exist. Any other is deleted.
+    pub sizes: BTreeMap<String, Size>,
+    /// Whether this step takes replicas away in the course of a move.
+    pub releases: bool,
+    pub waits: Vec<Wait>,
+    /// The replicas yet to be sent, brought up or released. A move ends at 0.
+    pub remaining: i64,
+}
+
+impl Route {
+    /// Names what keeps a cluster's Work from being written.
+    pub fn blame(&mut self, cluster: &str, obstacle: &str) {
+        let cause = Some(obstacle.to_owned());
+        match self.waits.iter_mut().find(|wait| wait.cluster == cluster) {
+            Some(wait) => wait.cause = cause,
+            None => self.waits.push(Wait { cluster: cluster.into(), available: 0, want: 0, cause }),
+        }
+    }
+}
+
+/// What one cluster holds a move up with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wait {
+    pub cluster: String,
+    pub available: i32,
+    pub want: i32,
+    pub cause: Option<String>,
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { cluster, available, want, cause } = self;
+        if available < want {
+            write!(f, "{cluster} has {available} of {want} available")?;
+        } else {
+            write!(f, "{cluster} is to shrink")?;
+        }
+        cause.as_ref().map_or(Ok(()), |cause| write!(f, " ({cause})"))
+    }
+}
+
+pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -> Route {
+    let wanted = wanted(binding);
+    let Some(record) = Record::of(binding) else {
+        let size = |(name, replicas): (&str, i32)| (name.into(), Size { replicas, resize: None });
+        return Route { sizes: wanted.into_iter().map(size).collect(), ..Route::default() };
+    };
+    let holders = holdings.iter().filter(|held| !held.leaving).map(|held| held.cluster.as_str());
+    let clusters: BTreeSet<_> = wanted.keys().copied().chain(holders).collect();
+    let share = |&cluster: &&str| {
+        let (want, held) = (wanted.get(cluster).copied().unwrap_or(0), staying(holdings, cluster));
+        Share {
+            want,
+            sent: held.map_or(0, |held| sent(held, want, binding, &record)),
+            is_receiver: record.receivers.contains(cluster),
+            report: report(held, conditions.unreachable.contains(cluster)),
+        }
+    };
+    let shares: Vec<_> = clusters.iter().map(share).collect();
+    let next = if conditions.paused {
+        shares.iter().map(|share| share.sent).collect()
+    } else {
+        step(&shares, limits(binding, &record, conditions.options))
+    };
+
+    let mut route = Route::default();
+    for ((cluster, share), replicas) in clusters.into_iter().zip(shares).zip(next) {
+        let held = staying(holdings, cluster);
+        route.releases |= replicas < share.sent;
+        route.remaining += i64::from(share.sent.abs_diff(share.want)) + i64::from(share.lack());
+        if share.lack() > 0 || share.surplus() > 0 && share.report == Report::Awaited {
+            let (available, want) = (share.up(), share.want.min(share.up() + share.lack()));
+            let cause = cause(held, &share);
+            route.waits.push(Wait { cluster: cluster.into(), available, want, cause });
+        }
+        if replicas > 0 || wanted.contains_key(cluster) && (held.is_some() || share.want == 0) {
+            let resize = (replicas != share.sent && is_resized(binding))
+                .then(|| record.resize_order(replicas));
+            route.sizes.insert(cluster.into(), Size { replicas, resize });
+        }
+    }
+    route
+}
+
+/// Each cluster's share, in the unit of a move: replicas, or whole copies for a kind without them.
+pub(crate) fn wanted(binding: &Binding) -> BTreeMap<&str, i32> {
+    let divisible = has_replicas(binding);
+    let targets = binding.spec.clusters.iter();
+    targets.map(|to| (to.name.as_str(), if divisible { to.replicas.max(0) } else { 1 })).collect()
+}
+
+fn has_replicas(binding: &Binding) -> bool {
+    kinds::named(&binding.spec.resource.api_version, &binding.spec.resource.kind).has_replicas()
+}
+
+/// Whether a move resizes retained copies. A Duplicated count says nothing about any one member.
+fn is_resized(binding: &Binding) -> bool {
+    crate::placing::is_divided(&binding.spec) && has_replicas(binding)
+}
+
+/// A retained copy is as large as its autoscaler has made it, until it has been ordered to `want`.
+fn sent(held: &Holding, want: i32, binding: &Binding, record: &Record) -> i32 {
+    let is_ordered = held.resize == Some(record.resize_order(held.sent));
+    let order_stands = is_ordered && (held.sent == want || held.delivery != Delivery::Applied);
+    if is_resized(binding) && !order_stands { held.live_size() } else { held.sent }
+}
+
+fn report(held: Option<&Holding>, unreachable: bool) -> Report {
+    match held.and_then(Holding::current_counts) {
+        _ if unreachable => Report::Unreachable,
+        Some(counts) => {
+            Report::Current { available: counts.available, shrinks_blindly: counts.shrinks_blindly }
+        }
+        None => Report::Awaited,
+    }
+}
+
+fn limits(binding: &Binding, record: &Record, options: MoveOptions) -> Limits {
+    let options = record.by.as_ref().map_or(options, |mover| mover.options.or(options));
+    if options.strategy == Some(MoveStrategy::Immediate) {
+        return Limits { surge: None, unavailable: i64::MAX };
+    }
+    if !has_replicas(binding) {
+        return Limits::default();
+    }
+    let total = wanted(binding).values().copied().map(i64::from).sum();
+    let unavailable = options.max_unavailable.map_or(0, |budget| budget.resolve_down(total));
+    // Budgets that both come to 0 could never start. One extra replica is the smaller harm.
+    let least_surge = i64::from(unavailable == 0);
+    let surge = options.max_surge.map(|budget| budget.resolve_up(total).max(least_surge));
+    Limits { surge, unavailable }
+}
+
+fn cause(held: Option<&Holding>, share: &Share) -> Option<String> {
+    if share.report == Report::Unreachable {
+        return Some("it is unreachable".into());
+    }
+    let held = held?;
+    if let Delivery::Refused(message) = &held.delivery {
+        return Some(message.clone());
+    }
+    let Some(counts) = held.current_counts() else {
+        return Some("it has not reported on the latest change".into());
+    };
+    let setter = if held.retained { "its autoscaler" } else { "an override" };
+    (counts.desired < share.sent).then(|| format!("{setter} holds it at {}", counts.desired))
+}

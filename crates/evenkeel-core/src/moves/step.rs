@@ -1,0 +1,175 @@
+//! The rule of a safe move, on numbers alone: grow, hold, release.
+
+/// What a cluster is known to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Report {
+    /// Made for the Work's present generation.
+    Current {
+        available: i32,
+        shrinks_blindly: bool,
+    },
+    Awaited,
+    Unreachable,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Share {
+    pub(super) want: i32,
+    pub(super) sent: i32,
+    pub(super) is_receiver: bool,
+    pub(super) report: Report,
+}
+
+/// Budgets, in replicas.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Limits {
+    pub(super) surge: Option<i64>,
+    pub(super) unavailable: i64,
+}
+
+impl Share {
+    pub(super) fn up(&self) -> i32 {
+        match self.report {
+            Report::Current { available, .. } => available.min(self.sent),
+            Report::Awaited | Report::Unreachable => 0,
+        }
+    }
+
+    /// What a receiver has yet to bring up.
+    pub(super) fn lack(&self) -> i32 {
+        if self.is_receiver { excess(self.want, self.up()) } else { 0 }
+    }
+
+    pub(super) fn surplus(&self) -> i32 {
+        excess(self.sent, self.want)
+    }
+
+    /// The part of the surplus that can go without taking an available replica with it.
+    fn idle_surplus(&self) -> i32 {
+        match self.report {
+            Report::Current { shrinks_blindly: true, .. } => 0,
+            _ => self.surplus().min(excess(self.sent, self.up())),
+        }
+    }
+}
+
+/// The next size of each Work, in the order of `shares`.
+pub(super) fn step(shares: &[Share], limits: Limits) -> Vec<i32> {
+    let mut sizes: Vec<_> = shares.iter().map(|share| share.sent).collect();
+    grow(shares, &mut sizes, limits.surge);
+    release(shares, &mut sizes, limits.unavailable);
+    sizes
+}
+
+fn grow(shares: &[Share], sizes: &mut [i32], surge: Option<i64>) {
+    let running = |share: &Share| if share.report == Report::Unreachable { 0 } else { share.sent };
+    let mut room = surge.map_or(i64::MAX, |surge| {
+        total(shares, |share| share.want).saturating_add(surge) - total(shares, running)
+    });
+    // Smallest first, each with an even part of the room, so that no slow cluster takes it all.
+    let mut short: Vec<_> = shares.iter().zip(sizes).filter(|(s, _)| s.want > s.sent).collect();
+    short.sort_by_key(|(share, _)| excess(share.want, share.sent));
+    let mut waiting = short.iter().filter(|(s, _)| s.report != Report::Unreachable).count() as u64;
+    for (share, size) in short {
+        if share.report == Report::Unreachable && surge.is_some() {
+            continue;
+        }
+        let mut part = room.max(0).unsigned_abs().div_ceil(waiting.max(1)).cast_signed();
+        let added = take(&mut part, excess(share.want, share.sent));
+        *size += added;
+        room -= i64::from(added);
+        waiting = waiting.saturating_sub(1);
+    }
+}
+
+fn release(shares: &[Share], sizes: &mut [i32], may_be_unavailable: i64) {
+    let hold = total(shares, Share::lack).saturating_sub(may_be_unavailable).max(0);
+    // Without a donor's report there is no telling which of the held replicas are real.
+    let in_the_dark = |share: &Share| share.surplus() > 0 && share.report == Report::Awaited;
+    if hold > 0 && shares.iter().any(in_the_dark) {
+        return;
+    }
+    let mut free = total(shares, Share::surplus) - hold;
+    for (share, size) in shares.iter().zip(sizes.iter_mut()) {
+        *size -= take(&mut free, share.idle_surplus());
+    }
+    for (share, size) in shares.iter().zip(sizes) {
+        *size -= take(&mut free, share.surplus() - share.idle_surplus());
+    }
+}
+
+/// Takes up to `wanted` out of `budget`.
+fn take(budget: &mut i64, wanted: i32) -> i32 {
+    let taken = (*budget).clamp(0, wanted.max(0).into());
+    *budget -= taken;
+    taken.try_into().unwrap_or(wanted)
+}
+
+fn excess(this: i32, over: i32) -> i32 {
+    this.saturating_sub(over).max(0)
+}
+
+fn total(shares: &[Share], part: impl Fn(&Share) -> i32) -> i64 {
+    shares.iter().map(|share| i64::from(part(share))).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const UNLIMITED: Limits = Limits { surge: None, unavailable: 0 };
+
+    fn up(available: i32) -> Report {
+        Report::Current { available, shrinks_blindly: false }
+    }
+
+    fn donor(want: i32, sent: i32, report: Report) -> Share {
+        Share { want, sent, is_receiver: false, report }
+    }
+
+    fn receiver(want: i32, sent: i32, report: Report) -> Share {
+        Share { want, sent, is_receiver: true, report }
+    }
+
+    #[test]
+    fn old_replicas_go_as_new_ones_come_up() {
+        for (reports, sizes) in [
+            ([up(0), Report::Awaited], [12, 4, 4]),
+            ([up(3), Report::Awaited], [9, 4, 4]),
+            ([up(4), Report::Unreachable], [8, 4, 4]),
+            ([up(4), up(4)], [4, 4, 4]),
+            ([up(9), up(0)], [8, 4, 4]),
+        ] {
+            let shares =
+                [donor(4, 12, up(12)), receiver(4, 4, reports[0]), receiver(4, 4, reports[1])];
+            assert_eq!(step(&shares, UNLIMITED), sizes, "{reports:?}");
+        }
+    }
+
+    #[test]
+    fn unavailable_replicas_are_released_first() {
+        let rolling = Report::Current { available: 1, shrinks_blindly: true };
+        for (second, sizes) in [
+            (up(1), [4, 1, 8]),
+            (Report::Unreachable, [4, 1, 8]),
+            (rolling, [1, 4, 8]),
+            (Report::Awaited, [4, 4, 8]),
+        ] {
+            let shares = [donor(0, 4, up(4)), donor(0, 4, second), receiver(8, 8, up(3))];
+            assert_eq!(step(&shares, UNLIMITED), sizes, "{second:?}");
+        }
+    }
+
+    #[test]
+    fn budgets_bound_the_surge_and_the_gap() {
+        let start = |first| [donor(4, 12, first), receiver(4, 0, up(0)), receiver(4, 0, up(0))];
+        for (first, surge, unavailable, sizes) in [
+            (up(12), Some(3), 0, [12, 2, 1]),
+            (up(12), Some(0), 2, [10, 0, 0]),
+            (up(12), None, 99, [4, 4, 4]),
+            (Report::Unreachable, Some(1), 0, [12, 4, 4]),
+        ] {
+            assert_eq!(step(&start(first), Limits { surge, unavailable }), sizes);
+        }
+    }
+}

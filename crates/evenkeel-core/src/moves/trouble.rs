@@ -1,0 +1,64 @@
+//! A member's own words for why replicas do not come up.
+
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::Value;
+
+/// Waiting for these is part of every start.
+const ORDINARY_WAITS: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+
+/// Why a workload's pods cannot even be created, as when a quota is used up.
+pub fn workload_trouble(object: &Value) -> Option<String> {
+    let mut conditions = object.pointer("/status/conditions")?.as_array()?.iter();
+    let failure = conditions.find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")?;
+    Some(reasoned(failure["reason"].as_str()?, failure["message"].as_str()))
+}
+
+/// The first reason in alphabetical order, so that the answer does not change from look to look.
+pub fn pod_trouble(pods: &[Pod]) -> Option<String> {
+    let staying = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
+    let reasons = staying.filter_map(|pod| pod.status.as_ref()).flat_map(|status| {
+        let unplaced = status
+            .conditions
+            .iter()
+            .flatten()
+            .filter(|it| it.type_ == "PodScheduled" && it.status == "False");
+        let containers = [&status.init_container_statuses, &status.container_statuses];
+        let waiting = containers
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|it| it.state.as_ref()?.waiting.as_ref());
+        unplaced
+            .map(|it| (&it.reason, &it.message))
+            .chain(waiting.map(|it| (&it.reason, &it.message)))
+    });
+    let reasons =
+        reasons.filter_map(|(reason, message)| Some((reason.as_deref()?, message.as_deref())));
+    let (reason, message) = reasons.filter(|(reason, _)| !ORDINARY_WAITS.contains(reason)).min()?;
+    Some(reasoned(reason, message))
+}
+
+fn reasoned(reason: &str, message: Option<&str>) -> String {
+    message.map_or_else(|| reason.into(), |message| format!("{reason}: {message}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::typed;
+
+    #[test]
+    fn only_a_real_obstacle_is_trouble() {
+        let waiting = |reason| json!({"containerStatuses": [{"name": "app", "state": {"waiting": {"reason": reason}}}]});
+        let unplaced = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no cpu"}]});
+        for (status, trouble) in [
+            (waiting("ContainerCreating"), None),
+            (waiting("ImagePullBackOff"), Some("ImagePullBackOff")),
+            (unplaced, Some("Unschedulable: no cpu")),
+        ] {
+            assert_eq!(pod_trouble(&[typed(json!({"status": status}))]).as_deref(), trouble);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Whether a placement is a move, which must be recorded in the same write.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evenkeel_api::{Binding, TargetCluster};
+use jiff::Timestamp;
+
+use super::due::Cause;
+use super::{Copies, is_divided};
+use crate::holding::Holding;
+use crate::moves::{Mover, Record, wanted};
+
+/// Compares the destination with the Works, so that a placement written by anyone is a safe move.
+pub(super) fn record(
+    binding: &mut Binding,
+    before: &[TargetCluster],
+    copies: Copies,
+    cause: Option<Cause>,
+    mover: Option<&Mover>,
+    now: Timestamp,
+) {
+    let wanted = wanted(binding);
+    let want = |cluster: &str| wanted.get(cluster).copied().unwrap_or(0);
+    let held: Vec<_> = copies.holdings.iter().filter(|held| !held.leaving).collect();
+    let is_explicit = cause.is_some_and(Cause::is_explicit);
+    let removes = held.iter().any(|held| !wanted.contains_key(held.cluster.as_str()));
+    let retained = held.iter().any(|held| held.retained) && is_divided(&binding.spec);
+    let size = |held: &Holding| if retained { held.live_size() } else { held.sent };
+    let sizes: BTreeMap<_, _> =
+        held.iter().map(|held| (held.cluster.as_str(), size(held))).collect();
+
+    let lowers = sizes.iter().any(|(cluster, size)| want(cluster) < *size);
+    let above_its_work = |cluster: &&str| want(cluster) > sizes.get(cluster).copied().unwrap_or(0);
+    let mut raised: BTreeSet<_> = wanted.keys().copied().filter(above_its_work).collect();
+    let above_its_share = |to: &&TargetCluster| {
+        before.iter().all(|from| from.name != to.name || from.replicas < to.replicas)
+    };
+    let newly_raised = binding.spec.clusters.iter().filter(above_its_share);
+
+    let mut record = match Record::of(binding) {
+        Some(record) if cause.is_none() && retained => record,
+        Some(mut record) => {
+            raised.extend(newly_raised.map(|to| to.name.as_str()));
+            record.receivers.extend(raised.into_iter().map(Into::into));
+            record
+        }
+        // The autoscalers' counts differ from the shares all the time, and that is no move.
+        None if retained && !(is_explicit || removes || copies.retention_ends) => return,
+        None => {
+            if cause != Some(Cause::Scaled) && removes_the_last_that_serves(&held, want) {
+                raised.extend(wanted.keys().filter(|cluster| want(cluster) > 0));
+            }
+            if !lowers || raised.is_empty() {
+                return;
+            }
+            let at = |(name, replicas): (&str, i32)| TargetCluster { name: name.into(), replicas };
+            let from = if retained { sizes.into_iter().map(at).collect() } else { before.to_vec() };
+            Record {
+                from,
+                receivers: raised.into_iter().map(Into::into).collect(),
+                since: now,
+                by: None,
+            }
+        }
+    };
+    if is_explicit {
+        record.by = mover.cloned();
+    }
+    record.store(binding);
+}
+
+/// Whether copies that serve are to go while those that stay are broken, or were added just now.
+fn removes_the_last_that_serves(held: &[&Holding], want: impl Fn(&str) -> i32) -> bool {
+    let counts = |held: &Holding| held.counts().or(held.current_counts());
+    let (staying, going): (Vec<&Holding>, Vec<&Holding>) =
+        held.iter().partition(|held| want(&held.cluster) > 0);
+    going.into_iter().filter_map(counts).any(|counts| counts.available > 0)
+        && !staying.into_iter().filter_map(counts).any(|now| now.available >= now.desired.max(1))
+}

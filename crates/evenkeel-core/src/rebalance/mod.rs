@@ -1,0 +1,149 @@
+//! A WorkloadRebalancer's entries: which there are, how far each has come, and their status.
+
+mod standing;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{
+    MoveOptions, ObjectReference, ObservedWorkload, RebalanceResult, RebalancerStatus, Time,
+    WorkloadRebalancer, condition,
+};
+use jiff::{SignedDuration, Timestamp};
+
+pub use self::standing::{Shares, Standing, standing};
+use crate::moves::Mover;
+use crate::placing::RequestId;
+use crate::{meta, whole_seconds};
+
+pub const COMPLETE: &str = "Complete";
+pub const FAILED: &str = "Failed";
+const DEFAULT_CONCURRENCY: usize = 50;
+/// etcd takes 1.5 MiB for the whole object.
+const MOST_OBJECT_BYTES: usize = 1_400_000;
+
+pub fn is_paused(rebalancer: &WorkloadRebalancer) -> bool {
+    meta::annotation(&rebalancer.metadata, annotation::PAUSED) == Some("true")
+        && !is_aborted(rebalancer)
+}
+
+pub fn is_aborted(rebalancer: &WorkloadRebalancer) -> bool {
+    meta::annotation(&rebalancer.metadata, annotation::ABORTED) == Some("true")
+}
+
+pub fn concurrency(rebalancer: &WorkloadRebalancer) -> usize {
+    let asked = rebalancer.spec.pacing.max_concurrent.and_then(|count| count.try_into().ok());
+    asked.unwrap_or(DEFAULT_CONCURRENCY).max(1)
+}
+
+pub fn mover(rebalancer: &WorkloadRebalancer) -> Mover {
+    Mover {
+        name: meta::name(&rebalancer.metadata).into(),
+        uid: meta::uid(&rebalancer.metadata).into(),
+        options: MoveOptions::from_pacing(&rebalancer.spec.pacing).unwrap_or_default(),
+    }
+}
+
+pub fn request_id(rebalancer: &WorkloadRebalancer, entry: &ObservedWorkload) -> RequestId {
+    RequestId {
+        rebalancer: meta::name(&rebalancer.metadata).into(),
+        uid: meta::uid(&rebalancer.metadata).into(),
+        generation: entry.requested_generation,
+    }
+}
+
+/// The sorted entries for the present spec. Those that have left it stay only if they succeeded.
+pub fn entries(rebalancer: &WorkloadRebalancer) -> Vec<ObservedWorkload> {
+    let asked: BTreeSet<_> = rebalancer.spec.workloads.iter().collect();
+    let kept = rebalancer.status.observed_workloads.iter().filter(|entry| {
+        asked.contains(&entry.workload) || entry.result == Some(RebalanceResult::Successful)
+    });
+    let mut entries: BTreeMap<_, _> = kept.map(|entry| (&entry.workload, entry.clone())).collect();
+    // Unlike the generation itself, this stays the same until the entry has been stored.
+    let requested_generation = rebalancer.status.observed_generation.saturating_add(1);
+    for workload in asked {
+        entries.entry(workload).or_insert_with(|| ObservedWorkload {
+            workload: workload.clone(),
+            requested_generation,
+            ..Default::default()
+        });
+    }
+    entries.into_values().collect()
+}
+
+/// Whether the rebalancer has yet to store a result for this request.
+pub fn awaits(rebalancer: &WorkloadRebalancer, id: &RequestId, workload: &ObjectReference) -> bool {
+    let entries = &rebalancer.status.observed_workloads;
+    let is_same = |entry: &&ObservedWorkload| {
+        let other = &entry.workload;
+        (&other.kind, &other.namespace, &other.name)
+            == (&workload.kind, &workload.namespace, &workload.name)
+    };
+    meta::uid(&rebalancer.metadata) == id.uid
+        && (id.generation > rebalancer.status.observed_generation
+            || entries.iter().filter(is_same).any(|entry| entry.result.is_none()))
+}
+
+pub fn status(
+    rebalancer: &WorkloadRebalancer,
+    mut entries: Vec<ObservedWorkload>,
+    now: Timestamp,
+) -> RebalancerStatus {
+    fit(
+        &mut entries,
+        MOST_OBJECT_BYTES.saturating_sub(size(&(&rebalancer.metadata, &rebalancer.spec))),
+    );
+    let count = |result| entries.iter().filter(|entry| entry.result == result).count();
+    let (pending, failed) = (count(None), count(Some(RebalanceResult::Failed)));
+    let moved = count(Some(RebalanceResult::Successful));
+    let message = format!("{moved} successful, {failed} failed, {pending} pending");
+    let reason = match (pending, failed) {
+        (0, 0) => "Successful",
+        (0, _) if is_aborted(rebalancer) => "Aborted",
+        (0, _) => "WorkloadsFailed",
+        _ if is_paused(rebalancer) => "Paused",
+        _ => "InProgress",
+    };
+    let mut conditions = rebalancer.status.conditions.clone();
+    condition::set(&mut conditions, COMPLETE, pending + failed == 0, reason, &message, now);
+    condition::set(&mut conditions, FAILED, pending == 0 && failed > 0, reason, &message, now);
+
+    let observed_generation = rebalancer.metadata.generation.unwrap_or(0);
+    for condition in &mut conditions {
+        condition.observed_generation = Some(observed_generation);
+    }
+    let unedited = observed_generation == rebalancer.status.observed_generation;
+    let finished = rebalancer.status.finish_time.clone().filter(|_| unedited);
+    let finish_time = (pending == 0).then(|| finished.unwrap_or(Time(whole_seconds(now))));
+    RebalancerStatus { observed_workloads: entries, observed_generation, finish_time, conditions }
+}
+
+/// How long a finished rebalancer has left. `None` means for ever.
+pub fn time_to_live(rebalancer: &WorkloadRebalancer, now: Timestamp) -> Option<Duration> {
+    let ttl = SignedDuration::from_secs(rebalancer.spec.ttl_seconds_after_finished?.into());
+    let age = now.duration_since(rebalancer.status.finish_time.as_ref()?.0);
+    Some(ttl.saturating_sub(age).try_into().unwrap_or_default())
+}
+
+/// Gives up details until the entries fit in `room` bytes, those of successes first.
+fn fit(entries: &mut [ObservedWorkload], room: usize) {
+    let mut total = size(&entries);
+    for result in [Some(RebalanceResult::Successful), Some(RebalanceResult::Failed), None] {
+        for entry in entries.iter_mut().filter(|entry| entry.result == result) {
+            if total <= room {
+                return;
+            }
+            let before = size(entry);
+            (entry.from, entry.to, entry.message) = Default::default();
+            total -= before - size(entry);
+        }
+    }
+}
+
+fn size(value: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,141 @@
+//! How far one entry of a rebalancer has come.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use evenkeel_api::{Binding, ObservedWorkload, RebalanceResult, TargetCluster, condition};
+
+use crate::claim::Claim;
+use crate::holding::{Delivery, Holding, staying};
+use crate::moves::{MOVING, Pace, Record, wanted};
+use crate::placing::{self, History, Refusal, RequestId};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// The workload has not been placed for this request yet.
+    Unserved,
+    Underway {
+        pace: Pace,
+        message: String,
+    },
+    Arrived(String),
+    Failed(Refusal),
+}
+
+impl Standing {
+    pub fn failed(reason: &str, message: impl Into<String>) -> Self {
+        Self::Failed(Refusal { reason: reason.into(), message: message.into() })
+    }
+
+    pub fn unbound() -> Self {
+        Self::failed("ReferencedBindingNotFound", "it does not exist, or no policy selects it")
+    }
+
+    pub fn write_to(self, entry: &mut ObservedWorkload) {
+        (entry.result, entry.reason, entry.message) = match self {
+            Self::Unserved => Default::default(),
+            Self::Underway { pace, message } => (None, pace.reason().into(), message),
+            Self::Arrived(message) => (Some(RebalanceResult::Successful), String::new(), message),
+            Self::Failed(why) => (Some(RebalanceResult::Failed), why.reason, why.message),
+        };
+        if entry.result.is_some() {
+            entry.requested_generation = 0;
+        }
+    }
+}
+
+/// A placement as people read it: `east=4 west=4`.
+pub struct Shares<'a>(pub &'a [TargetCluster]);
+
+impl fmt::Display for Shares<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let share = |target: &TargetCluster| match target.replicas {
+            0 => target.name.clone(),
+            replicas => format!("{}={replicas}", target.name),
+        };
+        match self.0 {
+            [] => f.write_str("nowhere"),
+            targets => f.write_str(&targets.iter().map(share).collect::<Vec<_>>().join(" ")),
+        }
+    }
+}
+
+/// Judges an entry by its binding, and notes its `from` and `to`.
+/// Clusters that are `down` cannot confirm a shrink, and are not waited for.
+pub fn standing(
+    entry: &mut ObservedWorkload,
+    id: &RequestId,
+    binding: &Binding,
+    holdings: &[Holding],
+    down: &BTreeSet<String>,
+) -> Standing {
+    if !placing::is_for(&binding.spec, &entry.workload) {
+        let bound = &binding.spec.resource;
+        let message = format!("the binding belongs to {} {}", bound.api_version, bound.name);
+        return Standing::failed("ReferencedBindingNotFound", message);
+    }
+    let history = History::of(binding);
+    let Some(served) = history.served(id) else {
+        return if Claim::on(&binding.metadata).is_none() {
+            Standing::failed("NoPolicy", "no policy selects it any more")
+        } else if !placing::is_ours(&binding.spec) {
+            let message = format!("it is placed by {}", binding.spec.scheduler_name);
+            Standing::failed("OtherScheduler", message)
+        } else {
+            Standing::Unserved
+        };
+    };
+    entry.from.clone_from(&served.from);
+    entry.to.clone_from(&binding.spec.clusters);
+    if let Some(refusal) = &served.refusal {
+        return Standing::Failed(refusal.clone());
+    }
+    if Record::of(binding).is_some() {
+        let moving = condition::find(&binding.status.conditions, MOVING);
+        return match Pace::of(&binding.status).zip(moving) {
+            Some((pace, moving)) => Standing::Underway { pace, message: moving.message.clone() },
+            None => Standing::Underway { pace: Pace::Moving, message: String::new() },
+        };
+    }
+    if let Some(message) = unfinished(binding, holdings, down) {
+        return Standing::Underway { pace: Pace::Moving, message };
+    }
+    Standing::Arrived(if placing::same_shares(&entry.from, &entry.to) {
+        match history.term.as_deref().zip(first_term(binding)).filter(|(used, first)| used != first)
+        {
+            Some((used, first)) => {
+                format!("nothing moved: {first} does not fit, so it stays on {used}")
+            }
+            None => "nothing moved: it is already where a fresh placement puts it".into(),
+        }
+    } else {
+        "moved".into()
+    })
+}
+
+fn unfinished(binding: &Binding, holdings: &[Holding], down: &BTreeSet<String>) -> Option<String> {
+    let wanted = wanted(binding);
+    let not_there = wanted.iter().find_map(|(cluster, want)| {
+        let held = staying(holdings, cluster).filter(|held| held.retained || held.sent == *want);
+        match held.map(|held| &held.delivery) {
+            Some(Delivery::Applied) => None,
+            Some(_) if down.contains(*cluster) && held?.status.is_some() => None,
+            Some(Delivery::Refused(message)) => {
+                Some(format!("Waiting: {cluster} refuses: {message}"))
+            }
+            Some(Delivery::Pending) | None => {
+                Some(format!("Waiting: {cluster} is to take its share."))
+            }
+        }
+    });
+    not_there.or_else(|| {
+        let mut left = holdings.iter().map(|held| &held.cluster);
+        let left =
+            left.find(|name| !wanted.contains_key(name.as_str()) && !down.contains(*name))?;
+        Some(format!("Waiting: {left} is to delete its copy."))
+    })
+}
+
+fn first_term(binding: &Binding) -> Option<&str> {
+    Some(&binding.spec.placement.as_ref()?.cluster_affinities.first()?.affinity_name)
+}

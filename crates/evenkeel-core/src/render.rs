@@ -1,0 +1,160 @@
+//! The Work that one cluster gets for one template.
+
+use evenkeel_api::keys::{annotation, finalizer, label};
+use evenkeel_api::{Binding, Cluster, ConflictResolution, OverridePolicy, Work, names};
+use serde_json::Value;
+
+use crate::bind::{self, ScopeKeys};
+use crate::manifest::{self, Identity, Section};
+use crate::moves::Size;
+use crate::template::Template;
+use crate::{meta, overrides};
+
+const OVERWRITE: &str = "overwrite";
+const ABORT: &str = "abort";
+
+pub struct Renderer<'a> {
+    template: &'a Template,
+    pruned: Value,
+    overrides: &'a [&'a OverridePolicy],
+}
+
+/// The name of a template's Work in every execution namespace.
+pub fn work_name(object: Identity) -> String {
+    names::work(object.kind, object.namespace, object.name)
+}
+
+/// An empty Work with the permanent `id`.
+pub fn blank(template: &Template, cluster: &str, id: &str) -> Work {
+    let mut work = Work::default();
+    work.metadata.name = Some(work_name(template.identity()));
+    work.metadata.namespace = Some(names::execution_namespace(cluster));
+    meta::set_label(&mut work.metadata, label::WORK_ID, Some(id));
+    work
+}
+
+/// The namespace and name of the binding that a Work belongs to.
+pub fn binding_of(work: &evenkeel_api::ObjectMeta) -> Option<(&str, &str)> {
+    let text = |key| meta::annotation(work, key);
+    let namespaced = text(annotation::BINDING_NAMESPACE).zip(text(annotation::BINDING_NAME));
+    namespaced.or(text(annotation::CLUSTER_BINDING_NAME).map(|name| ("", name)))
+}
+
+/// Whether a manifest may take over an object that the hub does not manage.
+pub(crate) fn overwrites(manifest: &Value) -> bool {
+    Section::Annotations.get(manifest, annotation::CONFLICT_RESOLUTION) == Some(OVERWRITE)
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(template: &'a Template, overrides: &'a [&'a OverridePolicy]) -> Self {
+        Self { template, pruned: template.pruned(), overrides }
+    }
+
+    /// Whether the copy in `cluster` is to leave its count to the member's autoscaler.
+    pub fn retains_replicas(&self, cluster: &Cluster) -> bool {
+        let mut manifest = self.pruned.clone();
+        // A copy that cannot be rendered stays as it is.
+        overrides::apply(&mut manifest, cluster, self.overrides).is_err()
+            || manifest::retains_replicas(&manifest)
+    }
+
+    /// Makes `work` the binding's copy in `cluster`.
+    pub fn bound(
+        &self,
+        work: &mut Work,
+        binding: &Binding,
+        cluster: &Cluster,
+        size: &Size,
+    ) -> Result<(), overrides::Error> {
+        let mut manifest = self.pruned.clone();
+        let replicas = self.template.rules().has_replicas().then_some(size.replicas);
+        if let Some(replicas) = replicas {
+            manifest::set(&mut manifest, &["spec", "replicas"], replicas.into());
+        }
+        self.apply_overrides(work, &mut manifest, cluster)?;
+
+        let earlier = work.spec.workload.manifests.first();
+        let standing = earlier.and_then(|old| Section::Annotations.get(old, annotation::RESIZE));
+        if let Some(order) = size.resize.as_deref().or(standing)
+            && manifest::retains_replicas(&manifest)
+        {
+            Section::Annotations.set(&mut manifest, annotation::RESIZE, order);
+        }
+        if let Some(generation) = self.template.meta.generation.filter(|number| *number > 0) {
+            let text = generation.to_string();
+            Section::Annotations.set(&mut manifest, annotation::TEMPLATE_GENERATION, &text);
+        }
+
+        let (owner, keys) = (&binding.metadata, ScopeKeys::of(&binding.metadata));
+        let id = meta::label(owner, keys.id_label).unwrap_or(meta::uid(owner));
+        Section::Labels.set(&mut manifest, keys.id_label, id);
+        meta::set_label(&mut work.metadata, keys.id_label, Some(id));
+        let marks = [
+            (keys.name_annotation, meta::name(owner)),
+            (annotation::BINDING_NAMESPACE, meta::namespace(owner)),
+            (annotation::CONFLICT_RESOLUTION, conflict_resolution(&manifest, binding)),
+        ];
+        for (key, value) in marks.into_iter().filter(|(_, value)| !value.is_empty()) {
+            Section::Annotations.set(&mut manifest, key, value);
+            meta::set_annotation(&mut work.metadata, key, Some(value));
+        }
+        let size = replicas.map(|replicas| replicas.to_string());
+        meta::set_annotation(&mut work.metadata, annotation::REPLICAS, size.as_deref());
+        work.spec.suspend_dispatching = Some(false);
+        work.spec.preserve_resources_on_deletion =
+            Some(binding.spec.preserve_resources_on_deletion == Some(true));
+        self.fill(work, manifest);
+        Ok(())
+    }
+
+    /// Makes `work` a copy that needs no binding and goes with its template, as a namespace's does.
+    pub fn unbound(&self, work: &mut Work, cluster: &Cluster) -> Result<(), overrides::Error> {
+        let mut manifest = self.pruned.clone();
+        self.apply_overrides(work, &mut manifest, cluster)?;
+        work.metadata.owner_references = Some(vec![bind::owned_by(self.template)]);
+        self.fill(work, manifest);
+        Ok(())
+    }
+
+    fn apply_overrides(
+        &self,
+        work: &mut Work,
+        manifest: &mut Value,
+        cluster: &Cluster,
+    ) -> Result<(), overrides::Error> {
+        let applied = overrides::apply(manifest, cluster, self.overrides)?.annotations();
+        for key in [annotation::APPLIED_OVERRIDES, annotation::APPLIED_CLUSTER_OVERRIDES] {
+            let rules = applied.iter().find(|(named, _)| *named == key);
+            meta::set_annotation(&mut work.metadata, key, rules.map(|(_, json)| json.as_str()));
+        }
+        Ok(())
+    }
+
+    fn fill(&self, work: &mut Work, mut manifest: Value) {
+        Section::Labels.set(&mut manifest, label::MANAGED, "true");
+        if let Some(id) = meta::label(&work.metadata, label::WORK_ID) {
+            Section::Labels.set(&mut manifest, label::WORK_ID, id);
+        }
+        for (key, value) in [
+            (annotation::WORK_NAME, meta::name(&work.metadata)),
+            (annotation::WORK_NAMESPACE, meta::namespace(&work.metadata)),
+            (annotation::TEMPLATE_UID, meta::uid(&self.template.meta)),
+        ] {
+            Section::Annotations.set(&mut manifest, key, value);
+        }
+        manifest::prune(&mut manifest);
+        manifest::record_managed_keys(&mut manifest);
+        meta::add_finalizer(&mut work.metadata, finalizer::WORK);
+        work.spec.workload.manifests = vec![manifest];
+    }
+}
+
+/// The template's own annotation wins over its policy.
+fn conflict_resolution(manifest: &Value, binding: &Binding) -> &'static str {
+    match Section::Annotations.get(manifest, annotation::CONFLICT_RESOLUTION) {
+        Some(OVERWRITE) => OVERWRITE,
+        Some(ABORT) => ABORT,
+        _ if binding.spec.conflict_resolution == ConflictResolution::Overwrite => OVERWRITE,
+        _ => ABORT,
+    }
+}

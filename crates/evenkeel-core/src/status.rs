@@ -1,0 +1,139 @@
+//! A binding's status, from its scheduling history and its Works.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evenkeel_api::{AggregatedStatus, Binding, BindingStatus, Health, Time, condition};
+use jiff::Timestamp;
+
+use crate::holding::{Delivery, Holding, staying};
+use crate::placing::{History, Refusal};
+
+pub const SCHEDULED: &str = "Scheduled";
+pub const FULLY_APPLIED: &str = "FullyApplied";
+
+/// Why a cluster's Work could not be written, by cluster.
+pub type Obstacles = BTreeMap<String, String>;
+
+/// Fills in the scheduler's part of the status.
+pub fn report_scheduling(
+    status: &mut BindingStatus,
+    binding: &Binding,
+    refusal: Option<&Refusal>,
+    now: Timestamp,
+) {
+    let history = History::of(binding);
+    status.last_scheduled_time = history.at.map(Time);
+    status.scheduler_observing_affinity_name = history.term.unwrap_or_default();
+    let (reason, message) = match refusal {
+        Some(refusal) => (refusal.reason.as_str(), refusal.message.as_str()),
+        None => {
+            status.scheduler_observed_generation = binding.metadata.generation.unwrap_or(0);
+            ("Success", "Binding has been scheduled successfully.")
+        }
+    };
+    condition::set(&mut status.conditions, SCHEDULED, refusal.is_none(), reason, message, now);
+}
+
+/// Fills in what the members report. The health of a cluster that is `down` is not known.
+pub fn report_members(
+    status: &mut BindingStatus,
+    binding: &Binding,
+    holdings: &[Holding],
+    obstacles: &Obstacles,
+    down: &BTreeSet<String>,
+    now: Timestamp,
+) {
+    let holders = holdings.iter().filter(|held| !held.leaving).map(|held| &held.cluster);
+    let clusters: BTreeSet<_> = holders.chain(obstacles.keys()).collect();
+    let item = |cluster: &&String| {
+        let held = staying(holdings, cluster);
+        let refusal = held.and_then(|held| match &held.delivery {
+            Delivery::Refused(message) => Some(message),
+            Delivery::Applied | Delivery::Pending => None,
+        });
+        let trouble = obstacles.get(*cluster).or(refusal);
+        let applied = trouble.is_none() && held.is_some_and(|held| held.accepted);
+        let health = held.filter(|_| applied && !down.contains(*cluster)).map(|held| held.health);
+        AggregatedStatus {
+            cluster_name: (*cluster).clone(),
+            status: held.and_then(|held| held.status.clone()),
+            applied,
+            applied_message: trouble.cloned().unwrap_or_default(),
+            health: Some(health.unwrap_or(Health::Unknown)),
+        }
+    };
+    status.aggregated_status = clusters.iter().map(item).collect();
+
+    let has_latest = |cluster: &str| {
+        !obstacles.contains_key(cluster)
+            && staying(holdings, cluster).is_some_and(|held| held.delivery == Delivery::Applied)
+    };
+    let targets = binding.spec.clusters.iter().map(|target| &target.name);
+    let behind: BTreeSet<_> = targets.chain(clusters).filter(|name| !has_latest(name)).collect();
+    let complete = behind.is_empty() && !binding.spec.clusters.is_empty();
+    let (reason, message) = match behind.first() {
+        _ if complete => ("FullyAppliedSuccess", "Every member has accepted its copy.".into()),
+        None => ("FullyAppliedFailed", "The object is placed on no cluster.".into()),
+        Some(first) => {
+            let item = status.aggregated_status.iter().find(|item| item.cluster_name == **first);
+            let cause =
+                item.map(|item| item.applied_message.as_str()).filter(|text| !text.is_empty());
+            let cause = cause.unwrap_or("it has not answered yet");
+            ("FullyAppliedFailed", format!("{first} lacks the latest version: {cause}"))
+        }
+    };
+    condition::set(&mut status.conditions, FULLY_APPLIED, complete, reason, &message, now);
+}
+
+/// Whether nothing more is expected soon, so that holding the status back would save no write.
+pub fn is_settled(holdings: &[Holding]) -> bool {
+    let mut staying = holdings.iter().filter(|held| !held.leaving);
+    staying.all(|held| held.delivery == Delivery::Applied && held.health == Health::Healthy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{at, binding, running, stale};
+
+    #[test]
+    fn fully_applied_means_the_latest_version_everywhere() {
+        let binding = binding(&[("a", 2), ("b", 2)]);
+        let obstacle = Obstacles::from([("b".into(), "bad override".into())]);
+        for (second, obstacles, message) in [
+            (Some(running("b", 2, 0)), Obstacles::new(), "Every member has accepted its copy."),
+            (
+                Some(stale(running("b", 2, 2))),
+                Obstacles::new(),
+                "b lacks the latest version: it has not answered yet",
+            ),
+            (None, Obstacles::new(), "b lacks the latest version: it has not answered yet"),
+            (Some(running("b", 2, 2)), obstacle, "b lacks the latest version: bad override"),
+        ] {
+            let works = [Some(running("a", 2, 2)), second];
+            let holdings: Vec<_> = works.iter().flatten().map(Holding::of).collect();
+            let mut status = BindingStatus::default();
+            report_members(&mut status, &binding, &holdings, &obstacles, &BTreeSet::new(), at(0));
+            let condition = condition::find(&status.conditions, FULLY_APPLIED).unwrap();
+            assert_eq!(condition.message, message);
+            assert_eq!(condition.status == "True", message.starts_with("Every"));
+        }
+    }
+
+    #[test]
+    fn a_cluster_that_is_down_is_not_healthy() {
+        let (mut status, holdings) = (BindingStatus::default(), [Holding::of(&running("a", 2, 2))]);
+        for (down, health) in [(vec![], Health::Healthy), (vec!["a".into()], Health::Unknown)] {
+            let down = down.into_iter().collect();
+            report_members(
+                &mut status,
+                &binding(&[("a", 2)]),
+                &holdings,
+                &Obstacles::new(),
+                &down,
+                at(0),
+            );
+            assert_eq!(status.aggregated_status[0].health, Some(health));
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! `evenkeel run`: the control plane and its webhook server.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::Context;
+use evenkeel_api::MoveStrategy;
+use evenkeel_control::{ControlPlane, Controllers, FleetOptions, Options, webhook};
+use evenkeel_core::template::{ApiPattern, Exclusions, NamespacePattern};
+use evenkeel_runtime::RetryLimits;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::access::HubAccess;
+use crate::duration;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Controllers to switch: namespace, workloadRebalancer, and, off by default,
+    /// hpaScaleTargetMarker and deploymentReplicasSyncer. * is the default set; -NAME turns one off
+    #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
+    controllers: Controllers,
+    /// Safe keeps old replicas until new ones are ready; Immediate resizes every member at once
+    #[arg(long, value_name = "STRATEGY", default_value = "Safe")]
+    move_strategy: MoveStrategy,
+    /// A move with no progress for this long is reported as stalled
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse_positive)]
+    move_deadline: Duration,
+    /// Refuse any change to the spec of a WorkloadRebalancer
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = clap::ArgAction::Set)]
+    immutable_rebalancers: bool,
+    /// Namespaces that are never propagated, as regular expressions
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "kube-.*")]
+    skipped_propagating_namespaces: Vec<NamespacePattern>,
+    /// APIs that are never propagated: GROUP, GROUP/VERSION or GROUP/VERSION/KIND,KIND, joined by ;
+    #[arg(long, value_name = "LIST", value_delimiter = ';')]
+    skipped_propagating_apis: Vec<ApiPattern>,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+    #[command(flatten)]
+    serving: Serving,
+    #[command(flatten)]
+    health: Health,
+    #[command(flatten)]
+    retries: Retries,
+    #[command(flatten)]
+    hub: HubAccess,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Serving")]
+struct Serving {
+    /// Where the webhook server listens
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    bind_address: IpAddr,
+    /// The webhook server's port
+    #[arg(long, value_name = "PORT", default_value_t = 8443)]
+    secure_port: u16,
+    /// Where /healthz and /readyz are served; 0 for nowhere
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:10357")]
+    health_probe_bind_address: Endpoint,
+    /// Where /metrics is served; 0 for nowhere
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
+    metrics_bind_address: Endpoint,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Member health")]
+struct Health {
+    /// How often each member is probed
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse_positive)]
+    cluster_status_update_frequency: Duration,
+    /// How long a member must pass before it is Ready again
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
+    cluster_success_threshold: Duration,
+    /// How long a member must fail before it is not Ready
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
+    cluster_failure_threshold: Duration,
+}
+
+/// As in Karmada, 0 means the default.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Retries")]
+struct Retries {
+    /// The first delay of an item that has failed; it doubles with each failure
+    #[arg(long, value_name = "DURATION", default_value = "5ms", value_parser = duration::parse)]
+    rate_limiter_base_delay: Duration,
+    /// The longest delay of an item that has failed
+    #[arg(long, value_name = "DURATION", default_value = "1000s", value_parser = duration::parse)]
+    rate_limiter_max_delay: Duration,
+    /// Retries per second, for each queue
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    rate_limiter_qps: u32,
+    /// Retries that a queue may make at once
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    rate_limiter_bucket_size: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Endpoint(Option<SocketAddr>);
+
+impl FromStr for Endpoint {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let address = match text.strip_prefix(':') {
+            _ if text == "0" => return Ok(Self(None)),
+            Some(port) => port.parse().ok().map(|port: u16| (Ipv4Addr::UNSPECIFIED, port).into()),
+            None => text.parse().ok(),
+        };
+        address.map(|address| Self(Some(address))).ok_or("must be IP:PORT, :PORT or 0")
+    }
+}
+
+impl Endpoint {
+    async fn serve(
+        self,
+        serve: impl AsyncFnOnce(TcpListener) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        let Some(address) = self.0 else { return std::future::pending().await };
+        let served = async { serve(TcpListener::bind(address).await?).await };
+        served.await.with_context(|| format!("cannot serve on {address}"))
+    }
+}
+
+impl Retries {
+    fn limits(&self) -> RetryLimits {
+        fn or<T: Default + PartialEq>(value: T, default: T) -> T {
+            if value == T::default() { default } else { value }
+        }
+        let default = RetryLimits::default();
+        RetryLimits {
+            base_delay: or(self.rate_limiter_base_delay, default.base_delay),
+            max_delay: or(self.rate_limiter_max_delay, default.max_delay),
+            per_second: or(self.rate_limiter_qps, default.per_second),
+            burst: or(self.rate_limiter_bucket_size, default.burst),
+        }
+    }
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        // Only our own lines: kube's can quote a whole object, which may be a Secret.
+        let ours = Targets::new().with_target("evenkeel", self.log_level);
+        tracing_subscriber::registry()
+            .with(tracing_subscriber::fmt::layer().with_writer(io::stderr))
+            .with(ours)
+            .init();
+
+        let (client, serving) = (self.hub.connect().await?, &self.serving);
+        let address = SocketAddr::new(serving.bind_address, serving.secure_port);
+        let admission =
+            webhook::Options { address, immutable_rebalancers: self.immutable_rebalancers };
+        let webhooks = webhook::Server::bind(&client, admission).await?;
+        let plane = ControlPlane::new(client, self.options());
+        let probes = plane.probes();
+        let mut terminated = signal(SignalKind::terminate())?;
+        tokio::select! {
+            () = plane.run() => Ok(()),
+            served = webhooks.serve() => Ok(served?),
+            served = serving.health_probe_bind_address.serve(async |at| probes.serve_health(at).await) => served,
+            served = serving.metrics_bind_address.serve(async |at| probes.serve_metrics(at).await) => served,
+            _ = terminated.recv() => Ok(()),
+            interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
+        }
+    }
+
+    fn options(&self) -> Options {
+        Options {
+            controllers: self.controllers,
+            exclusions: Exclusions {
+                namespaces: self.skipped_propagating_namespaces.clone(),
+                apis: self.skipped_propagating_apis.clone(),
+            },
+            fleet: FleetOptions {
+                status_update_frequency: self.health.cluster_status_update_frequency,
+                success_threshold: self.health.cluster_success_threshold,
+                failure_threshold: self.health.cluster_failure_threshold,
+            },
+            move_deadline: self.move_deadline,
+            move_strategy: self.move_strategy,
+            retries: self.retries.limits(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Run {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    fn limits(flags: &str) -> RetryLimits {
+        Run::parse_from(["run"].into_iter().chain(flags.split_whitespace())).args.options().retries
+    }
+
+    #[test]
+    fn the_rate_limiter_flags_have_karmadas_defaults() {
+        let (base_delay, max_delay) = (Duration::from_millis(5), Duration::from_secs(1000));
+        let default = RetryLimits { base_delay, max_delay, per_second: 10, burst: 100 };
+        assert_eq!(limits(""), default);
+        assert_eq!(limits("--rate-limiter-qps=0 --rate-limiter-base-delay=0"), default);
+
+        let flags = "--rate-limiter-base-delay=1s --rate-limiter-max-delay=1m \
+                     --rate-limiter-qps=2 --rate-limiter-bucket-size=3";
+        let (base_delay, max_delay) = (Duration::from_secs(1), Duration::from_secs(60));
+        assert_eq!(limits(flags), RetryLimits { base_delay, max_delay, per_second: 2, burst: 3 });
+    }
+}
