@@ -65,4 +65,6 @@ pub mod taint {
     pub const UNREACHABLE: &str = "cluster.karmada.io/unreachable";
     /// The cluster is cordoned.
     pub const UNSCHEDULABLE: &str = "cluster.karmada.io/unschedulable";
+    /// Everything that has somewhere else to go leaves the cluster, by safe moves.
+    pub const DRAINING: &str = "evenkeel.io/draining";
 }

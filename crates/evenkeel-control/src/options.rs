@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use evenkeel_api::MoveStrategy;
+use evenkeel_core::gates::Gates;
 use evenkeel_core::template::Exclusions;
 use evenkeel_runtime::RetryLimits;
 
@@ -13,6 +14,7 @@ pub struct Options {
     pub controllers: Controllers,
     pub exclusions: Exclusions,
     pub fleet: FleetOptions,
+    pub gates: Gates,
     pub move_deadline: Duration,
     pub move_strategy: MoveStrategy,
     pub retries: RetryLimits,

@@ -89,11 +89,13 @@ impl Holding {
         if self.delivery != Delivery::Applied {
             return None;
         }
-        if self.rules.has_replicas() {
-            return self.counts().filter(|counts| counts.observed);
-        }
-        let available = (self.health == Health::Healthy).into();
-        Some(Counts { desired: 1, pods: 1, available, observed: true, shrinks_blindly: false })
+        // A kind that reports no counts is up as a whole, or not at all.
+        let by_health = || {
+            let (desired, pods) = (self.sent, self.sent);
+            let available = if self.health == Health::Healthy { self.sent } else { 0 };
+            Counts { desired, pods, available, observed: true, shrinks_blindly: available > 0 }
+        };
+        Some(self.counts().unwrap_or_else(by_health)).filter(|counts| counts.observed)
     }
 
     /// The size that the copy really has: for a retained one, whatever its autoscaler has made it.

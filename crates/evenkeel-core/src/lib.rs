@@ -8,6 +8,7 @@ pub mod autoscale;
 pub mod bind;
 pub mod claim;
 pub mod cluster;
+pub mod gates;
 pub mod holding;
 pub mod kinds;
 pub mod ledger;

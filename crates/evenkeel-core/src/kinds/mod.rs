@@ -8,7 +8,8 @@ mod replicated;
 mod secret;
 mod stateful_set;
 
-use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
+use evenkeel_api::{AggregatedStatus, Health, LabelSelector, ReplicaRequirements};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::manifest::{Identity, group};
@@ -22,6 +23,11 @@ pub trait KindRules: Sync {
 
     fn requirements(&self, _template: &Value) -> Option<ReplicaRequirements> {
         None
+    }
+
+    /// What the object refers to, and cannot run without.
+    fn dependencies(&self, _template: &Value) -> Vec<Dependency> {
+        Vec::new()
     }
 
     /// Removes what the hub assigned and a member must assign for itself.
@@ -48,6 +54,20 @@ pub trait KindRules: Sync {
     fn aggregate(&self, _template: &Value, _members: &[AggregatedStatus]) -> Option<Value> {
         None
     }
+}
+
+/// One object, or all of a kind that have certain labels, in the dependent's namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Dependency {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_selector: Option<LabelSelector>,
 }
 
 /// A member's replicas of one workload.

@@ -9,6 +9,7 @@ use super::Record;
 use super::step::{Limits, Report, Share, step};
 use crate::holding::{Delivery, Holding, staying};
 use crate::kinds;
+use crate::placing::{is_divided, is_workload};
 
 /// What a step depends on besides the binding and its Works.
 pub struct Conditions<'a> {
@@ -119,12 +120,14 @@ pub(crate) fn wanted(binding: &Binding) -> BTreeMap<&str, i32> {
 }
 
 fn has_replicas(binding: &Binding) -> bool {
-    kinds::named(&binding.spec.resource.api_version, &binding.spec.resource.kind).has_replicas()
+    let spec = &binding.spec;
+    is_workload(spec)
+        || kinds::named(&spec.resource.api_version, &spec.resource.kind).has_replicas()
 }
 
 /// Whether a move resizes retained copies. A Duplicated count says nothing about any one member.
 fn is_resized(binding: &Binding) -> bool {
-    crate::placing::is_divided(&binding.spec) && has_replicas(binding)
+    is_divided(&binding.spec) && has_replicas(binding)
 }
 
 /// A retained copy is as large as its autoscaler has made it, until it has been ordered to `want`.

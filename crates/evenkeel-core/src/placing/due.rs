@@ -3,7 +3,7 @@
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{AffinityTerm, Binding, Cluster, Placement};
 
-use super::{History, is_divided, total};
+use super::{History, is_divided, is_workload, total};
 use crate::meta;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,6 @@ pub(super) fn cause(binding: &Binding, history: &History, clusters: &[&Cluster])
         let mut clusters = clusters.iter().map(|cluster| &cluster.metadata);
         clusters.any(|cluster| meta::name(cluster) == name && !meta::is_terminating(cluster))
     };
-    let is_workload = spec.replicas > 0 || spec.replica_requirements.is_some();
     let expected = history.live_total.map_or(spec.replicas.into(), |total| total.placed);
 
     if trigger > history.trigger && trigger >= history.at {
@@ -44,7 +43,7 @@ pub(super) fn cause(binding: &Binding, history: &History, clusters: &[&Cluster])
         Some(Cause::HolderRemoved)
     } else if history.retry {
         Some(Cause::Retry)
-    } else if !is_divided(spec) || !is_workload {
+    } else if !is_divided(spec) || !is_workload(spec) {
         Some(Cause::Routine)
     } else {
         (total(&spec.clusters) != expected).then_some(Cause::Scaled)

@@ -64,6 +64,10 @@ pub(crate) fn is_for(spec: &BindingSpec, workload: &WorkloadReference) -> bool {
         && workload.name == spec.resource.name
 }
 
+pub fn is_workload(spec: &BindingSpec) -> bool {
+    spec.replicas > 0 || spec.replica_requirements.is_some()
+}
+
 pub fn is_divided(spec: &BindingSpec) -> bool {
     let scheduling = spec.placement.as_ref().and_then(|rules| rules.replica_scheduling.as_ref());
     scheduling.is_some_and(|rules| rules.replica_scheduling_type == SchedulingType::Divided)

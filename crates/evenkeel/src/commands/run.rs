@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use evenkeel_api::MoveStrategy;
 use evenkeel_control::{ControlPlane, Controllers, FleetOptions, Options, webhook};
+use evenkeel_core::gates::Gates;
 use evenkeel_core::template::{ApiPattern, Exclusions, NamespacePattern};
 use evenkeel_runtime::RetryLimits;
 use tokio::net::TcpListener;
@@ -25,6 +26,10 @@ pub(crate) struct Args {
     /// hpaScaleTargetMarker and deploymentReplicasSyncer. * is the default set; -NAME turns one off
     #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
     controllers: Controllers,
+    /// NAME=BOOL pairs for PropagateDeps (on by default), PropagationPolicyPreemption, Failover and
+    /// StatefulFailoverInjection
+    #[arg(long, value_name = "LIST", default_value = "", hide_default_value = true)]
+    feature_gates: Gates,
     /// Safe keeps old replicas until new ones are ready; Immediate resizes every member at once
     #[arg(long, value_name = "STRATEGY", default_value = "Safe")]
     move_strategy: MoveStrategy,
@@ -183,6 +188,7 @@ impl Args {
                 success_threshold: self.health.cluster_success_threshold,
                 failure_threshold: self.health.cluster_failure_threshold,
             },
+            gates: self.feature_gates,
             move_deadline: self.move_deadline,
             move_strategy: self.move_strategy,
             retries: self.retries.limits(),
