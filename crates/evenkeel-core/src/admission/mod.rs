@@ -52,6 +52,7 @@ pub fn validate(
         }
         Kind::WorkloadRebalancer => {
             rebalancer::check_immutability(object, old, rules, &mut findings)?;
+            rebalancer::check_switches(object, old, &mut findings);
             if spec_is_new {
                 rebalancer::check(&decode(object)?, &mut findings);
             }

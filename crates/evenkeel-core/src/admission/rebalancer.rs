@@ -1,6 +1,6 @@
 //! The rules of WorkloadRebalancer.
 
-use evenkeel_api::keys::annotation::IMMUTABLE;
+use evenkeel_api::keys::annotation::{ABORTED, IMMUTABLE, PAUSED};
 use evenkeel_api::{MoveOptions, WorkloadRebalancer};
 use serde_json::Value;
 
@@ -26,17 +26,24 @@ pub(super) fn check_immutability(
             return Err(Refusal::SpecFrozen);
         }
     }
-    let at = FieldPath::annotation(IMMUTABLE);
-    match (before, after) {
-        _ if before == after => {}
-        (Some("true"), _) => {
-            findings.forbidden(at, "may not be changed or removed once it is true")
-        }
-        (_, None | Some("true" | "false")) => {}
-        // A misspelling would leave the spec open while its author believes it frozen.
-        (_, Some(other)) => findings.unsupported(at, other, &["true", "false"]),
+    if before == Some("true") && after != before {
+        let detail = "may not be changed or removed once it is true";
+        findings.forbidden(FieldPath::annotation(IMMUTABLE), detail);
     }
     Ok(())
+}
+
+/// A misspelt value would count as false, while its author believes the move frozen or stopped.
+pub(super) fn check_switches(rebalancer: &Value, old: Option<&Value>, findings: &mut Findings) {
+    const VALUES: [&str; 2] = ["true", "false"];
+    for key in [IMMUTABLE, PAUSED, ABORTED] {
+        if let Some(value) = annotation(rebalancer, key)
+            && old.and_then(|old| annotation(old, key)) != Some(value)
+            && !VALUES.contains(&value)
+        {
+            findings.unsupported(FieldPath::annotation(key), value, &VALUES);
+        }
+    }
 }
 
 pub(super) fn check(rebalancer: &WorkloadRebalancer, findings: &mut Findings) {

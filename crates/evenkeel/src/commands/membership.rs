@@ -8,6 +8,7 @@ use evenkeel_control::membership::{self, Departure};
 use evenkeel_runtime::Client;
 
 use crate::access::{self, HubAccess};
+use crate::duration;
 
 #[derive(clap::Args)]
 pub(crate) struct Join {
@@ -24,7 +25,7 @@ pub(crate) struct Unjoin {
     /// The cluster to remove
     name: String,
     /// How long to wait for its objects to be deleted from it
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration::parse)]
     wait: Duration,
     /// After the wait, forget the cluster even if objects remain in it
     #[arg(long)]
@@ -99,8 +100,4 @@ impl MemberAccess {
         let member = access::connect(file, self.cluster_context.as_deref()).await;
         member.context("cannot connect to the member")
     }
-}
-
-fn duration(text: &str) -> Result<Duration, jiff::Error> {
-    text.parse::<jiff::SignedDuration>()?.try_into()
 }

@@ -42,7 +42,7 @@ fn init_can_be_repeated_and_mends_only_what_differs() {
     fleet.hub.delete("mutatingwebhookconfiguration/evenkeel");
     assert_eq!(changes(&elsewhere), ["mutatingwebhookconfiguration/evenkeel created"]);
 
-    // The Service does not exist, so the hub routes nothing anywhere.
+    // How Karmada serves Clusters.
     fleet.member(1).create(json!({
         "apiVersion": "apiregistration.k8s.io/v1",
         "kind": "APIService",
@@ -90,6 +90,25 @@ fn join_and_unjoin_never_mix_up_two_clusters() {
         fleet.member(1).within("karmada-cluster").get("secret/karmada-east")["data"]["token"]
     );
 
+    let file = fleet.lab.dir().join("edited-kubeconfig");
+    let join_with = |setting: &str| {
+        std::fs::copy(fleet.lab.kubeconfig(), &file).unwrap();
+        let file = file.to_str().unwrap();
+        fleet
+            .kubectl(&["config", "--kubeconfig", file, "set-cluster", "member1", setting])
+            .success();
+        fleet.evenkeel(&["join", "east", "--cluster-kubeconfig", file, "--cluster-context=member1"])
+    };
+    let skips_checks =
+        || fleet.hub.get("cluster/east")["spec"]["insecureSkipTLSVerification"] == true;
+    let insecure = join_with("--insecure-skip-tls-verify");
+    insecure.success();
+    assert!(
+        insecure.stderr.starts_with("Warning: spec.insecureSkipTLSVerification") && skips_checks()
+    );
+    join_with("--insecure-skip-tls-verify=false").success();
+    assert!(!skips_checks());
+
     on("unjoin", "east", "member1").success();
     assert!(!fleet.hub.has("cluster/east") && !fleet.member(1).has(ROLE_BINDING));
     on("unjoin", "east", "member1").success();
@@ -109,7 +128,11 @@ fn unjoin_empties_a_live_member_and_needs_force_for_a_dead_one() {
     }));
     eventually_eq("sizes", [Some(1); 2], || fleet.sizes("deployment/web"));
 
+    fleet.kubectl(&["create", "namespace", "shop"]).success();
+    eventually("the namespace", || fleet.member(1).has("namespace/shop"));
+
     fleet.evenkeel(&["unjoin", "member1", "--cluster-context", "member1"]).success();
+    eventually("the namespace to go", || !fleet.member(1).has("namespace/shop"));
     assert_eq!(fleet.sizes("deployment/web"), [None, Some(1)]);
     assert!(!fleet.hub.has("namespace/karmada-es-member1"));
 

@@ -98,6 +98,17 @@ fn move_options() {
 }
 
 #[test]
+fn a_rebalancers_switches_are_true_or_false() {
+    let rebalancer = |annotations| annotated(object(WorkloadRebalancer, json!({})), annotations);
+    for key in [annotation::IMMUTABLE, annotation::PAUSED, annotation::ABORTED] {
+        assert_eq!(admit(WorkloadRebalancer, rebalancer(json!({key: "true"})), None), Ok(vec![]));
+        let misspelt = [(json!({key: "True"}), "", "Unsupported value")];
+        let path = format!("metadata.annotations[{key}]");
+        assert_faults(WorkloadRebalancer, &path, rebalancer, misspelt);
+    }
+}
+
+#[test]
 fn a_rebalancer_holds_at_most_5000_workloads() {
     let admit_many = |count| {
         let workloads = vec![json!({"apiVersion": "v1", "kind": "Pod", "name": "a"}); count];

@@ -50,7 +50,6 @@ fn a_rebalancers_spec_is_frozen_by_the_flag_or_the_annotation() {
         (true, None, json!({"spec": {"pacing": {}}}), None),
         (false, Some("true"), mark(Value::Null), sticks),
         (false, Some("true"), mark(json!("false")), sticks),
-        (false, None, mark(json!("True")), Some("Unsupported value")),
     ] {
         let old = merged(object(WorkloadRebalancer, json!({})), mark(json!(marked)));
         let new = merged(old.clone(), change);
