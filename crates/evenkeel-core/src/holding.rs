@@ -93,7 +93,7 @@ impl Holding {
         let by_health = || {
             let (desired, pods) = (self.sent, self.sent);
             let available = if self.health == Health::Healthy { self.sent } else { 0 };
-            Counts { desired, pods, available, observed: true, shrinks_blindly: available > 0 }
+            Counts { desired, pods, available, observed: true, shrinks_blindly: self.sent > 1 }
         };
         Some(self.counts().unwrap_or_else(by_health)).filter(|counts| counts.observed)
     }

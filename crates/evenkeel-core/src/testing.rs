@@ -1,13 +1,18 @@
 //! Objects for tests.
 
+use std::collections::BTreeMap;
+
 use evenkeel_api::keys::{annotation, label};
-use evenkeel_api::{Binding, Cluster, TargetCluster, Work, names};
+use evenkeel_api::{Binding, Cluster, Resources, TargetCluster, Work, names};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::holding::Holding;
 use crate::manifest::Section;
 use crate::member::{self, Outcome};
+use crate::placing::{self, Copies, Fleet, Order};
+use crate::schedule::Failure;
 use crate::template::Template;
 
 pub(crate) fn typed<T: DeserializeOwned>(json: Value) -> T {
@@ -99,4 +104,38 @@ pub(crate) fn autoscaled(cluster: &str, share: i32, live: i32) -> Work {
 pub(crate) fn stale(mut work: Work) -> Work {
     work.metadata.generation = work.metadata.generation.map(|generation| generation + 1);
     work
+}
+
+/// Everything around a binding when it is placed.
+pub(crate) struct Scene<'a> {
+    pub(crate) clusters: &'a [Cluster],
+    pub(crate) copies: Copies<'a>,
+    pub(crate) demand: Resources,
+    pub(crate) now: Timestamp,
+}
+
+impl<'a> Scene<'a> {
+    pub(crate) fn new(clusters: &'a [Cluster], holdings: &'a [Holding]) -> Self {
+        let copies = Copies { holdings, retention_ends: false };
+        Self { clusters, copies, demand: Resources::default(), now: at(0) }
+    }
+
+    pub(crate) fn place(
+        &self,
+        binding: &mut Binding,
+        order: Option<&Order>,
+    ) -> Result<(), Failure> {
+        let clusters: Vec<_> = self.clusters.iter().collect();
+        let fleet = Fleet {
+            clusters: &clusters,
+            reserved: &BTreeMap::new(),
+            demand: &self.demand,
+            now: self.now,
+        };
+        placing::place(binding, self.copies, &fleet, order)
+    }
+}
+
+pub(crate) fn holdings(works: &[Work]) -> Vec<Holding> {
+    works.iter().map(Holding::of).collect()
 }

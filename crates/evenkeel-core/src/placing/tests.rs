@@ -1,1 +1,176 @@
+use evenkeel_api::{MoveOptions, Quantity, Work};
 
+use super::*;
+use crate::testing::{Scene, at, autoscaled, binding, cluster, holdings, running, targets, typed};
+
+fn three() -> [Cluster; 3] {
+    ["a", "b", "c"].map(|name| cluster(name, 100))
+}
+
+fn id(uid: &str) -> RequestId {
+    RequestId { rebalancer: "even".into(), uid: uid.into(), generation: 1 }
+}
+
+fn mover(uid: &str) -> Mover {
+    Mover { name: "even".into(), uid: uid.into(), options: MoveOptions::default() }
+}
+
+fn rebalance(uid: &str) -> Order {
+    let workload = typed(json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}));
+    Order::Rebalance { id: id(uid), workload, created: at(0), mover: mover(uid) }
+}
+
+fn receivers(binding: &Binding) -> Option<Vec<String>> {
+    Record::of(binding).map(|record| record.receivers.into_iter().collect())
+}
+
+fn placed(mut binding: Binding, works: &[Work], order: Option<&Order>) -> Binding {
+    Scene::new(&three(), &holdings(works)).place(&mut binding, order).unwrap();
+    binding
+}
+
+fn scaled(mut binding: Binding, replicas: i32) -> Binding {
+    binding.spec.replicas = replicas;
+    binding
+}
+
+#[test]
+fn a_settled_workload_is_left_alone() {
+    let settled = binding(&[("a", 12)]);
+    assert_eq!(placed(settled.clone(), &[running("a", 12, 12)], None), settled);
+}
+
+#[test]
+fn scaling_is_no_move() {
+    let works = ["a", "b", "c"].map(|name| running(name, 2, 0));
+    for (replicas, each) in [(3, 1), (9, 3)] {
+        let binding =
+            placed(scaled(binding(&[("a", 2), ("b", 2), ("c", 2)]), replicas), &works, None);
+        assert_eq!(binding.spec.clusters, targets(&[("a", each), ("b", each), ("c", each)]));
+        assert_eq!(receivers(&binding), None);
+    }
+}
+
+#[test]
+fn a_request_is_served_once_and_recorded_with_its_move() {
+    let works = [running("a", 12, 12)];
+    let first = placed(binding(&[("a", 12)]), &works, Some(&rebalance("1")));
+    assert_eq!(first.spec.clusters, targets(&[("a", 4), ("b", 4), ("c", 4)]));
+    assert_eq!(first.spec.reschedule_triggered_at, Some(Time(at(0))));
+    assert_eq!(receivers(&first), Some(vec!["b".into(), "c".into()]));
+    assert_eq!(Record::of(&first).unwrap().by, Some(mover("1")));
+
+    let (wider, held) = (["a", "b", "c", "d"].map(|name| cluster(name, 100)), holdings(&works));
+    let mut again = first.clone();
+    for order in [None, Some(&rebalance("1"))] {
+        Scene::new(&wider, &held).place(&mut again, order).unwrap();
+        assert_eq!(again, first);
+    }
+    // Another rebalancer of the same second is another request.
+    Scene::new(&wider, &held).place(&mut again, Some(&rebalance("2"))).unwrap();
+    assert_eq!(receivers(&again), Some(vec!["b".into(), "c".into(), "d".into()]));
+    assert_eq!(Record::of(&again).unwrap().from, targets(&[("a", 12)]));
+}
+
+#[test]
+fn a_trigger_set_by_a_client_is_served_once() {
+    let mut asked = binding(&[("a", 12)]);
+    asked.spec.reschedule_triggered_at = Some(Time(at(500)));
+    let mut served = placed(asked, &[], None);
+    assert_eq!(served.spec.clusters.len(), 3);
+    served.spec.clusters = targets(&[("a", 12)]);
+    assert_eq!(placed(served.clone(), &[], None), served);
+}
+
+#[test]
+fn with_nowhere_to_go_the_placement_stays_and_is_tried_again() {
+    let (mut stuck, mut clusters) = (binding(&[("a", 12)]), three());
+    for cluster in &mut clusters {
+        cluster.metadata.deletion_timestamp = Some(Time(at(0)));
+    }
+    Scene::new(&clusters, &[]).place(&mut stuck, Some(&rebalance("1"))).unwrap_err();
+    assert_eq!(stuck.spec.clusters, targets(&[("a", 12)]));
+    let history = History::of(&stuck);
+    assert_eq!(history.served(&id("1")).unwrap().refusal.as_ref().unwrap().reason, "NoClusterFit");
+    assert_eq!(placed(stuck, &[], None).spec.clusters.len(), 3);
+}
+
+#[test]
+fn an_abort_moves_back_under_the_same_rule() {
+    let moving = placed(binding(&[("a", 12)]), &[running("a", 12, 12)], Some(&rebalance("1")));
+    let halfway = [running("a", 8, 8), running("b", 4, 4), running("c", 4, 0)];
+    let back = placed(moving, &halfway, Some(&Order::Abort { id: id("1"), mover: mover("1") }));
+    assert_eq!(back.spec.clusters, targets(&[("a", 12)]));
+    assert!(receivers(&back).unwrap().contains(&"a".into()));
+}
+
+#[test]
+fn a_placement_written_by_hand_is_a_move() {
+    let edited = placed(binding(&[("b", 12)]), &[running("a", 12, 12)], None);
+    assert_eq!(receivers(&edited), Some(vec!["b".into()]));
+}
+
+#[test]
+fn the_last_copy_that_serves_is_not_dropped_for_a_broken_one() {
+    for (available, expected) in [(0, Some(vec!["b".to_owned()])), (4, None)] {
+        let works = [running("a", 4, 4), running("b", 4, available)];
+        assert_eq!(receivers(&placed(binding(&[("b", 4)]), &works, None)), expected);
+    }
+}
+
+#[test]
+fn a_second_rebalance_moves_nothing_unless_something_else_has_changed() {
+    let mut dynamic = binding(&[("a", 12)]);
+    let scheduling = dynamic.spec.placement.as_mut().unwrap().replica_scheduling.as_mut().unwrap();
+    scheduling.weight_preference = typed(json!({"dynamicWeight": "AvailableReplicas"}));
+    let first = placed(dynamic, &[], Some(&rebalance("1")));
+
+    // The rest of the batch has landed on b since.
+    let mut shifted = three();
+    shifted[1].status.resource_summary.as_mut().unwrap().allocated = typed(json!({"pods": "90"}));
+    let more: Resources = [("pods", Quantity::from_units(90))].into_iter().collect();
+    for (seconds, demand, moves) in
+        [(5, Resources::default(), false), (5, more, true), (301, Resources::default(), true)]
+    {
+        let mut second = first.clone();
+        let scene = Scene { now: at(seconds), demand, ..Scene::new(&shifted, &[]) };
+        scene.place(&mut second, Some(&rebalance("2"))).unwrap();
+        assert_eq!(second.spec.clusters != first.spec.clusters, moves, "after {seconds} s");
+    }
+}
+
+#[test]
+fn a_rebalance_of_a_retained_workload_starts_from_the_live_counts() {
+    let (shares, works) =
+        (binding(&[("a", 3), ("b", 3)]), [autoscaled("a", 3, 9), autoscaled("b", 3, 3)]);
+    assert_eq!(placed(shares.clone(), &works, None), shares);
+
+    let moving = placed(shares, &works, Some(&rebalance("1")));
+    assert_eq!(moving.spec.clusters, targets(&[("a", 4), ("b", 4), ("c", 4)]));
+    assert_eq!(Record::of(&moving).unwrap().from, targets(&[("a", 9), ("b", 3)]));
+    assert_eq!(placed(moving.clone(), &works, None), moving);
+}
+
+#[test]
+fn following_the_autoscalers_total_removes_none_of_their_copies() {
+    let mut skewed = binding(&[("a", 10), ("b", 1)]);
+    let weight =
+        |name, weight| json!({"targetCluster": {"clusterNames": [name]}, "weight": weight});
+    let scheduling = skewed.spec.placement.as_mut().unwrap().replica_scheduling.as_mut().unwrap();
+    scheduling.weight_preference =
+        typed(json!({"staticWeightList": [weight("a", 10), weight("b", 1)]}));
+    let works = [autoscaled("a", 10, 2), autoscaled("b", 1, 2)];
+    let synced = placed(scaled(placed(skewed, &[], None), 4), &works, None);
+    assert_eq!(synced.spec.clusters, targets(&[("a", 2), ("b", 2)]));
+    assert_eq!(receivers(&synced), None);
+}
+
+#[test]
+fn taking_the_counts_back_from_the_autoscalers_is_a_move() {
+    let (clusters, held) = (three(), holdings(&[autoscaled("a", 4, 7), autoscaled("b", 4, 1)]));
+    let mut scene = Scene::new(&clusters, &held);
+    scene.copies.retention_ends = true;
+    let mut binding = binding(&[("a", 4), ("b", 4)]);
+    scene.place(&mut binding, None).unwrap();
+    assert_eq!(receivers(&binding), Some(vec!["b".into()]));
+}
