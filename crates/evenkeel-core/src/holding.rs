@@ -55,7 +55,7 @@ impl Holding {
     pub fn of(work: &Work) -> Self {
         let manifest = work.spec.workload.manifests.first().unwrap_or(&Value::Null);
         let rules = kinds::of(manifest);
-        let rendered = manifest::replicas(manifest).filter(|_| rules.has_replicas());
+        let rendered = rules.replicas(manifest);
         let noted = meta::annotation(&work.metadata, annotation::REPLICAS);
         let report = work.status.manifest_statuses.first();
         Self {

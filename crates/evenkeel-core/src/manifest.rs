@@ -119,7 +119,7 @@ pub fn record_managed_keys(manifest: &mut Value) {
 /// Whether the member's autoscaler owns the object's replica count.
 pub fn retains_replicas(manifest: &Value) -> bool {
     Section::Labels.get(manifest, label::RETAIN_REPLICAS) == Some("true")
-        && kinds::of(manifest).has_replicas()
+        && kinds::of(manifest).is_scalable()
 }
 
 pub fn replicas(object: &Value) -> Option<i32> {

@@ -69,7 +69,7 @@ impl<'a> Renderer<'a> {
         let mut manifest = self.pruned.clone();
         let replicas = self.template.rules().has_replicas().then_some(size.replicas);
         if let Some(replicas) = replicas {
-            manifest::set(&mut manifest, &["spec", "replicas"], replicas.into());
+            self.template.rules().resize(&mut manifest, replicas);
         }
         self.apply_overrides(work, &mut manifest, cluster)?;
 

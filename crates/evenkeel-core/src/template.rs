@@ -57,7 +57,7 @@ impl Template {
 
     /// Zero for a kind that has none.
     pub fn replicas(&self) -> i32 {
-        manifest::replicas(&self.object).filter(|_| self.rules().has_replicas()).unwrap_or(0)
+        self.rules().replicas(&self.object).unwrap_or(0)
     }
 
     /// The object as a member should get it, before any override.

@@ -46,7 +46,7 @@ impl Pass<'_> {
         );
         let mut next = self.report_move(status, dispatched, now).await;
         let template = &self.located.template;
-        let summed = template.rules().aggregate(&template.object, &status.aggregated_status);
+        let summed = template.rules().aggregate(&template.object, &status.aggregated_status, now);
         let summed = summed.filter(|summed| Some(summed) != template.object.get("status"));
         let (verdict, recheck) = self.judge_total(&mut reported, summed.as_ref(), now);
         next = next.or_sooner(recheck);

@@ -1,6 +1,7 @@
 //! `autoscaling` HorizontalPodAutoscaler.
 
 use evenkeel_api::AggregatedStatus;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{KindRules, count, sum};
@@ -17,7 +18,12 @@ impl KindRules for Autoscaler {
         Some(COUNTERS.iter().map(|name| (*name, count(status, name))).collect())
     }
 
-    fn aggregate(&self, template: &Value, members: &[AggregatedStatus]) -> Option<Value> {
+    fn aggregate(
+        &self,
+        template: &Value,
+        members: &[AggregatedStatus],
+        _: Timestamp,
+    ) -> Option<Value> {
         let mut status = template.get("status").cloned().unwrap_or_else(|| json!({}));
         for name in COUNTERS {
             if sum(members, name) != count(&status, name) {

@@ -1,10 +1,11 @@
 //! `apps` Deployment.
 
 use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Counts, KindRules, number, pod_template, replicated};
-use crate::manifest::Section;
+use super::{Counts, Dependency, KindRules, number, pod_template, references, replicated};
+use crate::manifest::{Section, at};
 
 const COUNTERS: [&str; 5] =
     ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "unavailableReplicas"];
@@ -18,6 +19,10 @@ impl KindRules for Deployment {
 
     fn requirements(&self, template: &Value) -> Option<ReplicaRequirements> {
         pod_template::requirements(template.pointer("/spec/template/spec")?)
+    }
+
+    fn dependencies(&self, template: &Value) -> Vec<Dependency> {
+        references::of_pod(template, at(template, &["spec", "template", "spec"]))
     }
 
     fn prune(&self, manifest: &mut Value) {
@@ -39,7 +44,12 @@ impl KindRules for Deployment {
         replicated::counts(reflected, rolling)
     }
 
-    fn aggregate(&self, template: &Value, members: &[AggregatedStatus]) -> Option<Value> {
+    fn aggregate(
+        &self,
+        template: &Value,
+        members: &[AggregatedStatus],
+        _: Timestamp,
+    ) -> Option<Value> {
         Some(replicated::aggregate(template, members, &COUNTERS))
     }
 }

@@ -2,23 +2,45 @@
 
 mod autoscaler;
 mod cluster_role;
+mod cron_job;
+mod daemon_set;
 mod deployment;
+mod ingress;
+mod job;
+mod pod;
 mod pod_template;
+mod references;
+mod replica_set;
 mod replicated;
 mod secret;
 mod stateful_set;
 
 use evenkeel_api::{AggregatedStatus, Health, LabelSelector, ReplicaRequirements};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::manifest::{Identity, group};
+use crate::manifest::{self, Identity, group};
 
 /// The defaults suit a kind that needs no rule of its own.
 pub trait KindRules: Sync {
-    /// Whether `spec.replicas` is divided among clusters and [`Self::counts`] reports on it.
+    /// Whether the kind has a count that is divided among clusters.
     fn has_replicas(&self) -> bool {
         false
+    }
+
+    /// Whether that count is `spec.replicas`, which a member's autoscaler can own.
+    fn is_scalable(&self) -> bool {
+        self.has_replicas()
+    }
+
+    fn replicas(&self, object: &Value) -> Option<i32> {
+        manifest::replicas(object).filter(|_| self.has_replicas())
+    }
+
+    /// Gives a manifest of a kind that has replicas one cluster's share of them.
+    fn resize(&self, manifest: &mut Value, replicas: i32) {
+        manifest::set(manifest, &["spec", "replicas"], replicas.into());
     }
 
     fn requirements(&self, _template: &Value) -> Option<ReplicaRequirements> {
@@ -50,8 +72,18 @@ pub trait KindRules: Sync {
         None
     }
 
+    /// Reads what [`Self::reflect`] wrote, for a kind whose work comes to an end.
+    fn run(&self, _reflected: &Value) -> Option<Run> {
+        None
+    }
+
     /// The template's next status. `None` leaves it alone.
-    fn aggregate(&self, _template: &Value, _members: &[AggregatedStatus]) -> Option<Value> {
+    fn aggregate(
+        &self,
+        _template: &Value,
+        _members: &[AggregatedStatus],
+        _now: Timestamp,
+    ) -> Option<Value> {
         None
     }
 }
@@ -83,6 +115,14 @@ pub struct Counts {
     pub shrinks_blindly: bool,
 }
 
+/// How far a copy has come with work that must not be done twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Run {
+    NothingDone,
+    PartlyDone,
+    Finished,
+}
+
 struct Plain;
 
 impl KindRules for Plain {}
@@ -91,6 +131,12 @@ pub fn named(api_version: &str, kind: &str) -> &'static dyn KindRules {
     match (group(api_version), kind) {
         ("apps", "Deployment") => &deployment::Deployment,
         ("apps", "StatefulSet") => &stateful_set::StatefulSet,
+        ("apps", "ReplicaSet") => &replica_set::ReplicaSet,
+        ("apps", "DaemonSet") => &daemon_set::DaemonSet,
+        ("batch", "Job") => &job::Job,
+        ("batch", "CronJob") => &cron_job::CronJob,
+        ("networking.k8s.io", "Ingress") => &ingress::Ingress,
+        ("", "Pod") => &pod::Pod,
         ("autoscaling", "HorizontalPodAutoscaler") => &autoscaler::Autoscaler,
         ("rbac.authorization.k8s.io", "ClusterRole") => &cluster_role::ClusterRole,
         ("", "Secret") => &secret::Secret,
@@ -101,6 +147,10 @@ pub fn named(api_version: &str, kind: &str) -> &'static dyn KindRules {
 pub fn of(object: &Value) -> &'static dyn KindRules {
     let Identity { api_version, kind, .. } = Identity::of(object);
     named(api_version, kind)
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 /// A counter that servers leave out when it is zero.

@@ -1,9 +1,11 @@
 //! `apps` StatefulSet.
 
 use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Counts, KindRules, pod_template, replicated};
+use super::{Counts, Dependency, KindRules, items, pod_template, references, replicated};
+use crate::manifest::at;
 
 const COUNTERS: [&str; 5] =
     ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "currentReplicas"];
@@ -19,6 +21,17 @@ impl KindRules for StatefulSet {
         pod_template::requirements(template.pointer("/spec/template/spec")?)
     }
 
+    fn dependencies(&self, template: &Value) -> Vec<Dependency> {
+        let mut needed = references::of_pod(template, at(template, &["spec", "template", "spec"]));
+        // A claim template replaces the volume of its name, and each member makes its own claims.
+        let own = || items(at(template, &["spec", "volumeClaimTemplates"]));
+        needed.retain(|it| {
+            it.kind != references::CLAIM
+                || own().all(|claim| *at(claim, &["metadata", "name"]) != it.name)
+        });
+        needed
+    }
+
     fn reflect(&self, object: &Value) -> Option<Value> {
         Some(replicated::reflect(object, &COUNTERS))
     }
@@ -32,7 +45,12 @@ impl KindRules for StatefulSet {
         replicated::counts(reflected, true)
     }
 
-    fn aggregate(&self, template: &Value, members: &[AggregatedStatus]) -> Option<Value> {
+    fn aggregate(
+        &self,
+        template: &Value,
+        members: &[AggregatedStatus],
+        _: Timestamp,
+    ) -> Option<Value> {
         Some(replicated::aggregate(template, members, &COUNTERS))
     }
 }

@@ -67,7 +67,7 @@ fn the_templates_observed_generation_waits_for_every_member() {
         for kind in ["Deployment", "StatefulSet"] {
             let members = reporting(&[report(2, 5), second.clone()]);
             assert_eq!(
-                named("apps/v1", kind).aggregate(&template, &members),
+                named("apps/v1", kind).aggregate(&template, &members, crate::testing::at(0)),
                 Some(json!({"observedGeneration": observed, "replicas": replicas}))
             );
         }
