@@ -118,7 +118,8 @@ fn join_and_unjoin_never_mix_up_two_clusters() {
 
 #[test]
 fn unjoin_empties_a_live_member_and_needs_force_for_a_dead_one() {
-    let fleet = Fleet::private(2, &[]);
+    // Once a dead member is known to be down, the control plane gives up on it without force.
+    let fleet = Fleet::private(2, &["--cluster-failure-threshold=1h"]);
     fleet.hub.apply(deployment("web", 1));
     fleet.hub.apply(json!({
         "apiVersion": "policy.karmada.io/v1alpha1",
