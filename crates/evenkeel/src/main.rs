@@ -3,6 +3,7 @@
 mod access;
 mod commands;
 mod duration;
+mod operator;
 
 use std::process::ExitCode;
 
@@ -26,6 +27,10 @@ enum Command {
     Unjoin(commands::membership::Unjoin),
     /// Rebalance a workload in a throwaway lab, and measure its ready replicas
     Demo(commands::demo::Args),
+    /// Place workloads afresh, and move them there without losing a ready replica
+    Rebalance(Box<commands::rebalance::Args>),
+    /// Show wanted and ready replicas, by workload or by cluster
+    Get(commands::get::Args),
     /// Run the control plane
     Run(Box<commands::run::Args>),
     /// Run a fleet of real Kubernetes control planes on this machine
@@ -41,6 +46,8 @@ impl Command {
             Self::Join(args) => args.run().await,
             Self::Unjoin(args) => args.run().await,
             Self::Demo(args) => commands::demo::run(args).await,
+            Self::Rebalance(args) => args.run().await,
+            Self::Get(args) => args.run().await,
             Self::Run(args) => args.run().await,
             Self::Lab(args) => commands::lab::run(args).await,
             Self::Schedule(args) => commands::schedule::run(args),

@@ -1,7 +1,9 @@
 //! One module per subcommand.
 pub(crate) mod demo;
+pub(crate) mod get;
 pub(crate) mod init;
 pub(crate) mod lab;
 pub(crate) mod membership;
+pub(crate) mod rebalance;
 pub(crate) mod run;
 pub(crate) mod schedule;

@@ -1,0 +1,219 @@
+//! `evenkeel rebalance`: plan, ask, create a WorkloadRebalancer and follow it.
+
+mod follow;
+mod steer;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use clap::CommandFactory;
+use evenkeel_api::{Budget, Kind, MoveOptions, Pacing, RebalancerSpec, WorkloadReference};
+use evenkeel_core::claim::Claim;
+use evenkeel_core::plan::{self, Plan};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use self::follow::Follower;
+use crate::access::HubAccess;
+use crate::duration;
+use crate::operator::hub::Hub;
+use crate::operator::output::{Format, confirm, note, print};
+use crate::operator::plan::{DryRun, describe};
+use crate::operator::progress::Patience;
+use crate::operator::selection::{Filters, Selection, targets};
+
+const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(clap::Parser)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    verb: Option<steer::Verb>,
+    /// Such as deploy/web, or deploy web api; a kind alone means all of that kind
+    #[arg(value_name = "KIND/NAME")]
+    objects: Vec<String>,
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    dry_run: DryRun,
+    /// Print the WorkloadRebalancer, and create nothing
+    #[arg(short, long, value_name = "FORMAT", conflicts_with_all = ["no_wait", "timeout"])]
+    output: Option<Format>,
+    #[command(flatten)]
+    filters: Filters,
+    /// Everything in the namespace
+    #[arg(long, conflicts_with = "selector")]
+    all: bool,
+    /// Only workloads that are on this cluster or would move to it
+    #[arg(long, value_name = "CLUSTER")]
+    cluster: Option<String>,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    hub: HubAccess,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The rebalancer")]
+struct Settings {
+    /// Its name [default: a new one]
+    #[arg(long)]
+    name: Option<String>,
+    /// The most workloads that move at once [default: 50]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(i32).range(1..))]
+    max_concurrent: Option<i32>,
+    /// The most extra replicas per workload, such as 2 or 25% [default: the workload's own limit]
+    #[arg(long, value_name = "BUDGET")]
+    max_surge: Option<Budget>,
+    /// The most replicas per workload that may go before they are replaced [default: the workload's own limit]
+    #[arg(long, value_name = "BUDGET")]
+    max_unavailable: Option<Budget>,
+    /// Delete it this long after it has finished [default: 24h; with -o, never]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    ttl: Option<Duration>,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        if let Some(verb) = self.verb {
+            return verb.run().await;
+        }
+        self.check()?;
+        let Self { objects, yes, dry_run, output, filters, cluster, settings, patience, .. } = self;
+        let (targets, hub) = (targets(&objects)?, Hub::connect(&self.hub).await?);
+        let selection = Selection::new(&hub, &targets, filters).await?;
+        if let Some(format) = output {
+            // An object for GitOps may name workloads that are yet to be applied.
+            let workloads = if selection.named.is_empty() || cluster.is_some() {
+                workloads(make_plan(&hub, &selection, cluster.as_deref()).await?)
+            } else {
+                selection.named.into_iter().collect()
+            };
+            let name = Timestamp::now().strftime("rebalance-%Y%m%d-%H%M%S").to_string();
+            let name = settings.name.clone().unwrap_or(name);
+            return print(format.render(&settings.manifest(&name, workloads, None))?).map(drop);
+        }
+
+        let plan = make_plan(&hub, &selection, cluster.as_deref()).await?;
+        if dry_run.is_asked() {
+            return print(describe(&plan)).map(drop);
+        }
+        note(describe(&plan));
+        if !yes {
+            confirm("Rebalance?")?;
+        }
+        let fresh_name = || format!("rebalance-{:.8}", uuid::Uuid::new_v4().to_string());
+        let name = settings.name.clone().unwrap_or_else(fresh_name);
+        let manifest = settings.manifest(&name, workloads(plan), Some(DEFAULT_TTL));
+        let created = format!("{} created", resource_name(&name));
+        if patience.no_wait {
+            create(&hub, &name, manifest).await?;
+            return print(created).map(drop);
+        }
+        // With a short time to live, it could otherwise be gone before it was seen.
+        let follower = Follower::start(&hub, &name).await?;
+        create(&hub, &name, manifest).await?;
+        note(created);
+        follower.report(&patience, None).await
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        if let Some(verb) = self
+            .objects
+            .first()
+            .and_then(|word| Self::command().find_subcommand(word).map(|_| word))
+        {
+            bail!("write flags after `evenkeel rebalance {verb} NAME`");
+        }
+        let Filters { selector, all_namespaces, .. } = &self.filters;
+        // An unset variable in a script must not select everything.
+        ensure!(selector.as_ref().is_none_or(|it| !it.trim().is_empty()), "--selector is empty");
+        let is_filtered = selector.is_some() || self.cluster.is_some();
+        ensure!(
+            !self.objects.is_empty() || is_filtered || self.all || *all_namespaces,
+            "say what to rebalance: KIND/NAME, -l SELECTOR, --cluster CLUSTER, --all or -A"
+        );
+        let is_named = targets(&self.objects)?.iter().any(|(_, name)| name.is_some());
+        ensure!(!(self.all && is_named), "give either names or --all, not both");
+        let Settings { max_surge, max_unavailable, .. } = self.settings;
+        ensure!(
+            !MoveOptions { strategy: None, max_surge, max_unavailable }.leaves_no_room(),
+            "with --max-surge 0 no move could start, unless --max-unavailable is above 0"
+        );
+        Ok(())
+    }
+}
+
+impl Settings {
+    fn manifest(
+        &self,
+        name: &str,
+        workloads: Vec<WorkloadReference>,
+        default_ttl: Option<Duration>,
+    ) -> Value {
+        let ttl = self.ttl.or(default_ttl).and_then(|ttl| ttl.as_secs().try_into().ok());
+        let pacing = Pacing {
+            max_concurrent: self.max_concurrent,
+            max_surge: self.max_surge.map(Into::into),
+            max_unavailable: self.max_unavailable.map(Into::into),
+        };
+        json!({
+            "apiVersion": Kind::WorkloadRebalancer.api_version(),
+            "kind": Kind::WorkloadRebalancer.name(),
+            "metadata": {"name": name},
+            "spec": RebalancerSpec { workloads, ttl_seconds_after_finished: ttl, pacing },
+        })
+    }
+}
+
+async fn make_plan(
+    hub: &Hub,
+    selection: &Selection,
+    cluster: Option<&str>,
+) -> anyhow::Result<Plan> {
+    let snapshot = hub.snapshot().await?;
+    let bindings = snapshot.workloads.values().map(|placed| &placed.binding);
+    let bindings = selection.filter(hub, bindings).await?;
+    for named in &selection.named {
+        if !bindings.iter().any(|binding| plan::binds(binding, named)) {
+            selection.template(hub, named).await?;
+        }
+    }
+    let workloads: BTreeSet<_> = if selection.named.is_empty() {
+        let claimed = bindings.into_iter().filter(|binding| Claim::on(&binding.metadata).is_some());
+        claimed.map(plan::workload_of).collect()
+    } else {
+        selection.named.clone()
+    };
+    let plan = match cluster {
+        Some(cluster) => {
+            hub.cluster(cluster).await?;
+            plan::rebalance_around(&snapshot, &workloads, cluster)
+        }
+        None => plan::rebalance(&snapshot, &workloads),
+    };
+    ensure!(!plan.steps.is_empty(), "no workload matches {}", selection.whereabouts());
+    Ok(plan)
+}
+
+fn workloads(plan: Plan) -> Vec<WorkloadReference> {
+    plan.steps.into_iter().map(|step| step.workload).collect()
+}
+
+async fn create(hub: &Hub, name: &str, manifest: Value) -> anyhow::Result<()> {
+    match hub.remote(Kind::WorkloadRebalancer).create("", manifest).await {
+        Err(error) if error.is_conflict() => bail!(
+            "the rebalancer {name} exists; see `evenkeel rebalance status {name}`, or choose another --name"
+        ),
+        created => created.map(drop).context("cannot create the rebalancer"),
+    }
+}
+
+/// As kubectl prints it.
+fn resource_name(name: &str) -> String {
+    format!("{}.{}/{name}", Kind::WorkloadRebalancer.singular(), Kind::WorkloadRebalancer.group())
+}

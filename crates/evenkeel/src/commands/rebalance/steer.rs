@@ -1,0 +1,102 @@
+//! `evenkeel rebalance status`, `pause`, `resume` and `abort`
+
+use anyhow::{Context, anyhow, ensure};
+use evenkeel_api::keys::annotation::{ABORTED, PAUSED};
+use evenkeel_api::{Kind, WorkloadRebalancer};
+use evenkeel_core::meta;
+use evenkeel_core::rebalance::is_aborted;
+use evenkeel_runtime::{ObjectKey, Part};
+use serde_json::json;
+
+use super::follow::{self, Follower, is_finished};
+use super::resource_name;
+use crate::access::HubAccess;
+use crate::operator::hub::Hub;
+use crate::operator::output::{Format, print};
+use crate::operator::progress::Patience;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Verb {
+    /// Follow a rebalancer to its end, and print its results
+    Status {
+        /// Print the WorkloadRebalancer in place of a table
+        #[arg(short, long, value_name = "FORMAT")]
+        output: Option<Format>,
+        #[command(flatten)]
+        rebalancer: Rebalancer,
+        #[command(flatten)]
+        patience: Patience,
+    },
+    /// Hold a rebalancer's moves where they are
+    Pause(Rebalancer),
+    /// Let a paused rebalancer go on
+    Resume(Rebalancer),
+    /// Move a rebalancer's unfinished workloads back, just as safely
+    Abort(Rebalancer),
+}
+
+#[derive(clap::Args)]
+pub(super) struct Rebalancer {
+    /// The WorkloadRebalancer
+    name: String,
+    #[command(flatten)]
+    hub: HubAccess,
+}
+
+impl Verb {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Status { rebalancer, output, patience } => {
+                let (hub, found) = rebalancer.find().await?;
+                if patience.no_wait || is_finished(&found) {
+                    return follow::report(&found, output);
+                }
+                let follower = Follower::start(&hub, meta::name(&found.metadata)).await?;
+                follower.report(&patience, output).await
+            }
+            Self::Pause(rebalancer) => rebalancer.annotate(PAUSED, Some("true"), "paused").await,
+            Self::Resume(rebalancer) => rebalancer.annotate(PAUSED, None, "resumed").await,
+            Self::Abort(rebalancer) => rebalancer.annotate(ABORTED, Some("true"), "aborted").await,
+        }
+    }
+}
+
+impl Rebalancer {
+    async fn find(&self) -> anyhow::Result<(Hub, WorkloadRebalancer)> {
+        let hub = Hub::connect(&self.hub).await?;
+        let name = bare_name(&self.name);
+        let found = hub.get(Kind::WorkloadRebalancer, &ObjectKey::cluster_scoped(name)).await?;
+        let missing = || anyhow!("the hub has no rebalancer {name:?}; see `kubectl get wr`");
+        Ok((hub, found.ok_or_else(missing)?))
+    }
+
+    async fn annotate(&self, key: &str, value: Option<&str>, done: &str) -> anyhow::Result<()> {
+        let (hub, found) = self.find().await?;
+        let name = meta::name(&found.metadata);
+        ensure!(
+            key == ABORTED || !is_aborted(&found),
+            "{name} was aborted, and cannot be {done}; start again with `evenkeel rebalance`"
+        );
+        if meta::annotation(&found.metadata, key) != value {
+            ensure!(
+                value.is_none() || !is_finished(&found),
+                "{name} has finished, and cannot be {done}; see `evenkeel rebalance status {name}`"
+            );
+            let patch =
+                json!({"metadata": {"uid": found.metadata.uid, "annotations": {key: value}}});
+            let rebalancers = hub.remote(Kind::WorkloadRebalancer);
+            let patched =
+                rebalancers.patch(&ObjectKey::of(&found.metadata), Part::Main, &patch).await;
+            patched.with_context(|| format!("cannot update {name}"))?;
+        }
+        print(format!("{} {done}", resource_name(name))).map(drop)
+    }
+}
+
+/// Takes what kubectl and we print, such as `wr/NAME`, as well as `NAME`.
+fn bare_name(text: &str) -> &str {
+    let is_ours =
+        |kind: &str| kind == "wr" || kind.starts_with(&Kind::WorkloadRebalancer.singular());
+    let named = text.split_once('/').filter(|(kind, _)| is_ours(&kind.to_lowercase()));
+    named.map_or(text, |(_, name)| name)
+}

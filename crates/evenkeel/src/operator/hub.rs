@@ -1,0 +1,151 @@
+//! The hub's objects, read once or followed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use evenkeel_api::{Binding, Cluster, Kind, Work};
+use evenkeel_core::holding::Holding;
+use evenkeel_core::plan::{Placed, Snapshot};
+use evenkeel_core::{meta, render};
+use evenkeel_runtime::{
+    Cached, Client, Error, ObjectKey, RawObject, Remote, ServedKind, Store, WatchFilter,
+};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use tokio::sync::Notify;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use crate::access::HubAccess;
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(60);
+/// Changes that come together are shown together.
+const COALESCE: Duration = Duration::from_millis(200);
+
+pub(crate) struct Hub {
+    pub(crate) client: Client,
+    changed: Arc<Notify>,
+}
+
+/// The objects of one kind, kept current.
+pub(crate) struct Mirror<T: DeserializeOwned + Send + Sync + 'static>(Store<Whole<T>>);
+
+struct Whole<T>(Arc<T>);
+
+impl Hub {
+    pub(crate) async fn connect(access: &HubAccess) -> anyhow::Result<Self> {
+        // A watch retries by itself, and says so in the log.
+        let log = tracing_subscriber::fmt::layer().without_time().with_target(false);
+        let warnings = Targets::new().with_target("evenkeel", LevelFilter::WARN);
+        tracing_subscriber::registry().with(log.with_writer(std::io::stderr)).with(warnings).init();
+
+        let client = access.connect().await?;
+        if client.resources(&Kind::Cluster.api_version()).await?.is_none() {
+            let server = &client.config().cluster_url;
+            bail!("{server} is not a hub: choose one with --context, or run `evenkeel init` on it");
+        }
+        Ok(Self { client, changed: Arc::default() })
+    }
+
+    pub(crate) fn remote(&self, kind: Kind) -> Remote {
+        let served = ServedKind { resource: kind.api_resource(), namespaced: kind.is_namespaced() };
+        Remote::new(self.client.clone(), served)
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        key: &ObjectKey,
+    ) -> anyhow::Result<Option<T>> {
+        let read = async {
+            Ok::<_, Error>(self.remote(kind).get(key).await?.map(|it| it.decode()).transpose()?)
+        };
+        read.await.with_context(|| format!("cannot read {kind} {key}"))
+    }
+
+    /// An empty namespace stands for all. An unreadable object is left out, with a warning.
+    pub(crate) async fn list<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        namespace: &str,
+    ) -> anyhow::Result<impl Iterator<Item = T> + use<T>> {
+        let listed = self.remote(kind).list(namespace).await;
+        let listed = listed.with_context(|| format!("cannot list {}", kind.plural()))?;
+        Ok(listed.into_iter().filter_map(move |object| {
+            let warn = |_: &_| tracing::warn!("ignoring {kind} {}: it is unreadable", object.key());
+            object.decode().inspect_err(warn).ok()
+        }))
+    }
+
+    pub(crate) async fn cluster(&self, name: &str) -> anyhow::Result<Cluster> {
+        let found = self.get(Kind::Cluster, &ObjectKey::cluster_scoped(name)).await?;
+        found.ok_or_else(|| anyhow!("the hub has no cluster {name:?}; see `evenkeel get clusters`"))
+    }
+
+    /// Everything that a placement depends on.
+    pub(crate) async fn snapshot(&self) -> anyhow::Result<Snapshot> {
+        let (clusters, namespaced, cluster_scoped, works) = tokio::try_join!(
+            self.list::<Cluster>(Kind::Cluster, ""),
+            self.list::<Binding>(Kind::ResourceBinding, ""),
+            self.list::<Binding>(Kind::ClusterResourceBinding, ""),
+            self.list::<Work>(Kind::Work, ""),
+        )?;
+        let keyed = |binding: Binding| {
+            let key =
+                (meta::namespace(&binding.metadata).into(), meta::name(&binding.metadata).into());
+            (key, Placed { binding, holdings: Vec::new() })
+        };
+        let mut workloads: BTreeMap<_, _> = namespaced.chain(cluster_scoped).map(keyed).collect();
+        for work in works {
+            let key = render::binding_of(&work.metadata).map(|(ns, name)| (ns.into(), name.into()));
+            if let Some(placed) = key.and_then(|key| workloads.get_mut(&key)) {
+                placed.holdings.push(Holding::of(&work));
+            }
+        }
+        let mut clusters: Vec<_> = clusters.collect();
+        clusters.sort_by(|one, other| one.metadata.name.cmp(&other.metadata.name));
+        Ok(Snapshot { clusters, workloads, now: Timestamp::now() })
+    }
+
+    /// Follows a kind in one namespace, or in all if that is empty.
+    pub(crate) async fn mirror<T: DeserializeOwned + Send + Sync + 'static>(
+        &self,
+        kind: Kind,
+        namespace: &str,
+    ) -> anyhow::Result<Mirror<T>> {
+        let namespace = Some(namespace.to_owned()).filter(|name| !name.is_empty());
+        let (filter, changed) =
+            (WatchFilter { namespace, ..Default::default() }, self.changed.clone());
+        let store = Store::watch(self.remote(kind), filter, move |_| changed.notify_one());
+        in_time(store.synced()).await.with_context(|| format!("cannot list {}", kind.plural()))?;
+        Ok(Mirror(store))
+    }
+
+    /// Waits until any mirror has changed.
+    pub(crate) async fn changed(&self) {
+        self.changed.notified().await;
+        tokio::time::sleep(COALESCE).await;
+    }
+}
+
+/// Gives a deadline to a request that has none of its own.
+pub(crate) async fn in_time<T>(request: impl Future<Output = T>) -> anyhow::Result<T> {
+    let answer = tokio::time::timeout(ANSWER_WITHIN, request).await;
+    answer.map_err(|_| anyhow!("no answer from the hub in {ANSWER_WITHIN:?}"))
+}
+
+impl<T: DeserializeOwned + Send + Sync + 'static> Mirror<T> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = Arc<T>> + use<T> {
+        self.0.all().into_iter().map(|(_, whole)| whole.0.clone())
+    }
+}
+
+impl<T: DeserializeOwned + Send + Sync + 'static> Cached for Whole<T> {
+    type Tag = ();
+
+    fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
+        object.decode().map(Self)
+    }
+}

@@ -1,0 +1,119 @@
+//! Tables, data and questions. A reader that has gone away is not an error.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Context, ensure};
+use comfy_table::{Table, presets};
+use evenkeel_api::WorkloadReference;
+use serde::Serialize;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Json,
+    Yaml,
+}
+
+/// Whether anyone still reads stdout.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reader {
+    Listening,
+    Gone,
+}
+
+impl Format {
+    pub(crate) fn render(self, data: &impl Serialize) -> anyhow::Result<String> {
+        Ok(match self {
+            Self::Json => serde_json::to_string_pretty(data)?,
+            Self::Yaml => serde_saphyr::to_string(data)?.trim_end().into(),
+        })
+    }
+}
+
+/// Writes a result.
+pub(crate) fn print(text: impl Display) -> anyhow::Result<Reader> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        written => written.map(|()| Reader::Listening).context("cannot write the result"),
+    }
+}
+
+/// Writes progress or advice.
+pub(crate) fn note(text: impl Display) {
+    let _nowhere_to_report = writeln!(io::stderr(), "{text}");
+}
+
+/// Asks, if someone is there to answer.
+pub(crate) fn confirm(question: &str) -> anyhow::Result<()> {
+    if io::stdin().is_terminal() && io::stderr().is_terminal() {
+        write!(io::stderr(), "{question} [y/N] ")?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+        let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+        ensure!(agreed, "cancelled; nothing was changed");
+    }
+    Ok(())
+}
+
+/// Columns in kubectl's style, with one line for each row.
+pub(crate) fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    let rows = rows.into_iter().map(|row| Vec::from_iter(row.iter().map(|cell| one_line(cell))));
+    table.load_style(presets::NOTHING).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3));
+    }
+    table.trim_fmt()
+}
+
+/// A table's row, from anything that can be shown.
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+pub(crate) use row;
+
+/// Members write some of the text that we show, and must not steer the terminal with it.
+pub(crate) fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// `deployment/web`
+pub(crate) fn name(workload: &WorkloadReference) -> String {
+    format!("{}/{}", workload.kind.to_lowercase(), workload.name)
+}
+
+/// `deployment/web in shop`
+pub(crate) fn title(workload: &WorkloadReference) -> String {
+    match workload.namespace.as_str() {
+        "" => name(workload),
+        namespace => format!("{} in {namespace}", name(workload)),
+    }
+}
+
+/// `deployment/web -n shop`, for a command to be copied.
+pub(crate) fn arguments(workload: &WorkloadReference) -> String {
+    match workload.namespace.as_str() {
+        "" => name(workload),
+        namespace => format!("{} -n {namespace}", name(workload)),
+    }
+}
+
+/// A cell is never empty, so that columns can be cut by their position.
+pub(crate) fn or_dash(text: &str) -> &str {
+    if text.is_empty() { "-" } else { text }
+}
+
+pub(crate) fn workloads(count: usize) -> String {
+    format!("{count} workload{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_stays_on_its_line() {
+        let rows = [row!["NAME", "MESSAGE"], row!["longer", "one\ntwo\x1b[2J"], row![7, ""]];
+        assert_eq!(table(rows), "NAME     MESSAGE\nlonger   one two [2J\n7");
+    }
+}

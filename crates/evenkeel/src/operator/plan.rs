@@ -1,0 +1,98 @@
+//! A plan, as people read it.
+
+use evenkeel_core::plan::{Load, Plan, Step};
+use evenkeel_core::rebalance::Shares;
+
+use super::output::{name, or_dash, row, table, workloads};
+
+#[derive(clap::Args)]
+pub(crate) struct DryRun {
+    /// Show the plan, and change nothing
+    // kubectl's users type `--dry-run=client`.
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "client")]
+    #[arg(value_name = "client", value_parser = ["client"], hide_possible_values = true)]
+    dry_run: Option<String>,
+}
+
+impl DryRun {
+    pub(crate) fn is_asked(&self) -> bool {
+        self.dry_run.is_some()
+    }
+}
+
+pub(crate) fn describe(plan: &Plan) -> String {
+    let moving: Vec<_> = plan.steps.iter().filter(|step| step.moves()).collect();
+    let blocked: Vec<_> = plan.steps.iter().filter(|step| step.obstacle.is_some()).collect();
+    let mut parts = Vec::new();
+    if !moving.is_empty() {
+        let rows = moving.iter().map(|Step { workload, from, to, .. }| {
+            row![or_dash(&workload.namespace), name(workload), Shares(from), Shares(to)]
+        });
+        parts.push(table([row!["NAMESPACE", "WORKLOAD", "FROM", "TO"]].into_iter().chain(rows)));
+    }
+    let loads = plan.loads();
+    if moving.iter().any(|step| step.from.iter().chain(&step.to).any(|share| share.replicas > 0)) {
+        let rows = loads.iter().map(|(cluster, Load { before, after })| match after - before {
+            0 => row![cluster, before, after, 0],
+            change => row![cluster, before, after, format!("{change:+}")],
+        });
+        parts.push(table([row!["CLUSTER", "BEFORE", "AFTER", "CHANGE"]].into_iter().chain(rows)));
+    }
+    if !blocked.is_empty() {
+        parts.push(obstacles(blocked.iter().copied()));
+    }
+    let (moving, blocked) = (moving.len(), blocked.len());
+    let settled = plan.steps.len().saturating_sub(moving + blocked);
+    parts.push(format!(
+        "Plan for {}: {moving} to move, {settled} already in place, {blocked} cannot move.",
+        workloads(plan.steps.len())
+    ));
+    parts.join("\n\n")
+}
+
+pub(crate) fn obstacles<'a>(steps: impl Iterator<Item = &'a Step>) -> String {
+    let rows = steps.filter_map(|Step { workload, obstacle, .. }| {
+        Some(row![or_dash(&workload.namespace), name(workload), obstacle.as_ref()?])
+    });
+    table([row!["NAMESPACE", "WORKLOAD", "CANNOT MOVE BECAUSE"]].into_iter().chain(rows))
+}
+
+#[cfg(test)]
+mod tests {
+    use evenkeel_api::{TargetCluster, WorkloadReference};
+
+    use super::*;
+
+    fn step(name: &str, from: [i32; 2], to: [i32; 2], obstacle: Option<&str>) -> Step {
+        let shares = |sizes: [i32; 2]| {
+            let shares = ["east", "west"].into_iter().zip(sizes).filter(|(_, size)| *size > 0);
+            shares.map(|(name, replicas)| TargetCluster { name: name.into(), replicas }).collect()
+        };
+        let (kind, namespace) = ("Deployment".into(), "shop".into());
+        let workload =
+            WorkloadReference { kind, namespace, name: name.into(), ..Default::default() };
+        Step { workload, from: shares(from), to: shares(to), obstacle: obstacle.map(Into::into) }
+    }
+
+    #[test]
+    fn a_plan_shows_moves_loads_and_obstacles() {
+        let steps = vec![
+            step("api", [1, 1], [1, 1], None),
+            step("db", [3, 0], [3, 0], Some("no cluster fits")),
+            step("web", [12, 0], [6, 6], None),
+        ];
+        let expected = "\
+NAMESPACE   WORKLOAD         FROM      TO
+shop        deployment/web   east=12   east=6 west=6
+
+CLUSTER   BEFORE   AFTER   CHANGE
+east      16       10      -6
+west      1        7       +6
+
+NAMESPACE   WORKLOAD        CANNOT MOVE BECAUSE
+shop        deployment/db   no cluster fits
+
+Plan for 3 workloads: 1 to move, 1 already in place, 1 cannot move.";
+        assert_eq!(describe(&Plan { steps }), expected);
+    }
+}
