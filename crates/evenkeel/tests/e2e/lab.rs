@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use crate::harness::{EVENKEEL, Fleet, Output, deployment, evenkeel, eventually, run};
+use crate::harness::{EVENKEEL, Fleet, Output, condition, deployment, evenkeel, eventually, run};
 
 fn lab(dir: &Path, args: &[&str]) -> Output {
     evenkeel(&[&["lab", "--dir", dir.to_str().unwrap()], args].concat())
@@ -81,6 +81,32 @@ fn processes_stop_and_start_and_a_restart_keeps_the_data() {
     assert!(fleet.member(1).has("deployment/web"));
     assert!(fleet.hub.has("deployment/template"));
     assert!(fleet.hub.list("replicasets", "").is_empty(), "the hub runs no workloads");
+}
+
+#[test]
+fn a_full_lab_has_a_control_plane_and_can_grow() {
+    let fleet = Fleet::private(1, &[]);
+    let dir = fleet.lab.dir();
+    let assert_ready = |member: &str| {
+        let cluster = fleet.hub.get(&format!("cluster/{member}"));
+        assert_eq!(condition(&cluster, "Ready")["status"], "True", "{cluster}");
+    };
+    assert_ready("member1");
+
+    for verb in ["stop", "kill"] {
+        lab(dir, &[verb, "control-plane"]).success();
+        assert!(!running(dir).contains_key("control-plane"));
+        lab(dir, &["start", "control-plane"]).success();
+        assert!(running(dir).contains_key("control-plane"));
+    }
+
+    let error = lab(dir, &["up", "--", "--no-such-flag"]).failure();
+    assert!(error.contains("unexpected argument '--no-such-flag'"), "{error}");
+
+    lab(dir, &["down"]).success();
+    lab(dir, &["up", "--members=2"]).success();
+    assert_ready("member1");
+    assert_ready("member2");
 }
 
 #[test]

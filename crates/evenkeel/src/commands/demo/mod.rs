@@ -22,11 +22,15 @@ const POLL: Duration = Duration::from_millis(100);
 pub(crate) struct Args {
     #[command(flatten)]
     binaries: Binaries,
+    /// Flags for `evenkeel run`. With --move-strategy=Immediate the demo shows a dip, and fails
+    #[arg(last = true, value_name = "RUN-FLAGS")]
+    run_flags: Vec<String>,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let options = Options { members: Some(3), ..args.binaries.options()? };
-    unless_interrupted(async {
+    let options =
+        Options { members: Some(3), run_flags: args.run_flags, ..args.binaries.options()? };
+    let reading = unless_interrupted(async {
         let lab = Lab::up_tethered(&options).await?;
         let outcome = perform(&lab).await;
         if outcome.is_err() {
@@ -35,13 +39,19 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
                 lab.log_tail(CONTROL_PLANE, 15)
             ));
         }
-        progress("Removing the lab");
         outcome
     })
-    .await
+    .await?;
+
+    print("\nThe API servers, controllers and schedulers were real Kubernetes.")?;
+    print("The kubelet was simulated: a pod took 3 s to become ready, and no container ran.")?;
+    let minimum = reading.minimum();
+    print(&format!("\nFewest ready replicas at any moment: {minimum} of {REPLICAS}"))?;
+    ensure!(minimum >= REPLICAS, "the move cost {} of the ready replicas", REPLICAS - minimum);
+    Ok(())
 }
 
-async fn perform(lab: &Lab) -> anyhow::Result<()> {
+async fn perform(lab: &Lab) -> anyhow::Result<Reading> {
     let scene = Scene::new(lab).await?;
     print(&format!("\n1. Run {REPLICAS} replicas while member2 and member3 are cordoned"))?;
     step("the replicas to be ready in member1", async {
@@ -60,14 +70,7 @@ async fn perform(lab: &Lab) -> anyhow::Result<()> {
     step("the members to open", scene.uncordon()).await?;
     print("3. Create a WorkloadRebalancer, and count the ready pods at every change\n")?;
     print(&header(&lab.members()))?;
-    let reading = step("the rebalance to finish", rebalance(&scene, &meter)).await?;
-
-    print("\nThe API servers, controllers and schedulers were real Kubernetes.")?;
-    print("The kubelet was simulated: a pod took 3 s to become ready, and no container ran.")?;
-    let minimum = reading.minimum();
-    print(&format!("\nFewest ready replicas at any moment: {minimum} of {REPLICAS}"))?;
-    ensure!(minimum >= REPLICAS, "the move cost {} ready replicas", REPLICAS - minimum);
-    Ok(())
+    step("the rebalance to finish", rebalance(&scene, &meter)).await
 }
 
 /// Prints each change until the rebalancer has succeeded and the pods are where they belong.
