@@ -36,6 +36,8 @@ pub mod annotation {
     pub const MOVE: &str = "evenkeel.io/move";
     pub const SCHEDULING: &str = "evenkeel.io/scheduling";
     pub const TEMPLATE_DIGEST: &str = "evenkeel.io/template-digest";
+    /// On a template: its digest when a lazy policy claimed it. It is propagated once that changes.
+    pub const AWAITS_EDIT: &str = "evenkeel.io/awaits-edit";
     pub const REPLICAS: &str = "evenkeel.io/replicas";
     /// On a manifest: an order to resize a retained copy, carried out once.
     pub const RESIZE: &str = "evenkeel.io/resize";

@@ -6,6 +6,11 @@ pub const SYSTEM_NAMESPACE: &str = "karmada-system";
 pub const CLUSTER_NAMESPACE: &str = "karmada-cluster";
 pub const EXECUTION_NAMESPACE_PREFIX: &str = "karmada-es-";
 
+const LONGEST_NAME: usize = 253;
+const LONGEST_KIND: usize = 63;
+/// With a hash and the longest kind after it, this still makes a name.
+const LONGEST_STEM: usize = 160;
+
 /// The 32-bit FNV-1a hash.
 pub fn fnv1a32(text: &str) -> u32 {
     text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
@@ -13,15 +18,21 @@ pub fn fnv1a32(text: &str) -> u32 {
 
 /// The name of a template's binding.
 pub fn binding(kind: &str, name: &str) -> String {
-    format!("{}-{}", clean(name), kind.to_lowercase())
+    derived(name, &kind.to_lowercase())
+}
+
+/// How a template's name may be spelled in its binding's, whatever its kind.
+pub fn spellings(name: &str) -> impl Iterator<Item = String> {
+    let plain = clean(name);
+    let always_fits = plain.len() + 1 + LONGEST_KIND <= LONGEST_NAME && is_subdomain(&plain);
+    [Some(plain), (!always_fits).then(|| escape(name))].into_iter().flatten()
 }
 
 /// The name of a template's Work in every cluster. `namespace` is empty for cluster scope.
 pub fn work(kind: &str, namespace: &str, name: &str) -> String {
-    let name = clean(name);
     let separator = if namespace.is_empty() { "" } else { "-" };
-    let key = format!("{namespace}{separator}{name}-{kind}").to_lowercase();
-    format!("{name}-{}", suffix(&key))
+    let key = format!("{namespace}{separator}{}-{kind}", clean(name)).to_lowercase();
+    derived(name, &suffix(&key))
 }
 
 /// The hub namespace that holds a cluster's Works.
@@ -34,9 +45,31 @@ pub fn cluster_of(execution_namespace: &str) -> Option<&str> {
     execution_namespace.strip_prefix(EXECUTION_NAMESPACE_PREFIX).filter(|name| !name.is_empty())
 }
 
+/// Karmada's name wherever that is legal, and an escaped one where it is not.
+fn derived(name: &str, ending: &str) -> String {
+    let plain = format!("{}-{ending}", clean(name));
+    if is_subdomain(&plain) { plain } else { format!("{}-{ending}", escape(name)) }
+}
+
 /// RBAC names may hold colons and capitals; the names of custom resources may not.
-pub fn clean(name: &str) -> String {
+fn clean(name: &str) -> String {
     name.replace(':', ".").to_lowercase()
+}
+
+/// The letters and digits that fit, and a hash that stands for the rest.
+fn escape(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut stem: String = words.map(|word| word.to_ascii_lowercase() + "-").collect();
+    stem.truncate(LONGEST_STEM);
+    stem + &suffix(name)
+}
+
+fn is_subdomain(name: &str) -> bool {
+    let is_label = |label: &str| {
+        label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            && !(label.is_empty() || label.starts_with('-') || label.ends_with('-'))
+    };
+    name.len() <= LONGEST_NAME && name.split('.').all(is_label)
 }
 
 /// The hash in decimal, each digit respelled as in Kubernetes' generated names.
@@ -55,6 +88,24 @@ mod tests {
         assert_eq!(work("Deployment", "default", "nginx"), "nginx-687f7fb96f");
         assert_eq!(work("Pod", "", "pod"), "pod-6c46fd8b9d");
         assert_eq!(work("Role", "ops", "A:b"), work("role", "ops", "a.b"));
+    }
+
+    #[test]
+    fn every_legal_name_gives_legal_names_of_its_own() {
+        let long = ["a".repeat(252) + "b", "a".repeat(252) + "c", "a".repeat(200), "é".repeat(400)];
+        let odd = ["a b", "a_b", "a::b", ":a", "a:", "a-", "a:-b", "user@example.com", "?", "*"];
+        let mut seen = std::collections::BTreeSet::new();
+        for name in long.iter().map(String::as_str).chain(odd) {
+            for kind in ["Role", &"K".repeat(LONGEST_KIND)] {
+                let bound = binding(kind, name);
+                let ending = kind.to_lowercase();
+                assert!(spellings(name).any(|stem| format!("{stem}-{ending}") == bound), "{name}");
+                for derived in [bound, work(kind, "shop", name)] {
+                    assert!(is_subdomain(&derived), "{derived}");
+                    assert!(seen.insert(derived), "{name}");
+                }
+            }
+        }
     }
 
     #[test]

@@ -20,6 +20,6 @@ mod workload;
 mod works;
 
 pub use fleet::FleetOptions;
-pub use options::{Controllers, InvalidControllers, Options};
+pub use options::{Controllers, EventLevel, InvalidControllers, Options};
 pub use plane::ControlPlane;
 pub use probes::Probes;

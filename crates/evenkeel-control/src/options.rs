@@ -12,12 +12,33 @@ use crate::FleetOptions;
 
 pub struct Options {
     pub controllers: Controllers,
+    pub events: EventLevel,
     pub exclusions: Exclusions,
     pub fleet: FleetOptions,
     pub gates: Gates,
     pub move_deadline: Duration,
     pub move_strategy: MoveStrategy,
     pub retries: RetryLimits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventLevel {
+    /// Warnings and changes of state.
+    Changes,
+    /// Every success as well, as in Karmada.
+    All,
+}
+
+impl FromStr for EventLevel {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "changes" => Ok(Self::Changes),
+            "all" => Ok(Self::All),
+            _ => Err("must be changes or all"),
+        }
+    }
 }
 
 /// The controllers that can be switched, under Karmada's names.

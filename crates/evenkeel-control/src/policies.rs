@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::keys::finalizer;
-use evenkeel_core::meta;
+use evenkeel_core::{claim, meta};
 use evenkeel_runtime::{Error, Next, ObjectKey};
 
 use crate::hub::{BindingTag, Hub, KindName, binding_key};
@@ -36,7 +36,7 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Err
         for (template, stored) in
             hub.templates.selected(&kind, &ObjectKey::new(namespace, &selector.name))
         {
-            if stored.claimant.is_none() {
+            if stored.claimant.is_none() || claim::preempts(policy, hub.options.gates) {
                 hub.queues.workloads.add(binding_key(&kind.kind, &template));
             }
         }

@@ -1,6 +1,6 @@
 //! Creating or changing a template's Work in one cluster.
 
-use evenkeel_api::{Cluster, Work, names};
+use evenkeel_api::{Binding, Cluster, Work, names};
 use evenkeel_core::template::Template;
 use evenkeel_core::{meta, render};
 use evenkeel_runtime::{Error, Lookup, ObjectKey, Part};
@@ -47,7 +47,36 @@ pub(crate) fn slot(
     Ok(Slot::Free(Box::new(Draft { stored: Some(work.clone()), work })))
 }
 
+/// Deletes a binding's Work. Whether its copy is preserved is as the binding says now.
+pub(crate) async fn retire(hub: &Hub, work: &Work, binding: &Binding) -> Result<(), Error> {
+    let mut last = work.clone();
+    render::steer(&mut last, binding);
+    last.spec.suspend_dispatching = work.spec.suspend_dispatching;
+    if let Some(reply) = hub.works.update(&work.metadata, Part::Main, (work, &last)).await? {
+        last = reply.decode()?;
+    }
+    hub.works.delete(&last.metadata).await
+}
+
 impl Draft {
+    /// Whether an override policy that went into the stored Work is missing from this one.
+    pub(crate) fn drops_an_override(&self) -> bool {
+        let Some(stored) = self.stored.as_ref().filter(|it| it.metadata != self.work.metadata)
+        else {
+            return false;
+        };
+        let kept = render::overridden_by(&self.work);
+        render::overridden_by(stored).iter().any(|policy| !kept.contains(policy))
+    }
+
+    /// Leaves the stored copy as it is, under the binding's present switches.
+    pub(crate) async fn keep(mut self, hub: &Hub, binding: &Binding) -> Result<(), Error> {
+        let Some(stored) = &self.stored else { return Ok(()) };
+        self.work.clone_from(stored);
+        render::steer(&mut self.work, binding);
+        self.store(hub).await
+    }
+
     pub(crate) async fn store(&self, hub: &Hub) -> Result<(), Error> {
         match &self.stored {
             Some(old) => {

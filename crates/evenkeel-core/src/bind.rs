@@ -1,11 +1,11 @@
 //! A binding's contents, from its template and policy.
 
 use evenkeel_api::keys::{annotation, finalizer, label};
-use evenkeel_api::{Binding, BindingSuspension, ObjectMeta, Policy, names};
+use evenkeel_api::{Binding, BindingSpec, BindingSuspension, ObjectMeta, Policy, names};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::template::Template;
-use crate::{claim, meta};
+use crate::{activation, claim, meta};
 
 /// The keys that differ between a ResourceBinding and a ClusterResourceBinding.
 pub struct ScopeKeys {
@@ -47,25 +47,31 @@ pub fn blank(template: &Template, id: &str) -> Binding {
 
 /// Brings over what the template and the policy decide, and touches nothing else.
 pub fn refresh(binding: &mut Binding, template: &Template, policy: &Policy) {
+    let digest = activation::digest(template);
+    let is_deferred = activation::is_deferred(policy, binding, &digest);
     let Binding { metadata, spec, .. } = binding;
     claim::mark(metadata, Some(policy));
     let finalizer = ScopeKeys::of(metadata).finalizer;
     meta::add_finalizer(metadata, finalizer);
-    if controller(metadata).is_none() {
+    // A binding that `--cascade=orphan` has just freed must not be tied to its template again.
+    if controller(metadata).is_none() && spec.resource.uid != meta::uid(&template.meta) {
         metadata.owner_references.get_or_insert_default().push(owned_by(template));
     }
 
     // A template's version also rises with its status, which must not rewrite the binding.
-    let digest = format!("{:08x}", names::fnv1a32(&template.pruned().to_string()));
-    if meta::annotation(metadata, annotation::TEMPLATE_DIGEST) != Some(&digest)
-        || spec.resource.uid != meta::uid(&template.meta)
-    {
+    if meta::annotation(metadata, annotation::TEMPLATE_DIGEST) != Some(&digest) {
         meta::set_annotation(metadata, annotation::TEMPLATE_DIGEST, Some(&digest));
         spec.resource = template.reference();
     }
     spec.replicas = template.replicas();
     spec.replica_requirements = template.rules().requirements(&template.object);
 
+    if !is_deferred {
+        follow(spec, policy);
+    }
+}
+
+fn follow(spec: &mut BindingSpec, policy: &Policy) {
     let rules = &policy.spec;
     spec.placement = Some(rules.placement.clone());
     spec.scheduler_name.clone_from(&rules.scheduler_name);

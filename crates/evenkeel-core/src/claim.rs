@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use evenkeel_api::keys::{annotation, label};
-use evenkeel_api::{ObjectMeta, Policy};
+use evenkeel_api::{ObjectMeta, Policy, Preemption};
 
+use crate::gates::{Gate, Gates};
 use crate::meta;
 use crate::select::{Specificity, specificity};
 use crate::template::Template;
@@ -25,21 +26,38 @@ impl<'a> Claim<'a> {
         }
     }
 
-    fn by(policy: &'a Policy) -> Self {
+    pub fn by(policy: &'a Policy) -> Self {
         Self { namespace: meta::namespace(&policy.metadata), name: meta::name(&policy.metadata) }
     }
 }
 
-/// A template stays with its policy for as long as that selects it; otherwise the best one wins.
-pub fn choose<'p>(template: &Template, policies: &[&'p Policy]) -> Option<&'p Policy> {
+/// A template stays with its policy for as long as that selects it and no other preempts it.
+/// Otherwise the best one wins.
+pub fn choose<'p>(
+    template: &Template,
+    policies: &[&'p Policy],
+    gates: Gates,
+) -> Option<&'p Policy> {
+    let selecting = || policies.iter().filter_map(|&policy| Some((policy, fit(policy, template)?)));
     let held = Claim::on(&template.meta);
-    let selecting = policies.iter().filter_map(|&policy| Some((policy, fit(policy, template)?)));
-    let best = selecting.max_by_key(|&(policy, specificity)| {
-        let claim = Claim::by(policy);
-        let namespaced = !claim.namespace.is_empty();
-        (held == Some(claim), namespaced, policy.spec.priority, specificity, Reverse(claim.name))
-    });
-    best.map(|(policy, _)| policy)
+    let holder = selecting().map(|(policy, _)| policy).find(|it| Some(Claim::by(it)) == held);
+    let may_take = |policy: &Policy| {
+        holder.is_none_or(|holder| preempts(policy, gates) && rank(policy) > rank(holder))
+    };
+    let best =
+        selecting().filter(|(policy, _)| may_take(policy)).max_by_key(|&(policy, specificity)| {
+            (rank(policy), specificity, Reverse(Claim::by(policy).name))
+        });
+    best.map(|(policy, _)| policy).or(holder)
+}
+
+/// Whether a policy may take templates that a lesser one has claimed.
+pub fn preempts(policy: &Policy, gates: Gates) -> bool {
+    policy.spec.preemption == Preemption::Always && gates.has(Gate::PropagationPolicyPreemption)
+}
+
+fn rank(policy: &Policy) -> (bool, i32) {
+    (!meta::namespace(&policy.metadata).is_empty(), policy.spec.priority)
 }
 
 /// How closely a policy selects a template, if it does.
@@ -73,6 +91,10 @@ mod tests {
     use super::*;
     use crate::testing::{deployment, typed};
 
+    fn preempting() -> Gates {
+        Gates::default().with(Gate::PropagationPolicyPreemption, true)
+    }
+
     fn policy(namespace: &str, name: &str, priority: i32, mut selector: Value) -> Policy {
         selector["apiVersion"] = json!("apps/v1");
         selector["kind"] = json!("Deployment");
@@ -95,7 +117,7 @@ mod tests {
         let elsewhere = policy("other", "elsewhere", 99, json!({}));
         for first in 0..=best_first.len() {
             let policies: Vec<_> = best_first[first..].iter().chain([&elsewhere]).collect();
-            assert_eq!(choose(&deployment(1), &policies), best_first.get(first));
+            assert_eq!(choose(&deployment(1), &policies, preempting()), best_first.get(first));
         }
     }
 
@@ -105,12 +127,35 @@ mod tests {
             (policy("", "holder", 0, json!({})), policy("shop", "a", 9, json!({})));
         let mut template = deployment(1);
         mark(&mut template.meta, Some(&holder));
-        assert_eq!(choose(&template, &[&holder, &better]), Some(&holder));
+        assert_eq!(choose(&template, &[&holder, &better], preempting()), Some(&holder));
 
         let edited = policy("", "holder", 0, json!({"name": "other"}));
-        assert_eq!(choose(&template, &[&edited, &better]), Some(&better));
+        assert_eq!(choose(&template, &[&edited, &better], preempting()), Some(&better));
         mark(&mut template.meta, Some(&better));
         assert_eq!(Claim::on(&template.meta), Some(Claim { namespace: "shop", name: "a" }));
         assert_eq!(meta::label(&template.meta, label::CLUSTER_POLICY_ID), None);
+    }
+
+    #[test]
+    fn a_claim_is_preempted_from_a_narrower_scope_or_by_a_higher_priority() {
+        for (held_in, (namespace, priority), wins) in [
+            ("shop", ("shop", 6), true),
+            ("shop", ("shop", 5), false),
+            ("shop", ("", 9), false),
+            ("", ("shop", 0), true),
+            ("", ("", 6), true),
+            ("", ("", 5), false),
+        ] {
+            let holder = policy(held_in, "holder", 5, json!({}));
+            let polite = policy("shop", "polite", 99, json!({"name": "web"}));
+            let mut rival = policy(namespace, "a", priority, json!({"name": "web"}));
+            rival.spec.preemption = Preemption::Always;
+            let mut template = deployment(1);
+            mark(&mut template.meta, Some(&holder));
+            let policies = [&holder, &polite, &rival];
+            let winner = if wins { &rival } else { &holder };
+            assert_eq!(choose(&template, &policies, preempting()), Some(winner), "{rival:?}");
+            assert_eq!(choose(&template, &policies, Gates::default()), Some(&holder));
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! Internal to the `evenkeel` binary: not an interface for other programs.
 #![doc(hidden)]
 
+pub mod activation;
 pub mod admission;
 pub mod autoscale;
 pub mod bind;
@@ -25,6 +26,7 @@ pub mod render;
 pub mod schedule;
 pub mod select;
 pub mod status;
+pub mod suspension;
 pub mod template;
 #[cfg(test)]
 mod testing;

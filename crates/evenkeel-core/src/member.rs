@@ -1,15 +1,17 @@
 //! What is written to a member's object, and what its Work says about it.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::{ManifestStatus, ResourceIdentifier, Work, WorkStatus, condition};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::holding::APPLIED;
+use crate::holding::{APPLIED, Delivery};
 use crate::manifest::{self, Identity, Section};
 use crate::{kinds, render};
 
-const DISPATCHING: &str = "Dispatching";
+pub const DISPATCHING: &str = "Dispatching";
 /// The labels and annotations that tie a member's object to the hub.
 const MARKS: [&str; 20] = [
     label::MANAGED,
@@ -80,10 +82,24 @@ pub fn update(manifest: &Value, existing: &Value) -> Result<Option<Value>, NotOu
 }
 
 /// The part of an object that an update can change.
-pub fn essence(object: &Value) -> Value {
+fn essence(object: &Value) -> Value {
     let mut essence = object.clone();
     manifest::prune(&mut essence);
     essence
+}
+
+/// Changes with the part of an object that an update can change.
+pub fn digest(object: &Value) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    essence(object).hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Whether the object is still what the member made of this generation of the Work.
+pub fn is_as_accepted(work: &Work, ordinal: usize, object: &Value) -> bool {
+    Delivery::of(work) == Delivery::Applied
+        && last_report(work, ordinal)
+            .is_some_and(|report| report.digest == format!("{:x}", digest(object)))
 }
 
 /// Whether deleting the Work named `work` may touch this object.
@@ -104,52 +120,95 @@ fn is_managed(object: &Value) -> bool {
     Section::Labels.get(object, label::MANAGED) == Some("true")
 }
 
-/// What came of sending one manifest.
+/// What came of one manifest.
 pub struct Outcome {
-    /// The member's object afterwards, if it is known and ours.
-    pub object: Option<Value>,
-    pub refusal: Option<String>,
+    pub object: Sighting,
+    pub verdict: Verdict,
+}
+
+pub enum Sighting {
+    Found(Value),
+    /// The member has no such object, or one that is not ours.
+    Absent,
+    Unknown,
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Verdict {
+    Right,
+    /// It needs a write, and dispatch is suspended.
+    HeldBack,
+    Refused(String),
+}
+
+impl Outcome {
+    pub fn right(object: Value) -> Self {
+        Self { object: Sighting::Found(object), verdict: Verdict::Right }
+    }
 }
 
 /// A Work's status after one attempt. The verdict and the reports describe the same generation.
 pub fn status(work: &Work, outcomes: &[Outcome], now: Timestamp) -> WorkStatus {
     let mut status = suspension(work, now);
-    let attempts = || work.spec.workload.manifests.iter().map(Identity::of).zip(outcomes);
-    let refusals = attempts().filter_map(|(Identity { kind, name, .. }, outcome)| {
-        Some(format!("{kind} {name}: {}", outcome.refusal.as_ref()?))
-    });
-    let refusals: Vec<_> = refusals.collect();
-    let (reason, message) = if refusals.is_empty() {
-        ("AppliedSuccessful", "The member has accepted every manifest.".into())
-    } else {
-        ("AppliedFailed", refusals.join("; "))
+    judge(&mut status, work, outcomes, now);
+    let report = |(ordinal, (manifest, outcome)): (usize, (&Value, &Outcome))| match &outcome.object
+    {
+        Sighting::Absent => None,
+        Sighting::Unknown => last_report(work, ordinal).cloned(),
+        Sighting::Found(object) => {
+            let rules = kinds::of(object);
+            Some(ManifestStatus {
+                identifier: identifier(Identity::of(manifest), ordinal.try_into().ok()?),
+                status: rules.reflect(object),
+                health: Some(rules.health(object)),
+                digest: format!("{:x}", digest(object)),
+            })
+        }
     };
-    condition::set(&mut status.conditions, APPLIED, refusals.is_empty(), reason, &message, now);
-    for applied in status.conditions.iter_mut().filter(|condition| condition.type_ == APPLIED) {
-        applied.observed_generation = work.metadata.generation;
-    }
-    let report = |(ordinal, (identity, outcome)): (i64, (Identity, &Outcome))| {
-        let Some(object) = &outcome.object else {
-            let mut earlier = work.status.manifest_statuses.iter();
-            return earlier.find(|report| report.identifier.ordinal == ordinal).cloned();
-        };
-        let rules = kinds::of(object);
-        let (status, health) = (rules.reflect(object), Some(rules.health(object)));
-        Some(ManifestStatus { identifier: identifier(identity, ordinal), status, health })
-    };
-    status.manifest_statuses = (0..).zip(attempts()).filter_map(report).collect();
+    let attempts = work.spec.workload.manifests.iter().zip(outcomes);
+    status.manifest_statuses = attempts.enumerate().filter_map(report).collect();
     status
+}
+
+/// Sets `Applied`. While a write is held back, it speaks of no generation.
+fn judge(status: &mut WorkStatus, work: &Work, outcomes: &[Outcome], now: Timestamp) {
+    let attempts = work.spec.workload.manifests.iter().map(Identity::of).zip(outcomes);
+    let refusals = attempts.filter_map(|(Identity { kind, name, .. }, outcome)| {
+        let Verdict::Refused(why) = &outcome.verdict else { return None };
+        Some(format!("{kind} {name}: {why}"))
+    });
+    let (refusals, conditions) = (Vec::from_iter(refusals), &mut status.conditions);
+    let mut generation = work.metadata.generation;
+    if !refusals.is_empty() {
+        condition::set(conditions, APPLIED, false, "AppliedFailed", &refusals.join("; "), now);
+    } else if outcomes.iter().all(|outcome| outcome.verdict == Verdict::Right) {
+        let message = "The member has accepted every manifest.";
+        condition::set(conditions, APPLIED, true, "AppliedSuccessful", message, now);
+    } else if outcomes.iter().any(|outcome| matches!(outcome.object, Sighting::Absent)) {
+        condition::remove(conditions, APPLIED);
+    } else {
+        generation = None;
+    }
+    for applied in conditions.iter_mut().filter(|condition| condition.type_ == APPLIED) {
+        applied.observed_generation = generation;
+    }
 }
 
 /// A Work's status with only its `Dispatching` condition brought up to date.
 pub fn suspension(work: &Work, now: Timestamp) -> WorkStatus {
     let mut status = work.status.clone();
+    // Karmada's clients match these messages.
     let (flows, reason, message) = match work.spec.suspend_dispatching {
-        Some(true) => (false, "SuspendDispatching", "Changes are held back from the member."),
-        _ => (true, DISPATCHING, "Changes are sent to the member."),
+        Some(true) => (false, "SuspendDispatching", "Work dispatching is in a suspended state."),
+        _ => (true, DISPATCHING, "Work is being dispatched to member clusters."),
     };
     condition::set(&mut status.conditions, DISPATCHING, flows, reason, message, now);
     status
+}
+
+fn last_report(work: &Work, ordinal: usize) -> Option<&ManifestStatus> {
+    let mut reports = work.status.manifest_statuses.iter();
+    reports.find(|report| usize::try_from(report.identifier.ordinal) == Ok(ordinal))
 }
 
 fn identifier(object: Identity, ordinal: i64) -> ResourceIdentifier {
@@ -170,6 +229,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::holding::Holding;
+    use crate::testing::{at, running, sent, stale};
 
     fn manifest(replicas: i32, labels: &[(&str, &str)], order: Option<&str>) -> Value {
         let mut manifest = crate::testing::deployment(replicas).pruned();
@@ -189,6 +250,36 @@ mod tests {
         assert_eq!(updated["metadata"]["labels"], json!({label::MANAGED: "true", "theirs": "x"}));
         assert_eq!(updated["metadata"]["finalizers"], json!(["theirs"]));
         assert_eq!(update(&manifest(3, &[], None), &updated), Ok(None));
+    }
+
+    #[test]
+    fn what_the_member_made_of_a_manifest_is_recognised_until_either_changes() {
+        let (mut work, mut stored) = (sent("a", 2), manifest(2, &[], None));
+        stored["spec"]["defaulted"] = json!(true);
+        work.status = status(&work, &[Outcome::right(stored.clone())], at(0));
+        stored["status"] = json!({"replicas": 2});
+        assert!(is_as_accepted(&work, 0, &stored));
+        assert!(!is_as_accepted(&stale(work.clone()), 0, &stored));
+        stored["spec"]["replicas"] = json!(3);
+        assert!(!is_as_accepted(&work, 0, &stored));
+    }
+
+    #[test]
+    fn a_report_outlives_silence_but_not_its_object() {
+        let (work, refused) = (running("a", 2, 2), || Verdict::Refused("no".into()));
+        let found = || Sighting::Found(manifest(1, &[], None));
+        for (object, verdict, reports, accepted, is_pending) in [
+            (Sighting::Unknown, refused(), 1, false, false),
+            (Sighting::Absent, refused(), 0, false, false),
+            (found(), refused(), 1, false, false),
+            (found(), Verdict::HeldBack, 1, true, true),
+            (Sighting::Absent, Verdict::HeldBack, 0, false, true),
+        ] {
+            let status = status(&work, &[Outcome { object, verdict }], at(0));
+            assert_eq!(status.manifest_statuses.len(), reports);
+            let held = Holding::of(&Work { status, ..work.clone() });
+            assert_eq!((held.accepted, held.delivery == Delivery::Pending), (accepted, is_pending));
+        }
     }
 
     #[test]

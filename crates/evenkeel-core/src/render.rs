@@ -8,7 +8,7 @@ use crate::bind::{self, ScopeKeys};
 use crate::manifest::{self, Identity, Section};
 use crate::moves::Size;
 use crate::template::Template;
-use crate::{meta, overrides};
+use crate::{meta, overrides, suspension};
 
 const OVERWRITE: &str = "overwrite";
 const ABORT: &str = "abort";
@@ -38,6 +38,23 @@ pub fn binding_of(work: &evenkeel_api::ObjectMeta) -> Option<(&str, &str)> {
     let text = |key| meta::annotation(work, key);
     let namespaced = text(annotation::BINDING_NAMESPACE).zip(text(annotation::BINDING_NAME));
     namespaced.or(text(annotation::CLUSTER_BINDING_NAME).map(|name| ("", name)))
+}
+
+/// Passes on the binding's switches, which hold even for a copy that cannot be rendered.
+pub fn steer(work: &mut Work, binding: &Binding) {
+    let cluster = names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default();
+    work.spec.suspend_dispatching = Some(suspension::holds_dispatch(&binding.spec, cluster));
+    work.spec.preserve_resources_on_deletion =
+        Some(binding.spec.preserve_resources_on_deletion == Some(true));
+}
+
+/// The names of the override policies that went into a Work.
+pub fn overridden_by(work: &Work) -> Vec<String> {
+    let notes = [annotation::APPLIED_CLUSTER_OVERRIDES, annotation::APPLIED_OVERRIDES].into_iter();
+    let rules = notes.filter_map(|key| {
+        serde_json::from_str::<Vec<Value>>(meta::annotation(&work.metadata, key)?).ok()
+    });
+    rules.flatten().filter_map(|rule| Some(rule.get("policyName")?.as_str()?.into())).collect()
 }
 
 /// Whether a manifest may take over an object that the hub does not manage.
@@ -100,9 +117,7 @@ impl<'a> Renderer<'a> {
         }
         let size = replicas.map(|replicas| replicas.to_string());
         meta::set_annotation(&mut work.metadata, annotation::REPLICAS, size.as_deref());
-        work.spec.suspend_dispatching = Some(false);
-        work.spec.preserve_resources_on_deletion =
-            Some(binding.spec.preserve_resources_on_deletion == Some(true));
+        steer(work, binding);
         self.fill(work, manifest);
         Ok(())
     }

@@ -7,9 +7,12 @@ use jiff::Timestamp;
 
 use crate::holding::{Delivery, Holding, staying};
 use crate::placing::{History, Refusal};
+use crate::suspension;
 
 pub const SCHEDULED: &str = "Scheduled";
 pub const FULLY_APPLIED: &str = "FullyApplied";
+/// Present only while it is true.
+const STALE: &str = "StatusStale";
 
 /// Why a cluster's Work could not be written, by cluster.
 pub type Obstacles = BTreeMap<String, String>;
@@ -78,11 +81,22 @@ pub fn report_members(
             let item = status.aggregated_status.iter().find(|item| item.cluster_name == **first);
             let cause =
                 item.map(|item| item.applied_message.as_str()).filter(|text| !text.is_empty());
+            let suspended = suspension::holds_dispatch(&binding.spec, first);
+            let cause = cause.or(suspended.then_some(suspension::CAUSE));
             let cause = cause.unwrap_or("it has not answered yet");
             ("FullyAppliedFailed", format!("{first} lacks the latest version: {cause}"))
         }
     };
     condition::set(&mut status.conditions, FULLY_APPLIED, complete, reason, &message, now);
+
+    let holders = status.aggregated_status.iter().map(|item| item.cluster_name.as_str());
+    let silent: Vec<_> = holders.filter(|name| down.contains(*name)).collect();
+    if silent.is_empty() {
+        condition::remove(&mut status.conditions, STALE);
+    } else {
+        let message = format!("The last report is shown for {}.", silent.join(", "));
+        condition::set(&mut status.conditions, STALE, true, "MemberUnreachable", &message, now);
+    }
 }
 
 /// Whether nothing more is expected soon, so that holding the status back would save no write.
@@ -123,7 +137,7 @@ mod tests {
     #[test]
     fn a_cluster_that_is_down_is_not_healthy() {
         let (mut status, holdings) = (BindingStatus::default(), [Holding::of(&running("a", 2, 2))]);
-        for (down, health) in [(vec![], Health::Healthy), (vec!["a".into()], Health::Unknown)] {
+        for (down, health) in [(vec!["a".into()], Health::Unknown), (vec![], Health::Healthy)] {
             let down = down.into_iter().collect();
             report_members(
                 &mut status,
@@ -134,6 +148,7 @@ mod tests {
                 at(0),
             );
             assert_eq!(status.aggregated_status[0].health, Some(health));
+            assert_eq!(condition::find(&status.conditions, STALE).is_some(), !down.is_empty());
         }
     }
 }

@@ -81,7 +81,7 @@ pub(crate) fn reported(mut work: Work, desired: i32, status: Value) -> Work {
     let mut object = deployment(desired).object;
     object["metadata"]["generation"] = json!(1);
     object["status"] = status;
-    work.status = member::status(&work, &[Outcome { object: Some(object), refusal: None }], at(0));
+    work.status = member::status(&work, &[Outcome::right(object)], at(0));
     work
 }
 

@@ -25,6 +25,11 @@ impl Error {
         matches!(self, Self::Refused { code: 409, .. })
     }
 
+    /// Nothing can be created in the namespace any more.
+    pub fn is_namespace_terminating(&self) -> bool {
+        matches!(self, Self::Refused { code: 403, message, .. } if message.ends_with("because it is being terminated"))
+    }
+
     pub(crate) fn setup(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::Setup(Box::new(cause))
     }

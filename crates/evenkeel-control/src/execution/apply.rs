@@ -1,11 +1,10 @@
 //! Making one object in a member match its manifest.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
 use evenkeel_api::Work;
 use evenkeel_core::manifest::{self, Identity};
-use evenkeel_core::member::{self, NotOurs};
+use evenkeel_core::member::{self, NotOurs, Sighting};
 use evenkeel_core::meta;
 use evenkeel_runtime::{Client, Error, Lookup, ObjectKey, Store};
 use serde_json::Value;
@@ -28,6 +27,8 @@ pub(crate) enum Trouble {
     NotServed(KindName),
     #[error("the member is unreachable")]
     NoConnection,
+    #[error("it is being deleted in the member, and is made again once it has gone")]
+    Terminating,
 }
 
 impl Trouble {
@@ -36,8 +37,10 @@ impl Trouble {
         matches!(self, Self::Request(error) if error.is_conflict() || matches!(error, Error::Unreachable { .. }))
     }
 
-    pub(super) fn is_not_found(&self) -> bool {
-        matches!(self, Self::Request(error) if error.is_not_found())
+    /// An object's namespace may be a moment behind it, and most deletions take no longer.
+    pub(super) fn may_end_soon(&self) -> bool {
+        matches!(self, Self::Terminating)
+            || matches!(self, Self::Request(error) if error.is_not_found())
     }
 }
 
@@ -45,8 +48,9 @@ pub(super) enum Applied {
     Done(Value),
     /// It has drifted again right after a repair.
     TooSoon(Duration),
-    /// With the member's object, if that is ours and known.
-    Failed(Option<Value>, Trouble),
+    /// It needs a write, and dispatch is suspended.
+    HeldBack(Sighting),
+    Failed(Sighting, Trouble),
 }
 
 pub(super) async fn manifest(
@@ -59,20 +63,20 @@ pub(super) async fn manifest(
         member::marked(work.spec.workload.manifests.get(ordinal).unwrap_or(&Value::Null), work);
     let store = match member.store(client, Identity::of(&manifest)).await {
         Ok(store) => store,
-        Err(trouble) => return Applied::Failed(None, trouble),
+        Err(trouble @ Trouble::NotServed(_)) => return Applied::Failed(Sighting::Absent, trouble),
+        Err(trouble) => return Applied::Failed(Sighting::Unknown, trouble),
     };
-    let mut attempt = Attempt {
-        member,
-        store: &store,
-        work: meta::name(&work.metadata),
-        ordinal,
-        manifest,
-        existing: None,
-    };
+    let mut attempt = Attempt { member, store: &store, work, ordinal, manifest, existing: None };
+    if let Err(error) = attempt.find().await {
+        return Applied::Failed(Sighting::Unknown, error.into());
+    }
     match attempt.run().await {
+        Ok(Applied::Done(object)) if object.pointer("/metadata/deletionTimestamp").is_some() => {
+            Applied::Failed(Sighting::Found(object), Trouble::Terminating)
+        }
         Ok(applied) => applied,
-        Err(trouble @ Trouble::NotOurs(_)) => Applied::Failed(None, trouble),
-        Err(trouble) => Applied::Failed(attempt.existing, trouble),
+        Err(trouble @ Trouble::NotOurs(_)) => Applied::Failed(Sighting::Absent, trouble),
+        Err(trouble) => Applied::Failed(attempt.sighting(), trouble),
     }
 }
 
@@ -94,25 +98,28 @@ pub(super) async fn read(
 struct Attempt<'a> {
     member: &'a Member,
     store: &'a Store<MemberObject>,
-    work: &'a str,
+    work: &'a Work,
     ordinal: usize,
     manifest: Value,
     existing: Option<Value>,
 }
 
 impl Attempt<'_> {
-    async fn run(&mut self) -> Result<Applied, Trouble> {
+    async fn find(&mut self) -> Result<(), Error> {
         let _or_read_it = tokio::time::timeout(LISTING_WITHIN, self.store.synced()).await;
         self.existing = match self.store.get(&key(self.store, &self.manifest)) {
             Lookup::Found(cached) => {
-                let (mut object, kind) =
-                    (cached.packed.unpack().map_err(Error::from)?, Identity::of(&self.manifest));
+                let (mut object, kind) = (cached.packed.unpack()?, Identity::of(&self.manifest));
                 manifest::set_kind(&mut object, kind.api_version, kind.kind);
                 Some(object)
             }
             Lookup::Absent => None,
             Lookup::Unknown => read(self.store, &self.manifest).await?,
         };
+        Ok(())
+    }
+
+    async fn run(&mut self) -> Result<Applied, Trouble> {
         match self.write().await {
             // The cache is behind, or the object lacks the label that the watch selects.
             Err(Trouble::Request(error)) if error.is_conflict() => {
@@ -124,39 +131,37 @@ impl Attempt<'_> {
     }
 
     async fn write(&self) -> Result<Applied, Trouble> {
-        let key = key(self.store, &self.manifest);
-        let reply = if let Some(existing) = &self.existing {
-            let Some(desired) = member::update(&self.manifest, existing)? else {
-                return Ok(Applied::Done(existing.clone()));
-            };
-            let earlier = self.member.written(self.work, self.ordinal);
-            if let Some(written) =
-                earlier.filter(|written| written.manifest == digest(&self.manifest))
-            {
-                if written.result == digest(&member::essence(existing)) {
-                    return Ok(Applied::Done(existing.clone()));
-                }
-                if let Some(left) = BETWEEN_REPAIRS.checked_sub(written.at.elapsed()) {
-                    return Ok(Applied::TooSoon(left));
-                }
+        let (name, sent) = (meta::name(&self.work.metadata), member::digest(&self.manifest));
+        let earlier = self.member.written(name, self.ordinal).filter(|it| it.manifest == sent);
+        let mut replacement = None;
+        if let Some(existing) = &self.existing {
+            let is_as_written = earlier.is_some_and(|it| it.result == member::digest(existing))
+                || member::is_as_accepted(self.work, self.ordinal, existing);
+            if !is_as_written {
+                replacement = member::update(&self.manifest, existing)?;
             }
-            self.store.replace(&key, desired).await?
-        } else {
-            self.store.create(&key.namespace, &self.manifest).await?
+            if replacement.is_none() {
+                return Ok(Applied::Done(existing.clone()));
+            }
+        }
+        if self.work.spec.suspend_dispatching == Some(true) {
+            return Ok(Applied::HeldBack(self.sighting()));
+        }
+        let key = key(self.store, &self.manifest);
+        let pause = earlier.and_then(|it| BETWEEN_REPAIRS.checked_sub(it.at.elapsed()));
+        let reply = match (replacement, pause) {
+            (_, Some(left)) => return Ok(Applied::TooSoon(left)),
+            (Some(desired), None) => self.store.replace(&key, desired).await?,
+            (None, None) => self.store.create(&key.namespace, &self.manifest).await?,
         };
         let object = reply.decode().map_err(Error::from)?;
-        let (manifest, result) = (digest(&self.manifest), digest(&member::essence(&object)));
-        self.member.remember(
-            self.work,
-            self.ordinal,
-            Written { manifest, result, at: Instant::now() },
-        );
+        let written =
+            Written { manifest: sent, result: member::digest(&object), at: Instant::now() };
+        self.member.remember(name, self.ordinal, written);
         Ok(Applied::Done(object))
     }
-}
 
-fn digest(value: &Value) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    fn sighting(&self) -> Sighting {
+        self.existing.clone().map_or(Sighting::Absent, Sighting::Found)
+    }
 }

@@ -118,6 +118,13 @@ impl Hub {
         clusters.filter(|name| self.is_down(name)).cloned().collect()
     }
 
+    /// Tells of a routine success, if the operator has asked for those.
+    pub(crate) fn note(&self, about: Subject, reason: &'static str, message: String) {
+        if self.options.events == crate::EventLevel::All {
+            self.tell(about, Severity::Normal, reason, message);
+        }
+    }
+
     pub(crate) fn tell(
         &self,
         about: Subject,

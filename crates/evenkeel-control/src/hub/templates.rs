@@ -60,13 +60,13 @@ impl Cached for StoredTemplate {
     }
 
     fn tags(&self, key: &ObjectKey) -> Vec<TemplateTag> {
-        let spelled = ObjectKey::new(&key.namespace, &names::clean(&key.name));
+        let spellings = names::spellings(&key.name).filter(|spelled| *spelled != key.name);
+        let spelled = spellings.map(|it| TemplateTag::Spelled(ObjectKey::new(&key.namespace, &it)));
         let tags = [
             self.claimant.clone().map(TemplateTag::ClaimedBy),
-            (spelled != *key).then_some(TemplateTag::Spelled(spelled)),
             self.scales.as_ref().map(|scales| TemplateTag::Scales(scales.1.clone())),
         ];
-        tags.into_iter().flatten().collect()
+        tags.into_iter().flatten().chain(spelled).collect()
     }
 }
 
@@ -152,6 +152,10 @@ impl Templates {
                 located.push(Located::new(&store, &stored)?);
             }
         }
+        located.retain(|Located { template, .. }| {
+            let object = template.identity();
+            names::binding(object.kind, object.name) == binding.name
+        });
         Ok(located)
     }
 

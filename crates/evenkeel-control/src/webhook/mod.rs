@@ -25,7 +25,7 @@ const BODY_LIMIT: usize = 8 << 20;
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub address: SocketAddr,
-    pub immutable_rebalancers: bool,
+    pub rules: Rules,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -64,8 +64,7 @@ impl Server {
 
     /// Answers reviews until the future is dropped.
     pub async fn serve(self) -> Result<(), Error> {
-        let Options { address, immutable_rebalancers } = self.options;
-        let rules = Rules { immutable_rebalancers };
+        let Options { address, rules } = self.options;
         let routes =
             Hook::mutating().chain(Hook::validating()).fold(Router::new(), |routes, hook| {
                 let answer =

@@ -11,7 +11,7 @@ use super::*;
 /// A server on a free port, which lives as long as the test's runtime, and a client that trusts it.
 async fn serve() -> (SocketAddr, kube::Client) {
     let certificate = Certificate::issue("127.0.0.1", jiff::Timestamp::now()).unwrap();
-    let options = Options { address: ([127, 0, 0, 1], 0).into(), immutable_rebalancers: false };
+    let options = Options { address: ([127, 0, 0, 1], 0).into(), rules: Rules::default() };
     let server = Server::bind_with(&certificate, options).await.unwrap();
     let address = server.listener.local_addr().unwrap();
     tokio::spawn(server.serve());

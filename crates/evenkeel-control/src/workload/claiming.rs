@@ -3,23 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evenkeel_api::{Binding, Policy};
+use evenkeel_api::{Binding, Kind, Policy};
+use evenkeel_core::claim::Claim;
 use evenkeel_core::manifest::group;
 use evenkeel_core::template::Template;
-use evenkeel_core::{autoscale, bind, claim, meta};
+use evenkeel_core::{activation, autoscale, bind, claim, meta};
 use evenkeel_runtime::{Error, Lookup, ObjectKey, Severity};
 
-use crate::hub::{Hub, KindName, Located, PolicyTag, StoredPolicy, Subject};
+use super::Pass;
+use crate::hub::{
+    Hub, KindName, Located, MetadataOnly, PolicyTag, StoredPolicy, Subject, claimant,
+};
 
 const LOOK_FOR_OVERRIDES_AFTER: Duration = Duration::from_secs(2);
 
-pub(super) enum Claimed {
-    By(Box<Located>, Option<Arc<StoredPolicy>>),
-    NotYet(Duration),
-}
-
 /// The template that has, or is to get, the binding with this key.
-pub(super) fn locate(
+pub(super) async fn locate(
     hub: &Hub,
     key: &ObjectKey,
     binding: Option<&Binding>,
@@ -35,18 +34,35 @@ pub(super) fn locate(
             (owns(template), policy_for(hub, template).is_some(), in_use, oldest)
         });
     }
-    let Some(owner) = namesakes.pop().filter(|last| owns(&last.template)) else { return Ok(None) };
-    for Located { template: rival, .. } in &namesakes {
-        if rival.meta.uid != owner.template.meta.uid && policy_for(hub, rival).is_some() {
-            let holder = owner.template.identity();
-            let message = format!(
-                "It is not propagated: {} {} {} has the binding name {}. Rename one of them.",
-                holder.api_version, holder.kind, holder.name, key.name
-            );
-            hub.tell(Subject::template(rival), Severity::Warning, "ApplyPolicyFailed", message);
+    let owner = namesakes.pop_if(|last| owns(&last.template));
+    let holder = owner.as_ref().map(|owner| &owner.template);
+    for rival in &mut namesakes {
+        if holder.is_none_or(|holder| holder.meta.uid != rival.template.meta.uid) {
+            turn_away(hub, rival, holder, key).await?;
         }
     }
-    Ok(Some(owner))
+    Ok(owner)
+}
+
+/// Tells a namesake why it gets no binding. A claim on it would keep its policy from being deleted.
+async fn turn_away(
+    hub: &Hub,
+    rival: &mut Located,
+    holder: Option<&Template>,
+    key: &ObjectKey,
+) -> Result<(), Error> {
+    if let Some(holder) = holder.map(Template::identity)
+        && policy_for(hub, &rival.template).is_some()
+    {
+        let message = format!(
+            "It is not propagated: {} {} {} has the binding name {}. Rename one of them.",
+            holder.api_version, holder.kind, holder.name, key.name
+        );
+        complain(hub, &rival.template, message);
+    }
+    let mut unmarked = rival.template.meta.clone();
+    claim::mark(&mut unmarked, None);
+    rival.set_metadata(&unmarked).await
 }
 
 /// A binding that was orphaned goes to the next object of the same name.
@@ -58,23 +74,22 @@ fn owns(template: &Template, binding: &Binding) -> bool {
     }
 }
 
+/// Marks the template, and returns it with the policy to act on now, if there is one.
 pub(super) async fn claim(
     hub: &Hub,
     key: &ObjectKey,
     mut located: Located,
-    is_bound: bool,
-) -> Result<Claimed, Error> {
+    binding: Option<&Binding>,
+) -> Result<(Located, Option<Arc<StoredPolicy>>), Error> {
     let template = &located.template;
-    let is_going = meta::is_terminating(&template.meta) && !is_bound;
-    let policy = policy_for(hub, template).filter(|_| !is_going);
-    if let Some(missing) = policy.as_ref().and_then(|policy| missing_override(hub, &policy.0)) {
-        let message =
-            format!("It waits for the override policy {missing}, which dependentOverrides names.");
-        hub.tell(Subject::template(template), Severity::Warning, "ApplyPolicyFailed", message);
-        return Ok(Claimed::NotYet(LOOK_FOR_OVERRIDES_AFTER));
-    }
+    let is_going = meta::is_terminating(&template.meta) && binding.is_none();
+    let stored = policy_for(hub, template).filter(|_| !is_going);
+    let policy = stored.as_ref().map(|stored| &stored.0);
+
     let mut marked = template.meta.clone();
-    claim::mark(&mut marked, policy.as_ref().map(|policy| &policy.0));
+    claim::mark(&mut marked, policy);
+    let waits = activation::awaits_edit(&mut marked, template, policy, binding)
+        || policy.is_some_and(|policy| awaits_override(hub, template, policy));
     if hub.options.controllers.marker {
         match hub.is_autoscaled(template, key) {
             Lookup::Found(()) => autoscale::mark(&mut marked, true),
@@ -82,8 +97,52 @@ pub(super) async fn claim(
             Lookup::Unknown => {}
         }
     }
+    let preemption = policy.and_then(|policy| preemption(hub, template, policy));
     located.set_metadata(&marked).await?;
-    Ok(Claimed::By(Box::new(located), policy))
+    if let Some(message) = preemption {
+        let about = Subject::template(&located.template);
+        hub.tell(about, Severity::Normal, "PreemptPolicySucceed", message);
+    }
+    Ok((located, stored.filter(|_| !waits)))
+}
+
+/// Says so if `winner` takes the template from a policy that still selects it.
+fn preemption(hub: &Hub, template: &Template, winner: &Policy) -> Option<String> {
+    Claim::on(&template.meta).filter(|held| *held != Claim::by(winner))?;
+    let loser = hub.policies.get(&claimant(&template.meta)?).found()?;
+    claim::fit(&loser.0, template)?;
+    Some(format!("{} has taken it from {}.", title(winner), title(&loser.0)))
+}
+
+pub(super) fn title(policy: &Policy) -> String {
+    let Claim { namespace, name } = Claim::by(policy);
+    format!("{} {name}", Kind::policy(!namespace.is_empty()))
+}
+
+/// Shows on the template why the hub will not store its binding.
+pub(super) fn tell_unbound(hub: &Hub, template: &Template, error: &Error) {
+    let is_passing =
+        error.is_conflict() || error.is_not_found() || error.is_namespace_terminating();
+    if matches!(error, Error::Refused { .. }) && !is_passing {
+        complain(hub, template, format!("Its binding cannot be written: {error}"));
+    }
+}
+
+fn complain(hub: &Hub, template: &Template, message: String) {
+    hub.tell(Subject::template(template), Severity::Warning, "ApplyPolicyFailed", message);
+}
+
+impl Pass<'_> {
+    /// Asks the hub itself. A policy and an override that are deleted together are heard of through
+    /// two watches, in either order, and the copies must not lose the override in between.
+    pub(super) async fn has_lost_its_policy(&self) -> Result<bool, Error> {
+        let Some(policy) = &self.policy else { return Ok(false) };
+        let key = ObjectKey::of(&policy.0.metadata);
+        let Some(live) = self.hub.policies.store(&key).remote().get(&key).await? else {
+            return Ok(true);
+        };
+        Ok(meta::is_terminating(&live.decode::<MetadataOnly>()?.metadata))
+    }
 }
 
 fn policy_for(hub: &Hub, template: &Template) -> Option<Arc<StoredPolicy>> {
@@ -100,15 +159,19 @@ fn policy_for(hub: &Hub, template: &Template) -> Option<Arc<StoredPolicy>> {
         .map(|(_, stored)| stored)
         .collect();
     let policies: Vec<_> = candidates.iter().map(|stored| &stored.0).collect();
-    let chosen = claim::choose(template, &policies)?;
+    let chosen = claim::choose(template, &policies, hub.options.gates)?;
     candidates.iter().find(|stored| std::ptr::eq(&stored.0, chosen)).cloned()
 }
 
-fn missing_override<'p>(hub: &Hub, policy: &'p Policy) -> Option<&'p String> {
+fn awaits_override(hub: &Hub, template: &Template, policy: &Policy) -> bool {
     let key = |name| ObjectKey::new(meta::namespace(&policy.metadata), name);
-    policy
-        .spec
-        .dependent_overrides
-        .iter()
-        .find(|name| hub.overrides.get(&key(name)).found().is_none())
+    let mut needed = policy.spec.dependent_overrides.iter();
+    let Some(missing) = needed.find(|name| hub.overrides.get(&key(name)).found().is_none()) else {
+        return false;
+    };
+    let message =
+        format!("It waits for the override policy {missing}, which dependentOverrides names.");
+    complain(hub, template, message);
+    hub.queues.policies.add_within(ObjectKey::of(&policy.metadata), LOOK_FOR_OVERRIDES_AFTER);
+    true
 }

@@ -3,10 +3,11 @@
 use evenkeel_api::Binding;
 use evenkeel_core::bind::{self, ScopeKeys};
 use evenkeel_core::{claim, meta};
-use evenkeel_runtime::{Error, ObjectKey, Part};
+use evenkeel_runtime::{Error, Lookup, ObjectKey, Part};
 use futures::future::try_join_all;
 
 use crate::hub::{Delay, Hub, KindName, MetadataOnly, claimant};
+use crate::works;
 
 /// Drops what is remembered about a binding that does not exist.
 pub(super) fn forget(hub: &Hub, key: &ObjectKey) {
@@ -19,7 +20,7 @@ pub(super) fn forget(hub: &Hub, key: &ObjectKey) {
 pub(super) async fn finalize(hub: &Hub, key: &ObjectKey, binding: &Binding) -> Result<(), Error> {
     let works = hub.works_of(key)?;
     let left = works.iter().filter(|work| !meta::is_terminating(&work.metadata));
-    try_join_all(left.map(|work| hub.works.delete(&work.metadata))).await?;
+    try_join_all(left.map(|work| works::retire(hub, work, binding))).await?;
     let finalizer = ScopeKeys::of(&binding.metadata).finalizer;
     hub.bindings.store(key).release(&binding.metadata, finalizer).await?;
     crate::rebalancer::wake(hub, binding);
@@ -57,9 +58,11 @@ async fn is_gone(hub: &Hub, binding: &Binding, uid: &str) -> Result<bool, Error>
     else {
         return Ok(false);
     };
-    match store.remote().get(&ObjectKey::new(&bound.namespace, &bound.name)).await? {
+    let key = ObjectKey::new(&bound.namespace, &bound.name);
+    match store.remote().get(&key).await? {
         Some(namesake) => Ok(meta::uid(&namesake.decode::<MetadataOnly>()?.metadata) != uid),
-        // A version that is no longer served answers "not found" for objects that still exist.
-        None => Ok(hub.client.discover(&bound.api_version, &bound.kind).await?.is_some()),
+        // A version that is no longer served answers "not found" for objects that still exist, but
+        // those stay in the cache.
+        None => Ok(matches!(store.get(&key), Lookup::Absent)),
     }
 }

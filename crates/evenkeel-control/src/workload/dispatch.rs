@@ -129,7 +129,7 @@ impl Pass<'_> {
         let over = self.works.iter().zip(&self.holdings).filter(is_over);
         let (sent, deleted) = join(
             join_all(sizes.iter().map(|(cluster, size)| self.send(&renderer, cluster, size))),
-            join_all(over.map(|(work, _)| self.hub.works.delete(&work.metadata))),
+            join_all(over.map(|(work, _)| works::retire(self.hub, work, &self.binding))),
         )
         .await;
 
@@ -166,7 +166,11 @@ impl Pass<'_> {
         if let Err(error) = renderer.bound(&mut draft.work, &self.binding, &cluster, size) {
             let about = Subject::template(template);
             self.hub.tell(about, Severity::Warning, "ApplyOverridePolicyFailed", error.to_string());
+            draft.keep(self.hub, &self.binding).await?;
             return Ok(Some(error.to_string()));
+        }
+        if draft.drops_an_override() && self.has_lost_its_policy().await? {
+            return Ok(None);
         }
         draft.store(self.hub).await.map(|()| None)
     }

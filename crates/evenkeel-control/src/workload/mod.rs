@@ -8,6 +8,7 @@ mod diagnosis;
 mod dispatch;
 mod placement;
 mod reporting;
+mod successes;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -18,7 +19,6 @@ use evenkeel_core::meta;
 use evenkeel_core::placing::{Order, Refusal};
 use evenkeel_runtime::{Error, Lookup, Next, ObjectKey};
 
-use self::claiming::Claimed;
 use crate::hub::{Hub, Located, StoredPolicy};
 
 /// A workload whose binding is stored.
@@ -43,6 +43,7 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Err
     };
     let dispatched = pass.dispatch().await?;
     let next = pass.report(&dispatched).await?;
+    pass.note_successes(&dispatched);
     dispatched.error.map_or(Ok(next), Err)
 }
 
@@ -82,17 +83,19 @@ async fn bind<'h>(
     if let Some(binding) = stored.as_ref().filter(|it| meta::is_terminating(&it.metadata)) {
         return deletion::finalize(hub, key, binding).await.map(|()| Err(Next::OnChange));
     }
-    let Some(located) = claiming::locate(hub, key, stored.as_ref())? else {
+    let Some(located) = claiming::locate(hub, key, stored.as_ref()).await? else {
         if let Some(binding) = &stored {
             deletion::without_template(hub, key, binding).await?;
         }
         return Ok(Err(Next::OnChange));
     };
-    match claiming::claim(hub, key, located, stored.is_some()).await? {
-        Claimed::NotYet(delay) => Ok(Err(Next::After(delay))),
-        Claimed::By(_, None) if stored.is_none() => Ok(Err(Next::OnChange)),
-        Claimed::By(located, policy) => {
-            placement::store(hub, key, *located, policy, stored, order).await.map(Ok)
-        }
+    let (located, policy) = claiming::claim(hub, key, located, stored.as_ref()).await?;
+    if policy.is_none() && stored.is_none() {
+        return Ok(Err(Next::OnChange));
+    }
+    match placement::store(hub, key, located, policy, stored, order).await {
+        // The template is about to go the way of its binding.
+        Err(error) if error.is_namespace_terminating() => Ok(Err(Next::OnChange)),
+        stored => stored.map(Ok),
     }
 }

@@ -10,11 +10,11 @@ use evenkeel_core::placing::{self, Copies, History, Order, Refusal};
 use evenkeel_core::rebalance::Shares;
 use evenkeel_core::render::Renderer;
 use evenkeel_core::template::Template;
-use evenkeel_core::{autoscale, bind, claim};
+use evenkeel_core::{autoscale, bind, claim, suspension};
 use evenkeel_runtime::{Error, ObjectKey, Part, Severity};
 use jiff::Timestamp;
 
-use super::{Pass, holdings};
+use super::{Pass, claiming, holdings};
 use crate::hub::{Hub, Located, StoredPolicy, Subject};
 use crate::rebalancer;
 
@@ -48,12 +48,18 @@ pub(super) async fn store<'h>(
 
     let store = hub.bindings.store(key);
     let reply = match &stored {
-        Some(old) => store.update(&old.metadata, Part::Main, (old, &binding)).await?,
-        None => Some(store.create(&key.namespace, &binding).await?),
+        Some(old) => store.update(&old.metadata, Part::Main, (old, &binding)).await,
+        None => store.create(&key.namespace, &binding).await.map(Some),
     };
-    if let Some(reply) = reply {
+    if let Some(reply) = reply.inspect_err(|error| claiming::tell_unbound(hub, template, error))? {
         binding = reply.decode()?;
         stored.inspect(|old| announce(hub, template, (old, &binding), &holdings));
+    }
+    if let Some(unplaced) = suspension::withdrawn(&binding, &holdings)
+        && let Some(reply) =
+            store.update(&binding.metadata, Part::Main, (&binding, &unplaced)).await?
+    {
+        binding = reply.decode()?;
     }
     Ok(Pass { hub, key, located, policy, binding, works, holdings, refusal })
 }

@@ -28,6 +28,7 @@ const DEPENDENCIES_ANNOTATION: &str = "resourcebinding.karmada.io/dependencies";
 pub struct Rules {
     /// Freezes the spec of every rebalancer, not only of those that ask for it.
     pub immutable_rebalancers: bool,
+    pub gates: crate::gates::Gates,
 }
 
 /// Judges an object that has had its defaults and has passed its schema. `old` is absent on create.
@@ -47,7 +48,7 @@ pub fn validate(
             policy::check_identity(kind, object, old)?;
             policy::check_move_annotations(object, old, &mut findings);
             if spec_is_new {
-                policy::check(&decode(object)?, &mut findings);
+                policy::check(&decode(object)?, rules.gates, &mut findings);
             }
         }
         Kind::WorkloadRebalancer => {

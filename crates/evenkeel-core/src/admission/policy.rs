@@ -10,6 +10,8 @@ use evenkeel_api::{
 use serde_json::Value;
 
 use super::{FieldPath, Findings, Refusal, annotation, id_label, permanent_id, placement, syntax};
+use crate::claim;
+use crate::gates::Gates;
 
 /// Bindings find their scheduler and their policy by these two, so neither may change.
 pub(super) fn check_identity(
@@ -49,7 +51,7 @@ pub(super) fn check_move_annotations(policy: &Value, old: Option<&Value>, findin
     }
 }
 
-pub(super) fn check(policy: &Policy, findings: &mut Findings) {
+pub(super) fn check(policy: &Policy, gates: Gates, findings: &mut Findings) {
     let (spec, at) = (&policy.spec, FieldPath::new("spec"));
     placement::check(&spec.placement, at.field("placement"), findings);
 
@@ -73,6 +75,11 @@ pub(super) fn check(policy: &Policy, findings: &mut Findings) {
                           the empty name may cause unexpected resources preemption";
             findings.invalid(at.field("name"), "", detail);
         }
+    }
+
+    if spec.preemption == Preemption::Always && !claim::preempts(policy, gates) {
+        let note = "has no effect without --feature-gates=PropagationPolicyPreemption=true";
+        findings.warn(at.field("preemption"), note);
     }
 
     if let Some(suspension) = &spec.suspension

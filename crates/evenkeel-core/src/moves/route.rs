@@ -8,8 +8,8 @@ use evenkeel_api::{Binding, MoveOptions, MoveStrategy};
 use super::Record;
 use super::step::{Limits, Report, Share, step};
 use crate::holding::{Delivery, Holding, staying};
-use crate::kinds;
 use crate::placing::{is_divided, is_workload};
+use crate::{kinds, suspension};
 
 /// What a step depends on besides the binding and its Works.
 pub struct Conditions<'a> {
@@ -71,9 +71,12 @@ impl fmt::Display for Wait {
 
 pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -> Route {
     let wanted = wanted(binding);
+    let is_suspended = |cluster: &str| suspension::holds_dispatch(&binding.spec, cluster);
     let Some(record) = Record::of(binding) else {
+        let kept = holdings.iter().filter(|held| !held.leaving && is_suspended(&held.cluster));
+        let kept = kept.map(|held| (held.cluster.as_str(), held.sent));
         let size = |(name, replicas): (&str, i32)| (name.into(), Size { replicas, resize: None });
-        return Route { sizes: wanted.into_iter().map(size).collect(), ..Route::default() };
+        return Route { sizes: kept.chain(wanted).map(size).collect(), ..Route::default() };
     };
     let holders = holdings.iter().filter(|held| !held.leaving).map(|held| held.cluster.as_str());
     let clusters: BTreeSet<_> = wanted.keys().copied().chain(holders).collect();
@@ -96,14 +99,19 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -
     let mut route = Route::default();
     for ((cluster, share), replicas) in clusters.into_iter().zip(shares).zip(next) {
         let held = staying(holdings, cluster);
+        let is_held_back = is_suspended(cluster);
+        let replicas = if is_held_back { share.sent } else { replicas };
         route.releases |= replicas < share.sent;
         route.remaining += i64::from(share.sent.abs_diff(share.want)) + i64::from(share.lack());
-        if share.lack() > 0 || share.surplus() > 0 && share.report == Report::Awaited {
+        if share.lack() > 0
+            || share.surplus() > 0 && (is_held_back || share.report == Report::Awaited)
+        {
             let (available, want) = (share.up(), share.want.min(share.up() + share.lack()));
-            let cause = cause(held, &share);
+            let cause = is_held_back.then(|| suspension::CAUSE.into()).or(cause(held, &share));
             route.waits.push(Wait { cluster: cluster.into(), available, want, cause });
         }
-        if replicas > 0 || wanted.contains_key(cluster) && (held.is_some() || share.want == 0) {
+        let stays = replicas > 0 || is_held_back && held.is_some();
+        if stays || wanted.contains_key(cluster) && (held.is_some() || share.want == 0) {
             let resize = (replicas != share.sent && is_resized(binding))
                 .then(|| record.resize_order(replicas));
             route.sizes.insert(cluster.into(), Size { replicas, resize });

@@ -23,7 +23,7 @@ use crate::holding::{Holding, staying};
 use crate::manifest::group;
 use crate::moves::{Mover, Record};
 use crate::schedule::{self, Failure, Mode, Request, Rules};
-use crate::{meta, whole_seconds};
+use crate::{meta, suspension, whole_seconds};
 
 /// For this long, a second rebalance of an unchanged fleet keeps the first one's answer.
 const FRESH_FOR: SignedDuration = SignedDuration::from_mins(5);
@@ -53,9 +53,10 @@ pub enum Order {
     Abort { id: RequestId, mover: Mover },
 }
 
-/// Whether the binding is ours to place.
+/// Whether the binding is ours to place now.
 pub fn is_ours(spec: &BindingSpec) -> bool {
     ["", DEFAULT_SCHEDULER].contains(&spec.scheduler_name.as_str())
+        && !suspension::holds_scheduling(spec)
 }
 
 /// Whether a binding is this workload's, and not that of a namesake in another API group.

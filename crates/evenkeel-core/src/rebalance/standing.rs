@@ -78,6 +78,8 @@ pub fn standing(
     let Some(served) = history.served(id) else {
         return if Claim::on(&binding.metadata).is_none() {
             Standing::failed("NoPolicy", "no policy selects it any more")
+        } else if crate::suspension::holds_scheduling(&binding.spec) {
+            Standing::failed("SchedulingSuspended", "its binding has suspension.scheduling set")
         } else if !placing::is_ours(&binding.spec) {
             let message = format!("it is placed by {}", binding.spec.scheduler_name);
             Standing::failed("OtherScheduler", message)

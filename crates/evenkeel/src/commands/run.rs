@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use evenkeel_api::MoveStrategy;
-use evenkeel_control::{ControlPlane, Controllers, FleetOptions, Options, webhook};
+use evenkeel_control::{ControlPlane, Controllers, EventLevel, FleetOptions, Options, webhook};
+use evenkeel_core::admission::Rules;
 use evenkeel_core::gates::Gates;
 use evenkeel_core::template::{ApiPattern, Exclusions, NamespacePattern};
 use evenkeel_runtime::RetryLimits;
@@ -45,6 +46,10 @@ pub(crate) struct Args {
     /// APIs that are never propagated: GROUP, GROUP/VERSION or GROUP/VERSION/KIND,KIND, joined by ;
     #[arg(long, value_name = "LIST", value_delimiter = ';')]
     skipped_propagating_apis: Vec<ApiPattern>,
+    /// Which events to write: changes, for warnings and changes of state, or all, which adds
+    /// Karmada's event for each success
+    #[arg(long, value_name = "LEVEL", default_value = "changes")]
+    events: EventLevel,
     /// error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
@@ -160,9 +165,9 @@ impl Args {
 
         let (client, serving) = (self.hub.connect().await?, &self.serving);
         let address = SocketAddr::new(serving.bind_address, serving.secure_port);
-        let admission =
-            webhook::Options { address, immutable_rebalancers: self.immutable_rebalancers };
-        let webhooks = webhook::Server::bind(&client, admission).await?;
+        let rules =
+            Rules { immutable_rebalancers: self.immutable_rebalancers, gates: self.feature_gates };
+        let webhooks = webhook::Server::bind(&client, webhook::Options { address, rules }).await?;
         let plane = ControlPlane::new(client, self.options());
         let probes = plane.probes();
         let mut terminated = signal(SignalKind::terminate())?;
@@ -179,6 +184,7 @@ impl Args {
     fn options(&self) -> Options {
         Options {
             controllers: self.controllers,
+            events: self.events,
             exclusions: Exclusions {
                 namespaces: self.skipped_propagating_namespaces.clone(),
                 apis: self.skipped_propagating_apis.clone(),

@@ -53,7 +53,7 @@ fn a_rebalancers_spec_is_frozen_by_the_flag_or_the_annotation() {
     ] {
         let old = merged(object(WorkloadRebalancer, json!({})), mark(json!(marked)));
         let new = merged(old.clone(), change);
-        let rules = Rules { immutable_rebalancers: flag };
+        let rules = Rules { immutable_rebalancers: flag, ..Rules::default() };
         assert_eq!(validate(WorkloadRebalancer, &old, None, rules), Ok(vec![]));
         match (validate(WorkloadRebalancer, &new, Some(&old), rules), refusal) {
             (Ok(_), None) => {}

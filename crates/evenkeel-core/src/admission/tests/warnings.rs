@@ -9,9 +9,7 @@ fn each_doubtful_field_is_named_by_its_path() {
         (policy, json!({"propagateDeps": true}), "propagateDeps"),
         (policy, json!({"association": true}), "association"),
         (policy, json!({"failover": {"cluster": {"purgeMode": "Directly"}}}), "failover"),
-        (policy, json!({"suspension": {"dispatchingOnClusters": {"clusterNames": ["a"]}}}), "suspension"),
         (policy, json!({"preemption": "Always"}), "preemption"),
-        (policy, json!({"activationPreference": "Lazy"}), "activationPreference"),
         (policy, json!({"schedulePriority": {"priorityClassSource": "KubePriorityClass", "priorityClassName": "a"}}), "schedulePriority"),
         (policy, placed(json!({"workloadAffinity": {"affinity": {"groupByLabelKey": "a"}}})), "placement.workloadAffinity"),
         (policy, placed(json!({"spreadConstraints": [{}, {"spreadByLabel": "rack"}]})), "placement.spreadConstraints[1].spreadByLabel"),
@@ -55,7 +53,8 @@ fn fields_that_work_or_are_switched_off_get_no_warning() {
         "schedulerName": "other",
         "preemption": "Never",
         "propagateDeps": false,
-        "suspension": {"dispatching": false},
+        "suspension": {"dispatching": true},
+        "activationPreference": "Lazy",
     });
     assert_eq!(admit(PropagationPolicy, object(PropagationPolicy, spec), None), Ok(vec![]));
 }

@@ -1,0 +1,61 @@
+//! Writing a Work's status, and the events that go with a change of it.
+
+use std::time::Duration;
+
+use evenkeel_api::{Kind, Work, WorkStatus, condition};
+use evenkeel_core::holding::Delivery;
+use evenkeel_core::member::DISPATCHING;
+use evenkeel_runtime::{Error, Next, ObjectKey, Part, Severity};
+
+use crate::EventLevel;
+use crate::hub::{Delay, Hub, Subject};
+
+/// While a copy is still coming up, its reports share one write this often.
+const COALESCE_FOR: Duration = Duration::from_millis(500);
+
+/// A status that is not final waits a moment for the next one.
+pub(super) async fn store(
+    hub: &Hub,
+    work: &Work,
+    status: WorkStatus,
+    is_final: bool,
+) -> Result<Next, Error> {
+    let delay = (Delay::WorkStatus, ObjectKey::of(&work.metadata));
+    if status != work.status
+        && !is_final
+        && let Some(left) = hub.delays.wait(&delay, COALESCE_FOR)
+    {
+        return Ok(Next::After(left));
+    }
+    let reported = Work { status, ..work.clone() };
+    let written = hub.works.update(&work.metadata, Part::Status, (work, &reported)).await?;
+    hub.delays.clear(&delay);
+    if written.is_some() {
+        announce(hub, &work.status, &reported);
+    }
+    Ok(Next::OnChange)
+}
+
+fn announce(hub: &Hub, before: &WorkStatus, work: &Work) {
+    let about = || Subject::new(Kind::Work, &work.metadata);
+    let tells_all = hub.options.events == EventLevel::All;
+    let was = condition::find(&before.conditions, DISPATCHING).map_or("True", |it| &it.status);
+    if let Some(now) = condition::find(&work.status.conditions, DISPATCHING)
+        && (tells_all || now.status != was)
+    {
+        hub.tell(about(), Severity::Normal, "WorkDispatching", now.message.clone());
+    }
+    match Delivery::of(work) {
+        Delivery::Refused(message) => hub.tell(about(), Severity::Warning, "SyncFailed", message),
+        Delivery::Applied if tells_all => {
+            hub.note(about(), "SyncSucceed", "The member has accepted every manifest.".into());
+            for report in &work.status.manifest_statuses {
+                let object = format!("{} {}", report.identifier.kind, report.identifier.name);
+                hub.note(about(), "ReflectStatusSucceed", format!("{object} has reported."));
+                let health = report.health.unwrap_or_default();
+                hub.note(about(), "InterpretHealthSucceed", format!("{object} is {health:?}."));
+            }
+        }
+        Delivery::Applied | Delivery::Pending => {}
+    }
+}

@@ -1,0 +1,142 @@
+//! Lazy policies: their rules reach a template with its next edit, and not before.
+
+use evenkeel_api::keys::{annotation, label};
+use evenkeel_api::{ActivationPreference, Binding, ObjectMeta, Policy, names};
+
+use crate::claim::Claim;
+use crate::manifest::Section;
+use crate::meta;
+use crate::template::Template;
+
+/// Changes with every edit of a template, and with neither its status nor the control plane's marks.
+pub(crate) fn digest(template: &Template) -> String {
+    let mut edited = template.pruned();
+    for section in Section::BOTH {
+        let marks = section.entries(&template.object).filter(|(key, _)| is_mark(key));
+        marks.for_each(|(key, _)| section.remove(&mut edited, key));
+    }
+    if let Some(metadata) = edited.get_mut("metadata").and_then(|it| it.as_object_mut()) {
+        metadata.retain(|_, value| value.as_object().is_none_or(|map| !map.is_empty()));
+    }
+    edited.sort_all_objects();
+    format!("{:08x}", names::fnv1a32(&format!("{}{edited}", meta::uid(&template.meta))))
+}
+
+fn is_mark(key: &str) -> bool {
+    key.contains(".karmada.io") && key != label::SKIP_AUTO_PROPAGATION
+        || [annotation::AWAITS_EDIT, annotation::RETAINED_FOR_AUTOSCALER].contains(&key)
+}
+
+/// Whether a binding keeps the rules that it has. One that Karmada wrote has no digest.
+pub(crate) fn is_deferred(policy: &Policy, binding: &Binding, digest: &str) -> bool {
+    let noted = meta::annotation(&binding.metadata, annotation::TEMPLATE_DIGEST);
+    is_lazy(policy) && binding.spec.placement.is_some() && noted.is_none_or(|noted| noted == digest)
+}
+
+/// Whether a template is to get no binding yet, because it is older than its lazy policy.
+/// That is noted in `marks`, its next metadata, where a restart finds it.
+pub fn awaits_edit(
+    marks: &mut ObjectMeta,
+    template: &Template,
+    policy: Option<&Policy>,
+    binding: Option<&Binding>,
+) -> bool {
+    let is_placed = binding.is_some_and(|binding| binding.spec.placement.is_some());
+    let awaited = policy.filter(|policy| is_lazy(policy) && !is_placed).and_then(|policy| {
+        let digest = digest(template);
+        let waits = match meta::annotation(&template.meta, annotation::AWAITS_EDIT) {
+            Some(noted) => noted == digest,
+            None => {
+                Claim::on(&template.meta) != Some(Claim::by(policy))
+                    && revision(&template.meta) < revision(&policy.metadata)
+            }
+        };
+        waits.then_some(digest)
+    });
+    meta::set_annotation(marks, annotation::AWAITS_EDIT, awaited.as_deref());
+    awaited.is_some()
+}
+
+fn is_lazy(policy: &Policy) -> bool {
+    policy.spec.activation_preference == Some(ActivationPreference::Lazy)
+}
+
+/// One etcd orders the hub's writes, even those of one `kubectl apply`. Timestamps are too coarse.
+fn revision(object: &ObjectMeta) -> Option<u64> {
+    object.resource_version.as_ref()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{deployment, typed};
+    use crate::{bind, claim};
+
+    fn policy(revision: &str, cluster: &str, lazy: bool) -> Policy {
+        typed(json!({
+            "metadata": {"name": "all", "uid": "all", "resourceVersion": revision},
+            "spec": {
+                "resourceSelectors": [],
+                "placement": {"clusterAffinity": {"clusterNames": [cluster]}},
+                "activationPreference": lazy.then_some("Lazy"),
+            },
+        }))
+    }
+
+    /// Claims the template as a pass would, and says whether it waits.
+    fn claim(template: &mut Template, policy: &Policy) -> bool {
+        let mut marks = template.meta.clone();
+        claim::mark(&mut marks, Some(policy));
+        let waits = awaits_edit(&mut marks, template, Some(policy), None);
+        marks.resource_version = Some("99".into());
+        template.object["metadata"] = json!(marks);
+        template.meta = marks;
+        waits
+    }
+
+    #[test]
+    fn only_a_users_edit_changes_the_digest() {
+        for (section, key, is_edit) in [
+            (Section::Labels, label::POLICY_ID, false),
+            (Section::Labels, label::RETAIN_REPLICAS, false),
+            (Section::Annotations, annotation::RETAINED_FOR_AUTOSCALER, false),
+            (Section::Labels, label::SKIP_AUTO_PROPAGATION, true),
+            (Section::Annotations, "team", true),
+        ] {
+            let mut template = deployment(1);
+            section.set(&mut template.object, key, "x");
+            assert_eq!(digest(&template) != digest(&deployment(1)), is_edit, "{key}");
+        }
+    }
+
+    #[test]
+    fn a_template_older_than_its_lazy_policy_waits_for_an_edit() {
+        for (written_at, lazy, waits) in
+            [("0", true, false), ("2", true, true), ("2", false, false)]
+        {
+            let (mut template, policy) = (deployment(1), policy(written_at, "a", lazy));
+            assert_eq!(claim(&mut template, &policy), waits);
+            assert_eq!(claim(&mut template, &policy), waits, "after a restart");
+            template.object["spec"]["replicas"] = json!(2);
+            assert!(!claim(&mut template, &policy));
+            assert_eq!(meta::annotation(&template.meta, annotation::AWAITS_EDIT), None);
+        }
+    }
+
+    #[test]
+    fn a_lazy_edit_of_the_policy_arrives_with_the_templates_next() {
+        let (first, second) = (policy("2", "a", true), policy("3", "b", true));
+        let mut binding = bind::blank(&deployment(1), "id");
+        for (replicas, current, in_force) in
+            [(1, &first, &first), (1, &second, &first), (2, &second, &second)]
+        {
+            bind::refresh(&mut binding, &deployment(replicas), current);
+            assert_eq!(binding.spec.placement.as_ref(), Some(&in_force.spec.placement));
+        }
+        meta::set_annotation(&mut binding.metadata, annotation::TEMPLATE_DIGEST, None);
+        bind::refresh(&mut binding, &deployment(2), &first);
+        assert_eq!(binding.spec.placement, Some(second.spec.placement), "taken over from Karmada");
+    }
+}
