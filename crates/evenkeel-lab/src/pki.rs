@@ -30,7 +30,7 @@ pub(crate) fn ensure(dir: &Path) -> Result<()> {
     authority.distinguished_name.push(DnType::CommonName, format!("evenkeel-lab {name} CA"));
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
 
     let mut server = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
     server.distinguished_name.push(DnType::CommonName, name.to_string());
@@ -47,14 +47,19 @@ pub(crate) fn ensure(dir: &Path) -> Result<()> {
         leaf.is_ca = IsCa::ExplicitNoCa;
         leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         leaf.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         write_private(&dir.join(format!("{file}.crt")), &leaf.signed_by(&key, &authority)?.pem())?;
         write_private(&dir.join(format!("{file}.key")), &key.serialize_pem())?;
     }
 
-    let tokens = KeyPair::generate()?;
+    let tokens = new_key()?;
     write_private(&dir.join("service-accounts.key"), &tokens.serialize_pem())?;
     write_private(&dir.join("service-accounts.pub"), &tokens.public_key_pem())?;
     write_private(&dir.join("ca.key"), &authority.key().serialize_pem())?;
     write_private(&authority_file, &authority.pem())
+}
+
+/// Not the default, P-384: with that, etcd spends seconds on each API server's handshakes.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
