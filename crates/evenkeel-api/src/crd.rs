@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::schema::structural;
-use crate::{Binding, Cluster, Kind, OverridePolicy, Policy, Work, WorkloadRebalancer};
+use crate::{
+    Binding, Cluster, Customization, Kind, OverridePolicy, Policy, Work, WorkloadRebalancer,
+};
 
 /// The definition of each of [`Kind::ALL`], as JSON ready to apply.
 pub fn all() -> Vec<Value> {
@@ -64,6 +66,7 @@ fn schema(kind: Kind) -> Value {
         Kind::ResourceBinding | Kind::ClusterResourceBinding => structural::<Binding>(),
         Kind::Work => structural::<Work>(),
         Kind::WorkloadRebalancer => structural::<WorkloadRebalancer>(),
+        Kind::ResourceInterpreterCustomization => structural::<Customization>(),
     }
 }
 
@@ -107,6 +110,11 @@ fn columns(kind: Kind) -> Vec<Value> {
                 age("AGE"),
             ]
         }
+        Kind::ResourceInterpreterCustomization => vec![
+            text("TARGET-API-VERSION", ".spec.target.apiVersion"),
+            text("TARGET-KIND", ".spec.target.kind"),
+            age("AGE"),
+        ],
         Kind::WorkloadRebalancer => vec![
             condition("COMPLETE", "Complete"),
             condition("FAILED", "Failed"),

@@ -1,4 +1,4 @@
-//! The nine kinds that Evenkeel defines.
+//! The kinds that Evenkeel defines.
 
 use std::fmt;
 
@@ -15,10 +15,11 @@ pub enum Kind {
     ClusterResourceBinding,
     Work,
     WorkloadRebalancer,
+    ResourceInterpreterCustomization,
 }
 
 impl Kind {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Cluster,
         Self::PropagationPolicy,
         Self::ClusterPropagationPolicy,
@@ -28,6 +29,7 @@ impl Kind {
         Self::ClusterResourceBinding,
         Self::Work,
         Self::WorkloadRebalancer,
+        Self::ResourceInterpreterCustomization,
     ];
 
     /// The kind of a [`Policy`](crate::Policy) with or without a namespace.
@@ -57,6 +59,7 @@ impl Kind {
             Self::ClusterResourceBinding => "ClusterResourceBinding",
             Self::Work => "Work",
             Self::WorkloadRebalancer => "WorkloadRebalancer",
+            Self::ResourceInterpreterCustomization => "ResourceInterpreterCustomization",
         }
     }
 
@@ -82,6 +85,7 @@ impl Kind {
             Self::ClusterResourceBinding => &["crb"],
             Self::Work => &["wk"],
             Self::WorkloadRebalancer => &["wr"],
+            Self::ResourceInterpreterCustomization => &["ric"],
         }
     }
 
@@ -94,6 +98,7 @@ impl Kind {
             | Self::ClusterOverridePolicy => "policy.karmada.io",
             Self::ResourceBinding | Self::ClusterResourceBinding | Self::Work => "work.karmada.io",
             Self::WorkloadRebalancer => "apps.karmada.io",
+            Self::ResourceInterpreterCustomization => "config.karmada.io",
         }
     }
 

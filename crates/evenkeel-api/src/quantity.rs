@@ -59,6 +59,11 @@ impl Quantity {
         self.count(NANOS_PER_MILLI)
     }
 
+    /// The nearest floating-point number of units.
+    pub fn approximate(self) -> f64 {
+        self.nanos as f64 / NANOS_PER_UNIT as f64
+    }
+
     pub fn is_zero(self) -> bool {
         self.nanos == 0
     }

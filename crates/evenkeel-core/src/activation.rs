@@ -132,11 +132,11 @@ mod tests {
         for (replicas, current, in_force) in
             [(1, &first, &first), (1, &second, &first), (2, &second, &second)]
         {
-            bind::refresh(&mut binding, &deployment(replicas), current);
+            bind::refresh(&mut binding, &deployment(replicas), current).unwrap();
             assert_eq!(binding.spec.placement.as_ref(), Some(&in_force.spec.placement));
         }
         meta::set_annotation(&mut binding.metadata, annotation::TEMPLATE_DIGEST, None);
-        bind::refresh(&mut binding, &deployment(2), &first);
+        bind::refresh(&mut binding, &deployment(2), &first).unwrap();
         assert_eq!(binding.spec.placement, Some(second.spec.placement), "taken over from Karmada");
     }
 }

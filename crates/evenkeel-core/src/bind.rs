@@ -4,6 +4,7 @@ use evenkeel_api::keys::{annotation, finalizer, label};
 use evenkeel_api::{Binding, BindingSpec, BindingSuspension, ObjectMeta, Policy, names};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
+use crate::rules::{Demand, ScriptError};
 use crate::template::Template;
 use crate::{activation, claim, meta};
 
@@ -46,7 +47,13 @@ pub fn blank(template: &Template, id: &str) -> Binding {
 }
 
 /// Brings over what the template and the policy decide, and touches nothing else.
-pub fn refresh(binding: &mut Binding, template: &Template, policy: &Policy) {
+///
+/// If a script fails to count the replicas, they alone stay as they were.
+pub fn refresh(
+    binding: &mut Binding,
+    template: &Template,
+    policy: &Policy,
+) -> Result<(), ScriptError> {
     let digest = activation::digest(template);
     let is_deferred = activation::is_deferred(policy, binding, &digest);
     let Binding { metadata, spec, .. } = binding;
@@ -63,12 +70,13 @@ pub fn refresh(binding: &mut Binding, template: &Template, policy: &Policy) {
         meta::set_annotation(metadata, annotation::TEMPLATE_DIGEST, Some(&digest));
         spec.resource = template.reference();
     }
-    spec.replicas = template.replicas();
-    spec.replica_requirements = template.rules().requirements(&template.object);
 
     if !is_deferred {
         follow(spec, policy);
     }
+    let Demand { replicas, requirements } = template.rules().demand(&template.object)?;
+    (spec.replicas, spec.replica_requirements) = (replicas, requirements);
+    Ok(())
 }
 
 fn follow(spec: &mut BindingSpec, policy: &Policy) {
@@ -119,18 +127,18 @@ mod tests {
             typed(json!({"metadata": {"name": "all"}, "spec": {"resourceSelectors": []}}));
         let mut template = deployment(3);
         let mut binding = blank(&template, "id");
-        refresh(&mut binding, &template, &policy);
+        refresh(&mut binding, &template, &policy).unwrap();
         assert_eq!(meta::name(&binding.metadata), "web-deployment");
         assert_eq!((binding.spec.replicas, controller(&binding.metadata)), (3, Some("web-uid")));
 
         let before = binding.clone();
         template.meta.resource_version = Some("2".into());
         template.object["status"] = json!({"replicas": 3});
-        refresh(&mut binding, &template, &policy);
+        refresh(&mut binding, &template, &policy).unwrap();
         assert_eq!(binding, before);
 
         template.object["spec"]["paused"] = json!(true);
-        refresh(&mut binding, &template, &policy);
+        refresh(&mut binding, &template, &policy).unwrap();
         assert_eq!(binding.spec.resource.resource_version, "2");
     }
 }

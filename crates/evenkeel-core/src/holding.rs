@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::kinds::{self, Counts, KindRules};
 use crate::manifest::{self, Section};
 use crate::meta;
+use crate::rules::{self, Operation, Rules};
 
 pub const APPLIED: &str = "Applied";
 
@@ -48,6 +49,12 @@ pub struct Holding {
     pub retained: bool,
     /// The last order to resize a retained copy.
     pub resize: Option<String>,
+    /// Why a script could not read the member's copy.
+    pub misread: Option<String>,
+    /// Whether `sent` is a number of replicas.
+    is_sized: bool,
+    /// The size that a script has just found the member's copy to have.
+    found_size: Option<i32>,
     rules: &'static dyn KindRules,
 }
 
@@ -69,14 +76,26 @@ impl Holding {
             health: report.and_then(|report: &ManifestStatus| report.health).unwrap_or_default(),
             retained: manifest::retains_replicas(manifest),
             resize: Section::Annotations.get(manifest, annotation::RESIZE).map(Into::into),
+            misread: rules::failure(&work.status.conditions).map(Into::into),
+            is_sized: noted.is_some(),
+            found_size: None,
             rules,
         }
     }
 
     /// Replaces the report with one taken from the member's object just now.
-    pub fn observe(&mut self, object: Option<&Value>) {
-        self.status = object.and_then(|object| self.rules.reflect(object));
-        self.health = object.map(|object| self.rules.health(object)).unwrap_or_default();
+    pub fn observe(&mut self, object: Option<&Value>, rules: &Rules) {
+        (self.status, self.health) = (None, Health::Unknown);
+        let Some(object) = object else { return };
+        let is_counted = self.is_sized && rules.source(Operation::InterpretReplica).is_some();
+        let read = || {
+            let size = is_counted.then(|| rules.demand(object)).transpose()?;
+            Ok((rules.reflect(object)?, rules.health(object)?, size.map(|size| size.replicas)))
+        };
+        match read() {
+            Ok(report) => (self.status, self.health, self.found_size) = report,
+            Err::<_, rules::ScriptError>(error) => self.misread = Some(error.to_string()),
+        }
     }
 
     /// The latest counts, however old.
@@ -91,8 +110,10 @@ impl Holding {
         }
         // A kind that reports no counts is up as a whole, or not at all.
         let by_health = || {
-            let (desired, pods) = (self.sent, self.sent);
-            let available = if self.health == Health::Healthy { self.sent } else { 0 };
+            // An override or a Retain script may keep it smaller than it was sent.
+            let size = self.found_size.unwrap_or(self.sent);
+            let (desired, pods) = (size, size);
+            let available = if self.health == Health::Healthy { size } else { 0 };
             Counts { desired, pods, available, observed: true, shrinks_blindly: self.sent > 1 }
         };
         Some(self.counts().unwrap_or_else(by_health)).filter(|counts| counts.observed)

@@ -23,6 +23,7 @@ pub mod placing;
 pub mod plan;
 pub mod rebalance;
 pub mod render;
+pub mod rules;
 pub mod schedule;
 pub mod select;
 pub mod status;

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use crate::holding::{APPLIED, Delivery};
 use crate::manifest::{self, Identity, Section};
-use crate::{kinds, render};
+use crate::render;
+use crate::rules::{self, Operation, Rules, ScriptError};
 
 pub const DISPATCHING: &str = "Dispatching";
 /// The labels and annotations that tie a member's object to the hub.
@@ -37,10 +38,14 @@ const MARKS: [&str; 20] = [
 ];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "it already exists and is not managed from the hub; conflictResolution: Overwrite would take it over"
-)]
-pub struct NotOurs;
+pub enum Obstacle {
+    #[error(
+        "it already exists and is not managed from the hub; conflictResolution: Overwrite would take it over"
+    )]
+    NotOurs,
+    #[error(transparent)]
+    Script(#[from] ScriptError),
+}
 
 /// The object to create from a Work's manifest. A Work written by hand may lack the marks.
 pub fn marked(manifest: &Value, work: &Work) -> Value {
@@ -53,9 +58,13 @@ pub fn marked(manifest: &Value, work: &Work) -> Value {
 }
 
 /// The object to put in place of `existing`, or `None` if that is already right.
-pub fn update(manifest: &Value, existing: &Value) -> Result<Option<Value>, NotOurs> {
+pub fn update(
+    manifest: &Value,
+    existing: &Value,
+    rules: &Rules,
+) -> Result<Option<Value>, Obstacle> {
     if !is_managed(existing) && !render::overwrites(manifest) {
-        return Err(NotOurs);
+        return Err(Obstacle::NotOurs);
     }
     let mut desired = manifest.clone();
     for section in Section::BOTH {
@@ -66,7 +75,7 @@ pub fn update(manifest: &Value, existing: &Value) -> Result<Option<Value>, NotOu
             }
         }
     }
-    kinds::of(manifest).retain(&mut desired, existing);
+    rules.retain(&mut desired, existing)?;
     let order = |object| Section::Annotations.get(object, annotation::RESIZE);
     let is_ordered = order(manifest).is_some() && order(manifest) != order(existing);
     if manifest::retains_replicas(manifest) && !is_ordered {
@@ -88,18 +97,18 @@ fn essence(object: &Value) -> Value {
     essence
 }
 
-/// Changes with the part of an object that an update can change.
-pub fn digest(object: &Value) -> u64 {
+/// Changes with the part of an object that an update can change, and with the script that retains.
+pub fn digest(object: &Value, rules: &Rules) -> u64 {
     let mut hasher = DefaultHasher::new();
-    essence(object).hash(&mut hasher);
+    (essence(object), rules.source(Operation::Retain)).hash(&mut hasher);
     hasher.finish()
 }
 
 /// Whether the object is still what the member made of this generation of the Work.
-pub fn is_as_accepted(work: &Work, ordinal: usize, object: &Value) -> bool {
+pub fn is_as_accepted(work: &Work, ordinal: usize, object: &Value, rules: &Rules) -> bool {
     Delivery::of(work) == Delivery::Applied
         && last_report(work, ordinal)
-            .is_some_and(|report| report.digest == format!("{:x}", digest(object)))
+            .is_some_and(|report| report.digest == format!("{:x}", digest(object, rules)))
 }
 
 /// Whether deleting the Work named `work` may touch this object.
@@ -148,25 +157,34 @@ impl Outcome {
 }
 
 /// A Work's status after one attempt. The verdict and the reports describe the same generation.
-pub fn status(work: &Work, outcomes: &[Outcome], now: Timestamp) -> WorkStatus {
+pub fn status(
+    work: &Work,
+    outcomes: &[Outcome],
+    rules_of: impl Fn(&Value) -> Rules,
+    now: Timestamp,
+) -> WorkStatus {
     let mut status = suspension(work, now);
     judge(&mut status, work, outcomes, now);
+    let mut failure = None;
     let report = |(ordinal, (manifest, outcome)): (usize, (&Value, &Outcome))| match &outcome.object
     {
         Sighting::Absent => None,
         Sighting::Unknown => last_report(work, ordinal).cloned(),
         Sighting::Found(object) => {
-            let rules = kinds::of(object);
+            let rules = rules_of(object);
+            let (status, health) = (rules.reflect(object), rules.health(object));
+            failure = failure.take().or(health.as_ref().err().or(status.as_ref().err()).cloned());
             Some(ManifestStatus {
                 identifier: identifier(Identity::of(manifest), ordinal.try_into().ok()?),
-                status: rules.reflect(object),
-                health: Some(rules.health(object)),
-                digest: format!("{:x}", digest(object)),
+                status: status.unwrap_or_else(|_| last_report(work, ordinal)?.status.clone()),
+                health: Some(health.unwrap_or_default()),
+                digest: format!("{:x}", digest(object, &rules)),
             })
         }
     };
     let attempts = work.spec.workload.manifests.iter().zip(outcomes);
     status.manifest_statuses = attempts.enumerate().filter_map(report).collect();
+    rules::report(&mut status.conditions, failure.map(|it| it.to_string()).as_deref(), now);
     status
 }
 
@@ -232,6 +250,10 @@ mod tests {
     use crate::holding::Holding;
     use crate::testing::{at, running, sent, stale};
 
+    fn update(manifest: &Value, existing: &Value) -> Result<Option<Value>, Obstacle> {
+        super::update(manifest, existing, &Rules::of(manifest))
+    }
+
     fn manifest(replicas: i32, labels: &[(&str, &str)], order: Option<&str>) -> Value {
         let mut manifest = crate::testing::deployment(replicas).pruned();
         Section::Labels.set(&mut manifest, label::MANAGED, "true");
@@ -256,12 +278,12 @@ mod tests {
     fn what_the_member_made_of_a_manifest_is_recognised_until_either_changes() {
         let (mut work, mut stored) = (sent("a", 2), manifest(2, &[], None));
         stored["spec"]["defaulted"] = json!(true);
-        work.status = status(&work, &[Outcome::right(stored.clone())], at(0));
+        work.status = status(&work, &[Outcome::right(stored.clone())], Rules::of, at(0));
         stored["status"] = json!({"replicas": 2});
-        assert!(is_as_accepted(&work, 0, &stored));
-        assert!(!is_as_accepted(&stale(work.clone()), 0, &stored));
+        assert!(is_as_accepted(&work, 0, &stored, &Rules::of(&stored)));
+        assert!(!is_as_accepted(&stale(work.clone()), 0, &stored, &Rules::of(&stored)));
         stored["spec"]["replicas"] = json!(3);
-        assert!(!is_as_accepted(&work, 0, &stored));
+        assert!(!is_as_accepted(&work, 0, &stored, &Rules::of(&stored)));
     }
 
     #[test]
@@ -275,7 +297,7 @@ mod tests {
             (found(), Verdict::HeldBack, 1, true, true),
             (Sighting::Absent, Verdict::HeldBack, 0, false, true),
         ] {
-            let status = status(&work, &[Outcome { object, verdict }], at(0));
+            let status = status(&work, &[Outcome { object, verdict }], Rules::of, at(0));
             assert_eq!(status.manifest_statuses.len(), reports);
             let held = Holding::of(&Work { status, ..work.clone() });
             assert_eq!((held.accepted, held.delivery == Delivery::Pending), (accepted, is_pending));
@@ -285,7 +307,7 @@ mod tests {
     #[test]
     fn a_strangers_object_is_taken_only_when_asked() {
         let (mut ours, theirs) = (manifest(1, &[], None), crate::testing::deployment(1).object);
-        assert_eq!(update(&ours, &theirs), Err(NotOurs));
+        assert_eq!(update(&ours, &theirs), Err(Obstacle::NotOurs));
         Section::Annotations.set(&mut ours, annotation::CONFLICT_RESOLUTION, "overwrite");
         assert!(update(&ours, &theirs).unwrap().is_some());
     }

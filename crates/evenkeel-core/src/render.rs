@@ -7,11 +7,20 @@ use serde_json::Value;
 use crate::bind::{self, ScopeKeys};
 use crate::manifest::{self, Identity, Section};
 use crate::moves::Size;
+use crate::rules::ScriptError;
 use crate::template::Template;
-use crate::{meta, overrides, suspension};
+use crate::{meta, overrides, placing, suspension};
 
 const OVERWRITE: &str = "overwrite";
 const ABORT: &str = "abort";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Override(#[from] overrides::Error),
+    #[error(transparent)]
+    Script(#[from] ScriptError),
+}
 
 pub struct Renderer<'a> {
     template: &'a Template,
@@ -82,11 +91,12 @@ impl<'a> Renderer<'a> {
         binding: &Binding,
         cluster: &Cluster,
         size: &Size,
-    ) -> Result<(), overrides::Error> {
-        let mut manifest = self.pruned.clone();
-        let replicas = self.template.rules().has_replicas().then_some(size.replicas);
+    ) -> Result<(), Error> {
+        let (mut manifest, rules) = (self.pruned.clone(), self.template.rules());
+        let is_sized = rules.built_in().has_replicas() || placing::is_workload(&binding.spec);
+        let replicas = is_sized.then_some(size.replicas);
         if let Some(replicas) = replicas {
-            self.template.rules().resize(&mut manifest, replicas);
+            rules.resize(&mut manifest, replicas)?;
         }
         self.apply_overrides(work, &mut manifest, cluster)?;
 

@@ -8,9 +8,9 @@ use regex_lite::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::kinds::{self, KindRules};
 use crate::manifest::{self, Identity, group};
 use crate::meta;
+use crate::rules::Rules;
 use crate::select::Subject;
 
 const OWN_GROUPS: [&str; 8] =
@@ -21,19 +21,26 @@ const DEFAULT_SKIPPED_NAMESPACES: &str = "kube-.*";
 pub struct Template {
     pub meta: ObjectMeta,
     pub object: Value,
+    rules: Rules,
 }
 
 impl Template {
+    /// With its kind's built-in rules.
     pub fn new(object: Value) -> Result<Self, serde_json::Error> {
-        Ok(Self { meta: ObjectMeta::deserialize(manifest::at(&object, &["metadata"]))?, object })
+        Self::with_rules(Rules::of(&object), object)
+    }
+
+    pub fn with_rules(rules: Rules, object: Value) -> Result<Self, serde_json::Error> {
+        let meta = ObjectMeta::deserialize(manifest::at(&object, &["metadata"]))?;
+        Ok(Self { meta, object, rules })
     }
 
     pub fn identity(&self) -> Identity<'_> {
         Identity::of(&self.object)
     }
 
-    pub fn rules(&self) -> &'static dyn KindRules {
-        kinds::of(&self.object)
+    pub fn rules(&self) -> &Rules {
+        &self.rules
     }
 
     pub fn subject(&self) -> Subject<'_> {
@@ -55,9 +62,9 @@ impl Template {
         }
     }
 
-    /// Zero for a kind that has none.
+    /// By the built-in rules. Zero for a kind that has none.
     pub fn replicas(&self) -> i32 {
-        self.rules().replicas(&self.object).unwrap_or(0)
+        self.rules.built_in().replicas(&self.object).unwrap_or(0)
     }
 
     /// The object as a member should get it, before any override.

@@ -12,6 +12,7 @@ use crate::holding::Holding;
 use crate::manifest::Section;
 use crate::member::{self, Outcome};
 use crate::placing::{self, Copies, Fleet, Order};
+use crate::rules::Rules;
 use crate::schedule::Failure;
 use crate::template::Template;
 
@@ -81,7 +82,7 @@ pub(crate) fn reported(mut work: Work, desired: i32, status: Value) -> Work {
     let mut object = deployment(desired).object;
     object["metadata"]["generation"] = json!(1);
     object["status"] = status;
-    work.status = member::status(&work, &[Outcome::right(object)], at(0));
+    work.status = member::status(&work, &[Outcome::right(object)], Rules::of, at(0));
     work
 }
 

@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use evenkeel_api::Work;
 use evenkeel_core::manifest::{self, Identity};
-use evenkeel_core::member::{self, NotOurs, Sighting};
+use evenkeel_core::member::{self, Obstacle, Sighting};
 use evenkeel_core::meta;
+use evenkeel_core::rules::Rules;
 use evenkeel_runtime::{Client, Error, Lookup, ObjectKey, Store};
 use serde_json::Value;
 
 use super::members::{Member, MemberObject, Written};
-use crate::hub::KindName;
+use crate::hub::{Hub, KindName};
 
 /// After this long without a listing, objects are read one by one.
 const LISTING_WITHIN: Duration = Duration::from_secs(2);
@@ -22,7 +23,7 @@ pub(crate) enum Trouble {
     #[error(transparent)]
     Request(#[from] Error),
     #[error(transparent)]
-    NotOurs(#[from] NotOurs),
+    Update(#[from] Obstacle),
     #[error("the member does not serve {0}")]
     NotServed(KindName),
     #[error("the member is unreachable")]
@@ -54,6 +55,7 @@ pub(super) enum Applied {
 }
 
 pub(super) async fn manifest(
+    hub: &Hub,
     member: &Member,
     client: &Client,
     work: &Work,
@@ -66,7 +68,9 @@ pub(super) async fn manifest(
         Err(trouble @ Trouble::NotServed(_)) => return Applied::Failed(Sighting::Absent, trouble),
         Err(trouble) => return Applied::Failed(Sighting::Unknown, trouble),
     };
-    let mut attempt = Attempt { member, store: &store, work, ordinal, manifest, existing: None };
+    let rules = hub.rules(&manifest);
+    let mut attempt =
+        Attempt { member, store: &store, work, ordinal, manifest, rules, existing: None };
     if let Err(error) = attempt.find().await {
         return Applied::Failed(Sighting::Unknown, error.into());
     }
@@ -75,7 +79,9 @@ pub(super) async fn manifest(
             Applied::Failed(Sighting::Found(object), Trouble::Terminating)
         }
         Ok(applied) => applied,
-        Err(trouble @ Trouble::NotOurs(_)) => Applied::Failed(Sighting::Absent, trouble),
+        Err(trouble @ Trouble::Update(Obstacle::NotOurs)) => {
+            Applied::Failed(Sighting::Absent, trouble)
+        }
         Err(trouble) => Applied::Failed(attempt.sighting(), trouble),
     }
 }
@@ -101,6 +107,7 @@ struct Attempt<'a> {
     work: &'a Work,
     ordinal: usize,
     manifest: Value,
+    rules: Rules,
     existing: Option<Value>,
 }
 
@@ -131,14 +138,16 @@ impl Attempt<'_> {
     }
 
     async fn write(&self) -> Result<Applied, Trouble> {
-        let (name, sent) = (meta::name(&self.work.metadata), member::digest(&self.manifest));
+        let (name, sent) =
+            (meta::name(&self.work.metadata), member::digest(&self.manifest, &self.rules));
         let earlier = self.member.written(name, self.ordinal).filter(|it| it.manifest == sent);
         let mut replacement = None;
         if let Some(existing) = &self.existing {
-            let is_as_written = earlier.is_some_and(|it| it.result == member::digest(existing))
-                || member::is_as_accepted(self.work, self.ordinal, existing);
+            let is_as_written = earlier
+                .is_some_and(|it| it.result == member::digest(existing, &self.rules))
+                || member::is_as_accepted(self.work, self.ordinal, existing, &self.rules);
             if !is_as_written {
-                replacement = member::update(&self.manifest, existing)?;
+                replacement = member::update(&self.manifest, existing, &self.rules)?;
             }
             if replacement.is_none() {
                 return Ok(Applied::Done(existing.clone()));
@@ -155,8 +164,11 @@ impl Attempt<'_> {
             (None, None) => self.store.create(&key.namespace, &self.manifest).await?,
         };
         let object = reply.decode().map_err(Error::from)?;
-        let written =
-            Written { manifest: sent, result: member::digest(&object), at: Instant::now() };
+        let written = Written {
+            manifest: sent,
+            result: member::digest(&object, &self.rules),
+            at: Instant::now(),
+        };
         self.member.remember(name, self.ordinal, written);
         Ok(Applied::Done(object))
     }

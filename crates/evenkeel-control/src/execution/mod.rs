@@ -66,7 +66,7 @@ async fn reconcile(hub: Arc<Hub>, member: Arc<Member>, key: ObjectKey) -> Result
 
     let (client, mut outcomes, mut failure) = (connection(&hub, &member)?, Vec::new(), None);
     for ordinal in 0..work.spec.workload.manifests.len() {
-        outcomes.push(match apply::manifest(&member, &client, &work, ordinal).await {
+        outcomes.push(match apply::manifest(&hub, &member, &client, &work, ordinal).await {
             Applied::Done(object) => Outcome::right(object),
             Applied::HeldBack(object) => Outcome { object, verdict: Verdict::HeldBack },
             Applied::TooSoon(left) => return Ok(Next::After(left)),
@@ -78,7 +78,7 @@ async fn reconcile(hub: Arc<Hub>, member: Arc<Member>, key: ObjectKey) -> Result
             }
         });
     }
-    let status = member::status(&work, &outcomes, Timestamp::now());
+    let status = member::status(&work, &outcomes, |object| hub.rules(object), Timestamp::now());
     let is_final = match &failure {
         Some(trouble) => !trouble.may_end_soon(),
         None => status.manifest_statuses.iter().all(|it| it.health == Some(Health::Healthy)),
@@ -95,7 +95,7 @@ async fn report_outage(hub: &Hub, member: &Member, work: &Work) -> Result<Next, 
         let verdict = || Verdict::Refused(Trouble::NoConnection.to_string());
         let refused = |_| Outcome { object: Sighting::Unknown, verdict: verdict() };
         let outcomes: Vec<_> = work.spec.workload.manifests.iter().map(refused).collect();
-        member::status(work, &outcomes, Timestamp::now())
+        member::status(work, &outcomes, |object| hub.rules(object), Timestamp::now())
     } else {
         return Ok(Next::OnChange);
     };

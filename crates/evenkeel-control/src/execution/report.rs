@@ -5,10 +5,11 @@ use std::time::Duration;
 use evenkeel_api::{Kind, Work, WorkStatus, condition};
 use evenkeel_core::holding::Delivery;
 use evenkeel_core::member::DISPATCHING;
+use evenkeel_core::rules;
 use evenkeel_runtime::{Error, Next, ObjectKey, Part, Severity};
 
 use crate::EventLevel;
-use crate::hub::{Delay, Hub, Subject};
+use crate::hub::{Delay, Hub, RERUN_SCRIPT_AFTER, Subject};
 
 /// While a copy is still coming up, its reports share one write this often.
 const COALESCE_FOR: Duration = Duration::from_millis(500);
@@ -33,7 +34,9 @@ pub(super) async fn store(
     if written.is_some() {
         announce(hub, &work.status, &reported);
     }
-    Ok(Next::OnChange)
+    // The script may only have been short of time.
+    let failure = rules::failure(&reported.status.conditions);
+    Ok(failure.map_or(Next::OnChange, |_| Next::After(RERUN_SCRIPT_AFTER)))
 }
 
 fn announce(hub: &Hub, before: &WorkStatus, work: &Work) {
@@ -47,7 +50,7 @@ fn announce(hub: &Hub, before: &WorkStatus, work: &Work) {
     }
     match Delivery::of(work) {
         Delivery::Refused(message) => hub.tell(about(), Severity::Warning, "SyncFailed", message),
-        Delivery::Applied if tells_all => {
+        Delivery::Applied if tells_all && rules::failure(&work.status.conditions).is_none() => {
             hub.note(about(), "SyncSucceed", "The member has accepted every manifest.".into());
             for report in &work.status.manifest_statuses {
                 let object = format!("{} {}", report.identifier.kind, report.identifier.name);

@@ -1,5 +1,6 @@
 //! What the controllers share: the hub's caches and the queues that changes to them feed.
 
+mod customizations;
 mod ripples;
 mod scoped;
 mod stored;
@@ -12,13 +13,17 @@ use std::time::Instant;
 
 use evenkeel_api::{Kind, ObjectMeta, Work};
 use evenkeel_core::ledger::Ledger;
+use evenkeel_core::rules::Rules;
 use evenkeel_runtime::{
     Cached, Change, Client, Debounce, Error, Events, KeyedLock, ObjectKey, Remote, ServedKind,
     Severity, Store, WatchFilter,
 };
 use k8s_openapi::api::core::v1::ObjectReference;
 use parking_lot::Mutex;
+use serde_json::Value;
 
+use self::customizations::Customizations;
+pub(crate) use self::customizations::{Aside, RERUN_SCRIPT_AFTER};
 pub(crate) use self::ripples::spread;
 use self::scoped::Scoped;
 pub(crate) use self::stored::*;
@@ -72,7 +77,7 @@ impl Hub {
             bindings: Scoped::watch(&client, Kind::binding, &queues, Queues::on_binding),
             works: watch(&client, Kind::Work, &queues, Queues::on_work),
             rebalancers: watch(&client, Kind::WorkloadRebalancer, &queues, Queues::on_rebalancer),
-            templates: Templates::default(),
+            templates: Templates::new(Customizations::watch(&client, &queues)),
             ledger: Mutex::default(),
             passes: KeyedLock::default(),
             delays: Debounce::default(),
@@ -92,7 +97,13 @@ impl Hub {
             self.bindings.synced(),
             self.works.synced(),
             self.rebalancers.synced(),
+            self.templates.customizations.synced(),
         );
+    }
+
+    /// The rules in force for an object's kind.
+    pub(crate) fn rules(&self, object: &Value) -> Rules {
+        self.templates.customizations.rules(object)
     }
 
     pub(crate) fn works_of(&self, binding: &ObjectKey) -> Result<Vec<Work>, Error> {

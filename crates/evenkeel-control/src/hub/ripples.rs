@@ -16,6 +16,8 @@ pub(crate) enum Ripple {
     /// What a selector names. The namespace and the name may be empty.
     Selected(KindName, ObjectKey),
     KindSynced(KindName),
+    /// A kind's scripts have changed.
+    Customized(KindName),
     /// A member's Works, and their bindings.
     Member(String),
     /// Room may have come free.
@@ -44,6 +46,13 @@ pub(crate) async fn spread(hub: Arc<Hub>, ripple: Ripple) -> Result<Next, Error>
         }
         Ripple::Selected(kind, selected) => queue_selected(&hub, &kind, &selected),
         Ripple::KindSynced(kind) => queue_bindings(hub.bindings.tagged(&BindingTag::Kind(kind))),
+        Ripple::Customized(kind) => {
+            let bindings = hub.bindings.tagged(&BindingTag::Kind(kind));
+            let bound = bindings.iter().flat_map(|(binding, _)| hub.works.tagged(binding));
+            let unbound = hub.works.all().into_iter().filter(|(_, work)| work.binding.is_none());
+            bound.chain(unbound).for_each(|(work, _)| queues.members.send(&work));
+            queue_bindings(bindings);
+        }
         Ripple::Member(name) => {
             for (key, work) in hub.works.in_namespace(&names::execution_namespace(&name)) {
                 queues.members.send(&key);

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ripples::Ripple;
-use super::{BindingTag, Hub, KindName, MetadataOnly, PolicyTag, claimant};
+use super::{BindingTag, Customizations, Hub, KindName, MetadataOnly, PolicyTag, claimant};
 
 /// How often to ask again for a kind that a policy names and the hub does not serve.
 const REDISCOVER_AFTER: Duration = Duration::from_secs(5);
@@ -72,8 +72,10 @@ impl Cached for StoredTemplate {
 
 type Watched = Arc<Store<StoredTemplate>>;
 
-#[derive(Default)]
-pub(crate) struct Templates(RwLock<BTreeMap<KindName, Watched>>);
+pub(crate) struct Templates {
+    stores: RwLock<BTreeMap<KindName, Watched>>,
+    pub(super) customizations: Customizations,
+}
 
 /// A template, and the way to write to it.
 pub(crate) struct Located {
@@ -82,12 +84,6 @@ pub(crate) struct Located {
 }
 
 impl Located {
-    fn new(store: &Watched, stored: &StoredTemplate) -> Result<Self, Error> {
-        let (mut object, kind) = (stored.packed.unpack()?, &store.remote().kind().resource);
-        manifest::set_kind(&mut object, &kind.api_version, &kind.kind);
-        Ok(Self { template: Template::new(object)?, store: store.clone() })
-    }
-
     pub(crate) async fn set_metadata(&mut self, new: &ObjectMeta) -> Result<(), Error> {
         if *new == self.template.meta {
             return Ok(());
@@ -107,13 +103,24 @@ impl Located {
 
     async fn update(&mut self, part: Part, old: Value, new: Value) -> Result<(), Error> {
         if let Some(reply) = self.store.update(&self.template.meta, part, (&old, &new)).await? {
-            self.template = Template::new(reply.decode()?)?;
+            self.template = Template::with_rules(self.template.rules().clone(), reply.decode()?)?;
         }
         Ok(())
     }
 }
 
 impl Templates {
+    pub(super) fn new(customizations: Customizations) -> Self {
+        Self { stores: RwLock::default(), customizations }
+    }
+
+    fn locate(&self, store: &Watched, stored: &StoredTemplate) -> Result<Located, Error> {
+        let (mut object, kind) = (stored.packed.unpack()?, &store.remote().kind().resource);
+        manifest::set_kind(&mut object, &kind.api_version, &kind.kind);
+        let template = Template::with_rules(self.customizations.rules(&object), object)?;
+        Ok(Located { template, store: store.clone() })
+    }
+
     pub(crate) fn namespaces() -> KindName {
         KindName::new("v1", "Namespace")
     }
@@ -123,19 +130,19 @@ impl Templates {
     }
 
     pub(crate) fn store(&self, kind: &KindName) -> Option<Watched> {
-        self.0.read().get(kind).cloned()
+        self.stores.read().get(kind).cloned()
     }
 
     pub(crate) fn get(&self, kind: &KindName, key: &ObjectKey) -> Result<Option<Located>, Error> {
         let Some(store) = self.store(kind) else { return Ok(None) };
-        store.get(key).found().map(|stored| Located::new(&store, &stored)).transpose()
+        store.get(key).found().map(|stored| self.locate(&store, &stored)).transpose()
     }
 
     /// Every object whose binding would have this key. A binding's name holds no API group.
     pub(crate) fn named_by(&self, binding: &ObjectKey) -> Result<Vec<Located>, Error> {
         let mut located = Vec::new();
         let stores: Vec<_> = self
-            .0
+            .stores
             .read()
             .iter()
             .filter_map(|(kind, store)| {
@@ -149,7 +156,7 @@ impl Templates {
         for (store, key) in stores {
             let respelled = store.tagged(&TemplateTag::Spelled(key.clone())).into_iter();
             for stored in store.get(&key).found().into_iter().chain(respelled.map(|(_, it)| it)) {
-                located.push(Located::new(&store, &stored)?);
+                located.push(self.locate(&store, &stored)?);
             }
         }
         located.retain(|Located { template, .. }| {
@@ -178,7 +185,7 @@ impl Templates {
     /// The binding keys of the templates that a policy claims.
     pub(crate) fn claimed_by(&self, policy: &ObjectKey) -> Vec<ObjectKey> {
         let tag = TemplateTag::ClaimedBy(policy.clone());
-        let stores = self.0.read();
+        let stores = self.stores.read();
         let claimed = stores.iter().flat_map(|(kind, store)| {
             store.tagged(&tag).into_iter().map(|(key, _)| binding_key(&kind.kind, &key))
         });
@@ -231,7 +238,7 @@ pub(crate) async fn watch_if_wanted(hub: Arc<Hub>, kind: KindName) -> Result<Nex
         || hub.bindings.has_tag(&BindingTag::Kind(kind.clone()))
         || hub.standing_kinds().contains(&kind);
     if !is_wanted {
-        hub.templates.0.write().remove(&kind);
+        hub.templates.stores.write().remove(&kind);
     } else if hub.templates.store(&kind).is_none() {
         let served = match hub.client.discover(&kind.api_version, &kind.kind).await {
             Ok(Some(served)) => served,
@@ -246,7 +253,7 @@ pub(crate) async fn watch_if_wanted(hub: Arc<Hub>, kind: KindName) -> Result<Nex
         };
         let remote = Remote::new(hub.client.clone(), served);
         // The lock makes the first passes wait until the store can be found.
-        let mut stores = hub.templates.0.write();
+        let mut stores = hub.templates.stores.write();
         stores.insert(kind, Arc::new(Store::watch(remote, WatchFilter::default(), listener)));
     }
     Ok(Next::OnChange)

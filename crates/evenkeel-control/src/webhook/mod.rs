@@ -43,21 +43,27 @@ pub enum Error {
 /// A webhook server that holds its port. Connections wait until [`Server::serve`] runs.
 pub struct Server {
     listener: TlsListener,
+    hub: Client,
     options: Options,
 }
 
 impl Server {
     pub async fn bind(hub: &Client, options: Options) -> Result<Self, Error> {
         let certificate = Certificate::read(hub).await.map_err(Error::ReadSecret)?;
-        Self::bind_with(&certificate.ok_or(Error::NotInstalled)?, options).await
+        Self::bind_with(hub, &certificate.ok_or(Error::NotInstalled)?, options).await
     }
 
-    async fn bind_with(certificate: &Certificate, options: Options) -> Result<Self, Error> {
+    async fn bind_with(
+        hub: &Client,
+        certificate: &Certificate,
+        options: Options,
+    ) -> Result<Self, Error> {
         let tls = certificate.server_config().map_err(Error::Certificate)?;
         let address = options.address;
         let listener = TlsListener::bind(address, tls).await;
         Ok(Self {
             listener: listener.map_err(|source| Error::Listen { address, source })?,
+            hub: hub.clone(),
             options,
         })
     }
@@ -67,8 +73,10 @@ impl Server {
         let Options { address, rules } = self.options;
         let routes =
             Hook::mutating().chain(Hook::validating()).fold(Router::new(), |routes, hook| {
-                let answer =
-                    move |Json(review)| async move { Json(review::answer(hook, review, rules)) };
+                let hub = self.hub.clone();
+                let answer = move |Json(review)| async move {
+                    Json(review::answer(&hub, hook, review, rules).await)
+                };
                 routes.route(&hook.path(), post(answer))
             });
         let routes = routes.layer(DefaultBodyLimit::max(BODY_LIMIT));
@@ -86,8 +94,14 @@ pub(crate) enum Hook {
 
 impl Hook {
     pub(crate) fn mutating() -> impl Iterator<Item = Self> {
-        let has_defaults =
-            |kind: &Kind| !matches!(kind, Kind::ClusterOverridePolicy | Kind::WorkloadRebalancer);
+        let has_defaults = |kind: &Kind| {
+            !matches!(
+                kind,
+                Kind::ClusterOverridePolicy
+                    | Kind::WorkloadRebalancer
+                    | Kind::ResourceInterpreterCustomization
+            )
+        };
         Kind::ALL.into_iter().filter(has_defaults).map(Self::Mutate)
     }
 

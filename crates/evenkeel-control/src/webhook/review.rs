@@ -1,13 +1,15 @@
 //! From an AdmissionReview to a decision of [`admission`], and back.
 
-use evenkeel_api::Kind;
+use evenkeel_api::{Customization, Kind};
 use evenkeel_core::admission::{self, Fresh, Refusal, Rules};
+use evenkeel_runtime::{Client, Error, Remote, ServedKind};
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Hook;
+use crate::hub::Aside;
 
 #[derive(Deserialize)]
 pub(super) struct Review {
@@ -23,11 +25,17 @@ struct Request {
     old_object: Option<Box<RawValue>>,
 }
 
-pub(super) fn answer(hook: Hook, Review { request }: Review, rules: Rules) -> Value {
+pub(super) async fn answer(
+    hub: &Client,
+    hook: Hook,
+    Review { request }: Review,
+    rules: Rules,
+) -> Value {
     let mut response = json!({"uid": request.uid, "allowed": true});
-    let verdict = decide(hook, &request, rules).unwrap_or_else(|refusal| {
+    let verdict = decide(hub, hook, &request, rules).await.unwrap_or_else(|refusal| {
         let (code, reason) = match refusal {
             Refusal::Unreadable(_) => (400, "BadRequest"),
+            Refusal::Unchecked(_) => (500, "InternalError"),
             _ => (403, "Forbidden"),
         };
         let status = json!({"code": code, "reason": reason, "message": refusal.to_string()});
@@ -38,19 +46,38 @@ pub(super) fn answer(hook: Hook, Review { request }: Review, rules: Rules) -> Va
 }
 
 /// The fields to add to a response that allows the request.
-fn decide(hook: Hook, request: &Request, rules: Rules) -> Result<Value, Refusal> {
+async fn decide(
+    hub: &Client,
+    hook: Hook,
+    request: &Request,
+    rules: Rules,
+) -> Result<Value, Refusal> {
     let object = parse(request.object.as_deref())?.unwrap_or_default();
     let old = parse(request.old_object.as_deref())?;
     match hook {
         Hook::Mutate(kind) => Ok(defaults(kind, &object, old.as_ref())),
         Hook::Validate(kind) => {
-            let warnings = admission::validate(kind, &object, old.as_ref(), rules)?;
+            let warnings = if kind == Kind::ResourceInterpreterCustomization {
+                let stored = customizations(hub)
+                    .await
+                    .map_err(|error| Refusal::Unchecked(error.to_string()))?;
+                admission::validate_customization(&object, old.as_ref(), &stored, &Aside)?
+            } else {
+                admission::validate(kind, &object, old.as_ref(), rules)?
+            };
             Ok(json!({"warnings": warnings.iter().map(ToString::to_string).collect::<Vec<_>>()}))
         }
         Hook::ProtectDeletion => {
             admission::validate_deletion(&old.unwrap_or_default()).map(|()| json!({}))
         }
     }
+}
+
+/// Read past every cache, since one `kubectl apply` may bring two that conflict.
+async fn customizations(hub: &Client) -> Result<Vec<Customization>, Error> {
+    let resource = Kind::ResourceInterpreterCustomization.api_resource();
+    let stored = Remote::new(hub.clone(), ServedKind { resource, namespaced: false });
+    stored.list("").await?.iter().map(|raw| Ok(raw.decode()?)).collect()
 }
 
 fn defaults(kind: Kind, object: &Value, old: Option<&Value>) -> Value {

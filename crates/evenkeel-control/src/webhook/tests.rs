@@ -12,7 +12,8 @@ use super::*;
 async fn serve() -> (SocketAddr, kube::Client) {
     let certificate = Certificate::issue("127.0.0.1", jiff::Timestamp::now()).unwrap();
     let options = Options { address: ([127, 0, 0, 1], 0).into(), rules: Rules::default() };
-    let server = Server::bind_with(&certificate, options).await.unwrap();
+    let no_hub = Client::new(kube::Config::new("http://127.0.0.1:0".parse().unwrap())).unwrap();
+    let server = Server::bind_with(&no_hub, &certificate, options).await.unwrap();
     let address = server.listener.local_addr().unwrap();
     tokio::spawn(server.serve());
 

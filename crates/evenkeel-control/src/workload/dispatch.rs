@@ -8,7 +8,7 @@ use evenkeel_core::holding::Holding;
 use evenkeel_core::moves::{self, Conditions, Record, Route, Size};
 use evenkeel_core::render::Renderer;
 use evenkeel_core::status::Obstacles;
-use evenkeel_core::{meta, rebalance};
+use evenkeel_core::{meta, rebalance, render, rules};
 use evenkeel_runtime::{Error, ObjectKey, Part, Severity};
 use futures::future::{join, join_all};
 
@@ -32,6 +32,9 @@ pub(super) struct Dispatched {
 impl Pass<'_> {
     pub(super) async fn dispatch(&mut self) -> Result<Dispatched, Error> {
         let record = Record::of(&self.binding);
+        if let Some(error) = self.uncounted() {
+            return Ok(Dispatched { halted_by: Some(error.to_string()), ..Dispatched::default() });
+        }
         if self.policy.is_none() {
             let halted_by =
                 Some("No policy selects the workload, so its copies stay as they are.".into());
@@ -75,7 +78,7 @@ impl Pass<'_> {
             .map(|work| tokio::time::timeout(CONFIRM_WITHIN, execution::look(self.hub, work)));
         for (held, look) in confirmed.iter_mut().zip(join_all(looks).await) {
             if let Ok(Ok(object)) = look {
-                held.observe(object.as_ref());
+                held.observe(object.as_ref(), self.located.template.rules());
                 unreachable.remove(&held.cluster);
             } else {
                 unreachable.insert(held.cluster.clone());
@@ -165,7 +168,11 @@ impl Pass<'_> {
         };
         if let Err(error) = renderer.bound(&mut draft.work, &self.binding, &cluster, size) {
             let about = Subject::template(template);
-            self.hub.tell(about, Severity::Warning, "ApplyOverridePolicyFailed", error.to_string());
+            let reason = match error {
+                render::Error::Override(_) => "ApplyOverridePolicyFailed",
+                render::Error::Script(_) => rules::SCRIPT_FAILED,
+            };
+            self.hub.tell(about, Severity::Warning, reason, error.to_string());
             draft.keep(self.hub, &self.binding).await?;
             return Ok(Some(error.to_string()));
         }

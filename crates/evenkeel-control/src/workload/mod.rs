@@ -8,6 +8,7 @@ mod diagnosis;
 mod dispatch;
 mod placement;
 mod reporting;
+mod scripts;
 mod successes;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use evenkeel_api::{Binding, Work};
 use evenkeel_core::holding::Holding;
 use evenkeel_core::meta;
 use evenkeel_core::placing::{Order, Refusal};
+use evenkeel_core::rules::ScriptError;
 use evenkeel_runtime::{Error, Lookup, Next, ObjectKey};
 
 use crate::hub::{Hub, Located, StoredPolicy};
@@ -33,6 +35,8 @@ struct Pass<'h> {
     holdings: Vec<Holding>,
     /// Why the placement that is due could not be made.
     refusal: Option<Refusal>,
+    /// The first script that has failed in this pass. The report shows it.
+    script_error: Option<ScriptError>,
 }
 
 pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {

@@ -30,9 +30,9 @@ pub(super) async fn store<'h>(
     let holdings = holdings(&works);
     let blank = || bind::blank(template, &uuid::Uuid::new_v4().to_string());
     let mut binding = stored.clone().unwrap_or_else(blank);
-    let mut refusal = None;
+    let (mut refusal, mut script_error) = (None, None);
     if let Some(policy) = &policy {
-        bind::refresh(&mut binding, template, &policy.0);
+        script_error = bind::refresh(&mut binding, template, &policy.0).err();
         if order.is_some() {
             let resource = binding.spec.resource.clone();
             History::forget(&mut binding, |id| rebalancer::awaits(hub, id, &resource));
@@ -41,7 +41,12 @@ pub(super) async fn store<'h>(
             holdings: &holdings,
             retention_ends: retention_ends(hub, template, &holdings),
         };
-        refusal = place(hub, key, &mut binding, copies, order);
+        refusal = match &script_error {
+            Some(error) if !matches!(order, Some(Order::Abort { .. })) => {
+                Some(placing::refuse(&mut binding, error, order))
+            }
+            _ => place(hub, key, &mut binding, copies, order),
+        };
     } else {
         claim::mark(&mut binding.metadata, None);
     }
@@ -61,7 +66,7 @@ pub(super) async fn store<'h>(
     {
         binding = reply.decode()?;
     }
-    Ok(Pass { hub, key, located, policy, binding, works, holdings, refusal })
+    Ok(Pass { hub, key, located, policy, binding, works, holdings, refusal, script_error })
 }
 
 /// Decides and books under one lock, so that no two workloads are given the same room.

@@ -7,7 +7,7 @@ use evenkeel_core::autoscale::{self, Verdict};
 use evenkeel_core::holding::Delivery;
 use evenkeel_core::moves::{self, Moving, Pace, Record, Route};
 use evenkeel_core::placing::{self, History};
-use evenkeel_core::{manifest, render, status};
+use evenkeel_core::{manifest, render, rules, status};
 use evenkeel_runtime::{Error, Next, ObjectKey, Part, Severity};
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -45,9 +45,8 @@ impl Pass<'_> {
             now,
         );
         let mut next = self.report_move(status, dispatched, now).await;
-        let template = &self.located.template;
-        let summed = template.rules().aggregate(&template.object, &status.aggregated_status, now);
-        let summed = summed.filter(|summed| Some(summed) != template.object.get("status"));
+        let summed = self.sum(status, now);
+        next = next.or_sooner(self.report_scripts(status, dispatched, now));
         let (verdict, recheck) = self.judge_total(&mut reported, summed.as_ref(), now);
         next = next.or_sooner(recheck);
         rebalancer::wake(hub, &self.binding);
@@ -193,6 +192,11 @@ impl Pass<'_> {
             self.refusal.as_ref().filter(|_| scheduled(before) != scheduled(status))
         {
             tell(Severity::Warning, "ScheduleBindingFailed", &refusal.message);
+        }
+        if let Some(failure) = rules::failure(&status.conditions)
+            && rules::failure(&before.conditions) != Some(failure)
+        {
+            tell(Severity::Warning, rules::SCRIPT_FAILED, failure);
         }
         if Pace::of(status) == Some(Pace::Stalled)
             && Pace::of(before) != Some(Pace::Stalled)

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::rules::Operation;
+
 /// A refusal lists this many faults and counts the rest.
 const FAULTS_SHOWN: usize = 20;
 /// A longer value is cut when it is quoted.
@@ -16,6 +18,8 @@ pub enum Refusal {
     Invalid(Vec<String>),
     #[error("unreadable object: {0}")]
     Unreadable(String),
+    #[error("cannot compare it with what the hub has: {0}")]
+    Unchecked(String),
     #[error("the schedulerName should not be updated")]
     SchedulerChanged,
     #[error("label {0} is immutable, it can only be set by the system during creation")]
@@ -31,6 +35,12 @@ pub enum Refusal {
         evenkeel_api::keys::label::DELETION_PROTECTED
     )]
     DeletionProtected,
+    #[error(
+        "conflicting with InterpreterOperation({0:?}) of existing ResourceInterpreterCustomization({1})"
+    )]
+    ScriptTaken(Operation, String),
+    #[error("InterpreterOperation({0:?}) Lua script error: {1}")]
+    ScriptInvalid(Operation, String),
 }
 
 fn list(faults: &[String]) -> String {

@@ -1,6 +1,7 @@
 //! What is filled in, refused or warned about when one of our kinds is written.
 
 mod cluster;
+mod customization;
 mod defaults;
 mod findings;
 mod inert;
@@ -17,6 +18,7 @@ use evenkeel_api::keys::label;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use customization::validate_customization;
 pub use defaults::{Fresh, apply_defaults};
 use findings::{FieldPath, Findings};
 pub use findings::{Refusal, Warning};

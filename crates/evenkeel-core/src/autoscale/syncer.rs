@@ -77,7 +77,8 @@ fn members_total(
             return Err(Hold::Unreachable(cluster.clone()));
         }
         let item = items.iter().find(|item| item.cluster_name == *cluster);
-        let collected = item.and_then(|item| template.rules().counts(item.status.as_ref()?));
+        let collected =
+            item.and_then(|item| template.rules().built_in().counts(item.status.as_ref()?));
         let current = staying(holdings, cluster).and_then(Holding::current_counts);
         let counts = collected
             .filter(|counts| current == Some(*counts) && (counts.pods > 0 || counts.desired == 0))

@@ -179,6 +179,9 @@ fn cause(held: Option<&Holding>, share: &Share) -> Option<String> {
     if let Delivery::Refused(message) = &held.delivery {
         return Some(message.clone());
     }
+    if held.misread.is_some() {
+        return held.misread.clone();
+    }
     let Some(counts) = held.current_counts() else {
         return Some("it has not reported on the latest change".into());
     };

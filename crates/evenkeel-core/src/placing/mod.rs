@@ -22,6 +22,7 @@ pub use self::history::{History, Refusal, RequestId, Served};
 use crate::holding::{Holding, staying};
 use crate::manifest::group;
 use crate::moves::{Mover, Record};
+use crate::rules::{SCRIPT_FAILED, ScriptError};
 use crate::schedule::{self, Failure, Mode, Request, Rules};
 use crate::{meta, suspension, whole_seconds};
 
@@ -103,6 +104,20 @@ pub fn place(
     let mover = mover.filter(|_| cause == Some(Cause::Asked));
     departure::record(binding, &before, copies, cause, mover, fleet.now);
     outcome.map(drop)
+}
+
+/// Leaves the placement as it is, since the replicas could not be counted. A rebalancer is told so.
+pub fn refuse(binding: &mut Binding, error: &ScriptError, order: Option<&Order>) -> Refusal {
+    let refusal = Refusal { reason: SCRIPT_FAILED.into(), message: error.to_string() };
+    let mut history = History::of(binding);
+    if let Some(Order::Rebalance { id, .. }) = order
+        && history.served(id).is_none()
+    {
+        let (from, term) = (binding.spec.clusters.clone(), history.term.clone());
+        history.remember(Served { id: id.clone(), from, term, refusal: Some(refusal.clone()) });
+        history.store(binding);
+    }
+    refusal
 }
 
 struct Placer<'a> {

@@ -1,0 +1,62 @@
+//! A customization's scripts, alone and beside those that the hub already has.
+
+use evenkeel_api::Customization;
+use serde_json::Value;
+
+use super::{FieldPath, Findings, Refusal, Warning, decode};
+use crate::rules::{Engine, Operation};
+use crate::{kinds, meta};
+
+/// Judges a customization, given all that are `stored`. Its scripts are compiled but not run.
+pub fn validate_customization(
+    object: &Value,
+    old: Option<&Value>,
+    stored: &[Customization],
+    engine: &dyn Engine,
+) -> Result<Vec<Warning>, Refusal> {
+    if old.is_some_and(|old| old.get("spec") == object.get("spec")) {
+        return Ok(Vec::new());
+    }
+    let new: Customization = decode(object)?;
+    let is_sibling = |other: &&Customization| {
+        other.spec.target == new.spec.target && other.metadata.name != new.metadata.name
+    };
+    let siblings: Vec<_> = stored.iter().filter(is_sibling).collect();
+    for operation in Operation::ALL {
+        let Some(script) = operation.script(&new.spec.customizations) else { continue };
+        if operation != Operation::InterpretDependency
+            && let Some(rival) = siblings.iter().find(|sibling| has(sibling, operation))
+        {
+            return Err(Refusal::ScriptTaken(operation, meta::name(&rival.metadata).into()));
+        }
+        engine.check(script).map_err(|error| Refusal::ScriptInvalid(operation, error))?;
+    }
+    warnings(&new, &siblings).verdict()
+}
+
+fn warnings(new: &Customization, siblings: &[&Customization]) -> Findings {
+    let mut findings = Findings::default();
+    let mut warn = |field, note| {
+        findings.warn(FieldPath::new("spec.customizations").field(field), note);
+    };
+    if has(new, Operation::InterpretComponent) {
+        warn("componentResource", "has no effect: workloads are placed by replicaResource alone");
+    }
+    let target = &new.spec.target;
+    if has(new, Operation::InterpretReplica)
+        && !kinds::named(&target.api_version, &target.kind).has_replicas()
+    {
+        let lacks = |operation| !siblings.iter().chain([&new]).any(|it| has(it, operation));
+        if lacks(Operation::ReviseReplica) {
+            warn("replicaRevision", "is missing, so each chosen cluster runs every replica");
+        }
+        if lacks(Operation::InterpretHealth) {
+            warn("healthInterpretation", "is missing, so a move cannot wait for ready replicas");
+        }
+    }
+    findings
+}
+
+fn has(customization: &Customization, operation: Operation) -> bool {
+    operation.script(&customization.spec.customizations).is_some()
+}

@@ -1,0 +1,63 @@
+//! The rules that a script can replace.
+
+use evenkeel_api::Scripts;
+
+/// The variants are named as Karmada's messages name them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    Retain,
+    InterpretReplica,
+    InterpretComponent,
+    ReviseReplica,
+    InterpretStatus,
+    AggregateStatus,
+    InterpretHealth,
+    InterpretDependency,
+}
+
+impl Operation {
+    pub const ALL: [Self; 8] = [
+        Self::Retain,
+        Self::InterpretReplica,
+        Self::InterpretComponent,
+        Self::ReviseReplica,
+        Self::InterpretStatus,
+        Self::AggregateStatus,
+        Self::InterpretHealth,
+        Self::InterpretDependency,
+    ];
+
+    /// The function that its script must define.
+    pub fn function(self) -> &'static str {
+        match self {
+            Self::Retain => "Retain",
+            Self::InterpretReplica => "GetReplicas",
+            Self::InterpretComponent => "GetComponents",
+            Self::ReviseReplica => "ReviseReplica",
+            Self::InterpretStatus => "ReflectStatus",
+            Self::AggregateStatus => "AggregateStatus",
+            Self::InterpretHealth => "InterpretHealth",
+            Self::InterpretDependency => "GetDependencies",
+        }
+    }
+
+    /// An empty script counts as none.
+    pub fn script(self, scripts: &Scripts) -> Option<&str> {
+        let script = match self {
+            Self::Retain => &scripts.retention,
+            Self::InterpretReplica => &scripts.replica_resource,
+            Self::InterpretComponent => &scripts.component_resource,
+            Self::ReviseReplica => &scripts.replica_revision,
+            Self::InterpretStatus => &scripts.status_reflection,
+            Self::AggregateStatus => &scripts.status_aggregation,
+            Self::InterpretHealth => &scripts.health_interpretation,
+            Self::InterpretDependency => &scripts.dependency_interpretation,
+        };
+        script.as_ref().map(|script| script.lua_script.as_str()).filter(|text| !text.is_empty())
+    }
+
+    /// Whether its answer is written to a member, where `{}` and `[]` must stay what they were.
+    pub fn rewrites_object(self) -> bool {
+        matches!(self, Self::Retain | Self::ReviseReplica)
+    }
+}

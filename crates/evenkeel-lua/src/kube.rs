@@ -1,0 +1,74 @@
+//! What `require("kube")` gives a script.
+
+use std::rc::Rc;
+
+use evenkeel_api::Quantity;
+use evenkeel_core::kinds;
+use mlua::{Error, FromLuaMulti, Function, Lua, Table, Value as LuaValue, Variadic};
+use serde_json::{Value, json};
+
+use crate::budget::Budget;
+use crate::json::{from_lua, to_lua};
+
+pub(crate) fn module(lua: &Lua, budget: &Rc<Budget>) -> mlua::Result<Table> {
+    lua.create_table_from([
+        ("resourceAdd", function(lua, budget, resource_add)?),
+        ("getResourceQuantity", function(lua, budget, resource_quantity)?),
+        ("accuratePodRequirements", function(lua, budget, pod_requirements)?),
+        ("getPodDependencies", function(lua, budget, pod_dependencies)?),
+    ])
+}
+
+fn function<Arguments: FromLuaMulti + 'static>(
+    lua: &Lua,
+    budget: &Rc<Budget>,
+    body: fn(Arguments) -> mlua::Result<Value>,
+) -> mlua::Result<Function> {
+    let budget = budget.clone();
+    lua.create_function(move |lua, arguments| {
+        budget.spend(1)?;
+        to_lua(lua, &body(arguments)?)
+    })
+}
+
+fn resource_add(amounts: Variadic<LuaValue>) -> mlua::Result<Value> {
+    let add = |sum: Quantity, amount| quantity(amount).map(|amount| sum + amount);
+    Ok(amounts.iter().try_fold(Quantity::ZERO, add)?.to_string().into())
+}
+
+fn resource_quantity(amount: LuaValue) -> mlua::Result<Value> {
+    let amount = quantity(&amount)?;
+    if amount < Quantity::ZERO {
+        return Err(Error::runtime(format!("the quantity {amount} is negative")));
+    }
+    Ok(amount.approximate().into())
+}
+
+fn pod_requirements(template: Table) -> mlua::Result<Value> {
+    let pod = pod(template)?;
+    Ok(json!(kinds::of(&pod).requirements(&pod)))
+}
+
+fn pod_dependencies((template, namespace): (Table, Option<String>)) -> mlua::Result<Value> {
+    let mut pod = pod(template)?;
+    if let Some(fields) = pod.as_object_mut() {
+        let namespace = namespace.as_deref().unwrap_or("default");
+        fields.insert("metadata".into(), json!({"namespace": namespace}));
+    }
+    Ok(json!(kinds::of(&pod).dependencies(&pod)))
+}
+
+/// The Pod that a pod template would make.
+fn pod(template: Table) -> mlua::Result<Value> {
+    let spec = from_lua(&template.raw_get("spec")?, &[])?;
+    Ok(json!({"apiVersion": "v1", "kind": "Pod", "spec": spec}))
+}
+
+fn quantity(amount: &LuaValue) -> mlua::Result<Quantity> {
+    let text = match amount {
+        LuaValue::Nil => return Ok(Quantity::ZERO),
+        LuaValue::String(_) | LuaValue::Integer(_) | LuaValue::Number(_) => amount.to_string()?,
+        other => other.type_name().into(),
+    };
+    text.parse().map_err(|_| Error::runtime(format!("{text:?} is not a quantity")))
+}
