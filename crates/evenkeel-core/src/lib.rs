@@ -9,6 +9,8 @@ pub mod autoscale;
 pub mod bind;
 pub mod claim;
 pub mod cluster;
+pub mod drain;
+pub mod explain;
 pub mod gates;
 pub mod holding;
 pub mod kinds;

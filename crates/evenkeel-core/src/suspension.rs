@@ -17,7 +17,7 @@ pub fn holds_dispatch(spec: &BindingSpec, cluster: &str) -> bool {
     })
 }
 
-pub(crate) fn holds_scheduling(spec: &BindingSpec) -> bool {
+pub fn holds_scheduling(spec: &BindingSpec) -> bool {
     spec.suspension.as_ref().is_some_and(|held| held.scheduling == Some(true))
 }
 

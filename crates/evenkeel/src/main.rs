@@ -7,7 +7,7 @@ mod operator;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A multi-cluster Kubernetes control plane whose moves never cost a ready replica.
 #[derive(Parser)]
@@ -31,12 +31,22 @@ enum Command {
     Rebalance(Box<commands::rebalance::Args>),
     /// Show wanted and ready replicas, by workload or by cluster
     Get(commands::get::Args),
+    /// Say why an object is where it is
+    Explain(commands::explain::Args),
+    /// Stop placing new replicas on a cluster
+    Cordon(commands::maintenance::Target),
+    /// Empty a cluster by safe moves
+    Drain(commands::maintenance::Drain),
+    /// Undo a cordon or a drain
+    Uncordon(commands::maintenance::Target),
     /// Run the control plane
     Run(Box<commands::run::Args>),
     /// Run a fleet of real Kubernetes control planes on this machine
     Lab(commands::lab::Args),
     /// Compute Karmada's placement for given clusters and bindings, offline
     Schedule(commands::schedule::Args),
+    /// Print a script that completes these commands in a shell
+    Completion(commands::completion::Args),
 }
 
 impl Command {
@@ -48,9 +58,14 @@ impl Command {
             Self::Demo(args) => commands::demo::run(args).await,
             Self::Rebalance(args) => args.run().await,
             Self::Get(args) => args.run().await,
+            Self::Explain(args) => args.run().await,
+            Self::Cordon(args) => args.cordon().await,
+            Self::Drain(args) => args.run().await,
+            Self::Uncordon(args) => args.uncordon().await,
             Self::Run(args) => args.run().await,
             Self::Lab(args) => commands::lab::run(args).await,
             Self::Schedule(args) => commands::schedule::run(args),
+            Self::Completion(args) => args.run(Cli::command()),
         }
     }
 }

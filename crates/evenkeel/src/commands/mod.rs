@@ -1,8 +1,11 @@
 //! One module per subcommand.
+pub(crate) mod completion;
 pub(crate) mod demo;
+pub(crate) mod explain;
 pub(crate) mod get;
 pub(crate) mod init;
 pub(crate) mod lab;
+pub(crate) mod maintenance;
 pub(crate) mod membership;
 pub(crate) mod rebalance;
 pub(crate) mod run;

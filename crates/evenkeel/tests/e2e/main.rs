@@ -5,6 +5,8 @@
 mod harness;
 
 mod admission;
+mod commands;
+mod commands_drain;
 mod demo;
 mod kubelet;
 mod lab;

@@ -1,0 +1,173 @@
+//! Closing a cluster for maintenance, and what is still on it.
+
+use evenkeel_api::keys::taint::{DRAINING, UNSCHEDULABLE};
+use evenkeel_api::{Binding, Cluster, Taint, TaintEffect, Time, condition};
+use jiff::Timestamp;
+
+use crate::claim::Claim;
+use crate::overview::{State, Workload};
+use crate::plan::{Plan, Planner, Snapshot, Step, workload_of};
+use crate::status::SCHEDULED;
+use crate::{meta, placing, suspension, whole_seconds};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gesture {
+    Cordon,
+    Drain,
+    Uncordon,
+}
+
+/// What becomes of a copy on a draining cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Departure {
+    /// Holds what it waits for.
+    Underway(String),
+    /// It goes after the workloads that may need it.
+    Follows,
+    /// It stays until someone acts. Holds the reason.
+    Blocked(String),
+}
+
+impl Gesture {
+    /// Changes the taints of maintenance, and leaves all others alone.
+    pub fn apply(self, cluster: &mut Cluster, now: Timestamp) {
+        let taints = &mut cluster.spec.taints;
+        let added: &[_] = match self {
+            Self::Cordon => &[UNSCHEDULABLE],
+            Self::Drain => &[UNSCHEDULABLE, DRAINING],
+            Self::Uncordon => {
+                return taints.retain(|taint| !is(taint, UNSCHEDULABLE) && !is(taint, DRAINING));
+            }
+        };
+        for key in added {
+            if !taints.iter().any(|taint| is(taint, key)) {
+                taints.push(Taint { time_added: Some(Time(whole_seconds(now))), ..taint(key) });
+            }
+        }
+    }
+}
+
+pub fn is_draining(cluster: &Cluster) -> bool {
+    cluster.spec.taints.iter().any(|taint| is(taint, DRAINING))
+}
+
+/// Where a drain would take the workloads that are placed on `cluster`.
+pub fn plan(mut snapshot: Snapshot, cluster: &str) -> Plan {
+    for drained in snapshot.clusters.iter_mut().filter(|it| meta::name(&it.metadata) == cluster) {
+        Gesture::Drain.apply(drained, snapshot.now);
+    }
+    let mut planner = Planner::new(&snapshot);
+    let concerned = snapshot.workloads.iter().filter(|(_, it)| is_placed_on(&it.binding, cluster));
+    let steps = concerned.map(|(key, placed)| {
+        let (after, failure) = planner.place(key, placed, None);
+        let why = || failure.map(|failure| failure.to_string()).or_else(|| tie(&after));
+        Step {
+            workload: workload_of(&after),
+            obstacle: is_placed_on(&after, cluster).then(why).flatten(),
+            from: placed.binding.spec.clusters.clone(),
+            to: after.spec.clusters.clone(),
+        }
+    });
+    Plan { steps: steps.collect() }
+}
+
+/// Judges a binding that still has a Work on `cluster`.
+pub fn departure(binding: &Binding, cluster: &str) -> Departure {
+    if is_placed_on(binding, cluster) {
+        let scheduled = condition::find(&binding.status.conditions, SCHEDULED);
+        let refusal = scheduled.filter(|it| it.status == "False").map(|it| it.message.clone());
+        return match refusal.or_else(|| tie(binding)) {
+            Some(reason) => Departure::Blocked(reason),
+            None if !placing::is_workload(&binding.spec) => Departure::Follows,
+            None => Departure::Underway("Waiting: the control plane is to place it.".into()),
+        };
+    }
+    let Workload { state, message, .. } = Workload::of(binding);
+    match state {
+        State::Stalled | State::Paused | State::Unmanaged => Departure::Blocked(message),
+        State::Moving => Departure::Underway(message),
+        _ if !binding.spec.required_by.is_empty() => Departure::Follows,
+        _ => Departure::Underway(String::new()),
+    }
+}
+
+/// What keeps a workload where it is, however much room there is elsewhere.
+fn tie(binding: &Binding) -> Option<String> {
+    let spec = &binding.spec;
+    if Claim::on(&binding.metadata).is_none() {
+        Some("no policy selects it any more".into())
+    } else if suspension::holds_scheduling(spec) {
+        Some("its binding has suspension.scheduling set".into())
+    } else if !placing::is_ours(spec) {
+        Some(format!("it is placed by {}", spec.scheduler_name))
+    } else {
+        None
+    }
+}
+
+fn is_placed_on(binding: &Binding, cluster: &str) -> bool {
+    binding.spec.clusters.iter().any(|share| share.name == cluster)
+}
+
+fn taint(key: &str) -> Taint {
+    Taint { key: key.into(), effect: TaintEffect::NoSchedule, ..Taint::default() }
+}
+
+fn is(taint: &Taint, key: &str) -> bool {
+    taint.key == key && taint.effect == TaintEffect::NoSchedule
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::moves::{MOVING, Record};
+    use crate::testing::{at, binding, cluster, typed};
+
+    #[test]
+    fn gestures_add_and_lift_only_their_own_taints() {
+        let mut cluster = cluster("a", 1);
+        cluster.spec.taints.push(taint("theirs"));
+        for (gesture, keys) in [
+            (Gesture::Cordon, vec!["theirs", UNSCHEDULABLE]),
+            (Gesture::Drain, vec!["theirs", UNSCHEDULABLE, DRAINING]),
+            (Gesture::Cordon, vec!["theirs", UNSCHEDULABLE, DRAINING]),
+            (Gesture::Uncordon, vec!["theirs"]),
+        ] {
+            gesture.apply(&mut cluster, at(0));
+            assert_eq!(Vec::from_iter(cluster.spec.taints.iter().map(|it| &it.key)), keys);
+        }
+    }
+
+    #[test]
+    fn only_what_needs_a_person_blocks_a_drain() {
+        let with = |on, type_, holds, reason| {
+            let mut binding = binding(&[(on, 2)]);
+            condition::set(&mut binding.status.conditions, type_, holds, reason, "why", at(0));
+            if type_ == MOVING {
+                Record::default().store(&mut binding);
+            }
+            binding
+        };
+        let mut foreign = binding(&[("a", 2)]);
+        foreign.spec.scheduler_name = "other".into();
+        let mut needed = binding(&[]);
+        needed.spec.required_by = typed(json!([{"name": "web-deployment"}]));
+        let mut service = binding(&[("a", 0)]);
+        service.spec.resource.kind = "Service".into();
+        let blocked = |why: &str| Departure::Blocked(why.into());
+        let unplaced = Departure::Underway("Waiting: the control plane is to place it.".into());
+        for (binding, expected) in [
+            (with("a", SCHEDULED, true, "Success"), unplaced),
+            (with("a", SCHEDULED, false, "NoClusterFit"), blocked("why")),
+            (with("b", MOVING, true, "Moving"), Departure::Underway("why".into())),
+            (with("b", MOVING, true, "Stalled"), blocked("why")),
+            (foreign, blocked("it is placed by other")),
+            (needed, Departure::Follows),
+            (service, Departure::Follows),
+        ] {
+            assert_eq!(departure(&binding, "a"), expected);
+        }
+    }
+}

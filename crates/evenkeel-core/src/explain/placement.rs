@@ -1,0 +1,135 @@
+//! What the scheduler makes of each cluster now, and how it divides the replicas.
+
+use std::collections::BTreeMap;
+
+use evenkeel_api::{
+    BindingSpec, Cluster, DivisionPreference, EvictionTask, StaticWeight, TargetCluster,
+};
+
+use crate::placing::{History, is_divided, is_workload, same_shares};
+use crate::plan::{Placed, Planner, Snapshot, Step, workload_of};
+use crate::schedule::apportion::{TieBreak, apportion};
+use crate::schedule::{self, Attempt, Decision, Mode, Request, Rules, Standing, Verdict};
+use crate::{drain, meta, select};
+
+/// A fresh placement on the fleet as it is.
+#[derive(Debug)]
+pub struct Reasoning {
+    pub strategy: Strategy,
+    /// The `clusterAffinities` group that fits.
+    pub term: Option<String>,
+    /// The groups that do not.
+    pub skipped: Vec<Attempt>,
+    pub verdicts: Vec<Verdict>,
+    /// Absent unless weights alone give the shares.
+    pub arithmetic: Option<Arithmetic>,
+    /// What a rebalance would do.
+    pub step: Step,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Strategy {
+    #[error("a whole copy in each chosen cluster")]
+    Duplicated,
+    #[error("divided by static weights")]
+    StaticWeight,
+    #[error("divided by each cluster's room")]
+    DynamicWeight,
+    #[error("packed into as few clusters as have room")]
+    Aggregated,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Arithmetic {
+    /// What is left to divide after the frozen clusters' shares.
+    pub replicas: i64,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Part {
+    pub cluster: String,
+    pub weight: i64,
+    pub share: i64,
+}
+
+pub fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
+    let (mut spec, history) = (placed.binding.spec.clone(), History::of(&placed.binding));
+    let draining = snapshot.clusters.iter().filter(|cluster| drain::is_draining(cluster));
+    spec.graceful_eviction_tasks.extend(draining.map(|cluster| EvictionTask {
+        from_cluster: meta::name(&cluster.metadata).into(),
+        ..EvictionTask::default()
+    }));
+    let spec = &spec;
+    let mut planner = Planner::new(snapshot);
+    let request = Request { spec, mode: Mode::Fresh, current_term: history.term.as_deref() };
+    let decided = planner.with_fleet(|fleet| {
+        let rules = Rules::Safeguarded { reserved: fleet.reserved };
+        schedule::schedule(&request, fleet.clusters, &rules)
+    });
+    let (strategy, step) = (Strategy::of(spec), planner.rebalance(&workload_of(&placed.binding)));
+    match decided {
+        Ok(decision) => {
+            // A rebalance may answer otherwise, as for a workload that members scale themselves.
+            let arithmetic = arithmetic(spec, &snapshot.clusters, &decision)
+                .filter(|_| same_shares(&decision.clusters, &step.to));
+            let Decision { term, skipped, verdicts, .. } = decision;
+            Reasoning { strategy, term, skipped, verdicts, arithmetic, step }
+        }
+        Err(failure) => {
+            let skipped = failure.attempts;
+            let verdicts = skipped.first().map(|first| first.verdicts.clone()).unwrap_or_default();
+            Reasoning { strategy, term: None, skipped, verdicts, arithmetic: None, step }
+        }
+    }
+}
+
+impl Strategy {
+    fn of(spec: &BindingSpec) -> Self {
+        let rules = spec.placement.as_ref().and_then(|rules| rules.replica_scheduling.as_ref());
+        let Some(rules) = rules.filter(|_| is_divided(spec) && is_workload(spec)) else {
+            return Self::Duplicated;
+        };
+        match (rules.replica_division_preference, &rules.weight_preference) {
+            (Some(DivisionPreference::Aggregated), _) => Self::Aggregated,
+            (_, Some(weights)) if weights.dynamic_weight.is_some() => Self::DynamicWeight,
+            _ => Self::StaticWeight,
+        }
+    }
+}
+
+/// The sum is done again, and is offered only if it comes to the scheduler's answer.
+fn arithmetic(spec: &BindingSpec, clusters: &[Cluster], decision: &Decision) -> Option<Arithmetic> {
+    let standings: BTreeMap<_, _> =
+        decision.verdicts.iter().map(|verdict| (&verdict.cluster, &verdict.standing)).collect();
+    let is_open = |share: &&TargetCluster| match standings.get(&share.name) {
+        Some(Standing::Frozen { held, .. }) => *held > share.replicas.into(),
+        _ => true,
+    };
+    let part = |share: &TargetCluster| {
+        let weight = match (Strategy::of(spec), standings.get(&share.name)?) {
+            (Strategy::Duplicated, _) => return None,
+            (Strategy::StaticWeight, _) => {
+                let cluster = clusters.iter().find(|it| meta::name(&it.metadata) == share.name)?;
+                static_weight(spec, cluster).unwrap_or(1)
+            }
+            (_, Standing::Feasible { held, free }) => held + (*free)?,
+            _ => return None,
+        };
+        Some(Part { cluster: share.name.clone(), weight, share: share.replicas.into() })
+    };
+    let parts: Vec<_> =
+        decision.clusters.iter().filter(is_open).map(part).collect::<Option<_>>()?;
+    let replicas = parts.iter().map(|part| part.share).sum();
+    let weights: Vec<_> = parts.iter().map(|part| (part.cluster.as_str(), part.weight)).collect();
+    let shares = apportion(replicas, &weights, TieBreak::for_template(&spec.resource.uid));
+    let agrees = parts.iter().map(|part| part.share).eq(shares);
+    (agrees && replicas > 0).then_some(Arithmetic { replicas, parts })
+}
+
+fn static_weight(spec: &BindingSpec, cluster: &Cluster) -> Option<i64> {
+    let weights =
+        spec.placement.as_ref()?.replica_scheduling.as_ref()?.weight_preference.as_ref()?;
+    let applies = |entry: &&StaticWeight| select::cluster_matches(&entry.target_cluster, cluster);
+    weights.static_weight_list.iter().filter(applies).map(|entry| entry.weight).max()
+}
