@@ -5,6 +5,7 @@
 mod harness;
 
 mod admission;
+mod clusters;
 mod commands;
 mod commands_drain;
 mod demo;
