@@ -45,7 +45,7 @@ pub(crate) enum FleetChange {
     Cluster { old: Option<Arc<Cluster>>, new: Option<Arc<Cluster>> },
     /// `connection(name)` now gives another client, or none.
     Connection { name: String },
-    /// `is_reachable(name)` changed.
+    /// `is_reachable(name)` or `is_unreachable(name)` changed.
     Reachability { name: String },
 }
 

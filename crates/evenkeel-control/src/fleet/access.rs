@@ -30,8 +30,6 @@ pub(super) enum AccessError {
     BadEndpoint,
     #[error("spec.proxyURL must be an http, https or socks5 URL")]
     BadProxy,
-    #[error("spec.proxyHeader is not supported; a user and password can go in spec.proxyURL")]
-    ProxyHeader,
     #[error("{0}")]
     Setup(String),
 }
@@ -58,7 +56,6 @@ impl Cached for Credentials {
 pub(super) struct Access {
     endpoint: String,
     proxy: String,
-    proxy_headers: bool,
     skip_verification: bool,
     credentials: Arc<Credentials>,
 }
@@ -68,7 +65,6 @@ impl Access {
         Self {
             endpoint: spec.api_endpoint.clone(),
             proxy: spec.proxy_url.clone(),
-            proxy_headers: !spec.proxy_header.is_empty(),
             skip_verification: spec.insecure_skip_tls_verification,
             credentials,
         }
@@ -85,9 +81,6 @@ impl Access {
         config.accept_invalid_certs = self.skip_verification;
         config.root_cert = if self.skip_verification { Some(Vec::new()) } else { self.roots()? };
         if !self.proxy.is_empty() {
-            if self.proxy_headers {
-                return Err(AccessError::ProxyHeader);
-            }
             let proxy = url(&self.proxy, &["http", "https", "socks5"]);
             config.proxy_url = Some(proxy.ok_or(AccessError::BadProxy)?);
         }
@@ -160,7 +153,6 @@ mod tests {
 
     #[test]
     fn each_mistake_is_named() {
-        let with_header = json!({"proxyURL": "http://proxy", "proxyHeader": {"a": "b"}});
         for (spec, token, ca, expected) in [
             (json!({}), "\n", Some(PEM), AccessError::NoToken),
             (json!({}), "two\nlines", Some(PEM), AccessError::BadToken),
@@ -169,7 +161,6 @@ mod tests {
             (json!({"apiEndpoint": null}), "abc", Some(PEM), AccessError::BadEndpoint),
             (json!({"apiEndpoint": "member:6443"}), "abc", Some(PEM), AccessError::BadEndpoint),
             (json!({"proxyURL": "ftp://me:secret@proxy"}), "abc", Some(PEM), AccessError::BadProxy),
-            (with_header, "abc", Some(PEM), AccessError::ProxyHeader),
         ] {
             assert_eq!(config(&spec, token, ca).err(), Some(expected));
         }

@@ -50,6 +50,29 @@ fn assert_capacity_flows(fleet: &Fleet, member: usize, pods: u32) {
     });
 }
 
+/// Divides `deployment/web` evenly among the members.
+fn propagate_web(fleet: &Fleet, replicas: u32) {
+    fleet.hub.apply(deployment("web", replicas));
+    fleet.hub.apply(json!({
+        "apiVersion": "policy.karmada.io/v1alpha1",
+        "kind": "PropagationPolicy",
+        "metadata": {"name": "web"},
+        "spec": {
+            "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}],
+            "placement": {"replicaScheduling":
+                {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"}},
+        },
+    }));
+    wait_for_web(fleet, replicas);
+}
+
+#[track_caller]
+fn wait_for_web(fleet: &Fleet, replicas: u32) {
+    eventually_eq("ready replicas on the hub", replicas, || {
+        fleet.hub.get("deployment/web")["status"]["readyReplicas"].take()
+    });
+}
+
 /// How many requests an API server has counted whose labels include all of `labels`.
 fn requests(fleet: &Fleet, server: &str, labels: &[&str]) -> u64 {
     let metrics = fleet.kubectl(&["--context", server, "get", "--raw", "/metrics"]).success();
@@ -134,6 +157,7 @@ fn capacity_follows_pods_and_nodes() {
     let mut large = deployment("large", 3);
     large["spec"]["template"]["spec"]["containers"][0]["resources"] =
         json!({"requests": {"cpu": "29500m", "memory": "1Gi"}});
+    large["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(0);
     member.apply(large);
     let expected = [
         json!({"cpu": "59", "memory": "2Gi", "pods": "2"}),
@@ -223,6 +247,8 @@ fn a_stopped_member_is_tainted_until_it_returns_and_the_other_carries_on() {
 #[test]
 fn a_dead_member_can_be_removed_once_its_execution_namespace_is_empty() {
     let fleet = Fleet::private(2, QUICK);
+    propagate_web(&fleet, 4);
+    assert_eq!(fleet.sizes("deployment/web"), [Some(2), Some(2)]);
     let space = fleet.hub.within("karmada-es-member1");
     let metadata = json!({"name": "held", "finalizers": ["example.com/hold"]});
     space.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
@@ -236,7 +262,9 @@ fn a_dead_member_can_be_removed_once_its_execution_namespace_is_empty() {
     space.patch("configmap/held", json!({"metadata": {"finalizers": null}}));
     eventually("the Cluster to go", || !fleet.hub.has("cluster/member1"));
     assert!(!fleet.hub.has("namespace/karmada-es-member1"));
-    assert_capacity_flows(&fleet, 2, 1);
+    eventually_eq("the survivor's replicas", 4, || {
+        fleet.member(2).get("deployment/web")["status"]["readyReplicas"].take()
+    });
 }
 
 #[test]

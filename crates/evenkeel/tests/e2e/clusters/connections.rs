@@ -7,7 +7,10 @@ use std::thread::spawn;
 
 use serde_json::{Value, json};
 
-use super::{EVERY_SECOND, NOT_READY, QUICK, assert_capacity_flows, cluster, ready, taints};
+use super::{
+    EVERY_SECOND, NOT_READY, QUICK, assert_capacity_flows, cluster, propagate_web, ready, summary,
+    taints, wait_for_web,
+};
 use crate::harness::{Fleet, eventually, eventually_eq};
 
 const SECRETS: &str = "karmada-cluster";
@@ -37,16 +40,20 @@ fn wait_for_failure(fleet: &Fleet, cause: &str) {
 fn a_rotated_token_and_a_restarted_member_need_no_restart_of_ours() {
     let fleet = Fleet::private(1, PATIENT);
     let before = ready(&fleet, "member1");
+    propagate_web(&fleet, 1);
     let create = ["--context", "member1", "-n", SECRETS, "create", "token", "karmada-member1"];
     let token = fleet.kubectl(&create).success();
     fleet.hub.within(SECRETS).patch("secret/member1", json!({"stringData": {"token": token}}));
     fleet.member(1).within(SECRETS).delete("secret/karmada-member1");
-    assert_capacity_flows(&fleet, 1, 1);
 
     // This ends every connection and empties the member's cache of accepted tokens.
     fleet.kill("member1");
     fleet.start("member1");
-    assert_capacity_flows(&fleet, 1, 2);
+    fleet.member(1).patch("deployment/web", json!({"spec": {"replicas": 0}}));
+    eventually_eq("the edited copy", [Some(1)], || fleet.sizes("deployment/web"));
+    fleet.hub.patch("deployment/web", json!({"spec": {"replicas": 2}}));
+    wait_for_web(&fleet, 2);
+    eventually_eq("pods", "2", || summary(&fleet, "member1")["allocated"]["pods"].take());
     assert_eq!(ready(&fleet, "member1"), before);
     assert!(!log(&fleet).contains(token.trim()));
 }
