@@ -53,7 +53,10 @@ fn a_rotated_token_and_a_restarted_member_need_no_restart_of_ours() {
     eventually_eq("the edited copy", [Some(1)], || fleet.sizes("deployment/web"));
     fleet.hub.patch("deployment/web", json!({"spec": {"replicas": 2}}));
     wait_for_web(&fleet, 2);
-    eventually_eq("pods", "2", || summary(&fleet, "member1")["allocated"]["pods"].take());
+    eventually("the member's pods to be counted", || {
+        let pods = fleet.member(1).list("pods", "").len().to_string();
+        summary(&fleet, "member1")["allocated"]["pods"] == pods
+    });
     assert_eq!(ready(&fleet, "member1"), before);
     assert!(!log(&fleet).contains(token.trim()));
 }
