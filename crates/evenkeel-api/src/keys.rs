@@ -10,6 +10,7 @@ pub mod label {
     pub const MANAGED: &str = "karmada.io/managed";
     /// `true` on objects that the control plane makes for itself.
     pub const SYSTEM: &str = "karmada.io/system";
+    pub const DEPENDED_BY_PREFIX: &str = "resourcebinding.karmada.io/depended-by-";
     pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
     pub const DELETION_PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
     pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagation";
@@ -24,6 +25,7 @@ pub mod annotation {
     pub const APPLIED_CLUSTER_OVERRIDES: &str = "policy.karmada.io/applied-cluster-overrides";
     pub const BINDING_NAME: &str = "resourcebinding.karmada.io/name";
     pub const BINDING_NAMESPACE: &str = "resourcebinding.karmada.io/namespace";
+    pub const DEPENDENCIES: &str = "resourcebinding.karmada.io/dependencies";
     pub const CLUSTER_BINDING_NAME: &str = "clusterresourcebinding.karmada.io/name";
     pub const WORK_NAME: &str = "work.karmada.io/name";
     pub const WORK_NAMESPACE: &str = "work.karmada.io/namespace";
@@ -43,6 +45,7 @@ pub mod annotation {
     pub const RESIZE: &str = "evenkeel.io/resize";
     /// On a template: its retain-replicas label is the marker's, not the user's.
     pub const RETAINED_FOR_AUTOSCALER: &str = "evenkeel.io/retained-for-autoscaler";
+    pub const UNHEALTHY_SINCE: &str = "evenkeel.io/unhealthy-since";
     pub const MAX_SURGE: &str = "evenkeel.io/max-surge";
     pub const MAX_UNAVAILABLE: &str = "evenkeel.io/max-unavailable";
     pub const MOVE_STRATEGY: &str = "evenkeel.io/move-strategy";
@@ -56,6 +59,7 @@ pub mod finalizer {
     pub const CLUSTER_POLICY: &str = "karmada.io/cluster-propagation-policy-controller";
     pub const BINDING: &str = "karmada.io/binding-controller";
     pub const CLUSTER_BINDING: &str = "karmada.io/cluster-resource-binding-controller";
+    pub const DEPENDENCIES: &str = "karmada.io/binding-dependencies-distributor";
     pub const WORK: &str = "karmada.io/execution-controller";
     pub const CLUSTER: &str = "karmada.io/cluster-controller";
 }

@@ -35,6 +35,15 @@ pub fn work(kind: &str, namespace: &str, name: &str) -> String {
     derived(name, &suffix(&key))
 }
 
+/// The label by which a dependency's binding names the binding of one of its parents.
+pub fn depended_by(namespace: &str, parent: &str) -> String {
+    format!(
+        "{}{}",
+        crate::keys::label::DEPENDED_BY_PREFIX,
+        suffix(&format!("{namespace}/{parent}"))
+    )
+}
+
 /// The hub namespace that holds a cluster's Works.
 pub fn execution_namespace(cluster: &str) -> String {
     format!("{EXECUTION_NAMESPACE_PREFIX}{cluster}")
@@ -86,6 +95,7 @@ mod tests {
     fn names_equal_karmadas() {
         assert_eq!(binding("Role", "system:Reader"), "system.reader-role");
         assert_eq!(work("Deployment", "default", "nginx"), "nginx-687f7fb96f");
+        assert!(depended_by("default", "nginx-deployment").ends_with("/depended-by-5bdc5c4dcf"));
         assert_eq!(work("Pod", "", "pod"), "pod-6c46fd8b9d");
         assert_eq!(work("Role", "ops", "A:b"), work("role", "ops", "a.b"));
     }

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use evenkeel_api::MoveStrategy;
+use evenkeel_core::eviction;
 use evenkeel_core::gates::Gates;
 use evenkeel_core::template::Exclusions;
 use evenkeel_runtime::RetryLimits;
@@ -13,6 +14,11 @@ use crate::FleetOptions;
 pub struct Options {
     pub controllers: Controllers,
     pub events: EventLevel,
+    pub eviction: eviction::Settings,
+    /// The time between two evictions by taint in each of three lanes.
+    pub between_evictions: Duration,
+    pub descheduling_interval: Duration,
+    pub unschedulable_threshold: Duration,
     pub exclusions: Exclusions,
     pub fleet: FleetOptions,
     pub gates: Gates,

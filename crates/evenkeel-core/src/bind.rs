@@ -56,8 +56,24 @@ pub fn refresh(
 ) -> Result<(), ScriptError> {
     let digest = activation::digest(template);
     let is_deferred = activation::is_deferred(policy, binding, &digest);
+    claim::mark(&mut binding.metadata, Some(policy));
+    tie(binding, template, &digest);
+    let spec = &mut binding.spec;
+    if !is_deferred {
+        follow(spec, policy);
+    }
+    let Demand { replicas, requirements } = template.rules().demand(&template.object)?;
+    (spec.replicas, spec.replica_requirements) = (replicas, requirements);
+    Ok(())
+}
+
+/// Brings over the template alone, for a dependency that no policy selects.
+pub fn follow_template(binding: &mut Binding, template: &Template) {
+    tie(binding, template, &activation::digest(template));
+}
+
+fn tie(binding: &mut Binding, template: &Template, digest: &str) {
     let Binding { metadata, spec, .. } = binding;
-    claim::mark(metadata, Some(policy));
     let finalizer = ScopeKeys::of(metadata).finalizer;
     meta::add_finalizer(metadata, finalizer);
     // A binding that `--cascade=orphan` has just freed must not be tied to its template again.
@@ -66,17 +82,10 @@ pub fn refresh(
     }
 
     // A template's version also rises with its status, which must not rewrite the binding.
-    if meta::annotation(metadata, annotation::TEMPLATE_DIGEST) != Some(&digest) {
-        meta::set_annotation(metadata, annotation::TEMPLATE_DIGEST, Some(&digest));
+    if meta::annotation(metadata, annotation::TEMPLATE_DIGEST) != Some(digest) {
+        meta::set_annotation(metadata, annotation::TEMPLATE_DIGEST, Some(digest));
         spec.resource = template.reference();
     }
-
-    if !is_deferred {
-        follow(spec, policy);
-    }
-    let Demand { replicas, requirements } = template.rules().demand(&template.object)?;
-    (spec.replicas, spec.replica_requirements) = (replicas, requirements);
-    Ok(())
 }
 
 fn follow(spec: &mut BindingSpec, policy: &Policy) {

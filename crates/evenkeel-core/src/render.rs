@@ -9,7 +9,7 @@ use crate::manifest::{self, Identity, Section};
 use crate::moves::Size;
 use crate::rules::ScriptError;
 use crate::template::Template;
-use crate::{meta, overrides, placing, suspension};
+use crate::{eviction, meta, overrides, placing, suspension};
 
 const OVERWRITE: &str = "overwrite";
 const ABORT: &str = "abort";
@@ -99,6 +99,12 @@ impl<'a> Renderer<'a> {
             rules.resize(&mut manifest, replicas)?;
         }
         self.apply_overrides(work, &mut manifest, cluster)?;
+
+        for (key, value) in
+            eviction::injected_labels(binding, meta::name(&cluster.metadata)).into_iter().flatten()
+        {
+            Section::Labels.set(&mut manifest, key, value);
+        }
 
         let earlier = work.spec.workload.manifests.first();
         let standing = earlier.and_then(|old| Section::Annotations.get(old, annotation::RESIZE));

@@ -6,6 +6,7 @@ use evenkeel_api::{AggregatedStatus, Binding, BindingStatus, Health, Time, condi
 use jiff::Timestamp;
 
 use crate::holding::{Delivery, Holding, staying};
+use crate::moves;
 use crate::placing::{History, Refusal};
 use crate::suspension;
 
@@ -71,9 +72,11 @@ pub fn report_members(
         !obstacles.contains_key(cluster)
             && staying(holdings, cluster).is_some_and(|held| held.delivery == Delivery::Applied)
     };
-    let targets = binding.spec.clusters.iter().map(|target| &target.name);
-    let behind: BTreeSet<_> = targets.chain(clusters).filter(|name| !has_latest(name)).collect();
-    let complete = behind.is_empty() && !binding.spec.clusters.is_empty();
+    let targets = binding.spec.clusters.iter().map(|target| target.name.as_str());
+    let expected: BTreeSet<_> = targets.chain(moves::required(binding)).collect();
+    let everywhere = expected.iter().copied().chain(clusters.into_iter().map(String::as_str));
+    let behind: BTreeSet<_> = everywhere.filter(|name| !has_latest(name)).collect();
+    let complete = behind.is_empty() && !expected.is_empty();
     let (reason, message) = match behind.first() {
         _ if complete => ("FullyAppliedSuccess", "Every member has accepted its copy.".into()),
         None => ("FullyAppliedFailed", "The object is placed on no cluster.".into()),

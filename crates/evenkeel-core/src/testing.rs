@@ -117,7 +117,7 @@ pub(crate) struct Scene<'a> {
 
 impl<'a> Scene<'a> {
     pub(crate) fn new(clusters: &'a [Cluster], holdings: &'a [Holding]) -> Self {
-        let copies = Copies { holdings, retention_ends: false };
+        let copies = Copies { holdings, retention_ends: false, lingers: false };
         Self { clusters, copies, demand: Resources::default(), now: at(0) }
     }
 

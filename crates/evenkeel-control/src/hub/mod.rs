@@ -31,6 +31,7 @@ pub(crate) use self::templates::{Located, Templates, binding_key, watch_if_wante
 pub(crate) use self::triggers::Queues;
 use crate::Options;
 use crate::fleet::Fleet;
+use crate::workload::Turns;
 
 pub(crate) struct Hub {
     pub(crate) client: Client,
@@ -47,6 +48,7 @@ pub(crate) struct Hub {
     pub(crate) templates: Templates,
 
     pub(crate) ledger: Mutex<Ledger<ObjectKey, Instant>>,
+    pub(crate) turns: Mutex<Turns>,
     /// One pass at a time per binding, whether its own queue or a rebalancer runs it.
     pub(crate) passes: KeyedLock<ObjectKey>,
     pub(crate) delays: Debounce<(Delay, ObjectKey)>,
@@ -58,6 +60,8 @@ pub(crate) enum Delay {
     WorkStatus,
     BindingStatus,
     SyncerComplaint,
+    Dependencies,
+    Descheduling,
     RebalancerStatus,
     MissingBinding,
 }
@@ -79,6 +83,7 @@ impl Hub {
             rebalancers: watch(&client, Kind::WorkloadRebalancer, &queues, Queues::on_rebalancer),
             templates: Templates::new(Customizations::watch(&client, &queues)),
             ledger: Mutex::default(),
+            turns: Mutex::default(),
             passes: KeyedLock::default(),
             delays: Debounce::default(),
             client,

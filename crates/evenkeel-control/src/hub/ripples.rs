@@ -18,6 +18,8 @@ pub(crate) enum Ripple {
     KindSynced(KindName),
     /// A kind's scripts have changed.
     Customized(KindName),
+    /// What a binding depends on.
+    Dependencies(ObjectKey),
     /// A member's Works, and their bindings.
     Member(String),
     /// Room may have come free.
@@ -52,6 +54,13 @@ pub(crate) async fn spread(hub: Arc<Hub>, ripple: Ripple) -> Result<Next, Error>
             let unbound = hub.works.all().into_iter().filter(|(_, work)| work.binding.is_none());
             bound.chain(unbound).for_each(|(work, _)| queues.members.send(&work));
             queue_bindings(bindings);
+        }
+        Ripple::Dependencies(parent) => {
+            let needs = hub.bindings.get(&parent).found();
+            needs
+                .iter()
+                .flat_map(|it| it.needs())
+                .for_each(|(kind, key)| queue_selected(&hub, &kind, &key));
         }
         Ripple::Member(name) => {
             for (key, work) in hub.works.in_namespace(&names::execution_namespace(&name)) {

@@ -3,10 +3,12 @@
 use std::fmt;
 
 use compact_str::CompactString;
+use evenkeel_api::keys::annotation;
 use evenkeel_api::{
     Binding, ObjectMeta, OverridePolicy, Policy, Work, WorkloadRebalancer, condition,
 };
 use evenkeel_core::claim::Claim;
+use evenkeel_core::dependencies::{DEPENDENCIES_FOUND, Parent};
 use evenkeel_core::moves::{Pace, Record};
 use evenkeel_core::placing::History;
 use evenkeel_core::{meta, render, status};
@@ -99,12 +101,18 @@ pub(crate) struct StoredBinding {
     pub(crate) is_moving: bool,
     pub(crate) is_stalled: bool,
     is_unplaced: bool,
+    /// Present if it has dependencies.
+    pub(crate) parent: Option<Box<Parent>>,
+    pub(crate) misses_dependency: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum BindingTag {
+    /// Of its template, or of a dependency.
     Kind(KindName),
     ClaimedBy(ObjectKey),
+    /// A dependency's namespace and name; the name is empty for one that is selected by labels.
+    Needs(KindName, ObjectKey),
     Moving,
     /// Its last scheduling failed, or its first has not been reported.
     Unplaced,
@@ -121,6 +129,9 @@ impl Cached for StoredBinding {
             kind: KindName::new(&binding.spec.resource.api_version, &binding.spec.resource.kind),
             claimant: claimant(&binding.metadata),
             served: served.map(|served| served.id.rebalancer.into()).collect(),
+            parent: Parent::of(&binding).map(Box::new),
+            misses_dependency: condition::find(&binding.status.conditions, DEPENDENCIES_FOUND)
+                .is_some(),
             is_moving: Record::of(&binding).is_some(),
             is_stalled: Pace::of(&binding.status) == Some(Pace::Stalled),
             is_unplaced: !condition::is_true(&binding.status.conditions, status::SCHEDULED),
@@ -134,7 +145,21 @@ impl Cached for StoredBinding {
             self.is_moving.then_some(BindingTag::Moving),
             self.is_unplaced.then_some(BindingTag::Unplaced),
         ];
-        tags.into_iter().flatten().collect()
+        let needs = self
+            .needs()
+            .flat_map(|(kind, key)| [BindingTag::Kind(kind.clone()), BindingTag::Needs(kind, key)]);
+        tags.into_iter().flatten().chain(needs).collect()
+    }
+}
+
+impl StoredBinding {
+    pub(super) fn needs(&self) -> impl Iterator<Item = (KindName, ObjectKey)> {
+        self.parent.iter().flat_map(|parent| &parent.needs).map(|needed| {
+            (
+                KindName::new(&needed.api_version, &needed.kind),
+                ObjectKey::new(&needed.namespace, &needed.name),
+            )
+        })
     }
 }
 
@@ -143,6 +168,7 @@ pub(crate) struct StoredWork {
     pub(crate) binding: Option<ObjectKey>,
     /// The name of the namespace that the Work propagates without a binding.
     pub(super) namespace: Option<CompactString>,
+    pub(crate) has_replicas: bool,
     /// Changes whenever the member has something new to do.
     pub(super) orders: (Option<i64>, bool),
 }
@@ -161,6 +187,7 @@ impl Cached for StoredWork {
             namespace: owners
                 .find(|owner| owner.kind == "Namespace")
                 .map(|owner| owner.name.as_str().into()),
+            has_replicas: meta::annotation(&metadata, annotation::REPLICAS).is_some(),
             orders: (metadata.generation, meta::is_terminating(&metadata)),
         })
     }

@@ -110,7 +110,18 @@ impl Queues {
             (Some(old), None) => self.kinds.add_within(old.kind.clone(), UNWATCH_AFTER),
             _ => {}
         }
+        if old.and_then(|it| it.parent.as_ref()) != new.and_then(|it| it.parent.as_ref()) {
+            old.inspect(|old| self.on_needs(old, UNWATCH_AFTER));
+            new.inspect(|new| self.on_needs(new, Duration::ZERO));
+        }
         self.workloads.add(key.clone());
+    }
+
+    pub(super) fn on_needs(&self, parent: &StoredBinding, rewatch_within: Duration) {
+        for (kind, key) in parent.needs() {
+            self.kinds.add_within(kind.clone(), rewatch_within);
+            self.ripple(Ripple::Selected(kind, key));
+        }
     }
 
     pub(super) fn on_work(
@@ -126,6 +137,9 @@ impl Queues {
         let Some(work) = new.or(old) else { return };
         if let Some(binding) = &work.binding {
             self.workloads.add(binding.clone());
+            if new.is_none() {
+                self.ripple(Ripple::Dependencies(binding.clone()));
+            }
         } else if let Some(namespace) = work.namespace.as_ref().filter(|_| has_new_orders) {
             self.namespaces.add(ObjectKey::cluster_scoped(namespace));
         }

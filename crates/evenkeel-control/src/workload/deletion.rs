@@ -12,7 +12,10 @@ use crate::works;
 /// Drops what is remembered about a binding that does not exist.
 pub(super) fn forget(hub: &Hub, key: &ObjectKey) {
     hub.ledger.lock().close(key);
-    for delay in [Delay::BindingStatus, Delay::SyncerComplaint] {
+    hub.turns.lock().end(key);
+    for delay in
+        [Delay::BindingStatus, Delay::SyncerComplaint, Delay::Dependencies, Delay::Descheduling]
+    {
         hub.delays.clear(&(delay, key.clone()));
     }
 }
@@ -24,6 +27,9 @@ pub(super) async fn finalize(hub: &Hub, key: &ObjectKey, binding: &Binding) -> R
     let finalizer = ScopeKeys::of(&binding.metadata).finalizer;
     hub.bindings.store(key).release(&binding.metadata, finalizer).await?;
     crate::rebalancer::wake(hub, binding);
+    for parent in &binding.spec.required_by {
+        hub.queues.workloads.add(ObjectKey::new(&parent.namespace, &parent.name));
+    }
     Ok(())
 }
 

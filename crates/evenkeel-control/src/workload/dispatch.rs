@@ -35,15 +35,18 @@ impl Pass<'_> {
         if let Some(error) = self.uncounted() {
             return Ok(Dispatched { halted_by: Some(error.to_string()), ..Dispatched::default() });
         }
-        if self.policy.is_none() {
-            let halted_by =
-                Some("No policy selects the workload, so its copies stay as they are.".into());
+        let halted_by = match self.policy {
+            Some(_) => record.as_ref().and_then(|record| self.paused_by(record)),
+            None => Some("No policy selects the workload, so its copies stay as they are.".into()),
+        };
+        if self.policy.is_none() && record.is_some() {
             return Ok(Dispatched { halted_by, ..Dispatched::default() });
         }
-        let halted_by = record.as_ref().and_then(|record| self.paused_by(record));
         let route = self.route(record.is_some(), halted_by.is_some()).await;
         let mut dispatched = Dispatched { route, halted_by, ..Dispatched::default() };
-        self.write_works(&mut dispatched).await;
+        let (waiting, next) = self.awaiting_dependencies();
+        self.next = self.next.or_sooner(next);
+        self.write_works(&mut dispatched, &waiting).await;
         self.works = self.hub.works_of(self.key)?;
         self.holdings = holdings(&self.works);
 
@@ -122,7 +125,8 @@ impl Pass<'_> {
         })
     }
 
-    async fn write_works(&self, dispatched: &mut Dispatched) {
+    /// The clusters that are `waiting` get their first copy in a later pass.
+    async fn write_works(&self, dispatched: &mut Dispatched, waiting: &BTreeSet<String>) {
         let overrides = self.hub.overrides.reaching(&self.key.namespace);
         let overrides: Vec<_> = overrides.iter().map(|(_, stored)| &stored.0).collect();
         let renderer = Renderer::new(&self.located.template, &overrides);
@@ -130,13 +134,16 @@ impl Pass<'_> {
         let is_over =
             |(_, held): &(&Work, &Holding)| !held.leaving && !sizes.contains_key(&held.cluster);
         let over = self.works.iter().zip(&self.holdings).filter(is_over);
+        // What has lost its policy keeps its last rendered form, unless something depends on it.
+        let is_rendered = self.policy.is_some() || !self.parents.is_empty();
+        let due = || sizes.iter().filter(|(cluster, _)| is_rendered && !waiting.contains(*cluster));
         let (sent, deleted) = join(
-            join_all(sizes.iter().map(|(cluster, size)| self.send(&renderer, cluster, size))),
+            join_all(due().map(|(cluster, size)| self.send(&renderer, cluster, size))),
             join_all(over.map(|(work, _)| works::retire(self.hub, work, &self.binding))),
         )
         .await;
 
-        for (cluster, outcome) in sizes.keys().zip(sent) {
+        for ((cluster, _), outcome) in due().zip(sent) {
             let obstacle = outcome.unwrap_or_else(|error| {
                 let obstacle =
                     (!error.is_conflict()).then(|| format!("its Work cannot be written: {error}"));

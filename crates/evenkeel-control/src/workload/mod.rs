@@ -4,8 +4,10 @@
 
 mod claiming;
 mod deletion;
+mod dependencies;
 mod diagnosis;
 mod dispatch;
+mod eviction;
 mod placement;
 mod reporting;
 mod scripts;
@@ -15,12 +17,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use evenkeel_api::{Binding, Work};
+use evenkeel_core::dependencies::Parent;
 use evenkeel_core::holding::Holding;
-use evenkeel_core::meta;
 use evenkeel_core::placing::{Order, Refusal};
 use evenkeel_core::rules::ScriptError;
+use evenkeel_core::{bind, meta};
 use evenkeel_runtime::{Error, Lookup, Next, ObjectKey};
 
+pub(crate) use self::eviction::Turns;
 use crate::hub::{Hub, Located, StoredPolicy};
 
 /// A workload whose binding is stored.
@@ -37,6 +41,10 @@ struct Pass<'h> {
     refusal: Option<Refusal>,
     /// The first script that has failed in this pass. The report shows it.
     script_error: Option<ScriptError>,
+    /// The bindings that depend on this object.
+    parents: Vec<(ObjectKey, Parent)>,
+    /// When one of the placement's timers runs out.
+    next: Next,
 }
 
 pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {
@@ -48,7 +56,8 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Err
     let dispatched = pass.dispatch().await?;
     let next = pass.report(&dispatched).await?;
     pass.note_successes(&dispatched);
-    dispatched.error.map_or(Ok(next), Err)
+    dependencies::wake_parents(&hub, &pass.parents);
+    dispatched.error.map_or(Ok(next.or_sooner(pass.next)), Err)
 }
 
 /// Places a workload for a rebalancer, under its present policy. Its own queue does the rest.
@@ -94,12 +103,30 @@ async fn bind<'h>(
         return Ok(Err(Next::OnChange));
     };
     let (located, policy) = claiming::claim(hub, key, located, stored.as_ref()).await?;
-    if policy.is_none() && stored.is_none() {
+    let parents = dependencies::parents(hub, &located.template);
+    let is_needed = !parents.is_empty() && !meta::is_terminating(&located.template.meta);
+    if policy.is_none() && stored.is_none() && !is_needed {
         return Ok(Err(Next::OnChange));
     }
-    match placement::store(hub, key, located, policy, stored, order).await {
+    let blank = || bind::blank(&located.template, &uuid::Uuid::new_v4().to_string());
+    let (binding, works) = (stored.clone().unwrap_or_else(blank), hub.works_of(key)?);
+    let (holdings, next) = (holdings(&works), Next::OnChange);
+    let mut pass = Pass {
+        hub,
+        key,
+        located,
+        policy,
+        binding,
+        works,
+        holdings,
+        refusal: None,
+        script_error: None,
+        parents,
+        next,
+    };
+    match pass.store_binding(stored.as_ref(), order).await {
         // The template is about to go the way of its binding.
         Err(error) if error.is_namespace_terminating() => Ok(Err(Next::OnChange)),
-        stored => stored.map(Ok),
+        stored => stored.map(|()| Ok(pass)),
     }
 }

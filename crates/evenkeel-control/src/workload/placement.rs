@@ -1,9 +1,9 @@
 //! Writing the binding: its contents, its placement and any move, in one request.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use evenkeel_api::Binding;
+use evenkeel_api::{Binding, Cluster};
+use evenkeel_core::eviction::Review;
 use evenkeel_core::holding::Holding;
 use evenkeel_core::moves::Record;
 use evenkeel_core::placing::{self, Copies, History, Order, Refusal};
@@ -11,87 +11,102 @@ use evenkeel_core::rebalance::Shares;
 use evenkeel_core::render::Renderer;
 use evenkeel_core::template::Template;
 use evenkeel_core::{autoscale, bind, claim, suspension};
-use evenkeel_runtime::{Error, ObjectKey, Part, Severity};
+use evenkeel_runtime::{Error, Next, Part, Severity};
 use jiff::Timestamp;
 
-use super::{Pass, claiming, holdings};
-use crate::hub::{Hub, Located, StoredPolicy, Subject};
+use super::{Pass, claiming, dependencies, eviction};
+use crate::hub::{Hub, Subject};
 use crate::rebalancer;
 
-pub(super) async fn store<'h>(
-    hub: &'h Hub,
-    key: &'h ObjectKey,
-    located: Located,
-    policy: Option<Arc<StoredPolicy>>,
-    stored: Option<Binding>,
-    order: Option<&Order>,
-) -> Result<Pass<'h>, Error> {
-    let (template, works) = (&located.template, hub.works_of(key)?);
-    let holdings = holdings(&works);
-    let blank = || bind::blank(template, &uuid::Uuid::new_v4().to_string());
-    let mut binding = stored.clone().unwrap_or_else(blank);
-    let (mut refusal, mut script_error) = (None, None);
-    if let Some(policy) = &policy {
-        script_error = bind::refresh(&mut binding, template, &policy.0).err();
-        if order.is_some() {
-            let resource = binding.spec.resource.clone();
-            History::forget(&mut binding, |id| rebalancer::awaits(hub, id, &resource));
-        }
-        let copies = Copies {
-            holdings: &holdings,
-            retention_ends: retention_ends(hub, template, &holdings),
-        };
-        refusal = match &script_error {
-            Some(error) if !matches!(order, Some(Order::Abort { .. })) => {
-                Some(placing::refuse(&mut binding, error, order))
+impl Pass<'_> {
+    pub(super) async fn store_binding(
+        &mut self,
+        stored: Option<&Binding>,
+        order: Option<&Order>,
+    ) -> Result<(), Error> {
+        let (hub, template) = (self.hub, &self.located.template);
+        let mut uncounted = None;
+        if let Some(policy) = &self.policy {
+            uncounted = bind::refresh(&mut self.binding, template, &policy.0).err();
+            let undeclared = dependencies::declare(hub, template, &mut self.binding).err();
+            self.script_error = uncounted.clone().or(undeclared);
+        } else {
+            claim::mark(&mut self.binding.metadata, None);
+            if !self.parents.is_empty() {
+                bind::follow_template(&mut self.binding, template);
             }
-            _ => place(hub, key, &mut binding, copies, order),
+        }
+        let parents: Vec<_> = self.parents.iter().map(|(_, parent)| parent.clone()).collect();
+        let dispute = evenkeel_core::dependencies::attach(&mut self.binding, &parents);
+        let mut evictions = Review::default();
+        if let Some(error) = uncounted.filter(|_| !matches!(order, Some(Order::Abort { .. }))) {
+            self.refusal = Some(placing::refuse(&mut self.binding, &error, order));
+        } else if self.policy.is_some() {
+            evictions = self.place(order).await;
+        }
+
+        let store = hub.bindings.store(self.key);
+        let reply = match stored {
+            Some(old) => store.update(&old.metadata, Part::Main, (old, &self.binding)).await,
+            None => store.create(&self.key.namespace, &self.binding).await.map(Some),
         };
-    } else {
-        claim::mark(&mut binding.metadata, None);
+        let template = &self.located.template;
+        if let Some(reply) =
+            reply.inspect_err(|error| claiming::tell_unbound(hub, template, error))?
+        {
+            self.binding = reply.decode()?;
+            stored.inspect(|old| announce(hub, template, (old, &self.binding), &self.holdings));
+        }
+        if let Some(unplaced) = suspension::withdrawn(&self.binding, &self.holdings)
+            && let Some(reply) =
+                store.update(&self.binding.metadata, Part::Main, (&self.binding, &unplaced)).await?
+        {
+            self.binding = reply.decode()?;
+        }
+        eviction::announce(hub, template, &self.binding, &evictions);
+        if let Some(message) = dispute {
+            let about = Subject::binding(&self.binding.metadata);
+            hub.tell(about, Severity::Warning, "DependencyPolicyConflict", message);
+        }
+        Ok(())
     }
 
-    let store = hub.bindings.store(key);
-    let reply = match &stored {
-        Some(old) => store.update(&old.metadata, Part::Main, (old, &binding)).await,
-        None => store.create(&key.namespace, &binding).await.map(Some),
-    };
-    if let Some(reply) = reply.inspect_err(|error| claiming::tell_unbound(hub, template, error))? {
-        binding = reply.decode()?;
-        stored.inspect(|old| announce(hub, template, (old, &binding), &holdings));
-    }
-    if let Some(unplaced) = suspension::withdrawn(&binding, &holdings)
-        && let Some(reply) =
-            store.update(&binding.metadata, Part::Main, (&binding, &unplaced)).await?
-    {
-        binding = reply.decode()?;
-    }
-    Ok(Pass { hub, key, located, policy, binding, works, holdings, refusal, script_error })
-}
+    async fn place(&mut self, order: Option<&Order>) -> Review {
+        let (hub, key, binding) = (self.hub, self.key, &mut self.binding);
+        let (give_up, descheduling) = if order.is_some() {
+            let resource = binding.spec.resource.clone();
+            History::forget(binding, |id| rebalancer::awaits(hub, id, &resource));
+            (None, Next::OnChange)
+        } else {
+            eviction::cramped(hub, key, binding, &self.works, &self.holdings).await
+        };
+        let clusters = hub.fleet.clusters();
+        let clusters: Vec<&Cluster> = clusters.iter().map(AsRef::as_ref).collect();
+        let (evictions, timer) = eviction::review(hub, key, binding, &self.holdings, &clusters);
+        let lingering = eviction::lingers(hub, key, binding, &clusters);
+        self.next = descheduling.or_sooner(timer).or_sooner(lingering.unwrap_or(Next::OnChange));
+        let copies = Copies {
+            holdings: &self.holdings,
+            retention_ends: retention_ends(hub, &self.located.template, &self.holdings),
+            lingers: lingering.is_some(),
+        };
 
-/// Decides and books under one lock, so that no two workloads are given the same room.
-fn place(
-    hub: &Hub,
-    key: &ObjectKey,
-    binding: &mut Binding,
-    copies: Copies,
-    order: Option<&Order>,
-) -> Option<Refusal> {
-    let mut ledger = hub.ledger.lock();
-    // This also undoes the booking of a placement that could not be stored.
-    ledger.book(key, binding, copies.holdings, Instant::now());
-    let reserved = ledger.reserved(|cluster| hub.fleet.surveyed_at(cluster));
-    let clusters = hub.fleet.clusters();
-    let clusters: Vec<_> = clusters.iter().map(AsRef::as_ref).collect();
-    let fleet = placing::Fleet {
-        clusters: &clusters,
-        reserved: &reserved,
-        demand: ledger.demand(),
-        now: Timestamp::now(),
-    };
-    let outcome = placing::place(binding, copies, &fleet, order);
-    ledger.book(key, binding, copies.holdings, Instant::now());
-    outcome.err().as_ref().map(Refusal::from)
+        // Deciding and booking under one lock, no two workloads are given the same room.
+        let mut ledger = hub.ledger.lock();
+        // This also undoes the booking of a placement that could not be stored.
+        ledger.book(key, binding, copies.holdings, Instant::now());
+        let reserved = ledger.reserved(|cluster| hub.fleet.surveyed_at(cluster));
+        let fleet = placing::Fleet {
+            clusters: &clusters,
+            reserved: &reserved,
+            demand: ledger.demand(),
+            now: Timestamp::now(),
+        };
+        let outcome = placing::place(binding, copies, &fleet, order.or(give_up.as_ref()));
+        ledger.book(key, binding, copies.holdings, Instant::now());
+        self.refusal = outcome.err().as_ref().map(Refusal::from);
+        evictions
+    }
 }
 
 fn retention_ends(hub: &Hub, template: &Template, holdings: &[Holding]) -> bool {

@@ -7,7 +7,7 @@ use evenkeel_core::autoscale::{self, Verdict};
 use evenkeel_core::holding::Delivery;
 use evenkeel_core::moves::{self, Moving, Pace, Record, Route};
 use evenkeel_core::placing::{self, History};
-use evenkeel_core::{manifest, render, rules, status};
+use evenkeel_core::{dependencies, manifest, render, rules, status};
 use evenkeel_runtime::{Error, Next, ObjectKey, Part, Severity};
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -44,6 +44,7 @@ impl Pass<'_> {
             &down,
             now,
         );
+        dependencies::report(status, &self.missing_dependencies(), now);
         let mut next = self.report_move(status, dispatched, now).await;
         let summed = self.sum(status, now);
         next = next.or_sooner(self.report_scripts(status, dispatched, now));
@@ -92,7 +93,7 @@ impl Pass<'_> {
             route: &self.explained(dispatched, is_stuck).await,
             halted_by: dispatched.halted_by.clone(),
             placed_at: History::of(&self.binding).at.unwrap_or(record.since),
-            deadline: self.hub.options.move_deadline,
+            deadline: self.move_deadline(),
         };
         moves::report(status, Some(&moving), now);
         match Pace::of(status) {
@@ -102,6 +103,16 @@ impl Pass<'_> {
             Some(Pace::Stalled) => Next::After(RECHECK_STALL_AFTER),
             Some(Pace::Paused) | None => Next::OnChange,
         }
+    }
+
+    fn move_deadline(&self) -> Duration {
+        let options = &self.hub.options;
+        let is_eviction = !self.binding.spec.graceful_eviction_tasks.is_empty();
+        options.move_deadline.min(if is_eviction {
+            options.eviction.timeout
+        } else {
+            Duration::MAX
+        })
     }
 
     /// The route, with the best cause that is known for each of its waits.

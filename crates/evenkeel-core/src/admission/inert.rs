@@ -26,9 +26,7 @@ const NO_RULES: &str = "this kind has no rules of its own yet: it is copied whol
 const SELECTOR: &str = "resourceSelectors[]";
 
 const POLICY: &[Row] = &[
-    ("propagateDeps", Set, "has no effect yet: select the dependencies in a policy"),
     ("association", Set, NO_EFFECT),
-    ("failover", Set, NO_EFFECT),
     ("schedulePriority", Set, NO_EFFECT),
     ("placement.workloadAffinity", Set, NO_EFFECT),
     ("placement.spreadConstraints[].spreadByLabel", Set, NO_EFFECT),

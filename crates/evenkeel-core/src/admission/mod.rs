@@ -23,8 +23,6 @@ pub use defaults::{Fresh, apply_defaults};
 use findings::{FieldPath, Findings};
 pub use findings::{Refusal, Warning};
 
-const DEPENDENCIES_ANNOTATION: &str = "resourcebinding.karmada.io/dependencies";
-
 /// The operator's choices.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rules {
@@ -83,7 +81,7 @@ pub fn validate_deletion(object: &Value) -> Result<(), Refusal> {
 
 fn check_dependencies(binding: &Value, old: Option<&Value>, findings: &mut Findings) {
     type References = Option<Vec<serde_json::Map<String, Value>>>;
-    let key = DEPENDENCIES_ANNOTATION;
+    let key = evenkeel_api::keys::annotation::DEPENDENCIES;
     if let Some(text) = annotation(binding, key)
         && old.and_then(|old| annotation(old, key)) != Some(text)
         && serde_json::from_str::<References>(text).is_err()

@@ -232,7 +232,7 @@ fn catch_up(at: usize) -> Vec<Event> {
     .concat()
 }
 
-fn run(credulous: bool) -> Result<(), TestError<(Setup, Vec<Vec<Event>>)>> {
+fn run(credulous: bool) -> Result<(), TestError<impl std::fmt::Debug>> {
     let budgets = prop_oneof![3 => Just((None, 0)), 1 => Just((Some(1), 0)), 1 => Just((Some(0), 1)), 1 => Just((Some(2), 1))];
     let setups =
         (placements(), budgets, proptest::option::weighted(0.3, 0..CLUSTERS.len())).prop_map(

@@ -69,7 +69,7 @@ impl fmt::Display for Wait {
     }
 }
 
-pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -> Route {
+pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -> Route {
     let wanted = wanted(binding);
     let is_suspended = |cluster: &str| suspension::holds_dispatch(&binding.spec, cluster);
     let Some(record) = Record::of(binding) else {

@@ -1,5 +1,8 @@
 //! A member's own words for why replicas do not come up.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
@@ -36,6 +39,16 @@ pub fn pod_trouble(pods: &[Pod]) -> Option<String> {
         reasons.filter_map(|(reason, message)| Some((reason.as_deref()?, message.as_deref())));
     let (reason, message) = reasons.filter(|(reason, _)| !ORDINARY_WAITS.contains(reason)).min()?;
     Some(reasoned(reason, message))
+}
+
+/// How many of the pods have found no node for at least `threshold`.
+pub fn unschedulable(pods: &[Pod], threshold: Duration, now: Timestamp) -> i32 {
+    let staying = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
+    let conditions = staying.filter_map(|pod| pod.status.as_ref()?.conditions.as_ref()).flatten();
+    let since = conditions
+        .filter(|it| it.type_ == "PodScheduled" && it.reason.as_deref() == Some("Unschedulable"))
+        .filter_map(|it| it.last_transition_time.as_ref()?.0.checked_add(threshold).ok());
+    since.filter(|due| *due <= now).count().try_into().unwrap_or(i32::MAX)
 }
 
 fn reasoned(reason: &str, message: Option<&str>) -> String {

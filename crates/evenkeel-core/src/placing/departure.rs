@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::due::Cause;
 use super::{Copies, is_divided};
 use crate::holding::Holding;
-use crate::moves::{Mover, Record, wanted};
+use crate::moves::{Mover, Record, kept, wanted};
 
 /// Compares the destination with the Works, so that a placement written by anyone is a safe move.
 pub(super) fn record(
@@ -21,7 +21,9 @@ pub(super) fn record(
 ) {
     let wanted = wanted(binding);
     let want = |cluster: &str| wanted.get(cluster).copied().unwrap_or(0);
-    let held: Vec<_> = copies.holdings.iter().filter(|held| !held.leaving).collect();
+    let kept = kept(binding);
+    let is_governed = |held: &&Holding| !held.leaving && !kept.contains(held.cluster.as_str());
+    let held: Vec<_> = copies.holdings.iter().filter(is_governed).collect();
     let is_explicit = cause.is_some_and(Cause::is_explicit);
     let removes = held.iter().any(|held| !wanted.contains_key(held.cluster.as_str()));
     let retained = held.iter().any(|held| held.retained) && is_divided(&binding.spec);

@@ -1,5 +1,7 @@
 //! Why a binding needs placing.
 
+use std::collections::BTreeSet;
+
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{AffinityTerm, Binding, Cluster, Placement};
 
@@ -12,6 +14,9 @@ pub(super) enum Cause {
     Asked,
     RulesChanged,
     HolderRemoved,
+    Evicted,
+    /// A holder has no room for its share.
+    Cramped,
     /// After a rebalance that found no place.
     Retry,
     Scaled,
@@ -26,7 +31,12 @@ impl Cause {
     }
 }
 
-pub(super) fn cause(binding: &Binding, history: &History, clusters: &[&Cluster]) -> Option<Cause> {
+pub(super) fn cause(
+    binding: &Binding,
+    history: &History,
+    clusters: &[&Cluster],
+    shunned: &BTreeSet<&str>,
+) -> Option<Cause> {
     let spec = &binding.spec;
     let trigger = spec.reschedule_triggered_at.as_ref().map(|time| time.0);
     let is_member = |name: &str| {
@@ -41,6 +51,8 @@ pub(super) fn cause(binding: &Binding, history: &History, clusters: &[&Cluster])
         Some(Cause::RulesChanged)
     } else if spec.clusters.iter().any(|holder| !is_member(&holder.name)) {
         Some(Cause::HolderRemoved)
+    } else if spec.clusters.iter().any(|holder| shunned.contains(holder.name.as_str())) {
+        Some(Cause::Evicted)
     } else if history.retry {
         Some(Cause::Retry)
     } else if !is_divided(spec) || !is_workload(spec) {

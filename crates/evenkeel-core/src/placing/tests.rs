@@ -1,6 +1,8 @@
-use evenkeel_api::{MoveOptions, Quantity, Work};
+use evenkeel_api::{MoveOptions, Quantity, Time, Work};
+use serde_json::json;
 
 use super::*;
+use crate::moves::Record;
 use crate::testing::{Scene, at, autoscaled, binding, cluster, holdings, running, targets, typed};
 
 fn three() -> [Cluster; 3] {
@@ -173,4 +175,20 @@ fn taking_the_counts_back_from_the_autoscalers_is_a_move() {
     let mut binding = binding(&[("a", 4), ("b", 4)]);
     scene.place(&mut binding, None).unwrap();
     assert_eq!(receivers(&binding), Some(vec!["b".into()]));
+}
+
+#[test]
+fn a_member_without_room_gives_its_pending_replicas_to_one_with_room() {
+    let mut dynamic = binding(&[("a", 6), ("b", 2)]);
+    let scheduling = dynamic.spec.placement.as_mut().unwrap().replica_scheduling.as_mut().unwrap();
+    scheduling.weight_preference = typed(json!({"dynamicWeight": "AvailableReplicas"}));
+    let (dynamic, held) =
+        (placed(dynamic, &[], None), holdings(&[running("a", 6, 2), running("b", 2, 2)]));
+    for (room, shares) in [(100, [("a", 2), ("b", 6)]), (3, [("a", 6), ("b", 2)])] {
+        let (mut binding, order) = (dynamic.clone(), Order::GiveUp([("a".into(), 5)].into()));
+        Scene::new(&[cluster("a", 100), cluster("b", room)], &held)
+            .place(&mut binding, Some(&order))
+            .unwrap();
+        assert_eq!(binding.spec.clusters, targets(&shares));
+    }
 }

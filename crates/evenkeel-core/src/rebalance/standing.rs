@@ -7,7 +7,7 @@ use evenkeel_api::{Binding, ObservedWorkload, RebalanceResult, TargetCluster, co
 
 use crate::claim::Claim;
 use crate::holding::{Delivery, Holding, staying};
-use crate::moves::{MOVING, Pace, Record, wanted};
+use crate::moves::{MOVING, Pace, Record, kept, wanted};
 use crate::placing::{self, History, Refusal, RequestId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,7 +116,7 @@ pub fn standing(
 }
 
 fn unfinished(binding: &Binding, holdings: &[Holding], down: &BTreeSet<String>) -> Option<String> {
-    let wanted = wanted(binding);
+    let (wanted, kept) = (wanted(binding), kept(binding));
     let not_there = wanted.iter().find_map(|(cluster, want)| {
         let held = staying(holdings, cluster).filter(|held| held.retained || held.sent == *want);
         match held.map(|held| &held.delivery) {
@@ -132,8 +132,11 @@ fn unfinished(binding: &Binding, holdings: &[Holding], down: &BTreeSet<String>) 
     });
     not_there.or_else(|| {
         let mut left = holdings.iter().map(|held| &held.cluster);
-        let left =
-            left.find(|name| !wanted.contains_key(name.as_str()) && !down.contains(*name))?;
+        let left = left.find(|name| {
+            !wanted.contains_key(name.as_str())
+                && !down.contains(*name)
+                && !kept.contains(name.as_str())
+        })?;
         Some(format!("Waiting: {left} is to delete its copy."))
     })
 }

@@ -1,5 +1,7 @@
 //! `evenkeel run`: the control plane and its webhook server.
 
+mod evictions;
+
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::str::FromStr;
@@ -18,6 +20,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use self::evictions::Evictions;
 use crate::access::HubAccess;
 use crate::duration;
 
@@ -57,6 +60,8 @@ pub(crate) struct Args {
     serving: Serving,
     #[command(flatten)]
     health: Health,
+    #[command(flatten)]
+    evictions: Evictions,
     #[command(flatten)]
     retries: Retries,
     #[command(flatten)]
@@ -156,6 +161,7 @@ impl Retries {
 
 impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
+        self.evictions.check(self.feature_gates)?;
         // Only our own lines: kube's can quote a whole object, which may be a Secret.
         let ours = Targets::new().with_target("evenkeel", self.log_level);
         tracing_subscriber::registry()
@@ -185,6 +191,10 @@ impl Args {
         Options {
             controllers: self.controllers,
             events: self.events,
+            eviction: self.evictions.settings(self.feature_gates),
+            between_evictions: self.evictions.between(),
+            descheduling_interval: self.evictions.descheduling_interval,
+            unschedulable_threshold: self.evictions.unschedulable_threshold,
             exclusions: Exclusions {
                 namespaces: self.skipped_propagating_namespaces.clone(),
                 apis: self.skipped_propagating_apis.clone(),

@@ -1,0 +1,167 @@
+//! Evictions: when one begins and ends. The move that it causes is like any other.
+//!
+//! A task only makes its cluster unfit for the workload. The cluster leaves `spec.clusters` when
+//! another placement is found, and not before.
+
+mod application;
+mod json_path;
+mod state;
+mod taints;
+
+use std::time::Duration;
+
+use evenkeel_api::{Binding, Cluster, EvictionTask, Health, PurgeMode, Time};
+use jiff::Timestamp;
+
+pub(crate) use self::state::injected_labels;
+pub(crate) use self::taints::has_outstayed;
+pub use self::taints::{is_draining, most_are_down};
+use crate::holding::{Holding, staying};
+use crate::moves::Record;
+use crate::{cluster, meta, whole_seconds};
+
+const TAINTED: &str = "TaintUntolerated";
+const UNHEALTHY: &str = "ApplicationFailure";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// Whether `NoExecute` taints evict.
+    pub by_taints: bool,
+    /// For a policy that names no purge mode.
+    pub purge_mode: PurgeMode,
+    /// After this long, a direct purge is no longer waited for, and a graceful one is a stall.
+    pub timeout: Duration,
+    pub preserves_state: bool,
+}
+
+/// What a look at one binding found.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Review {
+    /// When the next timer runs out.
+    pub next: Option<Timestamp>,
+    pub begun: Vec<String>,
+    pub ended: Vec<String>,
+    /// Evictions that are due and held back, and why.
+    pub blocked: Vec<String>,
+}
+
+pub struct Reviewer<'a> {
+    pub settings: Settings,
+    pub clusters: &'a [&'a Cluster],
+    pub holdings: &'a [Holding],
+    pub now: Timestamp,
+}
+
+impl Reviewer<'_> {
+    /// Adds and ends the binding's tasks. `is_its_turn` is the rate limit of evictions by taint.
+    pub fn review(&self, binding: &mut Binding, mut is_its_turn: impl FnMut() -> bool) -> Review {
+        let mut review = Review::default();
+        let mut tasks = std::mem::take(&mut binding.spec.graceful_eviction_tasks);
+        tasks.retain_mut(|task| self.goes_on(task, binding, &mut review));
+
+        let unhealthy = application::deadlines(binding, self);
+        for holder in binding
+            .spec
+            .clusters
+            .iter()
+            .filter(|it| tasks.iter().all(|task| task.from_cluster != it.name))
+            .collect::<Vec<_>>()
+        {
+            let name = &holder.name;
+            let task = if self.has_passed(self.taint_deadline(binding, name), &mut review) {
+                if self.is_down(name) && most_are_down(self.clusters) {
+                    review.blocked.push(format!("It is not evicted from {name}: most members are down at once, so the fault may be the hub's own network."));
+                    continue;
+                }
+                if !is_its_turn() {
+                    continue;
+                }
+                taints::task(binding, self.settings)
+            } else if self.has_passed(unhealthy.get(name).copied(), &mut review) {
+                application::task(binding)
+            } else {
+                continue;
+            };
+            let mut task = EvictionTask {
+                from_cluster: name.clone(),
+                replicas: Some(holder.replicas).filter(|share| *share > 0),
+                creation_timestamp: Some(Time(whole_seconds(self.now))),
+                ..task
+            };
+            let preserved = self
+                .settings
+                .preserves_state
+                .then(|| state::preserve(&mut task, binding, self.holdings));
+            if let Some(Err(why)) = preserved {
+                review.blocked.push(format!("It is not evicted from {name}: {why}."));
+                continue;
+            }
+            review.begun.push(name.clone());
+            tasks.push(task);
+        }
+        binding.spec.graceful_eviction_tasks = tasks;
+        review
+    }
+
+    fn goes_on(&self, task: &mut EvictionTask, binding: &Binding, review: &mut Review) -> bool {
+        let began = task.creation_timestamp.get_or_insert(Time(whole_seconds(self.now))).0;
+        let name = task.from_cluster.as_str();
+        let cause_is_gone = match task.reason.as_str() {
+            TAINTED => self.taint_deadline(binding, name).is_none_or(|due| due > self.now),
+            UNHEALTHY => {
+                staying(self.holdings, name).is_some_and(|held| held.health == Health::Healthy)
+            }
+            _ => false,
+        };
+        if binding.spec.clusters.iter().any(|holder| holder.name == name) {
+            return !cause_is_gone;
+        }
+        if task.suppress_deletion == Some(true) {
+            return true;
+        }
+        let copy = self.holdings.iter().find(|held| held.cluster == name);
+        let is_moving = Record::of(binding).is_some();
+        let goes_on = if task.purge_mode.is_some_and(PurgeMode::is_direct) {
+            let is_overdue = self.has_passed(began.checked_add(self.settings.timeout).ok(), review);
+            copy.is_some_and(|held| !held.leaving) || (copy.is_some() || is_moving) && !is_overdue
+        } else if copy.is_some_and(|held| !held.leaving) {
+            if task.suppress_deletion.is_none()
+                && self.has_passed(application::end_of_grace(task, began), review)
+            {
+                task.suppress_deletion = Some(false);
+            }
+            // Its record carries a move on, while the cluster becomes eligible again.
+            !(is_moving
+                && cause_is_gone
+                && task.reason == TAINTED
+                && task.suppress_deletion.is_none())
+        } else {
+            is_moving && task.reason == UNHEALTHY
+        };
+        if !goes_on {
+            review.ended.push(task.from_cluster.clone());
+        }
+        goes_on
+    }
+
+    fn has_passed(&self, deadline: Option<Timestamp>, review: &mut Review) -> bool {
+        let ahead = deadline.filter(|deadline| *deadline > self.now);
+        review.next = review.next.into_iter().chain(ahead).min();
+        deadline.is_some() && ahead.is_none()
+    }
+
+    fn taint_deadline(&self, binding: &Binding, name: &str) -> Option<Timestamp> {
+        taints::deadline(&binding.spec, self.cluster(name).filter(|_| self.settings.by_taints)?)
+    }
+
+    fn is_down(&self, name: &str) -> bool {
+        !self.cluster(name).is_some_and(cluster::is_ready)
+    }
+
+    fn cluster(&self, name: &str) -> Option<&Cluster> {
+        self.clusters.iter().copied().find(|cluster| meta::name(&cluster.metadata) == name)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,49 @@
+//! Eviction by `NoExecute` taints.
+
+use evenkeel_api::keys::taint;
+use evenkeel_api::{Binding, BindingSpec, Cluster, EvictionTask, Taint, TaintEffect};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Settings, TAINTED};
+use crate::cluster::is_ready;
+use crate::select::tolerates;
+
+/// When the workload must leave the cluster. `None` means never.
+pub(super) fn deadline(spec: &BindingSpec, cluster: &Cluster) -> Option<Timestamp> {
+    let tolerations = spec.placement.iter().flat_map(|placement| &placement.cluster_tolerations);
+    let end_of_tolerance = |taint: &Taint| {
+        let Some(toleration) = tolerations.clone().find(|it| tolerates(it, taint)) else {
+            return Some(Timestamp::MIN);
+        };
+        let seconds = SignedDuration::from_secs(toleration.toleration_seconds?.max(0));
+        taint.time_added.as_ref()?.0.checked_add(seconds).ok()
+    };
+    let evicting =
+        cluster.spec.taints.iter().filter(|taint| taint.effect == TaintEffect::NoExecute);
+    evicting.filter_map(end_of_tolerance).min()
+}
+
+/// Whether a workload would be evicted from the cluster at once, and so must not be sent there.
+pub(crate) fn has_outstayed(spec: &BindingSpec, cluster: &Cluster, now: Timestamp) -> bool {
+    deadline(spec, cluster).is_some_and(|deadline| deadline <= now)
+}
+
+pub fn is_draining(cluster: &Cluster) -> bool {
+    cluster.spec.taints.iter().any(|taint| taint.key == taint::DRAINING)
+}
+
+/// So many members seldom fail together, while the hub's own network can.
+pub fn most_are_down(clusters: &[&Cluster]) -> bool {
+    let down = clusters.iter().filter(|cluster| !is_ready(cluster)).count();
+    down >= 2 && down * 2 > clusters.len()
+}
+
+pub(super) fn task(binding: &Binding, settings: Settings) -> EvictionTask {
+    let asked = binding.spec.failover.as_ref().and_then(|failover| failover.cluster.as_ref());
+    EvictionTask {
+        purge_mode: Some(asked.map_or(settings.purge_mode, |asked| asked.purge_mode)),
+        reason: TAINTED.into(),
+        producer: "TaintManager".into(),
+        ..EvictionTask::default()
+    }
+}

@@ -1,0 +1,183 @@
+use std::collections::BTreeSet;
+
+use evenkeel_api::{MoveOptions, Work};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::moves::{Conditions, route};
+use crate::testing::{Scene, at, binding, cluster, holdings, running, targets, typed};
+
+const SETTINGS: Settings = Settings {
+    by_taints: true,
+    purge_mode: PurgeMode::Gracefully,
+    timeout: Duration::from_secs(20),
+    preserves_state: true,
+};
+
+fn tainted(name: &str) -> Cluster {
+    let mut cluster = cluster(name, 100);
+    cluster.spec.taints =
+        typed(json!([{"key": "broken", "effect": "NoExecute", "timeAdded": at(0)}]));
+    cluster
+}
+
+fn down(name: &str) -> Cluster {
+    let mut cluster = tainted(name);
+    cluster.status.conditions.clear();
+    cluster
+}
+
+fn failing_over(application: Value) -> Binding {
+    let mut binding = binding(&[("a", 4)]);
+    binding.spec.failover = typed(json!({"application": application}));
+    binding
+}
+
+/// One pass of the controller. Returns what the review found and the Works' next sizes.
+fn pass(
+    binding: &mut Binding,
+    clusters: &[Cluster],
+    works: &[Work],
+    second: i64,
+) -> (Review, Vec<(String, i32)>) {
+    let (holdings, now) = (holdings(works), at(second));
+    let reviewer = Reviewer {
+        settings: SETTINGS,
+        clusters: &clusters.iter().collect::<Vec<_>>(),
+        holdings: &holdings,
+        now,
+    };
+    let review = reviewer.review(binding, || true);
+    let _fits_or_stays = Scene { now, ..Scene::new(clusters, &holdings) }.place(binding, None);
+    let conditions = Conditions {
+        options: MoveOptions::default(),
+        paused: false,
+        unreachable: &BTreeSet::new(),
+    };
+    let route = route(binding, &holdings, &conditions);
+    if route.remaining == 0 {
+        Record::clear(binding);
+    }
+    (review, route.sizes.into_iter().map(|(name, size)| (name, size.replicas)).collect())
+}
+
+fn sizes(shares: &[(&str, i32)]) -> Vec<(String, i32)> {
+    shares.iter().map(|&(name, size)| (name.into(), size)).collect()
+}
+
+#[test]
+fn the_old_copy_outlasts_the_timeout_and_goes_when_the_new_one_is_up() {
+    let (mut binding, clusters) = (binding(&[("a", 4)]), [tainted("a"), cluster("b", 100)]);
+    let (review, next) = pass(&mut binding, &clusters, &[running("a", 4, 4)], 0);
+    assert_eq!((review.begun, next), (vec!["a".into()], sizes(&[("a", 4), ("b", 4)])));
+
+    let slow = [running("a", 4, 4), running("b", 4, 0)];
+    assert_eq!(pass(&mut binding, &clusters, &slow, 9999).1, sizes(&[("a", 4), ("b", 4)]));
+    let up = [running("a", 4, 4), running("b", 4, 4)];
+    assert_eq!(pass(&mut binding, &clusters, &up, 9999).1, sizes(&[("b", 4)]));
+    assert_eq!(pass(&mut binding, &clusters, &up[1..], 9999).0.ended, ["a"]);
+}
+
+#[test]
+fn the_only_copy_stays_and_its_task_ends_with_the_taint() {
+    let (mut binding, works) = (binding(&[("a", 4)]), [running("a", 4, 4)]);
+    for second in [0, 9999] {
+        assert_eq!(pass(&mut binding, &[tainted("a")], &works, second).1, sizes(&[("a", 4)]));
+        assert_eq!(binding.spec.graceful_eviction_tasks.len(), 1);
+    }
+    pass(&mut binding, &[cluster("a", 100)], &works, 9999);
+    assert_eq!(
+        (binding.spec.graceful_eviction_tasks, binding.spec.clusters),
+        (vec![], targets(&[("a", 4)]))
+    );
+}
+
+#[test]
+fn a_toleration_delays_the_eviction_and_does_not_invite_the_workload_back() {
+    let (mut binding, clusters) = (binding(&[("a", 4)]), [tainted("a"), cluster("b", 100)]);
+    let placement = binding.spec.placement.as_mut().unwrap();
+    placement.cluster_tolerations = typed(json!([{"operator": "Exists", "tolerationSeconds": 30}]));
+    placement.replica_scheduling = None;
+    let both = [running("a", 4, 4), running("b", 4, 4)];
+    let (review, next) = pass(&mut binding, &clusters, &both, 29);
+    assert_eq!((review.next, next.len()), (Some(at(30)), 2));
+
+    pass(&mut binding, &clusters, &both, 30);
+    for second in [31, 32] {
+        assert_eq!(pass(&mut binding, &clusters, &both[1..], second).1, sizes(&[("b", 4)]));
+    }
+    assert_eq!(binding.spec.graceful_eviction_tasks, []);
+}
+
+#[test]
+fn nothing_is_evicted_when_most_members_are_down() {
+    let mut binding = binding(&[("a", 4)]);
+    let (review, _) = pass(&mut binding, &[down("a"), down("b"), cluster("c", 100)], &[], 0);
+    assert_eq!((review.begun.len(), review.blocked.len()), (0, 1));
+    let (review, _) =
+        pass(&mut binding, &[down("a"), cluster("b", 100), cluster("c", 100)], &[], 0);
+    assert_eq!(review.begun, ["a"]);
+}
+
+#[test]
+fn unknown_health_keeps_the_clock_and_good_health_resets_it() {
+    let clusters = [cluster("a", 100), cluster("b", 100)];
+    let (sick, mut unknown) = (running("a", 4, 0), running("a", 4, 0));
+    unknown.status.manifest_statuses.clear();
+    for (between, evicted) in [(unknown, true), (running("a", 4, 4), false)] {
+        let mut binding = failing_over(json!({"decisionConditions": {"tolerationSeconds": 30}}));
+        for (work, second) in [(&sick, 0), (&between, 20), (&sick, 22), (&sick, 30)] {
+            pass(&mut binding, &clusters, std::slice::from_ref(work), second);
+        }
+        assert_eq!(binding.spec.clusters == targets(&[("b", 4)]), evicted);
+    }
+}
+
+#[test]
+fn each_purge_mode_decides_when_the_old_copy_goes() {
+    let clusters = [cluster("a", 100), cluster("b", 100)];
+    let (both, only_new) = (sizes(&[("a", 4), ("b", 4)]), sizes(&[("b", 4)]));
+    for (mode, grace, new_is_up, later) in [
+        ("Gracefully", json!(600), 0, &both),
+        ("Gracefully", json!(60), 0, &only_new),
+        ("Gracefully", json!(600), 4, &only_new),
+        ("Never", json!(null), 4, &both),
+    ] {
+        let rules = json!({"decisionConditions": {"tolerationSeconds": 0}, "purgeMode": mode, "gracePeriodSeconds": grace});
+        let mut binding = failing_over(rules);
+        assert_eq!(pass(&mut binding, &clusters, &[running("a", 4, 3)], 0).1, both);
+        binding.spec.failover = None;
+        let works = [running("a", 4, 3), running("b", 4, new_is_up)];
+        assert_eq!(&pass(&mut binding, &clusters, &works, 700).1, later, "{mode} {grace}");
+    }
+}
+
+#[test]
+fn a_direct_purge_comes_first_and_hands_its_state_on() {
+    let preservation =
+        json!({"rules": [{"aliasLabelName": "was", "jsonPath": "{.availableReplicas}"}]});
+    let rules = json!({"decisionConditions": {"tolerationSeconds": 0}, "purgeMode": "Directly", "statePreservation": preservation});
+    let (mut binding, clusters) = (failing_over(rules), [cluster("a", 100), cluster("b", 100)]);
+    let (review, _) = pass(&mut binding, &clusters, &[running("a", 4, 0)], 0);
+    assert!(review.blocked[0].contains("no such value"), "{review:?}");
+
+    let mut old = running("a", 4, 3);
+    assert_eq!(pass(&mut binding, &clusters, std::slice::from_ref(&old), 1).1, []);
+    old.metadata.deletion_timestamp = Some(Time(at(1)));
+    assert_eq!(pass(&mut binding, &clusters, &[old], 2).1, []);
+    assert_eq!(pass(&mut binding, &clusters, &[], 3).1, sizes(&[("b", 4)]));
+    assert_eq!(injected_labels(&binding, "b").unwrap()["was"], "3");
+}
+
+#[test]
+fn a_drain_needs_no_task_and_heeds_no_toleration() {
+    let mut draining = cluster("a", 100);
+    draining.spec.taints = typed(json!([{"key": "evenkeel.io/draining", "effect": "NoSchedule"}]));
+    let mut binding = binding(&[("a", 4)]);
+    binding.spec.placement.as_mut().unwrap().cluster_tolerations =
+        typed(json!([{"operator": "Exists"}]));
+    let (review, next) =
+        pass(&mut binding, &[draining, cluster("b", 100)], &[running("a", 4, 4)], 0);
+    assert_eq!((review, next), (Review::default(), sizes(&[("a", 4), ("b", 4)])));
+    assert_eq!(binding.spec.clusters, targets(&[("b", 4)]));
+}

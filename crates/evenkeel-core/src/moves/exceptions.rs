@@ -1,0 +1,71 @@
+//! Copies that the step rule does not govern: those that others depend on, and evicted ones whose
+//! purge mode says when they go.
+
+use std::collections::BTreeSet;
+
+use evenkeel_api::{Binding, EvictionTask, PurgeMode};
+
+use super::route::{Conditions, Route, Size, walk};
+use super::{Record, wanted};
+use crate::holding::{Holding, staying};
+use crate::placing::is_short;
+
+/// The size that each Work should have next.
+pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -> Route {
+    let kept = kept(binding);
+    let expelled = || {
+        departed(binding).filter(|task| is_direct(task) || task.suppress_deletion == Some(false))
+    };
+    let is_governed = |held: &&Holding| {
+        !kept.contains(held.cluster.as_str())
+            && expelled().all(|task| task.from_cluster != held.cluster)
+    };
+    let governed: Vec<_> = holdings.iter().filter(is_governed).cloned().collect();
+    let mut route = walk(binding, &governed, conditions);
+
+    let still_there = |task: &&EvictionTask| {
+        is_direct(task) && holdings.iter().any(|held| held.cluster == task.from_cluster)
+    };
+    if let Some(task) = expelled().find(still_there) {
+        let as_it_is =
+            |held: &Holding| (held.cluster.clone(), Size { replicas: held.sent, resize: None });
+        route.sizes = governed.iter().filter(|held| !held.leaving).map(as_it_is).collect();
+        route.blame(&task.from_cluster, "with purgeMode Directly, its copy must be gone first");
+    }
+    for cluster in kept {
+        let whole = || {
+            required(binding).any(|name| name == cluster).then_some(binding.spec.replicas.max(1))
+        };
+        if let Some(replicas) = whole().or(staying(holdings, cluster).map(|held| held.sent)) {
+            route.sizes.insert(cluster.into(), Size { replicas, resize: None });
+        }
+    }
+    route
+}
+
+/// The clusters outside the placement whose copies stay all the same.
+pub(crate) fn kept(binding: &Binding) -> BTreeSet<&str> {
+    let is_irreplaceable = is_short(&binding.spec) && Record::of(binding).is_none();
+    let held_back =
+        departed(binding).filter(|task| task.suppress_deletion.unwrap_or(is_irreplaceable));
+    let placed = wanted(binding);
+    let needed = required(binding).filter(|cluster| !placed.contains_key(cluster));
+    needed.chain(held_back.map(|task| task.from_cluster.as_str())).collect()
+}
+
+/// The clusters where something depends on the object.
+pub(crate) fn required(binding: &Binding) -> impl Iterator<Item = &str> {
+    binding.spec.required_by.iter().flat_map(|parent| &parent.clusters).map(|to| to.name.as_str())
+}
+
+/// The evictions that have found another placement. Any other leaves its copy alone.
+fn departed(binding: &Binding) -> impl Iterator<Item = &EvictionTask> {
+    let spec = &binding.spec;
+    spec.graceful_eviction_tasks
+        .iter()
+        .filter(|task| spec.clusters.iter().all(|to| to.name != task.from_cluster))
+}
+
+fn is_direct(task: &EvictionTask) -> bool {
+    task.purge_mode.is_some_and(PurgeMode::is_direct)
+}

@@ -1,0 +1,209 @@
+//! Asking the scheduler on behalf of each cause, and storing its answer.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{
+    Binding, BindingSpec, Cluster, EvictionTask, Quantity, Resources, TargetCluster, Time, names,
+};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use super::due::{self, Cause};
+use super::history::{Fresh, LiveTotal};
+use super::{Copies, Fleet, History, Refusal, RequestId, Served, is_divided, same_shares, total};
+use crate::holding::{Holding, staying};
+use crate::moves::Record;
+use crate::schedule::{self, Failure, Mode, Request, Rules};
+use crate::{eviction, meta, whole_seconds};
+
+/// For this long, a second rebalance of an unchanged fleet keeps the first one's answer.
+const FRESH_FOR: SignedDuration = SignedDuration::from_mins(5);
+
+/// The shares, and the `clusterAffinities` group that they are in.
+type Placed = (Vec<TargetCluster>, Option<String>);
+
+pub(super) struct Placer<'a> {
+    pub(super) binding: &'a mut Binding,
+    pub(super) history: History,
+    pub(super) copies: Copies<'a>,
+    pub(super) fleet: &'a Fleet<'a>,
+}
+
+impl Placer<'_> {
+    pub(super) fn due(&mut self) -> Option<Cause> {
+        self.history.live_total.take_if(|total| total.asked != self.binding.spec.replicas);
+        due::cause(self.binding, &self.history, self.fleet.clusters, &self.shunned())
+    }
+
+    /// The clusters that the workload must leave or stay out of, whatever its policy allows.
+    fn shunned(&self) -> BTreeSet<&str> {
+        let spec = &self.binding.spec;
+        let is_shunned = |cluster: &&&Cluster| {
+            if spec.clusters.iter().any(|holder| holder.name == meta::name(&cluster.metadata)) {
+                eviction::is_draining(cluster) && !self.copies.lingers
+            } else {
+                eviction::is_draining(cluster)
+                    || eviction::has_outstayed(spec, cluster, self.fleet.now)
+            }
+        };
+        let tainted =
+            self.fleet.clusters.iter().filter(is_shunned).map(|it| meta::name(&it.metadata));
+        tainted
+            .chain(spec.graceful_eviction_tasks.iter().map(|task| task.from_cluster.as_str()))
+            .collect()
+    }
+
+    pub(super) fn run_if_due(&mut self) -> Result<Option<Cause>, Failure> {
+        let Some(cause) = self.due() else { return Ok(None) };
+        let (mut clusters, term) = self.decide(cause)?;
+        if cause == Cause::Routine && same_shares(&clusters, &self.binding.spec.clusters) {
+            return Ok(None);
+        }
+        // Following the autoscalers' total must not remove a copy that one of them runs.
+        let live = self.live().filter(|live| total(live) == i64::from(self.binding.spec.replicas));
+        if let Some(live) = live.filter(|_| cause == Cause::Scaled)
+            && live.iter().any(|held| clusters.iter().all(|to| to.name != held.name))
+        {
+            clusters = live;
+        }
+        self.settle(clusters, term);
+        Ok(Some(cause))
+    }
+
+    pub(super) fn rebalance(
+        &mut self,
+        id: &RequestId,
+        created: Timestamp,
+    ) -> Result<Cause, Failure> {
+        let trigger = &mut self.binding.spec.reschedule_triggered_at;
+        *trigger = trigger.take().max(Some(Time(created)));
+        self.history.trigger = trigger.as_ref().map(|time| time.0);
+
+        let from = self.live().unwrap_or_else(|| self.binding.spec.clusters.clone());
+        let just_placed = self.history.fresh.as_ref().is_some_and(|fresh| {
+            self.fleet.now.duration_since(fresh.at) < FRESH_FOR
+                && fresh.inputs == self.fingerprint(&from)
+        });
+        let term = self.history.term.clone();
+        let decided =
+            if just_placed { Ok((from.clone(), term.clone())) } else { self.decide(Cause::Asked) };
+        let refusal = decided.as_ref().err().map(Refusal::from);
+        self.history.retry = refusal.is_some();
+        self.history.remember(Served { id: id.clone(), from, term, refusal });
+
+        let (clusters, term) = decided?;
+        if !just_placed {
+            let (at, inputs) = (whole_seconds(self.fleet.now), self.fingerprint(&clusters));
+            self.history.fresh = Some(Fresh { at, inputs });
+        }
+        self.settle(clusters, term);
+        Ok(Cause::Asked)
+    }
+
+    pub(super) fn abort(&mut self, id: &RequestId) -> Option<Cause> {
+        let served = self.history.served(id).filter(|served| served.refusal.is_none())?.clone();
+        // What has been placed since for another reason is not this rebalancer's to undo.
+        let mover = Record::of(self.binding).and_then(|record| record.by);
+        let goes_back = mover.is_some_and(|mover| mover.uid == id.uid);
+        let message = if goes_back { "aborted; it moves back" } else { "aborted" }.into();
+        let refusal = Some(Refusal { reason: Refusal::ABORTED.into(), message });
+        self.history.remember(Served { refusal, ..served.clone() });
+        goes_back.then(|| {
+            self.settle(served.from, served.term);
+            Cause::Asked
+        })
+    }
+
+    /// With no room elsewhere either, the replicas may as well wait where they are.
+    pub(super) fn give_up(&mut self, unplaced: &BTreeMap<String, i32>) -> Option<Cause> {
+        let (mut spec, mut reserved) = (self.binding.spec.clone(), self.fleet.reserved.clone());
+        for holder in &mut spec.clusters {
+            let Some(count) = unplaced.get(&holder.name) else { continue };
+            let counts = staying(self.copies.holdings, &holder.name).and_then(Holding::counts);
+            let floor = counts.map_or(0, |counts| counts.available.min(holder.replicas));
+            holder.replicas = holder.replicas.saturating_sub(*count).max(floor);
+            let full = Quantity::from_units(i32::MAX.into());
+            reserved.entry(holder.name.clone()).or_default().insert("pods", full);
+        }
+        let (clusters, term) = self.schedule(spec, Mode::Steady, &reserved).ok()?;
+        (!same_shares(&clusters, &self.binding.spec.clusters)).then(|| {
+            self.settle(clusters, term);
+            Cause::Cramped
+        })
+    }
+
+    fn decide(&self, cause: Cause) -> Result<Placed, Failure> {
+        let mut spec = self.binding.spec.clone();
+        if let Some(live) = self.live().filter(|_| cause.is_explicit()) {
+            (spec.replicas, spec.clusters) = (total(&live).try_into().unwrap_or(i32::MAX), live);
+        }
+        let run = |mode| self.schedule(spec.clone(), mode, self.fleet.reserved);
+        match cause {
+            Cause::Asked => run(Mode::Fresh),
+            // An earlier group of clusterAffinities is better than nowhere.
+            Cause::Evicted => {
+                run(Mode::Steady).or_else(|failure| run(Mode::Fresh).or(Err(failure)))
+            }
+            _ => run(Mode::Steady),
+        }
+    }
+
+    fn schedule(
+        &self,
+        mut spec: BindingSpec,
+        mode: Mode,
+        reserved: &BTreeMap<String, Resources>,
+    ) -> Result<Placed, Failure> {
+        let task =
+            |name: &str| EvictionTask { from_cluster: name.into(), ..EvictionTask::default() };
+        spec.graceful_eviction_tasks = self.shunned().into_iter().map(task).collect();
+        let request = Request { spec: &spec, mode, current_term: self.history.term.as_deref() };
+        let decision =
+            schedule::schedule(&request, self.fleet.clusters, &Rules::Safeguarded { reserved })?;
+        Ok((decision.clusters, decision.term))
+    }
+
+    fn settle(&mut self, clusters: Vec<TargetCluster>, term: Option<String>) {
+        let (asked, placed) = (self.binding.spec.replicas, total(&clusters));
+        let follows_members = placed != i64::from(asked) && self.live().is_some();
+        self.history.live_total = follows_members.then_some(LiveTotal { asked, placed });
+        self.history.at = Some(whole_seconds(self.fleet.now));
+        self.history.term = term;
+        self.history.retry = false;
+        let Binding { metadata, spec, .. } = self.binding;
+        self.history.trigger = spec.reschedule_triggered_at.as_ref().map(|time| time.0);
+        meta::set_json_annotation(metadata, annotation::APPLIED_PLACEMENT, &spec.placement);
+        spec.clusters = clusters;
+    }
+
+    /// The members' own counts of a Divided workload that is retained, unless they are all 0.
+    /// A move under way has started from those, so its destination stands for them.
+    fn live(&self) -> Option<Vec<TargetCluster>> {
+        let (spec, holdings) = (&self.binding.spec, self.copies.holdings);
+        if !is_divided(spec) || !holdings.iter().any(|held| held.retained) {
+            return None;
+        }
+        let at_rest = Record::of(self.binding).is_none();
+        let size = |target: &TargetCluster| {
+            let held = staying(holdings, &target.name).filter(|held| held.retained && at_rest);
+            let replicas = held.map_or(target.replicas, Holding::live_size);
+            TargetCluster { name: target.name.clone(), replicas }
+        };
+        let live = spec.clusters.iter().map(size).filter(|held| held.replicas > 0);
+        Some(live.collect::<Vec<_>>()).filter(|live| !live.is_empty())
+    }
+
+    /// Everything that a fresh placement depends on, except the load that rebalancing itself shifts.
+    fn fingerprint(&self, placed: &[TargetCluster]) -> u32 {
+        let spec = &self.binding.spec;
+        let eligible = schedule::eligible(spec, self.fleet.clusters).into_iter().map(|cluster| {
+            let capacity = cluster.status.resource_summary.as_ref().map(|sum| &sum.allocatable);
+            let Cluster { metadata, spec, .. } = cluster;
+            json!([metadata.name, metadata.labels, spec, capacity])
+        });
+        let eligible: Vec<_> = eligible.collect();
+        let workload = json!([spec.placement, spec.replicas, spec.replica_requirements, placed]);
+        names::fnv1a32(&json!([workload, eligible, self.fleet.demand]).to_string())
+    }
+}

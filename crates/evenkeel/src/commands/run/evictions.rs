@@ -1,0 +1,81 @@
+//! The flags of `evenkeel run` that take workloads away from failing members.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use clap::ArgAction;
+use evenkeel_api::PurgeMode;
+use evenkeel_core::eviction::Settings;
+use evenkeel_core::gates::{Gate, Gates};
+
+use crate::duration;
+
+/// What Karmada makes of a rate of 0.
+const SLOWEST: Duration = Duration::from_secs(1800);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Failover")]
+pub(super) struct Evictions {
+    /// Let NoExecute taints evict workloads; needs the gate Failover
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = ArgAction::Set)]
+    enable_no_execute_taint_eviction: bool,
+    /// false stops every eviction by taint
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = ArgAction::Set)]
+    enable_taint_manager: bool,
+    /// When an evicted copy goes, unless its policy says: Gracefully or Directly
+    #[arg(long, value_name = "MODE", default_value = "Gracefully", value_parser = purge_mode)]
+    no_execute_taint_eviction_purge_mode: PurgeMode,
+    /// Evictions by taint per second, in each of three lanes
+    #[arg(long, value_name = "RATE", default_value = "0.5", value_parser = interval)]
+    resource_eviction_rate: Duration,
+    /// After this long a graceful eviction is reported as stalled, and a direct one stops waiting
+    /// for the old copy to go
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse_positive)]
+    graceful_eviction_timeout: Duration,
+    /// How often a member that is short of its share is checked for pods that have no room
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse_positive)]
+    pub(super) descheduling_interval: Duration,
+    /// How long a pod must have had no room before it is placed on another member
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
+    pub(super) unschedulable_threshold: Duration,
+}
+
+impl Evictions {
+    pub(super) fn check(&self, gates: Gates) -> anyhow::Result<()> {
+        ensure!(
+            !self.enable_no_execute_taint_eviction || gates.has(Gate::Failover),
+            "--enable-no-execute-taint-eviction needs --feature-gates=Failover=true"
+        );
+        Ok(())
+    }
+
+    pub(super) fn settings(&self, gates: Gates) -> Settings {
+        Settings {
+            by_taints: self.enable_taint_manager && self.enable_no_execute_taint_eviction,
+            purge_mode: self.no_execute_taint_eviction_purge_mode,
+            timeout: self.graceful_eviction_timeout,
+            preserves_state: gates.has(Gate::StatefulFailoverInjection),
+        }
+    }
+
+    pub(super) fn between(&self) -> Duration {
+        self.resource_eviction_rate
+    }
+}
+
+fn purge_mode(text: &str) -> Result<PurgeMode, &'static str> {
+    match text {
+        "Gracefully" => Ok(PurgeMode::Gracefully),
+        "Directly" => Ok(PurgeMode::Directly),
+        _ => Err("must be Gracefully or Directly"),
+    }
+}
+
+fn interval(rate: &str) -> Result<Duration, &'static str> {
+    let rate = rate
+        .parse::<f64>()
+        .ok()
+        .filter(|rate| *rate >= 0.0)
+        .ok_or("must be a number, 0 or above")?;
+    Ok(Duration::try_from_secs_f64(rate.recip()).map_or(SLOWEST, |between| between.min(SLOWEST)))
+}
