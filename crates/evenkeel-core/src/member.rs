@@ -87,6 +87,10 @@ pub fn update(
     for field in ["resourceVersion", "finalizers", "ownerReferences"] {
         manifest::copy(existing, &mut desired, &["metadata", field]);
     }
+    // A kind without the status subresource would lose its status to the update.
+    if desired.get("status").is_none() {
+        manifest::copy(existing, &mut desired, &["status"]);
+    }
     Ok(Some(desired))
 }
 

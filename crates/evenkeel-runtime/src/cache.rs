@@ -123,6 +123,12 @@ impl<T: Cached> Cache<T> {
         }
     }
 
+    /// Whether there is known to be no object.
+    pub fn is_empty(&self) -> bool {
+        let is_deleted = |slot: &Slot<T>| matches!(slot.content, Content::Deleted);
+        self.is_synced() && self.state.read().slots.values().all(is_deleted)
+    }
+
     pub fn all(&self) -> Vec<(ObjectKey, Arc<T>)> {
         self.state.read().slots.iter().filter_map(entry).collect()
     }

@@ -140,7 +140,9 @@ impl Member {
         }
     }
 
+    /// Also ends the watch on any kind of which nothing is left, and that no attempt is using.
     pub(super) fn forget(&self, work: &str) {
         self.written.lock().remove(work);
+        self.stores.lock().retain(|_, store| Arc::strong_count(store) > 1 || !store.is_empty());
     }
 }

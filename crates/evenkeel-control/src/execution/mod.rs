@@ -84,7 +84,8 @@ async fn reconcile(hub: Arc<Hub>, member: Arc<Member>, key: ObjectKey) -> Result
         None => status.manifest_statuses.iter().all(|it| it.health == Some(Health::Healthy)),
     };
     let next = report::store(&hub, &work, status, is_final).await?;
-    failure.map_or(Ok(next), Err)
+    // The watch tells when a deletion has ended.
+    failure.filter(|trouble| !matches!(trouble, Trouble::Terminating)).map_or(Ok(next), Err)
 }
 
 /// The member's return queues its Works again, so there is nothing to retry.

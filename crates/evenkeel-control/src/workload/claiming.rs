@@ -98,7 +98,8 @@ pub(super) async fn claim(
         }
     }
     let preemption = policy.and_then(|policy| preemption(hub, template, policy));
-    located.set_metadata(&marked).await?;
+    let written = located.set_metadata(&marked).await;
+    written.inspect_err(|error| tell_unbound(hub, &located.template, error))?;
     if let Some(message) = preemption {
         let about = Subject::template(&located.template);
         hub.tell(about, Severity::Normal, "PreemptPolicySucceed", message);
@@ -119,12 +120,12 @@ pub(super) fn title(policy: &Policy) -> String {
     format!("{} {name}", Kind::policy(!namespace.is_empty()))
 }
 
-/// Shows on the template why the hub will not store its binding.
+/// Shows on the template why the hub will not store its claim or its binding.
 pub(super) fn tell_unbound(hub: &Hub, template: &Template, error: &Error) {
     let is_passing =
         error.is_conflict() || error.is_not_found() || error.is_namespace_terminating();
     if matches!(error, Error::Refused { .. }) && !is_passing {
-        complain(hub, template, format!("Its binding cannot be written: {error}"));
+        complain(hub, template, format!("It cannot be bound: {error}"));
     }
 }
 
