@@ -43,7 +43,10 @@ pub(super) fn next(pod: &Pod, age: Duration, now: Timestamp) -> Step {
             // A Job's controller holds its pods by a finalizer until it has seen how they ended.
             report(KILLED, None)
         } else {
-            (pod.metadata.deletion_grace_period_seconds != Some(0)).then_some(Step::Remove)
+            // A deletion that was cut off halfway has set the grace period and left the pod.
+            let is_held = pod.metadata.deletion_grace_period_seconds == Some(0)
+                && !pod.finalizers().is_empty();
+            (!is_held).then_some(Step::Remove)
         };
         return change.unwrap_or(Step::Rest);
     }

@@ -9,6 +9,7 @@ mod clusters;
 mod commands;
 mod commands_drain;
 mod demo;
+mod dependencies;
 mod kubelet;
 mod lab;
 mod membership;

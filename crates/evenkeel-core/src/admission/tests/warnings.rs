@@ -6,9 +6,7 @@ fn each_doubtful_field_is_named_by_its_path() {
     let policy = ClusterPropagationPolicy;
     let placed = |placement| json!({"placement": placement});
     for (kind, spec, path) in [
-        (policy, json!({"propagateDeps": true}), "propagateDeps"),
         (policy, json!({"association": true}), "association"),
-        (policy, json!({"failover": {"cluster": {"purgeMode": "Directly"}}}), "failover"),
         (policy, json!({"preemption": "Always"}), "preemption"),
         (policy, json!({"schedulePriority": {"priorityClassSource": "KubePriorityClass", "priorityClassName": "a"}}), "schedulePriority"),
         (policy, placed(json!({"workloadAffinity": {"affinity": {"groupByLabelKey": "a"}}})), "placement.workloadAffinity"),
