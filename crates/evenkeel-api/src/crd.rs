@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::schema::structural;
 use crate::{
-    Binding, Cluster, Customization, Kind, OverridePolicy, Policy, Work, WorkloadRebalancer,
+    Binding, Cluster, Customization, Kind, OverridePolicy, Policy, RebalancePolicy, Work,
+    WorkloadRebalancer,
 };
 
 /// The definition of each of [`Kind::ALL`], as JSON ready to apply.
@@ -22,7 +23,8 @@ pub fn definition(kind: Kind) -> Value {
     let schema = schema(kind);
     let subresources = schema.pointer("/properties/status").map(|_| json!({"status": {}}));
     let categories =
-        (!matches!(kind, Kind::Cluster | Kind::WorkloadRebalancer)).then_some(["karmada-io"]);
+        (!matches!(kind, Kind::Cluster | Kind::WorkloadRebalancer | Kind::RebalancePolicy))
+            .then_some(["karmada-io"]);
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -66,6 +68,7 @@ fn schema(kind: Kind) -> Value {
         Kind::ResourceBinding | Kind::ClusterResourceBinding => structural::<Binding>(),
         Kind::Work => structural::<Work>(),
         Kind::WorkloadRebalancer => structural::<WorkloadRebalancer>(),
+        Kind::RebalancePolicy => structural::<RebalancePolicy>(),
         Kind::ResourceInterpreterCustomization => structural::<Customization>(),
     }
 }
@@ -114,6 +117,14 @@ fn columns(kind: Kind) -> Vec<Value> {
             text("TARGET-API-VERSION", ".spec.target.apiVersion"),
             text("TARGET-KIND", ".spec.target.kind"),
             age("AGE"),
+        ],
+        Kind::RebalancePolicy => vec![
+            text("STATE", r#".status.conditions[?(@.type=="Active")].reason"#),
+            json!({"name": "LAST-RUN", "type": "date", "jsonPath": ".status.lastRun.startTime"}),
+            text("MESSAGE", r#".status.conditions[?(@.type=="Active")].message"#),
+            age("AGE"),
+            wide("TRIGGER", ".status.lastRun.trigger"),
+            wide("FOUND", ".status.lastRun.message"),
         ],
         Kind::WorkloadRebalancer => vec![
             condition("COMPLETE", "Complete"),
@@ -172,7 +183,8 @@ mod tests {
                 "resourcebindings",
                 "clusterresourcebindings",
                 "works",
-                "workloadrebalancers"
+                "workloadrebalancers",
+                "rebalancepolicies"
             ]
         );
     }

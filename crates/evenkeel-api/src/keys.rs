@@ -52,6 +52,8 @@ pub mod annotation {
     pub const IMMUTABLE: &str = "evenkeel.io/immutable";
     pub const PAUSED: &str = "evenkeel.io/paused";
     pub const ABORTED: &str = "evenkeel.io/aborted";
+    /// On a rebalancer: the run of the RebalancePolicy that created it.
+    pub const RUN: &str = "evenkeel.io/run";
 }
 
 pub mod finalizer {

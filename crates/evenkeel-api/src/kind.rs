@@ -15,11 +15,12 @@ pub enum Kind {
     ClusterResourceBinding,
     Work,
     WorkloadRebalancer,
+    RebalancePolicy,
     ResourceInterpreterCustomization,
 }
 
 impl Kind {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Cluster,
         Self::PropagationPolicy,
         Self::ClusterPropagationPolicy,
@@ -29,6 +30,7 @@ impl Kind {
         Self::ClusterResourceBinding,
         Self::Work,
         Self::WorkloadRebalancer,
+        Self::RebalancePolicy,
         Self::ResourceInterpreterCustomization,
     ];
 
@@ -59,6 +61,7 @@ impl Kind {
             Self::ClusterResourceBinding => "ClusterResourceBinding",
             Self::Work => "Work",
             Self::WorkloadRebalancer => "WorkloadRebalancer",
+            Self::RebalancePolicy => "RebalancePolicy",
             Self::ResourceInterpreterCustomization => "ResourceInterpreterCustomization",
         }
     }
@@ -85,6 +88,7 @@ impl Kind {
             Self::ClusterResourceBinding => &["crb"],
             Self::Work => &["wk"],
             Self::WorkloadRebalancer => &["wr"],
+            Self::RebalancePolicy => &[],
             Self::ResourceInterpreterCustomization => &["ric"],
         }
     }
@@ -98,6 +102,7 @@ impl Kind {
             | Self::ClusterOverridePolicy => "policy.karmada.io",
             Self::ResourceBinding | Self::ClusterResourceBinding | Self::Work => "work.karmada.io",
             Self::WorkloadRebalancer => "apps.karmada.io",
+            Self::RebalancePolicy => "evenkeel.io",
             Self::ResourceInterpreterCustomization => "config.karmada.io",
         }
     }

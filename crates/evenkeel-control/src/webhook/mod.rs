@@ -99,6 +99,7 @@ impl Hook {
                 kind,
                 Kind::ClusterOverridePolicy
                     | Kind::WorkloadRebalancer
+                    | Kind::RebalancePolicy
                     | Kind::ResourceInterpreterCustomization
             )
         };

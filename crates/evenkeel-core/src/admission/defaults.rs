@@ -64,7 +64,9 @@ pub fn apply_defaults(kind: Kind, object: &mut Value, old: Option<&Value>, fresh
             }
         }
         Kind::Cluster => cluster(object, old.is_none(), fresh.now),
-        Kind::WorkloadRebalancer | Kind::ResourceInterpreterCustomization => {}
+        Kind::WorkloadRebalancer
+        | Kind::RebalancePolicy
+        | Kind::ResourceInterpreterCustomization => {}
     }
 }
 
