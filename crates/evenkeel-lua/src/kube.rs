@@ -45,23 +45,24 @@ fn resource_quantity(amount: LuaValue) -> mlua::Result<Value> {
 }
 
 fn pod_requirements(template: Table) -> mlua::Result<Value> {
-    let pod = pod(template)?;
-    Ok(json!(kinds::of(&pod).requirements(&pod)))
+    let workload = workload(&template, "")?;
+    Ok(json!(kinds::of(&workload).requirements(&workload)))
 }
 
 fn pod_dependencies((template, namespace): (Table, Option<String>)) -> mlua::Result<Value> {
-    let mut pod = pod(template)?;
-    if let Some(fields) = pod.as_object_mut() {
-        let namespace = namespace.as_deref().unwrap_or("default");
-        fields.insert("metadata".into(), json!({"namespace": namespace}));
-    }
-    Ok(json!(kinds::of(&pod).dependencies(&pod)))
+    let workload = workload(&template, namespace.as_deref().unwrap_or("default"))?;
+    Ok(json!(kinds::of(&workload).dependencies(&workload)))
 }
 
-/// The Pod that a pod template would make.
-fn pod(template: Table) -> mlua::Result<Value> {
-    let spec = from_lua(&template.raw_get("spec")?, &[])?;
-    Ok(json!({"apiVersion": "v1", "kind": "Pod", "spec": spec}))
+/// A Deployment of the pod template, which the built-in rules can read.
+fn workload(template: &Table, namespace: &str) -> mlua::Result<Value> {
+    let pod = from_lua(&template.raw_get("spec")?, &[])?;
+    Ok(json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"namespace": namespace},
+        "spec": {"template": {"spec": pod}},
+    }))
 }
 
 fn quantity(amount: &LuaValue) -> mlua::Result<Quantity> {

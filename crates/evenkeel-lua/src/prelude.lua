@@ -1,7 +1,7 @@
 -- Narrows the standard library to what Karmada offers, and closes the ways round the budget.
 -- Returns the function through which a script is called.
 local kube, check_budget = ...
-local G, error, pcall, tostring, type = _G, error, pcall, tostring, type
+local G, error, pcall, select, tostring, type = _G, error, pcall, select, tostring, type
 local insert, remove, sort = table.insert, table.remove, table.sort
 
 local function withdraw(library, prefix, names)

@@ -8,6 +8,7 @@ mod admission;
 mod clusters;
 mod commands;
 mod commands_drain;
+mod customizations;
 mod demo;
 mod dependencies;
 mod kubelet;
