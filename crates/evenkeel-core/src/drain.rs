@@ -36,7 +36,7 @@ impl Gesture {
             Self::Cordon => &[UNSCHEDULABLE],
             Self::Drain => &[UNSCHEDULABLE, DRAINING],
             Self::Uncordon => {
-                return taints.retain(|taint| !is(taint, UNSCHEDULABLE) && !is(taint, DRAINING));
+                return taints.retain(|taint| !is(taint, UNSCHEDULABLE) && taint.key != DRAINING);
             }
         };
         for key in added {
@@ -45,10 +45,6 @@ impl Gesture {
             }
         }
     }
-}
-
-pub fn is_draining(cluster: &Cluster) -> bool {
-    cluster.spec.taints.iter().any(|taint| is(taint, DRAINING))
 }
 
 /// Where a drain would take the workloads that are placed on `cluster`.
@@ -123,7 +119,8 @@ mod tests {
 
     use super::*;
     use crate::moves::{MOVING, Record};
-    use crate::testing::{at, binding, cluster, typed};
+    use crate::plan::tests::{placed, snapshot};
+    use crate::testing::{at, binding, cluster, targets, typed};
 
     #[test]
     fn gestures_add_and_lift_only_their_own_taints() {
@@ -138,6 +135,18 @@ mod tests {
             gesture.apply(&mut cluster, at(0));
             assert_eq!(Vec::from_iter(cluster.spec.taints.iter().map(|it| &it.key)), keys);
         }
+    }
+
+    #[test]
+    fn a_drains_plan_moves_what_it_can_and_names_the_rest() {
+        let mut pinned = placed("pinned", &[("a", 1)]);
+        pinned.binding.spec.placement = typed(json!({"clusterAffinity": {"clusterNames": ["a"]}}));
+        let workloads =
+            vec![pinned, placed("web", &[("a", 2), ("b", 2)]), placed("far", &[("b", 1)])];
+        let steps = plan(snapshot(&[("a", 9), ("b", 9)], workloads), "a").steps;
+        let [pinned, web] = steps.as_slice() else { panic!("{steps:?}") };
+        assert!(pinned.obstacle.as_ref().unwrap().starts_with("no cluster fits"), "{pinned:?}");
+        assert_eq!((&web.to, &web.obstacle), (&targets(&[("b", 4)]), &None));
     }
 
     #[test]

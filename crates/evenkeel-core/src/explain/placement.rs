@@ -10,7 +10,7 @@ use crate::placing::{History, is_divided, is_workload, same_shares};
 use crate::plan::{Placed, Planner, Snapshot, Step, workload_of};
 use crate::schedule::apportion::{TieBreak, apportion};
 use crate::schedule::{self, Attempt, Decision, Mode, Request, Rules, Standing, Verdict};
-use crate::{drain, meta, select};
+use crate::{eviction, meta, select};
 
 /// A fresh placement on the fleet as it is.
 #[derive(Debug)]
@@ -55,7 +55,7 @@ pub struct Part {
 
 pub fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
     let (mut spec, history) = (placed.binding.spec.clone(), History::of(&placed.binding));
-    let draining = snapshot.clusters.iter().filter(|cluster| drain::is_draining(cluster));
+    let draining = snapshot.clusters.iter().filter(|cluster| eviction::is_draining(cluster));
     spec.graceful_eviction_tasks.extend(draining.map(|cluster| EvictionTask {
         from_cluster: meta::name(&cluster.metadata).into(),
         ..EvictionTask::default()

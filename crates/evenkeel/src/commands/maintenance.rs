@@ -8,14 +8,14 @@ use evenkeel_api::{Binding, Cluster, Kind, Work, names};
 use evenkeel_core::cluster::is_ready;
 use evenkeel_core::drain::{self, Departure, Gesture};
 use evenkeel_core::plan::{Step, workload_of};
-use evenkeel_core::{meta, render};
+use evenkeel_core::{eviction, meta, render};
 use evenkeel_runtime::{ObjectKey, Part};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use crate::access::HubAccess;
-use crate::operator::hub::{Hub, Mirror};
+use crate::operator::hub::{Hub, Mirror, refusal};
 use crate::operator::output::{confirm, note, print, title, workloads};
 use crate::operator::plan::{DryRun, describe, obstacles};
 use crate::operator::progress::{Patience, Progress};
@@ -138,7 +138,10 @@ async fn taint(hub: &Hub, name: &str, gesture: Gesture) -> anyhow::Result<bool> 
         {
             Err(error) if error.is_conflict() => {}
             patched => {
-                return patched.map(|_| true).with_context(|| format!("cannot update {name}"));
+                return patched
+                    .map(|_| true)
+                    .map_err(refusal)
+                    .with_context(|| format!("cannot update {name}"));
             }
         }
     }
@@ -185,7 +188,7 @@ impl Watch<'_> {
         let name = self.name;
         let cluster = self.clusters.all().find(|cluster| meta::name(&cluster.metadata) == name);
         let cluster = cluster.with_context(|| format!("{name} has left the fleet"))?;
-        ensure!(drain::is_draining(&cluster), "{name} was uncordoned before it was empty");
+        ensure!(eviction::is_draining(&cluster), "{name} was uncordoned before it was empty");
 
         let works: Vec<_> = self.works.all().collect();
         let is_going = |work: &Work| meta::is_terminating(&work.metadata);

@@ -130,6 +130,16 @@ impl Hub {
     }
 }
 
+/// Why a write failed. The control plane serves the hub's webhooks, so writes need it.
+pub(crate) fn refusal(error: Error) -> anyhow::Error {
+    match error {
+        Error::Refused { code: 500, message, .. } if message.contains("failed calling webhook") => {
+            anyhow!("{message}; see that `evenkeel run` is running")
+        }
+        error => error.into(),
+    }
+}
+
 /// Gives a deadline to a request that has none of its own.
 pub(crate) async fn in_time<T>(request: impl Future<Output = T>) -> anyhow::Result<T> {
     let answer = tokio::time::timeout(ANSWER_WITHIN, request).await;

@@ -1,7 +1,7 @@
 //! The commands that move replicas, in a lab whose members they may close.
 
 use evenkeel_lab::kubelet::STATE;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::commands::{
     Background, assert_says, deployments_named, policy, squeeze, weighted, words,
@@ -14,6 +14,10 @@ fn an_operator_cordons_rebalances_steers_and_drains() {
     workloads_avoid_a_cordoned_cluster(&fleet);
     a_rebalance_does_what_its_plan_said(&fleet);
     a_stuck_rebalance_is_explained_paused_and_aborted(&fleet);
+    a_drain_names_what_blocks_it_and_loses_nothing(&fleet);
+
+    fleet.stop("control-plane");
+    assert_says(&run(&fleet, "rebalance deploy/web").failure(), &["`evenkeel run` is running"]);
 }
 
 fn run(fleet: &Fleet, line: &str) -> Output {
@@ -26,6 +30,11 @@ fn await_row(fleet: &Fleet, row: &str) {
         let table = squeeze(&run(fleet, "get").success());
         if table.contains(row) { Ok(()) } else { Err(table) }
     });
+}
+
+fn taints(fleet: &Fleet, member: &str) -> Vec<Value> {
+    let taints = fleet.hub.get(&format!("cluster/{member}"))["spec"]["taints"].clone();
+    taints.as_array().into_iter().flatten().map(|taint| taint["key"].clone()).collect()
 }
 
 fn workloads_avoid_a_cordoned_cluster(fleet: &Fleet) {
@@ -43,7 +52,7 @@ fn workloads_avoid_a_cordoned_cluster(fleet: &Fleet) {
     sick["spec"]["template"]["metadata"]["annotations"][STATE] = json!("Unready");
     let only = |member| json!({"clusterAffinity": {"clusterNames": [member]}});
     for (name, replicas, placement) in [
-        ("api", 5, by_room),
+        ("api", 4, by_room),
         ("lost", 1, only("member9")),
         ("pinned", 1, only("member1")),
         ("web", 6, weighted(&[1, 2])),
@@ -55,7 +64,7 @@ fn workloads_avoid_a_cordoned_cluster(fleet: &Fleet) {
     }
     fleet.hub.apply(policy("sick", deployments_named("sick"), weighted(&[1, 1])));
     fleet.hub.apply(sick);
-    await_row(fleet, "deployment/api 5/5 Ready member1=5/5\n");
+    await_row(fleet, "deployment/api 4/4 Ready member1=4/4\n");
     await_row(fleet, "deployment/web 6/6 Ready member1=6/6\n");
     await_row(fleet, "deployment/sick 0/2 NotReady member1=0/2\n");
     await_row(fleet, "deployment/lost 0/1 Unschedulable - no cluster fits");
@@ -130,4 +139,37 @@ fn a_stuck_rebalance_is_explained_paused_and_aborted(fleet: &Fleet) {
     assert_eq!(binding(), json!([{"name": "member1", "replicas": 2}]));
     fleet.hub.delete("deployment/sick");
     eventually_eq("sizes", [None; 2], || fleet.sizes("deployment/sick"));
+}
+
+fn a_drain_names_what_blocks_it_and_loses_nothing(fleet: &Fleet) {
+    let plan = run(fleet, "drain member1 --dry-run").success();
+    let blocker = "default deployment/pinned no cluster fits";
+    assert_says(&plan, &["default deployment/web member1=2 member2=4 member2=6\n", blocker]);
+    assert!(taints(fleet, "member1").is_empty());
+
+    let meter = fleet.meter("app in (web, pinned)");
+    let blocked = run(fleet, "drain member1 --timeout 90s");
+    assert_says(&blocked.failure(), &["1 workload cannot leave member1 yet"]);
+    assert_says(&blocked.stdout, &[blocker]);
+    assert_eq!(
+        taints(fleet, "member1"),
+        ["cluster.karmada.io/unschedulable", "evenkeel.io/draining"]
+    );
+    assert_eq!(fleet.sizes("deployment/web"), [None, Some(6)]);
+    assert_eq!(fleet.sizes("deployment/pinned"), [Some(1), None]);
+
+    fleet.hub.apply(policy("pinned", deployments_named("pinned"), weighted(&[1, 1])));
+    let pinned = || fleet.hub.get("resourcebinding/pinned-deployment");
+    eventually_eq("its destination", "member2", || pinned()["spec"]["clusters"][0]["name"].clone());
+    assert_eq!(
+        run(fleet, "drain member1 --yes --timeout 90s").success(),
+        "cluster/member1 drained\n"
+    );
+    assert!(fleet.member(1).list("deployment", "").is_empty());
+
+    run(fleet, "uncordon member1").success();
+    assert!(taints(fleet, "member1").is_empty());
+    run(fleet, "rebalance -A --cluster member1").success();
+    assert_eq!(fleet.sizes("deployment/web"), [Some(2), Some(4)]);
+    meter.assert_never_below(7);
 }

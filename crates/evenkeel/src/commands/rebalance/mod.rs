@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use self::follow::Follower;
 use crate::access::HubAccess;
 use crate::duration;
-use crate::operator::hub::Hub;
+use crate::operator::hub::{Hub, refusal};
 use crate::operator::output::{Format, confirm, note, print};
 use crate::operator::plan::{DryRun, describe};
 use crate::operator::progress::Patience;
@@ -209,7 +209,7 @@ async fn create(hub: &Hub, name: &str, manifest: Value) -> anyhow::Result<()> {
         Err(error) if error.is_conflict() => bail!(
             "the rebalancer {name} exists; see `evenkeel rebalance status {name}`, or choose another --name"
         ),
-        created => created.map(drop).context("cannot create the rebalancer"),
+        created => created.map(drop).map_err(refusal).context("cannot create the rebalancer"),
     }
 }
 

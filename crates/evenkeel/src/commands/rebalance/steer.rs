@@ -11,7 +11,7 @@ use serde_json::json;
 use super::follow::{self, Follower, is_finished};
 use super::resource_name;
 use crate::access::HubAccess;
-use crate::operator::hub::Hub;
+use crate::operator::hub::{Hub, refusal};
 use crate::operator::output::{Format, print};
 use crate::operator::progress::Patience;
 
@@ -87,7 +87,7 @@ impl Rebalancer {
             let rebalancers = hub.remote(Kind::WorkloadRebalancer);
             let patched =
                 rebalancers.patch(&ObjectKey::of(&found.metadata), Part::Main, &patch).await;
-            patched.with_context(|| format!("cannot update {name}"))?;
+            patched.map_err(refusal).with_context(|| format!("cannot update {name}"))?;
         }
         print(format!("{} {done}", resource_name(name))).map(drop)
     }
