@@ -50,19 +50,32 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Err
     };
     let rebalancer = &stored.0;
     let mut entries = rebalance::entries(rebalancer);
-    let mut pass = Pass { hub: &hub, key: &key, rebalancer, next: Next::OnChange, error: None };
+    let mut pass =
+        Pass { hub: &hub, key: &key, rebalancer, unfinished: Next::OnChange, error: None };
     pass.advance(&mut entries).await?;
     let next = pass.report(entries).await?;
-    pass.error.map_or(Ok(next.or_sooner(pass.next)), Err)
+    match pass.error {
+        // A retry may be many minutes away, so it begins once the other entries have had their due.
+        Some(error) if pass.unfinished == Next::OnChange => Err(error),
+        _ => Ok(next.or_sooner(pass.unfinished)),
+    }
 }
 
 struct Pass<'a> {
     hub: &'a Hub,
     key: &'a ObjectKey,
     rebalancer: &'a WorkloadRebalancer,
-    next: Next,
+    /// When to go on with work that this pass has put off.
+    unfinished: Next,
     /// The first entry's failure. It holds up no other entry.
     error: Option<Error>,
+}
+
+/// What came of giving a workload an order.
+enum Answer {
+    Served,
+    Unserved,
+    Refused,
 }
 
 impl Pass<'_> {
@@ -116,22 +129,28 @@ impl Pass<'_> {
                 break;
             }
             if placed == MOST_PLACEMENTS_PER_PASS {
-                self.next = Next::After(Duration::ZERO);
+                self.put_off(Duration::ZERO);
                 break;
             }
             let (id, mover) = (self.id(entry), rebalance::mover(self.rebalancer));
             let order = Order::Rebalance { id, workload: entry.workload.clone(), created, mover };
-            if self.order(entry, &order).await {
-                placed += 1;
-                free -= usize::from(entry.result.is_none());
-            } else if self.hub.bindings.get(&binding_key(entry)).found().is_none() {
-                unbound.push(entry);
+            match self.order(entry, &order).await {
+                Answer::Served => {
+                    placed += 1;
+                    free -= usize::from(entry.result.is_none());
+                }
+                Answer::Unserved
+                    if self.hub.bindings.get(&binding_key(entry)).found().is_none() =>
+                {
+                    unbound.push(entry);
+                }
+                Answer::Unserved | Answer::Refused => {}
             }
         }
         let delay = (Delay::MissingBinding, self.key.clone());
-        if !unbound.is_empty() && self.error.is_none() {
+        if !unbound.is_empty() {
             if let Some(left) = self.hub.delays.wait(&delay, BINDING_WITHIN) {
-                self.next = self.next.or_sooner(Next::After(left.min(STATUS_EVERY)));
+                self.put_off(left.min(STATUS_EVERY));
                 return Ok(());
             }
             unbound.into_iter().for_each(|entry| Standing::unbound().write_to(entry));
@@ -140,20 +159,23 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Returns whether the entry now has a standing of its own.
-    async fn order(&mut self, entry: &mut ObservedWorkload, order: &Order) -> bool {
+    fn put_off(&mut self, delay: Duration) {
+        self.unfinished = self.unfinished.or_sooner(Next::After(delay));
+    }
+
+    async fn order(&mut self, entry: &mut ObservedWorkload, order: &Order) -> Answer {
         let key = binding_key(entry);
         if let Err(error) = workload::serve(self.hub, &key, order).await {
             if !error.is_conflict() {
                 (entry.reason, entry.message) = ("Retrying".into(), error.to_string());
             }
             self.error.get_or_insert(error);
-            return false;
+            return Answer::Refused;
         }
         let standing = self.standing(entry);
-        let is_served = standing != Standing::Unserved;
+        let answer = if standing == Standing::Unserved { Answer::Unserved } else { Answer::Served };
         standing.write_to(entry);
-        is_served
+        answer
     }
 
     fn standing(&mut self, entry: &mut ObservedWorkload) -> Standing {
@@ -177,7 +199,7 @@ impl Pass<'_> {
         rebalance::request_id(self.rebalancer, entry)
     }
 
-    async fn report(&self, entries: Vec<ObservedWorkload>) -> Result<Next, Error> {
+    async fn report(&mut self, entries: Vec<ObservedWorkload>) -> Result<Next, Error> {
         let (hub, old, now) = (self.hub, self.rebalancer, Timestamp::now());
         let hold = STATUS_EVERY
             + STATUS_DELAY_PER_ENTRY.saturating_mul(entries.len().try_into().unwrap_or(u32::MAX));
@@ -187,7 +209,8 @@ impl Pass<'_> {
             let is_urgent = status.finish_time.is_some()
                 || status.observed_generation != old.status.observed_generation;
             if !is_urgent && let Some(left) = hub.delays.wait(&delay, hold) {
-                return Ok(Next::After(left));
+                self.put_off(left);
+                return Ok(Next::OnChange);
             }
             let new = WorkloadRebalancer { status, ..old.clone() };
             hub.rebalancers.update(&old.metadata, Part::Status, (old, &new)).await?;
