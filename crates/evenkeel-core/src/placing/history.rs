@@ -49,6 +49,9 @@ pub(super) struct LiveTotal {
 pub(super) struct Fresh {
     pub(super) at: Timestamp,
     pub(super) inputs: u32,
+    /// Why the `clusterAffinities` groups before the one that it chose did not fit.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) skipped: String,
 }
 
 /// One entry of one rebalancer.
@@ -100,6 +103,11 @@ impl History {
 
     pub fn served(&self, id: &RequestId) -> Option<&Served> {
         self.requests.iter().find(|served| served.id == *id)
+    }
+
+    /// Why the last rebalance did not get to the first `clusterAffinities` group.
+    pub(crate) fn skipped(&self) -> Option<&str> {
+        self.fresh.as_ref().map(|fresh| fresh.skipped.as_str()).filter(|why| !why.is_empty())
     }
 
     /// Drops the requests whose rebalancers no longer wait for them.

@@ -14,14 +14,11 @@ use super::history::{Fresh, LiveTotal};
 use super::{Copies, Fleet, History, Refusal, RequestId, Served, is_divided, same_shares, total};
 use crate::holding::{Holding, staying};
 use crate::moves::Record;
-use crate::schedule::{self, Failure, Mode, Request, Rules};
+use crate::schedule::{self, Decision, Failure, Mode, Request, Rules};
 use crate::{eviction, meta, whole_seconds};
 
 /// For this long, a second rebalance of an unchanged fleet keeps the first one's answer.
 const FRESH_FOR: SignedDuration = SignedDuration::from_mins(5);
-
-/// The shares, and the `clusterAffinities` group that they are in.
-type Placed = (Vec<TargetCluster>, Option<String>);
 
 pub(super) struct Placer<'a> {
     pub(super) binding: &'a mut Binding,
@@ -56,7 +53,7 @@ impl Placer<'_> {
 
     pub(super) fn run_if_due(&mut self) -> Result<Option<Cause>, Failure> {
         let Some(cause) = self.due() else { return Ok(None) };
-        let (mut clusters, term) = self.decide(cause)?;
+        let Decision { mut clusters, term, .. } = self.decide(cause)?;
         if cause == Cause::Routine && same_shares(&clusters, &self.binding.spec.clusters) {
             return Ok(None);
         }
@@ -86,18 +83,24 @@ impl Placer<'_> {
                 && fresh.inputs == self.fingerprint(&from)
         });
         let term = self.history.term.clone();
-        let decided =
-            if just_placed { Ok((from.clone(), term.clone())) } else { self.decide(Cause::Asked) };
+        let decided = (!just_placed).then(|| self.decide(Cause::Asked)).transpose();
         let refusal = decided.as_ref().err().map(Refusal::from);
         self.history.retry = refusal.is_some();
-        self.history.remember(Served { id: id.clone(), from, term, refusal });
+        self.history.remember(Served {
+            id: id.clone(),
+            from: from.clone(),
+            term: term.clone(),
+            refusal,
+        });
 
-        let (clusters, term) = decided?;
-        if !just_placed {
+        if let Some(Decision { clusters, term, skipped, .. }) = decided? {
             let (at, inputs) = (whole_seconds(self.fleet.now), self.fingerprint(&clusters));
-            self.history.fresh = Some(Fresh { at, inputs });
+            let skipped = Failure { attempts: skipped }.to_string();
+            self.history.fresh = Some(Fresh { at, inputs, skipped });
+            self.settle(clusters, term);
+        } else {
+            self.settle(from, term);
         }
-        self.settle(clusters, term);
         Ok(Cause::Asked)
     }
 
@@ -126,14 +129,14 @@ impl Placer<'_> {
             let full = Quantity::from_units(i32::MAX.into());
             reserved.entry(holder.name.clone()).or_default().insert("pods", full);
         }
-        let (clusters, term) = self.schedule(spec, Mode::Steady, &reserved).ok()?;
+        let Decision { clusters, term, .. } = self.schedule(spec, Mode::Steady, &reserved).ok()?;
         (!same_shares(&clusters, &self.binding.spec.clusters)).then(|| {
             self.settle(clusters, term);
             Cause::Cramped
         })
     }
 
-    fn decide(&self, cause: Cause) -> Result<Placed, Failure> {
+    fn decide(&self, cause: Cause) -> Result<Decision, Failure> {
         let mut spec = self.binding.spec.clone();
         if let Some(live) = self.live().filter(|_| cause.is_explicit()) {
             (spec.replicas, spec.clusters) = (total(&live).try_into().unwrap_or(i32::MAX), live);
@@ -154,14 +157,12 @@ impl Placer<'_> {
         mut spec: BindingSpec,
         mode: Mode,
         reserved: &BTreeMap<String, Resources>,
-    ) -> Result<Placed, Failure> {
+    ) -> Result<Decision, Failure> {
         let task =
             |name: &str| EvictionTask { from_cluster: name.into(), ..EvictionTask::default() };
         spec.graceful_eviction_tasks = self.shunned().into_iter().map(task).collect();
         let request = Request { spec: &spec, mode, current_term: self.history.term.as_deref() };
-        let decision =
-            schedule::schedule(&request, self.fleet.clusters, &Rules::Safeguarded { reserved })?;
-        Ok((decision.clusters, decision.term))
+        schedule::schedule(&request, self.fleet.clusters, &Rules::Safeguarded { reserved })
     }
 
     fn settle(&mut self, clusters: Vec<TargetCluster>, term: Option<String>) {

@@ -102,16 +102,12 @@ pub fn standing(
     if let Some(message) = unfinished(binding, holdings, down) {
         return Standing::Underway { pace: Pace::Moving, message };
     }
-    Standing::Arrived(if placing::same_shares(&entry.from, &entry.to) {
-        match history.term.as_deref().zip(first_term(binding)).filter(|(used, first)| used != first)
-        {
-            Some((used, first)) => {
-                format!("nothing moved: {first} does not fit, so it stays on {used}")
-            }
-            None => "nothing moved: it is already where a fresh placement puts it".into(),
-        }
-    } else {
-        "moved".into()
+    let stayed = placing::same_shares(&entry.from, &entry.to);
+    Standing::Arrived(match (history.term.as_deref().zip(history.skipped()), stayed) {
+        (Some((used, why)), true) => format!("nothing moved: it stays on {used}; {why}"),
+        (Some((used, why)), false) => format!("moved, but to {used}; {why}"),
+        (None, true) => "nothing moved: it is already where a fresh placement puts it".into(),
+        (None, false) => "moved".into(),
     })
 }
 
@@ -139,8 +135,4 @@ fn unfinished(binding: &Binding, holdings: &[Holding], down: &BTreeSet<String>) 
         })?;
         Some(format!("Waiting: {left} is to delete its copy."))
     })
-}
-
-fn first_term(binding: &Binding) -> Option<&str> {
-    Some(&binding.spec.placement.as_ref()?.cluster_affinities.first()?.affinity_name)
 }
