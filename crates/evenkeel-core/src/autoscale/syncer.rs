@@ -121,16 +121,24 @@ pub fn report(
 pub fn overruled(before: &Binding, after: &Binding, holdings: &[Holding]) -> Option<String> {
     let retained = || holdings.iter().filter(|held| held.retained && !held.leaving);
     let asked = after.spec.replicas;
-    let sizes: Vec<_> =
-        retained().map(|held| format!("{}={}", held.cluster, held.live_size())).collect();
     let is_their_total = is_divided(&after.spec)
         && retained().map(|held| i64::from(held.live_size())).sum::<i64>() == i64::from(asked);
-    (asked != before.spec.replicas && !sizes.is_empty() && !is_their_total).then(|| {
+    let has_share = |held: &&Holding| after.spec.clusters.iter().any(|to| to.name == held.cluster);
+    let (kept, removed): (Vec<_>, Vec<_>) = retained().partition(has_share);
+    let sizes = |copies: &[&Holding]| {
+        let size = |held: &&Holding| format!("{}={}", held.cluster, held.live_size());
+        copies.iter().map(size).collect::<Vec<_>>().join(" ")
+    };
+    (asked != before.spec.replicas && !kept.is_empty() && !is_their_total).then(|| {
+        let loss = match sizes(&removed).as_str() {
+            "" => String::new(),
+            lost => format!(", except that those left without a share are removed ({lost})"),
+        };
         format!(
             "spec.replicas was changed to {asked}, but the members' autoscalers own the count and \
-             existing copies keep their sizes ({}). Change the autoscaler's minReplicas or \
+             existing copies keep their sizes ({}){loss}. Change the autoscaler's minReplicas or \
              maxReplicas instead, or remove the autoscaler and the retain-replicas label.",
-            sizes.join(" ")
+            sizes(&kept)
         )
     })
 }

@@ -141,3 +141,16 @@ fn only_a_count_that_is_not_the_members_total_is_overruled() {
         );
     }
 }
+
+#[test]
+fn the_warning_does_not_say_that_a_copy_stays_when_it_goes() {
+    let case = Case::live(5, 2);
+    let mut after = case.binding.clone();
+    (after.spec.replicas, after.spec.clusters) = (1, crate::testing::targets(&[("a", 1)]));
+    let warning = overruled(&case.binding, &after, &case.holdings).unwrap();
+    assert!(warning.contains("sizes (a=5)") && warning.contains("removed (b=2)"), "{warning}");
+
+    // A count of 0 is obeyed: every copy goes.
+    (after.spec.replicas, after.spec.clusters) = (0, Vec::new());
+    assert_eq!(overruled(&case.binding, &after, &case.holdings), None);
+}
