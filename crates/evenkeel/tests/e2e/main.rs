@@ -5,6 +5,7 @@
 mod harness;
 
 mod admission;
+mod autoscaling;
 mod clusters;
 mod commands;
 mod commands_drain;
@@ -15,3 +16,6 @@ mod kubelet;
 mod lab;
 mod membership;
 mod meter;
+mod moves;
+mod rebalancer;
+mod staging;

@@ -1,0 +1,258 @@
+//! What the tests of moves, rebalancers and autoscaling set their scenes with.
+
+use evenkeel_lab::kubelet::{READY_AFTER, STATE};
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, Fleet, condition, deployment, eventually, eventually_eq};
+
+/// A policy for every object of these kinds in the namespace.
+pub(crate) fn policy(name: &str, kinds: &[&str], placement: Value) -> Value {
+    let selector = |kind: &&str| json!({"apiVersion": api_version(kind), "kind": kind});
+    let selectors: Vec<_> = kinds.iter().map(selector).collect();
+    json!({
+        "apiVersion": "policy.karmada.io/v1alpha1",
+        "kind": "PropagationPolicy",
+        "metadata": {"name": name},
+        "spec": {"resourceSelectors": selectors, "placement": placement},
+    })
+}
+
+/// The policy `web`, which divides workloads evenly and copies ConfigMaps.
+pub(crate) fn even_policy(affinity: Value) -> Value {
+    let evenly =
+        json!({"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"});
+    let placement = json!({"clusterAffinity": affinity, "replicaScheduling": evenly});
+    policy("web", &["Deployment", "StatefulSet", "ConfigMap"], placement)
+}
+
+/// An affinity for these members.
+pub(crate) fn named(members: &[usize]) -> Value {
+    let names: Vec<_> = members.iter().map(|number| format!("member{number}")).collect();
+    json!({"clusterNames": names})
+}
+
+/// An affinity for the members that this test has opened.
+pub(crate) fn opened(fleet: &Fleet) -> Value {
+    json!({"labelSelector": {"matchLabels": {&fleet.namespace: "open"}}})
+}
+
+/// Opening a member moves nothing that is divided: that takes a rebalancer.
+pub(crate) fn open(fleet: &Fleet, members: &[usize]) {
+    for number in members {
+        let labels = json!({"metadata": {"labels": {&fleet.namespace: "open"}}});
+        fleet.hub.patch(&format!("clusters/member{number}"), labels);
+    }
+}
+
+/// Runs workloads on member1 alone, then opens every other member.
+pub(crate) fn crowd_member1(fleet: &Fleet, workloads: &[Value]) {
+    confine_to_member1(fleet, workloads);
+    open(fleet, &Vec::from_iter(2..=fleet.members.len()));
+}
+
+/// Runs workloads while member1 is the only open member.
+pub(crate) fn confine_to_member1(fleet: &Fleet, workloads: &[Value]) {
+    open(fleet, &[1]);
+    fleet.hub.apply(even_policy(opened(fleet)));
+    for workload in workloads {
+        fleet.hub.apply(workload);
+    }
+    workloads.iter().for_each(|workload| await_ready(fleet, workload));
+}
+
+/// Applies a workload, divided evenly over these members, and waits until it is ready.
+pub(crate) fn run_on(fleet: &Fleet, members: &[usize], workload: &Value) {
+    fleet.hub.apply(even_policy(named(members)));
+    fleet.hub.apply(workload);
+    await_ready(fleet, workload);
+}
+
+fn await_ready(fleet: &Fleet, workload: &Value) {
+    let name = text(&workload["metadata"]["name"]);
+    let object = format!("{}/{name}", text(&workload["kind"]));
+    eventually_eq("available replicas", workload["spec"]["replicas"].clone(), || {
+        fleet.members.iter().for_each(|member| _ = let_up(member, name, usize::MAX));
+        fleet.hub.get(&object)["status"]["availableReplicas"].clone()
+    });
+}
+
+/// A Deployment whose pods are unready until [`let_up`] says otherwise.
+pub(crate) fn gated(name: &str, replicas: u32) -> Value {
+    let mut workload = deployment(name, replicas);
+    workload["spec"]["template"]["metadata"]["annotations"] =
+        json!({READY_AFTER: "0", STATE: "Unready"});
+    workload
+}
+
+/// The same pods as a StatefulSet.
+pub(crate) fn stateful(mut workload: Value) -> Value {
+    workload["kind"] = json!("StatefulSet");
+    workload["spec"]["podManagementPolicy"] = json!("Parallel");
+    workload
+}
+
+/// Makes at most `most` gated pods ready, and returns how many.
+pub(crate) fn let_up(member: &Cluster, app: &str, most: usize) -> usize {
+    let pods = member.list("pods", &format!("app={app}"));
+    let held = pods.iter().filter(|pod| pod["metadata"]["annotations"][STATE] == "Unready");
+    let lift = |pod: &&Value| {
+        let ready = json!({"metadata": {"annotations": {STATE: "Ready"}}});
+        member.try_patch(&format!("pod/{}", text(&pod["metadata"]["name"])), ready).is_ok()
+    };
+    held.filter(lift).take(most).count()
+}
+
+/// Makes exactly `count` more gated pods ready, waiting for them to be created.
+pub(crate) fn bring_up(member: &Cluster, app: &str, mut count: usize) {
+    eventually("pods to make ready", || {
+        count -= let_up(member, app, count);
+        count == 0
+    });
+}
+
+/// Waits for a workload's size in each member. 0 means that it has no copy there.
+#[track_caller]
+pub(crate) fn await_sizes(fleet: &Fleet, workload: &str, wanted: &[u64]) {
+    eventually_eq(&format!("the sizes of {workload}"), copies(wanted), || fleet.sizes(workload));
+}
+
+pub(crate) fn copies(sizes: &[u64]) -> Vec<Option<u64>> {
+    sizes.iter().map(|size| Some(*size).filter(|size| *size > 0)).collect()
+}
+
+/// The binding of `KIND/NAME`.
+pub(crate) fn binding(fleet: &Fleet, workload: &str) -> Value {
+    let (kind, name) = workload.split_once('/').unwrap();
+    fleet.hub.get(&format!("resourcebinding/{name}-{kind}"))
+}
+
+/// Waits until a binding's condition has this reason, and these words in its message.
+#[track_caller]
+pub(crate) fn await_condition(fleet: &Fleet, workload: &str, [kind, reason, words]: [&str; 3]) {
+    eventually(&format!("{kind} to be {reason} with {words:?}"), || {
+        let seen = condition(&binding(fleet, workload), kind);
+        let matches = seen["reason"] == reason && text(&seen["message"]).contains(words);
+        if matches { Ok(()) } else { Err(seen.to_string()) }
+    });
+}
+
+/// The messages of the events with this reason about objects of this kind.
+pub(crate) fn events(fleet: &Fleet, kind: &str, reason: &str) -> Vec<String> {
+    let all = fleet.hub.list("events.", "");
+    let about =
+        all.iter().filter(|it| it["reason"] == reason && it["involvedObject"]["kind"] == kind);
+    about.map(|event| format!("{}: {}", text(&event["type"]), text(&event["message"]))).collect()
+}
+
+/// A rebalancer of the test's own, by a name that no other test has.
+pub(crate) struct Rebalancer<'a> {
+    fleet: &'a Fleet,
+    pub(crate) name: String,
+}
+
+impl<'a> Rebalancer<'a> {
+    pub(crate) fn new(fleet: &'a Fleet, name: &str) -> Self {
+        Self { fleet, name: format!("{}-{name}", fleet.namespace) }
+    }
+
+    /// Creates one for workloads that are named `Kind/NAME`, with `spec` as its other fields.
+    pub(crate) fn start(fleet: &'a Fleet, name: &str, workloads: &[&str], spec: Value) -> Self {
+        let rebalancer = Self::new(fleet, name);
+        fleet.hub.create(rebalancer.manifest(workloads, spec));
+        rebalancer
+    }
+
+    pub(crate) fn manifest(&self, workloads: &[&str], mut spec: Value) -> Value {
+        spec["workloads"] = self.references(workloads);
+        json!({
+            "apiVersion": "apps.karmada.io/v1alpha1",
+            "kind": "WorkloadRebalancer",
+            "metadata": {"name": self.name},
+            "spec": spec,
+        })
+    }
+
+    pub(crate) fn references(&self, workloads: &[&str]) -> Value {
+        let reference = |workload: &&str| {
+            let (kind, name) = workload.split_once('/').unwrap();
+            let (version, namespace) = (api_version(kind), &self.fleet.namespace);
+            json!({"apiVersion": version, "kind": kind, "namespace": namespace, "name": name})
+        };
+        workloads.iter().map(reference).collect()
+    }
+
+    pub(crate) fn get(&self) -> Value {
+        self.fleet.hub.get(&format!("workloadrebalancer/{}", self.name))
+    }
+
+    pub(crate) fn patch(&self, patch: Value) {
+        self.fleet.hub.patch(&format!("workloadrebalancer/{}", self.name), patch);
+    }
+
+    pub(crate) fn entries(&self) -> Vec<Value> {
+        self.get()["status"]["observedWorkloads"].as_array().cloned().unwrap_or_default()
+    }
+
+    /// Each entry as `NAME RESULT REASON`, without the parts that it lacks.
+    pub(crate) fn results(&self) -> Vec<String> {
+        let line = |entry: &Value| {
+            let parts = [&entry["workload"]["name"], &entry["result"], &entry["reason"]];
+            Vec::from_iter(parts.into_iter().filter_map(Value::as_str)).join(" ")
+        };
+        self.entries().iter().map(line).collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn await_results(&self, wanted: &[&str]) {
+        eventually_eq("the results", wanted, || self.results());
+    }
+
+    #[track_caller]
+    pub(crate) fn await_complete(&self) {
+        eventually_eq("Complete", "True", || condition(&self.get(), "Complete")["status"].clone());
+    }
+}
+
+/// Makes a cluster refuse writes to the object `name` of `group`'s `resource`, until [`allow`].
+pub(crate) fn deny(fleet: &Fleet, cluster: &Cluster, [group, resource, name]: [&str; 3]) {
+    let namespace = &fleet.namespace;
+    cluster.apply(format!(
+        "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{name: {namespace}}}
+spec:
+  matchConstraints:
+    namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {namespace}}}}}
+    resourceRules:
+    - {{apiGroups: [{group}], apiVersions: ['*'], resources: [{resource}], resourceNames: [{name}], operations: [CREATE, UPDATE]}}
+    - {{apiGroups: [''], apiVersions: [v1], resources: [serviceaccounts], resourceNames: [canary], operations: [CREATE, UPDATE]}}
+  validations: [{{expression: 'false', message: change freeze}}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{name: {namespace}}}
+spec: {{policyName: {namespace}, validationActions: [Deny]}}
+"
+    ));
+    let canary = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: canary}}";
+    eventually("the denial to be in force", || {
+        cluster.try_apply(canary).is_err_and(|refusal| refusal.message.contains("change freeze"))
+    });
+}
+
+pub(crate) fn allow(fleet: &Fleet, cluster: &Cluster) {
+    cluster.delete(&format!("validatingadmissionpolicybinding/{}", fleet.namespace));
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn api_version(kind: &str) -> &'static str {
+    match kind {
+        "ConfigMap" => "v1",
+        "HorizontalPodAutoscaler" => "autoscaling/v2",
+        _ => "apps/v1",
+    }
+}
