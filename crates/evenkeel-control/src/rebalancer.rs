@@ -148,14 +148,14 @@ impl Pass<'_> {
             }
         }
         let delay = (Delay::MissingBinding, self.key.clone());
-        if !unbound.is_empty() {
-            if let Some(left) = self.hub.delays.wait(&delay, BINDING_WITHIN) {
-                self.put_off(left.min(STATUS_EVERY));
-                return Ok(());
-            }
+        if unbound.is_empty() {
+            // Not as soon as they have failed: if that status is held back, the wait would restart.
+            self.hub.delays.clear(&delay);
+        } else if let Some(left) = self.hub.delays.wait(&delay, BINDING_WITHIN) {
+            self.put_off(left.min(STATUS_EVERY));
+        } else {
             unbound.into_iter().for_each(|entry| Standing::unbound().write_to(entry));
         }
-        self.hub.delays.clear(&delay);
         Ok(())
     }
 
