@@ -6,10 +6,10 @@ use evenkeel_api::{Binding, BindingStatus, condition};
 use jiff::Timestamp;
 
 use crate::holding::{Holding, staying};
-use crate::manifest;
 use crate::moves::Record;
 use crate::placing::is_divided;
 use crate::template::Template;
+use crate::{kinds, manifest};
 
 pub const REPLICAS_SYNCED: &str = "ReplicasSynced";
 
@@ -121,8 +121,15 @@ pub fn report(
 pub fn overruled(before: &Binding, after: &Binding, holdings: &[Holding]) -> Option<String> {
     let retained = || holdings.iter().filter(|held| held.retained && !held.leaving);
     let asked = after.spec.replicas;
-    let is_their_total = is_divided(&after.spec)
-        && retained().map(|held| i64::from(held.live_size())).sum::<i64>() == i64::from(asked);
+    // The syncer wrote the total in the stored status, and a member may have scaled again since.
+    let rules = kinds::named(&after.spec.resource.api_version, &after.spec.resource.kind);
+    let stored = before.status.aggregated_status.iter();
+    let stored = stored.filter_map(|item| rules.counts(item.status.as_ref()?));
+    let totals: [i64; 2] = [
+        stored.map(|counts| i64::from(counts.desired)).sum(),
+        retained().map(|held| i64::from(held.live_size())).sum(),
+    ];
+    let is_their_total = is_divided(&after.spec) && totals.contains(&i64::from(asked));
     let has_share = |held: &&Holding| after.spec.clusters.iter().any(|to| to.name == held.cluster);
     let (kept, removed): (Vec<_>, Vec<_>) = retained().partition(has_share);
     let sizes = |copies: &[&Holding]| {

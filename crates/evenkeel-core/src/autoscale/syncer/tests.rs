@@ -154,3 +154,11 @@ fn the_warning_does_not_say_that_a_copy_stays_when_it_goes() {
     (after.spec.replicas, after.spec.clusters) = (0, Vec::new());
     assert_eq!(overruled(&case.binding, &after, &case.holdings), None);
 }
+
+#[test]
+fn the_syncers_own_write_is_not_overruled_when_a_member_has_scaled_again() {
+    let synced = Case::live(5, 2);
+    let mut after = synced.binding.clone();
+    after.spec.replicas = 7;
+    assert_eq!(overruled(&synced.binding, &after, &Case::live(3, 2).holdings), None);
+}
