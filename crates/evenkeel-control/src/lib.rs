@@ -13,6 +13,7 @@ mod options;
 mod plane;
 mod policies;
 mod probes;
+mod rebalance_policies;
 mod rebalancer;
 mod setup;
 pub mod webhook;

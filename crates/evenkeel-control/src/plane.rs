@@ -8,7 +8,7 @@ use evenkeel_runtime::{Client, Error};
 
 use crate::execution::{self, Arrivals, Members};
 use crate::hub::{self, Hub, Queues, Templates};
-use crate::{Options, Probes, namespaces, policies, rebalancer, workload};
+use crate::{Options, Probes, namespaces, policies, rebalance_policies, rebalancer, workload};
 
 const WORKLOAD_WORKERS: usize = 32;
 const WORKERS: usize = 4;
@@ -56,6 +56,7 @@ impl ControlPlane {
             queues.namespaces.run(WORKERS, |key| namespaces::reconcile(hub.clone(), key)),
             queues.workloads.run(WORKLOAD_WORKERS, |key| workload::reconcile(hub.clone(), key)),
             queues.rebalancers.run(WORKERS, |key| rebalancer::reconcile(hub.clone(), key)),
+            queues.rebalance_policies.run(1, |key| rebalance_policies::reconcile(hub.clone(), key)),
             execution::run(hub.clone(), arrivals),
         );
     }

@@ -11,7 +11,7 @@ use evenkeel_runtime::{Error, Lookup, Next, ObjectKey, Part};
 use jiff::Timestamp;
 
 use crate::hub::{Delay, Hub};
-use crate::workload;
+use crate::{rebalance_policies, workload};
 
 /// Changes to many workloads share one look at their rebalancer.
 const WAKE_WITHIN: Duration = Duration::from_millis(100);
@@ -103,7 +103,9 @@ impl Pass<'_> {
         if rebalance::is_aborted(self.rebalancer) {
             let aborted = Standing::failed(Refusal::ABORTED, "aborted before it began");
             queued.into_iter().for_each(|entry| aborted.clone().write_to(entry));
-        } else if !rebalance::is_paused(self.rebalancer) {
+        } else if !rebalance::is_paused(self.rebalancer)
+            && !rebalance_policies::holds_back(self.hub, self.rebalancer)
+        {
             self.start(queued, rebalance::concurrency(self.rebalancer).saturating_sub(underway))
                 .await?;
         }

@@ -8,6 +8,6 @@ mod taints;
 
 pub use apis::ApiList;
 pub use capacity::{Capacity, NodeTally, PodTally};
-pub use health::{Health, Thresholds, Verdict, is_ready};
+pub use health::{Health, Thresholds, Verdict, is_ready, ready_since};
 pub use requests::pod_requests;
 pub use taints::{describe_taints, taint_by_health};

@@ -26,6 +26,7 @@ pub mod overview;
 pub mod placing;
 pub mod plan;
 pub mod rebalance;
+pub mod rebalance_policy;
 pub mod render;
 pub mod rules;
 pub mod schedule;

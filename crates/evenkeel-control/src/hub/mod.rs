@@ -45,6 +45,7 @@ pub(crate) struct Hub {
     pub(crate) bindings: Scoped<StoredBinding>,
     pub(crate) works: Store<StoredWork>,
     pub(crate) rebalancers: Store<StoredRebalancer>,
+    pub(crate) rebalance_policies: Store<StoredRebalancePolicy>,
     pub(crate) templates: Templates,
 
     pub(crate) ledger: Mutex<Ledger<ObjectKey, Instant>>,
@@ -81,6 +82,12 @@ impl Hub {
             bindings: Scoped::watch(&client, Kind::binding, &queues, Queues::on_binding),
             works: watch(&client, Kind::Work, &queues, Queues::on_work),
             rebalancers: watch(&client, Kind::WorkloadRebalancer, &queues, Queues::on_rebalancer),
+            rebalance_policies: watch(
+                &client,
+                Kind::RebalancePolicy,
+                &queues,
+                Queues::on_rebalance_policy,
+            ),
             templates: Templates::new(Customizations::watch(&client, &queues)),
             ledger: Mutex::default(),
             turns: Mutex::default(),
@@ -102,6 +109,7 @@ impl Hub {
             self.bindings.synced(),
             self.works.synced(),
             self.rebalancers.synced(),
+            self.rebalance_policies.synced(),
             self.templates.customizations.synced(),
         );
     }

@@ -25,6 +25,7 @@ pub(crate) enum Ripple {
     /// Room may have come free.
     Capacity,
     Moves,
+    RebalancePolicies,
 }
 
 impl fmt::Display for Ripple {
@@ -69,6 +70,10 @@ pub(crate) async fn spread(hub: Arc<Hub>, ripple: Ripple) -> Result<Next, Error>
             }
         }
         Ripple::Capacity => queue_bindings(hub.bindings.tagged(&BindingTag::Unplaced)),
+        Ripple::RebalancePolicies => {
+            let policies = hub.rebalance_policies.all().into_iter();
+            policies.for_each(|(key, _)| queues.rebalance_policies.add(key));
+        }
         Ripple::Moves => queue_bindings(hub.bindings.tagged(&BindingTag::Moving)),
     }
     Ok(Next::OnChange)

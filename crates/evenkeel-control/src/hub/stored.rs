@@ -5,7 +5,8 @@ use std::fmt;
 use compact_str::CompactString;
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{
-    Binding, ObjectMeta, OverridePolicy, Policy, Work, WorkloadRebalancer, condition,
+    Binding, ObjectMeta, OverridePolicy, Policy, RebalancePolicy, Work, WorkloadRebalancer,
+    condition,
 };
 use evenkeel_core::claim::Claim;
 use evenkeel_core::dependencies::{DEPENDENCIES_FOUND, Parent};
@@ -85,6 +86,16 @@ impl Cached for StoredOverride {
 pub(crate) struct StoredRebalancer(pub(crate) WorkloadRebalancer);
 
 impl Cached for StoredRebalancer {
+    type Tag = ();
+
+    fn reduce(object: &RawObject) -> Decoded<Self> {
+        object.decode().map(Self)
+    }
+}
+
+pub(crate) struct StoredRebalancePolicy(pub(crate) RebalancePolicy);
+
+impl Cached for StoredRebalancePolicy {
     type Tag = ();
 
     fn reduce(object: &RawObject) -> Decoded<Self> {

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::Cluster;
-use evenkeel_core::{cluster, meta, rebalance};
+use evenkeel_core::{cluster, meta, rebalance, rebalance_policy};
 use evenkeel_runtime::{ObjectKey, Queue, RetryLimits};
 
 use super::ripples::Ripple;
 use super::templates::StoredTemplate;
 use super::{
-    KindName, StoredBinding, StoredOverride, StoredPolicy, StoredRebalancer, StoredWork, Templates,
-    binding_key,
+    KindName, StoredBinding, StoredOverride, StoredPolicy, StoredRebalancePolicy, StoredRebalancer,
+    StoredWork, Templates, binding_key,
 };
 use crate::execution::Members;
 use crate::fleet::FleetChange;
@@ -25,6 +25,7 @@ pub(crate) struct Queues {
     pub(crate) policies: Arc<Queue<ObjectKey>>,
     pub(crate) namespaces: Arc<Queue<ObjectKey>>,
     pub(crate) rebalancers: Arc<Queue<ObjectKey>>,
+    pub(crate) rebalance_policies: Arc<Queue<ObjectKey>>,
     pub(crate) kinds: Arc<Queue<KindName>>,
     pub(crate) ripples: Arc<Queue<Ripple>>,
     pub(crate) members: Members,
@@ -37,6 +38,7 @@ impl Queues {
             policies: Queue::new("policy", limits),
             namespaces: Queue::new("namespace", limits),
             rebalancers: Queue::new("rebalancer", limits),
+            rebalance_policies: Queue::new("rebalance-policy", limits),
             kinds: Queue::new("kind", limits),
             ripples: Queue::new("change", limits),
             members,
@@ -156,6 +158,9 @@ impl Queues {
         if was_paused != is_paused {
             self.ripple(Ripple::Moves);
         }
+        if let Some(policy) = new.or(old).and_then(|it| rebalance_policy::owner(&it.0)) {
+            self.rebalance_policies.add(ObjectKey::cluster_scoped(&policy.name));
+        }
         // Its own status is no news, and would cut a retry's delay short.
         let [old, new] = [old, new].map(|version| {
             version.map(|StoredRebalancer(it)| {
@@ -167,7 +172,21 @@ impl Queues {
         }
     }
 
+    pub(super) fn on_rebalance_policy(
+        &self,
+        key: &ObjectKey,
+        old: Option<&StoredRebalancePolicy>,
+        new: Option<&StoredRebalancePolicy>,
+    ) {
+        let [old, new] = [old, new]
+            .map(|version| version.map(|it| (&it.0.metadata.uid, it.0.metadata.generation)));
+        if old != new {
+            self.rebalance_policies.add(key.clone());
+        }
+    }
+
     pub(super) fn on_fleet(&self, change: FleetChange) {
+        self.ripple(Ripple::RebalancePolicies);
         match change {
             FleetChange::Connection { name } | FleetChange::Reachability { name } => {
                 self.members.reconnect(&name);

@@ -8,6 +8,7 @@ mod inert;
 mod overrides;
 mod placement;
 mod policy;
+mod rebalance_policy;
 mod rebalancer;
 mod syntax;
 #[cfg(test)]
@@ -57,6 +58,9 @@ pub fn validate(
             if spec_is_new {
                 rebalancer::check(&decode(object)?, &mut findings);
             }
+        }
+        Kind::RebalancePolicy if spec_is_new => {
+            rebalance_policy::check(&decode(object)?, &mut findings);
         }
         Kind::OverridePolicy | Kind::ClusterOverridePolicy if spec_is_new => {
             overrides::check(&decode(object)?, &mut findings);

@@ -1,7 +1,7 @@
 //! The rules of WorkloadRebalancer.
 
 use evenkeel_api::keys::annotation::{ABORTED, IMMUTABLE, PAUSED};
-use evenkeel_api::{MoveOptions, WorkloadRebalancer};
+use evenkeel_api::{MoveOptions, Pacing, WorkloadRebalancer};
 use serde_json::Value;
 
 use super::{FieldPath, Findings, Refusal, Rules, annotation, decode};
@@ -51,12 +51,16 @@ pub(super) fn check(rebalancer: &WorkloadRebalancer, findings: &mut Findings) {
     if spec.workloads.len() > MAX_WORKLOADS {
         findings.too_many(FieldPath::new("spec.workloads"), spec.workloads.len(), MAX_WORKLOADS);
     }
+    check_pacing(&spec.pacing, findings);
+}
+
+pub(super) fn check_pacing(pacing: &Pacing, findings: &mut Findings) {
     let at = FieldPath::new("spec.pacing");
-    match MoveOptions::from_pacing(&spec.pacing) {
+    match MoveOptions::from_pacing(pacing) {
         Err(bad) => findings.invalid(at.field(bad.key), &bad.value, &bad.problem),
         Ok(options) if options.leaves_no_room() => findings.invalid(
             at.field("maxSurge"),
-            &spec.pacing.max_surge,
+            &pacing.max_surge,
             "may not be 0 when maxUnavailable is 0, because no move could start",
         ),
         Ok(_) => {}

@@ -11,6 +11,12 @@ pub fn is_ready(cluster: &Cluster) -> bool {
     condition::is_true(&cluster.status.conditions, READY)
 }
 
+/// When the cluster last became Ready, if it still is.
+pub fn ready_since(cluster: &Cluster) -> Option<Timestamp> {
+    let ready = condition::find(&cluster.status.conditions, READY);
+    ready.filter(|_| is_ready(cluster)).map(|ready| ready.last_transition_time.0)
+}
+
 /// The outcome of one probe.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {

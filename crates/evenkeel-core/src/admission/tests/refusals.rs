@@ -215,3 +215,22 @@ fn what_passes_the_schema_but_cannot_be_read_is_refused_by_path() {
     let refusal = admit(PropagationPolicy, policy, None).unwrap_err();
     assert!(refusal.to_string().starts_with("unreadable object: spec.priority: "), "{refusal}");
 }
+
+#[test]
+#[rustfmt::skip]
+fn rebalance_policies() {
+    let least = json!({"resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment"}], "triggers": {"clusterJoined": true}});
+    let build = |spec| object(RebalancePolicy, merged(least.clone(), spec));
+    let cron = |schedule, zone| json!({"triggers": {"schedule": schedule, "timeZone": zone}});
+    assert_eq!(admit(RebalancePolicy, build(cron("0 3 * * MON", "Europe/Oslo")), None), Ok(vec![]));
+    assert_faults(RebalancePolicy, "spec", build, [
+        (json!({"triggers": {"clusterJoined": false}}), ".triggers", "set clusterRecovered"),
+        (cron("0 0 3 * * *", ""), ".triggers.schedule", "five fields"),
+        (cron("TZ=UTC 0 3 * * *", ""), ".triggers.schedule", "five fields"),
+        (cron("é 61 * * *", ""), ".triggers.schedule", "five fields"),
+        (cron("0 3 30 2 *", ""), ".triggers.schedule", "no date"),
+        (cron("0 3 * * *", "Europe/Atlantis"), ".triggers.timeZone", "time zone database"),
+        (cron("", "Europe/Oslo"), ".triggers.schedule", "timeZone is set"),
+        (json!({"pacing": {"maxSurge": 0}}), ".pacing.maxSurge", "no move could start"),
+    ]);
+}
