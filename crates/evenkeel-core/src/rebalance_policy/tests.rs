@@ -7,9 +7,9 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::plan;
 use crate::plan::tests::{placed, snapshot};
 use crate::testing::{at, cluster, typed};
-use crate::{cluster, plan};
 
 const WINDOW: i64 = 60;
 const COOLDOWN: i64 = 300;
@@ -57,7 +57,6 @@ impl World {
     fn set_ready(&mut self, member: usize, is_ready: bool) {
         let (member, now) = (&mut self.clusters[member], at(self.now));
         condition::set(&mut member.status.conditions, "Ready", is_ready, "Probed", "", now);
-        cluster::taint_by_health(member, now);
     }
 
     fn outage(&mut self) {
