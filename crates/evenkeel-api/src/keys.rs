@@ -46,6 +46,10 @@ pub mod annotation {
     /// On a template: its retain-replicas label is the marker's, not the user's.
     pub const RETAINED_FOR_AUTOSCALER: &str = "evenkeel.io/retained-for-autoscaler";
     pub const UNHEALTHY_SINCE: &str = "evenkeel.io/unhealthy-since";
+    /// On a Job's manifest: its part of the completions, before overrides.
+    pub const COMPLETIONS: &str = "evenkeel.io/completions";
+    /// On a binding: the last reports of the finished copies that have been removed.
+    pub const FINISHED: &str = "evenkeel.io/finished";
     pub const MAX_SURGE: &str = "evenkeel.io/max-surge";
     pub const MAX_UNAVAILABLE: &str = "evenkeel.io/max-unavailable";
     pub const MOVE_STRATEGY: &str = "evenkeel.io/move-strategy";

@@ -29,6 +29,7 @@ pub mod rebalance;
 pub mod rebalance_policy;
 pub mod render;
 pub mod rules;
+mod runs;
 pub mod schedule;
 pub mod select;
 pub mod status;

@@ -14,7 +14,7 @@ use crate::rules::{self, Operation, Rules, ScriptError};
 
 pub const DISPATCHING: &str = "Dispatching";
 /// The labels and annotations that tie a member's object to the hub.
-const MARKS: [&str; 20] = [
+const MARKS: [&str; 21] = [
     label::MANAGED,
     label::WORK_ID,
     label::BINDING_ID,
@@ -35,6 +35,7 @@ const MARKS: [&str; 20] = [
     annotation::MANAGED_ANNOTATIONS,
     annotation::CONFLICT_RESOLUTION,
     annotation::RESIZE,
+    annotation::COMPLETIONS,
 ];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,13 +1,17 @@
 //! The Work that one cluster gets for one template.
 
+use std::collections::BTreeMap;
+
 use evenkeel_api::keys::{annotation, finalizer, label};
 use evenkeel_api::{Binding, Cluster, ConflictResolution, OverridePolicy, Work, names};
 use serde_json::Value;
 
 use crate::bind::{self, ScopeKeys};
+use crate::kinds::job;
 use crate::manifest::{self, Identity, Section};
 use crate::moves::Size;
 use crate::rules::ScriptError;
+use crate::runs;
 use crate::template::Template;
 use crate::{eviction, meta, overrides, placing, suspension};
 
@@ -26,6 +30,7 @@ pub struct Renderer<'a> {
     template: &'a Template,
     pruned: Value,
     overrides: &'a [&'a OverridePolicy],
+    completions: BTreeMap<String, i32>,
 }
 
 /// The name of a template's Work in every execution namespace.
@@ -73,7 +78,13 @@ pub(crate) fn overwrites(manifest: &Value) -> bool {
 
 impl<'a> Renderer<'a> {
     pub fn new(template: &'a Template, overrides: &'a [&'a OverridePolicy]) -> Self {
-        Self { template, pruned: template.pruned(), overrides }
+        Self { template, pruned: template.pruned(), overrides, completions: BTreeMap::new() }
+    }
+
+    /// Takes account of the copies that exist, whose parts of a Job's completions are fixed.
+    #[must_use]
+    pub fn beside(self, binding: &Binding, works: &[Work]) -> Self {
+        Self { completions: runs::parts(&self.pruned, binding, works), ..self }
     }
 
     /// Whether the copy in `cluster` is to leave its count to the member's autoscaler.
@@ -97,6 +108,9 @@ impl<'a> Renderer<'a> {
         let replicas = is_sized.then_some(size.replicas);
         if let Some(replicas) = replicas {
             rules.resize(&mut manifest, replicas)?;
+        }
+        if let Some(part) = self.completions.get(meta::name(&cluster.metadata)) {
+            job::deal(&mut manifest, *part);
         }
         self.apply_overrides(work, &mut manifest, cluster)?;
 

@@ -4,11 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_api::{AggregatedStatus, Binding, BindingStatus, Health, Time, condition};
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::holding::{Delivery, Holding, staying};
 use crate::moves;
 use crate::placing::{History, Refusal};
+use crate::rules::{Operation, ScriptError};
+use crate::runs;
 use crate::suspension;
+use crate::template::Template;
 
 pub const SCHEDULED: &str = "Scheduled";
 pub const FULLY_APPLIED: &str = "FullyApplied";
@@ -100,6 +104,46 @@ pub fn report_members(
         let message = format!("The last report is shown for {}.", silent.join(", "));
         condition::set(&mut status.conditions, STALE, true, "MemberUnreachable", &message, now);
     }
+}
+
+/// The template's next status, from the binding's. `None` leaves it alone.
+///
+/// A copy that is due but does not exist yet counts as one that has not reported, so that the
+/// others cannot pass for the whole.
+pub fn of_template(
+    template: &Template,
+    binding: &Binding,
+    status: &BindingStatus,
+    now: Timestamp,
+) -> Result<Option<Value>, ScriptError> {
+    let rules = template.rules();
+    // Scripts are written for the binding's list as it is.
+    if rules.source(Operation::AggregateStatus).is_some() {
+        return rules.aggregate(&template.object, &status.aggregated_status, now);
+    }
+    let (spec, retired) = (&binding.spec, runs::retired(binding));
+    let placed: i64 = spec.clusters.iter().map(|target| i64::from(target.replicas)).sum();
+    let lacks_a_place = placed < i64::from(spec.replicas)
+        && retired.is_empty()
+        && !condition::is_true(&status.conditions, SCHEDULED);
+
+    let silent = |name: &str| AggregatedStatus { cluster_name: name.into(), ..Default::default() };
+    let finished = |(name, report): (String, Value)| AggregatedStatus {
+        status: Some(report),
+        applied: true,
+        health: Some(Health::Healthy),
+        ..silent(&name)
+    };
+    let all = (spec.clusters.iter().map(|target| silent(&target.name)))
+        .chain(status.aggregated_status.iter().cloned())
+        .chain(retired.into_iter().map(finished));
+    let by_name: BTreeMap<_, _> = all.map(|item| (item.cluster_name.clone(), item)).collect();
+    let mut members: Vec<_> = by_name.into_values().collect();
+    let is_scaled_away = rules.built_in().is_scalable() && spec.replicas == 0;
+    if lacks_a_place || members.is_empty() && !is_scaled_away {
+        members.push(silent(""));
+    }
+    rules.aggregate(&template.object, &members, now)
 }
 
 /// Whether nothing more is expected soon, so that holding the status back would save no write.

@@ -129,7 +129,8 @@ impl Pass<'_> {
     async fn write_works(&self, dispatched: &mut Dispatched, waiting: &BTreeSet<String>) {
         let overrides = self.hub.overrides.reaching(&self.key.namespace);
         let overrides: Vec<_> = overrides.iter().map(|(_, stored)| &stored.0).collect();
-        let renderer = Renderer::new(&self.located.template, &overrides);
+        let renderer =
+            Renderer::new(&self.located.template, &overrides).beside(&self.binding, &self.works);
         let sizes = &dispatched.route.sizes;
         let is_over =
             |(_, held): &(&Work, &Holding)| !held.leaving && !sizes.contains_key(&held.cluster);

@@ -19,7 +19,7 @@ impl Pass<'_> {
     /// The template's next status, if it is to change.
     pub(super) fn sum(&mut self, status: &BindingStatus, now: Timestamp) -> Option<Value> {
         let template = &self.located.template;
-        match template.rules().aggregate(&template.object, &status.aggregated_status, now) {
+        match evenkeel_core::status::of_template(template, &self.binding, status, now) {
             Ok(summed) => summed.filter(|summed| Some(summed) != template.object.get("status")),
             Err(error) => {
                 self.script_error.get_or_insert(error);

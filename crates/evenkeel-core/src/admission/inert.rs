@@ -5,9 +5,8 @@
 use evenkeel_api::Kind;
 use serde_json::Value;
 
-use self::When::{Is, Selects, Set};
+use self::When::{Is, Set};
 use super::{FieldPath, Findings};
-use crate::manifest;
 
 /// A path below `spec`, in which `[]` stands for every item; when to warn; and what to say.
 type Row = (&'static str, When, &'static str);
@@ -16,14 +15,9 @@ enum When {
     /// The field is present, and neither false nor empty.
     Set,
     Is(&'static str),
-    /// The field is a resource selector for this group and kind.
-    Selects(&'static str, &'static str),
 }
 
 const NO_EFFECT: &str = "has no effect yet";
-const NO_RULES: &str = "this kind has no rules of its own yet: it is copied whole, \
-                        with no division of replicas and no summed status";
-const SELECTOR: &str = "resourceSelectors[]";
 
 const POLICY: &[Row] = &[
     ("association", Set, NO_EFFECT),
@@ -31,17 +25,6 @@ const POLICY: &[Row] = &[
     ("placement.workloadAffinity", Set, NO_EFFECT),
     ("placement.spreadConstraints[].spreadByLabel", Set, NO_EFFECT),
     ("placement.clusterTolerations[].tolerationSeconds", Set, NO_EFFECT),
-    (SELECTOR, Selects("apps", "ReplicaSet"), NO_RULES),
-    (SELECTOR, Selects("apps", "DaemonSet"), NO_RULES),
-    (SELECTOR, Selects("batch", "Job"), NO_RULES),
-    (SELECTOR, Selects("batch", "CronJob"), NO_RULES),
-    (SELECTOR, Selects("", "Pod"), NO_RULES),
-    (SELECTOR, Selects("", "Service"), NO_RULES),
-    (SELECTOR, Selects("networking.k8s.io", "Ingress"), NO_RULES),
-    (SELECTOR, Selects("", "PersistentVolumeClaim"), NO_RULES),
-    (SELECTOR, Selects("", "PersistentVolume"), NO_RULES),
-    (SELECTOR, Selects("", "ServiceAccount"), NO_RULES),
-    (SELECTOR, Selects("policy", "PodDisruptionBudget"), NO_RULES),
 ];
 
 const CLUSTER: &[Row] = &[
@@ -80,10 +63,6 @@ impl When {
                 _ => true,
             },
             Is(text) => value == text,
-            Selects(group, kind) => {
-                let text = |field| value.get(field).and_then(Value::as_str).unwrap_or_default();
-                (manifest::group(text("apiVersion")), text("kind")) == (group, kind)
-            }
         }
     }
 }

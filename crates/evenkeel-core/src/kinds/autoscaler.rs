@@ -2,10 +2,10 @@
 
 use evenkeel_api::AggregatedStatus;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{KindRules, count, sum};
-use crate::manifest;
+use super::summary::Summary;
+use super::{KindRules, count};
 
 const COUNTERS: [&str; 2] = ["currentReplicas", "desiredReplicas"];
 
@@ -24,12 +24,8 @@ impl KindRules for Autoscaler {
         members: &[AggregatedStatus],
         _: Timestamp,
     ) -> Option<Value> {
-        let mut status = template.get("status").cloned().unwrap_or_else(|| json!({}));
-        for name in COUNTERS {
-            if sum(members, name) != count(&status, name) {
-                manifest::set(&mut status, &[name], sum(members, name).into());
-            }
-        }
-        Some(status)
+        let mut summary = Summary::of(template);
+        summary.sum(members, &COUNTERS);
+        Some(summary.finish())
     }
 }

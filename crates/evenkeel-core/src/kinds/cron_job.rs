@@ -1,17 +1,33 @@
-//! `batch` CronJob.
+//! `batch` CronJob. Every cluster that has a copy runs the schedule.
 
+use evenkeel_api::AggregatedStatus;
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Dependency, KindRules, references};
+use super::summary::{Summary, report, times};
+use super::{Dependency, KindRules, items, pod_template, references};
 use crate::manifest::at;
 
 pub(super) struct CronJob;
 
 impl KindRules for CronJob {
     fn dependencies(&self, template: &Value) -> Vec<Dependency> {
-        references::of_pod(
-            template,
-            at(template, &["spec", "jobTemplate", "spec", "template", "spec"]),
-        )
+        references::of_pod(template, pod_template::spec(at(template, &["spec", "jobTemplate"])))
+    }
+
+    fn aggregate(
+        &self,
+        template: &Value,
+        members: &[AggregatedStatus],
+        _: Timestamp,
+    ) -> Option<Value> {
+        let mut summary = Summary::of(template);
+        let active = members.iter().flat_map(|member| items(&report(member)["active"]));
+        summary.set("active", active.cloned().collect::<Value>());
+        for field in ["lastScheduleTime", "lastSuccessfulTime"] {
+            let earlier = at(template, &["status", field]).as_str();
+            summary.set(field, times(members, field).max().max(earlier));
+        }
+        Some(summary.finish())
     }
 }

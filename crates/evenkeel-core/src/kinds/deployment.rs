@@ -2,13 +2,21 @@
 
 use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Counts, Dependency, KindRules, number, pod_template, references, replicated};
-use crate::manifest::{Section, at};
+use super::replicated::{self, SPEC_REPLICAS, is_caught_up};
+use super::summary::{Condition, is_stale, naming, report};
+use super::{
+    Counts, Dependency, KindRules, condition, healthy_if, holds, number, pod_template, references,
+};
+use crate::manifest::{self, Section};
 
 const COUNTERS: [&str; 5] =
     ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "unavailableReplicas"];
+const AVAILABLE: &str = "Available";
+const PROGRESSING: &str = "Progressing";
+const TIMED_OUT: &str = "ProgressDeadlineExceeded";
+const ROLLED_OUT: &str = "NewReplicaSetAvailable";
 
 pub(super) struct Deployment;
 
@@ -18,11 +26,11 @@ impl KindRules for Deployment {
     }
 
     fn requirements(&self, template: &Value) -> Option<ReplicaRequirements> {
-        pod_template::requirements(template.pointer("/spec/template/spec")?)
+        pod_template::requirements(pod_template::spec(template))
     }
 
     fn dependencies(&self, template: &Value) -> Vec<Dependency> {
-        references::of_pod(template, at(template, &["spec", "template", "spec"]))
+        references::of_pod(template, pod_template::spec(template))
     }
 
     fn prune(&self, manifest: &mut Value) {
@@ -30,12 +38,20 @@ impl KindRules for Deployment {
         Section::Annotations.remove(manifest, "deployment.kubernetes.io/revision-history");
     }
 
+    /// Of the conditions only the verdicts: their times and messages change with every pod.
     fn reflect(&self, object: &Value) -> Option<Value> {
-        Some(replicated::reflect(object, &COUNTERS))
+        let (mut reflected, status) = (replicated::reflect(object, &COUNTERS), &object["status"]);
+        if holds(status, AVAILABLE) {
+            manifest::set(&mut reflected, &["minimumAvailable"], json!(true));
+        }
+        if condition(status, PROGRESSING)["reason"] == TIMED_OUT {
+            manifest::set(&mut reflected, &["deadlineExceeded"], json!(true));
+        }
+        Some(reflected)
     }
 
     fn health(&self, object: &Value) -> Health {
-        replicated::health(object)
+        healthy_if(replicated::is_rolled_out(object))
     }
 
     fn counts(&self, reflected: &Value) -> Option<Counts> {
@@ -48,8 +64,79 @@ impl KindRules for Deployment {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        _: Timestamp,
+        now: Timestamp,
     ) -> Option<Value> {
-        Some(replicated::aggregate(template, members, &COUNTERS))
+        let may_advance = !replicated::sums_mislead(template, members)
+            || members.iter().map(report).all(has_its_new_pods)
+            || members.iter().map(report).any(has_timed_out);
+        let mut summary = replicated::aggregate(template, members, &COUNTERS, may_advance);
+        for condition in [available(template, members), progressing(template, members)] {
+            summary.condition(condition, "lastUpdateTime", now);
+        }
+        Some(summary.finish())
+    }
+}
+
+fn has_its_new_pods(reflected: &Value) -> bool {
+    number(reflected, "updatedReplicas") >= number(reflected, SPEC_REPLICAS)
+}
+
+fn has_timed_out(reflected: &Value) -> bool {
+    reflected["deadlineExceeded"] == true
+}
+
+fn available(template: &Value, members: &[AggregatedStatus]) -> Condition {
+    let verdict = |holds, reason, message| Condition { kind: AVAILABLE, holds, reason, message };
+    // A move's receivers start with nothing, which takes no availability away.
+    let known = members.iter().filter(|member| !is_stale(member));
+    let serving = known
+        .map(|member| number(report(member), "availableReplicas"))
+        .fold(0, i64::saturating_add);
+    let still_serves = replicated::is_current(template)
+        && holds(&template["status"], AVAILABLE)
+        && serving >= number(&template["spec"], "replicas");
+    match (
+        naming(members, |member| report(member)["minimumAvailable"] != true),
+        naming(members, is_stale),
+    ) {
+        (Some(names), _) if !still_serves => {
+            let message = format!("Too few replicas are available in {names}.");
+            verdict(Some(false), "MinimumReplicasUnavailable", message)
+        }
+        (_, Some(names)) if !still_serves => {
+            verdict(None, "StatusStale", format!("There is no current report from {names}."))
+        }
+        _ => {
+            verdict(Some(true), "MinimumReplicasAvailable", "Enough replicas are available.".into())
+        }
+    }
+}
+
+fn progressing(template: &Value, members: &[AggregatedStatus]) -> Condition {
+    let verdict = |holds, reason, message| Condition {
+        kind: PROGRESSING,
+        holds: Some(holds),
+        reason,
+        message,
+    };
+    let is_done = |member: &AggregatedStatus| {
+        let [all, new, available] = ["replicas", "updatedReplicas", "availableReplicas"]
+            .map(|name| number(report(member), name));
+        is_caught_up(member, template)
+            && has_its_new_pods(report(member))
+            && all <= new
+            && new <= available
+    };
+    // As in one cluster, pods that come and go later do not reopen a finished rollout.
+    let was_done = replicated::is_current(template)
+        && condition(&template["status"], PROGRESSING)["reason"] == ROLLED_OUT;
+    if let Some(names) =
+        naming(members, |it| is_caught_up(it, template) && has_timed_out(report(it)))
+    {
+        verdict(false, TIMED_OUT, format!("The rollout has timed out in {names}."))
+    } else if was_done || members.iter().all(is_done) {
+        verdict(true, ROLLED_OUT, "The rollout has finished in every cluster.".into())
+    } else {
+        verdict(true, "ReplicaSetUpdated", "The rollout is under way.".into())
     }
 }

@@ -1,8 +1,10 @@
 //! `networking.k8s.io` Ingress.
 
+use evenkeel_api::{AggregatedStatus, Health};
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Dependency, KindRules, items, references};
+use super::{Dependency, KindRules, fill_in, items, load_balancer, references};
 use crate::manifest::at;
 
 pub(super) struct Ingress;
@@ -12,5 +14,23 @@ impl KindRules for Ingress {
         let secrets = items(at(template, &["spec", "tls"]))
             .map(|tls| (references::SECRET, &tls["secretName"]));
         references::beside(template, secrets)
+    }
+
+    /// A member gives an Ingress its default class only when it is created.
+    fn retain(&self, desired: &mut Value, existing: &Value) {
+        fill_in(existing, desired, &["spec", "ingressClassName"]);
+    }
+
+    fn health(&self, object: &Value) -> Health {
+        load_balancer::health(object)
+    }
+
+    fn aggregate(
+        &self,
+        template: &Value,
+        members: &[AggregatedStatus],
+        _: Timestamp,
+    ) -> Option<Value> {
+        Some(load_balancer::aggregate(template, members))
     }
 }

@@ -5,15 +5,22 @@ mod cluster_role;
 mod cron_job;
 mod daemon_set;
 mod deployment;
+mod disruption_budget;
 mod ingress;
-mod job;
+pub(crate) mod job;
+mod load_balancer;
 mod pod;
 mod pod_template;
 mod references;
 mod replica_set;
 mod replicated;
 mod secret;
+mod service;
+mod service_account;
 mod stateful_set;
+mod summary;
+mod volume;
+mod volume_claim;
 
 use evenkeel_api::{AggregatedStatus, Health, LabelSelector, ReplicaRequirements};
 use jiff::Timestamp;
@@ -139,6 +146,11 @@ pub fn named(api_version: &str, kind: &str) -> &'static dyn KindRules {
         ("", "Pod") => &pod::Pod,
         ("autoscaling", "HorizontalPodAutoscaler") => &autoscaler::Autoscaler,
         ("rbac.authorization.k8s.io", "ClusterRole") => &cluster_role::ClusterRole,
+        ("policy", "PodDisruptionBudget") => &disruption_budget::DisruptionBudget,
+        ("", "PersistentVolume") => &volume::Volume,
+        ("", "PersistentVolumeClaim") => &volume_claim::VolumeClaim,
+        ("", "Service") => &service::Service,
+        ("", "ServiceAccount") => &service_account::ServiceAccount,
         ("", "Secret") => &secret::Secret,
         _ => &Plain,
     }
@@ -158,10 +170,25 @@ fn number(fields: &Value, name: &str) -> i64 {
     fields[name].as_i64().unwrap_or(0)
 }
 
-/// Counters are 32-bit in every Kubernetes status.
-fn sum(members: &[AggregatedStatus], name: &str) -> i32 {
-    let reported = members.iter().filter_map(|member| member.status.as_ref());
-    reported.map(|status| count(status, name)).fold(0, i32::saturating_add)
+fn healthy_if(healthy: bool) -> Health {
+    if healthy { Health::Healthy } else { Health::Unhealthy }
+}
+
+/// A status's condition of one type, or null.
+fn condition<'a>(status: &'a Value, kind: &str) -> &'a Value {
+    let mut all = items(&status["conditions"]);
+    all.find(|it| manifest::at(it, &["type"]) == kind).unwrap_or(&Value::Null)
+}
+
+fn holds(status: &Value, kind: &str) -> bool {
+    condition(status, kind)["status"] == "True"
+}
+
+/// Takes the member's value of a field that the hub leaves open.
+fn fill_in(existing: &Value, desired: &mut Value, path: &[&str]) {
+    if manifest::at(desired, path).is_null() {
+        manifest::copy(existing, desired, path);
+    }
 }
 
 fn count(fields: &Value, name: &str) -> i32 {

@@ -6,6 +6,11 @@ use serde_json::Value;
 
 use crate::manifest::at;
 
+/// The pod spec of a workload that has a `spec.template`.
+pub(super) fn spec(workload: &Value) -> &Value {
+    at(workload, &["spec", "template", "spec"])
+}
+
 pub(super) fn requirements(pod: &Value) -> Option<ReplicaRequirements> {
     let required =
         at(pod, &["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"]);

@@ -1,14 +1,51 @@
 //! `apps` ReplicaSet.
 
+use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Dependency, KindRules, references};
-use crate::manifest::at;
+use super::{
+    Counts, Dependency, KindRules, healthy_if, number, pod_template, references, replicated,
+};
+
+const COUNTERS: [&str; 3] = ["replicas", "readyReplicas", "availableReplicas"];
 
 pub(super) struct ReplicaSet;
 
 impl KindRules for ReplicaSet {
+    fn has_replicas(&self) -> bool {
+        true
+    }
+
+    fn requirements(&self, template: &Value) -> Option<ReplicaRequirements> {
+        pod_template::requirements(pod_template::spec(template))
+    }
+
     fn dependencies(&self, template: &Value) -> Vec<Dependency> {
-        references::of_pod(template, at(template, &["spec", "template", "spec"]))
+        references::of_pod(template, pod_template::spec(template))
+    }
+
+    fn reflect(&self, object: &Value) -> Option<Value> {
+        Some(replicated::reflect(object, &COUNTERS))
+    }
+
+    fn health(&self, object: &Value) -> Health {
+        let available = number(&object["status"], "availableReplicas");
+        healthy_if(
+            replicated::is_current(object) && available >= number(&object["spec"], "replicas"),
+        )
+    }
+
+    fn counts(&self, reflected: &Value) -> Option<Counts> {
+        replicated::counts(reflected, false)
+    }
+
+    fn aggregate(
+        &self,
+        template: &Value,
+        members: &[AggregatedStatus],
+        _: Timestamp,
+    ) -> Option<Value> {
+        Some(replicated::aggregate(template, members, &COUNTERS, true).finish())
     }
 }

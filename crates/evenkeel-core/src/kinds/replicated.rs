@@ -1,17 +1,18 @@
-//! What kinds that run `spec.replicas` pods have in common.
+//! What kinds whose controllers count pods and observe generations have in common.
 
+use evenkeel_api::AggregatedStatus;
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{AggregatedStatus, Health};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{Counts, count, number, sum};
+use super::summary::{Summary, report};
+use super::{Counts, count, number};
 use crate::manifest::{self, Section};
 
 const GENERATION: &str = "generation";
 const OBSERVED_GENERATION: &str = "observedGeneration";
 const TEMPLATE_GENERATION: &str = "resourceTemplateGeneration";
 /// Ours alone: a member's desired count, which a rollout's surge does not enter.
-const SPEC_REPLICAS: &str = "specReplicas";
+pub(super) const SPEC_REPLICAS: &str = "specReplicas";
 
 pub(super) fn reflect(object: &Value, counters: &[&str]) -> Value {
     let template_generation = Section::Annotations.get(object, annotation::TEMPLATE_GENERATION);
@@ -20,20 +21,20 @@ pub(super) fn reflect(object: &Value, counters: &[&str]) -> Value {
         (GENERATION, number(&object["metadata"], GENERATION)),
         (TEMPLATE_GENERATION, template_generation.and_then(|text| text.parse().ok()).unwrap_or(0)),
     ]);
-    let fields = fields.filter(|(_, value)| *value != 0);
-    let fields = fields.chain([(SPEC_REPLICAS, number(&object["spec"], "replicas"))]);
-    Value::Object(
-        fields.map(|(name, value)| (name.to_owned(), value.into())).collect::<Map<_, _>>(),
-    )
+    let desired = manifest::replicas(object).map(|count| (SPEC_REPLICAS, count.into()));
+    fields.filter(|(_, value)| *value != 0).chain(desired).collect()
 }
 
-pub(super) fn health(object: &Value) -> Health {
-    let status = &object["status"];
-    let updated = number(status, "updatedReplicas");
-    let healthy = number(status, OBSERVED_GENERATION) == number(&object["metadata"], GENERATION)
+/// Whether the object's status describes its present spec.
+pub(super) fn is_current(object: &Value) -> bool {
+    number(&object["status"], OBSERVED_GENERATION) == number(&object["metadata"], GENERATION)
+}
+
+pub(super) fn is_rolled_out(object: &Value) -> bool {
+    let updated = number(&object["status"], "updatedReplicas");
+    is_current(object)
         && updated >= number(&object["spec"], "replicas")
-        && number(status, "availableReplicas") >= updated;
-    if healthy { Health::Healthy } else { Health::Unhealthy }
+        && number(&object["status"], "availableReplicas") >= updated
 }
 
 pub(super) fn counts(reflected: &Value, shrinks_blindly: bool) -> Option<Counts> {
@@ -47,27 +48,37 @@ pub(super) fn counts(reflected: &Value, shrinks_blindly: bool) -> Option<Counts>
     })
 }
 
+pub(super) fn is_observed(reflected: &Value) -> bool {
+    number(reflected, OBSERVED_GENERATION) >= number(reflected, GENERATION).max(1)
+}
+
+/// Whether a member's controller has seen the template as it is now.
+pub(super) fn is_caught_up(member: &AggregatedStatus, template: &Value) -> bool {
+    is_observed(report(member))
+        && number(report(member), TEMPLATE_GENERATION) >= number(&template["metadata"], GENERATION)
+}
+
+/// Whether the members have more replicas than the template names, as whole copies do. kubectl
+/// compares the sums with `spec.replicas`, so one member's replicas could then hide another's lack.
+pub(super) fn sums_mislead(template: &Value, members: &[AggregatedStatus]) -> bool {
+    let most = |member| {
+        let counters = [SPEC_REPLICAS, "updatedReplicas", "readyReplicas"];
+        counters.into_iter().map(|name| i64::from(count(report(member), name))).max()
+    };
+    members.iter().filter_map(most).sum::<i64>() > number(&template["spec"], "replicas")
+}
+
+/// Sums the counters. `observedGeneration` advances when every member has caught up, if `may_advance`.
 pub(super) fn aggregate(
     template: &Value,
     members: &[AggregatedStatus],
     counters: &[&str],
-) -> Value {
-    let mut status = Value::Object(template["status"].as_object().cloned().unwrap_or_default());
-    for name in counters {
-        let total = sum(members, name);
-        if total != count(&status, name) {
-            manifest::set(&mut status, &[name], total.into());
-        }
+    may_advance: bool,
+) -> Summary {
+    let mut summary = Summary::of(template);
+    summary.sum(members, counters);
+    if may_advance && members.iter().all(|member| is_caught_up(member, template)) {
+        summary.set(OBSERVED_GENERATION, number(&template["metadata"], GENERATION));
     }
-    let generation = number(&template["metadata"], GENERATION);
-    let is_caught_up =
-        |status: &Value| is_observed(status) && number(status, TEMPLATE_GENERATION) >= generation;
-    if members.iter().all(|member| member.status.as_ref().is_some_and(is_caught_up)) {
-        manifest::set(&mut status, &[OBSERVED_GENERATION], generation.into());
-    }
-    status
-}
-
-fn is_observed(reflected: &Value) -> bool {
-    number(reflected, OBSERVED_GENERATION) >= number(reflected, GENERATION).max(1)
+    summary
 }

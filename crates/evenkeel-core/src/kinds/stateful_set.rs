@@ -4,11 +4,14 @@ use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Counts, Dependency, KindRules, items, pod_template, references, replicated};
-use crate::manifest::at;
+use super::replicated::{self, SPEC_REPLICAS};
+use super::summary::report;
+use super::{Counts, Dependency, KindRules, healthy_if, items, number, pod_template, references};
+use crate::manifest::{self, at};
 
 const COUNTERS: [&str; 5] =
     ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "currentReplicas"];
+const REVISIONS: [&str; 2] = ["currentRevision", "updateRevision"];
 
 pub(super) struct StatefulSet;
 
@@ -18,11 +21,11 @@ impl KindRules for StatefulSet {
     }
 
     fn requirements(&self, template: &Value) -> Option<ReplicaRequirements> {
-        pod_template::requirements(template.pointer("/spec/template/spec")?)
+        pod_template::requirements(pod_template::spec(template))
     }
 
     fn dependencies(&self, template: &Value) -> Vec<Dependency> {
-        let mut needed = references::of_pod(template, at(template, &["spec", "template", "spec"]));
+        let mut needed = references::of_pod(template, pod_template::spec(template));
         // A claim template replaces the volume of its name, and each member makes its own claims.
         let own = || items(at(template, &["spec", "volumeClaimTemplates"]));
         needed.retain(|it| {
@@ -33,11 +36,15 @@ impl KindRules for StatefulSet {
     }
 
     fn reflect(&self, object: &Value) -> Option<Value> {
-        Some(replicated::reflect(object, &COUNTERS))
+        let mut reflected = replicated::reflect(object, &COUNTERS);
+        for field in REVISIONS {
+            manifest::copy(&object["status"], &mut reflected, &[field]);
+        }
+        Some(reflected)
     }
 
     fn health(&self, object: &Value) -> Health {
-        replicated::health(object)
+        healthy_if(replicated::is_rolled_out(object))
     }
 
     fn counts(&self, reflected: &Value) -> Option<Counts> {
@@ -51,6 +58,26 @@ impl KindRules for StatefulSet {
         members: &[AggregatedStatus],
         _: Timestamp,
     ) -> Option<Value> {
-        Some(replicated::aggregate(template, members, &COUNTERS))
+        let may_advance = !replicated::sums_mislead(template, members)
+            || members.iter().all(|member| is_done(template, report(member)));
+        let mut summary = replicated::aggregate(template, members, &COUNTERS, may_advance);
+        // kubectl takes equal revisions for the end of a rollout, so show a member whose differ.
+        let reports = || members.iter().filter_map(|member| member.status.as_ref());
+        let rolling = reports().find(|it| it.get("currentRevision") != it.get("updateRevision"));
+        if let Some(shown) = rolling.or(reports().next()) {
+            for field in REVISIONS {
+                summary.set(field, shown[field].clone());
+            }
+        }
+        Some(summary.finish())
     }
+}
+
+/// Whether a member has updated every pod that its controller will, and all are ready.
+fn is_done(template: &Value, reflected: &Value) -> bool {
+    let (strategy, desired) =
+        (at(template, &["spec", "updateStrategy"]), number(reflected, SPEC_REPLICAS));
+    let due = desired.saturating_sub(number(&strategy["rollingUpdate"], "partition"));
+    number(reflected, "readyReplicas") >= desired
+        && (strategy["type"] == "OnDelete" || number(reflected, "updatedReplicas") >= due)
 }

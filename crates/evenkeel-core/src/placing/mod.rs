@@ -23,7 +23,7 @@ use crate::manifest::group;
 use crate::moves::Mover;
 use crate::rules::{SCRIPT_FAILED, ScriptError};
 use crate::schedule::Failure;
-use crate::suspension;
+use crate::{runs, suspension};
 
 /// What a placement depends on besides the binding.
 pub struct Fleet<'a> {
@@ -129,6 +129,7 @@ pub fn place(
     };
     let cause = outcome.as_ref().ok().copied().flatten();
     let mover = mover.filter(|_| cause == Some(Cause::Asked));
+    runs::retire(binding, copies.holdings);
     departure::record(binding, &before, copies, cause, mover, fleet.now);
     outcome.map(drop)
 }

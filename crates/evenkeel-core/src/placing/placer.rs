@@ -14,6 +14,7 @@ use super::history::{Fresh, LiveTotal};
 use super::{Copies, Fleet, History, Refusal, RequestId, Served, is_divided, same_shares, total};
 use crate::holding::{Holding, staying};
 use crate::moves::Record;
+use crate::runs::{self, Occasion};
 use crate::schedule::{self, Decision, Failure, Mode, Request, Rules};
 use crate::{eviction, meta, whole_seconds};
 
@@ -54,7 +55,7 @@ impl Placer<'_> {
     pub(super) fn run_if_due(&mut self) -> Result<Option<Cause>, Failure> {
         let Some(cause) = self.due() else { return Ok(None) };
         let Decision { mut clusters, term, .. } = self.decide(cause)?;
-        if cause == Cause::Routine && same_shares(&clusters, &self.binding.spec.clusters) {
+        if !cause.is_explicit() && same_shares(&clusters, &self.binding.spec.clusters) {
             return Ok(None);
         }
         // Following the autoscalers' total must not remove a copy that one of them runs.
@@ -129,7 +130,10 @@ impl Placer<'_> {
             let full = Quantity::from_units(i32::MAX.into());
             reserved.entry(holder.name.clone()).or_default().insert("pods", full);
         }
-        let Decision { clusters, term, .. } = self.schedule(spec, Mode::Steady, &reserved).ok()?;
+        let Decision { clusters, term, .. } = self
+            .schedule(spec, Mode::Steady, &reserved)
+            .and_then(|placed| self.confine(placed, Cause::Cramped))
+            .ok()?;
         (!same_shares(&clusters, &self.binding.spec.clusters)).then(|| {
             self.settle(clusters, term);
             Cause::Cramped
@@ -142,14 +146,26 @@ impl Placer<'_> {
             (spec.replicas, spec.clusters) = (total(&live).try_into().unwrap_or(i32::MAX), live);
         }
         let run = |mode| self.schedule(spec.clone(), mode, self.fleet.reserved);
-        match cause {
+        let placed = match cause {
             Cause::Asked => run(Mode::Fresh),
             // An earlier group of clusterAffinities is better than nowhere.
             Cause::Evicted => {
                 run(Mode::Steady).or_else(|failure| run(Mode::Fresh).or(Err(failure)))
             }
             _ => run(Mode::Steady),
-        }
+        };
+        self.confine(placed?, cause)
+    }
+
+    fn confine(&self, decision: Decision, cause: Cause) -> Result<Decision, Failure> {
+        let occasion = match cause {
+            Cause::Scaled => Occasion::Scaling,
+            Cause::Asked | Cause::Cramped => Occasion::Rebalancing,
+            _ => Occasion::Other,
+        };
+        let (holdings, fleet) = (self.copies.holdings, self.fleet.clusters);
+        let clusters = runs::confine(self.binding, holdings, fleet, decision.clusters, occasion)?;
+        Ok(Decision { clusters, ..decision })
     }
 
     fn schedule(

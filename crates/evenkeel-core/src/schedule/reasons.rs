@@ -42,6 +42,10 @@ pub enum Obstacle {
     NoRegionSet { max_regions: usize, min_clusters: usize },
     #[error("{found} regions are too many to choose from under these spread constraints")]
     TooManyRegions { found: usize },
+    #[error("its copy in {cluster} has done work that a move would repeat")]
+    WorkDone { cluster: String },
+    #[error("its copy in {cluster} is unfinished, and only a cluster with no copy can take over")]
+    NoTaker { cluster: String },
     #[error("the spread constraint on {} needs maxGroups", .0.as_str())]
     NoMaximum(SpreadField),
     #[error("spread constraints need one on cluster or region")]
@@ -98,6 +102,7 @@ impl Failure {
         match self.attempts.first().map(|attempt| &attempt.obstacle) {
             Some(Obstacle::NoFeasibleCluster) => "NoClusterFit",
             Some(Obstacle::LacksRoom { .. }) => "Unschedulable",
+            Some(Obstacle::WorkDone { .. } | Obstacle::NoTaker { .. }) => "WorkUnderWay",
             _ => "SchedulerError",
         }
     }

@@ -12,6 +12,8 @@ mod commands_drain;
 mod customizations;
 mod demo;
 mod dependencies;
+mod examples;
+mod kinds;
 mod kubelet;
 mod lab;
 mod membership;

@@ -25,24 +25,6 @@ fn each_doubtful_field_is_named_by_its_path() {
 }
 
 #[test]
-fn only_built_in_kinds_that_lack_their_rules_are_warned_about() {
-    let selectors = [
-        ("apps/v1", "Deployment"),
-        ("batch/v1", "Job"),
-        ("batch.example.com/v1", "Job"),
-        ("v1", "Service"),
-        ("serving.knative.dev/v1", "Service"),
-        ("v1", "ConfigMap"),
-    ]
-    .map(|(api_version, kind)| json!({"apiVersion": api_version, "kind": kind}));
-    let policy = object(PropagationPolicy, json!({"resourceSelectors": selectors}));
-    assert_eq!(
-        admit(PropagationPolicy, policy, None).unwrap(),
-        ["spec.resourceSelectors[1]", "spec.resourceSelectors[3]"]
-    );
-}
-
-#[test]
 fn fields_that_work_or_are_switched_off_get_no_warning() {
     let spec = json!({
         "conflictResolution": "Overwrite",

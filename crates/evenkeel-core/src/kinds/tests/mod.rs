@@ -1,3 +1,7 @@
+mod batch;
+mod objects;
+mod rollouts;
+
 use serde_json::json;
 
 use super::*;
@@ -9,10 +13,35 @@ fn deployment(spec_replicas: i32, status: Value) -> Value {
     })
 }
 
-fn reporting(statuses: &[Option<Value>]) -> Vec<AggregatedStatus> {
-    let member =
-        |status: &Option<Value>| AggregatedStatus { status: status.clone(), ..Default::default() };
-    statuses.iter().map(member).collect()
+fn object(api_version: &str, kind: &str, mut fields: Value) -> Value {
+    manifest::set_kind(&mut fields, api_version, kind);
+    fields
+}
+
+/// Members named a, b and so on. Null stands for one that has not reported.
+fn reporting(statuses: &[Value]) -> Vec<AggregatedStatus> {
+    let member = |(name, status): (char, &Value)| AggregatedStatus {
+        cluster_name: name.into(),
+        status: Some(status.clone()).filter(|status| !status.is_null()),
+        ..Default::default()
+    };
+    ('a'..).zip(statuses).map(member).collect()
+}
+
+/// The template's next status, which a later pass over the same reports must not change.
+fn summed(template: &Value, members: &[AggregatedStatus]) -> Value {
+    let status = of(template).aggregate(template, members, crate::testing::at(0)).unwrap();
+    let mut stored = template.clone();
+    stored["status"] = status.clone();
+    let again = of(template).aggregate(&stored, members, crate::testing::at(9));
+    assert!(again.as_ref().is_none_or(|again| *again == status), "{status} became {again:?}");
+    status
+}
+
+fn retained(mut desired: Value, existing: &Value) -> Value {
+    of(&desired).prune(&mut desired);
+    of(&desired).retain(&mut desired, existing);
+    desired
 }
 
 #[test]
@@ -50,28 +79,6 @@ fn counts_tell_desired_replicas_from_a_rollouts_pods() {
         Some(Counts { desired: 4, pods: 5, available: 3, observed: true, shrinks_blindly: true })
     );
     assert_eq!(rules.counts(&json!({})), None);
-}
-
-#[test]
-fn the_templates_observed_generation_waits_for_every_member() {
-    let template =
-        json!({"metadata": {"generation": 5}, "status": {"observedGeneration": 4, "replicas": 9}});
-    let report = |observed, of_template| {
-        Some(
-            json!({"generation": 2, "observedGeneration": observed, "resourceTemplateGeneration": of_template, "replicas": 2}),
-        )
-    };
-    for (second, observed, replicas) in
-        [(report(2, 5), 5, 4), (report(1, 5), 4, 4), (report(2, 4), 4, 4), (None, 4, 2)]
-    {
-        for kind in ["Deployment", "StatefulSet"] {
-            let members = reporting(&[report(2, 5), second.clone()]);
-            assert_eq!(
-                named("apps/v1", kind).aggregate(&template, &members, crate::testing::at(0)),
-                Some(json!({"observedGeneration": observed, "replicas": replicas}))
-            );
-        }
-    }
 }
 
 #[test]
