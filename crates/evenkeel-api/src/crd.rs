@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::schema::structural;
 use crate::{
-    Binding, Cluster, Customization, Kind, OverridePolicy, Policy, RebalancePolicy, Work,
-    WorkloadRebalancer,
+    Binding, Cluster, Customization, Kind, OverridePolicy, Policy, RebalancePolicy, TaintPolicy,
+    Work, WorkloadRebalancer,
 };
 
 /// The definition of each of [`Kind::ALL`], as JSON ready to apply.
@@ -22,9 +22,11 @@ pub fn name(kind: Kind) -> String {
 pub fn definition(kind: Kind) -> Value {
     let schema = schema(kind);
     let subresources = schema.pointer("/properties/status").map(|_| json!({"status": {}}));
-    let categories =
-        (!matches!(kind, Kind::Cluster | Kind::WorkloadRebalancer | Kind::RebalancePolicy))
-            .then_some(["karmada-io"]);
+    let categories = (!matches!(
+        kind,
+        Kind::Cluster | Kind::ClusterTaintPolicy | Kind::WorkloadRebalancer | Kind::RebalancePolicy
+    ))
+    .then_some(["karmada-io"]);
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -65,6 +67,7 @@ fn schema(kind: Kind) -> Value {
         Kind::Cluster => structural::<Cluster>(),
         Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => structural::<Policy>(),
         Kind::OverridePolicy | Kind::ClusterOverridePolicy => structural::<OverridePolicy>(),
+        Kind::ClusterTaintPolicy => structural::<TaintPolicy>(),
         Kind::ResourceBinding | Kind::ClusterResourceBinding => structural::<Binding>(),
         Kind::Work => structural::<Work>(),
         Kind::WorkloadRebalancer => structural::<WorkloadRebalancer>(),
@@ -99,7 +102,7 @@ fn columns(kind: Kind) -> Vec<Value> {
                 age("AGE"),
             ]
         }
-        Kind::OverridePolicy | Kind::ClusterOverridePolicy => Vec::new(),
+        Kind::OverridePolicy | Kind::ClusterOverridePolicy | Kind::ClusterTaintPolicy => Vec::new(),
         Kind::ResourceBinding | Kind::ClusterResourceBinding => vec![
             condition("SCHEDULED", "Scheduled"),
             condition("FULLYAPPLIED", "FullyApplied"),

@@ -75,6 +75,8 @@ pub mod taint {
     pub const NOT_READY: &str = "cluster.karmada.io/not-ready";
     /// The cluster's Ready condition is Unknown.
     pub const UNREACHABLE: &str = "cluster.karmada.io/unreachable";
+    /// The cluster has not been Ready for `--failover-after`.
+    pub const FAILED: &str = "evenkeel.io/failed";
     /// The cluster is cordoned.
     pub const UNSCHEDULABLE: &str = "cluster.karmada.io/unschedulable";
     /// Everything that has somewhere else to go leaves the cluster, by safe moves.

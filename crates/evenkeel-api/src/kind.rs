@@ -11,6 +11,7 @@ pub enum Kind {
     ClusterPropagationPolicy,
     OverridePolicy,
     ClusterOverridePolicy,
+    ClusterTaintPolicy,
     ResourceBinding,
     ClusterResourceBinding,
     Work,
@@ -20,12 +21,13 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Cluster,
         Self::PropagationPolicy,
         Self::ClusterPropagationPolicy,
         Self::OverridePolicy,
         Self::ClusterOverridePolicy,
+        Self::ClusterTaintPolicy,
         Self::ResourceBinding,
         Self::ClusterResourceBinding,
         Self::Work,
@@ -57,6 +59,7 @@ impl Kind {
             Self::ClusterPropagationPolicy => "ClusterPropagationPolicy",
             Self::OverridePolicy => "OverridePolicy",
             Self::ClusterOverridePolicy => "ClusterOverridePolicy",
+            Self::ClusterTaintPolicy => "ClusterTaintPolicy",
             Self::ResourceBinding => "ResourceBinding",
             Self::ClusterResourceBinding => "ClusterResourceBinding",
             Self::Work => "Work",
@@ -79,7 +82,7 @@ impl Kind {
 
     pub fn short_names(self) -> &'static [&'static str] {
         match self {
-            Self::Cluster => &[],
+            Self::Cluster | Self::ClusterTaintPolicy => &[],
             Self::PropagationPolicy => &["pp"],
             Self::ClusterPropagationPolicy => &["cpp"],
             Self::OverridePolicy => &["op"],
@@ -99,7 +102,8 @@ impl Kind {
             Self::PropagationPolicy
             | Self::ClusterPropagationPolicy
             | Self::OverridePolicy
-            | Self::ClusterOverridePolicy => "policy.karmada.io",
+            | Self::ClusterOverridePolicy
+            | Self::ClusterTaintPolicy => "policy.karmada.io",
             Self::ResourceBinding | Self::ClusterResourceBinding | Self::Work => "work.karmada.io",
             Self::WorkloadRebalancer => "apps.karmada.io",
             Self::RebalancePolicy => "evenkeel.io",

@@ -21,6 +21,7 @@ mod rebalancer;
 mod resources;
 mod schema;
 mod selector;
+mod taint_policy;
 mod work;
 
 pub use binding::*;
@@ -37,4 +38,5 @@ pub use rebalance_policy::*;
 pub use rebalancer::*;
 pub use resources::Resources;
 pub use selector::*;
+pub use taint_policy::*;
 pub use work::*;

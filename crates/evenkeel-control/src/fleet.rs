@@ -10,6 +10,7 @@ mod execution_space;
 mod member;
 mod monitor;
 mod survey;
+mod tainting;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,7 +20,7 @@ use evenkeel_runtime::{Client, Error, Events, ObjectKey, RetryLimits, Task};
 
 use self::controller::Controller;
 
-/// How members are probed.
+/// How members are probed and tainted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FleetOptions {
     /// The time between probes of a member, and between updates of its capacity.
@@ -28,6 +29,9 @@ pub struct FleetOptions {
     pub success_threshold: Duration,
     /// How long a Ready member must fail its probes to stop being Ready.
     pub failure_threshold: Duration,
+    /// How long a member may be not Ready before it is evacuated. `None` means for ever.
+    pub failover_after: Option<Duration>,
+    pub follows_taint_policies: bool,
 }
 
 impl Default for FleetOptions {
@@ -36,6 +40,8 @@ impl Default for FleetOptions {
             status_update_frequency: Duration::from_secs(10),
             success_threshold: Duration::from_secs(30),
             failure_threshold: Duration::from_secs(30),
+            failover_after: None,
+            follows_taint_policies: false,
         }
     }
 }
@@ -77,7 +83,7 @@ impl Fleet {
 
     /// Sorted by name.
     pub(crate) fn clusters(&self) -> Vec<Arc<Cluster>> {
-        self.controller.clusters.all().into_iter().map(|(_, stored)| stored.0.clone()).collect()
+        self.controller.all()
     }
 
     pub(crate) fn cluster(&self, name: &str) -> Option<Arc<Cluster>> {

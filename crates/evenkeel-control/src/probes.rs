@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
 use axum::routing::get;
+use evenkeel_core::eviction;
 use http::{StatusCode, header};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
@@ -66,9 +67,17 @@ impl Collector for Moves {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let moving = self.0.bindings.tagged(&BindingTag::Moving);
         let stalled = moving.iter().filter(|(_, binding)| binding.is_stalled).count();
+        let clusters = self.0.fleet.clusters();
+        let clusters: Vec<_> = clusters.iter().map(AsRef::as_ref).collect();
+        let suspended = self.0.options.eviction.by_taints && eviction::most_are_down(&clusters);
         for (name, help, count) in [
             ("evenkeel_moves_in_flight", "Workloads on their way to a new placement", moving.len()),
             ("evenkeel_moves_stalled", "Moves with no progress for the move deadline", stalled),
+            (
+                "evenkeel_failover_suspended",
+                "1 while most members are down, so none is evacuated",
+                suspended.into(),
+            ),
         ] {
             let gauge = ConstGauge::new(i64::try_from(count).unwrap_or(i64::MAX));
             gauge.encode(encoder.encode_descriptor(name, help, None, gauge.metric_type())?)?;

@@ -2,12 +2,15 @@
 
 mod apis;
 mod capacity;
+mod failover;
 mod health;
 mod requests;
+mod taint_policies;
 mod taints;
 
 pub use apis::ApiList;
 pub use capacity::{Capacity, NodeTally, PodTally};
+pub use failover::Failover;
 pub use health::{Health, Thresholds, Verdict, is_ready, ready_since};
 pub use requests::pod_requests;
-pub use taints::{describe_taints, taint_by_health};
+pub use taints::{describe_taints, taint};

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Cluster, Kind, SyncMode, names};
-use evenkeel_core::cluster::{Health, describe_taints, taint_by_health};
+use evenkeel_core::cluster::{Failover, Health, describe_taints};
+use evenkeel_core::meta;
 use evenkeel_runtime::{
     Cached, Change, Client, Error, Events, Lookup, Next, ObjectKey, Part, Queue, RawObject, Remote,
     RetryLimits, ServedKind, Severity, Store, WatchFilter, describe,
@@ -16,6 +17,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use super::execution_space::ExecutionSpaces;
 use super::member::{Member, Members};
 use super::monitor::Context;
+use super::tainting::{self, Tainting};
 use super::{FleetChange, FleetOptions, Listener};
 
 const WORKERS: usize = 5;
@@ -33,9 +35,10 @@ impl Cached for Stored {
 }
 
 pub(super) struct Controller {
-    pub(super) clusters: Store<Stored>,
+    pub(super) clusters: Arc<Store<Stored>>,
     pub(super) members: Members,
     spaces: ExecutionSpaces,
+    tainting: Tainting,
     queue: Arc<Queue<String>>,
     events: Events,
 }
@@ -50,13 +53,22 @@ impl Controller {
     ) -> Self {
         let queue = Queue::new("cluster", limits);
         let context = Context { options, queue: queue.clone(), listener, started: Instant::now() };
+        let clusters = Arc::new(watch_clusters(hub, context.clone()));
+        let (known, due) = (clusters.clone(), queue.clone());
+        let queue_all =
+            move || known.all().iter().for_each(|(key, _)| due.add(key.name.to_string()));
         Self {
-            clusters: watch_clusters(hub, context.clone()),
+            clusters,
+            tainting: Tainting::new(hub, options, queue_all),
             members: Members::new(hub, context),
             spaces: ExecutionSpaces::watch(hub, queue.clone()),
             queue,
             events,
         }
+    }
+
+    pub(super) fn all(&self) -> Vec<Arc<Cluster>> {
+        self.clusters.all().into_iter().map(|(_, stored)| stored.0.clone()).collect()
     }
 
     pub(super) async fn run(self: Arc<Self>) {
@@ -105,12 +117,18 @@ impl Controller {
         if !is_held(&new) {
             new.metadata.finalizers.get_or_insert_default().push(finalizer::CLUSTER.into());
         }
-        taint_by_health(&mut new, Timestamp::now());
+        let member = self.members.get(meta::name(&old.metadata));
+        let is_failing = member.is_some_and(|member| member.is_failing());
+        if self.tainting.apply(&mut new, is_failing, || self.all()) == Failover::Suspended {
+            let message = tainting::SUSPENDED.into();
+            self.events.publish(reference(&old), Severity::Warning, "FailoverSuspended", message);
+        }
         let written = self.write(Part::Main, &old, &new).await;
         if new.spec.taints != old.spec.taints {
             self.warn_of(&old, "TaintClusterFailed", &written);
             if written.is_ok() {
                 let summary = describe_taints(&new.spec.taints);
+                tracing::info!("{}: {summary}", meta::name(&old.metadata));
                 self.note(
                     &old,
                     "TaintClusterSucceed",

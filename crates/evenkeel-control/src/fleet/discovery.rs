@@ -65,11 +65,12 @@ async fn list_apis(client: &Client) -> Result<ApiList, Error> {
     let versions = named.groups.into_iter().flat_map(|group| group.versions);
     names.extend(versions.map(|version| version.group_version));
 
-    let groups = stream::iter(names).map(|name| list_group(client, name));
-    let groups: Vec<_> = groups.buffer_unordered(GROUPS_AT_ONCE).collect().await;
-    let complete = groups.iter().all(Result::is_ok);
+    let groups = stream::iter(names.clone()).map(|name| list_group(client, name));
+    let groups: Vec<_> = groups.buffered(GROUPS_AT_ONCE).collect().await;
+    let unread = names.into_iter().zip(&groups).filter(|(_, group)| group.is_err());
+    let unread = unread.map(|(name, _)| name).collect();
     let served = groups.into_iter().filter_map(|group| group.ok()?).collect();
-    Ok(ApiList::new(version.git_version, served, complete))
+    Ok(ApiList::new(version.git_version, served, unread))
 }
 
 async fn list_group(client: &Client, name: String) -> Result<Option<ApiEnablement>, Error> {

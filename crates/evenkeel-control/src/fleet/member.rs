@@ -152,6 +152,10 @@ impl Member {
         self.link.lock().as_ref()?.monitor.findings().reachable
     }
 
+    pub(super) fn is_failing(&self) -> bool {
+        self.link.lock().as_ref().is_some_and(|link| link.monitor.findings().verdict.is_failing())
+    }
+
     pub(super) fn report(&self) -> Option<Arc<Report>> {
         self.link.lock().as_ref()?.monitor.findings().report
     }

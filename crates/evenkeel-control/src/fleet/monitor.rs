@@ -57,7 +57,7 @@ impl Report {
 /// What a monitor has found out. Its successor, on the next connection, carries on from it.
 #[derive(Clone, Default)]
 pub(super) struct Findings {
-    verdict: Verdict,
+    pub(super) verdict: Verdict,
     /// `None` until the first probe.
     pub(super) reachable: Option<bool>,
     pub(super) report: Option<Arc<Report>>,

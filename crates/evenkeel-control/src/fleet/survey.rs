@@ -59,14 +59,10 @@ impl Survey {
 fn keep_apis(client: Client, latest: Latest<Arc<ApiList>>, news: Arc<Notify>) -> Task {
     let server = client.config().cluster_url.clone();
     Task::spawn(follow_apis(client, move |listing| {
-        match listing {
-            Ok(list) => *latest.lock() = Some(Arc::new(list)),
-            Err(error) => {
-                tracing::warn!("cannot list the APIs of {server}: {}", describe(&error));
-                // The last list says more than an empty one.
-                latest.lock().get_or_insert_default();
-            }
+        if let Err(error) = &listing {
+            tracing::warn!("cannot list the APIs of {server}: {}", describe(error));
         }
+        *latest.lock() = Some(Arc::new(listing.unwrap_or_default()));
         news.notify_one();
     }))
 }

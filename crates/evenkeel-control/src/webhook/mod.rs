@@ -98,6 +98,7 @@ impl Hook {
             !matches!(
                 kind,
                 Kind::ClusterOverridePolicy
+                    | Kind::ClusterTaintPolicy
                     | Kind::WorkloadRebalancer
                     | Kind::RebalancePolicy
                     | Kind::ResourceInterpreterCustomization

@@ -71,15 +71,25 @@ fn proxy_fault(url: &str) -> Option<&'static str> {
 fn check_taints(taints: &[Taint], at: FieldPath, findings: &mut Findings) {
     let mut seen = HashSet::new();
     for (at, taint) in at.items(taints) {
-        findings.spelling(at.field("key"), &taint.key, syntax::label_key);
-        findings.spelling(at.field("value"), &taint.value, syntax::label_value);
-        if taint.effect == TaintEffect::PreferNoSchedule {
-            let supported = ["NoSchedule", "NoExecute"];
-            findings.unsupported(at.field("effect"), taint.effect.as_str(), &supported);
-        }
+        check_taint(&taint.key, &taint.value, taint.effect, &at, findings);
         if !seen.insert((&taint.key, taint.effect)) {
             findings.invalid(at, taint, "taints must be unique by key and effect pair");
         }
+    }
+}
+
+pub(super) fn check_taint(
+    key: &str,
+    value: &str,
+    effect: TaintEffect,
+    at: &FieldPath,
+    findings: &mut Findings,
+) {
+    findings.spelling(at.field("key"), key, syntax::label_key);
+    findings.spelling(at.field("value"), value, syntax::label_value);
+    if effect == TaintEffect::PreferNoSchedule {
+        let supported = ["NoSchedule", "NoExecute"];
+        findings.unsupported(at.field("effect"), effect.as_str(), &supported);
     }
 }
 

@@ -63,6 +63,7 @@ pub fn apply_defaults(kind: Kind, object: &mut Value, old: Option<&Value>, fresh
                 manifests(object);
             }
         }
+        Kind::ClusterTaintPolicy => {}
         Kind::Cluster => cluster(object, old.is_none(), fresh.now),
         Kind::WorkloadRebalancer
         | Kind::RebalancePolicy

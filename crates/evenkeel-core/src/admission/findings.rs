@@ -109,6 +109,10 @@ impl Findings {
         );
     }
 
+    pub(super) fn duplicate(&mut self, path: FieldPath, value: &str) {
+        self.fault(path, format!("Duplicate value: {}", quote(value)));
+    }
+
     pub(super) fn required(&mut self, path: FieldPath, detail: &str) {
         self.fault(path, format!("Required value: {detail}"));
     }

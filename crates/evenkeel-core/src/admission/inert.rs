@@ -24,14 +24,12 @@ const POLICY: &[Row] = &[
     ("schedulePriority", Set, NO_EFFECT),
     ("placement.workloadAffinity", Set, NO_EFFECT),
     ("placement.spreadConstraints[].spreadByLabel", Set, NO_EFFECT),
-    ("placement.clusterTolerations[].tolerationSeconds", Set, NO_EFFECT),
 ];
 
 const CLUSTER: &[Row] = &[
     ("syncMode", Is("Pull"), "Pull has no effect yet: there is no agent, so nothing is applied"),
     ("impersonatorSecretRef", Set, NO_EFFECT),
     ("proxyHeader", Set, NO_EFFECT),
-    ("taints[].effect", Is("NoExecute"), "NoExecute does not evict running workloads yet"),
     (
         "insecureSkipTLSVerification",
         Set,

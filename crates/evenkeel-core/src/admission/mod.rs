@@ -3,6 +3,7 @@
 mod cluster;
 mod customization;
 mod defaults;
+mod failover;
 mod findings;
 mod inert;
 mod overrides;
@@ -30,6 +31,8 @@ pub struct Rules {
     /// Freezes the spec of every rebalancer, not only of those that ask for it.
     pub immutable_rebalancers: bool,
     pub gates: crate::gates::Gates,
+    pub evicts_by_taints: bool,
+    pub allows_no_execute_taint_policies: bool,
 }
 
 /// Judges an object that has had its defaults and has passed its schema. `old` is absent on create.
@@ -49,7 +52,9 @@ pub fn validate(
             policy::check_identity(kind, object, old)?;
             policy::check_move_annotations(object, old, &mut findings);
             if spec_is_new {
-                policy::check(&decode(object)?, rules.gates, &mut findings);
+                let policy = decode(object)?;
+                policy::check(&policy, rules.gates, &mut findings);
+                failover::warn_of_policy(&policy, rules, &mut findings);
             }
         }
         Kind::WorkloadRebalancer => {
@@ -65,7 +70,14 @@ pub fn validate(
         Kind::OverridePolicy | Kind::ClusterOverridePolicy if spec_is_new => {
             overrides::check(&decode(object)?, &mut findings);
         }
-        Kind::Cluster if spec_is_new => cluster::check(&decode(object)?, &mut findings),
+        Kind::Cluster if spec_is_new => {
+            let cluster = decode(object)?;
+            cluster::check(&cluster, &mut findings);
+            failover::warn_of_cluster(&cluster, rules, &mut findings);
+        }
+        Kind::ClusterTaintPolicy if spec_is_new => {
+            failover::check_taint_policy(&decode(object)?, rules, &mut findings);
+        }
         Kind::ResourceBinding => check_dependencies(object, old, &mut findings),
         _ => {}
     }

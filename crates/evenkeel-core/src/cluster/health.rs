@@ -109,6 +109,12 @@ impl Verdict {
         }
         self.published.insert(standing.unwrap_or(probe))
     }
+
+    /// Whether the member is not ready, and its latest probe agrees.
+    pub fn is_failing(&self) -> bool {
+        self.published.as_ref().is_some_and(|health| !health.is_ready())
+            && self.contradicted_since.is_none()
+    }
 }
 
 #[cfg(test)]

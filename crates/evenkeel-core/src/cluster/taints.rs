@@ -1,13 +1,37 @@
-//! The taints that follow from the Ready condition.
+//! The taints that the control plane puts on a Cluster, and takes off.
 
-use evenkeel_api::keys::taint::{NOT_READY, UNREACHABLE};
-use evenkeel_api::{Cluster, Taint, TaintEffect, Time, condition};
+use evenkeel_api::keys::taint::{FAILED, NOT_READY, UNREACHABLE};
+use evenkeel_api::{Cluster, Taint, TaintEffect, TaintPolicy, Time, condition};
 use jiff::Timestamp;
 
 use super::health::READY;
+use super::{Failover, taint_policies};
+
+/// Gives the cluster the taints that the policies, its health and failover call for.
+pub fn taint(cluster: &mut Cluster, policies: &[&TaintPolicy], failover: Failover, now: Timestamp) {
+    let mut settled = cluster.spec.taints.clone();
+    taint_policies::apply(cluster, policies, now);
+    taint_by_health(cluster, now);
+    let wanted = &mut cluster.spec.taints;
+    wanted.retain(|taint| taint.key != FAILED);
+    wanted.extend((failover == Failover::Due).then(|| Taint {
+        key: FAILED.into(),
+        value: String::new(),
+        effect: TaintEffect::NoExecute,
+        time_added: Some(Time(now)),
+    }));
+
+    // A taint that one rule removes and a later one adds stays as it is, with its clock running.
+    let is_among = |taints: &[Taint], taint: &Taint| {
+        taints.iter().any(|other| other.key == taint.key && other.effect == taint.effect)
+    };
+    settled.retain(|taint| is_among(wanted, taint));
+    wanted.retain(|taint| !is_among(&settled, taint));
+    wanted.splice(..0, settled);
+}
 
 /// Adds and lifts the two NoSchedule taints of health, and leaves all others alone.
-pub fn taint_by_health(cluster: &mut Cluster, now: Timestamp) {
+fn taint_by_health(cluster: &mut Cluster, now: Timestamp) {
     let ready = condition::find(&cluster.status.conditions, READY);
     let (wanted, lifted): (_, &[&str]) = match ready.map(|ready| ready.status.as_str()) {
         Some("True") => (None, &[NOT_READY, UNREACHABLE]),
@@ -42,7 +66,10 @@ pub fn describe_taints(taints: &[Taint]) -> String {
 mod tests {
     use evenkeel_api::keys::taint::UNSCHEDULABLE;
 
+    use serde_json::{Value, json};
+
     use super::*;
+    use crate::testing::{at, typed};
 
     fn cluster(ready: Option<&str>, keys: &[&str]) -> Cluster {
         let mut cluster = Cluster::default();
@@ -76,6 +103,57 @@ mod tests {
             taint_by_health(&mut cluster, Timestamp::MAX);
             assert_eq!(cluster, settled, "a later pass changes nothing");
         }
+    }
+
+    fn policy(created: i64, mut spec: Value) -> TaintPolicy {
+        spec["taints"] = json!([{"key": "ours", "effect": "NoSchedule"}]);
+        typed(json!({"metadata": {"creationTimestamp": Time(at(created))}, "spec": spec}))
+    }
+
+    #[test]
+    fn policies_add_and_remove_by_conditions_and_then_rest() {
+        let test = |type_, operator, status| json!({"conditionType": type_, "operator": operator, "statusValues": [status]});
+        let (holds, fails) = (test("Ready", "In", "True"), test("Ready", "NotIn", "True"));
+        let adds = |created, tests| policy(created, json!({"addOnConditions": tests}));
+        let removes = |created, tests| policy(created, json!({"removeOnConditions": tests}));
+        let both = json!({"addOnConditions": [holds], "removeOnConditions": [holds]});
+        let elsewhere =
+            json!({"addOnConditions": [holds], "targetClusters": {"clusterNames": ["x"]}});
+        for (policies, before, after) in [
+            (vec![adds(1, json!([holds, test("Ready", "NotIn", "False")]))], false, true),
+            (vec![adds(1, json!([holds, fails]))], false, false),
+            (vec![adds(1, json!([test("Absent", "NotIn", "True")]))], false, false),
+            (vec![adds(1, json!([]))], false, false),
+            (vec![policy(1, elsewhere)], false, false),
+            (vec![removes(1, json!([holds]))], true, false),
+            (vec![removes(1, json!([fails]))], true, true),
+            (vec![policy(1, both)], true, false),
+            (vec![removes(2, json!([holds])), adds(1, json!([holds]))], true, false),
+            (vec![adds(2, json!([holds])), removes(1, json!([holds]))], false, true),
+            (vec![], true, true),
+        ] {
+            let mut cluster = cluster(Some("True"), if before { &["ours"] } else { &[] });
+            let policies = Vec::from_iter(&policies);
+            taint(&mut cluster, &policies, Failover::NotDue, at(10));
+            assert_eq!(cluster.spec.taints.len(), usize::from(after), "{policies:?}");
+
+            let settled = cluster.clone();
+            taint(&mut cluster, &policies, Failover::NotDue, at(20));
+            assert_eq!(cluster, settled, "a later pass changes nothing");
+        }
+    }
+
+    #[test]
+    fn the_failover_taint_keeps_its_time_until_it_is_lifted() {
+        let mut cluster = cluster(Some("False"), &[NOT_READY]);
+        let times = [Failover::Suspended, Failover::Due, Failover::Due, Failover::NotDue]
+            .into_iter()
+            .zip(1..)
+            .map(|(failover, second)| {
+                taint(&mut cluster, &[], failover, at(second));
+                Some(cluster.spec.taints.get(1)?.time_added.clone()?.0)
+            });
+        assert_eq!(Vec::from_iter(times), [None, Some(at(2)), Some(at(2)), None]);
     }
 
     #[test]

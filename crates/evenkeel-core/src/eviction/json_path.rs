@@ -4,60 +4,80 @@
 use serde_json::Value;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Problem {
+pub(crate) enum Problem {
     #[error("the status has no such value")]
     Absent,
     #[error("only fields, indexes and tests for equality are supported")]
     Unsupported,
 }
 
+enum Step<'t> {
+    Field(&'t str),
+    Index(isize),
+    /// The first item in which the path leads to this text.
+    Where(Vec<Step<'t>>, &'t str),
+}
+
 pub(super) fn render(template: &str, root: &Value) -> Result<String, Problem> {
+    expand(template, |path| follow(path, root).map(plain).ok_or(Problem::Absent))
+}
+
+pub(crate) fn check(template: &str) -> Result<(), Problem> {
+    expand(template, |_| Ok(String::new())).map(drop)
+}
+
+fn expand(
+    template: &str,
+    read: impl Fn(&[Step]) -> Result<String, Problem>,
+) -> Result<String, Problem> {
     let (mut text, mut rest) = (String::new(), template);
     while let Some((literal, opened)) = rest.split_once('{') {
         let (path, after) = opened.split_once('}').ok_or(Problem::Unsupported)?;
         text += literal;
-        text += &plain(follow(path.trim().trim_start_matches('$'), root)?);
+        text += &read(&parse(path.trim().trim_start_matches('$')).ok_or(Problem::Unsupported)?)?;
         rest = after;
     }
     Ok(text + rest)
 }
 
-fn follow<'v>(mut path: &str, mut value: &'v Value) -> Result<&'v Value, Problem> {
+fn parse(mut path: &str) -> Option<Vec<Step<'_>>> {
+    let mut steps = Vec::new();
     while !path.is_empty() {
-        let next = if let Some(opened) = path.strip_prefix('[') {
-            let (subscript, rest) = opened.split_once(']').ok_or(Problem::Unsupported)?;
-            path = rest;
-            select(subscript.trim(), value)?
+        let (step, rest) = if let Some(opened) = path.strip_prefix('[') {
+            let (inside, rest) = opened.split_once(']')?;
+            (subscript(inside.trim())?, rest)
         } else {
-            let named = path.strip_prefix('.').ok_or(Problem::Unsupported)?;
+            let named = path.strip_prefix('.')?;
             let (field, rest) = named.split_at(named.find(['.', '[']).unwrap_or(named.len()));
             if matches!(field, "" | "*") || field.ends_with('\\') {
-                return Err(Problem::Unsupported);
+                return None;
             }
-            path = rest;
-            value.get(field)
+            (Step::Field(field), rest)
         };
-        value = next.ok_or(Problem::Absent)?;
+        steps.push(step);
+        path = rest;
     }
-    Ok(value)
+    Some(steps)
 }
 
-fn select<'v>(subscript: &str, value: &'v Value) -> Result<Option<&'v Value>, Problem> {
-    let items = value.as_array().map_or(&[][..], Vec::as_slice);
-    if let Ok(index) = subscript.parse::<isize>() {
-        let start = if index < 0 { items.len() } else { 0 };
-        return Ok(start.checked_add_signed(index).and_then(|index| items.get(index)));
-    }
-    if let Some(field) = unquote(subscript) {
-        return Ok(value.get(field));
-    }
-    let test =
-        subscript.strip_prefix("?(@").and_then(|test| test.strip_suffix(')')?.split_once("=="));
-    let (path, wanted) = test.ok_or(Problem::Unsupported)?;
-    let wanted = unquote(wanted.trim()).unwrap_or(wanted.trim());
-    Ok(items
-        .iter()
-        .find(|item| follow(path.trim(), item).is_ok_and(|found| plain(found) == wanted)))
+fn subscript(text: &str) -> Option<Step<'_>> {
+    text.parse().ok().map(Step::Index).or(unquote(text).map(Step::Field)).or_else(|| {
+        let (path, wanted) = text.strip_prefix("?(@")?.strip_suffix(')')?.split_once("==")?;
+        Some(Step::Where(parse(path.trim())?, unquote(wanted.trim()).unwrap_or(wanted.trim())))
+    })
+}
+
+fn follow<'v>(path: &[Step], root: &'v Value) -> Option<&'v Value> {
+    path.iter().try_fold(root, |value, step| match step {
+        Step::Field(name) => value.get(name),
+        Step::Index(index) => {
+            let items = value.as_array()?;
+            let start = if *index < 0 { items.len() } else { 0 };
+            items.get(start.checked_add_signed(*index)?)
+        }
+        Step::Where(path, wanted) => (value.as_array()?.iter())
+            .find(|item| follow(path, item).is_some_and(|found| plain(found) == *wanted)),
+    })
 }
 
 fn unquote(text: &str) -> Option<&str> {

@@ -13,6 +13,7 @@ use std::time::Duration;
 use evenkeel_api::{Binding, Cluster, EvictionTask, Health, PurgeMode, Time};
 use jiff::Timestamp;
 
+pub(crate) use self::json_path::check as check_json_path;
 pub(crate) use self::state::injected_labels;
 pub(crate) use self::taints::has_outstayed;
 pub use self::taints::{is_draining, most_are_down};
@@ -57,7 +58,8 @@ impl Reviewer<'_> {
     pub fn review(&self, binding: &mut Binding, mut is_its_turn: impl FnMut() -> bool) -> Review {
         let mut review = Review::default();
         let mut tasks = std::mem::take(&mut binding.spec.graceful_eviction_tasks);
-        tasks.retain_mut(|task| self.goes_on(task, binding, &mut review));
+        let is_cornered = tasks.iter().any(|task| is_placed_on(binding, &task.from_cluster));
+        tasks.retain_mut(|task| self.goes_on(task, binding, is_cornered, &mut review));
 
         let unhealthy = application::deadlines(binding, self);
         for holder in binding
@@ -103,7 +105,14 @@ impl Reviewer<'_> {
         review
     }
 
-    fn goes_on(&self, task: &mut EvictionTask, binding: &Binding, review: &mut Review) -> bool {
+    /// `is_cornered` says that a cluster which the workload is placed on has a task as well.
+    fn goes_on(
+        &self,
+        task: &mut EvictionTask,
+        binding: &Binding,
+        is_cornered: bool,
+        review: &mut Review,
+    ) -> bool {
         let began = task.creation_timestamp.get_or_insert(Time(whole_seconds(self.now))).0;
         let name = task.from_cluster.as_str();
         let cause_is_gone = match task.reason.as_str() {
@@ -113,30 +122,39 @@ impl Reviewer<'_> {
             }
             _ => false,
         };
-        if binding.spec.clusters.iter().any(|holder| holder.name == name) {
+        if is_placed_on(binding, name) {
             return !cause_is_gone;
         }
         if task.suppress_deletion == Some(true) {
             return true;
         }
         let copy = self.holdings.iter().find(|held| held.cluster == name);
-        let is_moving = Record::of(binding).is_some();
+        let stays = copy.is_some_and(|held| !held.leaving);
+        let moving_since = Record::of(binding).map(|record| record.since);
+        let is_moving = moving_since.is_some();
         let goes_on = if task.purge_mode.is_some_and(PurgeMode::is_direct) {
-            let is_overdue = self.has_passed(began.checked_add(self.settings.timeout).ok(), review);
-            copy.is_some_and(|held| !held.leaving) || (copy.is_some() || is_moving) && !is_overdue
-        } else if copy.is_some_and(|held| !held.leaving) {
+            // The purge begins when another placement is found, which may be long after the task.
+            let deadline =
+                moving_since.unwrap_or(began).max(began).checked_add(self.settings.timeout);
+            let is_overdue = !stays && self.has_passed(deadline.ok(), review);
+            // The task outlives the wait, to hand its state to the new copy.
+            task.suppress_deletion = is_overdue.then_some(false);
+            if is_overdue { is_moving && !is_cornered } else { copy.is_some() || is_moving }
+        } else if stays {
             if task.suppress_deletion.is_none()
                 && self.has_passed(application::end_of_grace(task, began), review)
             {
                 task.suppress_deletion = Some(false);
             }
-            // Its record carries a move on, while the cluster becomes eligible again.
-            !(is_moving
-                && cause_is_gone
-                && task.reason == TAINTED
-                && task.suppress_deletion.is_none())
+            // Its record carries a move on, while the cluster becomes eligible again. A copy may
+            // be healthy only because it has shrunk, so it is a last resort.
+            let may_return = cause_is_gone && (task.reason == TAINTED || is_cornered);
+            !(is_moving && may_return && task.suppress_deletion.is_none())
         } else {
-            is_moving && task.reason == UNHEALTHY
+            is_moving
+                && task.reason == UNHEALTHY
+                && (!is_cornered
+                    || !self.has_passed(began.checked_add(self.settings.timeout).ok(), review))
         };
         if !goes_on {
             review.ended.push(task.from_cluster.clone());
@@ -161,6 +179,10 @@ impl Reviewer<'_> {
     fn cluster(&self, name: &str) -> Option<&Cluster> {
         self.clusters.iter().copied().find(|cluster| meta::name(&cluster.metadata) == name)
     }
+}
+
+fn is_placed_on(binding: &Binding, cluster: &str) -> bool {
+    binding.spec.clusters.iter().any(|holder| holder.name == cluster)
 }
 
 #[cfg(test)]

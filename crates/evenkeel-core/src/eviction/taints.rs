@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Settings, TAINTED};
 use crate::cluster::is_ready;
+use crate::meta;
 use crate::select::tolerates;
 
 /// When the workload must leave the cluster. `None` means never.
@@ -33,9 +34,13 @@ pub fn is_draining(cluster: &Cluster) -> bool {
 }
 
 /// So many members seldom fail together, while the hub's own network can.
+/// One that has never been probed, or is being removed, is no evidence either way.
 pub fn most_are_down(clusters: &[&Cluster]) -> bool {
-    let down = clusters.iter().filter(|cluster| !is_ready(cluster)).count();
-    down >= 2 && down * 2 > clusters.len()
+    let witnesses = clusters.iter().filter(|cluster| {
+        !cluster.status.conditions.is_empty() && !meta::is_terminating(&cluster.metadata)
+    });
+    let down = witnesses.clone().filter(|cluster| !is_ready(cluster)).count();
+    down >= 2 && down * 2 > witnesses.count()
 }
 
 pub(super) fn task(binding: &Binding, settings: Settings) -> EvictionTask {

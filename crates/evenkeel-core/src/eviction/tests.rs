@@ -23,7 +23,7 @@ fn tainted(name: &str) -> Cluster {
 
 fn down(name: &str) -> Cluster {
     let mut cluster = tainted(name);
-    cluster.status.conditions.clear();
+    cluster.status.conditions[0].status = "False".into();
     cluster
 }
 
@@ -167,6 +167,51 @@ fn a_direct_purge_comes_first_and_hands_its_state_on() {
     assert_eq!(pass(&mut binding, &clusters, &[old], 2).1, []);
     assert_eq!(pass(&mut binding, &clusters, &[], 3).1, sizes(&[("b", 4)]));
     assert_eq!(injected_labels(&binding, "b").unwrap()["was"], "3");
+}
+
+#[test]
+fn a_direct_purge_of_a_dead_member_is_awaited_for_the_timeout_and_still_hands_its_state_on() {
+    let rules = json!({"rules": [{"aliasLabelName": "was", "jsonPath": "{.availableReplicas}"}]});
+    let mut binding = binding(&[("a", 4)]);
+    binding.spec.failover =
+        typed(json!({"cluster": {"purgeMode": "Directly", "statePreservation": rules}}));
+    let mut works = [running("a", 4, 4)];
+    assert_eq!(pass(&mut binding, &[down("a")], &works, 0).1, sizes(&[("a", 4)]));
+
+    let clusters = [down("a"), cluster("b", 100)];
+    assert_eq!(pass(&mut binding, &clusters, &works, 100).1, []);
+    works[0].metadata.deletion_timestamp = Some(Time(at(100)));
+    assert_eq!(pass(&mut binding, &clusters, &works, 119).1, []);
+    assert_eq!(pass(&mut binding, &clusters, &works, 120).1, sizes(&[("b", 4)]));
+    assert_eq!(injected_labels(&binding, "b").unwrap()["was"], "4");
+}
+
+#[test]
+fn a_copy_that_recovers_is_returned_to_when_its_replacement_fails_too() {
+    let clusters = [cluster("a", 100), cluster("b", 100)];
+    let mut binding = failing_over(json!({"decisionConditions": {"tolerationSeconds": 10}}));
+    for second in [0, 10] {
+        pass(&mut binding, &clusters, &[running("a", 4, 0)], second);
+    }
+    let works = [running("a", 4, 4), running("b", 4, 0)];
+    assert_eq!(pass(&mut binding, &clusters, &works, 11).1, sizes(&[("a", 4), ("b", 4)]));
+    pass(&mut binding, &clusters, &works, 21);
+    assert_eq!(pass(&mut binding, &clusters, &works, 21).1, sizes(&[("a", 4)]));
+}
+
+#[test]
+fn each_task_keeps_its_own_grace_period() {
+    let mut binding = binding(&[("a", 2), ("b", 2)]);
+    binding.spec.graceful_eviction_tasks = typed(json!([
+        {"fromCluster": "a", "reason": "ByHand", "producer": "user", "gracePeriodSeconds": 5},
+        {"fromCluster": "b", "reason": "ByHand", "producer": "user"},
+    ]));
+    let clusters = ["a", "b", "c"].map(|name| cluster(name, 100));
+    let works = [running("a", 2, 2), running("b", 2, 2), running("c", 4, 0)];
+    let all = sizes(&[("a", 2), ("b", 2), ("c", 4)]);
+    for (second, expected) in [(0, &all[..]), (4, &all[..]), (5, &all[1..]), (9999, &all[1..])] {
+        assert_eq!(pass(&mut binding, &clusters, &works, second).1, expected, "at {second}");
+    }
 }
 
 #[test]

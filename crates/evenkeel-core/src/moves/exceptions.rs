@@ -24,7 +24,8 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -
     let mut route = walk(binding, &governed, conditions);
 
     let still_there = |task: &&EvictionTask| {
-        is_direct(task) && holdings.iter().any(|held| held.cluster == task.from_cluster)
+        let is_awaited = is_direct(task) && task.suppress_deletion.is_none();
+        is_awaited && holdings.iter().any(|held| held.cluster == task.from_cluster)
     };
     if let Some(task) = expelled().find(still_there) {
         let as_it_is =

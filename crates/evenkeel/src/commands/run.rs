@@ -11,7 +11,7 @@ use anyhow::Context;
 use evenkeel_api::MoveStrategy;
 use evenkeel_control::{ControlPlane, Controllers, EventLevel, FleetOptions, Options, webhook};
 use evenkeel_core::admission::Rules;
-use evenkeel_core::gates::Gates;
+use evenkeel_core::gates::{Gate, Gates};
 use evenkeel_core::template::{ApiPattern, Exclusions, NamespacePattern};
 use evenkeel_runtime::RetryLimits;
 use tokio::net::TcpListener;
@@ -160,8 +160,8 @@ impl Retries {
 }
 
 impl Args {
-    pub(crate) async fn run(self) -> anyhow::Result<()> {
-        self.evictions.check(self.feature_gates)?;
+    pub(crate) async fn run(mut self) -> anyhow::Result<()> {
+        self.feature_gates = self.evictions.check(self.feature_gates)?;
         // Only our own lines: kube's can quote a whole object, which may be a Secret.
         let ours = Targets::new().with_target("evenkeel", self.log_level);
         tracing_subscriber::registry()
@@ -171,8 +171,12 @@ impl Args {
 
         let (client, serving) = (self.hub.connect().await?, &self.serving);
         let address = SocketAddr::new(serving.bind_address, serving.secure_port);
-        let rules =
-            Rules { immutable_rebalancers: self.immutable_rebalancers, gates: self.feature_gates };
+        let rules = Rules {
+            immutable_rebalancers: self.immutable_rebalancers,
+            gates: self.feature_gates,
+            evicts_by_taints: self.evictions.by_taints(),
+            allows_no_execute_taint_policies: self.evictions.allow_no_execute_taint_policy,
+        };
         let webhooks = webhook::Server::bind(&client, webhook::Options { address, rules }).await?;
         let plane = ControlPlane::new(client, self.options());
         let probes = plane.probes();
@@ -203,6 +207,8 @@ impl Args {
                 status_update_frequency: self.health.cluster_status_update_frequency,
                 success_threshold: self.health.cluster_success_threshold,
                 failure_threshold: self.health.cluster_failure_threshold,
+                failover_after: self.evictions.failover_after(),
+                follows_taint_policies: self.feature_gates.has(Gate::Failover),
             },
             gates: self.feature_gates,
             move_deadline: self.move_deadline,

@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 
+use evenkeel_api::Kind;
 use evenkeel_api::keys::finalizer;
 use serde_json::{Value, json};
 
@@ -28,7 +29,10 @@ fn init_can_be_repeated_and_mends_only_what_differs() {
     assert_fails_with(fleet.evenkeel(&["run"]), "evenkeel init");
 
     let first = changes(&["init"]);
-    assert!(first.len() == 14 && first.iter().all(|line| line.ends_with(" created")), "{first:?}");
+    assert!(
+        first.len() == 4 + Kind::ALL.len() && first.iter().all(|line| line.ends_with(" created")),
+        "{first:?}"
+    );
     fleet.kubectl(&["get", "clusters,pp,cpp,op,cop,rb,crb,wk,wr"]).success();
     assert_eq!(changes(&["init"]), [""; 0]);
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Fresh, Refusal, Rules, apply_defaults, validate, validate_deletion};
 
 mod defaults;
+mod failover;
 mod refusals;
 mod updates;
 mod warnings;

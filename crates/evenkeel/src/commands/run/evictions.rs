@@ -10,12 +10,22 @@ use evenkeel_core::gates::{Gate, Gates};
 
 use crate::duration;
 
+const FAILOVER_AFTER: Duration = Duration::from_secs(300);
 /// What Karmada makes of a rate of 0.
 const SLOWEST: Duration = Duration::from_secs(1800);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Failover")]
 pub(super) struct Evictions {
+    /// Evacuate a member that stays not Ready. Also turns on the gate Failover and eviction by taints
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = ArgAction::Set)]
+    failover: bool,
+    /// How long a member must be not Ready before --failover evacuates it [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    failover_after: Option<Duration>,
+    /// Let a ClusterTaintPolicy have NoExecute taints
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = ArgAction::Set)]
+    pub(super) allow_no_execute_taint_policy: bool,
     /// Let NoExecute taints evict workloads; needs the gate Failover
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = ArgAction::Set)]
     enable_no_execute_taint_eviction: bool,
@@ -41,17 +51,35 @@ pub(super) struct Evictions {
 }
 
 impl Evictions {
-    pub(super) fn check(&self, gates: Gates) -> anyhow::Result<()> {
+    /// The gates that are in force, if the flags agree with each other.
+    pub(super) fn check(&self, asked: Gates) -> anyhow::Result<Gates> {
+        let gates = asked.with(Gate::Failover, self.failover || asked.has(Gate::Failover));
+        ensure!(
+            self.failover || self.failover_after.is_none(),
+            "--failover-after needs --failover"
+        );
+        ensure!(
+            !self.failover || self.enable_taint_manager,
+            "--failover cannot work with --enable-taint-manager=false"
+        );
         ensure!(
             !self.enable_no_execute_taint_eviction || gates.has(Gate::Failover),
             "--enable-no-execute-taint-eviction needs --feature-gates=Failover=true"
         );
-        Ok(())
+        Ok(gates)
+    }
+
+    pub(super) fn failover_after(&self) -> Option<Duration> {
+        self.failover.then_some(self.failover_after.unwrap_or(FAILOVER_AFTER))
+    }
+
+    pub(super) fn by_taints(&self) -> bool {
+        self.enable_taint_manager && (self.failover || self.enable_no_execute_taint_eviction)
     }
 
     pub(super) fn settings(&self, gates: Gates) -> Settings {
         Settings {
-            by_taints: self.enable_taint_manager && self.enable_no_execute_taint_eviction,
+            by_taints: self.by_taints(),
             purge_mode: self.no_execute_taint_eviction_purge_mode,
             timeout: self.graceful_eviction_timeout,
             preserves_state: gates.has(Gate::StatefulFailoverInjection),

@@ -1,0 +1,78 @@
+//! What a Cluster's taints depend on besides its own status: the policies, and the other members.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_api::{Cluster, Kind, TaintPolicy};
+use evenkeel_core::cluster::{self, Failover};
+use evenkeel_core::meta;
+use evenkeel_runtime::{Cached, Client, RawObject, Remote, ServedKind, Store, WatchFilter};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::FleetOptions;
+
+struct StoredPolicy(TaintPolicy);
+
+impl Cached for StoredPolicy {
+    type Tag = ();
+
+    fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
+        object.decode().map(Self)
+    }
+}
+
+pub(super) struct Tainting {
+    policies: Option<Store<StoredPolicy>>,
+    failover_after: Option<Duration>,
+    /// The members whose failover is suspended, so that the log says it once.
+    suspended: Mutex<BTreeSet<String>>,
+}
+
+pub(super) const SUSPENDED: &str = "It is not evacuated: most members are down at once, so the fault may be the hub's own network.";
+
+impl Tainting {
+    pub(super) fn new(
+        hub: &Client,
+        options: FleetOptions,
+        on_change: impl Fn() + Send + Sync + 'static,
+    ) -> Self {
+        let kind =
+            ServedKind { resource: Kind::ClusterTaintPolicy.api_resource(), namespaced: false };
+        let policies = options.follows_taint_policies.then(|| {
+            let remote = Remote::new(hub.clone(), kind);
+            Store::watch(remote, WatchFilter::default(), move |_| on_change())
+        });
+        Self { policies, failover_after: options.failover_after, suspended: Mutex::default() }
+    }
+
+    /// Gives the cluster the taints that it should have now. Each probe comes here, so failover
+    /// needs no timer.
+    pub(super) fn apply(
+        &self,
+        cluster: &mut Cluster,
+        is_failing: bool,
+        fleet: impl FnOnce() -> Vec<Arc<Cluster>>,
+    ) -> Failover {
+        let now = Timestamp::now();
+        let failover = self.failover_after.map_or(Failover::NotDue, |after| {
+            let fleet = if is_failing { fleet() } else { Vec::new() };
+            let fleet: Vec<_> = fleet.iter().map(AsRef::as_ref).collect();
+            Failover::of(cluster, is_failing, &fleet, after, now)
+        });
+        // Part of the list could add a taint that the rest removes.
+        let stored = self.policies.iter().filter(|store| store.is_synced());
+        let stored: Vec<_> = stored.flat_map(|store| store.all()).collect();
+        let policies: Vec<_> = stored.iter().map(|(_, policy)| &policy.0).collect();
+        cluster::taint(cluster, &policies, failover, now);
+
+        let (name, mut suspended) = (meta::name(&cluster.metadata), self.suspended.lock());
+        if failover != Failover::Suspended {
+            suspended.remove(name);
+        } else if suspended.insert(name.into()) {
+            tracing::warn!("failover of cluster {name} is suspended. {SUSPENDED}");
+        }
+        failover
+    }
+}

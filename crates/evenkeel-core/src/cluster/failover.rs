@@ -1,0 +1,86 @@
+//! When `--failover` gives a member up.
+
+use std::time::Duration;
+
+use evenkeel_api::keys::taint::FAILED;
+use evenkeel_api::{Cluster, condition};
+use jiff::Timestamp;
+
+use super::health::{READY, is_ready};
+use crate::eviction::most_are_down;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failover {
+    NotDue,
+    Due,
+    /// It would be due, but most members are down.
+    Suspended,
+}
+
+impl Failover {
+    /// `is_failing` says that the member failed its latest probe. The stored condition is not
+    /// enough: it is stale after a restart, and lags while members return one by one.
+    pub fn of(
+        cluster: &Cluster,
+        is_failing: bool,
+        fleet: &[&Cluster],
+        after: Duration,
+        now: Timestamp,
+    ) -> Self {
+        let deadline = condition::find(&cluster.status.conditions, READY)
+            .and_then(|ready| ready.last_transition_time.0.checked_add(after).ok());
+        if is_ready(cluster) {
+            Self::NotDue
+        } else if cluster.spec.taints.iter().any(|taint| taint.key == FAILED) {
+            Self::Due
+        } else if !is_failing || deadline.is_none_or(|deadline| now < deadline) {
+            Self::NotDue
+        } else if most_are_down(fleet) {
+            Self::Suspended
+        } else {
+            Self::Due
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use evenkeel_api::Taint;
+
+    use super::Failover::{Due, NotDue, Suspended};
+    use super::*;
+    use crate::testing::at;
+
+    /// + is Ready and - is not, both since second 100; ? has not been probed yet.
+    fn member(sign: char) -> Cluster {
+        let mut cluster = Cluster::default();
+        if sign != '?' {
+            condition::set(&mut cluster.status.conditions, READY, sign == '+', "R", "", at(100));
+        }
+        cluster
+    }
+
+    #[test]
+    fn the_first_member_is_given_up_only_on_fresh_and_lonely_evidence() {
+        for (fleet, is_failing, is_tainted, second, expected) in [
+            ("-++", true, false, 159, NotDue),
+            ("-++", true, false, 160, Due),
+            ("-++", false, false, 999, NotDue),
+            ("?++", true, false, 999, NotDue),
+            ("-+", true, false, 160, Due),
+            ("--++", true, false, 160, Due),
+            ("-+??", true, false, 160, Due),
+            ("--+", true, false, 160, Suspended),
+            ("--+", true, true, 160, Due),
+            ("-++", false, true, 160, Due),
+            ("+++", false, true, 160, NotDue),
+        ] {
+            let mut members: Vec<_> = fleet.chars().map(member).collect();
+            let taint = Taint { key: FAILED.into(), ..Taint::default() };
+            members[0].spec.taints.extend(is_tainted.then_some(taint));
+            let (all, after) = (Vec::from_iter(&members), Duration::from_secs(60));
+            let found = Failover::of(all[0], is_failing, &all, after, at(second));
+            assert_eq!(found, expected, "{fleet} {is_failing} {is_tainted} {second}");
+        }
+    }
+}
