@@ -19,5 +19,6 @@ mod lab;
 mod membership;
 mod meter;
 mod moves;
+mod propagation;
 mod rebalancer;
 mod staging;
