@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use evenkeel_api::Kind;
 use evenkeel_runtime::{Client, Error};
 
 use crate::execution::{self, Arrivals, Members};
@@ -21,6 +22,16 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
+    /// The first of our kinds that the hub does not serve, as after an upgrade without `init`.
+    pub async fn missing_kind(client: &Client) -> Result<Option<Kind>, Error> {
+        for kind in Kind::ALL {
+            if client.discover(&kind.api_version(), kind.name()).await?.is_none() {
+                return Ok(Some(kind));
+            }
+        }
+        Ok(None)
+    }
+
     /// Begins to fill the caches.
     pub fn new(client: Client, options: Options) -> Self {
         let (members, arrivals) = Members::new(options.retries);

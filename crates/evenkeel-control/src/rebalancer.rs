@@ -92,7 +92,11 @@ impl Pass<'_> {
                     if is_moving && rebalance::is_aborted(self.rebalancer) =>
                 {
                     let (id, mover) = (self.id(entry), rebalance::mover(self.rebalancer));
-                    self.order(entry, &Order::Abort { id, mover }).await;
+                    let answer = self.order(entry, &Order::Abort { id, mover }).await;
+                    if matches!(answer, Answer::Served) && entry.result.is_none() {
+                        let message = "aborted; no policy selects it, so it stays as it is";
+                        Standing::failed(Refusal::ABORTED, message).write_to(entry);
+                    }
                 }
                 standing => {
                     underway += usize::from(matches!(standing, Standing::Underway { .. }));

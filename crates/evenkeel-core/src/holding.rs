@@ -103,6 +103,11 @@ impl Holding {
         self.rules.counts(self.status.as_ref()?)
     }
 
+    /// The latest counts; for a kind that reports none, what its present health implies.
+    pub fn known_counts(&self) -> Option<Counts> {
+        self.counts().or_else(|| self.current_counts())
+    }
+
     /// Counts that were made for the Work as it is now, by a controller that has seen it.
     pub fn current_counts(&self) -> Option<Counts> {
         if self.delivery != Delivery::Applied {

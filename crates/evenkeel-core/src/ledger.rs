@@ -52,7 +52,7 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
                 let still_owed = account.iter().flat_map(|account| &account.owed);
                 let left = still_owed.filter(|(name, _)| name == cluster).map(|(_, left)| *left);
                 let pods =
-                    staying(holdings, cluster).and_then(Holding::counts).map_or(0, |c| c.pods);
+                    staying(holdings, cluster).and_then(Holding::known_counts).map_or(0, |c| c.pods);
                 let arrived = (owed - left.sum::<i32>()).min(pods);
                 if arrived > 0 {
                     let used = earlier.per_replica.scaled(arrived.into());
@@ -125,7 +125,7 @@ impl Account {
                 (Some(held), Some(counts)) if held.sent == target.replicas => counts.desired,
                 _ => target.replicas,
             };
-            let owed = want.saturating_sub(held.and_then(Holding::counts).map_or(0, |c| c.pods));
+            let owed = want.saturating_sub(held.and_then(Holding::known_counts).map_or(0, |c| c.pods));
             (owed > 0).then(|| (target.name.clone(), owed))
         });
         Some(Self { per_replica, replicas: spec.replicas, owed: owed.collect() })
@@ -157,6 +157,14 @@ mod tests {
         ledger.close(&2);
         assert_eq!(pods(&mut ledger, 30), []);
         assert_eq!(ledger.demand().get("pods").units(), 8);
+    }
+
+    #[test]
+    fn a_kind_that_reports_no_counts_is_owed_nothing_once_it_is_applied() {
+        let (mut ledger, mut work) = (Ledger::default(), running("a", 8, 8));
+        work.status.manifest_statuses[0].status = None;
+        ledger.book(&1, &binding(&[("a", 8)]), &[Holding::of(&work)], 10);
+        assert_eq!(pods(&mut ledger, 20), []);
     }
 
     #[test]

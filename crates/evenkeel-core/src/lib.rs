@@ -34,6 +34,7 @@ pub mod schedule;
 pub mod select;
 pub mod status;
 pub mod suspension;
+mod syntax;
 pub mod template;
 #[cfg(test)]
 mod testing;

@@ -6,6 +6,8 @@ use evenkeel_api::{
     Cluster, ClusterAffinity, LabelSelector, Requirement, ResourceSelector, Taint, Toleration,
 };
 
+use crate::syntax;
+
 /// The parts of an object that a resource selector can test.
 #[derive(Clone, Copy, Debug)]
 pub struct Subject<'a> {
@@ -44,7 +46,7 @@ pub fn specificity(selectors: &[ResourceSelector], subject: &Subject) -> Option<
 /// An empty selector matches everything, and a malformed one nothing.
 pub fn labels_match(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
     let has = |(key, value): (&String, &String)| {
-        labels.get(key) == Some(value) && is_label_key(key) && is_label_value(value)
+        labels.get(key) == Some(value) && syntax::label_key(key).is_ok() && syntax::label_value(value).is_ok()
     };
     selector.match_labels.iter().all(has)
         && selector.match_expressions.iter().all(|test| {
@@ -104,30 +106,8 @@ fn holds(test: &Requirement, present: &[String]) -> bool {
 fn is_well_formed(test: &Requirement) -> bool {
     let takes_values = matches!(test.operator.as_str(), "In" | "NotIn");
     takes_values != test.values.is_empty()
-        && is_label_key(&test.key)
-        && test.values.iter().all(|value| is_label_value(value))
-}
-
-fn is_label_key(key: &str) -> bool {
-    let is_domain = |domain: &str| {
-        domain.len() <= 253
-            && !domain.bytes().any(|byte| byte.is_ascii_uppercase())
-            && domain.split('.').all(|part| is_word(part, b"-"))
-    };
-    let (domain, name) =
-        key.split_once('/').map_or((None, key), |(domain, name)| (Some(domain), name));
-    domain.is_none_or(is_domain) && !name.is_empty() && is_label_value(name)
-}
-
-fn is_label_value(value: &str) -> bool {
-    value.is_empty() || (value.len() <= 63 && is_word(value, b"-_."))
-}
-
-/// Letters and digits, with `punctuation` allowed only between them.
-fn is_word(text: &str, punctuation: &[u8]) -> bool {
-    let bytes = text.as_bytes();
-    [bytes.first(), bytes.last()].iter().all(|end| end.is_some_and(u8::is_ascii_alphanumeric))
-        && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(byte))
+        && syntax::label_key(&test.key).is_ok()
+        && test.values.iter().all(|value| syntax::label_value(value).is_ok())
 }
 
 #[cfg(test)]

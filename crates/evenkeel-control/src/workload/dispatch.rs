@@ -63,8 +63,9 @@ impl Pass<'_> {
 
     async fn route(&self, is_moving: bool, paused: bool) -> Route {
         let targets = self.binding.spec.clusters.iter().map(|target| &target.name);
-        let mut unreachable =
-            self.hub.unreachable(targets.chain(self.holdings.iter().map(|held| &held.cluster)));
+        let involved = targets.chain(self.holdings.iter().map(|held| &held.cluster));
+        // One that has not been probed since a restart still counts towards the surge.
+        let mut unreachable: BTreeSet<_> = involved.filter(|name| self.hub.fleet.is_unreachable(name)).cloned().collect();
         let options = if is_moving { self.move_options() } else { MoveOptions::default() };
         let route = |holdings: &[Holding], unreachable: &BTreeSet<String>| {
             moves::route(&self.binding, holdings, &Conditions { options, paused, unreachable })

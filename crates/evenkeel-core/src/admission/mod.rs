@@ -11,7 +11,6 @@ mod placement;
 mod policy;
 mod rebalance_policy;
 mod rebalancer;
-mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -21,6 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use customization::validate_customization;
+use crate::syntax;
 pub use defaults::{Fresh, apply_defaults};
 use findings::{FieldPath, Findings};
 pub use findings::{Refusal, Warning};

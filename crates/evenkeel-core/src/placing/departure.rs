@@ -73,7 +73,7 @@ pub(super) fn record(
 
 /// Whether copies that serve are to go while those that stay are broken, or were added just now.
 fn removes_the_last_that_serves(held: &[&Holding], want: impl Fn(&str) -> i32) -> bool {
-    let counts = |held: &Holding| held.counts().or(held.current_counts());
+    let counts = Holding::known_counts;
     let (staying, going): (Vec<&Holding>, Vec<&Holding>) =
         held.iter().partition(|held| want(&held.cluster) > 0);
     going.into_iter().filter_map(counts).any(|counts| counts.available > 0)

@@ -178,6 +178,9 @@ impl Args {
             allows_no_execute_taint_policies: self.evictions.allow_no_execute_taint_policy,
         };
         let webhooks = webhook::Server::bind(&client, webhook::Options { address, rules }).await?;
+        if let Some(kind) = ControlPlane::missing_kind(&client).await? {
+            anyhow::bail!("this hub does not serve {kind}; run `evenkeel init`");
+        }
         let plane = ControlPlane::new(client, self.options());
         let probes = plane.probes();
         let mut terminated = signal(SignalKind::terminate())?;

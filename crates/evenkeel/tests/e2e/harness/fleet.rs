@@ -2,11 +2,12 @@
 
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use evenkeel_lab::{CONTROL_PLANE, HUB, Lab, Options, Reading, ReadyMeter};
 use serde_json::json;
 
+use super::turn::Turn;
 use super::{Cluster, EVENKEEL, Output, block_on, must, run};
 
 /// The flags of the shared lab's control plane.
@@ -21,7 +22,7 @@ pub(crate) struct Fleet {
     pub(crate) namespace: String,
     pub(crate) lab: Arc<Lab>,
     /// Held by a private lab. It comes after `lab`, so that it is released once the lab has gone.
-    turn: Option<MutexGuard<'static, ()>>,
+    turn: Option<Turn>,
 }
 
 /// See [`ReadyMeter`].
@@ -55,10 +56,9 @@ impl Fleet {
         Self::alone(&Options { bare: true, ..options(members, &[]) })
     }
 
-    /// Waits until no other private lab is alive. A test that starts its own lab holds this.
-    pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
-        static TURN: Mutex<()> = Mutex::new(());
-        TURN.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Waits until there is room for another private lab. A test that starts its own lab holds this.
+    pub(crate) fn take_turn() -> Turn {
+        Turn::take()
     }
 
     fn alone(options: &Options) -> Self {
@@ -66,7 +66,7 @@ impl Fleet {
         Self::new(Arc::new(must(block_on(Lab::up_tethered(options)))), "default", Some(turn))
     }
 
-    fn new(lab: Arc<Lab>, namespace: &str, turn: Option<MutexGuard<'static, ()>>) -> Self {
+    fn new(lab: Arc<Lab>, namespace: &str, turn: Option<Turn>) -> Self {
         let hub = Cluster::new(&lab, HUB, namespace);
         let members = lab.members().iter().map(|m| Cluster::new(&lab, m, namespace)).collect();
         Self { hub, members, namespace: namespace.to_owned(), lab, turn }

@@ -10,6 +10,7 @@
 mod cluster;
 mod command;
 mod fleet;
+mod turn;
 mod wait;
 
 use std::sync::LazyLock;

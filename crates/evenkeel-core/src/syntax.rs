@@ -2,7 +2,7 @@
 
 type Verdict = Result<(), &'static str>;
 
-pub(super) fn label_key(text: &str) -> Verdict {
+pub(crate) fn label_key(text: &str) -> Verdict {
     let name = match text.split_once('/') {
         Some((prefix, name)) if prefix.len() <= 253 && prefix.split('.').all(is_dns_word) => name,
         Some(_) => return Err("prefix part must be a lowercase RFC 1123 subdomain"),
@@ -15,11 +15,11 @@ pub(super) fn label_key(text: &str) -> Verdict {
     )
 }
 
-pub(super) fn annotation_key(text: &str) -> Verdict {
+pub(crate) fn annotation_key(text: &str) -> Verdict {
     label_key(&text.to_ascii_lowercase())
 }
 
-pub(super) fn label_value(text: &str) -> Verdict {
+pub(crate) fn label_value(text: &str) -> Verdict {
     require(
         text.is_empty() || is_label_word(text),
         "a valid label must be an empty string or consist of at most 63 alphanumeric characters, \
@@ -28,7 +28,7 @@ pub(super) fn label_value(text: &str) -> Verdict {
 }
 
 /// Short enough for the name of its execution namespace to be valid.
-pub(super) fn cluster_name(text: &str) -> Verdict {
+pub(crate) fn cluster_name(text: &str) -> Verdict {
     require(
         text.len() <= 48 && is_dns_word(text),
         "must consist of 1 to 48 lower case alphanumeric characters or '-', \
@@ -36,7 +36,7 @@ pub(super) fn cluster_name(text: &str) -> Verdict {
     )
 }
 
-pub(super) fn json_pointer(text: &str) -> Verdict {
+pub(crate) fn json_pointer(text: &str) -> Verdict {
     require(
         text.is_empty() || text.starts_with('/'),
         r#"JSON pointer must be empty or start with a "/""#,
