@@ -51,8 +51,9 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
             for (cluster, owed) in &earlier.owed {
                 let still_owed = account.iter().flat_map(|account| &account.owed);
                 let left = still_owed.filter(|(name, _)| name == cluster).map(|(_, left)| *left);
-                let pods =
-                    staying(holdings, cluster).and_then(Holding::known_counts).map_or(0, |c| c.pods);
+                let pods = staying(holdings, cluster)
+                    .and_then(Holding::known_counts)
+                    .map_or(0, |c| c.pods);
                 let arrived = (owed - left.sum::<i32>()).min(pods);
                 if arrived > 0 {
                     let used = earlier.per_replica.scaled(arrived.into());
@@ -125,7 +126,8 @@ impl Account {
                 (Some(held), Some(counts)) if held.sent == target.replicas => counts.desired,
                 _ => target.replicas,
             };
-            let owed = want.saturating_sub(held.and_then(Holding::known_counts).map_or(0, |c| c.pods));
+            let owed =
+                want.saturating_sub(held.and_then(Holding::known_counts).map_or(0, |c| c.pods));
             (owed > 0).then(|| (target.name.clone(), owed))
         });
         Some(Self { per_replica, replicas: spec.replicas, owed: owed.collect() })

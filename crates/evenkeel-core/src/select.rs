@@ -46,7 +46,9 @@ pub fn specificity(selectors: &[ResourceSelector], subject: &Subject) -> Option<
 /// An empty selector matches everything, and a malformed one nothing.
 pub fn labels_match(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
     let has = |(key, value): (&String, &String)| {
-        labels.get(key) == Some(value) && syntax::label_key(key).is_ok() && syntax::label_value(value).is_ok()
+        labels.get(key) == Some(value)
+            && syntax::label_key(key).is_ok()
+            && syntax::label_value(value).is_ok()
     };
     selector.match_labels.iter().all(has)
         && selector.match_expressions.iter().all(|test| {

@@ -65,7 +65,8 @@ impl Pass<'_> {
         let targets = self.binding.spec.clusters.iter().map(|target| &target.name);
         let involved = targets.chain(self.holdings.iter().map(|held| &held.cluster));
         // One that has not been probed since a restart still counts towards the surge.
-        let mut unreachable: BTreeSet<_> = involved.filter(|name| self.hub.fleet.is_unreachable(name)).cloned().collect();
+        let mut unreachable: BTreeSet<_> =
+            involved.filter(|name| self.hub.fleet.is_unreachable(name)).cloned().collect();
         let options = if is_moving { self.move_options() } else { MoveOptions::default() };
         let route = |holdings: &[Holding], unreachable: &BTreeSet<String>| {
             moves::route(&self.binding, holdings, &Conditions { options, paused, unreachable })

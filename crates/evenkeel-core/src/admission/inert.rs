@@ -26,6 +26,12 @@ const POLICY: &[Row] = &[
     ("placement.spreadConstraints[].spreadByLabel", Set, NO_EFFECT),
 ];
 
+const BINDING: &[Row] = &[
+    ("components", Set, NO_EFFECT),
+    ("schedulePriority", Set, NO_EFFECT),
+    ("workloadAffinityGroups", Set, NO_EFFECT),
+];
+
 const CLUSTER: &[Row] = &[
     ("syncMode", Is("Pull"), "Pull has no effect yet: there is no agent, so nothing is applied"),
     ("impersonatorSecretRef", Set, NO_EFFECT),
@@ -40,6 +46,7 @@ const CLUSTER: &[Row] = &[
 pub(super) fn warn(kind: Kind, object: &Value, findings: &mut Findings) {
     let rows = match kind {
         Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => POLICY,
+        Kind::ResourceBinding | Kind::ClusterResourceBinding => BINDING,
         Kind::Cluster => CLUSTER,
         _ => return,
     };

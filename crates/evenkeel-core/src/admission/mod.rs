@@ -19,8 +19,8 @@ use evenkeel_api::keys::label;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use customization::validate_customization;
 use crate::syntax;
+pub use customization::validate_customization;
 pub use defaults::{Fresh, apply_defaults};
 use findings::{FieldPath, Findings};
 pub use findings::{Refusal, Warning};

@@ -66,12 +66,25 @@ fn pod(state: &str) -> Value {
 
 /// Puts a member's live pods in `state`.
 fn turn(member: &Cluster, state: &str) {
-    for pod in member.list("pods", "") {
+    for pod in member.list("pods", "!karmada.io/managed") {
         if pod["metadata"]["annotations"][STATE] != state {
             let name = format!("pod/{}", pod["metadata"]["name"].as_str().unwrap());
             member.patch(&name, json!({"metadata": {"annotations": {STATE: state}}}));
         }
     }
+}
+
+/// The same with a propagated Pod among them, whose annotation only an override can change.
+fn turn_all(fleet: &Fleet, member: usize, state: &str) {
+    let member = fleet.member(member);
+    let overriders =
+        json!({"annotationsOverrider": [{"operator": "add", "value": {STATE: state}}]});
+    let spec = json!({
+        "resourceSelectors": [{"apiVersion": "v1", "kind": "Pod"}],
+        "overrideRules": [{"targetCluster": {"clusterNames": [member.name]}, "overriders": overriders}],
+    });
+    fleet.hub.apply(object("policy.karmada.io/v1alpha1", "OverridePolicy", &member.name, spec));
+    turn(member, state);
 }
 
 fn each(fleet: &Fleet, object: &str, field: &str) -> Value {
@@ -134,7 +147,7 @@ fn kubectl_waits_for_the_slowest_member() {
         eventually_eq("pods", 5, || member.list("pods", "").len());
     }
 
-    turn(fleet.member(1), "Ready");
+    turn_all(&fleet, 1, "Ready");
     hub_shows(&fleet, "deployment/deployment", "/status/availableReplicas", json!(1));
     hub_shows(&fleet, "statefulset/statefulset", "/status/readyReplicas", json!(1));
     hub_shows(&fleet, "daemonset/daemonset", "/status/numberAvailable", json!(2));
@@ -144,7 +157,7 @@ fn kubectl_waits_for_the_slowest_member() {
         assert!(complaint.contains("timed out") || complaint.contains("deadline"), "{complaint}");
     }
 
-    turn(fleet.member(2), "Ready");
+    turn_all(&fleet, 2, "Ready");
     for wait in waits {
         fleet.kubectl(&[&wait[..], &["--timeout=90s"]].concat()).success();
     }
@@ -154,7 +167,7 @@ fn kubectl_waits_for_the_slowest_member() {
     );
 
     // The hub's server must accept a status in which one copy has ended and the other has not.
-    fleet.member(1).patch("pod/pod", json!({"metadata": {"annotations": {STATE: "Failed"}}}));
+    turn_all(&fleet, 1, "Failed");
     hub_shows(&fleet, "pod/pod", "/status/phase", json!("Failed"));
 }
 
@@ -322,7 +335,7 @@ fn daemon_sets_replica_sets_and_pods_move_without_a_gap() {
     propagate(&fleet, &objects, &divided(&[(1, 1)]));
     let pods = |number| fleet.member(number).list("pods", "").len();
     eventually_eq("pods", 6, || pods(1));
-    turn(fleet.member(1), "Ready");
+    turn_all(&fleet, 1, "Ready");
     hub_shows(&fleet, "replicaset/replicaset", "/status/availableReplicas", json!(3));
     hub_shows(&fleet, "daemonset/daemonset", "/status/numberAvailable", json!(2));
     fleet.kubectl(&["wait", "--for=condition=Ready", "pod/pod", "--timeout=90s"]).success();
@@ -332,7 +345,7 @@ fn daemon_sets_replica_sets_and_pods_move_without_a_gap() {
     place(&fleet, divided(&[(2, 1)]));
     eventually_eq("new pods", 6, || pods(2));
     stays("old pods", 6, 2, || pods(1));
-    turn(fleet.member(2), "Ready");
+    turn_all(&fleet, 2, "Ready");
     eventually_eq("old pods", 0, || pods(1));
     for (meter, floor) in meters {
         meter.assert_never_below(floor);

@@ -21,4 +21,5 @@ mod meter;
 mod moves;
 mod propagation;
 mod rebalancer;
+mod snapshots;
 mod staging;

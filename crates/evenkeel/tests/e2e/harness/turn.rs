@@ -12,7 +12,9 @@ pub(crate) struct Turn(());
 impl Turn {
     pub(super) fn take() -> Self {
         let taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner);
-        *FREED.wait_while(taken, |taken| *taken == AT_ONCE).unwrap_or_else(PoisonError::into_inner) += 1;
+        *FREED
+            .wait_while(taken, |taken| *taken == AT_ONCE)
+            .unwrap_or_else(PoisonError::into_inner) += 1;
         Self(())
     }
 }
