@@ -22,7 +22,7 @@ mod up;
 pub use error::Error;
 pub use folder::default_dir;
 pub use lab::{Lab, ProcessStatus};
-pub use meter::{Reading, ReadyMeter};
+pub use meter::{Reading, ReadyMeter, serves};
 pub use up::{MAX_MEMBERS, Options};
 
 /// The hub's name, as a process and as a kubeconfig context.

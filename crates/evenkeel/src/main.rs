@@ -25,7 +25,7 @@ enum Command {
     Join(commands::membership::Join),
     /// Remove a member cluster from the hub, deleting what was propagated to it
     Unjoin(commands::membership::Unjoin),
-    /// Rebalance a workload in a throwaway lab, and measure its ready replicas
+    /// Play an outage, failover and rebalance in a throwaway lab, and measure the ready replicas
     Demo(commands::demo::Args),
     /// Place workloads afresh, and move them there without losing a ready replica
     Rebalance(Box<commands::rebalance::Args>),

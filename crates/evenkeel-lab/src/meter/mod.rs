@@ -147,9 +147,12 @@ impl Source {
 }
 
 /// Services stop sending traffic to a pod as soon as it is deleted, whatever its conditions say.
+pub fn serves(pod: &Pod) -> bool {
+    is_ready(pod) && pod.metadata.deletion_timestamp.is_none()
+}
+
 fn state(pod: &Pod) -> State {
-    let serves = is_ready(pod) && pod.metadata.deletion_timestamp.is_none();
-    if serves { State::Ready } else { State::Unready }
+    if serves(pod) { State::Ready } else { State::Unready }
 }
 
 fn revision(resource_version: Option<&str>) -> Revision {

@@ -12,19 +12,31 @@ fn demo(temporary_files: &Path) -> Command {
     command
 }
 
+/// Each row of a picture, as the three members' counts and their total.
+fn rows(text: &str) -> Vec<Vec<&str>> {
+    let rows = text.lines().filter(|line| line.contains('#'));
+    rows.map(|row| row.split_whitespace().skip(1).filter(|it| !it.contains('#')).collect())
+        .collect()
+}
+
 #[test]
-fn the_demo_rebalances_with_no_dip() {
+fn the_demo_fails_over_and_rebalances_with_no_dip() {
     let _turn = Fleet::take_turn();
     let temporary = tempfile::tempdir().unwrap();
     let shown = run(demo(temporary.path()), "").success();
 
-    // A row's whole numbers are the three members' counts and their total.
-    let numbers = |line: &str| line.split_whitespace().filter_map(|w| w.parse().ok()).collect();
-    let rows: Vec<Vec<u32>> = shown.lines().filter(|l| l.contains('#')).map(numbers).collect();
-    assert_eq!(rows.first().unwrap(), &[12, 0, 0, 12], "{shown}");
-    assert_eq!(rows.last().unwrap(), &[4, 4, 4, 12], "{shown}");
-    assert!(rows.iter().all(|row| row[3] >= 12), "{shown}");
-    for words in ["reports Successful", "kubelet was simulated", "at any moment: 12 of 12"] {
+    let (outage, rebalance) = shown.split_once("Create a WorkloadRebalancer").unwrap();
+    let (outage, rebalance) = (rows(outage), rows(rebalance));
+    let mut story = outage.iter();
+    for row in ["4 4 4 12", "4 4 down 8", "6 6 down 12", "6 6 0 12"] {
+        assert!(story.any(|seen| seen.join(" ") == row), "no {row:?} in its turn in {shown}");
+    }
+    assert_eq!(rebalance.first().unwrap(), &["6", "6", "0", "12"], "{shown}");
+    assert_eq!(rebalance.last().unwrap(), &["4", "4", "4", "12"], "{shown}");
+    assert!(rebalance.iter().all(|row| row[3].parse::<u32>().unwrap() >= 12), "{shown}");
+    assert!(!shown.contains('\x1b'), "{shown}");
+    for words in ["1 to move", "reports Successful", "kubelet was simulated", "rebalance: 12 of 12"]
+    {
         assert!(shown.contains(words), "no {words:?} in {shown}");
     }
     assert_eq!(temporary.path().read_dir().unwrap().count(), 0);

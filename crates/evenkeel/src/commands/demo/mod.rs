@@ -1,5 +1,6 @@
-//! `evenkeel demo`: one rebalance in a throwaway lab, measured from the members' pods.
+//! `evenkeel demo`: an outage and the way back in a throwaway lab, measured from the members' pods.
 
+mod picture;
 mod scene;
 
 use std::time::{Duration, Instant};
@@ -9,14 +10,24 @@ use evenkeel_api::RebalanceResult;
 use evenkeel_lab::{CONTROL_PLANE, Lab, Options, Reading, ReadyMeter};
 use tokio::time::{sleep, timeout};
 
-use self::scene::{NAMESPACE, PODS, REPLICAS, Scene};
+use self::picture::{Counts, Picture};
+use self::scene::{NAMESPACE, POD_START_SECONDS, PODS, REPLICAS, Scene};
 use super::lab::{Binaries, print, progress, unless_interrupted};
 
-const BEFORE: [usize; 3] = [REPLICAS, 0, 0];
-const AFTER: [usize; 3] = [REPLICAS / 3; 3];
+const VICTIM: &str = "member3";
+const BALANCED: [usize; 3] = [REPLICAS / 3; 3];
+const HALF: Option<usize> = Some(REPLICAS / 2);
+/// Seconds, where a real fleet waits minutes.
+const RUN_FLAGS: [(&str, &str); 5] = [
+    ("--failover", "true"),
+    ("--failover-after", "1s"),
+    ("--cluster-status-update-frequency", "500ms"),
+    ("--cluster-failure-threshold", "1s"),
+    ("--cluster-success-threshold", "1s"),
+];
 /// For each step, on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(120);
-const POLL: Duration = Duration::from_millis(100);
+const PATIENCE: Duration = Duration::from_secs(180);
+const POLL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -28,8 +39,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let options =
-        Options { members: Some(3), run_flags: args.run_flags, ..args.binaries.options()? };
+    let run_flags = with_defaults(args.run_flags);
+    let options = Options { members: Some(3), run_flags, ..args.binaries.options()? };
     let reading = unless_interrupted(async {
         let lab = Lab::up_tethered(&options).await?;
         let outcome = perform(&lab).await;
@@ -43,76 +54,107 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     })
     .await?;
 
-    print("\nThe API servers, controllers and schedulers were real Kubernetes.")?;
-    print("The kubelet was simulated: a pod took 3 s to become ready, and no container ran.")?;
+    print(&format!(
+        "\nThe API servers, controllers and schedulers were real Kubernetes.\n\
+         The kubelet was simulated: a pod took {POD_START_SECONDS} s to become ready, and no container ran.\n\
+         The outage cost replicas until failover had rebuilt them; a rebalance must cost none."
+    ))?;
     let minimum = reading.minimum();
-    print(&format!("\nFewest ready replicas at any moment: {minimum} of {REPLICAS}"))?;
+    print(&format!("\nFewest ready replicas during the rebalance: {minimum} of {REPLICAS}"))?;
     ensure!(minimum >= REPLICAS, "the move cost {} of the ready replicas", REPLICAS - minimum);
     Ok(())
 }
 
+/// `evenkeel run` takes each flag once, and the user's wins.
+fn with_defaults(given: Vec<String>) -> Vec<String> {
+    let is_given = |name| given.iter().any(|flag| flag.split('=').next() == Some(name));
+    let defaults = RUN_FLAGS.into_iter().filter(|(name, _)| !is_given(*name));
+    defaults.map(|(name, value)| format!("{name}={value}")).chain(given.clone()).collect()
+}
+
 async fn perform(lab: &Lab) -> anyhow::Result<Reading> {
-    let scene = Scene::new(lab).await?;
-    print(&format!("\n1. Run {REPLICAS} replicas while member2 and member3 are cordoned"))?;
-    step("the replicas to be ready in member1", async {
-        scene.cordon_all_but_the_first().await?;
-        scene.deploy().await?;
-        let meter = ReadyMeter::start(lab, NAMESPACE, PODS).await?;
-        while meter.read().await?.latest() != BEFORE {
+    let demo =
+        Demo { scene: Scene::new(lab).await?, members: lab.members(), start: Instant::now() };
+    let scene = &demo.scene;
+
+    print(&format!("\n1. Run {REPLICAS} replicas, divided equally among three members"))?;
+    let deployed = demo.follow(scene.deploy(), &[Some(REPLICAS / 3); 3]);
+    step("the replicas to be ready", deployed).await?;
+
+    print(&format!("\n2. Kill {VICTIM}'s API server. Failover rebuilds its replicas elsewhere"))?;
+    let killed = async { Ok(lab.kill(VICTIM).await?) };
+    step("failover", demo.follow(killed, &[HALF, HALF, None])).await?;
+
+    print(&format!("\n3. Start {VICTIM} again. Its old copy is removed, and it stands empty"))?;
+    let restored = async {
+        lab.start(VICTIM).await?;
+        while !scene.is_open(VICTIM).await? {
             sleep(POLL).await;
         }
         Ok(())
-    })
-    .await?;
+    };
+    step("the member's return", demo.follow(restored, &[HALF, HALF, Some(0)])).await?;
 
+    print("\n4. Ask for the plan: evenkeel rebalance deploy/web --dry-run\n")?;
+    print(step("the plan", scene::plan(lab)).await?.trim_end())?;
+
+    print("\n5. Create a WorkloadRebalancer, and count the ready pods at every change")?;
     let meter = ReadyMeter::start(lab, NAMESPACE, PODS).await?;
-    print("2. Open member2 and member3")?;
-    step("the members to open", scene.uncordon()).await?;
-    print("3. Create a WorkloadRebalancer, and count the ready pods at every change\n")?;
-    print(&header(&lab.members()))?;
-    step("the rebalance to finish", rebalance(&scene, &meter)).await
+    let reading = step("the rebalance to finish", demo.rebalance(&meter)).await?;
+    print("   The rebalancer reports Successful.")?;
+    Ok(reading)
 }
 
-/// Prints each change until the rebalancer has succeeded and the pods are where they belong.
-async fn rebalance(scene: &Scene, meter: &ReadyMeter) -> anyhow::Result<Reading> {
-    let start = Instant::now();
-    scene.rebalance().await?;
-    let (mut shown, mut succeeded) = (0, false);
-    loop {
-        // In this order, so that no result is shown ahead of the changes that came before it.
-        let entry = scene.result().await?;
-        let reading = meter.read().await?;
-        let time = format!("{:>6.1}s", start.elapsed().as_secs_f64());
-        for counts in reading.timeline().iter().skip(shown) {
-            print(&format!("{time}   {}", row(counts)))?;
-        }
-        shown = reading.timeline().len();
+struct Demo {
+    scene: Scene,
+    members: Vec<String>,
+    start: Instant,
+}
 
-        match entry.result {
-            Some(RebalanceResult::Failed) => bail!("the rebalance failed: {}", entry.message),
-            Some(RebalanceResult::Successful) if !succeeded => {
-                succeeded = true;
-                print(&format!("{time}   the rebalancer reports Successful"))?;
+impl Demo {
+    /// Shows samples of the ready pods until `action` is done and they are as `wanted`.
+    /// The meter, which misses no change, cannot be read while a member is down.
+    async fn follow(
+        &self,
+        action: impl Future<Output = anyhow::Result<()>>,
+        wanted: &Counts,
+    ) -> anyhow::Result<()> {
+        let mut picture = Picture::new(&self.members, self.start)?;
+        let mut show_until = async |end: Option<&Counts>| loop {
+            let counts = self.scene.ready().await;
+            picture.show(&counts)?;
+            if end == Some(&counts) {
+                return anyhow::Ok(());
             }
-            _ => {}
+            sleep(POLL).await;
+        };
+        tokio::select! {
+            done = action => done?,
+            failed = show_until(None) => failed?,
         }
-        if succeeded && reading.latest() == AFTER {
-            return Ok(reading);
+        show_until(Some(wanted)).await
+    }
+
+    /// Shows each change until the rebalancer has succeeded and the pods are where they belong.
+    async fn rebalance(&self, meter: &ReadyMeter) -> anyhow::Result<Reading> {
+        let mut picture = Picture::new(&self.members, self.start)?;
+        self.scene.rebalance().await?;
+        let mut shown = 0;
+        loop {
+            let (entry, reading) = (self.scene.result().await?, meter.read().await?);
+            for counts in reading.timeline().iter().skip(shown) {
+                picture.show(&Vec::from_iter(counts.iter().copied().map(Some)))?;
+            }
+            shown = reading.timeline().len().saturating_sub(1);
+            match entry.result {
+                Some(RebalanceResult::Failed) => bail!("the rebalance failed: {}", entry.message),
+                Some(_) if reading.latest() == BALANCED => return Ok(reading),
+                _ => sleep(POLL).await,
+            }
         }
-        sleep(POLL).await;
     }
 }
 
 async fn step<T>(what: &str, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     timeout(PATIENCE, work).await.unwrap_or_else(|_| bail!("gave up waiting for {what}"))
-}
-
-fn header(members: &[String]) -> String {
-    let cell = |member: &String| format!("{:<1$}", member.to_uppercase(), REPLICAS + 5);
-    format!("   TIME   {}READY", members.iter().map(cell).collect::<String>())
-}
-
-fn row(counts: &[usize]) -> String {
-    let cell = |&count: &usize| format!("{count:>2} {:<REPLICAS$}  ", "#".repeat(count));
-    format!("{}{:>5}", counts.iter().map(cell).collect::<String>(), counts.iter().sum::<usize>())
 }

@@ -1,34 +1,62 @@
-//! What the demo does on the hub: only what a user could do with kubectl.
+//! What the demo does and reads: only what a user could.
 
-use anyhow::Context;
-use evenkeel_api::keys::taint::UNSCHEDULABLE;
-use evenkeel_api::{Kind, ObservedWorkload, WorkloadRebalancer};
-use evenkeel_lab::{HUB, Lab};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use evenkeel_api::{Binding, Cluster, Kind, ObservedWorkload, WorkloadRebalancer, names};
+use evenkeel_core::cluster;
+use evenkeel_core::moves::Record;
+use evenkeel_lab::{HUB, Lab, kubelet};
+use futures::future::join_all;
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{Api, ApiResource, DynamicObject, ListParams};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::process::Command;
+use tokio::time::timeout;
 
 pub(super) const NAMESPACE: &str = "default";
 pub(super) const PODS: &str = "app=web";
 pub(super) const REPLICAS: usize = 12;
+pub(super) const POD_START_SECONDS: u32 = 2;
 const NAME: &str = "web";
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
 pub(super) struct Scene {
     hub: kube::Client,
     members: Vec<String>,
+    pods: Vec<Api<Pod>>,
 }
 
 impl Scene {
     pub(super) async fn new(lab: &Lab) -> anyhow::Result<Self> {
-        Ok(Self { hub: lab.client(HUB).await?, members: lab.members() })
+        let (members, mut pods) = (lab.members(), Vec::new());
+        for member in &members {
+            pods.push(Api::namespaced(lab.client(member).await?, NAMESPACE));
+        }
+        Ok(Self { hub: lab.client(HUB).await?, members, pods })
     }
 
-    pub(super) async fn cordon_all_but_the_first(&self) -> anyhow::Result<()> {
-        self.taint_all_but_the_first(json!([{"key": UNSCHEDULABLE, "effect": "NoSchedule"}])).await
+    /// Each member's ready pods. A member that does not answer has none to count.
+    pub(super) async fn ready(&self) -> Vec<Option<usize>> {
+        let selector = ListParams::default().labels(PODS);
+        let count = async |pods: &Api<Pod>| {
+            let listed = timeout(ANSWER_WITHIN, pods.list(&selector)).await.ok()?.ok()?;
+            Some(listed.iter().filter(|pod| evenkeel_lab::serves(pod)).count())
+        };
+        join_all(self.pods.iter().map(count)).await
     }
 
-    pub(super) async fn uncordon(&self) -> anyhow::Result<()> {
-        self.taint_all_but_the_first(Value::Null).await
+    /// Whether the member can be given replicas again, and the failover is over.
+    pub(super) async fn is_open(&self, member: &str) -> anyhow::Result<bool> {
+        let member: Cluster = self.read(Kind::Cluster, member).await?;
+        let binding: Binding =
+            self.read(Kind::ResourceBinding, &names::binding("Deployment", NAME)).await?;
+        Ok(cluster::is_ready(&member)
+            && member.spec.taints.is_empty()
+            && binding.spec.graceful_eviction_tasks.is_empty()
+            && Record::of(&binding).is_none())
     }
 
     /// A Deployment, and a policy that divides it equally among the members that will take it.
@@ -48,7 +76,10 @@ impl Scene {
             "replicas": REPLICAS,
             "selector": {"matchLabels": {"app": NAME}},
             "template": {
-                "metadata": {"labels": {"app": NAME}},
+                "metadata": {
+                    "labels": {"app": NAME},
+                    "annotations": {kubelet::READY_AFTER: POD_START_SECONDS.to_string()},
+                },
                 "spec": {"containers": [{"name": NAME, "image": "nginx"}]},
             },
         });
@@ -64,20 +95,14 @@ impl Scene {
 
     /// What the rebalancer says of the workload so far.
     pub(super) async fn result(&self) -> anyhow::Result<ObservedWorkload> {
-        let stored = self.api(&Kind::WorkloadRebalancer.api_resource(), None).get(NAME).await;
-        let stored = stored.context("cannot read the rebalancer")?;
-        let mut rebalancer: WorkloadRebalancer = serde_json::from_value(json!(stored))?;
+        let mut rebalancer: WorkloadRebalancer = self.read(Kind::WorkloadRebalancer, NAME).await?;
         Ok(rebalancer.status.observed_workloads.pop().unwrap_or_default())
     }
 
-    async fn taint_all_but_the_first(&self, taints: Value) -> anyhow::Result<()> {
-        let clusters = self.api(&Kind::Cluster.api_resource(), None);
-        let patch = Patch::Merge(json!({"spec": {"taints": taints}}));
-        for member in self.members.iter().skip(1) {
-            let patched = clusters.patch(member, &PatchParams::default(), &patch).await;
-            patched.with_context(|| format!("cannot set the taints of {member}"))?;
-        }
-        Ok(())
+    async fn read<T: DeserializeOwned>(&self, kind: Kind, name: &str) -> anyhow::Result<T> {
+        let api = self.api(&kind.api_resource(), kind.is_namespaced().then_some(NAMESPACE));
+        let stored = api.get(name).await.with_context(|| format!("cannot read {kind} {name}"))?;
+        Ok(serde_json::from_value(json!(stored))?)
     }
 
     async fn create(
@@ -97,4 +122,13 @@ impl Scene {
             None => Api::all_with(self.hub.clone(), kind),
         }
     }
+}
+
+/// What `evenkeel rebalance --dry-run` prints.
+pub(super) async fn plan(lab: &Lab) -> anyhow::Result<String> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["rebalance", &format!("deploy/{NAME}"), "--dry-run", "--namespace", NAMESPACE]);
+    let output = command.env("KUBECONFIG", lab.kubeconfig()).kill_on_drop(true).output().await?;
+    ensure!(output.status.success(), "no plan: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
