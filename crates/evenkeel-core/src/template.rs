@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use evenkeel_api::{ObjectMeta, ObjectReference, names};
+use evenkeel_api::{Kind, ObjectMeta, ObjectReference, names};
 use regex_lite::Regex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -93,6 +93,7 @@ impl Exclusions {
     pub fn has_kind(&self, api_version: &str, kind: &str) -> bool {
         let group = group(api_version);
         group.strip_suffix(".karmada.io").is_some_and(|own| OWN_GROUPS.contains(&own))
+            || group == Kind::RebalancePolicy.group()
             || matches!((group, kind), ("events.k8s.io", _) | ("", "Event"))
             || api_version == "coordination.k8s.io/v1"
             || self.apis.iter().any(|pattern| pattern.matches(api_version, kind))
@@ -189,6 +190,7 @@ mod tests {
             ("apps/v1", "DaemonSet", "shop", true),
             ("apps/v1", "Deployment", "shop", false),
             ("work.karmada.io/v1alpha1", "Work", "shop", true),
+            ("evenkeel.io/v1alpha1", "RebalancePolicy", "", true),
             ("rbac.authorization.k8s.io/v1", "ClusterRole", "", false),
         ] {
             let object = Identity { api_version, kind, namespace, name: "a" };

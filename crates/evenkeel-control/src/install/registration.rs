@@ -54,8 +54,12 @@ fn configuration(
     certificate: &Certificate,
 ) -> Value {
     let webhook = |hook: Hook| {
+        let domain = match hook {
+            Hook::Validate(kind @ Kind::RebalancePolicy) => kind.group(),
+            _ => "karmada.io",
+        };
         let mut webhook = json!({
-            "name": format!("{}.karmada.io", hook.subject()),
+            "name": format!("{}.{domain}", hook.subject()),
             "clientConfig": {
                 "url": format!("https://{}{}", url.0, hook.path()),
                 "caBundle": certificate.authority,

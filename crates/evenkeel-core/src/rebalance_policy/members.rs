@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel_api::keys::taint::{DRAINING, NOT_READY, UNREACHABLE, UNSCHEDULABLE};
+use evenkeel_api::keys::taint::{DRAINING, FAILED, NOT_READY, UNREACHABLE, UNSCHEDULABLE};
 use evenkeel_api::{Cluster, ObservedCluster, RebalancePolicy, RebalancePolicySpec, Time};
 use jiff::Timestamp;
 
@@ -100,7 +100,7 @@ fn news(
     time: Timestamp,
 ) -> Option<News> {
     // A run would find nothing to move to a closed member, and its trigger would be spent.
-    let closing = [NOT_READY, UNREACHABLE, UNSCHEDULABLE, DRAINING];
+    let closing = [NOT_READY, UNREACHABLE, FAILED, UNSCHEDULABLE, DRAINING];
     let is_closed = cluster.spec.taints.iter().any(|taint| closing.contains(&taint.key.as_str()));
     if is_closed || stable_at(spec, cluster)? > time {
         return None;

@@ -20,6 +20,7 @@ mod membership;
 mod meter;
 mod moves;
 mod propagation;
+mod rebalance_policies;
 mod rebalancer;
 mod snapshots;
 mod staging;
