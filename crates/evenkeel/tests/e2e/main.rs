@@ -13,6 +13,7 @@ mod customizations;
 mod demo;
 mod dependencies;
 mod examples;
+mod failover;
 mod kinds;
 mod kubelet;
 mod lab;
