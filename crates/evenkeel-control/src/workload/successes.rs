@@ -1,7 +1,8 @@
 //! Karmada's event for each step that has gone well, for those who ask for all events.
 
 use evenkeel_api::{Work, condition};
-use evenkeel_core::holding::{Delivery, Holding};
+use evenkeel_core::dependencies::Parent;
+use evenkeel_core::holding::{Delivery, Holding, staying};
 use evenkeel_core::rebalance::Shares;
 use evenkeel_core::{render, status};
 
@@ -17,11 +18,16 @@ impl Pass<'_> {
         if self.hub.options.events != EventLevel::All {
             return;
         }
+        self.note_following();
         let Some(policy) = &self.policy else { return };
         let (spec, reported) = (&self.binding.spec, &self.binding.status);
         self.note("ApplyPolicySucceed", format!("It follows {}.", title(&policy.0)));
         if spec.replicas > 0 {
             self.note("GetReplicasSucceed", format!("It asks for {} replicas.", spec.replicas));
+        }
+        if let Some(parent) = Parent::of(&self.binding).filter(|_| self.script_error.is_none()) {
+            let message = format!("Its dependencies are known: {} in all.", parent.needs.len());
+            self.note("GetDependenciesSucceed", message);
         }
         if self.refusal.is_none() && condition::is_true(&reported.conditions, status::SCHEDULED) {
             let message = format!("It is placed on {}.", Shares(&spec.clusters));
@@ -35,6 +41,25 @@ impl Pass<'_> {
         }
         let staying = self.works.iter().zip(&self.holdings).filter(|(_, held)| !held.leaving);
         staying.for_each(|(work, held)| self.note_copy(work, held));
+    }
+
+    /// Tells each parent that this dependency has a Work wherever the parent is.
+    fn note_following(&self) {
+        let object = self.located.template.identity();
+        for (key, Parent { clusters, .. }) in &self.parents {
+            if !clusters.is_empty()
+                && clusters.iter().all(|target| staying(&self.holdings, &target.name).is_some())
+                && let Some(stored) = self.hub.bindings.get(key).found()
+                && let Ok(parent) = stored.packed.unpack()
+            {
+                let names: Vec<_> = clusters.iter().map(|target| target.name.as_str()).collect();
+                self.hub.note(
+                    Subject::binding(&parent.metadata),
+                    "SyncScheduleResultToDependenciesSucceed",
+                    format!("{} {} follows it to {}.", object.kind, object.name, names.join(", ")),
+                );
+            }
+        }
     }
 
     fn note_copy(&self, work: &Work, Holding { cluster, delivery, .. }: &Holding) {

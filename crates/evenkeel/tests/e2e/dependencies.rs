@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{Fleet, condition, deployment, eventually, eventually_eq, stays};
+use crate::staging::events;
 
 fn policy(name: &str, member: &str) -> Value {
     json!({
@@ -106,6 +107,21 @@ fn a_missing_dependency_is_reported_and_picked_up() {
     fleet.hub.apply(settings("red"));
     eventually("it to arrive", || fleet.member(1).has("configmap/settings"));
     eventually("the report to go", || found().is_null());
+}
+
+#[test]
+fn all_events_tell_of_a_dependency_only_once_it_follows() {
+    let fleet = Fleet::private(1, &["--events=all"]);
+    fleet.hub.apply(configured("web"));
+    fleet.hub.apply(policy("web", "member1"));
+    let known = || events(&fleet, "Deployment", "GetDependenciesSucceed");
+    let followed = || events(&fleet, "ResourceBinding", "SyncScheduleResultToDependenciesSucceed");
+    eventually_eq("the count", ["Normal: Its dependencies are known: 1 in all."], known);
+    eventually("the copy", || !events(&fleet, "Deployment", "SyncSucceed").is_empty());
+    assert_eq!(followed(), [""; 0]);
+
+    fleet.hub.apply(settings("red"));
+    eventually_eq("the event", ["Normal: ConfigMap settings follows it to member1."], followed);
 }
 
 /// F18.
