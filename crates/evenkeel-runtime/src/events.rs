@@ -1,12 +1,13 @@
 //! Kubernetes events, written in the background so that no controller waits for them.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
@@ -15,7 +16,6 @@ use crate::backoff::TokenBucket;
 use crate::{Client, Remote, ServedKind, Task};
 
 const BACKLOG: usize = 1024;
-const PER_SECOND: u32 = 10;
 const BURST: u32 = 50;
 const REPEAT_AFTER: Duration = Duration::from_secs(600);
 const LONGEST_MESSAGE: usize = 1024;
@@ -36,15 +36,16 @@ struct Event {
 /// Events are hints: repeats, and whatever overflows the backlog, are dropped.
 #[derive(Clone)]
 pub struct Events {
-    backlog: mpsc::Sender<Event>,
+    backlog: Arc<Mutex<Backlog>>,
     _writer: Arc<Task>,
 }
 
 impl Events {
-    pub fn new(client: Client) -> Self {
-        let (backlog, events) = mpsc::channel(BACKLOG);
+    pub fn new(client: Client, per_second: u32) -> Self {
+        let (backlog, events) = Backlog::new();
         let remote = Remote::new(client, ServedKind::new("v1", "Event", "events", true));
-        Self { backlog, _writer: Arc::new(Task::spawn(write(remote, events))) }
+        let writer = Task::spawn(write(remote, events, TokenBucket::new(per_second, BURST)));
+        Self { backlog: Arc::new(Mutex::new(backlog)), _writer: Arc::new(writer) }
     }
 
     pub fn publish(
@@ -55,22 +56,39 @@ impl Events {
         mut message: String,
     ) {
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
-        let _dropped_when_full = self.backlog.try_send(Event { about, severity, reason, message });
+        self.backlog.lock().offer(Event { about, severity, reason, message });
     }
 }
 
-async fn write(remote: Remote, mut events: mpsc::Receiver<Event>) {
-    let mut bucket = TokenBucket::new(PER_SECOND, BURST);
-    let (hasher, mut written) = (RandomState::new(), HashMap::<u64, Instant>::new());
+/// Repeats are turned away at the door, so that they take no room from news.
+struct Backlog {
+    waiting: mpsc::Sender<Event>,
+    /// When each event was let in, by its hash.
+    admitted: HashMap<u64, Instant>,
+}
+
+impl Backlog {
+    fn new() -> (Self, mpsc::Receiver<Event>) {
+        let (waiting, events) = mpsc::channel(BACKLOG);
+        (Self { waiting, admitted: HashMap::new() }, events)
+    }
+
+    fn offer(&mut self, event: Event) {
+        let Self { waiting, admitted } = self;
+        let identity = admitted.hasher().hash_one((&event.about.uid, event.reason, &event.message));
+        let is_repeat = admitted.get(&identity).is_some_and(|at| at.elapsed() < REPEAT_AFTER);
+        if is_repeat || waiting.try_send(event).is_err() {
+            return;
+        }
+        if admitted.len() == admitted.capacity() {
+            admitted.retain(|_, at| at.elapsed() < REPEAT_AFTER);
+        }
+        admitted.insert(identity, Instant::now());
+    }
+}
+
+async fn write(remote: Remote, mut events: mpsc::Receiver<Event>, mut bucket: TokenBucket) {
     while let Some(event) = events.recv().await {
-        let identity = hasher.hash_one((&event.about.uid, event.reason, &event.message));
-        if written.get(&identity).is_some_and(|at| at.elapsed() < REPEAT_AFTER) {
-            continue;
-        }
-        if written.len() == written.capacity() {
-            written.retain(|_, at| at.elapsed() < REPEAT_AFTER);
-        }
-        written.insert(identity, Instant::now());
         sleep(bucket.take()).await;
         let namespace =
             event.about.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
@@ -95,5 +113,42 @@ impl Event {
             "lastTimestamp": now,
             "count": 1,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn offer(backlog: &mut Backlog, message: impl ToString) {
+        let (about, message) = (ObjectReference::default(), message.to_string());
+        backlog.offer(Event { about, severity: Severity::Warning, reason: "Failed", message });
+    }
+
+    fn drain(events: &mut mpsc::Receiver<Event>) -> Vec<String> {
+        std::iter::from_fn(|| events.try_recv().ok()).map(|event| event.message).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn repeats_take_no_room_and_are_news_again_after_ten_minutes() {
+        let (mut backlog, mut events) = Backlog::new();
+        (0..2 * BACKLOG).for_each(|_| offer(&mut backlog, "old"));
+        offer(&mut backlog, "new");
+        assert_eq!(drain(&mut events), ["old", "new"]);
+
+        sleep(REPEAT_AFTER).await;
+        offer(&mut backlog, "old");
+        assert_eq!(drain(&mut events), ["old"]);
+    }
+
+    #[test]
+    fn an_event_that_found_no_room_is_no_repeat() {
+        let (mut backlog, mut events) = Backlog::new();
+        (0..BACKLOG).for_each(|number| offer(&mut backlog, number));
+        offer(&mut backlog, "late");
+        assert_eq!(drain(&mut events).len(), BACKLOG);
+
+        offer(&mut backlog, "late");
+        assert_eq!(drain(&mut events), ["late"]);
     }
 }

@@ -43,10 +43,12 @@ fn announce(hub: &Hub, before: &WorkStatus, work: &Work) {
     let about = || Subject::new(Kind::Work, &work.metadata);
     let tells_all = hub.options.events == EventLevel::All;
     let was = condition::find(&before.conditions, DISPATCHING).map_or("True", |it| &it.status);
-    if let Some(now) = condition::find(&work.status.conditions, DISPATCHING)
-        && (tells_all || now.status != was)
-    {
-        hub.tell(about(), Severity::Normal, "WorkDispatching", now.message.clone());
+    if let Some(now) = condition::find(&work.status.conditions, DISPATCHING) {
+        if now.status != was {
+            hub.tell(about(), Severity::Normal, "WorkDispatching", now.message.clone());
+        } else if tells_all {
+            hub.note(about(), "WorkDispatching", now.message.clone());
+        }
     }
     match Delivery::of(work) {
         Delivery::Refused(message) => hub.tell(about(), Severity::Warning, "SyncFailed", message),

@@ -29,15 +29,21 @@ use self::scoped::Scoped;
 pub(crate) use self::stored::*;
 pub(crate) use self::templates::{Located, Templates, binding_key, watch_if_wanted};
 pub(crate) use self::triggers::Queues;
-use crate::Options;
 use crate::fleet::Fleet;
 use crate::workload::Turns;
+use crate::{EventLevel, Options};
+
+const EVENTS_PER_SECOND: u32 = 10;
+/// A new workload has about twenty successes to tell of.
+const SUCCESSES_PER_SECOND: u32 = 50;
 
 pub(crate) struct Hub {
     pub(crate) client: Client,
     pub(crate) options: Options,
     pub(crate) queues: Arc<Queues>,
     events: Events,
+    /// Present with `--events=all`. A writer of their own keeps them from crowding out a warning.
+    successes: Option<Events>,
 
     pub(crate) fleet: Fleet,
     pub(crate) policies: Scoped<StoredPolicy>,
@@ -69,7 +75,9 @@ pub(crate) enum Delay {
 
 impl Hub {
     pub(crate) fn watch(client: Client, options: Options, queues: Queues) -> Self {
-        let (queues, events) = (Arc::new(queues), Events::new(client.clone()));
+        let (queues, events) = (Arc::new(queues), Events::new(client.clone(), EVENTS_PER_SECOND));
+        let successes = (options.events == EventLevel::All)
+            .then(|| Events::new(client.clone(), SUCCESSES_PER_SECOND));
         let heard = queues.clone();
         let fleet =
             Fleet::start(&client, options.fleet, events.clone(), options.retries, move |change| {
@@ -96,6 +104,7 @@ impl Hub {
             client,
             options,
             queues,
+            successes,
             events,
         }
     }
@@ -144,8 +153,8 @@ impl Hub {
 
     /// Tells of a routine success, if the operator has asked for those.
     pub(crate) fn note(&self, about: Subject, reason: &'static str, message: String) {
-        if self.options.events == crate::EventLevel::All {
-            self.tell(about, Severity::Normal, reason, message);
+        if let Some(successes) = &self.successes {
+            successes.publish(about.reference(), Severity::Normal, reason, message);
         }
     }
 
@@ -156,16 +165,7 @@ impl Hub {
         reason: &'static str,
         message: String,
     ) {
-        let Subject { api_version, kind, meta } = about;
-        let about = ObjectReference {
-            api_version: Some(api_version),
-            kind: Some(kind),
-            namespace: meta.namespace.clone(),
-            name: meta.name.clone(),
-            uid: meta.uid.clone(),
-            ..Default::default()
-        };
-        self.events.publish(about, severity, reason, message);
+        self.events.publish(about.reference(), severity, reason, message);
     }
 }
 
@@ -191,6 +191,18 @@ impl<'a> Subject<'a> {
             api_version: identity.api_version.into(),
             kind: identity.kind.into(),
             meta: &template.meta,
+        }
+    }
+
+    fn reference(self) -> ObjectReference {
+        let Self { api_version, kind, meta } = self;
+        ObjectReference {
+            api_version: Some(api_version),
+            kind: Some(kind),
+            namespace: meta.namespace.clone(),
+            name: meta.name.clone(),
+            uid: meta.uid.clone(),
+            ..Default::default()
         }
     }
 }
