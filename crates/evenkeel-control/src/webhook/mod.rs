@@ -108,7 +108,7 @@ impl Hook {
     }
 
     pub(crate) fn validating() -> impl Iterator<Item = Self> {
-        let has_rules = |kind: &Kind| !matches!(kind, Kind::ClusterResourceBinding | Kind::Work);
+        let has_rules = |kind: &Kind| *kind != Kind::Work;
         Kind::ALL.into_iter().filter(has_rules).map(Self::Validate).chain([Self::ProtectDeletion])
     }
 
