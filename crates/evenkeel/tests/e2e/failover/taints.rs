@@ -125,7 +125,7 @@ fn an_eviction_survives_a_restart_and_a_rebalancer_undoes_it(fleet: &Fleet) {
     assert_eq!(too_early["from"], too_early["to"]);
     let message = too_early["message"].as_str().unwrap();
     assert!(
-        message.starts_with("nothing moved") && message.contains("example.com/broken"),
+        message.starts_with("nothing moved") && message.contains("fits (member1: "),
         "{message}"
     );
 
