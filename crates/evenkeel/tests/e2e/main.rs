@@ -1,7 +1,6 @@
 //! End-to-end tests on real Kubernetes API servers. They are one binary so that they share a lab.
 #![cfg(test)]
 
-#[allow(dead_code, unused_imports, reason = "a toolbox: not every tool is in use")]
 mod harness;
 
 mod admission;

@@ -63,6 +63,12 @@ pub(crate) fn run(command: Command, input: &str) -> Output {
         command: shown,
         code: output.status.code(),
         stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        stderr: without_klog(&String::from_utf8_lossy(&output.stderr)),
     }
+}
+
+/// On a busy machine kubectl logs requests that it went on to repeat.
+fn without_klog(stderr: &str) -> String {
+    let klog = regex_lite::Regex::new(r"(?m)^[EWI]\d{4} \d\d:.*\n").unwrap();
+    klog.replace_all(stderr, "").into_owned()
 }
