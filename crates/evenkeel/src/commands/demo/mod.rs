@@ -15,6 +15,8 @@ use self::scene::{NAMESPACE, POD_START_SECONDS, PODS, REPLICAS, Scene};
 use super::lab::{Binaries, print, progress, unless_interrupted};
 
 const VICTIM: &str = "member3";
+/// The others go with the API server: left running, they would back off for longer than the outage.
+const VICTIMS_PROCESSES: [&str; 3] = [VICTIM, "member3-controllers", "member3-scheduler"];
 const BALANCED: [usize; 3] = [REPLICAS / 3; 3];
 const HALF: Option<usize> = Some(REPLICAS / 2);
 /// Seconds, where a real fleet waits minutes.
@@ -81,13 +83,20 @@ async fn perform(lab: &Lab) -> anyhow::Result<Reading> {
     let deployed = demo.follow(scene.deploy(), &[Some(REPLICAS / 3); 3]);
     step("the replicas to be ready", deployed).await?;
 
-    print(&format!("\n2. Kill {VICTIM}'s API server. Failover rebuilds its replicas elsewhere"))?;
-    let killed = async { Ok(lab.kill(VICTIM).await?) };
+    print(&format!("\n2. Kill {VICTIM}. Failover rebuilds its replicas elsewhere"))?;
+    let killed = async {
+        for name in VICTIMS_PROCESSES {
+            lab.kill(name).await?;
+        }
+        Ok(())
+    };
     step("failover", demo.follow(killed, &[HALF, HALF, None])).await?;
 
     print(&format!("\n3. Start {VICTIM} again. Its old copy is removed, and it stands empty"))?;
     let restored = async {
-        lab.start(VICTIM).await?;
+        for name in VICTIMS_PROCESSES {
+            lab.start(name).await?;
+        }
         while !scene.is_open(VICTIM).await? {
             sleep(POLL).await;
         }

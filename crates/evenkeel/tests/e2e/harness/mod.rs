@@ -18,9 +18,9 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-pub(crate) use self::cluster::{Cluster, Refusal};
+pub(crate) use self::cluster::Cluster;
 pub(crate) use self::command::{EVENKEEL, Output, evenkeel, run};
-pub(crate) use self::fleet::{Fleet, Meter};
+pub(crate) use self::fleet::Fleet;
 pub(crate) use self::wait::{eventually, eventually_eq, stays};
 
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
