@@ -54,6 +54,20 @@ pub struct Installed {
     pub certificate_replaced: bool,
 }
 
+/// Where the hub sends its admission requests now, if it has been told.
+pub async fn installed_url(hub: &Client) -> Result<Option<WebhookUrl>, Error> {
+    let key = ObjectKey::cluster_scoped(CONFIGURATION);
+    for configurations in
+        [global::<MutatingWebhookConfiguration>(hub), global::<ValidatingWebhookConfiguration>(hub)]
+    {
+        let stored: Option<Value> = setup::read(&configurations, &key).await?;
+        if let Some(url) = stored.as_ref().and_then(WebhookUrl::registered_in) {
+            return Ok(Some(url));
+        }
+    }
+    Ok(None)
+}
+
 /// Installs whatever is missing or out of date, and returns once the hub serves our kinds.
 pub async fn install(
     hub: &Client,

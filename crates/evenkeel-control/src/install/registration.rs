@@ -33,7 +33,18 @@ impl FromStr for WebhookUrl {
     }
 }
 
+impl Default for WebhookUrl {
+    fn default() -> Self {
+        Self(http::uri::Authority::from_static("127.0.0.1:8443"))
+    }
+}
+
 impl WebhookUrl {
+    pub(super) fn registered_in(configuration: &Value) -> Option<Self> {
+        let url = configuration.pointer("/webhooks/0/clientConfig/url")?.as_str()?;
+        url.parse::<http::Uri>().ok()?.authority().cloned().map(Self)
+    }
+
     /// The host as a certificate names it.
     pub(super) fn host(&self) -> &str {
         self.0.host().trim_matches(['[', ']'])

@@ -30,7 +30,7 @@ fn init_can_be_repeated_and_mends_only_what_differs() {
 
     let first = changes(&["init"]);
     assert!(
-        first.len() == 4 + Kind::ALL.len() && first.iter().all(|line| line.ends_with(" created")),
+        first.len() == 5 + Kind::ALL.len() && first.iter().all(|line| line.ends_with(" created")),
         "{first:?}"
     );
     fleet.kubectl(&["get", "clusters,pp,cpp,op,cop,rb,crb,wk,wr"]).success();
@@ -43,8 +43,11 @@ fn init_can_be_repeated_and_mends_only_what_differs() {
     assert_eq!(changes(&["init", "--webhook-url", "https://127.0.0.1:9443"]), hooks);
     let elsewhere = ["init", "--webhook-url", "https://localhost:9443"];
     assert_eq!(changes(&elsewhere), ["secret/evenkeel-webhook configured", hooks[0], hooks[1]]);
+    // Without the flag, the URL and its certificate stay.
+    assert_eq!(changes(&["init"]), [""; 0]);
     fleet.hub.delete("mutatingwebhookconfiguration/evenkeel");
-    assert_eq!(changes(&elsewhere), ["mutatingwebhookconfiguration/evenkeel created"]);
+    assert_eq!(changes(&["init"]), ["mutatingwebhookconfiguration/evenkeel created"]);
+    assert_eq!(changes(&elsewhere), [""; 0]);
 
     // How Karmada serves Clusters.
     fleet.member(1).create(json!({
