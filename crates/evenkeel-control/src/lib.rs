@@ -8,6 +8,7 @@ mod fleet;
 mod hub;
 pub mod install;
 pub mod membership;
+mod metrics;
 mod namespaces;
 mod options;
 mod plane;

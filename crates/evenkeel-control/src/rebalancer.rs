@@ -23,6 +23,8 @@ const BINDING_WITHIN: Duration = Duration::from_secs(2);
 /// Between so many placements, a pause or an edit is noticed.
 const MOST_PLACEMENTS_PER_PASS: usize = 100;
 const RECHECK_AFTER: Duration = Duration::from_secs(10);
+const NOT_IN_FORCE: &str =
+    "Waiting: its policy is not in force for it yet; see `evenkeel explain`.";
 
 /// Tells the rebalancers that wait for a workload that it has changed.
 pub(crate) fn wake(hub: &Hub, binding: &Binding) {
@@ -145,12 +147,9 @@ impl Pass<'_> {
                     placed += 1;
                     free -= usize::from(entry.result.is_none());
                 }
-                Answer::Unserved
-                    if self.hub.bindings.get(&binding_key(entry)).found().is_none() =>
-                {
-                    unbound.push(entry);
-                }
-                Answer::Unserved | Answer::Refused => {}
+                Answer::Unserved if self.is_unbound(entry) => unbound.push(entry),
+                Answer::Unserved => entry.message = NOT_IN_FORCE.into(),
+                Answer::Refused => {}
             }
         }
         let delay = (Delay::MissingBinding, self.key.clone());
@@ -163,6 +162,15 @@ impl Pass<'_> {
             unbound.into_iter().for_each(|entry| Standing::unbound().write_to(entry));
         }
         Ok(())
+    }
+
+    /// A binding can outlive its template, if that was deleted with `--cascade=orphan`.
+    fn is_unbound(&self, entry: &ObservedWorkload) -> bool {
+        self.hub.bindings.get(&binding_key(entry)).found().is_none_or(|binding| {
+            let template = ObjectKey::new(&entry.workload.namespace, &entry.workload.name);
+            let store = self.hub.templates.store(&binding.kind);
+            store.is_some_and(|store| matches!(store.get(&template), Lookup::Absent))
+        })
     }
 
     fn put_off(&mut self, delay: Duration) {

@@ -50,8 +50,7 @@ pub(crate) fn slot(
 /// Deletes a binding's Work. Whether its copy is preserved is as the binding says now.
 pub(crate) async fn retire(hub: &Hub, work: &Work, binding: &Binding) -> Result<(), Error> {
     let mut last = work.clone();
-    render::steer(&mut last, binding);
-    last.spec.suspend_dispatching = work.spec.suspend_dispatching;
+    render::steer_last(&mut last, binding);
     if let Some(reply) = hub.works.update(&work.metadata, Part::Main, (work, &last)).await? {
         last = reply.decode()?;
     }

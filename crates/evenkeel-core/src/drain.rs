@@ -74,15 +74,23 @@ pub fn departure(binding: &Binding, cluster: &str) -> Departure {
         let refusal = scheduled.filter(|it| it.status == "False").map(|it| it.message.clone());
         return match refusal.or_else(|| tie(binding)) {
             Some(reason) => Departure::Blocked(reason),
-            None if !placing::is_workload(&binding.spec) => Departure::Follows,
             None => Departure::Underway("Waiting: the control plane is to place it.".into()),
         };
+    }
+    let mut tasks = binding.spec.graceful_eviction_tasks.iter();
+    if tasks.any(|task| task.from_cluster == cluster && task.suppress_deletion == Some(true)) {
+        return Departure::Blocked("its eviction task has suppressDeletion set".into());
+    }
+    if suspension::holds_dispatch(&binding.spec, cluster) {
+        return Departure::Blocked(suspension::CAUSE.into());
     }
     let Workload { state, message, .. } = Workload::of(binding);
     match state {
         State::Stalled | State::Paused | State::Unmanaged => Departure::Blocked(message),
         State::Moving => Departure::Underway(message),
-        _ if !binding.spec.required_by.is_empty() => Departure::Follows,
+        _ if !placing::is_workload(&binding.spec) || !binding.spec.required_by.is_empty() => {
+            Departure::Follows
+        }
         _ => Departure::Underway(String::new()),
     }
 }
@@ -163,8 +171,13 @@ mod tests {
         foreign.spec.scheduler_name = "other".into();
         let mut needed = binding(&[]);
         needed.spec.required_by = typed(json!([{"name": "web-deployment"}]));
-        let mut service = binding(&[("a", 0)]);
+        let mut service = binding(&[("b", 0)]);
         service.spec.resource.kind = "Service".into();
+        let (mut suspended, mut kept) = (binding(&[("b", 2)]), binding(&[("b", 2)]));
+        suspended.spec.suspension = typed(json!({"dispatching": true}));
+        kept.spec.graceful_eviction_tasks = typed(json!([
+            {"fromCluster": "a", "reason": "ByHand", "producer": "user", "suppressDeletion": true},
+        ]));
         let blocked = |why: &str| Departure::Blocked(why.into());
         let unplaced = Departure::Underway("Waiting: the control plane is to place it.".into());
         for (binding, expected) in [
@@ -173,6 +186,8 @@ mod tests {
             (with("b", MOVING, true, "Moving"), Departure::Underway("why".into())),
             (with("b", MOVING, true, "Stalled"), blocked("why")),
             (foreign, blocked("it is placed by other")),
+            (suspended, blocked(suspension::CAUSE)),
+            (kept, blocked("its eviction task has suppressDeletion set")),
             (needed, Departure::Follows),
             (service, Departure::Follows),
         ] {

@@ -1,5 +1,8 @@
 //! What one cluster holds of a workload, as its Work tells it.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Health, ManifestStatus, Work, condition, names};
 use serde_json::Value;
@@ -7,6 +10,7 @@ use serde_json::Value;
 use crate::kinds::{self, Counts, KindRules};
 use crate::manifest::{self, Section};
 use crate::meta;
+use crate::moves::Record;
 use crate::rules::{self, Operation, Rules};
 
 pub const APPLIED: &str = "Applied";
@@ -126,11 +130,22 @@ impl Holding {
 
     /// The size that the copy really has: for a retained one, whatever its autoscaler has made it.
     pub fn live_size(&self) -> i32 {
-        self.counts().filter(|_| self.retained).map_or(self.sent, |counts| counts.desired)
+        let Some(counts) = self.counts().filter(|_| self.retained) else { return self.sent };
+        // A member that has yet to carry out an order will do so before anything else.
+        let carried_out = self.status.as_ref().and_then(|it| it.get(kinds::RESIZED)?.as_str());
+        let pending = self.resize.as_deref().filter(|order| Some(*order) != carried_out);
+        pending.and_then(Record::ordered_size).unwrap_or(counts.desired)
     }
 }
 
 /// The copy that a cluster has and is not losing.
 pub fn staying<'a>(holdings: &'a [Holding], cluster: &str) -> Option<&'a Holding> {
     holdings.iter().find(|holding| holding.cluster == cluster && !holding.leaving)
+}
+
+pub fn without<'a>(holdings: &'a [Holding], clusters: &BTreeSet<String>) -> Cow<'a, [Holding]> {
+    if clusters.is_empty() {
+        return holdings.into();
+    }
+    holdings.iter().filter(|held| !clusters.contains(&held.cluster)).cloned().collect()
 }

@@ -62,6 +62,16 @@ pub fn steer(work: &mut Work, binding: &Binding) {
         Some(binding.spec.preserve_resources_on_deletion == Some(true));
 }
 
+/// The switches of a Work that is about to be deleted.
+pub fn steer_last(work: &mut Work, binding: &Binding) {
+    // A dependency whose last parent has gone is preserved if that parent was.
+    if binding.spec.placement.is_some() || !binding.spec.required_by.is_empty() {
+        let suspended = work.spec.suspend_dispatching;
+        steer(work, binding);
+        work.spec.suspend_dispatching = suspended;
+    }
+}
+
 /// The names of the override policies that went into a Work.
 pub fn overridden_by(work: &Work) -> Vec<String> {
     let notes = [annotation::APPLIED_CLUSTER_OVERRIDES, annotation::APPLIED_OVERRIDES].into_iter();

@@ -1,6 +1,6 @@
 //! Objects for tests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::{Binding, Cluster, Resources, TargetCluster, Work, names};
@@ -117,7 +117,8 @@ pub(crate) struct Scene<'a> {
 
 impl<'a> Scene<'a> {
     pub(crate) fn new(clusters: &'a [Cluster], holdings: &'a [Holding]) -> Self {
-        let copies = Copies { holdings, retention_ends: false, lingers: false };
+        static NONE: BTreeSet<String> = BTreeSet::new();
+        let copies = Copies { holdings, retention_ends: false, silent: &NONE };
         Self { clusters, copies, demand: Resources::default(), now: at(0) }
     }
 
@@ -133,7 +134,7 @@ impl<'a> Scene<'a> {
             demand: &self.demand,
             now: self.now,
         };
-        placing::place(binding, self.copies, &fleet, order)
+        placing::place(binding, self.copies, &fleet, order).map(drop)
     }
 }
 

@@ -44,12 +44,12 @@ pub(crate) fn write(path: &Path, folder: &Folder, ports: Ports, of: &[Cluster]) 
     write_private(path, &yaml.map_err(cannot("write", path))?)
 }
 
-pub(crate) async fn client(folder: &Folder, cluster: &str) -> Result<kube::Client> {
+pub(crate) async fn client(folder: &Folder, cluster: &str) -> Result<evenkeel_runtime::Client> {
     let connect = async {
         let file = Kubeconfig::read_from(folder.own_kubeconfig())?;
         let options = KubeConfigOptions { context: Some(cluster.to_owned()), ..Default::default() };
         let config = kube::Config::from_custom_kubeconfig(file, &options).await?;
-        Ok::<_, Cause>(evenkeel_runtime::Client::new(config)?.kube())
+        Ok::<_, Cause>(evenkeel_runtime::Client::new(config)?)
     };
     connect.await.map_err(|source| Error::Client { cluster: cluster.to_owned(), source })
 }

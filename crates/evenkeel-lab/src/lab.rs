@@ -58,7 +58,20 @@ impl Lab {
 
     /// An administrator's client for the hub or a member.
     pub async fn client(&self, cluster: &str) -> Result<kube::Client> {
+        Ok(self.connect(cluster).await?.kube())
+    }
+
+    pub async fn connect(&self, cluster: &str) -> Result<evenkeel_runtime::Client> {
         kubeconfig::client(&self.folder, cluster).await
+    }
+
+    pub fn etcd_address(&self) -> SocketAddr {
+        self.state.ports.etcd()
+    }
+
+    /// The folder with the keys of a cluster or of `etcd`.
+    pub fn pki(&self, authority: &str) -> PathBuf {
+        self.folder.pki(authority)
     }
 
     /// The last `lines` of a process's log, indented.

@@ -31,3 +31,5 @@ pub const HUB: &str = "hub";
 pub const CONTROL_PLANE: &str = "control-plane";
 /// Names a folder of Kubernetes and etcd binaries to use in place of a download.
 pub const BINARIES_VARIABLE: &str = "EVENKEEL_LAB_BINARIES";
+/// Set to 1 in each of a lab's processes, to tell them from a user's shell in the same folder.
+pub const PROCESS_MARK: &str = "EVENKEEL_LAB_PROCESS";

@@ -11,14 +11,13 @@ use sysinfo::{
 };
 use tokio::process::Command;
 
+use crate::PROCESS_MARK;
 use crate::error::{Error, Result, cannot};
 use crate::folder::{self, Folder};
 
 /// How long a process has to obey a signal.
 const GRACE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(20);
-/// Set in each of a lab's processes, to tell them from a user's shell in the same folder.
-const MARK: &str = "EVENKEEL_LAB_PROCESS";
 
 /// A pid alone may since have gone to a stranger. The process is ours only if it also started when
 /// ours did and works in the lab's folder.
@@ -46,7 +45,7 @@ impl Process {
         command.stdout(log().map_err(cannot("write", &path))?);
         command.stderr(log().map_err(cannot("write", &path))?);
         command.stdin(Stdio::null()).current_dir(folder.root()).process_group(0);
-        let child = command.env(MARK, "1").spawn();
+        let child = command.env(PROCESS_MARK, "1").spawn();
         let mut child = child.map_err(cannot("run", command.as_std().get_program().as_ref()))?;
 
         let pid = child.id().unwrap_or_default();
@@ -87,7 +86,7 @@ impl Process {
         let details = details.with_environ(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&inside), true, details);
 
-        let mark = OsString::from(format!("{MARK}=1"));
+        let mark = OsString::from(format!("{PROCESS_MARK}=1"));
         let marked = system.processes().values().filter(|p| p.environ().contains(&mark));
         let ours = |process: &sysinfo::Process| Self {
             name: process.name().display().to_string(),

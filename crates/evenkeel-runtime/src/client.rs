@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::response::Parts;
 use http::{Method, StatusCode, header};
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList, Status};
@@ -12,7 +13,8 @@ use serde::de::DeserializeOwned;
 
 use crate::error::root_cause;
 use crate::remote::version_path;
-use crate::{Error, ServedKind, transport};
+use crate::throttle::Throttle;
+use crate::{Error, ServedKind, metrics, transport};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(32);
 /// An API server allows 100 streams on a connection, and a watch never gives its stream back.
@@ -26,6 +28,7 @@ pub struct Client(Arc<Connections>);
 struct Connections {
     config: kube::Config,
     requests: kube::Client,
+    writes: Throttle,
     watches: Mutex<Vec<Arc<kube::Client>>>,
 }
 
@@ -37,7 +40,8 @@ impl Client {
     pub fn new(mut config: kube::Config) -> Result<Self, Error> {
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT)));
         let requests = transport::connect(&config)?;
-        Ok(Self(Arc::new(Connections { config, requests, watches: Mutex::default() })))
+        let (writes, watches) = (Throttle::new(), Mutex::default());
+        Ok(Self(Arc::new(Connections { config, requests, writes, watches })))
     }
 
     /// The same connection, for kube's typed `Api`. Such requests have no deadline of their own.
@@ -112,7 +116,8 @@ impl Client {
         body: Option<(&str, Vec<u8>)>,
         timeout: Duration,
     ) -> Result<(StatusCode, Bytes), Error> {
-        let request = http::Request::builder().method(method).uri(path);
+        let turn = if method.is_safe() { None } else { Some(self.0.writes.turn().await) };
+        let request = http::Request::builder().method(&method).uri(path);
         let request = match body {
             Some((media, bytes)) => request.header(header::CONTENT_TYPE, media).body(bytes.into()),
             None => request.body(kube::client::Body::empty()),
@@ -120,20 +125,33 @@ impl Client {
         let request = request.map_err(Error::setup)?;
         let exchange = async {
             let (head, body) = self.0.requests.send(request).await?.into_parts();
-            Ok::<_, kube::Error>((head.status, body.collect().await?.to_bytes()))
+            Ok::<_, kube::Error>((head, body.collect().await?.to_bytes()))
         };
-        match tokio::time::timeout(timeout, exchange).await {
-            Ok(Ok((status, bytes))) if status.is_success() => Ok((status, bytes)),
-            Ok(Ok((status, bytes))) => Err(refusal(status, &bytes)),
-            Ok(Err(error)) => Err(self.unreachable(root_cause(&error))),
+        let answer = match tokio::time::timeout(timeout, exchange).await {
+            Ok(answer) => answer.map_err(|error| self.unreachable(root_cause(&error))),
             Err(_) => Err(self.unreachable(format!("no answer in {timeout:?}"))),
+        };
+        let head = answer.as_ref().ok().map(|(head, _)| head);
+        if let Some(turn) = turn {
+            turn.end(head.and_then(retry_after));
         }
+        let host = self.0.config.cluster_url.authority().map(http::uri::Authority::as_str);
+        metrics::count_request(host.unwrap_or_default(), &method, head.map(|head| head.status));
+        let (Parts { status, .. }, bytes) = answer?;
+        if status.is_success() { Ok((status, bytes)) } else { Err(refusal(status, &bytes)) }
     }
 
     fn unreachable(&self, cause: String) -> Error {
         let server = self.0.config.cluster_url.to_string().trim_end_matches('/').to_owned();
         Error::Unreachable { server, cause }
     }
+}
+
+/// How long a server that has too many requests wants to be left alone.
+fn retry_after(answer: &Parts) -> Option<Duration> {
+    let seconds = || answer.headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok();
+    let is_overloaded = answer.status == StatusCode::TOO_MANY_REQUESTS;
+    is_overloaded.then(|| Duration::from_secs(seconds().unwrap_or(1)))
 }
 
 fn refusal(code: StatusCode, body: &[u8]) -> Error {

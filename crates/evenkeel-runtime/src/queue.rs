@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use crate::backoff::Backoff;
+use crate::metrics::QueueMetrics;
 use crate::{RetryLimits, describe};
 
 /// Conflicts and races mend themselves within this many attempts, and are not worth a log line.
@@ -37,55 +38,79 @@ impl Next {
 }
 
 pub struct Queue<K> {
-    name: String,
+    name: &'static str,
     state: Mutex<State<K>>,
     added: Notify,
 }
 
 struct State<K> {
     items: HashMap<K, Item>,
-    ready: VecDeque<K>,
+    /// By [`Lane`]. A key that has changed lanes is left behind in the old one, and skipped there.
+    ready: [VecDeque<K>; 2],
+    /// The lanes take turns, so that neither starves the other.
+    last_lane: Lane,
     timers: BTreeSet<(Instant, K)>,
     backoff: Backoff,
+    metrics: QueueMetrics,
 }
 
 struct Item {
     phase: Phase,
+    since: Instant,
     failures: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
+    Common,
+    Express,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
-    Ready,
-    Running { changed: bool },
+    Ready(Lane),
+    Running { lane: Lane, again: Option<Lane> },
     Waiting(Instant),
 }
 
 impl<K: Ord + Hash + Clone + Display + Send + 'static> Queue<K> {
-    pub fn new(name: impl Into<String>, limits: RetryLimits) -> Arc<Self> {
+    pub fn new(name: &'static str, limits: RetryLimits) -> Arc<Self> {
         let state = State {
             items: HashMap::new(),
-            ready: VecDeque::new(),
+            ready: Default::default(),
+            last_lane: Lane::Common,
             timers: BTreeSet::new(),
             backoff: Backoff::new(limits),
+            metrics: QueueMetrics::of(name),
         };
-        Arc::new(Self { name: name.into(), state: Mutex::new(state), added: Notify::new() })
+        Arc::new(Self { name, state: Mutex::new(state), added: Notify::new() })
     }
 
     /// Runs the item as soon as possible, cutting short any wait.
     pub fn add(&self, key: K) {
-        self.state.lock().make_ready(key);
+        self.state.lock().make_ready(key, Lane::Common);
         self.added.notify_one();
+    }
+
+    /// Runs the item ahead of any backlog of those that were simply added.
+    pub fn add_express(&self, key: K) {
+        self.state.lock().make_ready(key, Lane::Express);
+        self.added.notify_one();
+    }
+
+    /// Whether the item is running now after `add_express`, so that what it causes can hurry too.
+    pub fn runs_express(&self, key: &K) -> bool {
+        matches!(self.state.lock().phase(key), Some(Phase::Running { lane: Lane::Express, .. }))
     }
 
     /// Runs the item within `delay`, so that a stream of changes shares one run.
     pub fn add_within(&self, key: K, delay: Duration) {
         let mut state = self.state.lock();
         let due = Instant::now() + delay;
-        match state.items.get(&key).map(|item| item.phase) {
+        match state.phase(&key) {
             Some(Phase::Waiting(sooner)) if sooner <= due => {}
             None | Some(Phase::Waiting(_)) => state.wait_until(key, due),
-            Some(_) => state.make_ready(key),
+            Some(_) => state.make_ready(key, Lane::Common),
         }
         drop(state);
         self.added.notify_one();
@@ -124,10 +149,12 @@ impl<K: Ord + Hash + Clone + Display + Send + 'static> Queue<K> {
 
     fn finish(&self, key: K, outcome: Result<Next, String>) {
         let mut state = self.state.lock();
-        let Some(Item { phase, failures }) = state.items.remove(&key) else { return };
+        let Some(Item { phase, since, failures }) = state.items.remove(&key) else { return };
+        state.metrics.worked.observe(since.elapsed().as_secs_f64());
         let (next, failures) = match outcome {
             Ok(next) => (next, 0),
             Err(error) => {
+                state.metrics.retries.inc();
                 let delay = state.backoff.delay(failures);
                 if failures >= QUIET_FAILURES {
                     tracing::warn!("{} {key}: {error}; retrying in {delay:.1?}", self.name);
@@ -138,7 +165,7 @@ impl<K: Ord + Hash + Clone + Display + Send + 'static> Queue<K> {
             }
         };
         match (phase, next) {
-            (Phase::Running { changed: true }, _) => state.make_ready(key.clone()),
+            (Phase::Running { again: Some(lane), .. }, _) => state.make_ready(key.clone(), lane),
             (_, Next::After(delay)) => {
                 state.wait_until(key.clone(), Instant::now() + delay.min(LONGEST_WAIT))
             }
@@ -151,15 +178,31 @@ impl<K: Ord + Hash + Clone + Display + Send + 'static> Queue<K> {
 }
 
 impl<K: Ord + Hash + Clone> State<K> {
-    fn make_ready(&mut self, key: K) {
-        match self.items.get(&key).map(|item| item.phase) {
-            Some(Phase::Ready) => {}
-            Some(Phase::Running { .. }) => self.enter(key, Phase::Running { changed: true }),
+    fn phase(&self, key: &K) -> Option<Phase> {
+        self.items.get(key).map(|item| item.phase)
+    }
+
+    fn lane(&mut self, lane: Lane) -> &mut VecDeque<K> {
+        let [common, express] = &mut self.ready;
+        if lane == Lane::Express { express } else { common }
+    }
+
+    fn make_ready(&mut self, key: K, asked: Lane) {
+        match self.phase(&key) {
+            Some(Phase::Ready(lane)) if lane >= asked => return,
+            Some(Phase::Ready(_)) => {}
+            Some(Phase::Running { lane, again }) => {
+                let phase = Phase::Running { lane, again: again.max(Some(asked)) };
+                self.items.entry(key).and_modify(|item| item.phase = phase);
+                return;
+            }
             None | Some(Phase::Waiting(_)) => {
-                self.ready.push_back(key.clone());
-                self.enter(key, Phase::Ready);
+                self.metrics.adds.inc();
+                self.metrics.depth.inc();
             }
         }
+        self.lane(asked).push_back(key.clone());
+        self.enter(key, Phase::Ready(asked));
     }
 
     fn wait_until(&mut self, key: K, due: Instant) {
@@ -167,22 +210,38 @@ impl<K: Ord + Hash + Clone> State<K> {
         self.timers.insert((due, key));
     }
 
-    fn enter(&mut self, key: K, phase: Phase) {
-        let item =
-            self.items.entry(key.clone()).or_insert(Item { phase: Phase::Ready, failures: 0 });
-        if let Phase::Waiting(due) = std::mem::replace(&mut item.phase, phase) {
+    /// Returns how long the item was in its earlier phase.
+    fn enter(&mut self, key: K, phase: Phase) -> Duration {
+        let failures = self.items.get(&key).map_or(0, |item| item.failures);
+        let earlier =
+            self.items.insert(key.clone(), Item { phase, since: Instant::now(), failures });
+        if let Some(Item { phase: Phase::Waiting(due), .. }) = earlier {
             self.timers.remove(&(due, key));
         }
+        earlier.map(|item| item.since.elapsed()).unwrap_or_default()
     }
 
     fn start_next(&mut self) -> Option<K> {
         let now = Instant::now();
         while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now) {
-            self.make_ready(key.clone());
+            self.make_ready(key.clone(), Lane::Common);
         }
-        let key = self.ready.pop_front()?;
-        self.enter(key.clone(), Phase::Running { changed: false });
-        Some(key)
+        let lanes = match self.last_lane {
+            Lane::Common => [Lane::Express, Lane::Common],
+            Lane::Express => [Lane::Common, Lane::Express],
+        };
+        for lane in lanes {
+            while let Some(key) = self.lane(lane).pop_front() {
+                if self.phase(&key) == Some(Phase::Ready(lane)) {
+                    let waited = self.enter(key.clone(), Phase::Running { lane, again: None });
+                    self.metrics.waited.observe(waited.as_secs_f64());
+                    self.metrics.depth.dec();
+                    self.last_lane = lane;
+                    return Some(key);
+                }
+            }
+        }
+        None
     }
 }
 

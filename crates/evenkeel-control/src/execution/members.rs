@@ -77,6 +77,12 @@ impl Members {
         }
     }
 
+    pub(crate) fn send_express(&self, work: &ObjectKey) {
+        if let Some(member) = self.of(work) {
+            member.queue.add_express(work.clone());
+        }
+    }
+
     /// Ends a member's watches. They begin again, with a new listing, when they are next needed.
     pub(crate) fn reconnect(&self, name: &str) {
         if let Some(member) = self.by_name.lock().get(name) {

@@ -30,6 +30,7 @@ pub(crate) use self::stored::*;
 pub(crate) use self::templates::{Located, Templates, binding_key, watch_if_wanted};
 pub(crate) use self::triggers::Queues;
 use crate::fleet::Fleet;
+use crate::metrics::Decisions;
 use crate::workload::Turns;
 use crate::{EventLevel, Options};
 
@@ -55,6 +56,7 @@ pub(crate) struct Hub {
     pub(crate) templates: Templates,
 
     pub(crate) ledger: Mutex<Ledger<ObjectKey, Instant>>,
+    pub(crate) decisions: Decisions,
     pub(crate) turns: Mutex<Turns>,
     /// One pass at a time per binding, whether its own queue or a rebalancer runs it.
     pub(crate) passes: KeyedLock<ObjectKey>,
@@ -98,6 +100,7 @@ impl Hub {
             ),
             templates: Templates::new(Customizations::watch(&client, &queues)),
             ledger: Mutex::default(),
+            decisions: Decisions::default(),
             turns: Mutex::default(),
             passes: KeyedLock::default(),
             delays: Debounce::default(),

@@ -24,6 +24,7 @@ const REDISCOVER_AFTER: Duration = Duration::from_secs(5);
 
 pub(crate) struct StoredTemplate {
     packed: Packed<Value>,
+    generation: Option<i64>,
     pub(crate) claimant: Option<ObjectKey>,
     /// For an autoscaler, the key that its target's binding has or would have.
     pub(super) scales: Option<Box<(ScaleTarget, ObjectKey)>>,
@@ -56,7 +57,8 @@ impl Cached for StoredTemplate {
             let binding = names::binding(&target.kind, &target.name);
             Box::new((target, ObjectKey::new(meta::namespace(&metadata), &binding)))
         });
-        Ok(Self { packed: object.pack(), claimant: claimant(&metadata), scales })
+        let (generation, claimant) = (metadata.generation, claimant(&metadata));
+        Ok(Self { packed: object.pack(), generation, claimant, scales })
     }
 
     fn tags(&self, key: &ObjectKey) -> Vec<TemplateTag> {
@@ -67,6 +69,14 @@ impl Cached for StoredTemplate {
             self.scales.as_ref().map(|scales| TemplateTag::Scales(scales.1.clone())),
         ];
         tags.into_iter().flatten().chain(spelled).collect()
+    }
+}
+
+impl StoredTemplate {
+    /// Any change to a kind without generations counts. Our own claim, which may raise one, does not.
+    pub(super) fn is_edited_in(&self, newer: &Self) -> bool {
+        self.claimant == newer.claimant
+            && (self.generation.is_none() || self.generation != newer.generation)
     }
 }
 

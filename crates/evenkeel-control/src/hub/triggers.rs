@@ -55,7 +55,13 @@ impl Queues {
         key: &ObjectKey,
         versions: [Option<&StoredTemplate>; 2],
     ) {
-        self.workloads.add(binding_key(&kind.kind, key));
+        match versions {
+            // Someone is waiting for an edit, which a bulk of new objects or a policy must not delay.
+            [Some(old), Some(new)] if old.is_edited_in(new) => {
+                self.workloads.add_express(binding_key(&kind.kind, key));
+            }
+            _ => self.workloads.add(binding_key(&kind.kind, key)),
+        }
         if *kind == Templates::namespaces() {
             self.namespaces.add(key.clone());
         }
@@ -133,10 +139,12 @@ impl Queues {
         new: Option<&StoredWork>,
     ) {
         let has_new_orders = old.map(|work| work.orders) != new.map(|work| work.orders);
-        if has_new_orders {
-            self.members.send(key);
-        }
         let Some(work) = new.or(old) else { return };
+        if has_new_orders {
+            let is_express =
+                work.binding.as_ref().is_some_and(|it| self.workloads.runs_express(it));
+            if is_express { self.members.send_express(key) } else { self.members.send(key) }
+        }
         if let Some(binding) = &work.binding {
             self.workloads.add(binding.clone());
             if new.is_none() {

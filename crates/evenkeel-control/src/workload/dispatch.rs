@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_api::{MoveOptions, ObjectMeta, Work};
-use evenkeel_core::holding::Holding;
+use evenkeel_core::holding::{self, Holding};
 use evenkeel_core::moves::{self, Conditions, Record, Route, Size};
 use evenkeel_core::render::Renderer;
 use evenkeel_core::status::Obstacles;
@@ -69,7 +69,17 @@ impl Pass<'_> {
             involved.filter(|name| self.hub.fleet.is_unreachable(name)).cloned().collect();
         let options = if is_moving { self.move_options() } else { MoveOptions::default() };
         let route = |holdings: &[Holding], unreachable: &BTreeSet<String>| {
-            moves::route(&self.binding, holdings, &Conditions { options, paused, unreachable })
+            let (governed, conditions) = (
+                holding::without(holdings, &self.lingering),
+                Conditions { options, paused, unreachable },
+            );
+            let mut route = moves::route(&self.binding, &governed, &conditions);
+            for held in holdings.iter().filter(|held| self.lingering.contains(&held.cluster)) {
+                route
+                    .sizes
+                    .insert(held.cluster.clone(), Size { replicas: held.sent, resize: None });
+            }
+            route
         };
         let planned = route(&self.holdings, &unreachable);
         if !planned.releases {

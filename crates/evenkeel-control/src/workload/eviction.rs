@@ -1,6 +1,6 @@
 //! The controller's side of evictions: their rate, their events, and members that lack room.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use evenkeel_api::{Binding, Cluster, Work, names};
@@ -86,29 +86,30 @@ pub(super) fn announce(hub: &Hub, template: &Template, binding: &Binding, review
     }
 }
 
-/// Services and configuration leave a draining cluster after the pods that may use them.
-pub(super) fn lingers(
+/// The draining clusters whose copy stays for now: services and configuration leave after the pods
+/// that may use them. The copy at the destination does not wait.
+pub(super) fn lingering(
     hub: &Hub,
     key: &ObjectKey,
     binding: &Binding,
-    clusters: &[&Cluster],
-) -> Option<Next> {
-    if placing::is_workload(&binding.spec) {
-        return None;
-    }
-    let draining = clusters
-        .iter()
-        .filter(|cluster| eviction::is_draining(cluster))
-        .filter_map(|it| it.metadata.name.as_ref());
-    let held =
-        draining.filter(|name| binding.spec.clusters.iter().any(|holder| holder.name == **name));
-    let mut neighbours =
-        held.flat_map(|name| hub.works.in_namespace(&names::execution_namespace(name)));
+    holdings: &[Holding],
+) -> (BTreeSet<String>, Next) {
     let may_use_it =
         |owner: &ObjectKey| key.namespace.is_empty() || owner.namespace == key.namespace;
-    neighbours
-        .any(|(_, work)| work.has_replicas && work.binding.as_ref().is_some_and(may_use_it))
-        .then_some(Next::After(RECHECK_DRAIN_AFTER))
+    let lingers = |held: &&Holding| {
+        let neighbours = || hub.works.in_namespace(&names::execution_namespace(&held.cluster));
+        !held.leaving
+            && !placing::is_workload(&binding.spec)
+            && hub.fleet.cluster(&held.cluster).is_some_and(|it| eviction::is_draining(&it))
+            && neighbours().iter().any(|(_, work)| {
+                work.has_replicas
+                    && work.binding.as_ref().is_some_and(|it| it != key && may_use_it(it))
+            })
+    };
+    let clusters: BTreeSet<_> =
+        holdings.iter().filter(lingers).map(|it| it.cluster.clone()).collect();
+    let next = if clusters.is_empty() { Next::OnChange } else { Next::After(RECHECK_DRAIN_AFTER) };
+    (clusters, next)
 }
 
 /// Asks the members that stay short of their share, once per interval, what they have no room for.

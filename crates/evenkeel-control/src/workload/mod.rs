@@ -13,6 +13,7 @@ mod reporting;
 mod scripts;
 mod successes;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -37,6 +38,8 @@ struct Pass<'h> {
     binding: Binding,
     works: Vec<Work>,
     holdings: Vec<Holding>,
+    /// Clusters that the placement has left, and whose copies pods may still use.
+    lingering: BTreeSet<String>,
     /// Why the placement that is due could not be made.
     refusal: Option<Refusal>,
     /// The first script that has failed in this pass. The report shows it.
@@ -119,6 +122,7 @@ async fn bind<'h>(
         binding,
         works,
         holdings,
+        lingering: BTreeSet::new(),
         refusal: None,
         script_error: None,
         parents,

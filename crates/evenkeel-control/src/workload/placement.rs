@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use evenkeel_api::{Binding, Cluster};
 use evenkeel_core::eviction::Review;
-use evenkeel_core::holding::Holding;
+use evenkeel_core::holding::{self, Holding};
 use evenkeel_core::moves::Record;
 use evenkeel_core::placing::{self, Copies, History, Order, Refusal};
 use evenkeel_core::rebalance::Shares;
@@ -83,12 +83,14 @@ impl Pass<'_> {
         let clusters = hub.fleet.clusters();
         let clusters: Vec<&Cluster> = clusters.iter().map(AsRef::as_ref).collect();
         let (evictions, timer) = eviction::review(hub, key, binding, &self.holdings, &clusters);
-        let lingering = eviction::lingers(hub, key, binding, &clusters);
-        self.next = descheduling.or_sooner(timer).or_sooner(lingering.unwrap_or(Next::OnChange));
+        let recheck;
+        (self.lingering, recheck) = eviction::lingering(hub, key, binding, &self.holdings);
+        self.next = descheduling.or_sooner(timer).or_sooner(recheck);
+        let holders = self.holdings.iter().map(|held| held.cluster.clone());
         let copies = Copies {
-            holdings: &self.holdings,
+            holdings: &holding::without(&self.holdings, &self.lingering),
             retention_ends: retention_ends(hub, &self.located.template, &self.holdings),
-            lingers: lingering.is_some(),
+            silent: &holders.filter(|name| hub.fleet.is_unreachable(name)).collect(),
         };
 
         // Deciding and booking under one lock, no two workloads are given the same room.
@@ -102,8 +104,17 @@ impl Pass<'_> {
             demand: ledger.demand(),
             now: Timestamp::now(),
         };
+        let started = Instant::now();
         let outcome = placing::place(binding, copies, &fleet, order.or(give_up.as_ref()));
+        if outcome != Ok(false) {
+            hub.decisions.record(outcome.is_ok(), started.elapsed());
+        }
+        self.lingering.retain(|name| binding.spec.clusters.iter().all(|to| to.name != *name));
         ledger.book(key, binding, copies.holdings, Instant::now());
+        if outcome.is_err() && !reserved.is_empty() {
+            // A new pod counts twice for a moment, and the end of that changes no object.
+            self.next = self.next.or_sooner(Next::After(hub.options.fleet.status_update_frequency));
+        }
         self.refusal = outcome.err().as_ref().map(Refusal::from);
         evictions
     }

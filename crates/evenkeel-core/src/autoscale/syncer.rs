@@ -45,7 +45,7 @@ pub fn verdict(
     unreachable: &BTreeSet<String>,
 ) -> Verdict {
     let is_synced = manifest::retains_replicas(&template.object) && is_divided(&binding.spec);
-    if !is_synced || template.replicas() == 0 {
+    if !is_synced || template.replicas() == 0 && binding.spec.clusters.is_empty() {
         return Verdict::NothingToDo;
     }
     match members_total(template, binding, holdings, unreachable) {
@@ -88,7 +88,7 @@ fn members_total(
     }
     match manifest::at(&template.object, &["status", "replicas"]).as_i64().unwrap_or(0) {
         summed if summed != pods => Err(Hold::TemplateStatus { template: summed, members: pods }),
-        _ if desired == 0 => Err(Hold::AllZero),
+        _ if desired == 0 && template.replicas() > 0 => Err(Hold::AllZero),
         _ => Ok(desired),
     }
 }
@@ -136,7 +136,14 @@ pub fn overruled(before: &Binding, after: &Binding, holdings: &[Holding]) -> Opt
         let size = |held: &&Holding| format!("{}={}", held.cluster, held.live_size());
         copies.iter().map(size).collect::<Vec<_>>().join(" ")
     };
-    (asked != before.spec.replicas && !kept.is_empty() && !is_their_total).then(|| {
+    (asked != before.spec.replicas && retained().next().is_some() && !is_their_total).then(|| {
+        if kept.is_empty() {
+            return format!(
+                "spec.replicas was changed to {asked}, which removes every copy ({}) although the \
+                 members' autoscalers own the count. Raise it to bring them back.",
+                sizes(&removed)
+            );
+        }
         let loss = match sizes(&removed).as_str() {
             "" => String::new(),
             lost => format!(", except that those left without a share are removed ({lost})"),

@@ -123,7 +123,8 @@ impl Reviewer<'_> {
             _ => false,
         };
         if is_placed_on(binding, name) {
-            return !cause_is_gone;
+            let rules = binding.spec.failover.as_ref().and_then(|it| it.application.as_ref());
+            return !cause_is_gone && (task.reason != UNHEALTHY || rules.is_some());
         }
         if task.suppress_deletion == Some(true) {
             return true;
@@ -132,17 +133,17 @@ impl Reviewer<'_> {
         let stays = copy.is_some_and(|held| !held.leaving);
         let moving_since = Record::of(binding).map(|record| record.since);
         let is_moving = moving_since.is_some();
+        // Another placement may be found long after the task began, and the clocks wait for it.
+        let departed = moving_since.unwrap_or(began).max(began);
         let goes_on = if task.purge_mode.is_some_and(PurgeMode::is_direct) {
-            // The purge begins when another placement is found, which may be long after the task.
-            let deadline =
-                moving_since.unwrap_or(began).max(began).checked_add(self.settings.timeout);
+            let deadline = departed.checked_add(self.settings.timeout);
             let is_overdue = !stays && self.has_passed(deadline.ok(), review);
             // The task outlives the wait, to hand its state to the new copy.
             task.suppress_deletion = is_overdue.then_some(false);
             if is_overdue { is_moving && !is_cornered } else { copy.is_some() || is_moving }
         } else if stays {
             if task.suppress_deletion.is_none()
-                && self.has_passed(application::end_of_grace(task, began), review)
+                && self.has_passed(application::end_of_grace(task, departed), review)
             {
                 task.suppress_deletion = Some(false);
             }

@@ -6,6 +6,7 @@ use evenkeel_api::{Binding, EvictionTask, PurgeMode};
 
 use super::{TAINTED, json_path};
 use crate::holding::{Holding, staying};
+use crate::syntax;
 
 /// Stores the state in the task, or says why it cannot be had yet.
 pub(super) fn preserve(
@@ -25,6 +26,10 @@ pub(super) fn preserve(
         let value = json_path::render(&rule.json_path, status).map_err(|problem| {
             format!("statePreservation cannot read {}: {problem}", rule.json_path)
         })?;
+        // The member would refuse the new copy, after the old one has gone.
+        syntax::label_key(&rule.alias_label_name).and(syntax::label_value(&value)).map_err(
+            |problem| format!("{} cannot be kept as a label: {problem}", rule.json_path),
+        )?;
         task.preserved_label_state.insert(rule.alias_label_name.clone(), value);
         task.clusters_before_failover =
             binding.spec.clusters.iter().map(|it| it.name.clone()).collect();

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::moves::{Conditions, route};
-use crate::testing::{Scene, at, binding, cluster, holdings, running, targets, typed};
+use crate::testing::{Scene, at, autoscaled, binding, cluster, holdings, running, targets, typed};
 
 const SETTINGS: Settings = Settings {
     by_taints: true,
@@ -225,4 +225,62 @@ fn a_drain_needs_no_task_and_heeds_no_toleration() {
         pass(&mut binding, &[draining, cluster("b", 100)], &[running("a", 4, 4)], 0);
     assert_eq!((review, next), (Review::default(), sizes(&[("a", 4), ("b", 4)])));
     assert_eq!(binding.spec.clusters, targets(&[("b", 4)]));
+}
+
+#[test]
+fn a_workload_with_nowhere_to_go_can_be_scaled_and_its_failover_withdrawn() {
+    let mut binding = failing_over(json!({"decisionConditions": {"tolerationSeconds": 0}}));
+    let (clusters, works) = ([cluster("a", 100)], [running("a", 4, 2)]);
+    assert_eq!(pass(&mut binding, &clusters, &works, 0).0.begun, ["a"]);
+    binding.spec.replicas = 2;
+    assert_eq!(pass(&mut binding, &clusters, &works, 1).1, sizes(&[("a", 2)]));
+    binding.spec.failover = None;
+    pass(&mut binding, &clusters, &works, 2);
+    assert_eq!(binding.spec.graceful_eviction_tasks, []);
+}
+
+#[test]
+fn a_grace_period_starts_when_there_is_somewhere_to_go() {
+    let rules = json!({"decisionConditions": {"tolerationSeconds": 0}, "gracePeriodSeconds": 120});
+    let (mut binding, clusters) = (failing_over(rules), [cluster("a", 100), cluster("b", 100)]);
+    let works = [running("a", 4, 3)];
+    pass(&mut binding, &clusters[..1], &works, 0);
+    for (second, copies) in [(900, 2), (1019, 2), (1020, 1)] {
+        assert_eq!(pass(&mut binding, &clusters, &works, second).1.len(), copies, "at {second}");
+    }
+}
+
+#[test]
+fn state_that_is_no_label_value_blocks_the_eviction() {
+    let state = json!({"rules": [{"aliasLabelName": "was", "jsonPath": "s3://{.replicas}"}]});
+    let rules = json!({"decisionConditions": {"tolerationSeconds": 0}, "purgeMode": "Directly", "statePreservation": state});
+    let clusters = [cluster("a", 100), cluster("b", 100)];
+    let (review, next) = pass(&mut failing_over(rules), &clusters, &[running("a", 4, 3)], 0);
+    assert!(review.blocked[0].contains("cannot be kept as a label"), "{review:?}");
+    assert_eq!(next, sizes(&[("a", 4)]));
+}
+
+#[test]
+fn no_purge_reaches_a_member_whose_dispatch_is_suspended() {
+    let mut binding = binding(&[("a", 4)]);
+    binding.spec.failover = typed(json!({"cluster": {"purgeMode": "Directly"}}));
+    binding.spec.suspension = typed(json!({"dispatchingOnClusters": {"clusterNames": ["a"]}}));
+    for second in [0, 9999] {
+        let (_, next) =
+            pass(&mut binding, &[tainted("a"), cluster("b", 100)], &[running("a", 4, 4)], second);
+        assert_eq!(next, sizes(&[("a", 4)]));
+    }
+}
+
+#[test]
+fn a_whole_retained_copy_is_created_at_full_size_whatever_the_surge() {
+    let mut binding = binding(&[("a", 4)]);
+    binding.spec.placement.as_mut().unwrap().replica_scheduling = None;
+    let works = [autoscaled("a", 4, 4)];
+    pass(&mut binding, &[tainted("a"), cluster("b", 100)], &works, 0);
+    let options =
+        MoveOptions::from_annotations(&[("evenkeel.io/max-surge".into(), "1".into())].into())
+            .unwrap();
+    let conditions = Conditions { options, paused: false, unreachable: &BTreeSet::new() };
+    assert_eq!(route(&binding, &holdings(&works), &conditions).sizes["b"].replicas, 4);
 }

@@ -29,6 +29,9 @@ use serde_json::Value;
 
 use crate::manifest::{self, Identity, group};
 
+/// In a report, the last order to resize that the member has carried out.
+pub(crate) const RESIZED: &str = "resized";
+
 /// The defaults suit a kind that needs no rule of its own.
 pub trait KindRules: Sync {
     /// Whether the kind has a count that is divided among clusters.

@@ -5,7 +5,7 @@ use evenkeel_api::keys::annotation;
 use serde_json::Value;
 
 use super::summary::{Summary, report};
-use super::{Counts, count, number};
+use super::{Counts, RESIZED, count, number};
 use crate::manifest::{self, Section};
 
 const GENERATION: &str = "generation";
@@ -22,7 +22,11 @@ pub(super) fn reflect(object: &Value, counters: &[&str]) -> Value {
         (TEMPLATE_GENERATION, template_generation.and_then(|text| text.parse().ok()).unwrap_or(0)),
     ]);
     let desired = manifest::replicas(object).map(|count| (SPEC_REPLICAS, count.into()));
-    fields.filter(|(_, value)| *value != 0).chain(desired).collect()
+    let mut reflected: Value = fields.filter(|(_, value)| *value != 0).chain(desired).collect();
+    if let Some(order) = Section::Annotations.get(object, annotation::RESIZE) {
+        manifest::set(&mut reflected, &[RESIZED], order.into());
+    }
+    reflected
 }
 
 /// Whether the object's status describes its present spec.

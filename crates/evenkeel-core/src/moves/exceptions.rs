@@ -9,6 +9,7 @@ use super::route::{Conditions, Route, Size, walk};
 use super::{Record, wanted};
 use crate::holding::{Holding, staying};
 use crate::placing::is_short;
+use crate::suspension;
 
 /// The size that each Work should have next.
 pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -> Route {
@@ -18,7 +19,8 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -
     };
     let is_governed = |held: &&Holding| {
         !kept.contains(held.cluster.as_str())
-            && expelled().all(|task| task.from_cluster != held.cluster)
+            && (expelled().all(|task| task.from_cluster != held.cluster)
+                || suspension::holds_dispatch(&binding.spec, &held.cluster))
     };
     let governed: Vec<_> = holdings.iter().filter(is_governed).cloned().collect();
     let mut route = walk(binding, &governed, conditions);

@@ -54,4 +54,8 @@ impl Record {
     pub(crate) fn resize_order(&self, size: i32) -> String {
         format!("{size}@{}", self.since)
     }
+
+    pub(crate) fn ordered_size(order: &str) -> Option<i32> {
+        order.split_once('@')?.0.parse().ok()
+    }
 }

@@ -93,7 +93,10 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
     let next = if conditions.paused {
         shares.iter().map(|share| share.sent).collect()
     } else {
-        step(&shares, limits(binding, &record, conditions.options))
+        let limits = limits(binding, &record, conditions.options);
+        // Such a copy keeps the size that it is created with, so it must be created whole.
+        let is_fixed = !is_resized(binding) && holdings.iter().any(|held| held.retained);
+        step(&shares, Limits { surge: limits.surge.filter(|_| !is_fixed), ..limits })
     };
 
     let mut route = Route::default();
@@ -185,6 +188,9 @@ fn cause(held: Option<&Holding>, share: &Share) -> Option<String> {
     let Some(counts) = held.current_counts() else {
         return Some("it has not reported on the latest change".into());
     };
+    if share.surplus() > 0 && share.shrinks_blindly() {
+        return Some("it might drop its available replicas; max-unavailable lets it try".into());
+    }
     let setter = if held.retained { "its autoscaler" } else { "an override" };
     (counts.desired < share.sent).then(|| format!("{setter} holds it at {}", counts.desired))
 }

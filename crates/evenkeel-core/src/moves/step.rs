@@ -35,9 +35,10 @@ impl Share {
         }
     }
 
-    /// What a receiver has yet to bring up.
+    /// What a receiver has yet to bring up, not counting what its own shrinking may take.
     pub(super) fn lack(&self) -> i32 {
-        if self.is_receiver { excess(self.want, self.up()) } else { 0 }
+        let at_risk = if self.shrinks_blindly() { self.surplus() } else { 0 };
+        if self.is_receiver { excess(self.want, excess(self.up(), at_risk)) } else { 0 }
     }
 
     pub(super) fn surplus(&self) -> i32 {
@@ -46,10 +47,11 @@ impl Share {
 
     /// The part of the surplus that can go without taking an available replica with it.
     fn idle_surplus(&self) -> i32 {
-        match self.report {
-            Report::Current { shrinks_blindly: true, .. } => 0,
-            _ => self.surplus().min(excess(self.sent, self.up())),
-        }
+        if self.shrinks_blindly() { 0 } else { self.surplus().min(excess(self.sent, self.up())) }
+    }
+
+    pub(super) fn shrinks_blindly(&self) -> bool {
+        matches!(self.report, Report::Current { shrinks_blindly: true, .. })
     }
 }
 
@@ -157,6 +159,14 @@ mod tests {
         ] {
             let shares = [donor(0, 4, up(4)), donor(0, 4, second), receiver(8, 8, up(3))];
             assert_eq!(step(&shares, UNLIMITED), sizes, "{second:?}");
+        }
+    }
+
+    #[test]
+    fn a_lowered_receiver_keeps_what_may_be_its_only_available_replicas() {
+        for (available, sizes) in [(2, [2, 4]), (3, [2, 3]), (4, [2, 2])] {
+            let blind = Report::Current { available, shrinks_blindly: true };
+            assert_eq!(step(&[donor(2, 2, up(2)), receiver(2, 4, blind)], UNLIMITED), sizes);
         }
     }
 

@@ -49,7 +49,7 @@ pub(super) fn record(
         // The autoscalers' counts differ from the shares all the time, and that is no move.
         None if retained && !(is_explicit || removes || copies.retention_ends) => return,
         None => {
-            if cause != Some(Cause::Scaled) && removes_the_last_that_serves(&held, want) {
+            if cause != Some(Cause::Scaled) && removes_the_last_that_serves(&held, copies, want) {
                 raised.extend(wanted.keys().filter(|cluster| want(cluster) > 0));
             }
             if !lowers || raised.is_empty() {
@@ -65,17 +65,23 @@ pub(super) fn record(
             }
         }
     };
-    if is_explicit {
+    // The descheduler is nobody's wish, so it lifts no pause and no budget.
+    if is_explicit && cause != Some(Cause::Cramped) {
         record.by = mover.cloned();
     }
     record.store(binding);
 }
 
-/// Whether copies that serve are to go while those that stay are broken, or were added just now.
-fn removes_the_last_that_serves(held: &[&Holding], want: impl Fn(&str) -> i32) -> bool {
+/// Whether copies that serve are to go while those that stay are broken, silent or new.
+fn removes_the_last_that_serves(
+    held: &[&Holding],
+    copies: Copies,
+    want: impl Fn(&str) -> i32,
+) -> bool {
     let counts = Holding::known_counts;
     let (staying, going): (Vec<&Holding>, Vec<&Holding>) =
         held.iter().partition(|held| want(&held.cluster) > 0);
+    let staying = staying.into_iter().filter(|held| !copies.silent.contains(&held.cluster));
     going.into_iter().filter_map(counts).any(|counts| counts.available > 0)
-        && !staying.into_iter().filter_map(counts).any(|now| now.available >= now.desired.max(1))
+        && !staying.filter_map(counts).any(|now| now.available >= now.desired.max(1))
 }

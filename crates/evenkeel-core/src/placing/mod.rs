@@ -41,8 +41,8 @@ pub struct Copies<'a> {
     pub holdings: &'a [Holding],
     /// The autoscalers are about to lose the counts that they own.
     pub retention_ends: bool,
-    /// Pods in a draining cluster may still use the copy there.
-    pub lingers: bool,
+    /// The clusters whose last report says nothing about the present.
+    pub silent: &'a BTreeSet<String>,
 }
 
 /// What is asked of one workload from outside its binding.
@@ -99,13 +99,13 @@ pub(crate) fn is_short(spec: &BindingSpec) -> bool {
 }
 
 /// Places the binding if that is due or ordered, and records any move that follows from it.
-/// On failure the placement stays as it is.
+/// Returns whether it was placed. On failure the workload stays on the clusters that it has.
 pub fn place(
     binding: &mut Binding,
     copies: Copies,
     fleet: &Fleet,
     order: Option<&Order>,
-) -> Result<(), Failure> {
+) -> Result<bool, Failure> {
     let history = History::of(binding);
     let before = binding.spec.clusters.clone();
     let mut placer = Placer { binding, history: history.clone(), copies, fleet };
@@ -131,7 +131,7 @@ pub fn place(
     let mover = mover.filter(|_| cause == Some(Cause::Asked));
     runs::retire(binding, copies.holdings);
     departure::record(binding, &before, copies, cause, mover, fleet.now);
-    outcome.map(drop)
+    outcome.map(|cause| cause.is_some())
 }
 
 /// Leaves the placement as it is, since the replicas could not be counted. A rebalancer is told so.

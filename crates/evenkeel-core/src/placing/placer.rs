@@ -30,7 +30,10 @@ pub(super) struct Placer<'a> {
 
 impl Placer<'_> {
     pub(super) fn due(&mut self) -> Option<Cause> {
-        self.history.live_total.take_if(|total| total.asked != self.binding.spec.replicas);
+        let Copies { holdings, retention_ends, .. } = self.copies;
+        let is_retained = !retention_ends && holdings.iter().any(|held| held.retained);
+        let asked = self.binding.spec.replicas;
+        self.history.live_total.take_if(|total| total.asked != asked || !is_retained);
         due::cause(self.binding, &self.history, self.fleet.clusters, &self.shunned())
     }
 
@@ -38,12 +41,9 @@ impl Placer<'_> {
     fn shunned(&self) -> BTreeSet<&str> {
         let spec = &self.binding.spec;
         let is_shunned = |cluster: &&&Cluster| {
-            if spec.clusters.iter().any(|holder| holder.name == meta::name(&cluster.metadata)) {
-                eviction::is_draining(cluster) && !self.copies.lingers
-            } else {
-                eviction::is_draining(cluster)
-                    || eviction::has_outstayed(spec, cluster, self.fleet.now)
-            }
+            eviction::is_draining(cluster)
+                || !self.is_on(meta::name(&cluster.metadata))
+                    && eviction::has_outstayed(spec, cluster, self.fleet.now)
         };
         let tainted =
             self.fleet.clusters.iter().filter(is_shunned).map(|it| meta::name(&it.metadata));
@@ -52,9 +52,17 @@ impl Placer<'_> {
             .collect()
     }
 
+    fn is_on(&self, cluster: &str) -> bool {
+        self.binding.spec.clusters.iter().any(|holder| holder.name == cluster)
+    }
+
     pub(super) fn run_if_due(&mut self) -> Result<Option<Cause>, Failure> {
         let Some(cause) = self.due() else { return Ok(None) };
-        let Decision { mut clusters, term, .. } = self.decide(cause)?;
+        let decided = self.decide(cause);
+        if decided.is_err() && cause == Cause::Evicted {
+            self.scale_in_place();
+        }
+        let Decision { mut clusters, term, .. } = decided?;
         if !cause.is_explicit() && same_shares(&clusters, &self.binding.spec.clusters) {
             return Ok(None);
         }
@@ -67,6 +75,20 @@ impl Placer<'_> {
         }
         self.settle(clusters, term);
         Ok(Some(cause))
+    }
+
+    /// A workload that cannot leave can still be scaled, which may be what mends it.
+    fn scale_in_place(&mut self) {
+        let (spec, mut shunned) = (self.binding.spec.clone(), self.shunned());
+        shunned.retain(|cluster| !self.is_on(cluster));
+        let placed = self.schedule_without(shunned, spec, Mode::Steady, self.fleet.reserved);
+        if let Ok(Decision { clusters, term, .. }) =
+            placed.and_then(|it| self.confine(it, Cause::Scaled))
+            && total(&clusters) != total(&self.binding.spec.clusters)
+            && self.live().is_none()
+        {
+            self.settle(clusters, term);
+        }
     }
 
     pub(super) fn rebalance(
@@ -114,7 +136,11 @@ impl Placer<'_> {
         let refusal = Some(Refusal { reason: Refusal::ABORTED.into(), message });
         self.history.remember(Served { refusal, ..served.clone() });
         goes_back.then(|| {
+            // A policy edit that could not be placed meanwhile is still due.
+            let applied = annotation::APPLIED_PLACEMENT;
+            let rules = meta::annotation(&self.binding.metadata, applied).map(String::from);
             self.settle(served.from, served.term);
+            meta::set_annotation(&mut self.binding.metadata, applied, rules.as_deref());
             Cause::Asked
         })
     }
@@ -142,7 +168,9 @@ impl Placer<'_> {
 
     fn decide(&self, cause: Cause) -> Result<Decision, Failure> {
         let mut spec = self.binding.spec.clone();
-        if let Some(live) = self.live().filter(|_| cause.is_explicit()) {
+        // The members' summaries already count the pods that their autoscalers have added.
+        let is_followed = |live: &Vec<_>| total(live) == i64::from(spec.replicas);
+        if let Some(live) = self.live().filter(|live| cause.is_explicit() || is_followed(live)) {
             (spec.replicas, spec.clusters) = (total(&live).try_into().unwrap_or(i32::MAX), live);
         }
         let run = |mode| self.schedule(spec.clone(), mode, self.fleet.reserved);
@@ -170,13 +198,23 @@ impl Placer<'_> {
 
     fn schedule(
         &self,
+        spec: BindingSpec,
+        mode: Mode,
+        reserved: &BTreeMap<String, Resources>,
+    ) -> Result<Decision, Failure> {
+        self.schedule_without(self.shunned(), spec, mode, reserved)
+    }
+
+    fn schedule_without(
+        &self,
+        shunned: BTreeSet<&str>,
         mut spec: BindingSpec,
         mode: Mode,
         reserved: &BTreeMap<String, Resources>,
     ) -> Result<Decision, Failure> {
         let task =
             |name: &str| EvictionTask { from_cluster: name.into(), ..EvictionTask::default() };
-        spec.graceful_eviction_tasks = self.shunned().into_iter().map(task).collect();
+        spec.graceful_eviction_tasks = shunned.into_iter().map(task).collect();
         let request = Request { spec: &spec, mode, current_term: self.history.term.as_deref() };
         schedule::schedule(&request, self.fleet.clusters, &Rules::Safeguarded { reserved })
     }

@@ -1,7 +1,9 @@
+use evenkeel_api::keys::annotation;
 use evenkeel_api::{MoveOptions, Quantity, Time, Work};
 use serde_json::json;
 
 use super::*;
+use crate::manifest::Section;
 use crate::moves::Record;
 use crate::testing::{Scene, at, autoscaled, binding, cluster, holdings, running, targets, typed};
 
@@ -191,4 +193,56 @@ fn a_member_without_room_gives_its_pending_replicas_to_one_with_room() {
             .unwrap();
         assert_eq!(binding.spec.clusters, targets(&shares));
     }
+}
+
+#[test]
+fn the_last_copy_that_serves_is_not_dropped_for_one_that_has_gone_silent() {
+    let (clusters, held) = (three(), holdings(&[running("a", 4, 4), running("b", 4, 4)]));
+    let (mut scene, silent) = (Scene::new(&clusters, &held), ["b".into()].into());
+    scene.copies.silent = &silent;
+    let mut binding = binding(&[("b", 4)]);
+    scene.place(&mut binding, None).unwrap();
+    assert_eq!(receivers(&binding), Some(vec!["b".into()]));
+}
+
+#[test]
+fn an_abort_leaves_a_policy_edit_that_found_no_place_due() {
+    let (clusters, held) = (three(), holdings(&[running("a", 12, 12)]));
+    let mut moving = placed(binding(&[("a", 12)]), &[running("a", 12, 12)], Some(&rebalance("1")));
+    moving.spec.placement.as_mut().unwrap().cluster_affinity =
+        typed(json!({"clusterNames": ["d"]}));
+    let (scene, abort) =
+        (Scene::new(&clusters, &held), Order::Abort { id: id("1"), mover: mover("1") });
+    scene.place(&mut moving, Some(&abort)).unwrap();
+    assert_eq!(moving.spec.clusters, targets(&[("a", 12)]));
+    scene.place(&mut moving, None).unwrap_err();
+}
+
+#[test]
+fn the_autoscalers_pods_need_no_room_a_second_time() {
+    let mut dynamic = binding(&[("a", 2), ("b", 2)]);
+    let scheduling = dynamic.spec.placement.as_mut().unwrap().replica_scheduling.as_mut().unwrap();
+    scheduling.weight_preference = typed(json!({"dynamicWeight": "AvailableReplicas"}));
+    let mut synced = scaled(placed(dynamic, &[], None), 16);
+    let held = holdings(&[autoscaled("a", 2, 8), autoscaled("b", 2, 8)]);
+    Scene::new(&[cluster("a", 2), cluster("b", 2)], &held).place(&mut synced, None).unwrap();
+    assert_eq!(synced.spec.clusters, targets(&[("a", 8), ("b", 8)]));
+}
+
+#[test]
+fn the_templates_count_holds_again_when_retention_is_over() {
+    let shrunk = placed(binding(&[("a", 12)]), &[autoscaled("a", 12, 3)], Some(&rebalance("1")));
+    assert_eq!(total(&shrunk.spec.clusters), 3);
+    let plain = ["a", "b", "c"].map(|name| running(name, 1, 1));
+    assert_eq!(total(&placed(shrunk, &plain, None).spec.clusters), 12);
+}
+
+#[test]
+fn a_retained_copy_counts_at_the_size_that_it_has_yet_to_take() {
+    let mut ordered = autoscaled("a", 4, 12);
+    let manifest = &mut ordered.spec.workload.manifests[0];
+    Section::Annotations.set(manifest, annotation::RESIZE, &Record::default().resize_order(4));
+    let works = [ordered, autoscaled("b", 4, 4), autoscaled("c", 4, 4)];
+    let again = placed(binding(&[("a", 4), ("b", 4), ("c", 4)]), &works, Some(&rebalance("2")));
+    assert_eq!(total(&again.spec.clusters), 12);
 }

@@ -17,6 +17,8 @@ pub(super) struct Change {
     pub(super) revision: Revision,
     pub(super) member: usize,
     pub(super) uid: String,
+    /// The pod's `app` label.
+    pub(super) app: String,
     pub(super) state: State,
 }
 
@@ -66,14 +68,26 @@ impl History {
 
     /// Replays the changes up to `end`, all of which must have been recorded.
     pub(super) fn replay(&self, end: Revision) -> Reading {
+        self.reading(self.changes.range(..=end).map(|(_, change)| change))
+    }
+
+    pub(super) fn replay_by_app(&self, end: Revision) -> BTreeMap<String, Reading> {
+        let mut by_app = BTreeMap::<_, Vec<_>>::new();
+        for (_, change) in self.changes.range(..=end) {
+            by_app.entry(&change.app).or_default().push(change);
+        }
+        by_app.into_iter().map(|(app, changes)| (app.clone(), self.reading(changes))).collect()
+    }
+
+    fn reading<'a>(&self, changes: impl IntoIterator<Item = &'a Change>) -> Reading {
         let mut ready = HashMap::new();
         let mut timeline = vec![vec![0; self.members]];
-        for (&revision, change) in self.changes.range(..=end) {
+        for change in changes {
             match change.state {
                 State::Ready => ready.insert(&change.uid, change.member),
                 State::Unready | State::Gone => ready.remove(&change.uid),
             };
-            if revision <= self.start {
+            if change.revision <= self.start {
                 timeline.clear();
             }
             let count = |member| ready.values().filter(|&&holder| holder == member).count();
@@ -106,7 +120,7 @@ mod tests {
     use super::*;
 
     fn change(revision: Revision, member: usize, state: State) -> Change {
-        Change { revision, member, uid: format!("pod-in-{member}"), state }
+        Change { revision, member, uid: format!("pod-in-{member}"), app: "web".into(), state }
     }
 
     /// One ready pod in the first member and none in the second, listed at revisions 10 and 12.
@@ -131,6 +145,14 @@ mod tests {
         let reading = after(&[change(21, 1, Ready), change(20, 0, Unready)]).replay(30);
         assert_eq!(reading.timeline(), [[1, 0], [0, 0], [0, 1]]);
         assert_eq!(reading.minimum(), 0);
+    }
+
+    #[test]
+    fn one_apps_surge_hides_no_other_apps_dip() {
+        let other = Change { app: "other".into(), ..change(20, 1, Ready) };
+        let history = after(&[other, change(21, 0, Gone)]);
+        assert_eq!(history.replay(30).minimum(), 1);
+        assert_eq!(history.replay_by_app(30)["web"].timeline(), [[1, 0], [0, 0]]);
     }
 
     #[test]

@@ -5,6 +5,7 @@
 
 mod history;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -68,6 +69,17 @@ impl ReadyMeter {
 
     /// Everything up to this call. Every member must be running.
     pub async fn read(&self) -> Result<Reading> {
+        let end = self.catch_up().await?;
+        Ok(self.record.borrow().history.replay(end))
+    }
+
+    /// The same, apart for each value of the pods' `app` label.
+    pub async fn read_by_app(&self) -> Result<BTreeMap<String, Reading>> {
+        let end = self.catch_up().await?;
+        Ok(self.record.borrow().history.replay_by_app(end))
+    }
+
+    async fn catch_up(&self) -> Result<Revision> {
         let snapshots = try_join_all(self.sources.iter().map(Source::snapshot)).await?;
         let end = snapshots.iter().map(|snapshot| snapshot.revision).min().unwrap_or_default();
         let settled = |record: &Record| {
@@ -79,7 +91,7 @@ impl ReadyMeter {
             _ => return Err(Error::MeterBehind),
         }
         self.record.send_modify(|record| record.checked = record.checked.max(end));
-        Ok(self.record.borrow().history.replay(end))
+        Ok(end)
     }
 }
 
@@ -142,7 +154,8 @@ impl Source {
 
     fn change(&self, pod: &Pod, state: State) -> Change {
         let revision = revision(pod.metadata.resource_version.as_deref());
-        Change { revision, member: self.member, uid: pod.uid().unwrap_or_default(), state }
+        let app = pod.labels().get("app").cloned().unwrap_or_default();
+        Change { revision, member: self.member, uid: pod.uid().unwrap_or_default(), app, state }
     }
 }
 

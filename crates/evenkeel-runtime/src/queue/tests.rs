@@ -100,3 +100,16 @@ async fn a_delayed_add_brings_a_timer_forward_but_never_back() {
     pass(1000).await;
     assert_eq!(*log.lock(), [("a", 0), ("a", 110)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_express_item_passes_the_backlog_runs_once_and_starves_nothing() {
+    let (queue, log, _task) = start(100, |_, _| Ok(Next::OnChange));
+    ["a", "b", "c", "d", "x"].into_iter().for_each(|key| queue.add(key));
+    pass(10).await;
+    ["x", "y", "z"].into_iter().for_each(|key| queue.add_express(key));
+    pass(100).await;
+    assert!(queue.runs_express(&"x") && !queue.runs_express(&"c"));
+    pass(1000).await;
+    let order: String = log.lock().iter().map(|(key, _)| *key).collect();
+    assert_eq!(order, "abxcydz");
+}

@@ -212,6 +212,7 @@ impl Watch<'_> {
             };
             let workload = workload_of(&binding);
             match departure {
+                Departure::Follows if !is_ready(&cluster) => remainder.stranded += 1,
                 Departure::Follows => remainder.followers += 1,
                 Departure::Underway(wait) => {
                     let wait = if wait.is_empty() { "Leaving." } else { &wait };

@@ -179,7 +179,7 @@ impl Args {
         };
         let webhooks = webhook::Server::bind(&client, webhook::Options { address, rules }).await?;
         if let Some(kind) = ControlPlane::missing_kind(&client).await? {
-            anyhow::bail!("this hub does not serve {kind}; run `evenkeel init`");
+            tracing::warn!("waiting for this hub to serve {kind}; run `evenkeel init`");
         }
         let plane = ControlPlane::new(client, self.options());
         let probes = plane.probes();

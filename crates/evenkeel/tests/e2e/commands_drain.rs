@@ -7,6 +7,7 @@ use crate::commands::{
     Background, assert_says, deployments_named, policy, squeeze, weighted, words,
 };
 use crate::harness::{Fleet, Output, deployment, eventually, eventually_eq};
+use crate::snapshots::assert_transcript;
 
 #[test]
 fn an_operator_cordons_rebalances_steers_and_drains() {
@@ -15,6 +16,7 @@ fn an_operator_cordons_rebalances_steers_and_drains() {
     a_rebalance_does_what_its_plan_said(&fleet);
     a_stuck_rebalance_is_explained_paused_and_aborted(&fleet);
     a_drain_names_what_blocks_it_and_loses_nothing(&fleet);
+    configuration_arrives_first_and_leaves_last(&fleet);
 
     fleet.stop("control-plane");
     assert_says(&run(&fleet, "rebalance deploy/web").failure(), &["`evenkeel run` is running"]);
@@ -76,6 +78,7 @@ fn a_rebalance_does_what_its_plan_said(fleet: &Fleet) {
     let summary = "Plan for 4 workloads: 2 to move, 1 already in place, 1 cannot move.";
     let web = "default deployment/web member1=6 member1=2 member2=4\n";
     assert_says(&plan, &[web, "default deployment/lost no cluster fits", summary]);
+    assert_transcript(include_str!("snapshots/plan.txt"), |line| run(fleet, line).success());
     let around = run(fleet, "rebalance -l team=shop --cluster member2 --dry-run=client").success();
     assert_says(&around, &["Plan for 2 workloads: 2 to move"]);
     assert!(fleet.hub.list("workloadrebalancer", "").is_empty());
@@ -142,9 +145,8 @@ fn a_stuck_rebalance_is_explained_paused_and_aborted(fleet: &Fleet) {
 }
 
 fn a_drain_names_what_blocks_it_and_loses_nothing(fleet: &Fleet) {
-    let plan = run(fleet, "drain member1 --dry-run").success();
     let blocker = "default deployment/pinned no cluster fits";
-    assert_says(&plan, &["default deployment/web member1=2 member2=4 member2=6\n", blocker]);
+    assert_transcript(include_str!("snapshots/drain.txt"), |line| run(fleet, line).success());
     assert!(taints(fleet, "member1").is_empty());
 
     let meter = fleet.meter("app in (web, pinned)");
@@ -172,4 +174,22 @@ fn a_drain_names_what_blocks_it_and_loses_nothing(fleet: &Fleet) {
     run(fleet, "rebalance -A --cluster member1").success();
     assert_eq!(fleet.sizes("deployment/web"), [Some(2), Some(4)]);
     meter.assert_never_below(7);
+}
+
+fn configuration_arrives_first_and_leaves_last(fleet: &Fleet) {
+    let group = |member| json!({"affinityName": member, "clusterNames": [member]});
+    let ordered = json!({"clusterAffinities": [group("member1"), group("member2")]});
+    let maps = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "settings"});
+    fleet.hub.apply(policy("settings", maps, ordered));
+    fleet.hub.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}");
+    let only = json!({"clusterAffinity": {"clusterNames": ["member1"]}});
+    fleet.hub.apply(policy("pinned", deployments_named("pinned"), only));
+    let holders = || Vec::from_iter(fleet.members.iter().map(|it| it.has("configmap/settings")));
+    eventually_eq("its holders", [true, false], holders);
+    await_row(fleet, "deployment/pinned 1/1 Ready member1=1/1\n");
+
+    assert_says(&run(fleet, "drain member1 --timeout 90s").failure(), &["1 workload cannot leave"]);
+    assert_eq!(holders(), [true, true]);
+    fleet.hub.delete("deployment/pinned");
+    eventually_eq("its holders", [false, true], holders);
 }

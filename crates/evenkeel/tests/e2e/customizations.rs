@@ -29,9 +29,9 @@ function AggregateStatus(widget, items)
   end
   return widget
 end";
-const DEPENDENCIES: &str = r#"
+const ITS_SERVICE: &str = r#"
 function GetDependencies(widget)
-  return {{apiVersion = "v1", kind = "ConfigMap", namespace = widget.metadata.namespace, name = "settings"}}
+  return {{apiVersion = "v1", kind = "Service", namespace = widget.metadata.namespace, name = widget.metadata.name}}
 end"#;
 
 /// A kind of the test's own, served everywhere and customized.
@@ -286,21 +286,26 @@ fn a_script_that_fails_for_one_object_leaves_its_copies_and_stops_no_other() {
 #[test]
 fn neither_a_failing_script_nor_a_restart_without_customizations_touches_a_member() {
     let widgets = Widgets::new(Fleet::private(2, &[]));
-    let (fleet, path) = (&widgets.fleet, widgets.path("web"));
-    widgets.customize("needs", &[("dependencyInterpretation", DEPENDENCIES)]);
-    fleet
-        .hub
-        .apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}));
+    let fleet = &widgets.fleet;
+    widgets.customize("needs", &[("dependencyInterpretation", ITS_SERVICE)]);
     widgets.divide_over(&["member1", "member2"]);
-    widgets.apply("web", json!({"size": 6}));
-    eventually_eq("sizes", [3, 3], || widgets.sizes("web"));
+    for name in (1..50).map(|number| format!("web{number}")).chain(["web".into()]) {
+        let spec = json!({"ports": [{"port": 80}]});
+        fleet.hub.apply(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}));
+        widgets.apply(&name, json!({"size": 6}));
+    }
     let copies = || {
-        let held =
-            fleet.members.iter().flat_map(|it| [it.get(&path), it.get("configmap/settings")]);
-        Vec::from_iter(held.map(|copy| copy["metadata"]["resourceVersion"].clone()))
+        let lists = fleet.members.iter().flat_map(|member| {
+            ["widgets", "services"].map(|kind| member.list(kind, "karmada.io/managed"))
+        });
+        Vec::from_iter(lists.flatten().map(|copy| copy["metadata"]["resourceVersion"].clone()))
     };
-    let before =
-        eventually("every copy", || Some(copies()).filter(|all| !all.contains(&Value::Null)));
+    let before = eventually("every copy", || Some(copies()).filter(|all| all.len() == 200));
+    for _ in 0..20 {
+        fleet.kill("control-plane");
+        fleet.start("control-plane");
+    }
+    stays("the copies", before.clone(), 1, copies);
 
     let failing = "function GetDependencies() error('lost', 0) end";
     widgets.customize("needs", &[("dependencyInterpretation", failing)]);
@@ -332,5 +337,7 @@ fn neither_a_failing_script_nor_a_restart_without_customizations_touches_a_membe
     });
     widgets.apply("other", json!({"size": 2}));
     eventually_eq("sizes", [1, 1], || widgets.sizes("other"));
-    stays("the copies", before, 1, copies);
+    stays("the earlier copies", before.len(), 1, || {
+        copies().iter().filter(|version| before.contains(version)).count()
+    });
 }

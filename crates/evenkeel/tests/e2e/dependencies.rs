@@ -155,3 +155,19 @@ fn a_dependency_gets_its_edits_and_is_not_recreated_when_its_status_changes() {
     let metadata = &member.get(claim)["metadata"];
     assert_eq!((&metadata["uid"], &metadata["deletionTimestamp"]), (&json!(uid), &Value::Null));
 }
+
+#[test]
+fn a_preserved_workload_keeps_its_dependencies() {
+    let (fleet, mut preserving) = (Fleet::shared(), policy("web", "member1"));
+    preserving["spec"]["preserveResourcesOnDeletion"] = json!(true);
+    for object in [settings("red"), configured("web"), preserving] {
+        fleet.hub.apply(object);
+    }
+    eventually("the workload", || fleet.member(1).has("deployment/web"));
+    fleet.hub.delete("deployment/web");
+    eventually("the member to be left with it", || {
+        let copy = fleet.member(1).get("configmap/settings");
+        copy["data"]["colour"] == "red"
+            && copy["metadata"]["labels"]["karmada.io/managed"].is_null()
+    });
+}

@@ -1,10 +1,9 @@
-//! The commands' whole output for one small fleet. `snapshots/commands.txt` is also the script.
+//! The commands' whole output for one small fleet. A transcript in `snapshots` is also its script.
 
 use regex_lite::Regex;
 
 use crate::harness::{Fleet, eventually};
 
-const TRANSCRIPT: &str = include_str!("snapshots/commands.txt");
 const PROMPT: &str = "$ evenkeel ";
 /// As long as every test's namespace, so that columns stay aligned.
 const NAMESPACE: &str = "test-999";
@@ -22,10 +21,16 @@ fn the_commands_print_their_transcript() {
     });
     eventually("its health", || run("get").contains(" Ready "));
 
-    let lines = TRANSCRIPT.lines().filter_map(|line| line.strip_prefix(PROMPT));
-    let printed: String = lines.map(|line| format!("{PROMPT}{line}\n{}", run(line))).collect();
     // Other tests share the members' room.
-    let printed = Regex::new(r"room for \d+").unwrap().replace_all(&printed, "room for N");
-    let printed = printed.replace(&fleet.namespace, NAMESPACE);
-    assert!(printed == TRANSCRIPT, "the commands printed:\n{printed}");
+    let room = Regex::new(r"room for \d+").unwrap();
+    assert_transcript(include_str!("snapshots/commands.txt"), |line| {
+        room.replace_all(&run(line), "room for N").replace(&fleet.namespace, NAMESPACE)
+    });
+}
+
+#[track_caller]
+pub(crate) fn assert_transcript(transcript: &str, run: impl Fn(&str) -> String) {
+    let lines = transcript.lines().filter_map(|line| line.strip_prefix(PROMPT));
+    let printed: String = lines.map(|line| format!("{PROMPT}{line}\n{}", run(line))).collect();
+    assert!(printed == transcript, "the commands printed:\n{printed}");
 }

@@ -152,7 +152,8 @@ fn the_warning_does_not_say_that_a_copy_stays_when_it_goes() {
 
     // A count of 0 is obeyed: every copy goes.
     (after.spec.replicas, after.spec.clusters) = (0, Vec::new());
-    assert_eq!(overruled(&case.binding, &after, &case.holdings), None);
+    let warning = overruled(&case.binding, &after, &case.holdings).unwrap();
+    assert!(warning.contains("removes every copy (a=5 b=2)"), "{warning}");
 }
 
 #[test]

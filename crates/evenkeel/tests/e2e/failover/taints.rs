@@ -138,26 +138,27 @@ fn an_eviction_survives_a_restart_and_a_rebalancer_undoes_it(fleet: &Fleet) {
 
 /// Each workload starts its pods at another pace, so the second taint finds each at another step.
 fn evictions_from_two_members_overlap(fleet: &Fleet) {
-    let names = ["quick", "steady", "slow"];
-    for (name, seconds) in names.into_iter().zip(["0", "1", "2"]) {
+    // Each meets the second taint at another point of its move.
+    let names = Vec::from_iter((0..20).map(|number| format!("app{number}")));
+    for (name, seconds) in names.iter().zip(["0", "1", "2"].iter().cycle()) {
         let mut workload = deployment(name, 6);
         workload["spec"]["template"]["metadata"]["annotations"][READY_AFTER] = json!(seconds);
         fleet.hub.apply(policy(name, json!({"placement": weighted(&[1, 1, 1])})));
         fleet.hub.apply(workload);
     }
     names.iter().for_each(|name| await_ready(fleet, name, 6));
-    let meters = names.map(|name| fleet.meter(&format!("app={name}")));
+    let meter = fleet.meter("app");
 
     taint(fleet, "member1");
-    eventually("a first release", || fleet.sizes("deployment/quick")[0] != Some(2));
+    eventually("a first release", || fleet.member(1).list("deployments", "").len() < names.len());
     taint(fleet, "member2");
-    for (name, meter) in names.iter().zip(meters) {
+    for name in &names {
         eventually_eq("sizes", [None, None, Some(6)], || {
             fleet.sizes(&format!("deployment/{name}"))
         });
         await_no_task(fleet, name);
-        meter.assert_never_below(6);
     }
+    meter.assert_no_app_below(6);
 }
 
 fn tolerations_and_a_direct_purge_with_state(fleet: &Fleet) {

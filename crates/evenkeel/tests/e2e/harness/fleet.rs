@@ -169,6 +169,14 @@ impl Meter {
         let (minimum, timeline) = (reading.minimum(), reading.timeline());
         assert!(minimum >= floor, "ready pods fell to {minimum} of {floor}: {timeline:?}");
     }
+
+    #[track_caller]
+    pub(crate) fn assert_no_app_below(&self, floor: usize) {
+        let mut apps = must(block_on(self.0.read_by_app()));
+        assert!(!apps.is_empty());
+        apps.retain(|_, reading| reading.minimum() < floor);
+        assert!(apps.is_empty(), "ready pods fell below {floor}: {apps:?}");
+    }
 }
 
 fn options(members: u8, run_flags: &[&str]) -> Options {

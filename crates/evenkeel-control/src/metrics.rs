@@ -1,0 +1,121 @@
+//! What `/metrics` says of scheduling, moves and members. Names are Karmada's where it has one.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_api::{Cluster, Quantity, ResourceSummary};
+use evenkeel_core::{cluster, eviction, meta};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::hub::{BindingTag, Hub};
+
+pub(crate) fn registry(hub: Arc<Hub>) -> Registry {
+    let mut registry = Registry::default();
+    evenkeel_runtime::register_metrics(&mut registry);
+    let Decisions { attempts, seconds } = &hub.decisions;
+    let (attempts, seconds) = (attempts.clone(), seconds.clone());
+    let scheduler = registry.sub_registry_with_prefix("karmada_scheduler");
+    scheduler.register("schedule_attempts", "Placements made or refused", attempts);
+    scheduler.register("scheduling_algorithm_duration_seconds", "Time to decide one", seconds);
+    registry.register_collector(Box::new(Census(hub)));
+    registry
+}
+
+pub(crate) struct Decisions {
+    attempts: Family<[(&'static str, &'static str); 1], Counter>,
+    seconds: Histogram,
+}
+
+impl Default for Decisions {
+    fn default() -> Self {
+        let seconds = Histogram::new(exponential_buckets(0.00001, 4.0, 9));
+        Self { attempts: Family::default(), seconds }
+    }
+}
+
+impl Decisions {
+    pub(crate) fn record(&self, is_placed: bool, took: Duration) {
+        let result = if is_placed { "scheduled" } else { "error" };
+        self.attempts.get_or_create(&[("result", result)]).inc();
+        self.seconds.observe(took.as_secs_f64());
+    }
+}
+
+/// Counted from the caches at each scrape, so the numbers are right after a restart too.
+struct Census(Arc<Hub>);
+
+impl fmt::Debug for Census {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Census")
+    }
+}
+
+impl Collector for Census {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let clusters = self.0.fleet.clusters();
+        let clusters: Vec<_> = clusters.iter().map(AsRef::as_ref).collect();
+        self.moves(&clusters, &mut encoder)?;
+        members(&clusters, &mut encoder)
+    }
+}
+
+impl Census {
+    fn moves(&self, clusters: &[&Cluster], encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let moving = self.0.bindings.tagged(&BindingTag::Moving);
+        let stalled = moving.iter().filter(|(_, binding)| binding.is_stalled).count();
+        let suspended = self.0.options.eviction.by_taints && eviction::most_are_down(clusters);
+        for (name, help, count) in [
+            ("evenkeel_moves_in_flight", "Workloads on their way to a new placement", moving.len()),
+            ("evenkeel_moves_stalled", "Moves with no progress for the move deadline", stalled),
+            (
+                "evenkeel_failover_suspended",
+                "1 while most members are down, so none is evacuated",
+                suspended.into(),
+            ),
+        ] {
+            let gauge = ConstGauge::new(i64::try_from(count).unwrap_or(i64::MAX));
+            gauge.encode(encoder.encode_descriptor(name, help, None, gauge.metric_type())?)?;
+        }
+        Ok(())
+    }
+}
+
+fn members(clusters: &[&Cluster], encoder: &mut DescriptorEncoder) -> fmt::Result {
+    let mut gauge = |name: &str, help, value: &dyn Fn(&Cluster) -> Option<f64>| {
+        let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        clusters.iter().try_for_each(|cluster| {
+            let labels = [("member_cluster", meta::name(&cluster.metadata))];
+            value(cluster)
+                .map_or(Ok(()), |it| ConstGauge::new(it).encode(family.encode_family(&labels)?))
+        })
+    };
+    gauge("cluster_ready_state", "1 if it is Ready", &|it| Some(cluster::is_ready(it).into()))?;
+    gauge("cluster_node_number", "Its nodes", &|it| {
+        Some(it.status.node_summary.as_ref()?.total_num.into())
+    })?;
+    gauge("cluster_ready_node_number", "Its ready nodes", &|it| {
+        Some(it.status.node_summary.as_ref()?.ready_num.into())
+    })?;
+    for (resource, word, unit) in
+        [("cpu", "cpu", "number"), ("memory", "memory", "bytes"), ("pods", "pod", "number")]
+    {
+        let amount = |it: &Cluster, part: &dyn Fn(&ResourceSummary) -> Quantity| {
+            Some(part(it.status.resource_summary.as_ref()?).millis() as f64 / 1000.0)
+        };
+        gauge(&format!("cluster_{word}_allocatable_{unit}"), "What its nodes offer", &|it| {
+            amount(it, &|summary| summary.allocatable.get(resource))
+        })?;
+        gauge(&format!("cluster_{word}_allocated_{unit}"), "What its pods request", &|it| {
+            amount(it, &|summary| summary.allocated.get(resource))
+        })?;
+    }
+    Ok(())
+}

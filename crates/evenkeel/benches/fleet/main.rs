@@ -1,0 +1,89 @@
+//! The same work on fresh labs, for Evenkeel and for Karmada. `docs/performance.md` has the method.
+
+mod cases;
+mod chart;
+mod cost;
+mod fleet;
+mod hub;
+mod karmada;
+mod manifests;
+mod results;
+mod sight;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Parser;
+
+use self::cases::{Case, Sizes};
+use self::fleet::System;
+use self::results::Results;
+
+/// The longest wait for any one thing.
+const PATIENCE: Duration = Duration::from_secs(1800);
+
+/// Measures Evenkeel, and Karmada v1.18.2 beside it if you supply that.
+#[derive(Parser)]
+struct Args {
+    /// The cases to run [default: all]
+    cases: Vec<Case>,
+    /// How often each case runs. Karmada at its default limits runs once
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    runs: usize,
+    /// Leave out Karmada at its default limits, which is slow
+    #[arg(long)]
+    skip_karmada_defaults: bool,
+    /// Write every figure here
+    #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/fleet.json"))]
+    json: PathBuf,
+    /// Draw the move case here, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    #[command(flatten)]
+    sizes: Sizes,
+    #[command(flatten)]
+    karmada: Option<karmada::Installation>,
+    /// `cargo bench` passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+impl Args {
+    fn systems(&self, case: Case, run: usize) -> Vec<System<'_>> {
+        let mut systems = vec![System::Evenkeel];
+        if let Some(karmada) = self.karmada.as_ref().filter(|_| case.is_compared()) {
+            systems.push(System::Karmada(karmada, karmada::Limits::Raised));
+            if case == Case::Place && run == 1 && !self.skip_karmada_defaults {
+                systems.push(System::Karmada(karmada, karmada::Limits::Default));
+            }
+        }
+        systems
+    }
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    evenkeel_runtime::install_crypto();
+    let args = Args::parse();
+    let cases =
+        if args.cases.is_empty() { clap::ValueEnum::value_variants() } else { &*args.cases };
+    let mut results = Results::default();
+    for &case in cases {
+        for run in 1..=args.runs {
+            for system in args.systems(case, run) {
+                eprintln!("{case:?}, run {run}: {system}");
+                let measured = case.run(system, args.sizes, &mut results.of(case, system)).await;
+                measured.with_context(|| format!("{case:?} failed for {system}"))?;
+                // After each run, so that a failure loses no earlier one.
+                write(&args.json, &serde_json::to_string_pretty(&results)?)?;
+            }
+        }
+    }
+    println!("{}", results.table());
+    args.chart.iter().try_for_each(|path| write(path, &chart::draw(&results.timelines)))
+}
+
+fn write(path: &std::path::Path, text: &str) -> anyhow::Result<()> {
+    std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+}
