@@ -73,17 +73,9 @@ fn wait_for_web(fleet: &Fleet, replicas: u32) {
     });
 }
 
-/// How many requests an API server has counted whose labels include all of `labels`.
-fn requests(fleet: &Fleet, server: &str, labels: &[&str]) -> u64 {
-    let metrics = fleet.kubectl(&["--context", server, "get", "--raw", "/metrics"]).success();
-    let counters = metrics.lines().filter(|line| line.starts_with("apiserver_request_total{"));
-    let matching = counters.filter(|line| labels.iter().all(|label| line.contains(label)));
-    matching.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
-}
-
 #[track_caller]
 fn wait_for_probes(fleet: &Fleet, member: &str, count: u64) {
-    let probes = || requests(fleet, member, &[r#"subresource="/readyz""#]);
+    let probes = || fleet.requests(member, &[r#"subresource="/readyz""#]);
     let wanted = probes() + count;
     eventually("further probes", || probes() >= wanted);
 }
@@ -196,7 +188,7 @@ fn an_idle_fleet_is_not_written_to_even_across_a_restart() {
     // Requests are counted, since a write that changes nothing leaves the resourceVersion alone.
     let sent = |verbs: &[&str]| -> u64 {
         let count =
-            |verb| requests(&fleet, "hub", &[r#"resource="clusters""#, &format!("\"{verb}\"")]);
+            |verb| fleet.requests("hub", &[r#"resource="clusters""#, &format!("\"{verb}\"")]);
         verbs.iter().map(count).sum()
     };
     let (writes, reads) = (|| sent(&["PATCH", "PUT"]), || sent(&["GET", "LIST"]));

@@ -8,6 +8,7 @@ mod autoscaling;
 mod clusters;
 mod commands;
 mod commands_drain;
+mod cost;
 mod customizations;
 mod demo;
 mod dependencies;

@@ -1,8 +1,5 @@
 //! Safe moves, judged by the members' own pods.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use serde_json::{Value, json};
 
 use crate::harness::{Fleet, condition, deployment, eventually, eventually_eq, stays};
@@ -285,27 +282,19 @@ fn when_nothing_fits_the_copies_stay_until_a_cluster_does() {
     meter.assert_never_below(2);
 }
 
-fn gauge(fleet: &Fleet, name: &str) -> Option<u32> {
-    let mut server = TcpStream::connect(fleet.lab.metrics_address()).unwrap();
-    server.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-    let mut page = String::new();
-    server.read_to_string(&mut page).unwrap();
-    page.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
-}
-
 #[test]
 fn a_move_outlasts_a_stall_a_killed_control_plane_and_a_stopped_receiver() {
     let fleet = Fleet::private(2, &["--move-deadline=3s", "--cluster-status-update-frequency=1s"]);
     crowd_member1(&fleet, &[gated("web", 8)]);
     let meter = fleet.meter("app=web");
-    let stalled = || gauge(&fleet, "evenkeel_moves_stalled");
-    assert_eq!(stalled(), Some(0));
+    let stalled = || fleet.metric("evenkeel_moves_stalled");
+    assert_eq!(stalled(), Some(0.0));
     let rebalancer = Rebalancer::start(&fleet, "long", &["Deployment/web"], json!({}));
 
     // Time releases nothing.
     await_condition(&fleet, WEB, ["Moving", "Stalled", "member2 has 0 of 4 available"]);
     rebalancer.await_results(&["web Stalled"]);
-    eventually_eq("stalled moves", Some(1), stalled);
+    eventually_eq("stalled moves", Some(1.0), stalled);
     let warning = eventually("a warning", || events(&fleet, "Deployment", "MoveStalled").pop());
     assert!(warning.starts_with("Warning: No progress since"), "{warning}");
     rests_at(&fleet, WEB, &[8, 4]);
@@ -329,6 +318,6 @@ fn a_move_outlasts_a_stall_a_killed_control_plane_and_a_stopped_receiver() {
     bring_up(fleet.member(2), "web", 1);
     rebalancer.await_complete();
     assert_eq!(fleet.sizes(WEB), copies(&[4, 4]));
-    eventually_eq("stalled moves", Some(0), stalled);
+    eventually_eq("stalled moves", Some(0.0), stalled);
     meter.assert_never_below(8);
 }

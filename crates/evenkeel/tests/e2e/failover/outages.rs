@@ -1,8 +1,5 @@
 //! `--failover`, with members that stop or turn against the hub.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use evenkeel_api::keys::taint::{FAILED, NOT_READY};
 
 use super::*;
@@ -28,14 +25,6 @@ fn one_flag_evacuates_a_dead_member_and_no_other() {
 
 fn taints(fleet: &Fleet, member: &str) -> Vec<Value> {
     each(&fleet.hub.get(&format!("cluster/{member}"))["spec"]["taints"], "key")
-}
-
-fn metrics(fleet: &Fleet) -> String {
-    let mut server = TcpStream::connect(fleet.lab.metrics_address()).unwrap();
-    server.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-    let mut page = String::new();
-    server.read_to_string(&mut page).unwrap();
-    page
 }
 
 fn a_dead_member_is_evacuated_and_returns(fleet: &Fleet) {
@@ -79,7 +68,7 @@ fn a_dead_member_is_evacuated_and_returns(fleet: &Fleet) {
 
 fn nothing_is_evacuated_while_most_members_are_down(fleet: &Fleet) {
     let shares = || each(&binding(fleet, "web")["spec"]["clusters"], "name");
-    assert!(metrics(fleet).contains("\nevenkeel_failover_suspended 0\n"));
+    assert_eq!(fleet.metric("evenkeel_failover_suspended"), Some(0.0));
 
     fleet.kill("member2");
     fleet.kill("member3");
@@ -88,13 +77,13 @@ fn nothing_is_evacuated_while_most_members_are_down(fleet: &Fleet) {
         assert_eq!(taints(fleet, member), [NOT_READY]);
     }
     stays("the placement", ["member1", "member2", "member3"], 1, shares);
-    assert!(metrics(fleet).contains("\nevenkeel_failover_suspended 1\n"));
+    assert_eq!(fleet.metric("evenkeel_failover_suspended"), Some(1.0));
     let log = fleet.lab.log_tail("control-plane", 10_000);
     assert_eq!(log.matches("failover of cluster member2 is suspended").count(), 1);
 
     fleet.start("member2");
     eventually_eq("the placement", ["member1", "member2"], shares);
-    assert!(metrics(fleet).contains("\nevenkeel_failover_suspended 0\n"));
+    assert_eq!(fleet.metric("evenkeel_failover_suspended"), Some(0.0));
     fleet.start("member3");
     eventually("the taints to be lifted", || taints(fleet, "member3").is_empty());
 }

@@ -10,6 +10,7 @@
 mod cluster;
 mod command;
 mod fleet;
+mod metrics;
 mod turn;
 mod wait;
 
