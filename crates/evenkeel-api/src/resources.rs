@@ -23,7 +23,8 @@ impl Resources {
 
     /// Zero for a resource that is not listed.
     pub fn get(&self, name: &str) -> Quantity {
-        self.0.get(name).copied().unwrap_or_default()
+        // The lists are short, and unequal names mostly differ in length, so this beats a search.
+        self.iter().find(|(listed, _)| *listed == name).map_or(Quantity::ZERO, |(_, amount)| amount)
     }
 
     pub fn insert(&mut self, name: impl Into<String>, amount: Quantity) {

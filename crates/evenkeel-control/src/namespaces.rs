@@ -43,7 +43,9 @@ async fn send(
     cluster: &Cluster,
 ) -> Result<(), Error> {
     // A policy that selects the namespace takes its Work over.
-    let Slot::Free(mut draft) = works::slot(hub, template, cluster, None)? else { return Ok(()) };
+    let Slot::Free(mut draft) = works::slot(hub, template, cluster, None, &[])? else {
+        return Ok(());
+    };
     match renderer.unbound(&mut draft.work, cluster) {
         Ok(()) => draft.store(hub).await,
         Err(error) => {

@@ -7,7 +7,7 @@ use evenkeel_api::{Binding, ObjectReference, ObservedWorkload, WorkloadRebalance
 use evenkeel_core::meta;
 use evenkeel_core::placing::{History, Order, Refusal, RequestId};
 use evenkeel_core::rebalance::{self, Standing};
-use evenkeel_runtime::{Error, Lookup, Next, ObjectKey, Part};
+use evenkeel_runtime::{Error, Lookup, Next, ObjectKey};
 use jiff::Timestamp;
 
 use crate::hub::{Delay, Hub};
@@ -226,11 +226,10 @@ impl Pass<'_> {
                 self.put_off(left);
                 return Ok(Next::OnChange);
             }
-            let new = WorkloadRebalancer { status, ..old.clone() };
-            hub.rebalancers.update(&old.metadata, Part::Status, (old, &new)).await?;
+            hub.rebalancers.update_status(&old.metadata, (&old.status, &status)).await?;
             hub.delays.clear(&delay);
             // The next pass reads the stored status, and sees to the time to live.
-            return Ok(Next::After(if new.status.finish_time.is_some() {
+            return Ok(Next::After(if status.finish_time.is_some() {
                 Duration::ZERO
             } else {
                 RECHECK_AFTER

@@ -1,5 +1,7 @@
 //! Creating or changing a template's Work in one cluster.
 
+use std::borrow::Cow;
+
 use evenkeel_api::{Binding, Cluster, Work, names};
 use evenkeel_core::template::Template;
 use evenkeel_core::{meta, render};
@@ -7,26 +9,27 @@ use evenkeel_runtime::{Error, Lookup, ObjectKey, Part};
 
 use crate::hub::Hub;
 
-pub(crate) enum Slot {
-    Free(Box<Draft>),
+pub(crate) enum Slot<'a> {
+    Free(Box<Draft<'a>>),
     /// The Work is being deleted, and can be made again once it has gone.
     Clearing,
     /// Says what has the Work's name.
     Taken(String),
 }
 
-pub(crate) struct Draft {
-    stored: Option<Work>,
+pub(crate) struct Draft<'a> {
+    stored: Option<Cow<'a, Work>>,
     pub(crate) work: Work,
 }
 
-/// The Work to render into, on behalf of `binding` or of none.
-pub(crate) fn slot(
+/// The Work to render into, on behalf of `binding` or of none. It may be among the `unpacked`.
+pub(crate) fn slot<'a>(
     hub: &Hub,
     template: &Template,
     cluster: &Cluster,
     binding: Option<&ObjectKey>,
-) -> Result<Slot, Error> {
+    unpacked: &'a [Work],
+) -> Result<Slot<'a>, Error> {
     let cluster = meta::name(&cluster.metadata);
     let name = render::work_name(template.identity());
     let stored = match hub.works.get(&ObjectKey::new(&names::execution_namespace(cluster), &name)) {
@@ -40,11 +43,14 @@ pub(crate) fn slot(
     if let Some(owner) = stored.binding.as_ref().filter(|owner| Some(*owner) != binding) {
         return Ok(Slot::Taken(format!("the Work {name} belongs to the binding {owner}")));
     }
-    let work: Work = stored.packed.unpack()?;
+    let work = match unpacked.iter().find(|work| stored.is(work)) {
+        Some(work) => Cow::Borrowed(work),
+        None => Cow::Owned(stored.packed.unpack()?),
+    };
     if meta::is_terminating(&work.metadata) {
         return Ok(Slot::Clearing);
     }
-    Ok(Slot::Free(Box::new(Draft { stored: Some(work.clone()), work })))
+    Ok(Slot::Free(Box::new(Draft { work: Work::clone(&work), stored: Some(work) })))
 }
 
 /// Deletes a binding's Work. Whether its copy is preserved is as the binding says now.
@@ -57,7 +63,7 @@ pub(crate) async fn retire(hub: &Hub, work: &Work, binding: &Binding) -> Result<
     hub.works.delete(&last.metadata).await
 }
 
-impl Draft {
+impl Draft<'_> {
     /// Whether an override policy that went into the stored Work is missing from this one.
     pub(crate) fn drops_an_override(&self) -> bool {
         let Some(stored) = self.stored.as_ref().filter(|it| it.metadata != self.work.metadata)
@@ -77,7 +83,7 @@ impl Draft {
     }
 
     pub(crate) async fn store(&self, hub: &Hub) -> Result<(), Error> {
-        match &self.stored {
+        match self.stored.as_deref() {
             Some(old) => {
                 hub.works.update(&old.metadata, Part::Main, (old, &self.work)).await.map(drop)
             }

@@ -3,7 +3,7 @@
 //! It is derived from bindings and Works, so a restart rebuilds it. Room that a move will free is
 //! never credited: the old replicas stay until the new ones are up.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
 
 use evenkeel_api::{Binding, Quantity, Resources};
@@ -14,10 +14,10 @@ use crate::moves::Record;
 /// `Key` names a binding. `Moment` is the caller's clock.
 pub struct Ledger<Key, Moment> {
     accounts: HashMap<Key, Account>,
-    /// Per cluster, the replicas that have no pod yet.
-    promised: BTreeMap<String, Resources>,
-    /// Per cluster, pods that exist but may be younger than its summary.
-    unsurveyed: BTreeMap<String, Vec<(Moment, Resources)>>,
+    /// Per cluster, the replicas that have no pod yet, and the unsurveyed ones.
+    reserved: BTreeMap<String, Resources>,
+    /// Per cluster, pods that exist but may be younger than its summary, oldest first.
+    unsurveyed: BTreeMap<String, VecDeque<(Moment, Resources)>>,
     demand: Resources,
 }
 
@@ -33,7 +33,7 @@ impl<Key, Moment> Default for Ledger<Key, Moment> {
     fn default() -> Self {
         Self {
             accounts: HashMap::new(),
-            promised: BTreeMap::new(),
+            reserved: BTreeMap::new(),
             unsurveyed: BTreeMap::new(),
             demand: Resources::default(),
         }
@@ -57,7 +57,8 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
                 let arrived = (owed - left.sum::<i32>()).min(pods);
                 if arrived > 0 {
                     let used = earlier.per_replica.scaled(arrived.into());
-                    self.unsurveyed.entry(cluster.clone()).or_default().push((now, used));
+                    reserve(&mut self.reserved, cluster, &used);
+                    self.unsurveyed.entry(cluster.clone()).or_default().push_back((now, used));
                 }
             }
         }
@@ -74,21 +75,20 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
         }
     }
 
-    /// What to take off each cluster's free room, given when its summary was made.
-    pub fn reserved(
-        &mut self,
-        surveyed_at: impl Fn(&str) -> Option<Moment>,
-    ) -> BTreeMap<String, Resources> {
-        let mut reserved = self.promised.clone();
+    /// Lets go of the pods that each cluster's summary counts, given when that was made.
+    pub fn note_surveys(&mut self, surveyed_at: impl Fn(&str) -> Option<Moment>) {
         self.unsurveyed.retain(|cluster, arrivals| {
             let surveyed = surveyed_at(cluster);
-            arrivals.retain(|(at, _)| Some(*at) >= surveyed);
-            for (_, used) in arrivals.iter() {
-                reserved.entry(cluster.clone()).or_default().add(used);
+            while let Some((_, used)) = arrivals.pop_front_if(|(at, _)| Some(*at) < surveyed) {
+                reserve(&mut self.reserved, cluster, &used.scaled(-1));
             }
             !arrivals.is_empty()
         });
-        reserved
+    }
+
+    /// What to take off each cluster's free room.
+    pub fn reserved(&self) -> &BTreeMap<String, Resources> {
+        &self.reserved
     }
 
     /// What all workloads ask for together.
@@ -100,13 +100,22 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
         self.demand.add(&account.per_replica.scaled(sign * i64::from(account.replicas)));
         self.demand.remove_zeros();
         for (cluster, owed) in &account.owed {
-            let promised = self.promised.entry(cluster.clone()).or_default();
-            promised.add(&account.per_replica.scaled(sign * i64::from(*owed)));
-            promised.remove_zeros();
-            if promised.is_empty() {
-                self.promised.remove(cluster);
-            }
+            reserve(
+                &mut self.reserved,
+                cluster,
+                &account.per_replica.scaled(sign * i64::from(*owed)),
+            );
         }
+    }
+}
+
+/// A negative amount is given back.
+fn reserve(reserved: &mut BTreeMap<String, Resources>, cluster: &str, amount: &Resources) {
+    let total = reserved.entry(cluster.into()).or_default();
+    total.add(amount);
+    total.remove_zeros();
+    if total.is_empty() {
+        reserved.remove(cluster);
     }
 }
 
@@ -140,8 +149,12 @@ mod tests {
     use crate::testing::{binding, running};
 
     fn pods(ledger: &mut Ledger<u8, u8>, surveyed: u8) -> Vec<(String, i64)> {
-        let reserved = ledger.reserved(|_| Some(surveyed));
-        reserved.into_iter().map(|(name, room)| (name, room.get("pods").units())).collect()
+        ledger.note_surveys(|_| Some(surveyed));
+        ledger
+            .reserved()
+            .iter()
+            .map(|(name, room)| (name.clone(), room.get("pods").units()))
+            .collect()
     }
 
     #[test]

@@ -1,13 +1,12 @@
-//! Objects as bytes: how they arrive and how they are kept.
+//! Objects as they arrive: bytes, with an identity.
 
 use std::borrow::Cow;
 use std::fmt;
-use std::marker::PhantomData;
 
 use compact_str::CompactString;
 use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta, Resource};
-use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 /// Where an object lives within its kind. The namespace is empty for cluster scope.
@@ -99,9 +98,8 @@ impl RawObject {
         serde_json::from_str(&self.json)
     }
 
-    /// Keeps the bytes, to be decoded as `T` on each use.
-    pub fn pack<T>(&self) -> Packed<T> {
-        Packed { json: self.json.as_str().into(), decoded_as: PhantomData }
+    pub(crate) fn json(&self) -> &str {
+        &self.json
     }
 }
 
@@ -144,26 +142,6 @@ impl Resource for RawObject {
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.identity
-    }
-}
-
-/// A `T` kept as compact JSON: several times smaller than the decoded value.
-pub struct Packed<T> {
-    json: Box<str>,
-    decoded_as: PhantomData<fn() -> T>,
-}
-
-impl<T: Serialize + DeserializeOwned> Packed<T> {
-    pub fn new(value: &T) -> Result<Self, serde_json::Error> {
-        Ok(Self { json: serde_json::to_string(value)?.into(), decoded_as: PhantomData })
-    }
-
-    pub fn unpack(&self) -> Result<T, serde_json::Error> {
-        serde_json::from_str(&self.json)
-    }
-
-    pub fn size(&self) -> usize {
-        self.json.len()
     }
 }
 

@@ -4,6 +4,7 @@ use http::Method;
 use kube::core::{ApiResource, GroupVersionKind};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
+use serde::de::Error as _;
 use serde_json::{Value, json};
 
 use crate::{Client, Error, ObjectKey, RawObject};
@@ -126,7 +127,7 @@ impl Remote {
         let path = format!("{path}?fieldManager={}", Client::FIELD_MANAGER);
         let reply =
             self.client.send(method, &path, Some((media, serde_json::to_vec(body)?))).await?;
-        Ok(serde_json::from_slice(&reply)?)
+        Ok(RawObject::parse(str::from_utf8(&reply).map_err(serde_json::Error::custom)?)?)
     }
 
     fn typed(&self, mut object: Value) -> Value {

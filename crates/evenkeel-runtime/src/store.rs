@@ -83,6 +83,19 @@ impl<T: Cached> Store<T> {
         Ok(Some(reply))
     }
 
+    /// Like [`Self::update`], given the two statuses alone.
+    pub async fn update_status<S: Serialize + PartialEq>(
+        &self,
+        stored: &ObjectMeta,
+        (old, new): (&S, &S),
+    ) -> Result<Option<RawObject>, Error> {
+        #[derive(Serialize, PartialEq)]
+        struct Object<S> {
+            status: S,
+        }
+        self.update(stored, Part::Status, (&Object { status: old }, &Object { status: new })).await
+    }
+
     /// Deletes the object, provided that it is still as `stored` describes it.
     pub async fn delete(&self, stored: &ObjectMeta) -> Result<(), Error> {
         let (key, version) =

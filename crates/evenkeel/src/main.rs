@@ -9,6 +9,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+// Decoding objects is mostly small allocations, on which glibc spends a quarter of our time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A multi-cluster Kubernetes control plane whose moves never cost a ready replica.
 #[derive(Parser)]
 #[command(name = "evenkeel", version)]
@@ -70,7 +74,9 @@ impl Command {
     }
 }
 
-#[tokio::main]
+// The hub spends ten times our CPU on each request, so more workers would only wake each other.
+// Scripts and surveys run on threads of their own.
+#[tokio::main(worker_threads = 1)]
 async fn main() -> ExitCode {
     evenkeel_runtime::install_crypto();
     match Cli::parse().command.run().await {

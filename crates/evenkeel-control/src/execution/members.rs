@@ -10,8 +10,8 @@ use evenkeel_api::names;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::meta;
 use evenkeel_runtime::{
-    Cached, Change, Client, ObjectKey, Packed, Queue, RawObject, Remote, RetryLimits, Store,
-    WatchFilter,
+    Cached, Change, Client, ObjectKey, Packed, Packer, Queue, RawObject, Remote, RetryLimits,
+    Store, WatchFilter,
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -54,11 +54,12 @@ impl Cached for MemberObject {
     type Tag = ();
 
     fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
+        static PACKER: Packer = Packer::new();
         let MetadataOnly { metadata } = object.decode()?;
         let text = |key| meta::annotation(&metadata, key);
         let work = text(annotation::WORK_NAMESPACE).zip(text(annotation::WORK_NAME));
         Ok(Self {
-            packed: object.pack(),
+            packed: PACKER.pack(object),
             work: work.map(|(namespace, name)| ObjectKey::new(namespace, name)),
         })
     }

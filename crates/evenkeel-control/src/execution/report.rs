@@ -6,7 +6,7 @@ use evenkeel_api::{Kind, Work, WorkStatus, condition};
 use evenkeel_core::holding::Delivery;
 use evenkeel_core::member::DISPATCHING;
 use evenkeel_core::rules;
-use evenkeel_runtime::{Error, Next, ObjectKey, Part, Severity};
+use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 
 use crate::EventLevel;
 use crate::hub::{Delay, Hub, RERUN_SCRIPT_AFTER, Subject};
@@ -28,8 +28,8 @@ pub(super) async fn store(
     {
         return Ok(Next::After(left));
     }
-    let reported = Work { status, ..work.clone() };
-    let written = hub.works.update(&work.metadata, Part::Status, (work, &reported)).await?;
+    let written = hub.works.update_status(&work.metadata, (&work.status, &status)).await?;
+    let reported = Work { metadata: work.metadata.clone(), status, ..Work::default() };
     hub.delays.clear(&delay);
     if written.is_some() {
         announce(hub, &work.status, &reported);

@@ -135,6 +135,12 @@ impl Hub {
         self.works.tagged(binding).iter().map(|(_, work)| Ok(work.packed.unpack()?)).collect()
     }
 
+    /// Whether these are still the binding's Works, all of them and unchanged.
+    pub(crate) fn are_current(&self, binding: &ObjectKey, works: &[Work]) -> bool {
+        let stored = self.works.tagged(binding);
+        stored.len() == works.len() && stored.iter().zip(works).all(|((_, it), work)| it.is(work))
+    }
+
     /// Those of `clusters` that did not answer their last probe.
     pub(crate) fn unreachable<'a>(
         &self,

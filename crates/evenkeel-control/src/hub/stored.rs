@@ -13,7 +13,7 @@ use evenkeel_core::dependencies::{DEPENDENCIES_FOUND, Parent};
 use evenkeel_core::moves::{Pace, Record};
 use evenkeel_core::placing::History;
 use evenkeel_core::{meta, render, status};
-use evenkeel_runtime::{Cached, ObjectKey, Packed, RawObject};
+use evenkeel_runtime::{Cached, ObjectKey, Packed, Packer, RawObject};
 use serde::Deserialize;
 
 type Decoded<T> = Result<T, serde_json::Error>;
@@ -133,10 +133,11 @@ impl Cached for StoredBinding {
     type Tag = BindingTag;
 
     fn reduce(object: &RawObject) -> Decoded<Self> {
+        static PACKER: Packer = Packer::new();
         let binding: Binding = object.decode()?;
         let served = History::of(&binding).requests.into_iter();
         Ok(Self {
-            packed: object.pack(),
+            packed: PACKER.pack(object),
             kind: KindName::new(&binding.spec.resource.api_version, &binding.spec.resource.kind),
             claimant: claimant(&binding.metadata),
             served: served.map(|served| served.id.rebalancer.into()).collect(),
@@ -176,6 +177,7 @@ impl StoredBinding {
 
 pub(crate) struct StoredWork {
     pub(crate) packed: Packed<Work>,
+    version: u64,
     pub(crate) binding: Option<ObjectKey>,
     /// The name of the namespace that the Work propagates without a binding.
     pub(super) namespace: Option<CompactString>,
@@ -184,15 +186,24 @@ pub(crate) struct StoredWork {
     pub(super) orders: (Option<i64>, bool),
 }
 
+impl StoredWork {
+    /// Whether `work` is this, already unpacked. No two Works have the same version.
+    pub(crate) fn is(&self, work: &Work) -> bool {
+        work.metadata.resource_version.as_ref().and_then(|it| it.parse().ok()) == Some(self.version)
+    }
+}
+
 impl Cached for StoredWork {
     /// The key of its binding.
     type Tag = ObjectKey;
 
     fn reduce(object: &RawObject) -> Decoded<Self> {
+        static PACKER: Packer = Packer::new();
         let MetadataOnly { metadata } = object.decode()?;
         let mut owners = metadata.owner_references.iter().flatten();
         Ok(Self {
-            packed: object.pack(),
+            packed: PACKER.pack(object),
+            version: object.version(),
             binding: render::binding_of(&metadata)
                 .map(|(namespace, name)| ObjectKey::new(namespace, name)),
             namespace: owners

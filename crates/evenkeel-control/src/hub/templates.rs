@@ -9,7 +9,7 @@ use evenkeel_core::autoscale::ScaleTarget;
 use evenkeel_core::template::Template;
 use evenkeel_core::{manifest, meta};
 use evenkeel_runtime::{
-    Cached, Change, Error, Lookup, Next, ObjectKey, Packed, Part, RawObject, Remote, Store,
+    Cached, Change, Error, Lookup, Next, ObjectKey, Packed, Packer, Part, RawObject, Remote, Store,
     WatchFilter,
 };
 use parking_lot::RwLock;
@@ -42,6 +42,7 @@ impl Cached for StoredTemplate {
     type Tag = TemplateTag;
 
     fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
+        static PACKER: Packer = Packer::new();
         #[derive(Deserialize)]
         struct Autoscaler {
             spec: AutoscalerSpec,
@@ -58,7 +59,7 @@ impl Cached for StoredTemplate {
             Box::new((target, ObjectKey::new(meta::namespace(&metadata), &binding)))
         });
         let (generation, claimant) = (metadata.generation, claimant(&metadata));
-        Ok(Self { packed: object.pack(), generation, claimant, scales })
+        Ok(Self { packed: PACKER.pack(object), generation, claimant, scales })
     }
 
     fn tags(&self, key: &ObjectKey) -> Vec<TemplateTag> {

@@ -47,8 +47,10 @@ impl Pass<'_> {
         let (waiting, next) = self.awaiting_dependencies();
         self.next = self.next.or_sooner(next);
         self.write_works(&mut dispatched, &waiting).await;
-        self.works = self.hub.works_of(self.key)?;
-        self.holdings = holdings(&self.works);
+        if !self.hub.are_current(self.key, &self.works) {
+            self.works = self.hub.works_of(self.key)?;
+            self.holdings = holdings(&self.works);
+        }
 
         if record.is_some() && dispatched.route.remaining == 0 && dispatched.error.is_none() {
             let mut arrived = self.binding.clone();
@@ -181,11 +183,12 @@ impl Pass<'_> {
         else {
             return Ok(Some("it is no longer a member".into()));
         };
-        let mut draft = match works::slot(self.hub, template, &cluster, Some(self.key))? {
-            Slot::Free(draft) => draft,
-            Slot::Clearing => return Ok(None),
-            Slot::Taken(why) => return Ok(Some(why)),
-        };
+        let mut draft =
+            match works::slot(self.hub, template, &cluster, Some(self.key), &self.works)? {
+                Slot::Free(draft) => draft,
+                Slot::Clearing => return Ok(None),
+                Slot::Taken(why) => return Ok(Some(why)),
+            };
         if let Err(error) = renderer.bound(&mut draft.work, &self.binding, &cluster, size) {
             let about = Subject::template(template);
             let reason = match error {

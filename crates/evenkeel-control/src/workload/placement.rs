@@ -97,10 +97,11 @@ impl Pass<'_> {
         let mut ledger = hub.ledger.lock();
         // This also undoes the booking of a placement that could not be stored.
         ledger.book(key, binding, copies.holdings, Instant::now());
-        let reserved = ledger.reserved(|cluster| hub.fleet.surveyed_at(cluster));
+        ledger.note_surveys(|cluster| hub.fleet.surveyed_at(cluster));
+        let has_reservations = !ledger.reserved().is_empty();
         let fleet = placing::Fleet {
             clusters: &clusters,
-            reserved: &reserved,
+            reserved: ledger.reserved(),
             demand: ledger.demand(),
             now: Timestamp::now(),
         };
@@ -111,7 +112,7 @@ impl Pass<'_> {
         }
         self.lingering.retain(|name| binding.spec.clusters.iter().all(|to| to.name != *name));
         ledger.book(key, binding, copies.holdings, Instant::now());
-        if outcome.is_err() && !reserved.is_empty() {
+        if outcome.is_err() && has_reservations {
             // A new pod counts twice for a moment, and the end of that changes no object.
             self.next = self.next.or_sooner(Next::After(hub.options.fleet.status_update_frequency));
         }

@@ -8,7 +8,7 @@ use evenkeel_core::holding::Delivery;
 use evenkeel_core::moves::{self, Moving, Pace, Record, Route};
 use evenkeel_core::placing::{self, History};
 use evenkeel_core::{dependencies, manifest, render, rules, status};
-use evenkeel_runtime::{Error, Next, ObjectKey, Part, Severity};
+use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -63,7 +63,7 @@ impl Pass<'_> {
             return Ok(next.or_sooner(Next::After(left)));
         }
         let (store, old) = (hub.bindings.store(self.key), &self.binding);
-        store.update(&old.metadata, Part::Status, (old, &reported)).await?;
+        store.update_status(&old.metadata, (&old.status, &reported.status)).await?;
         self.announce(&reported.status);
         if let Some(summed) = summed {
             self.located.set_status(summed).await?;

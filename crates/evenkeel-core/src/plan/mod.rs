@@ -172,11 +172,11 @@ impl<'a> Planner<'a> {
         (binding, outcome.err())
     }
 
-    pub(crate) fn with_fleet<T>(&mut self, decide: impl FnOnce(&Fleet) -> T) -> T {
-        let reserved = self.ledger.reserved(|_| None);
+    pub(crate) fn with_fleet<T>(&self, decide: impl FnOnce(&Fleet) -> T) -> T {
+        let reserved = self.ledger.reserved();
         let clusters: Vec<_> = self.snapshot.clusters.iter().collect();
         let (demand, now) = (self.ledger.demand(), self.snapshot.now);
-        decide(&Fleet { clusters: &clusters, reserved: &reserved, demand, now })
+        decide(&Fleet { clusters: &clusters, reserved, demand, now })
     }
 }
 

@@ -116,7 +116,7 @@ fn by_room<'a>(
     };
     // The parties are put in the order in which Aggregated takes them.
     let mut parties;
-    let mut kept = Shares::new();
+    let mut kept = Vec::new();
     match (workload.mode, held.cmp(&replicas)) {
         (Mode::Fresh, _) => {
             // A frozen cluster keeps its full weight, or each rebalance would take more from it.
@@ -130,12 +130,12 @@ fn by_room<'a>(
             });
         }
         (Mode::Steady, Ordering::Less | Ordering::Equal) => {
-            kept.extend(clusters.iter().map(|cluster| (cluster.name, cluster.held())));
+            kept.extend(clusters.iter().filter(|cluster| cluster.held() > 0).copied());
             parties = weighed(Candidate::free);
             parties.sort_by_key(|(cluster, free)| (cluster.held() == 0, Reverse(*free)));
         }
     }
-    let amount = replicas - kept.values().sum::<i64>();
+    let amount = replicas - kept.iter().map(|cluster| cluster.held()).sum::<i64>();
     if workload.strategy == Strategy::Aggregated {
         let mut uncovered = amount;
         parties.retain(|&(cluster, weight)| {
@@ -144,10 +144,11 @@ fn by_room<'a>(
             is_needed
         });
     }
-    for (name, share) in split(amount, parties, tie_break)? {
-        *kept.entry(name).or_default() += share;
+    let mut shares = split(amount, parties, tie_break)?;
+    for cluster in kept {
+        *shares.entry(cluster.name).or_default() += cluster.held();
     }
-    Ok(kept)
+    Ok(shares)
 }
 
 /// Apportions by weight. A cluster that would pass its ceiling stays there, and the others divide
@@ -157,7 +158,7 @@ fn split<'a>(
     mut parties: Vec<(&Candidate<'a>, i64)>,
     tie_break: TieBreak,
 ) -> Result<Shares<'a>, Obstacle> {
-    let mut shares = Shares::new();
+    let mut shares = Vec::new();
     let mut remaining = amount;
     while remaining > 0 {
         if parties.is_empty() {
@@ -165,18 +166,18 @@ fn split<'a>(
         }
         let weights: Vec<_> =
             parties.iter().map(|(cluster, weight)| (cluster.name, *weight)).collect();
-        let (capped, open): (Vec<_>, Vec<_>) = (parties.into_iter())
-            .zip(apportion(remaining, &weights, tie_break))
-            .partition(|((cluster, _), share)| *share > cluster.ceiling());
-        if capped.is_empty() {
-            shares.extend(open.into_iter().map(|((cluster, _), share)| (cluster.name, share)));
+        let mut dealt: Vec<_> =
+            parties.into_iter().zip(apportion(remaining, &weights, tie_break)).collect();
+        let mut is_final = true;
+        for ((cluster, _), _) in dealt.extract_if(.., |((it, _), share)| *share > it.ceiling()) {
+            shares.push((cluster.name, cluster.ceiling()));
+            (remaining, is_final) = (remaining - cluster.ceiling(), false);
+        }
+        if is_final {
+            shares.extend(dealt.into_iter().map(|((cluster, _), share)| (cluster.name, share)));
             break;
         }
-        for ((cluster, _), _) in capped {
-            shares.insert(cluster.name, cluster.ceiling());
-            remaining -= cluster.ceiling();
-        }
-        parties = open.into_iter().map(|(party, _)| party).collect();
+        parties = dealt.into_iter().map(|(party, _)| party).collect();
     }
-    Ok(shares)
+    Ok(shares.into_iter().filter(|(_, share)| *share > 0).collect())
 }

@@ -20,6 +20,10 @@ use self::cases::{Case, Sizes};
 use self::fleet::System;
 use self::results::Results;
 
+// As in the product, since the decide case runs its scheduler here.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The longest wait for any one thing.
 const PATIENCE: Duration = Duration::from_secs(1800);
 

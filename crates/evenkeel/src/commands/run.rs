@@ -185,7 +185,7 @@ impl Args {
         let probes = plane.probes();
         let mut terminated = signal(SignalKind::terminate())?;
         tokio::select! {
-            () = plane.run() => Ok(()),
+            ended = tokio::spawn(plane.run()) => Ok(ended?),
             served = webhooks.serve() => Ok(served?),
             served = serving.health_probe_bind_address.serve(async |at| probes.serve_health(at).await) => served,
             served = serving.metrics_bind_address.serve(async |at| probes.serve_metrics(at).await) => served,
