@@ -1,5 +1,6 @@
 //! What is written to a member's object, and what its Work says about it.
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use evenkeel_api::keys::{annotation, label};
@@ -9,8 +10,8 @@ use serde_json::Value;
 
 use crate::holding::{APPLIED, Delivery};
 use crate::manifest::{self, Identity, Section};
-use crate::render;
 use crate::rules::{self, Operation, Rules, ScriptError};
+use crate::{meta, render};
 
 pub const DISPATCHING: &str = "Dispatching";
 /// The labels and annotations that tie a member's object to the hub.
@@ -49,12 +50,17 @@ pub enum Obstacle {
 }
 
 /// The object to create from a Work's manifest. A Work written by hand may lack the marks.
-pub fn marked(manifest: &Value, work: &Work) -> Value {
-    let mut marked = manifest.clone();
-    Section::Labels.set(&mut marked, label::MANAGED, "true");
-    Section::Annotations.set(&mut marked, annotation::WORK_NAME, crate::meta::name(&work.metadata));
-    let namespace = crate::meta::namespace(&work.metadata);
-    Section::Annotations.set(&mut marked, annotation::WORK_NAMESPACE, namespace);
+pub fn marked<'a>(manifest: &'a Value, work: &Work) -> Cow<'a, Value> {
+    let mut marked = Cow::Borrowed(manifest);
+    for (section, key, value) in [
+        (Section::Labels, label::MANAGED, "true"),
+        (Section::Annotations, annotation::WORK_NAME, meta::name(&work.metadata)),
+        (Section::Annotations, annotation::WORK_NAMESPACE, meta::namespace(&work.metadata)),
+    ] {
+        if section.get(manifest, key) != Some(value) {
+            section.set(marked.to_mut(), key, value);
+        }
+    }
     marked
 }
 
@@ -102,18 +108,31 @@ fn essence(object: &Value) -> Value {
     essence
 }
 
-/// Changes with the part of an object that an update can change, and with the script that retains.
+/// Changes with the object, and with the script that retains.
 pub fn digest(object: &Value, rules: &Rules) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (essence(object), rules.source(Operation::Retain)).hash(&mut hasher);
+    (object, rules.source(Operation::Retain)).hash(&mut hasher);
     hasher.finish()
 }
 
-/// Whether the object is still what the member made of this generation of the Work.
-pub fn is_as_accepted(work: &Work, ordinal: usize, object: &Value, rules: &Rules) -> bool {
-    Delivery::of(work) == Delivery::Applied
-        && last_report(work, ordinal)
-            .is_some_and(|report| report.digest == format!("{:x}", digest(object, rules)))
+/// An object as the member has it.
+pub struct Seen {
+    pub object: Value,
+    /// Of the part that an update can change.
+    pub digest: u64,
+}
+
+impl Seen {
+    pub fn new(object: Value, rules: &Rules) -> Self {
+        Self { digest: digest(&essence(&object), rules), object }
+    }
+
+    /// Whether it is still what the member made of this generation of the Work.
+    pub fn is_as_accepted(&self, work: &Work, ordinal: usize) -> bool {
+        Delivery::of(work) == Delivery::Applied
+            && last_report(work, ordinal)
+                .is_some_and(|it| it.digest == format!("{:x}", self.digest))
+    }
 }
 
 /// Whether deleting the Work named `work` may touch this object.
@@ -141,7 +160,7 @@ pub struct Outcome {
 }
 
 pub enum Sighting {
-    Found(Value),
+    Found(Seen),
     /// The member has no such object, or one that is not ours.
     Absent,
     Unknown,
@@ -156,8 +175,8 @@ pub enum Verdict {
 }
 
 impl Outcome {
-    pub fn right(object: Value) -> Self {
-        Self { object: Sighting::Found(object), verdict: Verdict::Right }
+    pub fn right(seen: Seen) -> Self {
+        Self { object: Sighting::Found(seen), verdict: Verdict::Right }
     }
 }
 
@@ -175,7 +194,7 @@ pub fn status(
     {
         Sighting::Absent => None,
         Sighting::Unknown => last_report(work, ordinal).cloned(),
-        Sighting::Found(object) => {
+        Sighting::Found(Seen { object, digest }) => {
             let rules = rules_of(object);
             let (status, health) = (rules.reflect(object), rules.health(object));
             failure = failure.take().or(health.as_ref().err().or(status.as_ref().err()).cloned());
@@ -183,7 +202,7 @@ pub fn status(
                 identifier: identifier(Identity::of(manifest), ordinal.try_into().ok()?),
                 status: status.unwrap_or_else(|_| last_report(work, ordinal)?.status.clone()),
                 health: Some(health.unwrap_or_default()),
-                digest: format!("{:x}", digest(object, &rules)),
+                digest: format!("{digest:x}"),
             })
         }
     };
@@ -253,7 +272,7 @@ mod tests {
 
     use super::*;
     use crate::holding::Holding;
-    use crate::testing::{at, running, sent, stale};
+    use crate::testing::{at, running, seen, sent, stale};
 
     fn update(manifest: &Value, existing: &Value) -> Result<Option<Value>, Obstacle> {
         super::update(manifest, existing, &Rules::of(manifest))
@@ -283,18 +302,18 @@ mod tests {
     fn what_the_member_made_of_a_manifest_is_recognised_until_either_changes() {
         let (mut work, mut stored) = (sent("a", 2), manifest(2, &[], None));
         stored["spec"]["defaulted"] = json!(true);
-        work.status = status(&work, &[Outcome::right(stored.clone())], Rules::of, at(0));
+        work.status = status(&work, &[Outcome::right(seen(&stored))], Rules::of, at(0));
         stored["status"] = json!({"replicas": 2});
-        assert!(is_as_accepted(&work, 0, &stored, &Rules::of(&stored)));
-        assert!(!is_as_accepted(&stale(work.clone()), 0, &stored, &Rules::of(&stored)));
+        assert!(seen(&stored).is_as_accepted(&work, 0));
+        assert!(!seen(&stored).is_as_accepted(&stale(work.clone()), 0));
         stored["spec"]["replicas"] = json!(3);
-        assert!(!is_as_accepted(&work, 0, &stored, &Rules::of(&stored)));
+        assert!(!seen(&stored).is_as_accepted(&work, 0));
     }
 
     #[test]
     fn a_report_outlives_silence_but_not_its_object() {
         let (work, refused) = (running("a", 2, 2), || Verdict::Refused("no".into()));
-        let found = || Sighting::Found(manifest(1, &[], None));
+        let found = || Sighting::Found(seen(&manifest(1, &[], None)));
         for (object, verdict, reports, accepted, is_pending) in [
             (Sighting::Unknown, refused(), 1, false, false),
             (Sighting::Absent, refused(), 0, false, false),

@@ -82,7 +82,7 @@ pub(crate) fn reported(mut work: Work, desired: i32, status: Value) -> Work {
     let mut object = deployment(desired).object;
     object["metadata"]["generation"] = json!(1);
     object["status"] = status;
-    work.status = member::status(&work, &[Outcome::right(object)], Rules::of, at(0));
+    work.status = member::status(&work, &[Outcome::right(seen(&object))], Rules::of, at(0));
     work
 }
 
@@ -140,4 +140,8 @@ impl<'a> Scene<'a> {
 
 pub(crate) fn holdings(works: &[Work]) -> Vec<Holding> {
     works.iter().map(Holding::of).collect()
+}
+
+pub(crate) fn seen(object: &Value) -> member::Seen {
+    member::Seen::new(object.clone(), &Rules::of(object))
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use evenkeel_api::Work;
 use evenkeel_core::manifest::{self, Identity};
-use evenkeel_core::member::{self, Obstacle, Sighting};
+use evenkeel_core::member::{self, Obstacle, Seen, Sighting};
 use evenkeel_core::meta;
 use evenkeel_core::rules::Rules;
 use evenkeel_runtime::{Client, Error, Lookup, ObjectKey, Store};
@@ -46,7 +46,7 @@ impl Trouble {
 }
 
 pub(super) enum Applied {
-    Done(Value),
+    Done(Seen),
     /// It has drifted again right after a repair.
     TooSoon(Duration),
     /// It needs a write, and dispatch is suspended.
@@ -69,14 +69,21 @@ pub(super) async fn manifest(
         Err(trouble) => return Applied::Failed(Sighting::Unknown, trouble),
     };
     let rules = hub.rules(&manifest);
-    let mut attempt =
-        Attempt { member, store: &store, work, ordinal, manifest, rules, existing: None };
+    let mut attempt = Attempt {
+        member,
+        store: &store,
+        work,
+        ordinal,
+        manifest: &manifest,
+        rules,
+        existing: None,
+    };
     if let Err(error) = attempt.find().await {
         return Applied::Failed(Sighting::Unknown, error.into());
     }
     match attempt.run().await {
-        Ok(Applied::Done(object)) if object.pointer("/metadata/deletionTimestamp").is_some() => {
-            Applied::Failed(Sighting::Found(object), Trouble::Terminating)
+        Ok(Applied::Done(seen)) if seen.object.pointer("/metadata/deletionTimestamp").is_some() => {
+            Applied::Failed(Sighting::Found(seen), Trouble::Terminating)
         }
         Ok(applied) => applied,
         Err(trouble @ Trouble::Update(Obstacle::NotOurs)) => {
@@ -106,23 +113,24 @@ struct Attempt<'a> {
     store: &'a Store<MemberObject>,
     work: &'a Work,
     ordinal: usize,
-    manifest: Value,
+    manifest: &'a Value,
     rules: Rules,
-    existing: Option<Value>,
+    existing: Option<Seen>,
 }
 
 impl Attempt<'_> {
     async fn find(&mut self) -> Result<(), Error> {
         let _or_read_it = tokio::time::timeout(LISTING_WITHIN, self.store.synced()).await;
-        self.existing = match self.store.get(&key(self.store, &self.manifest)) {
+        let found = match self.store.get(&key(self.store, self.manifest)) {
             Lookup::Found(cached) => {
-                let (mut object, kind) = (cached.packed.unpack()?, Identity::of(&self.manifest));
+                let (mut object, kind) = (cached.packed.unpack()?, Identity::of(self.manifest));
                 manifest::set_kind(&mut object, kind.api_version, kind.kind);
                 Some(object)
             }
             Lookup::Absent => None,
-            Lookup::Unknown => read(self.store, &self.manifest).await?,
+            Lookup::Unknown => read(self.store, self.manifest).await?,
         };
+        self.existing = found.map(|object| Seen::new(object, &self.rules));
         Ok(())
     }
 
@@ -130,50 +138,46 @@ impl Attempt<'_> {
         match self.write().await {
             // The cache is behind, or the object lacks the label that the watch selects.
             Err(Trouble::Request(error)) if error.is_conflict() => {
-                self.existing = read(self.store, &self.manifest).await?;
+                let found = read(self.store, self.manifest).await?;
+                self.existing = found.map(|object| Seen::new(object, &self.rules));
                 self.write().await
             }
             outcome => outcome,
         }
     }
 
-    async fn write(&self) -> Result<Applied, Trouble> {
+    async fn write(&mut self) -> Result<Applied, Trouble> {
         let (name, sent) =
-            (meta::name(&self.work.metadata), member::digest(&self.manifest, &self.rules));
+            (meta::name(&self.work.metadata), member::digest(self.manifest, &self.rules));
         let earlier = self.member.written(name, self.ordinal).filter(|it| it.manifest == sent);
         let mut replacement = None;
         if let Some(existing) = &self.existing {
-            let is_as_written = earlier
-                .is_some_and(|it| it.result == member::digest(existing, &self.rules))
-                || member::is_as_accepted(self.work, self.ordinal, existing, &self.rules);
+            let is_as_written = earlier.is_some_and(|it| it.result == existing.digest)
+                || existing.is_as_accepted(self.work, self.ordinal);
             if !is_as_written {
-                replacement = member::update(&self.manifest, existing, &self.rules)?;
+                replacement = member::update(self.manifest, &existing.object, &self.rules)?;
             }
-            if replacement.is_none() {
-                return Ok(Applied::Done(existing.clone()));
-            }
+        }
+        if let Some(right) = self.existing.take_if(|_| replacement.is_none()) {
+            return Ok(Applied::Done(right));
         }
         if self.work.spec.suspend_dispatching == Some(true) {
             return Ok(Applied::HeldBack(self.sighting()));
         }
-        let key = key(self.store, &self.manifest);
+        let key = key(self.store, self.manifest);
         let pause = earlier.and_then(|it| BETWEEN_REPAIRS.checked_sub(it.at.elapsed()));
         let reply = match (replacement, pause) {
             (_, Some(left)) => return Ok(Applied::TooSoon(left)),
             (Some(desired), None) => self.store.replace(&key, desired).await?,
-            (None, None) => self.store.create(&key.namespace, &self.manifest).await?,
+            (None, None) => self.store.create(&key.namespace, self.manifest).await?,
         };
-        let object = reply.decode().map_err(Error::from)?;
-        let written = Written {
-            manifest: sent,
-            result: member::digest(&object, &self.rules),
-            at: Instant::now(),
-        };
+        let seen = Seen::new(reply.decode().map_err(Error::from)?, &self.rules);
+        let written = Written { manifest: sent, result: seen.digest, at: Instant::now() };
         self.member.remember(name, self.ordinal, written);
-        Ok(Applied::Done(object))
+        Ok(Applied::Done(seen))
     }
 
-    fn sighting(&self) -> Sighting {
-        self.existing.clone().map_or(Sighting::Absent, Sighting::Found)
+    fn sighting(&mut self) -> Sighting {
+        self.existing.take().map_or(Sighting::Absent, Sighting::Found)
     }
 }

@@ -67,7 +67,7 @@ async fn reconcile(hub: Arc<Hub>, member: Arc<Member>, key: ObjectKey) -> Result
     let (client, mut outcomes, mut failure) = (connection(&hub, &member)?, Vec::new(), None);
     for ordinal in 0..work.spec.workload.manifests.len() {
         outcomes.push(match apply::manifest(&hub, &member, &client, &work, ordinal).await {
-            Applied::Done(object) => Outcome::right(object),
+            Applied::Done(seen) => Outcome::right(seen),
             Applied::HeldBack(object) => Outcome { object, verdict: Verdict::HeldBack },
             Applied::TooSoon(left) => return Ok(Next::After(left)),
             Applied::Failed(_, trouble) if trouble.is_passing() => return Err(trouble),

@@ -7,7 +7,7 @@ use crate::member::{self, Outcome};
 use crate::rules::Rules;
 use crate::status;
 use crate::template::Template;
-use crate::testing::{self, at, cluster, holdings, targets};
+use crate::testing::{self, at, cluster, holdings, seen, targets};
 
 fn template() -> Value {
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {}, "spec": {"parallelism": 4, "completions": 12}})
@@ -30,7 +30,7 @@ fn copy(cluster: &str, part: i32, run: Run) -> Work {
             json!({"succeeded": part, "conditions": [{"type": "Complete", "status": "True"}]})
         }
     };
-    work.status = member::status(&work, &[Outcome::right(object)], Rules::of, at(0));
+    work.status = member::status(&work, &[Outcome::right(seen(&object))], Rules::of, at(0));
     work
 }
 
