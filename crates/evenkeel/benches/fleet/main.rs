@@ -32,7 +32,7 @@ const PATIENCE: Duration = Duration::from_secs(1800);
 struct Args {
     /// The cases to run [default: all]
     cases: Vec<Case>,
-    /// How often each case runs. Karmada at its default limits runs once
+    /// How often each comparison runs. Karmada at its default limits, grow and widen run once
     #[arg(long, value_name = "N", default_value_t = 3)]
     runs: usize,
     /// Leave out Karmada at its default limits, which is slow
@@ -74,7 +74,7 @@ async fn main() -> anyhow::Result<()> {
         if args.cases.is_empty() { clap::ValueEnum::value_variants() } else { &*args.cases };
     let mut results = Results::default();
     for &case in cases {
-        for run in 1..=args.runs {
+        for run in 1..=if case.is_compared() { args.runs } else { 1 } {
             for system in args.systems(case, run) {
                 eprintln!("{case:?}, run {run}: {system}");
                 let measured = case.run(system, args.sizes, &mut results.of(case, system)).await;

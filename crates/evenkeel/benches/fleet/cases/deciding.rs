@@ -17,7 +17,8 @@ const KARMADA_DECISIONS: usize = 5;
 const OURS_FOR: Duration = Duration::from_millis(500);
 const REGIONS: usize = 24;
 const GRADES: u32 = 9;
-const NODES_PER_GRADE: u32 = 10;
+/// Karmada's time grows with the square of this: at 10, one decision among 100 clusters takes 10 s.
+const NODES_PER_GRADE: u32 = 1;
 
 struct Question {
     title: String,

@@ -27,10 +27,10 @@ pub(super) async fn widen(count: usize, sheet: &mut Sheet<'_>) -> anyhow::Result
     let mut clusters: Vec<_> = (0..count).map(paper_cluster).collect();
     fleet.hub.put_clusters(&clusters).await?;
     fleet.hub.create_all(names.iter().enumerate().map(|(at, name)| pinned(name, at))).await?;
-    fleet.settled_cost().await?;
+    let before = passes().await?;
     fleet.hub.create_all(names.iter().map(|name| deployment(name, 1, 0))).await?;
     let placed = passes().await?;
-    sheet.note("Passes over workloads, to place them all", placed);
+    sheet.note("Passes over workloads, to place them all", placed - before);
 
     let busier = json!({"status": {"resourceSummary": {"allocated": {"pods": "501"}}}});
     clusters.iter_mut().for_each(|cluster| json_patch::merge(cluster, &busier));
