@@ -5,6 +5,7 @@ mod script;
 mod status;
 #[cfg(test)]
 mod tests;
+mod workload;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use tokio::time::{Instant, sleep};
 use self::script::Step;
 pub use self::script::{READY_AFTER, STATE};
 pub(crate) use self::status::is_ready;
+pub use self::workload::deployment_spec;
 use crate::error::Result;
 use crate::lab::Lab;
 

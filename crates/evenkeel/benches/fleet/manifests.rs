@@ -12,24 +12,12 @@ pub(crate) fn names(prefix: &str, count: usize) -> Vec<String> {
 
 /// Its pods have the label `app=NAME`.
 pub(crate) fn deployment(name: &str, replicas: i64, startup_seconds: u32) -> Value {
+    let requests = json!({"cpu": "10m", "memory": "16Mi"});
+    let container = json!({"name": "app", "image": "registry.invalid/app:1", "resources": {"requests": requests}});
     json!({
         "apiVersion": "apps/v1", "kind": "Deployment",
         "metadata": {"name": name, "namespace": NAMESPACE},
-        "spec": {
-            "replicas": replicas,
-            "selector": {"matchLabels": {"app": name}},
-            "template": {
-                "metadata": {
-                    "labels": {"app": name},
-                    "annotations": {evenkeel_lab::kubelet::READY_AFTER: startup_seconds.to_string()},
-                },
-                "spec": {"containers": [{
-                    "name": "app",
-                    "image": "registry.invalid/app:1",
-                    "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
-                }]},
-            },
-        },
+        "spec": evenkeel_lab::kubelet::deployment_spec(name, replicas, startup_seconds, container),
     })
 }
 

@@ -72,17 +72,8 @@ impl Scene {
         });
         self.create(Kind::PropagationPolicy.api_resource(), Some(NAMESPACE), policy).await?;
 
-        let deployment = json!({
-            "replicas": REPLICAS,
-            "selector": {"matchLabels": {"app": NAME}},
-            "template": {
-                "metadata": {
-                    "labels": {"app": NAME},
-                    "annotations": {kubelet::READY_AFTER: POD_START_SECONDS.to_string()},
-                },
-                "spec": {"containers": [{"name": NAME, "image": "nginx"}]},
-            },
-        });
+        let container = json!({"name": NAME, "image": "nginx"});
+        let deployment = kubelet::deployment_spec(NAME, REPLICAS, POD_START_SECONDS, container);
         self.create(ApiResource::erase::<Deployment>(&()), Some(NAMESPACE), deployment).await
     }
 

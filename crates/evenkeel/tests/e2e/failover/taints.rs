@@ -138,7 +138,6 @@ fn an_eviction_survives_a_restart_and_a_rebalancer_undoes_it(fleet: &Fleet) {
 
 /// Each workload starts its pods at another pace, so the second taint finds each at another step.
 fn evictions_from_two_members_overlap(fleet: &Fleet) {
-    // Each meets the second taint at another point of its move.
     let names = Vec::from_iter((0..20).map(|number| format!("app{number}")));
     for (name, seconds) in names.iter().zip(["0", "1", "2"].iter().cycle()) {
         let mut workload = deployment(name, 6);

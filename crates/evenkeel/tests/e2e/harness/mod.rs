@@ -34,26 +34,10 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 /// A Deployment whose pods have the label `app=NAME`, ask for 10m of CPU and start in a second.
 pub(crate) fn deployment(name: &str, replicas: u32) -> Value {
-    json!({
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": name},
-        "spec": {
-            "replicas": replicas,
-            "selector": {"matchLabels": {"app": name}},
-            "template": {
-                "metadata": {
-                    "labels": {"app": name},
-                    "annotations": {evenkeel_lab::kubelet::READY_AFTER: "1"},
-                },
-                "spec": {"containers": [{
-                    "name": "app",
-                    "image": "registry.invalid/app:1",
-                    "resources": {"requests": {"cpu": "10m"}},
-                }]},
-            },
-        },
-    })
+    let requests = json!({"cpu": "10m"});
+    let container = json!({"name": "app", "image": "registry.invalid/app:1", "resources": {"requests": requests}});
+    let spec = evenkeel_lab::kubelet::deployment_spec(name, replicas, 1, container);
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
 }
 
 /// An object's status condition of this type, or null.
