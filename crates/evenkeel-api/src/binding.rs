@@ -81,6 +81,12 @@ pub struct BindingSpec {
     pub workload_affinity_groups: Option<WorkloadAffinityGroups>,
 }
 
+impl BindingSpec {
+    pub fn is_placed_on(&self, cluster: &str) -> bool {
+        self.clusters.iter().any(|share| share.name == cluster)
+    }
+}
+
 /// One of the hub's objects.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -10,7 +10,7 @@ use evenkeel_core::moves::Pace;
 use evenkeel_core::plan::{self, Placed, Snapshot};
 use evenkeel_core::rebalance_policy::{self, Activity, Decision, Facts, Members, Survey};
 use evenkeel_core::{meta, select};
-use evenkeel_runtime::{Error, Next, ObjectKey, Part, Severity};
+use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use jiff::Timestamp;
 
 use crate::hub::{BindingTag, Hub, KindName, Subject};
@@ -46,7 +46,7 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Err
         outcome = Err(error);
     }
     let new = RebalancePolicy { status, ..old.clone() };
-    hub.rebalance_policies.update(&old.metadata, Part::Status, (old, &new)).await?;
+    hub.rebalance_policies.update_status(&old.metadata, (&old.status, &new.status)).await?;
     announce(&hub, old, &new);
     for rebalancer in &delete {
         outcome = outcome.and(hub.rebalancers.delete(rebalancer).await);

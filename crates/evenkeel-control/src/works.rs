@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use evenkeel_api::{Binding, Cluster, Work, names};
 use evenkeel_core::template::Template;
 use evenkeel_core::{meta, render};
-use evenkeel_runtime::{Error, Lookup, ObjectKey, Part};
+use evenkeel_runtime::{Error, Lookup, ObjectKey};
 
 use crate::hub::Hub;
 
@@ -57,7 +57,7 @@ pub(crate) fn slot<'a>(
 pub(crate) async fn retire(hub: &Hub, work: &Work, binding: &Binding) -> Result<(), Error> {
     let mut last = work.clone();
     render::steer_last(&mut last, binding);
-    if let Some(reply) = hub.works.update(&work.metadata, Part::Main, (work, &last)).await? {
+    if let Some(reply) = hub.works.update(&work.metadata, (work, &last)).await? {
         last = reply.decode()?;
     }
     hub.works.delete(&last.metadata).await
@@ -84,9 +84,7 @@ impl Draft<'_> {
 
     pub(crate) async fn store(&self, hub: &Hub) -> Result<(), Error> {
         match self.stored.as_deref() {
-            Some(old) => {
-                hub.works.update(&old.metadata, Part::Main, (old, &self.work)).await.map(drop)
-            }
+            Some(old) => hub.works.update(&old.metadata, (old, &self.work)).await.map(drop),
             None => {
                 hub.works.create(meta::namespace(&self.work.metadata), &self.work).await.map(drop)
             }

@@ -53,13 +53,14 @@ pub fn plan(mut snapshot: Snapshot, cluster: &str) -> Plan {
         Gesture::Drain.apply(drained, snapshot.now);
     }
     let mut planner = Planner::new(&snapshot);
-    let concerned = snapshot.workloads.iter().filter(|(_, it)| is_placed_on(&it.binding, cluster));
+    let concerned =
+        snapshot.workloads.iter().filter(|(_, it)| it.binding.spec.is_placed_on(cluster));
     let steps = concerned.map(|(key, placed)| {
         let (after, failure) = planner.place(key, placed, None);
         let why = || failure.map(|failure| failure.to_string()).or_else(|| tie(&after));
         Step {
             workload: workload_of(&after),
-            obstacle: is_placed_on(&after, cluster).then(why).flatten(),
+            obstacle: after.spec.is_placed_on(cluster).then(why).flatten(),
             from: placed.binding.spec.clusters.clone(),
             to: after.spec.clusters.clone(),
         }
@@ -69,7 +70,7 @@ pub fn plan(mut snapshot: Snapshot, cluster: &str) -> Plan {
 
 /// Judges a binding that still has a Work on `cluster`.
 pub fn departure(binding: &Binding, cluster: &str) -> Departure {
-    if is_placed_on(binding, cluster) {
+    if binding.spec.is_placed_on(cluster) {
         let scheduled = condition::find(&binding.status.conditions, SCHEDULED);
         let refusal = scheduled.filter(|it| it.status == "False").map(|it| it.message.clone());
         return match refusal.or_else(|| tie(binding)) {
@@ -107,10 +108,6 @@ fn tie(binding: &Binding) -> Option<String> {
     } else {
         None
     }
-}
-
-fn is_placed_on(binding: &Binding, cluster: &str) -> bool {
-    binding.spec.clusters.iter().any(|share| share.name == cluster)
 }
 
 fn taint(key: &str) -> Taint {

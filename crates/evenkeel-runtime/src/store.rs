@@ -62,25 +62,9 @@ impl<T: Cached> Store<T> {
     pub async fn update<O: Serialize + PartialEq>(
         &self,
         stored: &ObjectMeta,
-        part: Part,
-        (old, new): (&O, &O),
+        change: (&O, &O),
     ) -> Result<Option<RawObject>, Error> {
-        if old == new {
-            return Ok(None);
-        }
-        let mut patch = merge_patch(&serde_json::to_value(old)?, &serde_json::to_value(new)?);
-        if part == Part::Status {
-            patch.retain(|field, _| field == "status");
-        }
-        if patch.is_empty() {
-            return Ok(None);
-        }
-        if let Value::Object(metadata) = patch.entry("metadata").or_insert_with(|| json!({})) {
-            metadata.insert("resourceVersion".into(), json!(stored.resource_version));
-        }
-        let reply = self.remote.patch(&ObjectKey::of(stored), part, &Value::Object(patch)).await?;
-        self.cache.put_reply(&reply);
-        Ok(Some(reply))
+        self.write_difference(stored, Part::Main, change).await
     }
 
     /// Like [`Self::update`], given the two statuses alone.
@@ -93,7 +77,33 @@ impl<T: Cached> Store<T> {
         struct Object<S> {
             status: S,
         }
-        self.update(stored, Part::Status, (&Object { status: old }, &Object { status: new })).await
+        self.write_difference(
+            stored,
+            Part::Status,
+            (&Object { status: old }, &Object { status: new }),
+        )
+        .await
+    }
+
+    async fn write_difference<O: Serialize + PartialEq>(
+        &self,
+        stored: &ObjectMeta,
+        part: Part,
+        (old, new): (&O, &O),
+    ) -> Result<Option<RawObject>, Error> {
+        if old == new {
+            return Ok(None);
+        }
+        let mut patch = merge_patch(&serde_json::to_value(old)?, &serde_json::to_value(new)?);
+        if patch.is_empty() {
+            return Ok(None);
+        }
+        if let Value::Object(metadata) = patch.entry("metadata").or_insert_with(|| json!({})) {
+            metadata.insert("resourceVersion".into(), json!(stored.resource_version));
+        }
+        let reply = self.remote.patch(&ObjectKey::of(stored), part, &Value::Object(patch)).await?;
+        self.cache.put_reply(&reply);
+        Ok(Some(reply))
     }
 
     /// Deletes the object, provided that it is still as `stored` describes it.
@@ -113,7 +123,7 @@ impl<T: Cached> Store<T> {
         let left: Vec<_> = held.iter().filter(|held| *held != finalizer).collect();
         let [old, new] =
             [json!(held), json!(left)].map(|list| json!({"metadata": {"finalizers": list}}));
-        match self.update(stored, Part::Main, (&old, &new)).await {
+        match self.update(stored, (&old, &new)).await {
             Ok(Some(last)) if left.is_empty() && stored.deletion_timestamp.is_some() => {
                 self.cache.put_deleted(&last.key(), last.version());
                 Ok(())

@@ -8,7 +8,7 @@ use evenkeel_api::{Cluster, Kind, SyncMode, names};
 use evenkeel_core::cluster::{Failover, Health, describe_taints};
 use evenkeel_core::meta;
 use evenkeel_runtime::{
-    Cached, Change, Client, Error, Events, Lookup, Next, ObjectKey, Part, Queue, RawObject, Remote,
+    Cached, Change, Client, Error, Events, Lookup, Next, ObjectKey, Queue, RawObject, Remote,
     RetryLimits, ServedKind, Severity, Store, WatchFilter, describe,
 };
 use jiff::Timestamp;
@@ -123,7 +123,7 @@ impl Controller {
             let message = tainting::SUSPENDED.into();
             self.events.publish(reference(&old), Severity::Warning, "FailoverSuspended", message);
         }
-        let written = self.write(Part::Main, &old, &new).await;
+        let written = as_stored(&old, self.clusters.update(&old.metadata, (&*old, &new)).await);
         if new.spec.taints != old.spec.taints {
             self.warn_of(&old, "TaintClusterFailed", &written);
             if written.is_ok() {
@@ -157,9 +157,10 @@ impl Controller {
         member: &Member,
     ) -> Result<Arc<Cluster>, Error> {
         let Some(report) = member.report() else { return Ok(old) };
-        let mut new = Cluster::clone(&old);
-        report.record(&mut new.status, Timestamp::now());
-        let written = self.write(Part::Status, &old, &new).await?;
+        let mut status = old.status.clone();
+        report.record(&mut status, Timestamp::now());
+        let reply = self.clusters.update_status(&old.metadata, (&old.status, &status)).await;
+        let written = as_stored(&old, reply)?;
         member.published(&report);
         if !report.health.is_recorded(&old.status) {
             self.announce(name, &written, &report.health);
@@ -180,19 +181,6 @@ impl Controller {
         let message = format!("Removed execution space for cluster({name}).");
         self.note(cluster, "RemoveExecutionSpaceSucceed", message);
         Ok(Next::OnChange)
-    }
-
-    /// Writes the difference, if there is one, and returns the Cluster as it is then stored.
-    async fn write(
-        &self,
-        part: Part,
-        old: &Arc<Cluster>,
-        new: &Cluster,
-    ) -> Result<Arc<Cluster>, Error> {
-        match self.clusters.update(&old.metadata, part, (&**old, new)).await? {
-            Some(reply) => Ok(reply.decode()?),
-            None => Ok(old.clone()),
-        }
     }
 
     fn announce(&self, name: &str, cluster: &Cluster, health: &Health) {
@@ -232,6 +220,17 @@ fn watch_clusters(hub: &Client, Context { queue, listener, .. }: Context) -> Sto
             listener(FleetChange::Cluster { old, new });
         }
     })
+}
+
+/// The Cluster after an update, which gives no reply if nothing differed.
+fn as_stored(
+    old: &Arc<Cluster>,
+    reply: Result<Option<RawObject>, Error>,
+) -> Result<Arc<Cluster>, Error> {
+    match reply? {
+        Some(reply) => Ok(reply.decode()?),
+        None => Ok(old.clone()),
+    }
 }
 
 fn is_held(cluster: &Cluster) -> bool {

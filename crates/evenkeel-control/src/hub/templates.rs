@@ -9,7 +9,7 @@ use evenkeel_core::autoscale::ScaleTarget;
 use evenkeel_core::template::Template;
 use evenkeel_core::{manifest, meta};
 use evenkeel_runtime::{
-    Cached, Change, Error, Lookup, Next, ObjectKey, Packed, Packer, Part, RawObject, Remote, Store,
+    Cached, Change, Error, Lookup, Next, ObjectKey, Packed, Packer, RawObject, Remote, Store,
     WatchFilter,
 };
 use parking_lot::RwLock;
@@ -99,21 +99,26 @@ impl Located {
         if *new == self.template.meta {
             return Ok(());
         }
-        self.update(Part::Main, json!({"metadata": self.template.meta}), json!({"metadata": new}))
-            .await
+        self.update(json!({"metadata": self.template.meta}), json!({"metadata": new})).await
     }
 
     pub(crate) async fn set_replicas(&mut self, replicas: i32) -> Result<(), Error> {
-        self.update(Part::Main, json!({}), json!({"spec": {"replicas": replicas}})).await
+        self.update(json!({}), json!({"spec": {"replicas": replicas}})).await
     }
 
     pub(crate) async fn set_status(&mut self, new: Value) -> Result<(), Error> {
-        let old = self.template.object.get("status");
-        self.update(Part::Status, json!({"status": old}), json!({"status": new})).await
+        let old = self.template.object.get("status").unwrap_or(&Value::Null);
+        let reply = self.store.update_status(&self.template.meta, (old, &new)).await?;
+        self.follow(reply)
     }
 
-    async fn update(&mut self, part: Part, old: Value, new: Value) -> Result<(), Error> {
-        if let Some(reply) = self.store.update(&self.template.meta, part, (&old, &new)).await? {
+    async fn update(&mut self, old: Value, new: Value) -> Result<(), Error> {
+        let reply = self.store.update(&self.template.meta, (&old, &new)).await?;
+        self.follow(reply)
+    }
+
+    fn follow(&mut self, reply: Option<RawObject>) -> Result<(), Error> {
+        if let Some(reply) = reply {
             self.template = Template::with_rules(self.template.rules().clone(), reply.decode()?)?;
         }
         Ok(())

@@ -3,7 +3,7 @@
 use evenkeel_api::Binding;
 use evenkeel_core::bind::{self, ScopeKeys};
 use evenkeel_core::{claim, meta};
-use evenkeel_runtime::{Error, Lookup, ObjectKey, Part};
+use evenkeel_runtime::{Error, Lookup, ObjectKey};
 use futures::future::try_join_all;
 
 use crate::hub::{Delay, Hub, KindName, MetadataOnly, claimant};
@@ -50,7 +50,7 @@ pub(super) async fn without_template(
     if policy.is_none_or(|policy| meta::is_terminating(&policy.0.metadata)) {
         let mut released = binding.clone();
         claim::mark(&mut released.metadata, None);
-        store.update(&binding.metadata, Part::Main, (binding, &released)).await?;
+        store.update(&binding.metadata, (binding, &released)).await?;
     }
     Ok(())
 }

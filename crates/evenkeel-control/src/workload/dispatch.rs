@@ -9,7 +9,7 @@ use evenkeel_core::moves::{self, Conditions, Record, Route, Size};
 use evenkeel_core::render::Renderer;
 use evenkeel_core::status::Obstacles;
 use evenkeel_core::{meta, rebalance, render, rules};
-use evenkeel_runtime::{Error, ObjectKey, Part, Severity};
+use evenkeel_runtime::{Error, ObjectKey, Severity};
 use futures::future::{join, join_all};
 
 use super::{Pass, holdings};
@@ -56,7 +56,7 @@ impl Pass<'_> {
             let mut arrived = self.binding.clone();
             Record::clear(&mut arrived);
             let (store, old) = (self.hub.bindings.store(self.key), &self.binding);
-            if let Some(reply) = store.update(&old.metadata, Part::Main, (old, &arrived)).await? {
+            if let Some(reply) = store.update(&old.metadata, (old, &arrived)).await? {
                 self.binding = reply.decode()?;
             }
         }

@@ -11,7 +11,7 @@ use evenkeel_core::rebalance::Shares;
 use evenkeel_core::render::Renderer;
 use evenkeel_core::template::Template;
 use evenkeel_core::{autoscale, bind, claim, suspension};
-use evenkeel_runtime::{Error, Next, Part, Severity};
+use evenkeel_runtime::{Error, Next, Severity};
 use jiff::Timestamp;
 
 use super::{Pass, claiming, dependencies, eviction};
@@ -47,7 +47,7 @@ impl Pass<'_> {
 
         let store = hub.bindings.store(self.key);
         let reply = match stored {
-            Some(old) => store.update(&old.metadata, Part::Main, (old, &self.binding)).await,
+            Some(old) => store.update(&old.metadata, (old, &self.binding)).await,
             None => store.create(&self.key.namespace, &self.binding).await.map(Some),
         };
         let template = &self.located.template;
@@ -59,7 +59,7 @@ impl Pass<'_> {
         }
         if let Some(unplaced) = suspension::withdrawn(&self.binding, &self.holdings)
             && let Some(reply) =
-                store.update(&self.binding.metadata, Part::Main, (&self.binding, &unplaced)).await?
+                store.update(&self.binding.metadata, (&self.binding, &unplaced)).await?
         {
             self.binding = reply.decode()?;
         }
@@ -110,7 +110,7 @@ impl Pass<'_> {
         if outcome != Ok(false) {
             hub.decisions.record(outcome.is_ok(), started.elapsed());
         }
-        self.lingering.retain(|name| binding.spec.clusters.iter().all(|to| to.name != *name));
+        self.lingering.retain(|name| !binding.spec.is_placed_on(name));
         ledger.book(key, binding, copies.holdings, Instant::now());
         if outcome.is_err() && has_reservations {
             // A new pod counts twice for a moment, and the end of that changes no object.

@@ -67,8 +67,9 @@ fn members_total(
         return Err(Hold::Scheduling);
     }
     let items = &binding.status.aggregated_status;
-    let is_target = |name: &str| binding.spec.clusters.iter().any(|target| target.name == name);
-    if Record::of(binding).is_some() || items.iter().any(|item| !is_target(&item.cluster_name)) {
+    if Record::of(binding).is_some()
+        || items.iter().any(|item| !binding.spec.is_placed_on(&item.cluster_name))
+    {
         return Err(Hold::Move);
     }
     let (mut desired, mut pods) = (0_i32, 0_i64);
@@ -130,7 +131,7 @@ pub fn overruled(before: &Binding, after: &Binding, holdings: &[Holding]) -> Opt
         retained().map(|held| i64::from(held.live_size())).sum(),
     ];
     let is_their_total = is_divided(&after.spec) && totals.contains(&i64::from(asked));
-    let has_share = |held: &&Holding| after.spec.clusters.iter().any(|to| to.name == held.cluster);
+    let has_share = |held: &&Holding| after.spec.is_placed_on(&held.cluster);
     let (kept, removed): (Vec<_>, Vec<_>) = retained().partition(has_share);
     let sizes = |copies: &[&Holding]| {
         let size = |held: &&Holding| format!("{}={}", held.cluster, held.live_size());

@@ -58,7 +58,7 @@ impl Reviewer<'_> {
     pub fn review(&self, binding: &mut Binding, mut is_its_turn: impl FnMut() -> bool) -> Review {
         let mut review = Review::default();
         let mut tasks = std::mem::take(&mut binding.spec.graceful_eviction_tasks);
-        let is_cornered = tasks.iter().any(|task| is_placed_on(binding, &task.from_cluster));
+        let is_cornered = tasks.iter().any(|task| binding.spec.is_placed_on(&task.from_cluster));
         tasks.retain_mut(|task| self.goes_on(task, binding, is_cornered, &mut review));
 
         let unhealthy = application::deadlines(binding, self);
@@ -122,7 +122,7 @@ impl Reviewer<'_> {
             }
             _ => false,
         };
-        if is_placed_on(binding, name) {
+        if binding.spec.is_placed_on(name) {
             let rules = binding.spec.failover.as_ref().and_then(|it| it.application.as_ref());
             return !cause_is_gone && (task.reason != UNHEALTHY || rules.is_some());
         }
@@ -180,10 +180,6 @@ impl Reviewer<'_> {
     fn cluster(&self, name: &str) -> Option<&Cluster> {
         self.clusters.iter().copied().find(|cluster| meta::name(&cluster.metadata) == name)
     }
-}
-
-fn is_placed_on(binding: &Binding, cluster: &str) -> bool {
-    binding.spec.clusters.iter().any(|holder| holder.name == cluster)
 }
 
 #[cfg(test)]

@@ -64,9 +64,7 @@ pub(crate) fn required(binding: &Binding) -> impl Iterator<Item = &str> {
 /// The evictions that have found another placement. Any other leaves its copy alone.
 fn departed(binding: &Binding) -> impl Iterator<Item = &EvictionTask> {
     let spec = &binding.spec;
-    spec.graceful_eviction_tasks
-        .iter()
-        .filter(|task| spec.clusters.iter().all(|to| to.name != task.from_cluster))
+    spec.graceful_eviction_tasks.iter().filter(|task| !spec.is_placed_on(&task.from_cluster))
 }
 
 fn is_direct(task: &EvictionTask) -> bool {

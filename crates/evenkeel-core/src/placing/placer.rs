@@ -42,7 +42,7 @@ impl Placer<'_> {
         let spec = &self.binding.spec;
         let is_shunned = |cluster: &&&Cluster| {
             eviction::is_draining(cluster)
-                || !self.is_on(meta::name(&cluster.metadata))
+                || !spec.is_placed_on(meta::name(&cluster.metadata))
                     && eviction::has_outstayed(spec, cluster, self.fleet.now)
         };
         let tainted =
@@ -50,10 +50,6 @@ impl Placer<'_> {
         tainted
             .chain(spec.graceful_eviction_tasks.iter().map(|task| task.from_cluster.as_str()))
             .collect()
-    }
-
-    fn is_on(&self, cluster: &str) -> bool {
-        self.binding.spec.clusters.iter().any(|holder| holder.name == cluster)
     }
 
     pub(super) fn run_if_due(&mut self) -> Result<Option<Cause>, Failure> {
@@ -80,7 +76,7 @@ impl Placer<'_> {
     /// A workload that cannot leave can still be scaled, which may be what mends it.
     fn scale_in_place(&mut self) {
         let (spec, mut shunned) = (self.binding.spec.clone(), self.shunned());
-        shunned.retain(|cluster| !self.is_on(cluster));
+        shunned.retain(|cluster| !spec.is_placed_on(cluster));
         let placed = self.schedule_without(shunned, spec, Mode::Steady, self.fleet.reserved);
         if let Ok(Decision { clusters, term, .. }) =
             placed.and_then(|it| self.confine(it, Cause::Scaled))

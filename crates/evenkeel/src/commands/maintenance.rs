@@ -198,7 +198,7 @@ impl Watch<'_> {
         let mut remainder = Remainder::default();
         for binding in self.bindings.iter().flat_map(Mirror::all) {
             let key = (meta::namespace(&binding.metadata), meta::name(&binding.metadata));
-            let is_expected = binding.spec.clusters.iter().any(|share| share.name == name);
+            let is_expected = binding.spec.is_placed_on(name);
             let departure = match copies.get(&key) {
                 None if !is_expected => continue,
                 Some(true) if !is_ready(&cluster) => {
