@@ -45,6 +45,8 @@ pub mod annotation {
     pub const RESIZE: &str = "evenkeel.io/resize";
     /// On a template: its retain-replicas label is the marker's, not the user's.
     pub const RETAINED_FOR_AUTOSCALER: &str = "evenkeel.io/retained-for-autoscaler";
+    /// On a Work: an agent in the member applies it.
+    pub const PULLED: &str = "evenkeel.io/pulled";
     pub const UNHEALTHY_SINCE: &str = "evenkeel.io/unhealthy-since";
     /// On a Job's manifest: its part of the completions, before overrides.
     pub const COMPLETIONS: &str = "evenkeel.io/completions";

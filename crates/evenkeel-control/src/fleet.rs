@@ -4,6 +4,7 @@
 //! talks to the hub alone and makes every write, so a sick member holds up nothing else.
 
 mod access;
+mod agents;
 mod controller;
 mod discovery;
 mod execution_space;
@@ -15,10 +16,15 @@ mod tainting;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use evenkeel_api::Cluster;
-use evenkeel_runtime::{Client, Error, Events, ObjectKey, RetryLimits, Task};
+use evenkeel_api::{Cluster, SyncMode};
+use evenkeel_runtime::{Client, Error, Events, ObjectKey, Task};
 
 use self::controller::Controller;
+use crate::Options;
+use crate::leadership::Role;
+
+/// Karmada's default.
+const AGENTS_SURVEY_EVERY: Duration = Duration::from_secs(10);
 
 /// How members are probed and tainted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,18 +38,8 @@ pub struct FleetOptions {
     /// How long a member may be not Ready before it is evacuated. `None` means for ever.
     pub failover_after: Option<Duration>,
     pub follows_taint_policies: bool,
-}
-
-impl Default for FleetOptions {
-    fn default() -> Self {
-        Self {
-            status_update_frequency: Duration::from_secs(10),
-            success_threshold: Duration::from_secs(30),
-            failure_threshold: Duration::from_secs(30),
-            failover_after: None,
-            follows_taint_policies: false,
-        }
-    }
+    /// How long a Pull member's agent may be silent.
+    pub agent_grace_period: Duration,
 }
 
 pub(crate) enum FleetChange {
@@ -66,19 +62,31 @@ impl Fleet {
     /// The listener is called with no lock held and must not block. Dropping the Fleet ends its tasks.
     pub(crate) fn start(
         hub: &Client,
-        options: FleetOptions,
+        options: &Options,
+        role: Role,
         events: Events,
-        limits: RetryLimits,
         listener: impl Fn(FleetChange) + Send + Sync + 'static,
     ) -> Self {
-        let controller =
-            Arc::new(Controller::new(hub, options, events, limits, Arc::new(listener)));
+        let controller = Arc::new(Controller::new(hub, options, role, events, Arc::new(listener)));
         Self { _workers: Task::spawn(controller.clone().run()), controller }
     }
 
     /// Waits until the Clusters have been listed. Their members may not have been probed yet.
     pub(crate) async fn synced(&self) {
         self.controller.clusters.synced().await;
+    }
+
+    pub(crate) async fn catch_up(&self, moment: tokio::time::Instant) {
+        self.controller.clusters.catch_up(moment).await;
+    }
+
+    pub(crate) fn queue_all(&self) {
+        self.controller.queue_all();
+    }
+
+    /// Whether an agent in the member applies its Works.
+    pub(crate) fn is_pulled(&self, name: &str) -> bool {
+        self.cluster(name).is_some_and(|cluster| cluster.spec.sync_mode == SyncMode::Pull)
     }
 
     /// Sorted by name.
@@ -96,18 +104,28 @@ impl Fleet {
 
     /// Whether the latest probe was answered, with no threshold applied. False until the first probe.
     pub(crate) fn is_reachable(&self, name: &str) -> bool {
-        self.controller.members.get(name).and_then(|member| member.reachable()) == Some(true)
+        self.reachable(name) == Some(true)
     }
 
     /// Whether the latest probe went unanswered. Unlike `!is_reachable`, false until the first probe.
     pub(crate) fn is_unreachable(&self, name: &str) -> bool {
-        self.controller.members.get(name).and_then(|member| member.reachable()) == Some(false)
+        self.reachable(name) == Some(false)
+    }
+
+    fn reachable(&self, name: &str) -> Option<bool> {
+        match self.controller.members.get(name) {
+            Some(member) => member.reachable(),
+            None => Some(self.controller.agents.get(name)?.is_reachable),
+        }
     }
 
     /// When the member's pod and node sums that the cached Cluster status reflects were taken.
     /// It advances every period, also when nothing needed writing.
     pub(crate) fn surveyed_at(&self, name: &str) -> Option<Instant> {
-        self.controller.members.get(name)?.surveyed_at()
+        match self.controller.members.get(name) {
+            Some(member) => member.surveyed_at(),
+            None => self.controller.agents.get(name)?.heard_at.checked_sub(AGENTS_SURVEY_EVERY),
+        }
     }
 
     /// Lists the Clusters from the hub into the cache, so that a taint lifted a moment ago is seen.

@@ -3,10 +3,12 @@
 //! Internal to the `evenkeel` binary: not an interface for other programs.
 #![doc(hidden)]
 
+pub mod adoption;
 mod execution;
 mod fleet;
 mod hub;
 pub mod install;
+mod leadership;
 pub mod membership;
 mod metrics;
 mod namespaces;
@@ -22,6 +24,7 @@ mod workload;
 mod works;
 
 pub use fleet::FleetOptions;
+pub use leadership::election;
 pub use options::{Controllers, EventLevel, InvalidControllers, Options};
 pub use plane::ControlPlane;
 pub use probes::Probes;

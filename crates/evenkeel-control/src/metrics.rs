@@ -62,17 +62,19 @@ impl Collector for Census {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let clusters = self.0.fleet.clusters();
         let clusters: Vec<_> = clusters.iter().map(AsRef::as_ref).collect();
-        self.moves(&clusters, &mut encoder)?;
+        self.states(&clusters, &mut encoder)?;
         members(&clusters, &mut encoder)
     }
 }
 
 impl Census {
-    fn moves(&self, clusters: &[&Cluster], encoder: &mut DescriptorEncoder) -> fmt::Result {
+    fn states(&self, clusters: &[&Cluster], encoder: &mut DescriptorEncoder) -> fmt::Result {
         let moving = self.0.bindings.tagged(&BindingTag::Moving);
         let stalled = moving.iter().filter(|(_, binding)| binding.is_stalled).count();
         let suspended = self.0.options.eviction.by_taints && eviction::most_are_down(clusters);
+        let leads = self.0.role.leads() && self.0.client.fence().is_none_or(|it| it.is_open());
         for (name, help, count) in [
+            ("leader_election_master_status", "1 while this replica leads", leads.into()),
             ("evenkeel_moves_in_flight", "Workloads on their way to a new placement", moving.len()),
             ("evenkeel_moves_stalled", "Moves with no progress for the move deadline", stalled),
             (

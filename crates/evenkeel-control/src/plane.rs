@@ -5,11 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use evenkeel_api::Kind;
-use evenkeel_runtime::{Client, Error};
+use evenkeel_runtime::{Client, Error, Next, ObjectKey, Queue};
+use tokio::time::Instant;
 
 use crate::execution::{self, Arrivals, Members};
 use crate::hub::{self, Hub, Queues, Templates};
-use crate::{Options, Probes, namespaces, policies, rebalance_policies, rebalancer, workload};
+use crate::install::renewal;
+use crate::{Options, Probes, leadership, namespaces, policies};
+use crate::{rebalance_policies, rebalancer, workload};
 
 const WORKLOAD_WORKERS: usize = 32;
 const WORKERS: usize = 4;
@@ -19,6 +22,8 @@ pub struct ControlPlane {
     hub: Arc<Hub>,
     arrivals: Arrivals,
     is_ready: Arc<AtomicBool>,
+    /// Set if it led before its caches began to fill.
+    has_led_since: Option<Instant>,
 }
 
 impl ControlPlane {
@@ -32,14 +37,16 @@ impl ControlPlane {
         Ok(None)
     }
 
-    /// Begins to fill the caches.
+    /// Begins to fill the caches. A client with a fence makes it a standby until that opens.
     pub fn new(client: Client, options: Options) -> Self {
+        let has_led_since = client.fence().is_none_or(|fence| fence.is_open()).then(Instant::now);
         let (members, arrivals) = Members::new(options.retries);
         let queues = Queues::new(options.retries, members);
         Self {
             hub: Arc::new(Hub::watch(client, options, queues)),
             arrivals,
             is_ready: Arc::default(),
+            has_led_since,
         }
     }
 
@@ -49,28 +56,46 @@ impl ControlPlane {
 
     /// Runs until it is dropped, which is safe at any instant.
     pub async fn run(self) {
-        let Self { hub, arrivals, is_ready } = self;
+        let Self { hub, arrivals, is_ready, has_led_since } = self;
         hub.synced().await;
         while let Err(error) = watch_standing_kinds(&hub).await {
             tracing::warn!("cannot discover the hub's kinds, still trying: {error}");
             tokio::time::sleep(DISCOVER_AGAIN_AFTER).await;
         }
-        workload::rebuild_ledger(&hub);
         is_ready.store(true, Ordering::Relaxed);
-        tracing::info!("the caches are filled; the controllers are running");
+        tracing::info!("the caches are filled");
 
+        let lead = async {
+            leadership::take_over(&hub, has_led_since).await;
+            tokio::join!(leadership::resume_after_outages(&hub), renewal::run(&hub.client));
+        };
         let queues = &hub.queues;
         tokio::join!(
+            lead,
             queues.kinds.run(WORKERS, |kind| hub::watch_if_wanted(hub.clone(), kind)),
             queues.ripples.run(1, |ripple| hub::spread(hub.clone(), ripple)),
-            queues.policies.run(WORKERS, |key| policies::reconcile(hub.clone(), key)),
-            queues.namespaces.run(WORKERS, |key| namespaces::reconcile(hub.clone(), key)),
-            queues.workloads.run(WORKLOAD_WORKERS, |key| workload::reconcile(hub.clone(), key)),
-            queues.rebalancers.run(WORKERS, |key| rebalancer::reconcile(hub.clone(), key)),
-            queues.rebalance_policies.run(1, |key| rebalance_policies::reconcile(hub.clone(), key)),
+            control(&hub, &queues.policies, WORKERS, policies::reconcile),
+            control(&hub, &queues.namespaces, WORKERS, namespaces::reconcile),
+            control(&hub, &queues.workloads, WORKLOAD_WORKERS, workload::reconcile),
+            control(&hub, &queues.rebalancers, WORKERS, rebalancer::reconcile),
+            control(&hub, &queues.rebalance_policies, 1, rebalance_policies::reconcile),
             execution::run(hub.clone(), arrivals),
         );
     }
+}
+
+/// A standby drops what is queued: a takeover queues everything.
+async fn control<F: Future<Output = Result<Next, Error>> + Send + 'static>(
+    hub: &Arc<Hub>,
+    queue: &Queue<ObjectKey>,
+    workers: usize,
+    reconcile: fn(Arc<Hub>, ObjectKey) -> F,
+) {
+    let pass = |key| {
+        let hub = hub.clone();
+        async move { if hub.role.leads() { reconcile(hub, key).await } else { Ok(Next::OnChange) } }
+    };
+    queue.run(workers, pass).await;
 }
 
 async fn watch_standing_kinds(hub: &Arc<Hub>) -> Result<(), Error> {

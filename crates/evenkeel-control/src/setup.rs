@@ -1,4 +1,4 @@
-//! Repeatable one-off writes, for installing a hub and for joining and removing members.
+//! Repeatable one-off writes, for installing or adopting a hub and for joining and removing members.
 
 use std::fmt;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What a repeatable write did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +71,22 @@ pub(crate) async fn ensure(
     };
     let after = remote.patch(key, Part::Main, &object).await?.version();
     Ok(if before == after { Outcome::Unchanged } else { Outcome::Configured })
+}
+
+pub(crate) async fn patch_if_present(
+    remote: &Remote,
+    key: &ObjectKey,
+    patch: &Value,
+) -> Result<(), Error> {
+    match remote.patch(key, Part::Main, patch).await {
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Takes every finalizer off an object, if it exists.
+pub(crate) async fn release(remote: &Remote, key: &ObjectKey) -> Result<(), Error> {
+    patch_if_present(remote, key, &json!({"metadata": {"finalizers": null}})).await
 }
 
 /// Asks for an object's deletion, if it exists.

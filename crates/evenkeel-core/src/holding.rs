@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Health, ManifestStatus, Work, condition, names};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::Value;
 
 use crate::kinds::{self, Counts, KindRules};
 use crate::manifest::{self, Section};
-use crate::meta;
 use crate::moves::Record;
 use crate::rules::{self, Operation, Rules};
+use crate::{meta, pull};
 
 pub const APPLIED: &str = "Applied";
 
@@ -26,7 +27,14 @@ pub enum Delivery {
 impl Delivery {
     pub fn of(work: &Work) -> Self {
         let answer = condition::find(&work.status.conditions, APPLIED);
-        match answer.filter(|answer| answer.observed_generation == work.metadata.generation) {
+        let is_current = |answer: &&Condition| {
+            if pull::is_pulled(work) {
+                answer.status != "True" || !pull::is_behind(work)
+            } else {
+                answer.observed_generation == work.metadata.generation
+            }
+        };
+        match answer.filter(is_current) {
             None => Self::Pending,
             Some(answer) if answer.status == "True" => Self::Applied,
             Some(answer) => Self::Refused(answer.message.clone()),
@@ -57,6 +65,8 @@ pub struct Holding {
     pub misread: Option<String>,
     /// Whether `sent` is a number of replicas.
     is_sized: bool,
+    /// An agent has reported, perhaps on another size.
+    pub(crate) is_untraceable: bool,
     /// The size that a script has just found the member's copy to have.
     found_size: Option<i32>,
     rules: &'static dyn KindRules,
@@ -68,7 +78,7 @@ impl Holding {
         let rules = kinds::of(manifest);
         let rendered = rules.replicas(manifest);
         let noted = meta::annotation(&work.metadata, annotation::REPLICAS);
-        let report = work.status.manifest_statuses.first();
+        let (report, is_pulled) = (work.status.manifest_statuses.first(), pull::is_pulled(work));
         Self {
             cluster: names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default().into(),
             sent: noted.and_then(|size| size.parse().ok()).or(rendered).unwrap_or(1),
@@ -76,12 +86,17 @@ impl Holding {
             leaving: meta::is_terminating(&work.metadata),
             delivery: Delivery::of(work),
             accepted: condition::is_true(&work.status.conditions, APPLIED),
-            status: report.and_then(|report| report.status.clone()),
+            status: if is_pulled {
+                pull::report(work)
+            } else {
+                report.and_then(|it| it.status.clone())
+            },
             health: report.and_then(|report: &ManifestStatus| report.health).unwrap_or_default(),
             retained: manifest::retains_replicas(manifest),
             resize: Section::Annotations.get(manifest, annotation::RESIZE).map(Into::into),
             misread: rules::failure(&work.status.conditions).map(Into::into),
             is_sized: noted.is_some(),
+            is_untraceable: is_pulled && pull::is_untraceable(work),
             found_size: None,
             rules,
         }
@@ -114,7 +129,7 @@ impl Holding {
 
     /// Counts that were made for the Work as it is now, by a controller that has seen it.
     pub fn current_counts(&self) -> Option<Counts> {
-        if self.delivery != Delivery::Applied {
+        if self.delivery != Delivery::Applied || self.is_untraceable {
             return None;
         }
         // A kind that reports no counts is up as a whole, or not at all.

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use evenkeel_api::keys::{annotation, finalizer, label};
-use evenkeel_api::{Binding, Cluster, ConflictResolution, OverridePolicy, Work, names};
+use evenkeel_api::{Binding, Cluster, ConflictResolution, OverridePolicy, SyncMode, Work, names};
 use serde_json::Value;
 
 use crate::bind::{self, ScopeKeys};
 use crate::kinds::job;
 use crate::manifest::{self, Identity, Section};
-use crate::moves::Size;
+use crate::moves::{Record, Size};
 use crate::rules::ScriptError;
 use crate::runs;
 use crate::template::Template;
-use crate::{eviction, meta, overrides, placing, suspension};
+use crate::{eviction, meta, overrides, placing, pull, suspension};
 
 const OVERWRITE: &str = "overwrite";
 const ABORT: &str = "abort";
@@ -132,7 +132,14 @@ impl<'a> Renderer<'a> {
 
         let earlier = work.spec.workload.manifests.first();
         let standing = earlier.and_then(|old| Section::Annotations.get(old, annotation::RESIZE));
-        if let Some(order) = size.resize.as_deref().or(standing)
+        let is_pulled = cluster.spec.sync_mode == SyncMode::Pull;
+        if is_pulled {
+            // The agent knows no orders, so a copy that a move resizes is not retained until it ends.
+            let was_retained = earlier.is_some_and(manifest::retains_replicas);
+            if Record::of(binding).is_some() && (size.resize.is_some() || !was_retained) {
+                Section::Labels.remove(&mut manifest, label::RETAIN_REPLICAS);
+            }
+        } else if let Some(order) = size.resize.as_deref().or(standing)
             && manifest::retains_replicas(&manifest)
         {
             Section::Annotations.set(&mut manifest, annotation::RESIZE, order);
@@ -157,8 +164,13 @@ impl<'a> Renderer<'a> {
         }
         let size = replicas.map(|replicas| replicas.to_string());
         meta::set_annotation(&mut work.metadata, annotation::REPLICAS, size.as_deref());
+        meta::set_annotation(&mut work.metadata, annotation::PULLED, is_pulled.then_some("true"));
         steer(work, binding);
+        let earlier = work.spec.workload.manifests.pop();
         self.fill(work, manifest);
+        if is_pulled {
+            pull::stamp(work, earlier.as_ref());
+        }
         Ok(())
     }
 

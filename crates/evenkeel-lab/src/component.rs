@@ -7,7 +7,7 @@ use tokio::process::Command;
 
 use crate::folder::{OWN_KUBECONFIG, State};
 use crate::ports::Ports;
-use crate::{CONTROL_PLANE, HUB, pki};
+use crate::{CONTROL_PLANE, CONTROL_PLANE_USER, HUB, pki};
 
 /// No workload controllers: a Deployment on the hub is a template and must make no ReplicaSet.
 const HUB_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount-token,\
@@ -213,6 +213,7 @@ fn control_plane(state: &State) -> Vec<String> {
     let mut args = vec![
         "run".into(),
         format!("--kubeconfig={OWN_KUBECONFIG}"),
+        format!("--as={CONTROL_PLANE_USER}"),
         format!("--secure-port={}", state.ports.webhooks().port()),
         format!("--health-probe-bind-address={}", state.ports.health()),
         format!("--metrics-bind-address={}", state.ports.metrics()),

@@ -56,6 +56,11 @@ impl Lab {
         self.state.ports.metrics()
     }
 
+    /// Where the hub looks for the webhook.
+    pub fn webhook_address(&self) -> SocketAddr {
+        self.state.ports.webhooks()
+    }
+
     /// An administrator's client for the hub or a member.
     pub async fn client(&self, cluster: &str) -> Result<kube::Client> {
         Ok(self.connect(cluster).await?.kube())

@@ -29,6 +29,8 @@ pub use up::{MAX_MEMBERS, Options};
 pub const HUB: &str = "hub";
 /// The name of the lab's `evenkeel run` process.
 pub const CONTROL_PLANE: &str = "control-plane";
+/// Who that process is on the hub: the account that `init` makes, with no more than its rights.
+pub const CONTROL_PLANE_USER: &str = "system:serviceaccount:karmada-system:evenkeel";
 /// Names a folder of Kubernetes and etcd binaries to use in place of a download.
 pub const BINARIES_VARIABLE: &str = "EVENKEEL_LAB_BINARIES";
 /// Set to 1 in each of a lab's processes, to tell them from a user's shell in the same folder.

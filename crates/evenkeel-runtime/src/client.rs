@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use crate::error::root_cause;
 use crate::remote::version_path;
 use crate::throttle::Throttle;
-use crate::{Error, ServedKind, metrics, transport};
+use crate::{Error, Fence, ServedKind, metrics, transport};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(32);
 /// An API server allows 100 streams on a connection, and a watch never gives its stream back.
@@ -23,7 +23,10 @@ const USER_AGENT: &str = concat!("evenkeel/", env!("CARGO_PKG_VERSION"));
 
 /// A cheap handle to one API server.
 #[derive(Clone)]
-pub struct Client(Arc<Connections>);
+pub struct Client {
+    connections: Arc<Connections>,
+    fence: Option<Fence>,
+}
 
 struct Connections {
     config: kube::Config,
@@ -41,16 +44,27 @@ impl Client {
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT)));
         let requests = transport::connect(&config)?;
         let (writes, watches) = (Throttle::new(), Mutex::default());
-        Ok(Self(Arc::new(Connections { config, requests, writes, watches })))
+        let connections = Arc::new(Connections { config, requests, writes, watches });
+        Ok(Self { connections, fence: None })
+    }
+
+    /// The same client, whose writes fail while `fence` is closed.
+    #[must_use]
+    pub fn behind(self, fence: Option<Fence>) -> Self {
+        Self { fence, ..self }
+    }
+
+    pub fn fence(&self) -> Option<Fence> {
+        self.fence.clone()
     }
 
     /// The same connection, for kube's typed `Api`. Such requests have no deadline of their own.
     pub fn kube(&self) -> kube::Client {
-        self.0.requests.clone()
+        self.connections.requests.clone()
     }
 
     pub fn config(&self) -> &kube::Config {
-        &self.0.config
+        &self.connections.config
     }
 
     pub async fn get_bytes(&self, path: &str) -> Result<Bytes, Error> {
@@ -90,12 +104,12 @@ impl Client {
 
     /// A connection with a stream to spare, counted as in use until the handle is dropped.
     pub(crate) fn watch_connection(&self) -> Result<Arc<kube::Client>, Error> {
-        let mut watches = self.0.watches.lock();
+        let mut watches = self.connections.watches.lock();
         if let Some(spare) = watches.iter().find(|c| Arc::strong_count(c) <= WATCHES_PER_CONNECTION)
         {
             return Ok(spare.clone());
         }
-        let fresh = Arc::new(transport::connect(&self.0.config)?);
+        let fresh = Arc::new(transport::connect(&self.connections.config)?);
         watches.push(fresh.clone());
         Ok(fresh)
     }
@@ -116,7 +130,9 @@ impl Client {
         body: Option<(&str, Vec<u8>)>,
         timeout: Duration,
     ) -> Result<(StatusCode, Bytes), Error> {
-        let turn = if method.is_safe() { None } else { Some(self.0.writes.turn().await) };
+        let turn = if method.is_safe() { None } else { Some(self.connections.writes.turn().await) };
+        let fence = self.fence.as_ref().filter(|_| turn.is_some());
+        let _in_flight = fence.map(Fence::pass).transpose()?;
         let request = http::Request::builder().method(&method).uri(path);
         let request = match body {
             Some((media, bytes)) => request.header(header::CONTENT_TYPE, media).body(bytes.into()),
@@ -124,7 +140,7 @@ impl Client {
         };
         let request = request.map_err(Error::setup)?;
         let exchange = async {
-            let (head, body) = self.0.requests.send(request).await?.into_parts();
+            let (head, body) = self.connections.requests.send(request).await?.into_parts();
             Ok::<_, kube::Error>((head, body.collect().await?.to_bytes()))
         };
         let answer = match tokio::time::timeout(timeout, exchange).await {
@@ -135,14 +151,16 @@ impl Client {
         if let Some(turn) = turn {
             turn.end(head.and_then(retry_after));
         }
-        let host = self.0.config.cluster_url.authority().map(http::uri::Authority::as_str);
+        let host =
+            self.connections.config.cluster_url.authority().map(http::uri::Authority::as_str);
         metrics::count_request(host.unwrap_or_default(), &method, head.map(|head| head.status));
         let (Parts { status, .. }, bytes) = answer?;
         if status.is_success() { Ok((status, bytes)) } else { Err(refusal(status, &bytes)) }
     }
 
     fn unreachable(&self, cause: String) -> Error {
-        let server = self.0.config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let server =
+            self.connections.config.cluster_url.to_string().trim_end_matches('/').to_owned();
         Error::Unreachable { server, cause }
     }
 }

@@ -7,6 +7,8 @@ pub enum Error {
     Refused { code: u16, reason: String, message: String },
     #[error("cannot reach {server}: {cause}")]
     Unreachable { server: String, cause: String },
+    #[error("this replica does not hold the lease")]
+    Fenced,
     #[error("cannot set up the connection")]
     Setup(#[source] Box<dyn std::error::Error + Send + Sync>),
     #[error("{0:?} is not a usable name")]
@@ -23,6 +25,11 @@ impl Error {
     /// The object changed since it was read, or already exists.
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Refused { code: 409, .. })
+    }
+
+    /// The write may have been made all the same.
+    pub(crate) fn leaves_doubt(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Refused { code: 500.., .. })
     }
 
     /// Nothing can be created in the namespace any more.

@@ -1,4 +1,4 @@
-//! Evenkeel's Kubernetes plumbing: client, cache, queue and events.
+//! Evenkeel's Kubernetes plumbing: client, cache, queue, election and events.
 //!
 //! Internal to the `evenkeel` binary: not an interface for other programs.
 #![doc(hidden)]
@@ -7,8 +7,10 @@ mod backoff;
 mod cache;
 mod client;
 mod debounce;
+mod election;
 mod error;
 mod events;
+mod fence;
 mod lock;
 mod metrics;
 mod object;
@@ -26,8 +28,10 @@ pub use backoff::RetryLimits;
 pub use cache::{Cache, Cached, Change, Lookup};
 pub use client::Client;
 pub use debounce::Debounce;
+pub use election::{Deposed, Election, LeaseTiming};
 pub use error::{Error, describe};
 pub use events::{Events, Severity};
+pub use fence::Fence;
 pub use lock::KeyedLock;
 pub use metrics::register_metrics;
 pub use object::{ObjectKey, RawObject};

@@ -1,20 +1,34 @@
 //! A watched cache with writes that go through it.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use kube::core::ObjectMeta;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
+use tokio::sync::{Notify, watch::Sender};
+use tokio::time::Instant;
 
 use crate::{Cache, Cached, Change, Error, ObjectKey, Part, RawObject, Remote, Task, WatchFilter};
-use crate::{merge_patch, watch};
+use crate::{WatchEvent, merge_patch, watch};
 
 /// One kind on one server. Reads come from the [`Cache`]; dropping the store ends its watch.
 pub struct Store<T: Cached> {
     cache: Arc<Cache<T>>,
     remote: Remote,
+    listings: Arc<Listings>,
+    /// The objects whose last write got no clear answer, and when that was.
+    doubted: Mutex<BTreeMap<ObjectKey, Instant>>,
     _watch: Task,
+}
+
+#[derive(Default)]
+struct Listings {
+    wanted: Notify,
+    /// When the watch that has last completed a listing began.
+    latest: Sender<Option<Instant>>,
 }
 
 impl<T: Cached> Deref for Store<T> {
@@ -32,9 +46,39 @@ impl<T: Cached> Store<T> {
         listener: impl Fn(Change<'_, T>) + Send + Sync + 'static,
     ) -> Self {
         let cache = Arc::new(Cache::new(listener));
-        let fed = cache.clone();
-        let task = Task::spawn(watch(remote.clone(), filter, move |event| fed.observe(event)));
-        Self { cache, remote, _watch: task }
+        let listings = Arc::<Listings>::default();
+        let task = Task::spawn(feed(cache.clone(), remote.clone(), filter, listings.clone()));
+        Self { cache, remote, listings, doubted: Mutex::default(), _watch: task }
+    }
+
+    /// Waits until the cache holds every write made before `moment`. A watch cannot tell how far
+    /// behind it is, so that takes a listing, in which only what has changed is decoded.
+    pub async fn catch_up(&self, moment: Instant) {
+        let mut latest = self.listings.latest.subscribe();
+        // The sender is ours, so no wait can fail.
+        if latest.wait_for(Option::is_some).await.is_ok_and(|began| *began < Some(moment)) {
+            self.listings.wanted.notify_one();
+        }
+        let _ = latest.wait_for(|began| *began >= Some(moment)).await;
+    }
+
+    /// Reads back the writes whose replies were lost, so that a writer still reads its own writes.
+    pub async fn settle_doubts(&self) -> Result<(), Error> {
+        let doubted = self.doubted.lock().clone();
+        for (key, since) in doubted {
+            self.remote.get(&key).await?.inspect(|object| self.cache.put_reply(object));
+            let mut doubted = self.doubted.lock();
+            if doubted.get(&key) == Some(&since) {
+                doubted.remove(&key);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_doubt(&self, key: ObjectKey, error: &Error) {
+        if error.leaves_doubt() {
+            self.doubted.lock().insert(key, Instant::now());
+        }
     }
 
     pub fn remote(&self) -> &Remote {
@@ -46,7 +90,11 @@ impl<T: Cached> Store<T> {
         namespace: &str,
         object: &impl Serialize,
     ) -> Result<RawObject, Error> {
-        let reply = self.remote.create(namespace, serde_json::to_value(object)?).await?;
+        let object = serde_json::to_value(object)?;
+        let name = object.pointer("/metadata/name").and_then(Value::as_str).unwrap_or_default();
+        let key = ObjectKey::new(namespace, name);
+        let reply = self.remote.create(namespace, object).await;
+        let reply = reply.inspect_err(|error| self.note_doubt(key, error))?;
         self.cache.put_reply(&reply);
         Ok(reply)
     }
@@ -101,7 +149,9 @@ impl<T: Cached> Store<T> {
         if let Value::Object(metadata) = patch.entry("metadata").or_insert_with(|| json!({})) {
             metadata.insert("resourceVersion".into(), json!(stored.resource_version));
         }
-        let reply = self.remote.patch(&ObjectKey::of(stored), part, &Value::Object(patch)).await?;
+        let key = ObjectKey::of(stored);
+        let reply = self.remote.patch(&key, part, &Value::Object(patch)).await;
+        let reply = reply.inspect_err(|error| self.note_doubt(key, error))?;
         self.cache.put_reply(&reply);
         Ok(Some(reply))
     }
@@ -110,7 +160,8 @@ impl<T: Cached> Store<T> {
     pub async fn delete(&self, stored: &ObjectMeta) -> Result<(), Error> {
         let (key, version) =
             (ObjectKey::of(stored), stored.resource_version.as_deref().unwrap_or_default());
-        match self.remote.delete(&key, version).await? {
+        let reply = self.remote.delete(&key, version).await;
+        match reply.inspect_err(|error| self.note_doubt(key.clone(), error))? {
             Some(finalizing) => self.cache.put_reply(&finalizing),
             None => self.cache.put_deleted(&key, version.parse().unwrap_or(0)),
         }
@@ -130,6 +181,28 @@ impl<T: Cached> Store<T> {
             }
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
+        }
+    }
+}
+
+async fn feed<T: Cached>(
+    cache: Arc<Cache<T>>,
+    remote: Remote,
+    filter: WatchFilter,
+    listings: Arc<Listings>,
+) {
+    loop {
+        let began = Instant::now();
+        let observe = |event| {
+            let is_complete = matches!(event, WatchEvent::Synced);
+            cache.observe(event);
+            if is_complete {
+                listings.latest.send_replace(Some(began));
+            }
+        };
+        tokio::select! {
+            () = watch(remote.clone(), filter.clone(), observe) => {}
+            () = listings.wanted.notified() => {}
         }
     }
 }

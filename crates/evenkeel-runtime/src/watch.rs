@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::error::{describe, root_cause};
 use crate::remote::PAGE_SIZE;
-use crate::{RawObject, Remote};
+use crate::{ObjectKey, RawObject, Remote};
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
@@ -23,6 +23,18 @@ pub struct WatchFilter {
     pub namespace: Option<String>,
     pub labels: Option<String>,
     pub fields: Option<String>,
+}
+
+impl WatchFilter {
+    /// One object alone.
+    pub fn named(key: &ObjectKey) -> Self {
+        let name = key.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        Self {
+            namespace: Some(key.namespace.to_string()),
+            fields: Some(format!("metadata.name={name}")),
+            labels: None,
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -18,20 +18,29 @@ pub(crate) struct HubAccess {
     /// The hub's context [default: the current one]
     #[arg(long, value_name = "NAME", alias = "karmada-context")]
     context: Option<String>,
+    /// The user to act as on the hub
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
 }
 
 impl HubAccess {
     pub(crate) async fn connect(&self) -> anyhow::Result<Client> {
-        connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+        let mut config = load(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        config.auth_info.impersonate = self.user.clone().or(config.auth_info.impersonate);
+        greet(config).await
     }
 }
 
-/// A client for a server that has just answered.
 pub(crate) async fn connect(
     kubeconfig: Option<&Path>,
     context: Option<&str>,
 ) -> anyhow::Result<Client> {
-    let client = Client::new(load(kubeconfig, context).await?)?;
+    greet(load(kubeconfig, context).await?).await
+}
+
+/// A client for a server that has just answered.
+async fn greet(config: kube::Config) -> anyhow::Result<Client> {
+    let client = Client::new(config)?;
     let server = &client.config().cluster_url;
     match tokio::time::timeout(FIRST_ANSWER_WITHIN, client.get_bytes("/api")).await {
         Ok(Ok(_)) => Ok(client),

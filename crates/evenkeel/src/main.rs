@@ -25,6 +25,8 @@ struct Cli {
 enum Command {
     /// Install the CRDs and webhooks on a hub; safe to repeat
     Init(commands::init::Args),
+    /// Take over a hub that Karmada runs, or give it back
+    Adopt(commands::adopt::Args),
     /// Add a member cluster to the hub, or renew its credentials
     Join(commands::membership::Join),
     /// Remove a member cluster from the hub, deleting what was propagated to it
@@ -57,6 +59,7 @@ impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Init(args) => args.run().await,
+            Self::Adopt(args) => args.run().await,
             Self::Join(args) => args.run().await,
             Self::Unjoin(args) => args.run().await,
             Self::Demo(args) => commands::demo::run(args).await,
@@ -84,6 +87,37 @@ async fn main() -> ExitCode {
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Every long flag of every command, with the words that lead to it.
+    fn flags(command: &clap::Command, words: &str) -> Vec<String> {
+        let words = format!("{words} {}", command.get_name());
+        let own = command
+            .get_arguments()
+            .filter_map(|flag| Some(format!("{words} --{}", flag.get_long()?)));
+        own.chain(command.get_subcommands().flat_map(|inner| flags(inner, &words))).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_value_of_any_flag_panics(
+            flag in prop::sample::select(flags(&Cli::command(), "")),
+            value in r"([0-9]{1,25}|[-+.:,;/*%=\[\]@ ]|e-?[0-9]{1,3}|ms|[smhd]|inf|NaN|true|https://|.){0,5}",
+        ) {
+            let mut words: Vec<_> = flag.split_whitespace().map(String::from).collect();
+            *words.last_mut().unwrap() += &format!("={value}");
+            let _any_verdict = Cli::try_parse_from(words);
         }
     }
 }

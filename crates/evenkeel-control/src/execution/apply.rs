@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use evenkeel_api::Work;
 use evenkeel_core::manifest::{self, Identity};
 use evenkeel_core::member::{self, Obstacle, Seen, Sighting};
-use evenkeel_core::meta;
 use evenkeel_core::rules::Rules;
+use evenkeel_core::{meta, secrecy};
 use evenkeel_runtime::{Client, Error, Lookup, ObjectKey, Store};
 use serde_json::Value;
 
@@ -35,7 +35,8 @@ pub(crate) enum Trouble {
 impl Trouble {
     /// Whether it says nothing about the manifest, and is not worth a report.
     pub(super) fn is_passing(&self) -> bool {
-        matches!(self, Self::Request(error) if error.is_conflict() || matches!(error, Error::Unreachable { .. }))
+        use Error::{Fenced, Refused, Unreachable};
+        matches!(self, Self::Request(Refused { code: 409 | 429, .. } | Unreachable { .. } | Fenced))
     }
 
     /// An object's namespace may be a moment behind it, and most deletions take no longer.
@@ -108,6 +109,14 @@ pub(super) async fn read(
     Ok(store.remote().get(&key(store, manifest)).await?.map(|raw| raw.decode()).transpose()?)
 }
 
+/// A member's admission rules may quote what they refuse.
+pub(super) fn redact(mut error: Error, object: &Value) -> Error {
+    if let Error::Refused { message, .. } = &mut error {
+        *message = secrecy::redact(message, object);
+    }
+    error
+}
+
 struct Attempt<'a> {
     member: &'a Member,
     store: &'a Store<MemberObject>,
@@ -168,9 +177,11 @@ impl Attempt<'_> {
         let pause = earlier.and_then(|it| BETWEEN_REPAIRS.checked_sub(it.at.elapsed()));
         let reply = match (replacement, pause) {
             (_, Some(left)) => return Ok(Applied::TooSoon(left)),
-            (Some(desired), None) => self.store.replace(&key, desired).await?,
-            (None, None) => self.store.create(&key.namespace, self.manifest).await?,
+            (Some(desired), None) => self.store.replace(&key, desired).await,
+            (None, None) => self.store.create(&key.namespace, self.manifest).await,
         };
+        let objects = self.existing.iter().map(|seen| &seen.object).chain([self.manifest]);
+        let reply = reply.map_err(|error| objects.fold(error, redact))?;
         let seen = Seen::new(reply.decode().map_err(Error::from)?, &self.rules);
         let written = Written { manifest: sent, result: seen.digest, at: Instant::now() };
         self.member.remember(name, self.ordinal, written);

@@ -57,8 +57,14 @@ async fn reconcile(hub: Arc<Hub>, member: Arc<Member>, key: ObjectKey) -> Result
         return Ok(Next::OnChange);
     };
     let work: Work = stored.packed.unpack().map_err(Error::from)?;
+    if !hub.role.leads() {
+        return warm_up(&hub, &member, &work).await.map(|()| Next::OnChange);
+    }
     if meta::is_terminating(&work.metadata) {
         return remove::finalize(&hub, &member, &work).await;
+    }
+    if hub.fleet.is_pulled(&member.name) {
+        return Ok(Next::OnChange);
     }
     if !hub.fleet.is_reachable(&member.name) {
         return Ok(report_outage(&hub, &member, &work).await?);
@@ -86,6 +92,18 @@ async fn reconcile(hub: Arc<Hub>, member: Arc<Member>, key: ObjectKey) -> Result
     let next = report::store(&hub, &work, status, is_final).await?;
     // The watch tells when a deletion has ended.
     failure.filter(|trouble| !matches!(trouble, Trouble::Terminating)).map_or(Ok(next), Err)
+}
+
+/// A standby watches the kinds that the leader does.
+async fn warm_up(hub: &Hub, member: &Member, work: &Work) -> Result<(), Trouble> {
+    if let Some(client) =
+        connection(hub, member).ok().filter(|_| hub.fleet.is_reachable(&member.name))
+    {
+        for manifest in &work.spec.workload.manifests {
+            member.store(&client, Identity::of(manifest)).await?;
+        }
+    }
+    Ok(())
 }
 
 /// The member's return queues its Works again, so there is nothing to retry.

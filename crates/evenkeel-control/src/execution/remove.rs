@@ -17,7 +17,8 @@ pub(super) async fn finalize(hub: &Hub, member: &Member, work: &Work) -> Result<
     let is_unjoining =
         cluster.as_ref().is_none_or(|cluster| meta::is_terminating(&cluster.metadata));
     let is_given_up = is_unjoining && hub.is_down(&member.name);
-    if !is_given_up && !hub.fleet.is_reachable(&member.name) {
+    if !is_given_up && (hub.fleet.is_pulled(&member.name) || !hub.fleet.is_reachable(&member.name))
+    {
         return Ok(Next::OnChange);
     }
     for manifest in &work.spec.workload.manifests {
@@ -67,10 +68,10 @@ async fn remove(hub: &Hub, member: &Member, work: &Work, manifest: &Value) -> Re
     if !member::belongs_to(&object, meta::name(&work.metadata)) || meta::is_terminating(&metadata) {
         return Ok(());
     }
-    if work.spec.preserve_resources_on_deletion == Some(true) {
-        store.remote().replace(&key, member::released(object)).await?;
+    let removed = if work.spec.preserve_resources_on_deletion == Some(true) {
+        store.remote().replace(&key, member::released(object.clone())).await.map(drop)
     } else {
-        store.delete(&metadata).await?;
-    }
-    Ok(())
+        store.delete(&metadata).await
+    };
+    Ok(removed.map_err(|error| apply::redact(error, &object))?)
 }

@@ -5,24 +5,28 @@ use std::time::{Duration, Instant};
 
 use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Cluster, Kind, SyncMode, names};
-use evenkeel_core::cluster::{Failover, Health, describe_taints};
+use evenkeel_core::cluster::{Failover, Health, describe_taints, is_ready, record_silence};
 use evenkeel_core::meta;
 use evenkeel_runtime::{
     Cached, Change, Client, Error, Events, Lookup, Next, ObjectKey, Queue, RawObject, Remote,
-    RetryLimits, ServedKind, Severity, Store, WatchFilter, describe,
+    ServedKind, Severity, Store, WatchFilter, describe,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 
+use super::agents::Agents;
 use super::execution_space::ExecutionSpaces;
 use super::member::{Member, Members};
 use super::monitor::Context;
 use super::tainting::{self, Tainting};
-use super::{FleetChange, FleetOptions, Listener};
+use super::{FleetChange, Listener};
+use crate::Options;
+use crate::leadership::Role;
 
 const WORKERS: usize = 5;
 /// A namespace's end is normally seen by the watch; this covers one that has lost its label.
 const REMOVAL_RECHECK: Duration = Duration::from_secs(10);
+const AGENT_RECHECK: Duration = Duration::from_secs(5);
 
 pub(super) struct Stored(pub(super) Arc<Cluster>);
 
@@ -37,6 +41,8 @@ impl Cached for Stored {
 pub(super) struct Controller {
     pub(super) clusters: Arc<Store<Stored>>,
     pub(super) members: Members,
+    pub(super) agents: Agents,
+    role: Role,
     spaces: ExecutionSpaces,
     tainting: Tainting,
     queue: Arc<Queue<String>>,
@@ -46,12 +52,12 @@ pub(super) struct Controller {
 impl Controller {
     pub(super) fn new(
         hub: &Client,
-        options: FleetOptions,
+        options: &Options,
+        role: Role,
         events: Events,
-        limits: RetryLimits,
         listener: Listener,
     ) -> Self {
-        let queue = Queue::new("cluster", limits);
+        let (queue, options) = (Queue::new("cluster", options.retries), options.fleet);
         let context = Context { options, queue: queue.clone(), listener, started: Instant::now() };
         let clusters = Arc::new(watch_clusters(hub, context.clone()));
         let (known, due) = (clusters.clone(), queue.clone());
@@ -60,7 +66,9 @@ impl Controller {
         Self {
             clusters,
             tainting: Tainting::new(hub, options, queue_all),
+            agents: Agents::watch(hub, context.clone()),
             members: Members::new(hub, context),
+            role,
             spaces: ExecutionSpaces::watch(hub, queue.clone()),
             queue,
             events,
@@ -69,6 +77,11 @@ impl Controller {
 
     pub(super) fn all(&self) -> Vec<Arc<Cluster>> {
         self.clusters.all().into_iter().map(|(_, stored)| stored.0.clone()).collect()
+    }
+
+    pub(super) fn queue_all(&self) {
+        self.agents.excuse_silence();
+        self.clusters.all().iter().for_each(|(key, _)| self.queue.add(key.name.to_string()));
     }
 
     pub(super) async fn run(self: Arc<Self>) {
@@ -81,17 +94,23 @@ impl Controller {
             Lookup::Found(stored) => stored.0.clone(),
             Lookup::Absent => {
                 self.members.dismiss(&name);
+                self.agents.dismiss(&name);
                 return Ok(Next::OnChange);
             }
             Lookup::Unknown => return Ok(Next::OnChange),
         };
         // A Cluster that is being deleted keeps its connection: its objects are removed through it.
-        let member = if cluster.spec.sync_mode == SyncMode::Push {
-            Some(self.members.attend(&name, &cluster).await?)
+        let (member, agents_time) = if cluster.spec.sync_mode == SyncMode::Push {
+            self.agents.dismiss(&name);
+            (Some(self.members.attend(&name, &cluster).await?), None)
         } else {
             self.members.dismiss(&name);
-            None
+            (None, self.agents.attend(&name, &cluster))
         };
+        let next = agents_time.map_or(Next::OnChange, Next::After);
+        if !self.role.leads() {
+            return Ok(next);
+        }
 
         let mut space = Ok(());
         if cluster.metadata.deletion_timestamp.is_none() {
@@ -103,12 +122,18 @@ impl Controller {
         }
         if let Some(member) = member {
             cluster = self.publish_status(&name, cluster, &member).await?;
+        } else if agents_time.is_none() {
+            cluster = self.publish_silence(&name, cluster).await?;
         }
         if cluster.metadata.deletion_timestamp.is_some() {
             return self.remove(&name, &cluster).await;
         }
-        self.hold_and_taint(cluster).await?;
-        space.map(|()| Next::OnChange)
+        let cluster = self.hold_and_taint(cluster).await?;
+        // No probe brings a Pull member here, and its failover may come due.
+        let is_failing_agent = cluster.spec.sync_mode == SyncMode::Pull && !is_ready(&cluster);
+        space.map(
+            |()| if is_failing_agent { next.or_sooner(Next::After(AGENT_RECHECK)) } else { next },
+        )
     }
 
     /// Puts on the finalizer, and the taints that the stored status calls for.
@@ -118,7 +143,8 @@ impl Controller {
             new.metadata.finalizers.get_or_insert_default().push(finalizer::CLUSTER.into());
         }
         let member = self.members.get(meta::name(&old.metadata));
-        let is_failing = member.is_some_and(|member| member.is_failing());
+        let is_pulled = old.spec.sync_mode == SyncMode::Pull;
+        let is_failing = member.map_or(is_pulled && !is_ready(&old), |it| it.is_failing());
         if self.tainting.apply(&mut new, is_failing, || self.all()) == Failover::Suspended {
             let message = tainting::SUSPENDED.into();
             self.events.publish(reference(&old), Severity::Warning, "FailoverSuspended", message);
@@ -166,6 +192,16 @@ impl Controller {
             self.announce(name, &written, &report.health);
         }
         Ok(written)
+    }
+
+    async fn publish_silence(&self, name: &str, old: Arc<Cluster>) -> Result<Arc<Cluster>, Error> {
+        let mut status = old.status.clone();
+        record_silence(&mut status, Timestamp::now());
+        let reply = self.clusters.update_status(&old.metadata, (&old.status, &status)).await?;
+        if reply.is_some() {
+            tracing::warn!("cluster {name} is not ready: its agent is silent");
+        }
+        as_stored(&old, Ok(reply))
     }
 
     async fn remove(&self, name: &str, cluster: &Cluster) -> Result<Next, Error> {

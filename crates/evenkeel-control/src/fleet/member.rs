@@ -60,7 +60,8 @@ impl Members {
             return Ok(member.clone());
         }
 
-        let connection = access.clone().and_then(|access| access.connect());
+        let fence = self.secrets.client().fence();
+        let connection = access.clone().and_then(|access| Ok(access.connect()?.behind(fence)));
         let another_client = connection.is_ok() || member.connection().is_some();
         let mut link = member.link.lock();
         let earlier = link.take().map(|link| link.monitor.findings()).unwrap_or_default();
@@ -128,11 +129,7 @@ impl Members {
         let mut secret = member.secret.lock();
         secret.take_if(|(watched, _)| watched != key);
         let (_, store) = secret.get_or_insert_with(|| {
-            let filter = WatchFilter {
-                namespace: Some(key.namespace.to_string()),
-                fields: Some(format!("metadata.name={}", selector_value(&key.name))),
-                ..Default::default()
-            };
+            let filter = WatchFilter::named(key);
             let (queue, name) = (self.context.queue.clone(), name.to_owned());
             let store =
                 Store::watch(self.secrets.clone(), filter, move |_| queue.add(name.clone()));
@@ -170,8 +167,4 @@ impl Member {
             *self.surveyed_at.lock() = Some(at);
         }
     }
-}
-
-fn selector_value(text: &str) -> String {
-    text.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=")
 }

@@ -29,6 +29,10 @@ impl Customizations {
         self.0.synced().await;
     }
 
+    pub(super) async fn catch_up(&self, moment: tokio::time::Instant) {
+        self.0.catch_up(moment).await;
+    }
+
     pub(super) fn rules(&self, object: &Value) -> Rules {
         let Identity { api_version, kind, .. } = Identity::of(object);
         let found = self.0.tagged(&KindName::new(api_version, kind)).into_iter();

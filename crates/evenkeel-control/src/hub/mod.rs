@@ -24,12 +24,14 @@ use serde_json::Value;
 
 use self::customizations::Customizations;
 pub(crate) use self::customizations::{Aside, RERUN_SCRIPT_AFTER};
+use self::ripples::Ripple;
 pub(crate) use self::ripples::spread;
 use self::scoped::Scoped;
 pub(crate) use self::stored::*;
 pub(crate) use self::templates::{Located, Templates, binding_key, watch_if_wanted};
 pub(crate) use self::triggers::Queues;
 use crate::fleet::Fleet;
+use crate::leadership::Role;
 use crate::metrics::Decisions;
 use crate::workload::Turns;
 use crate::{EventLevel, Options};
@@ -41,6 +43,7 @@ const SUCCESSES_PER_SECOND: u32 = 50;
 pub(crate) struct Hub {
     pub(crate) client: Client,
     pub(crate) options: Options,
+    pub(crate) role: Role,
     pub(crate) queues: Arc<Queues>,
     events: Events,
     /// Present with `--events=all`. A writer of their own keeps them from crowding out a warning.
@@ -80,12 +83,11 @@ impl Hub {
         let (queues, events) = (Arc::new(queues), Events::new(client.clone(), EVENTS_PER_SECOND));
         let successes = (options.events == EventLevel::All)
             .then(|| Events::new(client.clone(), SUCCESSES_PER_SECOND));
-        let heard = queues.clone();
-        let fleet =
-            Fleet::start(&client, options.fleet, events.clone(), options.retries, move |change| {
-                heard.on_fleet(change);
-            });
+        let (heard, role) = (queues.clone(), Role::default());
+        let listener = move |change| heard.on_fleet(change);
+        let fleet = Fleet::start(&client, &options, role.clone(), events.clone(), listener);
         Self {
+            role,
             fleet,
             policies: Scoped::watch(&client, Kind::policy, &queues, Queues::on_policy),
             overrides: Scoped::watch(&client, Kind::override_policy, &queues, Queues::on_override),
@@ -124,6 +126,25 @@ impl Hub {
             self.rebalance_policies.synced(),
             self.templates.customizations.synced(),
         );
+    }
+
+    /// Waits until the caches hold every write made before `moment`.
+    pub(crate) async fn catch_up(&self, moment: tokio::time::Instant) {
+        tokio::join!(
+            self.fleet.catch_up(moment),
+            self.policies.catch_up(moment),
+            self.overrides.catch_up(moment),
+            self.bindings.catch_up(moment),
+            self.works.catch_up(moment),
+            self.rebalancers.catch_up(moment),
+            self.rebalance_policies.catch_up(moment),
+            self.templates.catch_up(moment),
+        );
+    }
+
+    pub(crate) fn queue_everything(&self) {
+        self.fleet.queue_all();
+        self.queues.ripple(Ripple::Everything);
     }
 
     /// The rules in force for an object's kind.

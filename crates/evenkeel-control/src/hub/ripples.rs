@@ -26,6 +26,7 @@ pub(crate) enum Ripple {
     Capacity,
     Moves,
     RebalancePolicies,
+    Everything,
 }
 
 impl fmt::Display for Ripple {
@@ -73,6 +74,16 @@ pub(crate) async fn spread(hub: Arc<Hub>, ripple: Ripple) -> Result<Next, Error>
         Ripple::RebalancePolicies => {
             let policies = hub.rebalance_policies.all().into_iter();
             policies.for_each(|(key, _)| queues.rebalance_policies.add(key));
+        }
+        Ripple::Everything => {
+            hub.works.all().iter().for_each(|(key, _)| queues.members.send(key));
+            queue_bindings(hub.bindings.all());
+            for kind in hub.templates.kinds() {
+                queue_selected(&hub, &kind, &ObjectKey::default());
+            }
+            hub.policies.all().into_iter().for_each(|(key, _)| queues.policies.add(key));
+            hub.rebalancers.all().into_iter().for_each(|(key, _)| queues.rebalancers.add(key));
+            queues.ripple(Ripple::RebalancePolicies);
         }
         Ripple::Moves => queue_bindings(hub.bindings.tagged(&BindingTag::Moving)),
     }

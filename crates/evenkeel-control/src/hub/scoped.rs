@@ -29,6 +29,10 @@ impl<T: Cached> Scoped<T> {
         tokio::join!(self.namespaced.synced(), self.cluster_wide.synced());
     }
 
+    pub(super) async fn catch_up(&self, moment: tokio::time::Instant) {
+        tokio::join!(self.namespaced.catch_up(moment), self.cluster_wide.catch_up(moment));
+    }
+
     pub(crate) fn store(&self, key: &ObjectKey) -> &Store<T> {
         if key.namespace.is_empty() { &self.cluster_wide } else { &self.namespaced }
     }

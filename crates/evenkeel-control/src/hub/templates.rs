@@ -12,15 +12,18 @@ use evenkeel_runtime::{
     Cached, Change, Error, Lookup, Next, ObjectKey, Packed, Packer, RawObject, Remote, Store,
     WatchFilter,
 };
+use futures::future::join_all;
 use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::{Instant, timeout};
 
 use super::ripples::Ripple;
 use super::{BindingTag, Customizations, Hub, KindName, MetadataOnly, PolicyTag, claimant};
 
 /// How often to ask again for a kind that a policy names and the hub does not serve.
 const REDISCOVER_AFTER: Duration = Duration::from_secs(5);
+const CATCH_UP_WITHIN: Duration = Duration::from_secs(30);
 
 pub(crate) struct StoredTemplate {
     packed: Packed<Value>,
@@ -128,6 +131,18 @@ impl Located {
 impl Templates {
     pub(super) fn new(customizations: Customizations) -> Self {
         Self { stores: RwLock::default(), customizations }
+    }
+
+    /// A kind that can no longer be listed must not hold up all the others.
+    pub(super) async fn catch_up(&self, moment: Instant) {
+        let listed = self.kinds().into_iter().filter_map(|kind| self.store(&kind));
+        let listed: Vec<_> = listed.filter(|store| store.is_synced()).collect();
+        let each = listed.iter().map(|store| timeout(CATCH_UP_WITHIN, store.catch_up(moment)));
+        tokio::join!(self.customizations.catch_up(moment), join_all(each));
+    }
+
+    pub(super) fn kinds(&self) -> Vec<KindName> {
+        self.stores.read().keys().cloned().collect()
     }
 
     fn locate(&self, store: &Watched, stored: &StoredTemplate) -> Result<Located, Error> {

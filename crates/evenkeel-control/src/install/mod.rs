@@ -1,42 +1,56 @@
 //! Turning a Kubernetes API server into a hub.
 
+pub(crate) mod fitness;
+mod permissions;
 mod registration;
+pub(crate) mod renewal;
 
 use std::time::Duration;
 
 use evenkeel_api::{Kind, crd, names};
-use evenkeel_runtime::{Client, ObjectKey, Remote, ServedKind};
+use evenkeel_runtime::{Client, ObjectKey, Remote};
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
+pub use self::fitness::{refuse_karmada, runs_workloads};
 pub use self::registration::{InvalidWebhookUrl, WebhookUrl};
 pub use crate::setup::Outcome;
 use crate::setup::{self, global, namespaced};
 use crate::webhook::certificate::{self, Certificate};
 
-/// The name of both webhook configurations.
-const CONFIGURATION: &str = "evenkeel";
+/// Of both webhook configurations, and of the control plane's account and role.
+pub(crate) const NAME: &str = "evenkeel";
 const ESTABLISHED_WITHIN: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot install {object}")]
     Install { object: String, source: evenkeel_runtime::Error },
-    #[error("cannot read the hub")]
-    Read(#[from] evenkeel_runtime::Error),
+    #[error("on the hub")]
+    Hub(#[from] evenkeel_runtime::Error),
     #[error("cannot issue the webhook's certificate")]
     Certificate(#[from] rcgen::Error),
+    #[error("the webhook's authority is not a list of PEM certificates")]
+    BadAuthority,
     #[error("the hub did not serve {0} within {ESTABLISHED_WITHIN:?}; see that CRD's conditions")]
     NotEstablished(String),
-    #[error(
-        "Karmada is installed on this hub (its aggregated API server serves Clusters), \
-         and installing over it would break it; nothing was changed"
-    )]
+    #[error("Karmada is installed on this hub; `evenkeel adopt` takes it over")]
     KarmadaPresent,
+    #[error("`evenkeel adopt` has not finished on this hub; run it again")]
+    HandoverUnfinished,
+}
+
+/// How the hub reaches the webhook. What is not given stays as it is installed.
+#[derive(Clone, Debug)]
+pub struct Webhook {
+    pub url: Option<WebhookUrl>,
+    /// In PEM, for a certificate that someone else issues.
+    pub authority: Option<Vec<u8>>,
 }
 
 /// One object that the hub needs, and what was done about it.
@@ -47,20 +61,23 @@ pub struct Step {
     pub outcome: Outcome,
 }
 
-/// What an installation means for a control plane that is already running.
-#[derive(Clone, Copy, Debug)]
-pub struct Installed {
-    /// It serves a certificate that the hub no longer trusts, and must be restarted.
-    pub certificate_replaced: bool,
+/// Installs whatever is missing or out of date, and returns once the hub serves our kinds.
+pub async fn install(hub: &Client, webhook: &Webhook, report: fn(Step)) -> Result<(), Error> {
+    refuse_karmada(hub).await?;
+    let installer = Installer { hub, report };
+    // Before the kinds, so that no object can ever be stored without its defaults.
+    installer.foundations(webhook).await?;
+    installer.kinds().await
+}
+
+pub(crate) fn configurations(hub: &Client) -> [Remote; 2] {
+    [global::<MutatingWebhookConfiguration>(hub), global::<ValidatingWebhookConfiguration>(hub)]
 }
 
 /// Where the hub sends its admission requests now, if it has been told.
-pub async fn installed_url(hub: &Client) -> Result<Option<WebhookUrl>, Error> {
-    let key = ObjectKey::cluster_scoped(CONFIGURATION);
-    for configurations in
-        [global::<MutatingWebhookConfiguration>(hub), global::<ValidatingWebhookConfiguration>(hub)]
-    {
-        let stored: Option<Value> = setup::read(&configurations, &key).await?;
+pub(crate) async fn installed_url(hub: &Client) -> Result<Option<WebhookUrl>, Error> {
+    for remote in configurations(hub) {
+        let stored: Option<Value> = setup::read(&remote, &ObjectKey::cluster_scoped(NAME)).await?;
         if let Some(url) = stored.as_ref().and_then(WebhookUrl::registered_in) {
             return Ok(Some(url));
         }
@@ -68,70 +85,89 @@ pub async fn installed_url(hub: &Client) -> Result<Option<WebhookUrl>, Error> {
     Ok(None)
 }
 
-/// Installs whatever is missing or out of date, and returns once the hub serves our kinds.
-pub async fn install(
-    hub: &Client,
-    url: &WebhookUrl,
-    mut report: impl FnMut(Step),
-) -> Result<Installed, Error> {
-    refuse_karmada(hub).await?;
-    let mut ensure = async |remote: Remote, key: ObjectKey, fields: Value| {
-        let object = format!("{}/{}", remote.kind().resource.kind.to_lowercase(), key.name);
-        match setup::ensure(&remote, &key, fields).await {
-            Ok(outcome) => {
-                report(Step { object, outcome });
-                Ok(())
+pub(crate) struct Installer<'a> {
+    pub(crate) hub: &'a Client,
+    pub(crate) report: fn(Step),
+}
+
+impl Installer<'_> {
+    /// The namespaces, the control plane's account and the webhooks.
+    pub(crate) async fn foundations(&self, webhook: &Webhook) -> Result<(), Error> {
+        let hub = self.hub;
+        let url = webhook.url.clone().or(installed_url(hub).await?).unwrap_or_default();
+        let certificate = match &webhook.authority {
+            Some(authority) => Certificate::external(authority).ok_or(Error::BadAuthority)?,
+            None => {
+                let stored = Certificate::read(hub).await?.unwrap_or_default();
+                stored.renewed(url.host(), jiff::Timestamp::now())?
             }
-            Err(source) => Err(Error::Install { object, source }),
+        };
+        for name in [names::SYSTEM_NAMESPACE, names::CLUSTER_NAMESPACE] {
+            self.ensure(&global::<Namespace>(hub), &ObjectKey::cluster_scoped(name), json!({}))
+                .await?;
         }
-    };
-
-    for name in [names::SYSTEM_NAMESPACE, names::CLUSTER_NAMESPACE] {
-        ensure(global::<Namespace>(hub), ObjectKey::cluster_scoped(name), json!({})).await?;
+        let [mutating, validating] = [registration::mutating, registration::validating]
+            .map(|hooks| hooks(&url, &certificate));
+        // The Secret comes last, so that the hub trusts a certificate before it is served.
+        let contents = [
+            json!({}),
+            permissions::role(),
+            permissions::binding(),
+            mutating,
+            validating,
+            certificate.secret(),
+        ];
+        for ((remote, key), fields) in self.own_objects().into_iter().zip(contents) {
+            self.ensure(&remote, &key, fields).await?;
+        }
+        Ok(())
     }
 
-    let now = jiff::Timestamp::now();
-    let stored = Certificate::read(hub).await?;
-    let (certificate, certificate_replaced) = match stored {
-        Some(stored) if stored.will_serve(url.host(), now) => (stored, false),
-        unfit => (Certificate::issue(url.host(), now)?, unfit.is_some()),
-    };
-    ensure(namespaced::<Secret>(hub), certificate::secret_key(), certificate.secret()).await?;
-
-    // Before the CRDs, so that no object can ever be stored without its defaults.
-    let key = ObjectKey::cluster_scoped(CONFIGURATION);
-    let mutating = registration::mutating(url, &certificate);
-    ensure(global::<MutatingWebhookConfiguration>(hub), key.clone(), mutating).await?;
-    let validating = registration::validating(url, &certificate);
-    ensure(global::<ValidatingWebhookConfiguration>(hub), key, validating).await?;
-
-    for kind in Kind::ALL {
-        let key = ObjectKey::cluster_scoped(&crd::name(kind));
-        ensure(global::<CustomResourceDefinition>(hub), key, crd::definition(kind)).await?;
+    /// Takes away all of the foundations that Karmada does not share.
+    pub(crate) async fn remove_foundations(&self) -> Result<(), Error> {
+        for (remote, key) in self.own_objects() {
+            setup::remove(&remote, &key).await?;
+        }
+        Ok(())
     }
-    for kind in Kind::ALL {
-        wait_until_established(hub, crd::name(kind)).await?;
+
+    pub(crate) async fn kinds(&self) -> Result<(), Error> {
+        let crds = global::<CustomResourceDefinition>(self.hub);
+        let keys = Kind::ALL.map(|kind| ObjectKey::cluster_scoped(&crd::name(kind)));
+        for (key, kind) in keys.iter().zip(Kind::ALL) {
+            self.ensure(&crds, key, crd::definition(kind)).await?;
+        }
+        for key in &keys {
+            let established = setup::wait_for(&crds, key, ESTABLISHED_WITHIN, established).await?;
+            established.ok_or_else(|| Error::NotEstablished(key.to_string()))?;
+        }
+        Ok(())
     }
-    Ok(Installed { certificate_replaced })
+
+    fn own_objects(&self) -> [(Remote, ObjectKey); 6] {
+        let (hub, key) = (self.hub, || ObjectKey::cluster_scoped(NAME));
+        let [mutating, validating] = configurations(hub);
+        [
+            (namespaced::<ServiceAccount>(hub), ObjectKey::new(names::SYSTEM_NAMESPACE, NAME)),
+            (global::<ClusterRole>(hub), key()),
+            (global::<ClusterRoleBinding>(hub), key()),
+            (mutating, key()),
+            (validating, key()),
+            (namespaced::<Secret>(hub), certificate::secret_key()),
+        ]
+    }
+
+    async fn ensure(&self, remote: &Remote, key: &ObjectKey, fields: Value) -> Result<(), Error> {
+        let object = format!("{}/{}", remote.kind().resource.kind.to_lowercase(), key.name);
+        match setup::ensure(remote, key, fields).await {
+            Ok(outcome) => (self.report)(Step { object, outcome }),
+            Err(source) => return Err(Error::Install { object, source }),
+        }
+        Ok(())
+    }
 }
 
-async fn refuse_karmada(hub: &Client) -> Result<(), Error> {
-    let kind = ServedKind::new("apiregistration.k8s.io/v1", "APIService", "apiservices", false);
-    let name = format!("{}.{}", Kind::Cluster.version(), Kind::Cluster.group());
-    let route: Option<Value> =
-        setup::read(&Remote::new(hub.clone(), kind), &ObjectKey::cluster_scoped(&name)).await?;
-    match route.as_ref().and_then(|route| route.pointer("/spec/service/name")) {
-        Some(_) => Err(Error::KarmadaPresent),
-        None => Ok(()),
-    }
-}
-
-async fn wait_until_established(hub: &Client, name: String) -> Result<(), Error> {
-    let established = |crd: Option<CustomResourceDefinition>| {
-        let mut conditions = crd?.status?.conditions?.into_iter();
-        conditions.find(|found| found.type_ == "Established" && found.status == "True").map(drop)
-    };
-    let (crds, key) = (global::<CustomResourceDefinition>(hub), ObjectKey::cluster_scoped(&name));
-    let established = setup::wait_for(&crds, &key, ESTABLISHED_WITHIN, established).await?;
-    established.ok_or(Error::NotEstablished(name))
+fn established(crd: Option<CustomResourceDefinition>) -> Option<()> {
+    let mut conditions = crd?.status?.conditions?.into_iter();
+    conditions.find(|found| found.type_ == "Established" && found.status == "True").map(drop)
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use evenkeel_api::{Kind, SyncMode, Work, names};
 use evenkeel_core::meta;
-use evenkeel_runtime::{Client, ObjectKey, Part, Remote};
+use evenkeel_runtime::{Client, ObjectKey};
 use k8s_openapi::api::core::v1::Namespace;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::account::Account;
 use super::{Error, cluster_id, registered};
@@ -75,18 +75,11 @@ async fn abandon(hub: &Client, name: &str) -> Result<Vec<String>, evenkeel_runti
     for work in works.list(&namespace).await? {
         let manifests = work.decode::<Work>().unwrap_or_default().spec.workload.manifests;
         left_behind.extend(manifests.iter().map(describe));
-        release(&works, &work.key()).await?;
+        setup::release(&works, &work.key()).await?;
     }
-    release(&setup::ours(hub, Kind::Cluster), &ObjectKey::cluster_scoped(name)).await?;
+    setup::release(&setup::ours(hub, Kind::Cluster), &ObjectKey::cluster_scoped(name)).await?;
     left_behind.sort();
     Ok(left_behind)
-}
-
-async fn release(remote: &Remote, key: &ObjectKey) -> Result<(), evenkeel_runtime::Error> {
-    match remote.patch(key, Part::Main, &json!({"metadata": {"finalizers": null}})).await {
-        Err(error) if !error.is_not_found() => Err(error),
-        _ => Ok(()),
-    }
 }
 
 fn describe(manifest: &Value) -> String {

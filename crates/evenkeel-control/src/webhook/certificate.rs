@@ -1,5 +1,6 @@
-//! The webhook's serving certificate, which `init` issues and `run` reads from the hub.
+//! The webhook's serving certificate, as the hub's Secret or a folder holds it.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ use serde_json::{Value, json};
 
 use crate::setup;
 
-type Unusable = Box<dyn std::error::Error + Send + Sync>;
+pub(super) type Unusable = Box<dyn std::error::Error + Send + Sync>;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const LIFETIME: Duration = DAY.saturating_mul(3650);
@@ -33,6 +34,7 @@ pub(crate) fn secret_key() -> ObjectKey {
 }
 
 /// All in PEM. The authority's key is thrown away, so it can never sign anything else.
+#[derive(Default, PartialEq)]
 pub(crate) struct Certificate {
     pub(crate) authority: ByteString,
     chain: ByteString,
@@ -64,13 +66,44 @@ impl Certificate {
         })
     }
 
+    /// This one if it will do, else a new one. The hub is then to trust this one's authority too,
+    /// since the replicas do not change over all at once.
+    pub(crate) fn renewed(self, host: &str, now: Timestamp) -> Result<Self, rcgen::Error> {
+        const END: &str = "-----END CERTIFICATE-----\n";
+        if self.is_external() || self.will_serve(host, now) {
+            return Ok(self);
+        }
+        let mut fresh = Self::issue(host, now)?;
+        let earlier = String::from_utf8_lossy(&self.authority.0);
+        let latest = earlier.split_inclusive(END).next().filter(|pem| pem.ends_with(END));
+        fresh.authority.0.extend(latest.unwrap_or_default().bytes());
+        Ok(fresh)
+    }
+
+    /// The authority alone, of a certificate that someone else issues and renews.
+    pub(crate) fn external(authority: &[u8]) -> Option<Self> {
+        let authority = ByteString(authority.into());
+        let is_usable = parse(&authority).is_ok_and(|found| !found.is_empty());
+        is_usable.then(|| Self { authority, ..Self::default() })
+    }
+
+    pub(crate) fn is_external(&self) -> bool {
+        self.chain.0.is_empty() && !self.authority.0.is_empty()
+    }
+
     pub(crate) async fn read(hub: &Client) -> Result<Option<Self>, evenkeel_runtime::Error> {
-        let secret = setup::read(&setup::namespaced::<Secret>(hub), &secret_key()).await?;
-        Ok(secret.map(|secret: Secret| {
-            let mut data = secret.data.unwrap_or_default();
-            let mut take = |key| data.remove(key).unwrap_or_default();
-            Self { authority: take("ca.crt"), chain: take("tls.crt"), key: take("tls.key") }
-        }))
+        Ok(setup::read(&setup::namespaced::<Secret>(hub), &secret_key()).await?.map(Self::of))
+    }
+
+    pub(super) fn of(secret: Secret) -> Self {
+        let mut data = secret.data.unwrap_or_default();
+        let mut take = |key| data.remove(key).unwrap_or_default();
+        Self { authority: take("ca.crt"), chain: take("tls.crt"), key: take("tls.key") }
+    }
+
+    pub(super) fn in_folder(folder: &Path) -> std::io::Result<Self> {
+        let read = |name| std::fs::read(folder.join(name)).map(ByteString);
+        Ok(Self { chain: read("tls.crt")?, key: read("tls.key")?, ..Self::default() })
     }
 
     /// The fields of the Secret that [`Self::read`] reads.
@@ -82,7 +115,7 @@ impl Certificate {
     }
 
     /// Whether the hub would accept this from `host`, now and for a good while yet.
-    pub(crate) fn will_serve(&self, host: &str, now: Timestamp) -> bool {
+    fn will_serve(&self, host: &str, now: Timestamp) -> bool {
         let then = now.as_duration().unsigned_abs() + RENEWED_WITH_LESS_THAN;
         self.verify(host, UnixTime::since_unix_epoch(then)).is_ok() && self.server_config().is_ok()
     }
@@ -121,6 +154,21 @@ fn parse(pem: &ByteString) -> Result<Vec<CertificateDer<'static>>, Unusable> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_renewal_trusts_the_certificate_before_it_and_no_older_one() {
+        let (host, now) = ("127.0.0.1", Timestamp::now());
+        let first = Certificate::default().renewed("first.example", now).unwrap();
+        let first_chain = first.chain.clone();
+        let second = first.renewed(host, now).unwrap();
+        let trusts_first = |later: &Certificate| {
+            let (authority, chain) = (later.authority.clone(), first_chain.clone());
+            let mixed = Certificate { authority, chain, ..Certificate::default() };
+            mixed.verify("first.example", UnixTime::now()).is_ok()
+        };
+        assert!(second.will_serve(host, now) && trusts_first(&second));
+        assert!(!trusts_first(&second.renewed("third.example", now).unwrap()));
+    }
 
     #[test]
     fn a_certificate_is_kept_only_while_it_fits_its_host_key_authority_and_time() {

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::serve::Listener;
+use parking_lot::RwLock;
+use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -15,16 +17,27 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Connection = (TlsStream<TcpStream>, SocketAddr);
 
+/// What new connections are answered with.
+#[derive(Clone)]
+pub(super) struct Keys(Arc<RwLock<TlsAcceptor>>);
+
+impl Keys {
+    pub(super) fn replace(&self, tls: ServerConfig) {
+        *self.0.write() = Arc::new(tls).into();
+    }
+}
+
 pub(super) struct TlsListener {
     tcp: TcpListener,
-    tls: TlsAcceptor,
+    pub(super) keys: Keys,
     handshakes: JoinSet<Option<Connection>>,
 }
 
 impl TlsListener {
-    pub(super) async fn bind(address: SocketAddr, tls: rustls::ServerConfig) -> io::Result<Self> {
+    pub(super) async fn bind(address: SocketAddr, tls: ServerConfig) -> io::Result<Self> {
         let tcp = TcpListener::bind(address).await?;
-        Ok(Self { tcp, tls: Arc::new(tls).into(), handshakes: JoinSet::new() })
+        let keys = Keys(Arc::new(RwLock::new(Arc::new(tls).into())));
+        Ok(Self { tcp, keys, handshakes: JoinSet::new() })
     }
 }
 
@@ -36,7 +49,8 @@ impl Listener for TlsListener {
         loop {
             tokio::select! {
                 (stream, peer) = Listener::accept(&mut self.tcp) => {
-                    self.handshakes.spawn(handshake(self.tls.clone(), stream, peer));
+                    let tls = self.keys.0.read().clone();
+                    self.handshakes.spawn(handshake(tls, stream, peer));
                 }
                 Some(finished) = self.handshakes.join_next() => {
                     if let Ok(Some(connection)) = finished {

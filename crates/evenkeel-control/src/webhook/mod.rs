@@ -3,28 +3,33 @@
 pub(crate) mod certificate;
 mod listener;
 mod review;
+mod source;
 #[cfg(test)]
 mod tests;
 
 use std::io;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use axum::extract::DefaultBodyLimit;
 use axum::routing::post;
+use axum::serve::Listener;
 use axum::{Json, Router};
 use evenkeel_api::Kind;
 use evenkeel_core::admission::Rules;
 use evenkeel_runtime::Client;
 
-use self::certificate::{Certificate, secret_key};
+use self::certificate::{Certificate, Unusable, secret_key};
 use self::listener::TlsListener;
+pub use self::source::Source;
 
 /// A review holds the object before and after, and an API server takes none above 3 MiB.
 const BODY_LIMIT: usize = 8 << 20;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Options {
     pub address: SocketAddr,
+    pub source: Source,
     pub rules: Rules,
 }
 
@@ -34,8 +39,12 @@ pub enum Error {
     NotInstalled,
     #[error("cannot read Secret {}", secret_key())]
     ReadSecret(#[source] evenkeel_runtime::Error),
-    #[error("Secret {} holds no usable certificate; run `evenkeel init` again", secret_key())]
-    Certificate(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error("this hub was installed with --webhook-ca-file, so --cert-dir is needed")]
+    NeedsFolder,
+    #[error("cannot read tls.crt and tls.key in {}", folder.display())]
+    ReadFolder { folder: PathBuf, source: io::Error },
+    #[error("the webhook's certificate is unusable; mend --cert-dir, or run `evenkeel init` again")]
+    Certificate(#[source] Unusable),
     #[error("cannot serve the webhook on {address}")]
     Listen { address: SocketAddr, source: io::Error },
 }
@@ -43,34 +52,32 @@ pub enum Error {
 /// A webhook server that holds its port. Connections wait until [`Server::serve`] runs.
 pub struct Server {
     listener: TlsListener,
+    certificate: Certificate,
     hub: Client,
     options: Options,
 }
 
 impl Server {
     pub async fn bind(hub: &Client, options: Options) -> Result<Self, Error> {
-        let certificate = Certificate::read(hub).await.map_err(Error::ReadSecret)?;
-        Self::bind_with(hub, &certificate.ok_or(Error::NotInstalled)?, options).await
-    }
-
-    async fn bind_with(
-        hub: &Client,
-        certificate: &Certificate,
-        options: Options,
-    ) -> Result<Self, Error> {
+        let certificate = options.source.read(hub).await?;
         let tls = certificate.server_config().map_err(Error::Certificate)?;
         let address = options.address;
         let listener = TlsListener::bind(address, tls).await;
         Ok(Self {
             listener: listener.map_err(|source| Error::Listen { address, source })?,
+            certificate,
             hub: hub.clone(),
             options,
         })
     }
 
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.listener.local_addr()
+    }
+
     /// Answers reviews until the future is dropped.
     pub async fn serve(self) -> Result<(), Error> {
-        let Options { address, rules } = self.options;
+        let Options { address, source, rules } = self.options;
         let routes =
             Hook::mutating().chain(Hook::validating()).fold(Router::new(), |routes, hook| {
                 let hub = self.hub.clone();
@@ -80,7 +87,13 @@ impl Server {
                 routes.route(&hook.path(), post(answer))
             });
         let routes = routes.layer(DefaultBodyLimit::max(BODY_LIMIT));
-        axum::serve(self.listener, routes).await.map_err(|source| Error::Listen { address, source })
+        let keys = self.listener.keys.clone();
+        tokio::select! {
+            served = axum::serve(self.listener, routes) => {
+                served.map_err(|source| Error::Listen { address, source })
+            }
+            () = source.follow(&self.hub, self.certificate, &keys) => Ok(()),
+        }
     }
 }
 

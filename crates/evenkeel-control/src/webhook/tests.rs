@@ -1,8 +1,9 @@
 use std::time::Duration;
 
-use axum::serve::Listener;
+use k8s_openapi::ByteString;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::net::TcpStream;
 
@@ -11,10 +12,16 @@ use super::*;
 /// A server on a free port, which lives as long as the test's runtime, and a client that trusts it.
 async fn serve() -> (SocketAddr, kube::Client) {
     let certificate = Certificate::issue("127.0.0.1", jiff::Timestamp::now()).unwrap();
-    let options = Options { address: ([127, 0, 0, 1], 0).into(), rules: Rules::default() };
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["tls.crt", "tls.key"] {
+        let pem = ByteString::deserialize(&certificate.secret()["data"][name]).unwrap();
+        std::fs::write(folder.path().join(name), pem.0).unwrap();
+    }
+    let (address, source) = (([127, 0, 0, 1], 0).into(), Source::Folder(folder.path().into()));
+    let options = Options { address, source, rules: Rules::default() };
     let no_hub = Client::new(kube::Config::new("http://127.0.0.1:0".parse().unwrap())).unwrap();
-    let server = Server::bind_with(&no_hub, &certificate, options).await.unwrap();
-    let address = server.listener.local_addr().unwrap();
+    let server = Server::bind(&no_hub, options).await.unwrap();
+    let address = server.address().unwrap();
     tokio::spawn(server.serve());
 
     let mut config = kube::Config::new(format!("https://{address}").parse().unwrap());

@@ -94,7 +94,10 @@ impl Pass<'_> {
             .iter()
             .map(|work| tokio::time::timeout(CONFIRM_WITHIN, execution::look(self.hub, work)));
         for (held, look) in confirmed.iter_mut().zip(join_all(looks).await) {
-            if let Ok(Ok(object)) = look {
+            if self.hub.fleet.is_pulled(&held.cluster) {
+                // Only its agent can look, so its report must do, if the agent is there.
+                unreachable.extend(self.hub.unreachable([&held.cluster].into_iter()));
+            } else if let Ok(Ok(object)) = look {
                 held.observe(object.as_ref(), self.located.template.rules());
                 unreachable.remove(&held.cluster);
             } else {

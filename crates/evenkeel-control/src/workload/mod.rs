@@ -88,6 +88,8 @@ async fn bind<'h>(
     key: &'h ObjectKey,
     order: Option<&Order>,
 ) -> Result<Result<Pass<'h>, Next>, Error> {
+    hub.bindings.store(key).settle_doubts().await?;
+    hub.works.settle_doubts().await?;
     let stored: Option<Binding> = match hub.bindings.get(key) {
         Lookup::Found(stored) => Some(stored.packed.unpack()?),
         Lookup::Unknown => return Ok(Err(Next::OnChange)),

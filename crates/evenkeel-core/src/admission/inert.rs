@@ -5,40 +5,31 @@
 use evenkeel_api::Kind;
 use serde_json::Value;
 
-use self::When::{Is, Set};
 use super::{FieldPath, Findings};
 
-/// A path below `spec`, in which `[]` stands for every item; when to warn; and what to say.
-type Row = (&'static str, When, &'static str);
-
-enum When {
-    /// The field is present, and neither false nor empty.
-    Set,
-    Is(&'static str),
-}
+/// A path below `spec`, in which `[]` stands for every item, and what to say if it is set.
+type Row = (&'static str, &'static str);
 
 const NO_EFFECT: &str = "has no effect yet";
 
 const POLICY: &[Row] = &[
-    ("association", Set, NO_EFFECT),
-    ("schedulePriority", Set, NO_EFFECT),
-    ("placement.workloadAffinity", Set, NO_EFFECT),
-    ("placement.spreadConstraints[].spreadByLabel", Set, NO_EFFECT),
+    ("association", NO_EFFECT),
+    ("schedulePriority", NO_EFFECT),
+    ("placement.workloadAffinity", NO_EFFECT),
+    ("placement.spreadConstraints[].spreadByLabel", NO_EFFECT),
 ];
 
 const BINDING: &[Row] = &[
-    ("components", Set, NO_EFFECT),
-    ("schedulePriority", Set, NO_EFFECT),
-    ("workloadAffinityGroups", Set, NO_EFFECT),
+    ("components", NO_EFFECT),
+    ("schedulePriority", NO_EFFECT),
+    ("workloadAffinityGroups", NO_EFFECT),
 ];
 
 const CLUSTER: &[Row] = &[
-    ("syncMode", Is("Pull"), "Pull has no effect yet: there is no agent, so nothing is applied"),
-    ("impersonatorSecretRef", Set, NO_EFFECT),
-    ("proxyHeader", Set, NO_EFFECT),
+    ("impersonatorSecretRef", NO_EFFECT),
+    ("proxyHeader", NO_EFFECT),
     (
         "insecureSkipTLSVerification",
-        Set,
         "the cluster's certificate is not checked, so its token can be intercepted",
     ),
 ];
@@ -51,24 +42,19 @@ pub(super) fn warn(kind: Kind, object: &Value, findings: &mut Findings) {
         _ => return,
     };
     let Some(spec) = object.get("spec") else { return };
-    for (pattern, when, note) in rows {
-        for (path, _) in find(spec, pattern).into_iter().filter(|(_, value)| when.holds(value)) {
+    for (pattern, note) in rows {
+        for (path, _) in find(spec, pattern).into_iter().filter(|(_, value)| is_set(value)) {
             findings.warn(path, note);
         }
     }
 }
 
-impl When {
-    fn holds(&self, value: &Value) -> bool {
-        match *self {
-            Set => match value {
-                Value::Null | Value::Bool(false) => false,
-                Value::String(text) => !text.is_empty(),
-                Value::Object(fields) => fields.values().any(|field| Set.holds(field)),
-                _ => true,
-            },
-            Is(text) => value == text,
-        }
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => false,
+        Value::String(text) => !text.is_empty(),
+        Value::Object(fields) => fields.values().any(is_set),
+        _ => true,
     }
 }
 

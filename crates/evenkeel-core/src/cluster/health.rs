@@ -17,6 +17,23 @@ pub fn ready_since(cluster: &Cluster) -> Option<Timestamp> {
     ready.filter(|_| is_ready(cluster)).map(|ready| ready.last_transition_time.0)
 }
 
+/// Says that a Pull member's agent has stopped reporting, unless the status says so already.
+pub fn record_silence(status: &mut ClusterStatus, now: Timestamp) {
+    let (reason, message) = match condition::find(&status.conditions, READY) {
+        Some(ready) if ready.status == "Unknown" => return,
+        Some(_) => {
+            ("ClusterStatusUnknown", "Cluster status controller stopped posting cluster status.")
+        }
+        None => {
+            ("ClusterStatusNeverUpdated", "Cluster status controller never posted cluster status.")
+        }
+    };
+    condition::set(&mut status.conditions, READY, false, reason, message, now);
+    for ready in status.conditions.iter_mut().filter(|condition| condition.type_ == READY) {
+        ready.status = "Unknown".into();
+    }
+}
+
 /// The outcome of one probe.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {

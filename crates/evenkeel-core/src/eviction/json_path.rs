@@ -18,7 +18,7 @@ enum Step<'t> {
     Where(Vec<Step<'t>>, &'t str),
 }
 
-pub(super) fn render(template: &str, root: &Value) -> Result<String, Problem> {
+pub(crate) fn render(template: &str, root: &Value) -> Result<String, Problem> {
     expand(template, |path| follow(path, root).map(plain).ok_or(Problem::Absent))
 }
 

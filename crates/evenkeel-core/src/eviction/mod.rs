@@ -4,7 +4,7 @@
 //! another placement is found, and not before.
 
 mod application;
-mod json_path;
+pub(crate) mod json_path;
 mod state;
 mod taints;
 

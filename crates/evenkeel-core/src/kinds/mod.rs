@@ -27,6 +27,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::replicated::{
+    GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS, TEMPLATE_GENERATION,
+};
 use crate::manifest::{self, Identity, group};
 
 /// In a report, the last order to resize that the member has carried out.

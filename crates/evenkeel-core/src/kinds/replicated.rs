@@ -8,11 +8,11 @@ use super::summary::{Summary, report};
 use super::{Counts, RESIZED, count, number};
 use crate::manifest::{self, Section};
 
-const GENERATION: &str = "generation";
-const OBSERVED_GENERATION: &str = "observedGeneration";
-const TEMPLATE_GENERATION: &str = "resourceTemplateGeneration";
+pub(crate) const GENERATION: &str = "generation";
+pub(crate) const OBSERVED_GENERATION: &str = "observedGeneration";
+pub(crate) const TEMPLATE_GENERATION: &str = "resourceTemplateGeneration";
 /// Ours alone: a member's desired count, which a rollout's surge does not enter.
-pub(super) const SPEC_REPLICAS: &str = "specReplicas";
+pub(crate) const SPEC_REPLICAS: &str = "specReplicas";
 
 pub(super) fn reflect(object: &Value, counters: &[&str]) -> Value {
     let template_generation = Section::Annotations.get(object, annotation::TEMPLATE_GENERATION);

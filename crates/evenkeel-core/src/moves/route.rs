@@ -185,6 +185,9 @@ fn cause(held: Option<&Holding>, share: &Share) -> Option<String> {
     if held.misread.is_some() {
         return held.misread.clone();
     }
+    if held.is_untraceable {
+        return Some("its agent does not say which size it reports on".into());
+    }
     let Some(counts) = held.current_counts() else {
         return Some("it has not reported on the latest change".into());
     };

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 pub use self::operation::Operation;
 use crate::kinds::{self, Dependency, KindRules};
-use crate::meta;
+use crate::{meta, secrecy};
 
 /// A condition that a binding or a Work has, as `False`, only while a script fails for it.
 pub const INTERPRETED: &str = "Interpreted";
@@ -200,7 +200,7 @@ impl Script<'_> {
         engine.run(operation, source, arguments).and_then(read).map_err(|cause| ScriptError {
             operation,
             customization: meta::name(&owner.metadata).into(),
-            cause,
+            cause: arguments.iter().fold(cause, |cause, object| secrecy::redact(&cause, object)),
         })
     }
 }

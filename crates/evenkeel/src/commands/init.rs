@@ -1,28 +1,61 @@
 //! `evenkeel init`
 
-use evenkeel_control::install::{Step, WebhookUrl, install, installed_url};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use evenkeel_control::install::{Step, Webhook, WebhookUrl, install, runs_workloads};
 
 use crate::access::HubAccess;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Where the hub's API server reaches `evenkeel run` [default: as installed, or else 127.0.0.1:8443]
-    #[arg(long, value_name = "URL")]
-    webhook_url: Option<WebhookUrl>,
+    #[command(flatten)]
+    webhook: WebhookFlags,
     #[command(flatten)]
     hub: HubAccess,
 }
 
+#[derive(clap::Args)]
+pub(super) struct WebhookFlags {
+    /// Where the hub's API server reaches `evenkeel run` [default: as installed, or else 127.0.0.1:8443]
+    #[arg(long, value_name = "URL")]
+    webhook_url: Option<WebhookUrl>,
+    /// The authority, in PEM, of a certificate that you issue and give to `run --cert-dir`
+    #[arg(long, value_name = "FILE")]
+    webhook_ca_file: Option<PathBuf>,
+}
+
+impl WebhookFlags {
+    pub(super) fn read(self) -> anyhow::Result<Webhook> {
+        let read = |path: PathBuf| {
+            let text = std::fs::read_to_string(&path);
+            let text = text.with_context(|| format!("cannot read {}", path.display()))?;
+            anyhow::Ok(text.trim_start_matches('\u{feff}').into())
+        };
+        Ok(Webhook {
+            url: self.webhook_url,
+            authority: self.webhook_ca_file.map(read).transpose()?,
+        })
+    }
+}
+
+pub(super) fn print(Step { object, outcome }: Step) {
+    println!("{object} {outcome}");
+}
+
 impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let hub = self.hub.connect().await?;
-        let url = match self.webhook_url {
-            Some(url) => url,
-            None => installed_url(&hub).await?.unwrap_or_default(),
-        };
-        let report = |Step { object, outcome }| println!("{object} {outcome}");
-        if install(&hub, &url, report).await?.certificate_replaced {
-            eprintln!("The webhook has a new certificate: restart `evenkeel run` to serve it.");
+        let (webhook, hub) = (self.webhook.read()?, self.hub.connect().await?);
+        install(&hub, &webhook, print).await?;
+        match runs_workloads(&hub).await {
+            Ok(false) => {}
+            Ok(true) => eprintln!(
+                "Warning: this hub runs workload controllers, so each workload will start pods \
+                 here too. Turn them off with kube-controller-manager's --controllers."
+            ),
+            Err(error) => {
+                eprintln!("Warning: cannot tell whether this hub runs workloads: {error}")
+            }
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
 //! One module per subcommand.
+pub(crate) mod adopt;
 pub(crate) mod completion;
 pub(crate) mod demo;
 pub(crate) mod explain;

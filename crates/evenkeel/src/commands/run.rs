@@ -1,26 +1,28 @@
 //! `evenkeel run`: the control plane and its webhook server.
 
+mod election;
 mod evictions;
+mod serving;
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::Context;
 use evenkeel_api::MoveStrategy;
-use evenkeel_control::{ControlPlane, Controllers, EventLevel, FleetOptions, Options, webhook};
+use evenkeel_control::{ControlPlane, Controllers, EventLevel, FleetOptions, Options};
+use evenkeel_control::{election, install, webhook};
 use evenkeel_core::admission::Rules;
 use evenkeel_core::gates::{Gate, Gates};
 use evenkeel_core::template::{ApiPattern, Exclusions, NamespacePattern};
-use evenkeel_runtime::RetryLimits;
-use tokio::net::TcpListener;
+use evenkeel_runtime::{Client, Election, RetryLimits};
+use futures::future::OptionFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use self::election::Replicas;
 use self::evictions::Evictions;
+use self::serving::Serving;
 use crate::access::HubAccess;
 use crate::duration;
 
@@ -59,6 +61,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     serving: Serving,
     #[command(flatten)]
+    replicas: Replicas,
+    #[command(flatten)]
     health: Health,
     #[command(flatten)]
     evictions: Evictions,
@@ -66,23 +70,6 @@ pub(crate) struct Args {
     retries: Retries,
     #[command(flatten)]
     hub: HubAccess,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Serving")]
-struct Serving {
-    /// Where the webhook server listens
-    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
-    bind_address: IpAddr,
-    /// The webhook server's port
-    #[arg(long, value_name = "PORT", default_value_t = 8443)]
-    secure_port: u16,
-    /// Where /healthz and /readyz are served; 0 for nowhere
-    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:10357")]
-    health_probe_bind_address: Endpoint,
-    /// Where /metrics is served; 0 for nowhere
-    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
-    metrics_bind_address: Endpoint,
 }
 
 #[derive(clap::Args)]
@@ -97,6 +84,9 @@ struct Health {
     /// How long a member must fail before it is not Ready
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
     cluster_failure_threshold: Duration,
+    /// How long a Pull member's agent may be silent before its readiness is unknown
+    #[arg(long, value_name = "DURATION", default_value = "40s", value_parser = duration::parse_positive)]
+    cluster_monitor_grace_period: Duration,
 }
 
 /// As in Karmada, 0 means the default.
@@ -117,33 +107,6 @@ struct Retries {
     rate_limiter_bucket_size: u32,
 }
 
-#[derive(Clone, Copy)]
-struct Endpoint(Option<SocketAddr>);
-
-impl FromStr for Endpoint {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let address = match text.strip_prefix(':') {
-            _ if text == "0" => return Ok(Self(None)),
-            Some(port) => port.parse().ok().map(|port: u16| (Ipv4Addr::UNSPECIFIED, port).into()),
-            None => text.parse().ok(),
-        };
-        address.map(|address| Self(Some(address))).ok_or("must be IP:PORT, :PORT or 0")
-    }
-}
-
-impl Endpoint {
-    async fn serve(
-        self,
-        serve: impl AsyncFnOnce(TcpListener) -> io::Result<()>,
-    ) -> anyhow::Result<()> {
-        let Some(address) = self.0 else { return std::future::pending().await };
-        let served = async { serve(TcpListener::bind(address).await?).await };
-        served.await.with_context(|| format!("cannot serve on {address}"))
-    }
-}
-
 impl Retries {
     fn limits(&self) -> RetryLimits {
         fn or<T: Default + PartialEq>(value: T, default: T) -> T {
@@ -162,6 +125,7 @@ impl Retries {
 impl Args {
     pub(crate) async fn run(mut self) -> anyhow::Result<()> {
         self.feature_gates = self.evictions.check(self.feature_gates)?;
+        let timing = self.replicas.timing()?;
         // Only our own lines: kube's can quote a whole object, which may be a Secret.
         let ours = Targets::new().with_target("evenkeel", self.log_level);
         tracing_subscriber::registry()
@@ -169,28 +133,55 @@ impl Args {
             .with(ours)
             .init();
 
-        let (client, serving) = (self.hub.connect().await?, &self.serving);
-        let address = SocketAddr::new(serving.bind_address, serving.secure_port);
-        let rules = Rules {
+        let client = self.hub.connect().await?;
+        install::refuse_karmada(&client).await?;
+        let webhooks = webhook::Server::bind(&client, self.serving.webhook(self.rules())).await?;
+        if let Some(kind) = ControlPlane::missing_kind(&client).await? {
+            tracing::warn!("waiting for this hub to serve {kind}; run `evenkeel init`");
+        }
+        let address = webhooks.address()?;
+        let mut election = timing.map(|timing| election(&client, address, timing)).transpose()?;
+        let outcome = self.serve(client, webhooks, election.as_mut()).await;
+        if let Some(election) = election {
+            election.resign().await;
+        }
+        outcome
+    }
+
+    /// Until a signal, a failure, or the loss of the lease.
+    async fn serve(
+        &self,
+        client: Client,
+        webhooks: webhook::Server,
+        mut election: Option<&mut Election>,
+    ) -> anyhow::Result<()> {
+        let mut terminated = signal(SignalKind::terminate())?;
+        let mut interrupted = signal(SignalKind::interrupt())?;
+        // Before the caches fill, which spares a lone replica a second listing.
+        if let Some(election) = &mut election {
+            election.stand().await?;
+        }
+        let client = client.behind(election.as_deref().map(Election::fence));
+        let plane = ControlPlane::new(client, self.options());
+        let probes = plane.probes();
+        let deposed = OptionFuture::from(election.map(Election::run));
+        tokio::select! {
+            ended = tokio::spawn(plane.run()) => Ok(ended?),
+            // It outlives this function: holding its port is what makes the lease ours.
+            served = tokio::spawn(webhooks.serve()) => Ok(served??),
+            served = self.serving.probes(&probes) => served,
+            Some(deposed) = deposed => Err(deposed.into()),
+            _ = terminated.recv() => Ok(()),
+            _ = interrupted.recv() => Ok(()),
+        }
+    }
+
+    fn rules(&self) -> Rules {
+        Rules {
             immutable_rebalancers: self.immutable_rebalancers,
             gates: self.feature_gates,
             evicts_by_taints: self.evictions.by_taints(),
             allows_no_execute_taint_policies: self.evictions.allow_no_execute_taint_policy,
-        };
-        let webhooks = webhook::Server::bind(&client, webhook::Options { address, rules }).await?;
-        if let Some(kind) = ControlPlane::missing_kind(&client).await? {
-            tracing::warn!("waiting for this hub to serve {kind}; run `evenkeel init`");
-        }
-        let plane = ControlPlane::new(client, self.options());
-        let probes = plane.probes();
-        let mut terminated = signal(SignalKind::terminate())?;
-        tokio::select! {
-            ended = tokio::spawn(plane.run()) => Ok(ended?),
-            served = webhooks.serve() => Ok(served?),
-            served = serving.health_probe_bind_address.serve(async |at| probes.serve_health(at).await) => served,
-            served = serving.metrics_bind_address.serve(async |at| probes.serve_metrics(at).await) => served,
-            _ = terminated.recv() => Ok(()),
-            interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
         }
     }
 
@@ -211,6 +202,7 @@ impl Args {
                 success_threshold: self.health.cluster_success_threshold,
                 failure_threshold: self.health.cluster_failure_threshold,
                 failover_after: self.evictions.failover_after(),
+                agent_grace_period: self.health.cluster_monitor_grace_period,
                 follows_taint_policies: self.feature_gates.has(Gate::Failover),
             },
             gates: self.feature_gates,

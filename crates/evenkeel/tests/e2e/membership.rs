@@ -30,7 +30,7 @@ fn init_can_be_repeated_and_mends_only_what_differs() {
 
     let first = changes(&["init"]);
     assert!(
-        first.len() == 5 + Kind::ALL.len() && first.iter().all(|line| line.ends_with(" created")),
+        first.len() == 8 + Kind::ALL.len() && first.iter().all(|line| line.ends_with(" created")),
         "{first:?}"
     );
     fleet.kubectl(&["get", "clusters,pp,cpp,op,cop,rb,crb,wk,wr"]).success();
@@ -42,25 +42,25 @@ fn init_can_be_repeated_and_mends_only_what_differs() {
     ];
     assert_eq!(changes(&["init", "--webhook-url", "https://127.0.0.1:9443"]), hooks);
     let elsewhere = ["init", "--webhook-url", "https://localhost:9443"];
-    assert_eq!(changes(&elsewhere), ["secret/evenkeel-webhook configured", hooks[0], hooks[1]]);
+    assert_eq!(changes(&elsewhere), [hooks[0], hooks[1], "secret/evenkeel-webhook configured"]);
     // Without the flag, the URL and its certificate stay.
     assert_eq!(changes(&["init"]), [""; 0]);
     fleet.hub.delete("mutatingwebhookconfiguration/evenkeel");
     assert_eq!(changes(&["init"]), ["mutatingwebhookconfiguration/evenkeel created"]);
     assert_eq!(changes(&elsewhere), [""; 0]);
 
-    // How Karmada serves Clusters.
-    fleet.member(1).create(json!({
-        "apiVersion": "apiregistration.k8s.io/v1",
-        "kind": "APIService",
-        "metadata": {"name": "v1alpha1.cluster.karmada.io"},
-        "spec": {
-            "group": "cluster.karmada.io", "version": "v1alpha1",
-            "groupPriorityMinimum": 2000, "versionPriority": 10,
-            "service": {"namespace": "karmada-system", "name": "karmada-aggregated-apiserver"},
-        },
-    }));
-    assert_fails_with(fleet.evenkeel(&["init", "--context", "member1"]), "Karmada is installed");
+    // As an earlier release might have left it.
+    let works = "customresourcedefinition/works.work.karmada.io";
+    fleet.hub.patch(
+        works,
+        json!([{"op": "remove", "path": "/spec/versions/0/additionalPrinterColumns"}]),
+    );
+    assert_eq!(changes(&["init"]), [format!("{works} configured")]);
+
+    assert_eq!(fleet.evenkeel(&["init"]).stderr, "");
+    eventually("a warning of workload controllers", || {
+        fleet.evenkeel(&["init", "--context=member1"]).stderr.contains("runs workload controllers")
+    });
 }
 
 #[test]

@@ -14,7 +14,6 @@ fn each_doubtful_field_is_named_by_its_path() {
         (policy, placed(json!({"clusterTolerations": [{"tolerationSeconds": 0}]})), "placement.clusterTolerations[0].tolerationSeconds"),
         (policy, placed(json!({"clusterAffinity": {"labelSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}})), "placement.clusterAffinity.labelSelector.matchExpressions[0]"),
         (OverridePolicy, json!({"overrideRules": [{"overriders": {"plaintext": [{"path": "spec", "operator": "remove"}]}}]}), "overrideRules[0].overriders.plaintext[0].path"),
-        (Cluster, json!({"syncMode": "Pull"}), "syncMode"),
         (Cluster, json!({"impersonatorSecretRef": {"namespace": "a", "name": "b"}}), "impersonatorSecretRef"),
         (Cluster, json!({"proxyHeader": {"a": "b"}}), "proxyHeader"),
         (Cluster, json!({"taints": [{"key": "a", "effect": "NoSchedule"}, {"key": "a", "effect": "NoExecute"}]}), "taints[1].effect"),

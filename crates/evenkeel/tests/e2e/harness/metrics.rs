@@ -1,18 +1,14 @@
 //! What the control plane and the API servers have counted.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 
 use super::Fleet;
 
 impl Fleet {
     /// One series of the control plane's, named as on its page: `workqueue_depth{name="binding"}`.
     pub(crate) fn metric(&self, series: &str) -> Option<f64> {
-        let mut server = TcpStream::connect(self.lab.metrics_address()).unwrap();
-        server.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-        let mut page = String::new();
-        server.read_to_string(&mut page).unwrap();
-        page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+        read(self.lab.metrics_address(), series)
     }
 
     /// How many requests an API server has counted whose labels include all of `labels`.
@@ -22,4 +18,11 @@ impl Fleet {
         let matching = counters.filter(|line| labels.iter().all(|label| line.contains(label)));
         matching.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
     }
+}
+
+pub(super) fn read(address: SocketAddr, series: &str) -> Option<f64> {
+    let (mut server, mut page) = (TcpStream::connect(address).ok()?, String::new());
+    server.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").ok()?;
+    server.read_to_string(&mut page).ok()?;
+    page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
 }

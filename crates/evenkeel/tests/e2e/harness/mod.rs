@@ -11,6 +11,8 @@ mod cluster;
 mod command;
 mod fleet;
 mod metrics;
+mod proxy;
+mod replica;
 mod turn;
 mod wait;
 
@@ -22,6 +24,8 @@ use tokio::runtime::Runtime;
 pub(crate) use self::cluster::Cluster;
 pub(crate) use self::command::{EVENKEEL, Output, evenkeel, run};
 pub(crate) use self::fleet::Fleet;
+pub(crate) use self::proxy::{Call, Fault, Plan, Proxy, Verb};
+pub(crate) use self::replica::Replica;
 pub(crate) use self::wait::{eventually, eventually_eq, stays};
 
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {

@@ -1,0 +1,165 @@
+//! What a Karmada hub uses that Evenkeel lacks, or does otherwise.
+
+use std::collections::BTreeSet;
+
+use evenkeel_api::{Binding, Cluster, Customization, Kind, SyncMode, crd};
+use evenkeel_core::admission::{self, Rules};
+use evenkeel_core::{manifest, meta};
+use evenkeel_runtime::{Client, RawObject, Remote, ServedKind};
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::Value;
+
+use super::{Error, text};
+use crate::hub::Aside;
+use crate::install::fitness;
+use crate::setup;
+
+/// Karmada has scripts built in for some kinds of these groups.
+const BUNDLED_GROUPS: [&str; 9] = [
+    "apps.kruise.io",
+    "argoproj.io",
+    "batch.volcano.sh",
+    "flink.apache.org",
+    "kubeflow.org",
+    "kyverno.io",
+    "ray.io",
+    "sparkoperator.k8s.io",
+    "toolkit.fluxcd.io",
+];
+/// Every hub has these, whether or not anyone uses the proxy.
+const ROUTINE_ROLES: [&str; 3] = ["cluster-proxy-admin", "karmada-edit", "karmada-view"];
+const ROUTINE_FIELD: &str = "spec.impersonatorSecretRef";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weight {
+    /// Something that works now would stop.
+    Gap,
+    Note,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Finding {
+    pub weight: Weight,
+    pub subject: String,
+    pub detail: String,
+}
+
+impl Finding {
+    fn gap(subject: String, detail: impl ToString) -> Self {
+        Self { weight: Weight::Gap, subject, detail: detail.to_string() }
+    }
+
+    pub(super) fn note(subject: String, detail: impl ToString) -> Self {
+        Self { weight: Weight::Note, subject, detail: detail.to_string() }
+    }
+}
+
+pub(super) async fn survey(hub: &Client) -> Result<Vec<Finding>, Error> {
+    let mut findings = BTreeSet::from_iter(absent_kinds(hub).await?);
+    findings.extend(absent_servers(hub).await?);
+    let customizations = list(hub, Kind::ResourceInterpreterCustomization).await?;
+    let customizations: Vec<_> = customizations.iter().filter_map(|it| it.decode().ok()).collect();
+    for kind in Kind::ALL.into_iter().filter(|kind| *kind != Kind::Work) {
+        for object in list(hub, kind).await? {
+            findings.extend(judge(kind, &object, &customizations));
+        }
+    }
+    Ok(findings.into_iter().collect())
+}
+
+/// An older Karmada may lack one of our kinds.
+async fn list(hub: &Client, kind: Kind) -> Result<Vec<RawObject>, Error> {
+    match setup::ours(hub, kind).list("").await {
+        Err(error) if error.is_not_found() => Ok(Vec::new()),
+        listed => Ok(listed?),
+    }
+}
+
+async fn absent_kinds(hub: &Client) -> Result<Vec<Finding>, Error> {
+    let mut findings = Vec::new();
+    for definition in setup::global::<CustomResourceDefinition>(hub).list("").await? {
+        let name = definition.key().name;
+        let is_theirs = name.ends_with(".karmada.io") || name.ends_with(".multicluster.x-k8s.io");
+        if !is_theirs || Kind::ALL.iter().any(|kind| name == crd::name(*kind)) {
+            continue;
+        }
+        let CustomResourceDefinition { spec, .. } = definition.decode()?;
+        let Some(version) = spec.versions.iter().find(|version| version.served) else { continue };
+        let (api_version, names) = (format!("{}/{}", spec.group, version.name), &spec.names);
+        let kind = ServedKind::new(&api_version, &names.kind, &names.plural, false);
+        for object in Remote::new(hub.clone(), kind).list("").await? {
+            let subject = format!("{} {}", names.kind, object.key());
+            findings.push(Finding::gap(subject, "nothing will act on this kind"));
+        }
+    }
+    Ok(findings)
+}
+
+async fn absent_servers(hub: &Client) -> Result<Vec<Finding>, Error> {
+    let mut findings = Vec::new();
+    for route in fitness::api_services(hub).list("").await? {
+        let object: Value = route.decode()?;
+        let service = text(&object, "/spec/service/name");
+        if service.starts_with("karmada") && route.key() != fitness::clusters_route() {
+            let detail = format!("needs {service}: keep that running, or delete the APIService");
+            findings.push(Finding::note(format!("APIService {}", route.key()), detail));
+        }
+    }
+    for role in setup::global::<ClusterRole>(hub).list("").await? {
+        let rules = role.decode::<ClusterRole>()?.rules.unwrap_or_default();
+        let mut resources = rules.iter().flat_map(|rule| rule.resources.iter().flatten());
+        let name = role.key().name;
+        if resources.any(|it| it == "clusters/proxy") && !ROUTINE_ROLES.contains(&name.as_str()) {
+            let detail = "grants clusters/proxy, which will not be served";
+            findings.push(Finding::gap(format!("ClusterRole {name}"), detail));
+        }
+    }
+    Ok(findings)
+}
+
+/// What admission would say of an object if it were new, and what else is known to differ.
+fn judge(kind: Kind, object: &RawObject, customizations: &[Customization]) -> Vec<Finding> {
+    let subject = || format!("{kind} {}", object.key());
+    let Ok(whole) = object.decode::<Value>() else {
+        return vec![Finding::gap(subject(), "is nested too deeply")];
+    };
+    let verdict = match kind {
+        Kind::ResourceInterpreterCustomization => {
+            admission::validate_customization(&whole, None, customizations, &Aside)
+        }
+        _ => {
+            let rules = Rules { allows_no_execute_taint_policies: true, ..Rules::default() };
+            admission::validate(kind, &whole, None, rules)
+        }
+    };
+    let mut findings = match verdict {
+        Ok(mut warnings) => {
+            warnings.retain(|warning| warning.path != ROUTINE_FIELD);
+            warnings.iter().map(|warning| Finding::note(subject(), warning)).collect()
+        }
+        Err(refusal) => vec![Finding::gap(subject(), refusal)],
+    };
+    if let Some(cluster) = object.decode::<Cluster>().ok().filter(|_| kind == Kind::Cluster) {
+        if meta::is_terminating(&cluster.metadata) {
+            findings.push(Finding::gap(subject(), "is being removed: let Karmada finish that"));
+        } else if cluster.spec.sync_mode == SyncMode::Pull {
+            let detail = "keeps its agent, whose certificate requests you must now approve";
+            findings.push(Finding::note(subject(), detail));
+        }
+    }
+    findings.extend(object.decode().ok().and_then(|it| missing_scripts(&it, customizations)));
+    findings
+}
+
+fn missing_scripts(binding: &Binding, customizations: &[Customization]) -> Option<Finding> {
+    let bound = &binding.spec.resource;
+    let is_bundled =
+        BUNDLED_GROUPS.iter().any(|it| manifest::group(&bound.api_version).ends_with(it));
+    let is_customized = customizations.iter().any(|Customization { spec, .. }| {
+        spec.target.api_version == bound.api_version && spec.target.kind == bound.kind
+    });
+    let detail = "Karmada may have scripts built in for it: apply them as a customization";
+    let subject = || format!("Kind {} {}", bound.api_version, bound.kind);
+    (is_bundled && !is_customized).then(|| Finding::gap(subject(), detail))
+}

@@ -1,0 +1,182 @@
+//! `adopt` and its way back. A member's API server stands in for Karmada's aggregated one.
+
+use evenkeel_api::{Kind, crd};
+use evenkeel_lab::{CONTROL_PLANE, HUB};
+use serde_json::{Value, json};
+
+use crate::harness::{Call, Fault, Fleet, Output, Plan, Proxy, Verb, deployment, eventually};
+use crate::staging::{await_sizes, even_policy, named, run_on, text};
+
+const WEB: &str = "deployment/web";
+const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1";
+const BINDINGS: &str = "customresourcedefinition/resourcebindings.work.karmada.io";
+const THEIR_HOOKS: &str = "mutatingwebhookconfiguration/mutating-config";
+
+#[test]
+fn a_hub_changes_hands_both_ways_and_no_member_notices() {
+    let fleet = Fleet::private(2, &[]);
+    run_on(&fleet, &[1], &deployment("web", 2));
+    fleet.hub.patch("cluster/member1", json!({"metadata": {"labels": {"tier": "gold"}}}));
+    let pods = || {
+        let pods = fleet.member(1).list("pods", "");
+        pods.iter().map(|pod| pod["metadata"]["uid"].clone()).collect::<Vec<_>>()
+    };
+    let (running, plan) = (pods(), Plan::calm());
+    let (aggregated, hub) = (aggregated_server(&fleet), Proxy::start(&fleet.lab, HUB, &plan));
+    let adopt = |args: &[&str]| {
+        let paths = [&hub.kubeconfig, fleet.lab.dir()].map(|path| path.to_str().unwrap());
+        let folder = if args == ["--check"] { vec![] } else { vec!["--backup-dir", paths[1]] };
+        fleet.evenkeel(&[&["adopt", "--kubeconfig", paths[0]], args, &folder].concat())
+    };
+
+    let backup = fleet.lab.dir().join("karmada.json");
+    std::fs::write(&backup, karmadas_backup(&fleet, &aggregated).to_string()).unwrap();
+    let revert = ["--revert", backup.to_str().unwrap()];
+    assert!(adopt(&revert).failure().contains("let their leases run out: evenkeel"));
+    fleet.stop(CONTROL_PLANE);
+    interrupt_until_done(&plan, || adopt(&revert));
+    assert!(fleet.member(2).has("cluster/member1") && fleet.hub.has(THEIR_HOOKS));
+    assert!(!fleet.hub.has("mutatingwebhookconfiguration/evenkeel"));
+    assert_carried_over(&fleet);
+    assert!(fleet.evenkeel(&["init"]).failure().contains("`evenkeel adopt` takes it over"));
+
+    let stored = json!({"status": {"storedVersions": ["v1alpha1", "v1alpha2"]}});
+    fleet.hub.patch(&format!("{BINDINGS}/status"), stored);
+    what_would_be_lost_or_fought_over_is_refused(&fleet, &plan, adopt);
+    let url = format!("--webhook-url=https://{}", fleet.lab.webhook_address());
+    interrupt_until_done(&plan, || {
+        let attempt = adopt(&[&url]);
+        if fleet.hub.within("karmada-system").has("configmap/evenkeel-handover") {
+            assert!(fleet.evenkeel(&["run"]).failure().contains("has not finished"));
+        }
+        attempt
+    });
+    assert_eq!(adopt(&[]).success(), "The hub is adopted already.\n");
+    assert_eq!(fleet.hub.get(BINDINGS)["status"]["storedVersions"], json!(["v1alpha2"]));
+    assert!(!fleet.hub.has(THEIR_HOOKS));
+    drop(aggregated);
+    assert_carried_over(&fleet);
+
+    fleet.start(CONTROL_PLANE);
+    fleet.hub.apply(deployment("probe", 1));
+    await_sizes(&fleet, "deployment/probe", &[1, 0]);
+    assert!(running.iter().all(|pod| pods().contains(pod)));
+    fleet.hub.apply(even_policy(named(&[1, 2])));
+    await_sizes(&fleet, WEB, &[1, 1]);
+}
+
+fn what_would_be_lost_or_fought_over_is_refused(
+    fleet: &Fleet,
+    plan: &Plan,
+    adopt: impl Fn(&[&str]) -> Output,
+) {
+    plan.set(|call| if call.verb == Verb::Write { Fault::Refuse(405) } else { Fault::None });
+    let now = jiff::Timestamp::now().strftime("%FT%T%.6fZ").to_string();
+    let system = fleet.hub.within("karmada-system");
+    system.create(json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "karmada-scheduler"},
+        "spec": {"holderIdentity": "them", "leaseDurationSeconds": 3600, "renewTime": now},
+    }));
+    fleet.hub.create(
+        "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: remedies.remedy.karmada.io}
+spec:
+  group: remedy.karmada.io
+  scope: Cluster
+  names: {kind: Remedy, plural: remedies}
+  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+---
+{apiVersion: remedy.karmada.io/v1alpha1, kind: Remedy, metadata: {name: dns}}
+",
+    );
+    let check = adopt(&["--check"]);
+    check.failure();
+    let findings = "Gap: Remedy dns: nothing will act on this kind\n\
+                    Note: karmada-scheduler: is running, and must be stopped\n";
+    assert_eq!(check.stdout, findings);
+    assert!(adopt(&[]).failure().contains("uses what Evenkeel lacks"));
+    assert!(adopt(&["--force"]).failure().contains("leases run out: karmada-scheduler"));
+    fleet.hub.delete("remedy/dns");
+    system.delete("lease/karmada-scheduler");
+    assert!(adopt(&["--check"]).success().starts_with("No gaps."));
+}
+
+/// Each attempt gets a little further before a reply is lost.
+fn interrupt_until_done(plan: &Plan, attempt: impl Fn() -> Output) {
+    for allowed in (1..).step_by(2) {
+        let mut writes = 0;
+        plan.set(move |call| {
+            writes += usize::from(call.verb == Verb::Write);
+            if call.verb == Verb::Write && writes == allowed {
+                Fault::LoseReply
+            } else {
+                Fault::None
+            }
+        });
+        let outcome = attempt();
+        if outcome.code == Some(0) {
+            assert!(allowed > 1);
+            return plan.clear();
+        }
+        assert!(outcome.failure().contains("cannot reach"), "{outcome:?}");
+    }
+}
+
+#[track_caller]
+fn assert_carried_over(fleet: &Fleet) {
+    let cluster = fleet.hub.get("cluster/member1");
+    let secret = fleet.hub.within("karmada-cluster").get("secret/member1");
+    assert_eq!(secret["metadata"]["ownerReferences"][0]["uid"], text(&cluster["metadata"]["uid"]));
+    assert_eq!(cluster["metadata"]["labels"]["tier"], "gold");
+    assert_eq!(cluster["status"]["nodeSummary"]["totalNum"], 2);
+}
+
+/// Serves Clusters from member2's storage, and claims the subresource that Karmada has.
+fn aggregated_server(fleet: &Fleet) -> Proxy {
+    fleet.member(2).create(crd::definition(Kind::Cluster));
+    eventually("Clusters", || fleet.member(2).try_get("cluster/none").is_ok());
+    let discovery = fleet.kubectl(&["--context=member2", "get", "--raw", CLUSTERS]).success();
+    let mut discovery: Value = serde_json::from_str(&discovery).unwrap();
+    let proxy = json!({"name": "clusters/proxy", "singularName": "", "namespaced": false, "kind": "Cluster", "verbs": ["get"]});
+    discovery["resources"].as_array_mut().unwrap().push(proxy);
+    let plan = Plan::new(move |call: &Call| match call.path.strip_prefix(CLUSTERS) {
+        Some("") => Fault::Answer(discovery.clone()),
+        Some(_) => Fault::None,
+        None => Fault::Refuse(404),
+    });
+    Proxy::start(&fleet.lab, "member2", &plan)
+}
+
+/// What the adoption of a Karmada hub would have saved.
+fn karmadas_backup(fleet: &Fleet, aggregated: &Proxy) -> Value {
+    let mut service =
+        json!({"namespace": "karmada-system", "name": "karmada-aggregated-apiserver"});
+    let spec = json!({"type": "ExternalName", "externalName": "localhost"});
+    fleet
+        .hub
+        .create(json!({"apiVersion": "v1", "kind": "Service", "metadata": service, "spec": spec}));
+    service["port"] = json!(aggregated.address.port());
+    let route = json!({
+        "apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+        "metadata": {"name": "v1alpha1.cluster.karmada.io"},
+        "spec": {
+            "group": "cluster.karmada.io", "version": "v1alpha1", "service": service,
+            "groupPriorityMinimum": 2000, "versionPriority": 10, "insecureSkipTLSVerify": true,
+        },
+    });
+    let hooks = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
+        "metadata": {"name": "mutating-config"},
+        "webhooks": [{
+            "name": "propagationpolicy.karmada.io", "sideEffects": "None",
+            "admissionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1:1"},
+        }],
+    });
+    let mut bindings = crd::definition(Kind::ResourceBinding);
+    let mut old = bindings["spec"]["versions"][0].clone();
+    json_patch::merge(&mut old, &json!({"name": "v1alpha1", "storage": false}));
+    bindings["spec"]["versions"].as_array_mut().unwrap().push(old);
+    json!({"items": [fleet.hub.get("namespace/kube-system"), route, hooks, bindings]})
+}

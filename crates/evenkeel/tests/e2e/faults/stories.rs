@@ -1,0 +1,133 @@
+//! Four things that the control plane does, each of which must end the same however it is disturbed.
+
+use serde_json::{Value, json};
+
+use super::rig::Rig;
+use crate::harness::{Fleet, deployment, eventually, eventually_eq};
+use crate::staging::{Rebalancer, await_sizes, binding, crowd_member1, even_policy, named, run_on};
+
+pub(super) const WEB: &str = "deployment/web";
+pub(super) const REPLICAS: u32 = 4;
+const OBJECTS: [&str; 3] = [WEB, "propagationpolicy/web", "workloadrebalancer/default-spread"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Story {
+    Placement,
+    Move,
+    Failover,
+    Deletion,
+}
+
+/// How an undisturbed run went.
+pub(super) struct Baseline {
+    pub(super) story: Story,
+    pub(super) writes: usize,
+    end: Value,
+}
+
+impl Story {
+    pub(super) const ALL: [Self; 4] = [Self::Placement, Self::Move, Self::Failover, Self::Deletion];
+
+    pub(super) fn undisturbed(self, rig: &Rig) -> Baseline {
+        let mut before = 0;
+        self.play(rig, || before = rig.steps());
+        Baseline { story: self, writes: rig.steps() - before, end: state(&rig.fleet) }
+    }
+
+    fn play(self, rig: &Rig, disturb: impl FnOnce()) {
+        let fleet = &rig.fleet;
+        clear(fleet);
+        match self {
+            Self::Placement => drop(fleet.hub.apply(even_policy(named(&[1, 2])))),
+            Self::Move => crowd_member1(fleet, &[deployment("web", REPLICAS)]),
+            Self::Failover | Self::Deletion => run_on(fleet, &[1, 2], &deployment("web", REPLICAS)),
+        }
+        rig.settle();
+        let meter = fleet.meter("app=web");
+        disturb();
+        self.act(rig);
+        rig.settle();
+        rig.plan.clear();
+        if matches!(self, Self::Move | Self::Failover) {
+            meter.assert_never_below(REPLICAS as usize);
+        }
+    }
+
+    fn act(self, rig: &Rig) {
+        let fleet = &rig.fleet;
+        let available = || fleet.hub.get(WEB)["status"]["availableReplicas"].clone();
+        match self {
+            Self::Placement => drop(fleet.hub.apply(deployment("web", REPLICAS))),
+            Self::Move => Rebalancer::start(fleet, "spread", &["Deployment/web"], json!({}))
+                .await_results(&["web Successful"]),
+            Self::Failover => {
+                rig.cut_off("member2");
+                let ready = || fleet.member(1).get(WEB)["status"]["readyReplicas"].clone();
+                eventually_eq("the survivor's replicas", REPLICAS, ready);
+                rig.reconnect();
+                await_sizes(fleet, WEB, &[4, 0]);
+            }
+            Self::Deletion => return clear(fleet),
+        }
+        eventually_eq("available replicas", REPLICAS, available);
+    }
+}
+
+impl Baseline {
+    /// `disturb` runs once the stage is set. Its plan holds until the story has ended.
+    #[track_caller]
+    pub(super) fn replay(&self, rig: &Rig, disturb: impl FnOnce()) {
+        self.story.play(rig, disturb);
+        let what = format!("the end of the {:?}", self.story);
+        eventually_eq(&what, self.end.to_string(), || state(&rig.fleet).to_string());
+    }
+}
+
+/// Deletes what a story makes, and waits until nothing of it is left anywhere.
+pub(super) fn clear(fleet: &Fleet) {
+    if fleet.hub.get("cluster/member2")["metadata"]["labels"]["default"].is_string() {
+        fleet.hub.patch("cluster/member2", json!({"metadata": {"labels": {"default": null}}}));
+    }
+    OBJECTS.into_iter().filter(|it| fleet.hub.has(it)).for_each(|it| fleet.hub.delete(it));
+    eventually("everything to go", || {
+        OBJECTS.iter().all(|it| !fleet.hub.has(it))
+            && binding(fleet, WEB).is_null()
+            && works(fleet).iter().all(Vec::is_empty)
+            && fleet.members.iter().all(|it| !it.has(WEB) && it.list("pods", "").is_empty())
+            && fleet.hub.list("clusters", "").iter().all(|it| it["spec"]["taints"][0].is_null())
+    });
+}
+
+pub(super) fn works(fleet: &Fleet) -> Vec<Vec<Value>> {
+    let of = |member: &String| fleet.hub.within(&format!("karmada-es-{member}")).list("works", "");
+    fleet.lab.members().iter().map(of).collect()
+}
+
+/// All that is stored, less what differs between any two runs: times, ids and counts of changes.
+fn state(fleet: &Fleet) -> Value {
+    let binding = binding(fleet, WEB);
+    let works: Vec<_> = works(fleet).concat().iter().map(outline).collect();
+    let clusters = fleet.hub.list("clusters", "");
+    json!({
+        "objects": OBJECTS.map(|name| outline(&fleet.hub.get(name))),
+        "binding": [outline(&binding), binding["spec"]["clusters"], binding["spec"]["gracefulEvictionTasks"]],
+        "works": works,
+        "copies": fleet.members.iter().map(|it| outline(&it.get(WEB))).collect::<Vec<_>>(),
+        "taints": clusters.iter().map(|it| it["spec"]["taints"][0].clone()).collect::<Vec<_>>(),
+    })
+}
+
+fn outline(object: &Value) -> Value {
+    let (metadata, status) = (&object["metadata"], &object["status"]);
+    let keys = |map: &Value| map.as_object().map(|it| it.keys().cloned().collect::<Vec<_>>());
+    let conditions = status["conditions"].as_array().into_iter().flatten();
+    let mut conditions: Vec<_> =
+        conditions.map(|it| format!("{} {} {}", it["type"], it["status"], it["reason"])).collect();
+    conditions.sort();
+    json!([
+        [metadata["name"], metadata["finalizers"], metadata["deletionTimestamp"]],
+        [keys(&metadata["labels"]), keys(&metadata["annotations"])],
+        [object["spec"]["replicas"], status["availableReplicas"], status["observedWorkloads"]],
+        conditions,
+    ])
+}

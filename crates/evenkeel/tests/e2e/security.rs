@@ -1,0 +1,226 @@
+//! Certificates, credentials, Secrets, and how far a tenant or the control plane can reach.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use evenkeel_lab::{CONTROL_PLANE, CONTROL_PLANE_USER};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use serde_json::json;
+
+use crate::harness::{Fleet, Replica, deployment, eventually, stays};
+use crate::staging::{await_condition, even_policy, named, policy, text};
+
+const PASSWORD: &str = "correct-horse-battery";
+
+#[test]
+fn secrets_stay_secret_and_keys_are_renewed() {
+    let fleet = Fleet::private(1, &["--log-level=debug", "--events=all"]);
+    the_control_plane_cannot_make_or_delete_users_objects(&fleet);
+    any_kind_of_kubeconfig_joins_and_none_of_it_is_stored(&fleet);
+    no_message_quotes_a_secret(&fleet);
+    fleet.stop(CONTROL_PLANE);
+    a_certificate_near_its_end_is_renewed_in_every_replica(&fleet);
+    certificate_files_are_read_again(&fleet);
+}
+
+fn the_control_plane_cannot_make_or_delete_users_objects(fleet: &Fleet) {
+    for (verb, kind, answer) in [
+        ("patch", "deployments", "yes\n"),
+        ("delete", "deployments", "no\n"),
+        ("create", "secrets", "no\n"),
+        ("delete", "clusters", "no\n"),
+    ] {
+        let asked = fleet.kubectl(&["auth", "can-i", verb, kind, "--as", CONTROL_PLANE_USER]);
+        assert_eq!(asked.stdout, answer, "{verb} {kind}");
+    }
+}
+
+fn any_kind_of_kubeconfig_joins_and_none_of_it_is_stored(fleet: &Fleet) {
+    let member = |args: &[&str]| fleet.kubectl(&[&["--context=member1"], args].concat()).success();
+    let grant = ["--clusterrole=cluster-admin", "--serviceaccount=default:default"];
+    member(&[&["create", "clusterrolebinding", "operator"], &grant[..]].concat());
+    let token = member(&["create", "token", "default"]).trim().to_owned();
+    let version = "client.authentication.k8s.io/v1";
+    let credential =
+        json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}});
+    let plugin = json!({"apiVersion": version, "command": "echo", "args": [credential.to_string()], "interactiveMode": "Never"});
+
+    let file = fleet.lab.dir().join("operator.kubeconfig");
+    let server = fleet.hub.get("cluster/member1")["spec"]["apiEndpoint"].take();
+    let authority = fleet.lab.pki("member1").join("ca.crt");
+    // The lab's own join used a client certificate.
+    for user in [json!({"token": token}), json!({"exec": plugin})] {
+        let kubeconfig = json!({
+            "current-context": "it",
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+            "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority": authority}}],
+            "users": [{"name": "it", "user": user}],
+        });
+        std::fs::write(&file, kubeconfig.to_string()).unwrap();
+        fleet
+            .evenkeel(&["join", "member1", "--cluster-kubeconfig", file.to_str().unwrap()])
+            .success();
+        assert_ne!(members_token(fleet), token);
+    }
+}
+
+fn members_token(fleet: &Fleet) -> String {
+    let secret = fleet.hub.within("karmada-cluster").get("secret/member1");
+    String::from_utf8(BASE64_STANDARD.decode(text(&secret["data"]["token"])).unwrap()).unwrap()
+}
+
+/// A member's admission rule, an override and a script each fail on a Secret, and two try to quote it.
+fn no_message_quotes_a_secret(fleet: &Fleet) {
+    fleet.member(1).apply(
+        "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: gossip}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [secrets], resourceNames: [keys], operations: [CREATE]}]
+  validations: [{expression: 'false', messageExpression: \"'weak password ' + string(object.data.password)\"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: gossip}
+spec: {policyName: gossip, validationActions: [Deny]}
+",
+    );
+    let literal = format!("--from-literal=password={PASSWORD}");
+    let create = ["create", "secret", "generic", "keys", &literal];
+    eventually("the member to quote it", || {
+        let tried =
+            fleet.kubectl(&[&create[..], &["--context=member1", "--dry-run=server"]].concat());
+        tried.stderr.contains(&BASE64_STANDARD.encode(PASSWORD))
+    });
+    fleet.kubectl(&create).success();
+    let mut everywhere = policy("keys", &["ConfigMap"], json!({}));
+    everywhere["spec"]["resourceSelectors"][0]["kind"] = json!("Secret");
+    fleet.hub.apply(everywhere);
+
+    let mut shown = String::new();
+    let mut look = |words| {
+        await_condition(fleet, "secret/keys", words);
+        shown += &everything_shown(fleet);
+    };
+    look(["FullyApplied", "FullyAppliedFailed", "weak password <redacted>"]);
+    fleet.hub.apply(
+        "
+apiVersion: policy.karmada.io/v1alpha1
+kind: OverridePolicy
+metadata: {name: keys}
+spec:
+  overrideRules: [{overriders: {fieldOverrider: [{fieldPath: /data/password, json: [{subPath: /a, operator: remove}]}]}}]
+",
+    );
+    look(["FullyApplied", "FullyAppliedFailed", "not JSON"]);
+    fleet.hub.apply(
+        "
+apiVersion: config.karmada.io/v1alpha1
+kind: ResourceInterpreterCustomization
+metadata: {name: keys}
+spec:
+  target: {apiVersion: v1, kind: Secret}
+  customizations: {replicaResource: {luaScript: 'function GetReplicas(it) error(it.data.password) end'}}
+",
+    );
+    look(["Interpreted", "ScriptFailed", "<redacted>"]);
+    for secret in [PASSWORD.into(), members_token(fleet)] {
+        assert!(!shown.contains(&secret) && !shown.contains(&BASE64_STANDARD.encode(&secret)));
+    }
+}
+
+fn everything_shown(fleet: &Fleet) -> String {
+    let statuses = "--output=jsonpath={.items[*].status}";
+    let outputs = [
+        fleet.kubectl(&["get", "rb,wk,clusters", "-A", statuses]),
+        fleet.kubectl(&["get", "events,rb,clusters", "-A", "--output=json"]),
+        fleet.evenkeel(&["explain", "secret/keys"]),
+        fleet.evenkeel(&["get", "-A", "--output=json"]),
+    ];
+    let outputs = outputs.map(|output| output.success() + &output.stderr).concat();
+    outputs + &std::fs::read_to_string(fleet.lab.dir().join("logs/control-plane.log")).unwrap()
+}
+
+/// `ca.crt`, `tls.crt` and `tls.key` for the lab's webhook.
+fn issue(days: i64) -> [String; 3] {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let mut leaf = CertificateParams::new(["127.0.0.1".into()]).unwrap();
+    leaf.distinguished_name.push(rcgen::DnType::CommonName, "leaf");
+    let end = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * days);
+    leaf.not_after = rcgen::date_time_ymd(1970, 1, 1) + end.as_duration().unsigned_abs();
+    let key = KeyPair::generate().unwrap();
+    [authority.pem(), leaf.signed_by(&key, &authority).unwrap().pem(), key.serialize_pem()]
+}
+
+#[track_caller]
+fn await_admission(fleet: &Fleet, replicas: &[&Replica]) {
+    for replica in replicas {
+        eventually("the replica to be trusted", || replica.review(fleet, "{}"));
+    }
+    eventually("the hub to reach the webhook", || fleet.hub.try_apply(even_policy(named(&[1]))));
+}
+
+fn a_certificate_near_its_end_is_renewed_in_every_replica(fleet: &Fleet) {
+    let replicas = [1, 2].map(|number| Replica::start(fleet, number, &fleet.lab.kubeconfig(), &[]));
+    await_admission(fleet, &replicas.each_ref());
+    let (system, secret) = (fleet.hub.within("karmada-system"), "secret/evenkeel-webhook");
+    let [authority, chain, key] = issue(10).map(|pem| BASE64_STANDARD.encode(pem));
+    system.patch(secret, json!({"data": {"ca.crt": authority, "tls.crt": chain, "tls.key": key}}));
+    eventually("a renewal", || system.get(secret)["data"]["tls.crt"] != chain);
+    // The hub now trusts neither replica's first certificate.
+    await_admission(fleet, &replicas.each_ref());
+}
+
+fn certificate_files_are_read_again(fleet: &Fleet) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
+    let renew = || {
+        for (name, pem) in ["ca.crt", "tls.crt", "tls.key"].into_iter().zip(issue(10)) {
+            std::fs::write(path(name), pem.replace('\n', "\r\n")).unwrap();
+        }
+        fleet.evenkeel(&["init", "--webhook-ca-file", &path("ca.crt")]).success();
+    };
+    renew();
+    assert!(fleet.evenkeel(&["run"]).failure().contains("--cert-dir is needed"));
+    assert!(
+        fleet.evenkeel(&["init", "--webhook-ca-file", &path("tls.key")]).failure().contains("PEM")
+    );
+    let replica = Replica::start(fleet, 1, &fleet.lab.kubeconfig(), &["--cert-dir", &path("")]);
+    await_admission(fleet, &[&replica]);
+    renew();
+    await_admission(fleet, &[&replica]);
+    assert!(!fleet.evenkeel(&["init"]).success().contains("configured"));
+}
+
+#[test]
+fn a_tenants_policies_reach_nothing_outside_its_namespace() {
+    let (tenant, other) = (Fleet::shared(), Fleet::shared());
+    let mut greedy = policy("greedy", &["Deployment"], json!({}));
+    greedy["spec"]["resourceSelectors"][0]["namespace"] = json!(other.namespace);
+    assert_eq!(tenant.hub.try_apply(&greedy).unwrap_err().code, 403);
+
+    let role = format!("clusterrole/{}", other.namespace);
+    other
+        .kubectl(&["create", "clusterrole", &other.namespace, "--verb=get", "--resource=pods"])
+        .success();
+    let roles = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"});
+    greedy["spec"]["resourceSelectors"] =
+        json!([{"apiVersion": "apps/v1", "kind": "Deployment"}, roles]);
+    tenant.hub.apply(greedy);
+    let relocate =
+        json!({"path": "/metadata/namespace", "operator": "replace", "value": other.namespace});
+    tenant.hub.apply(json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "OverridePolicy", "metadata": {"name": "greedy"},
+        "spec": {"overrideRules": [{"overriders": {"plaintext": [relocate]}}]},
+    }));
+    other.hub.apply(deployment("theirs", 1));
+    tenant.hub.apply(deployment("mine", 1));
+    let refused = ["FullyApplied", "FullyAppliedFailed", "only a ClusterOverridePolicy"];
+    await_condition(&tenant, "deployment/mine", refused);
+    stays("what reached the member", (0, false), 2, || {
+        (other.member(1).list("deployments", "").len(), other.member(1).has(&role))
+    });
+    other.hub.delete(&role);
+}
