@@ -1,0 +1,59 @@
+{{- $it := list . "control-plane" }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{ include "evenkeel.metadata" $it }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
+  selector: {matchLabels: {{ include "evenkeel.labels" $it }}}
+  template:
+    metadata: {labels: {{ include "evenkeel.labels" $it }}}
+    spec:
+      {{- include "evenkeel.pod" . | nindent 6 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {{ include "evenkeel.labels" $it }}}
+      volumes: [{{ include "evenkeel.kubeconfig" (list . "evenkeel") }}]
+      containers:
+        - name: evenkeel
+          image: {{ include "evenkeel.image" . }}
+          args:
+            - run
+            - --kubeconfig=/hub/kubeconfig
+            - --bind-address=0.0.0.0
+            - --health-probe-bind-address=:10357
+            - --metrics-bind-address=:8080
+            {{- if not (or .Values.hub.dedicated.enabled .Values.hub.runKubeconfigSecret) }}
+            - --as=system:serviceaccount:karmada-system:evenkeel
+            {{- end }}
+            {{- range .Values.args }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: webhook, containerPort: 8443}
+            - {name: health, containerPort: 10357}
+            - {name: metrics, containerPort: 8080}
+          readinessProbe: {httpGet: {path: /readyz, port: health}, periodSeconds: 2, timeoutSeconds: 5}
+          livenessProbe: {httpGet: {path: /healthz, port: health}, timeoutSeconds: 5, failureThreshold: 6}
+          # The Service must stop sending reviews here first.
+          lifecycle: {preStop: {sleep: {seconds: 3}}}
+          resources: {{ toJson .Values.resources }}
+          securityContext: {{ include "evenkeel.confined" "" }}
+          volumeMounts: [{name: hub, mountPath: /hub, readOnly: true}]
+---
+apiVersion: v1
+kind: Service
+metadata: {{ include "evenkeel.metadata" $it }}
+spec:
+  type: {{ .Values.webhook.serviceType }}
+  selector: {{ include "evenkeel.labels" $it }}
+  ports: [{name: webhook, port: 443, targetPort: webhook}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{ include "evenkeel.metadata" $it }}
+spec:
+  maxUnavailable: 1
+  selector: {matchLabels: {{ include "evenkeel.labels" $it }}}

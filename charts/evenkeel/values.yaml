@@ -1,0 +1,31 @@
+# Required: an image built from the Containerfile.
+image: ""
+imagePullSecrets: []
+replicas: 2
+# More flags for `evenkeel run`, such as --failover.
+args: []
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+
+webhook:
+  # Where the hub reaches the webhook. The default is the chart's Service, which suits a hub in the same cluster.
+  url: ""
+  serviceType: ClusterIP
+
+# Set either kubeconfigSecret or dedicated.enabled.
+hub:
+  # A Secret whose key `kubeconfig` is an administrator's for the hub. `init` uses it.
+  kubeconfigSecret: ""
+  # The same for the hub's account karmada-system/evenkeel. Without it, `run` acts as that account through the administrator's.
+  runKubeconfigSecret: ""
+
+  dedicated:
+    enabled: false
+    registry: registry.k8s.io
+    kubernetesVersion: v1.34.3
+    etcdVersion: 3.6.5-0
+    storage: 8Gi
+    storageClass: ""
+    serviceType: ClusterIP
+    # More DNS names for the hub's certificate. They count only at the first install.
+    names: []
