@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::claim::Claim;
 use crate::cluster::is_ready;
-use crate::moves::{MOVING, Pace, Record, wanted};
+use crate::moves::{MOVING, Pace, Record, required, wanted};
 use crate::status::{FULLY_APPLIED, SCHEDULED};
 use crate::{kinds, meta, plan};
 
@@ -67,7 +67,8 @@ pub struct Member {
 
 impl Workload {
     pub fn of(binding: &Binding) -> Self {
-        let wanted = wanted(binding);
+        let needed = required(binding).map(|name| (name, binding.spec.replicas.max(1)));
+        let wanted: BTreeMap<_, _> = needed.chain(wanted(binding)).collect();
         let reports = &binding.status.aggregated_status;
         let holders = reports.iter().map(|report| report.cluster_name.as_str());
         let names: BTreeSet<_> = wanted.keys().copied().chain(holders).collect();
@@ -222,6 +223,16 @@ mod tests {
             "wanted": 2, "ready": 2, "clusters": clusters, "state": "Moving",
         });
         assert_eq!(json!(Workload::of(&binding)), expected);
+    }
+
+    #[test]
+    fn a_dependency_is_wanted_wherever_its_parents_are() {
+        let mut secret = binding(&[]);
+        let parent =
+            json!({"namespace": "shop", "name": "web", "clusters": [{"name": "a", "replicas": 5}]});
+        (secret.spec.replicas, secret.spec.required_by) = (0, vec![crate::testing::typed(parent)]);
+        let seen = Workload::of(&secret);
+        assert_eq!((seen.total, seen.state), (Count { wanted: 1, ready: 0 }, State::NotReady));
     }
 
     #[test]

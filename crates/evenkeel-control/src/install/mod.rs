@@ -35,7 +35,7 @@ pub enum Error {
     Hub(#[from] evenkeel_runtime::Error),
     #[error("cannot issue the webhook's certificate")]
     Certificate(#[from] rcgen::Error),
-    #[error("the webhook's authority is not a list of PEM certificates")]
+    #[error("the webhook's authority must be PEM certificates, with no private key")]
     BadAuthority,
     #[error("the hub did not serve {0} within {ESTABLISHED_WITHIN:?}; see that CRD's conditions")]
     NotEstablished(String),

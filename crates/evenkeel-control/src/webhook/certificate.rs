@@ -82,8 +82,10 @@ impl Certificate {
 
     /// The authority alone, of a certificate that someone else issues and renews.
     pub(crate) fn external(authority: &[u8]) -> Option<Self> {
+        // It is published, so it must not bring a key along.
+        let has_key = PrivateKeyDer::from_pem_slice(authority).is_ok();
         let authority = ByteString(authority.into());
-        let is_usable = parse(&authority).is_ok_and(|found| !found.is_empty());
+        let is_usable = !has_key && parse(&authority).is_ok_and(|found| !found.is_empty());
         is_usable.then(|| Self { authority, ..Self::default() })
     }
 
@@ -154,6 +156,14 @@ fn parse(pem: &ByteString) -> Result<Vec<CertificateDer<'static>>, Unusable> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_authority_is_taken_only_without_a_key() {
+        let Certificate { authority, key, .. } = Certificate::issue("a", Timestamp::now()).unwrap();
+        assert!(Certificate::external(&authority.0).unwrap().is_external());
+        assert!(Certificate::external(&[authority.0, key.0].concat()).is_none());
+        assert!(Certificate::external(b"text").is_none());
+    }
 
     #[test]
     fn a_renewal_trusts_the_certificate_before_it_and_no_older_one() {

@@ -4,7 +4,7 @@ use evenkeel_api::Binding;
 use evenkeel_core::bind::{self, ScopeKeys};
 use evenkeel_core::{claim, meta};
 use evenkeel_runtime::{Error, Lookup, ObjectKey};
-use futures::future::try_join_all;
+use futures::future::join_all;
 
 use crate::hub::{Delay, Hub, KindName, MetadataOnly, claimant};
 use crate::works;
@@ -23,7 +23,9 @@ pub(super) fn forget(hub: &Hub, key: &ObjectKey) {
 pub(super) async fn finalize(hub: &Hub, key: &ObjectKey, binding: &Binding) -> Result<(), Error> {
     let works = hub.works_of(key)?;
     let left = works.iter().filter(|work| !meta::is_terminating(&work.metadata));
-    try_join_all(left.map(|work| works::retire(hub, work, binding))).await?;
+    // A write that is dropped in flight may still land, so each is awaited.
+    let retired = join_all(left.map(|work| works::retire(hub, work, binding))).await;
+    retired.into_iter().collect::<Result<(), _>>()?;
     let finalizer = ScopeKeys::of(&binding.metadata).finalizer;
     hub.bindings.store(key).release(&binding.metadata, finalizer).await?;
     crate::rebalancer::wake(hub, binding);

@@ -92,3 +92,10 @@ impl Rig {
         });
     }
 }
+
+impl Drop for Rig {
+    /// A plan may hold the replica, which must end before its lab does.
+    fn drop(&mut self) {
+        self.plan.clear();
+    }
+}

@@ -167,16 +167,22 @@ async fn relay(server: String, upstream: kube::Client, plan: Plan, request: Requ
     head.version = http::Version::default();
     head.headers.remove(header::AUTHORIZATION);
     head.headers.remove(header::HOST);
-    let sent = upstream.send(http::Request::from_parts(head, body.to_bytes().into())).await;
-    match (fault, sent) {
-        (Fault::Interrupt(action), _) => tokio::task::spawn_blocking(action).await.unwrap(),
-        (Fault::None, Ok(reply)) if verb == Verb::Watch => {
-            return reply.map(|events| watch(events, plan, Call { verb: Verb::Event, ..call }));
-        }
-        (Fault::None, Ok(reply)) => return reply.map(Body::new),
-        _ => {}
+    let request = http::Request::from_parts(head, body.to_bytes().into());
+    if let Fault::Interrupt(action) = fault {
+        // In a task, so that it happens even if the caller has stopped waiting.
+        let interruption = tokio::spawn(async move {
+            let _unheard = upstream.send(request).await;
+            tokio::task::block_in_place(action);
+        });
+        return interruption.await.map(|()| broken()).unwrap();
     }
-    broken()
+    match (fault, upstream.send(request).await) {
+        (Fault::None, Ok(reply)) if verb == Verb::Watch => {
+            reply.map(|events| watch(events, plan, Call { verb: Verb::Event, ..call }))
+        }
+        (Fault::None, Ok(reply)) => reply.map(Body::new),
+        _ => broken(),
+    }
 }
 
 fn watch(events: kube::client::Body, plan: Plan, call: Call) -> Body {
