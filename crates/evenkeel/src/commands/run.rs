@@ -15,6 +15,7 @@ use evenkeel_core::gates::{Gate, Gates};
 use evenkeel_core::template::{ApiPattern, Exclusions, NamespacePattern};
 use evenkeel_runtime::{Client, Election, RetryLimits};
 use futures::future::OptionFuture;
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -141,19 +142,23 @@ impl Args {
         }
         let address = webhooks.address()?;
         let mut election = timing.map(|timing| election(&client, address, timing)).transpose()?;
-        let outcome = self.serve(client, webhooks, election.as_mut()).await;
+        // A thread of their own, so that no backlog of theirs delays a review or a renewal.
+        let controllers = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let outcome = self.serve(&client, webhooks, election.as_mut(), &controllers).await;
         if let Some(election) = election {
             election.resign().await;
         }
+        controllers.shutdown_background();
         outcome
     }
 
     /// Until a signal, a failure, or the loss of the lease.
     async fn serve(
         &self,
-        client: Client,
+        hub: &Client,
         webhooks: webhook::Server,
         mut election: Option<&mut Election>,
+        controllers: &Runtime,
     ) -> anyhow::Result<()> {
         let mut terminated = signal(SignalKind::terminate())?;
         let mut interrupted = signal(SignalKind::interrupt())?;
@@ -161,12 +166,15 @@ impl Args {
         if let Some(election) = &mut election {
             election.stand().await?;
         }
-        let client = client.behind(election.as_deref().map(Election::fence));
-        let plane = ControlPlane::new(client, self.options());
+        let plane = {
+            let _on_their_thread = controllers.enter();
+            let fence = election.as_deref().map(Election::fence);
+            ControlPlane::new(Client::new(hub.config().clone())?.behind(fence), self.options())
+        };
         let probes = plane.probes();
         let deposed = OptionFuture::from(election.map(Election::run));
         tokio::select! {
-            ended = tokio::spawn(plane.run()) => Ok(ended?),
+            ended = controllers.spawn(plane.run()) => Ok(ended?),
             // It outlives this function: holding its port is what makes the lease ours.
             served = tokio::spawn(webhooks.serve()) => Ok(served??),
             served = self.serving.probes(&probes) => served,
