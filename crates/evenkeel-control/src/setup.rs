@@ -6,6 +6,7 @@ use std::time::Duration;
 use evenkeel_api::Kind;
 use evenkeel_api::keys::label;
 use evenkeel_runtime::{Client, Error, ObjectKey, Part, Remote, ServedKind};
+use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -115,4 +116,14 @@ pub(crate) async fn wait_for<K: DeserializeOwned, T>(
         }
         tokio::time::sleep(POLL_INTERVAL).await;
     }
+}
+
+/// The namespace that lasts as long as its cluster does.
+pub(crate) const LANDMARK: &str = "kube-system";
+
+/// The landmark's UID, which tells one cluster from another.
+pub(crate) async fn cluster_id(server: &Client) -> Result<Option<String>, Error> {
+    let landmark: Option<Namespace> =
+        read(&global::<Namespace>(server), &ObjectKey::cluster_scoped(LANDMARK)).await?;
+    Ok(landmark.and_then(|namespace| namespace.metadata.uid))
 }

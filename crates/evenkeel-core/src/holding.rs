@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Health, ManifestStatus, Work, condition, names};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use evenkeel_api::{Condition, Health, ManifestStatus, Work, condition, names};
 use serde_json::Value;
 
 use crate::kinds::{self, Counts, KindRules};

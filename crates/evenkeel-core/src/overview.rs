@@ -67,8 +67,7 @@ pub struct Member {
 
 impl Workload {
     pub fn of(binding: &Binding) -> Self {
-        let needed = required(binding).map(|name| (name, binding.spec.replicas.max(1)));
-        let wanted: BTreeMap<_, _> = needed.chain(wanted(binding)).collect();
+        let wanted: BTreeMap<_, _> = required(binding).chain(wanted(binding)).collect();
         let reports = &binding.status.aggregated_status;
         let holders = reports.iter().map(|report| report.cluster_name.as_str());
         let names: BTreeSet<_> = wanted.keys().copied().chain(holders).collect();

@@ -9,7 +9,7 @@ use evenkeel_api::keys::annotation;
 use serde_json::Value;
 
 use crate::kinds::{self, GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS, TEMPLATE_GENERATION};
-use crate::manifest::{self, Identity, Section};
+use crate::manifest::{self, Section};
 use crate::meta;
 
 /// A stamp is the template's generation times this, plus the Work's.
@@ -52,25 +52,25 @@ pub(crate) fn is_untraceable(work: &Work) -> bool {
 /// The agent's report, with what the hub's own reports have besides.
 pub(crate) fn report(work: &Work) -> Option<Value> {
     let (mut report, manifest) = (status(work)?.clone(), work.spec.workload.manifests.first()?);
+    let rules = kinds::of(manifest);
+    let may_surge = rules.may_surge(&report);
     let Some(fields) = report.as_object_mut().filter(|_| is_stamped(manifest)) else {
         return Some(report);
     };
     let number = |name| fields.get(name).and_then(Value::as_i64).unwrap_or(0);
-    let [stamp, generation, pods, updated, available] =
-        [TEMPLATE_GENERATION, GENERATION, "replicas", "updatedReplicas", "availableReplicas"]
-            .map(number);
-    let kind = Identity::of(manifest).kind;
+    let [stamp, generation, pods, available] =
+        [TEMPLATE_GENERATION, GENERATION, "replicas", "availableReplicas"].map(number);
     let size = if manifest::retains_replicas(manifest) {
-        // The autoscaler's count shows only as pods, and a rollout adds to those.
-        (updated == pods || kind != "Deployment").then_some(pods)
+        // The autoscaler's count shows only as pods.
+        (!may_surge).then_some(pods)
     } else {
         manifest::replicas(manifest).map(i64::from)
     };
     fields.insert(TEMPLATE_GENERATION.into(), (stamp / STAMPS_PER_GENERATION).into());
     fields.extend(size.map(|size| (SPEC_REPLICAS.into(), size.into())));
     fields.insert("minimumAvailable".into(), size.is_some_and(|size| available >= size).into());
-    // The agent leaves this out for a StatefulSet. The right number of pods must stand in for it.
-    if kind == "StatefulSet" && size == Some(pods) {
+    // The right number of pods must stand in for it.
+    if rules.agent_omits_observed_generation() && size == Some(pods) {
         fields.insert(OBSERVED_GENERATION.into(), generation.into());
     }
     Some(report)

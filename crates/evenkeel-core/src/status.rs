@@ -77,7 +77,8 @@ pub fn report_members(
             && staying(holdings, cluster).is_some_and(|held| held.delivery == Delivery::Applied)
     };
     let targets = binding.spec.clusters.iter().map(|target| target.name.as_str());
-    let expected: BTreeSet<_> = targets.chain(moves::required(binding)).collect();
+    let expected: BTreeSet<_> =
+        targets.chain(moves::required(binding).map(|(name, _)| name)).collect();
     let everywhere = expected.iter().copied().chain(clusters.into_iter().map(String::as_str));
     let behind: BTreeSet<_> = everywhere.filter(|name| !has_latest(name)).collect();
     let complete = behind.is_empty() && !expected.is_empty();

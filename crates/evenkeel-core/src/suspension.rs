@@ -39,9 +39,6 @@ pub fn withdrawn(binding: &Binding, holdings: &[Holding]) -> Option<Binding> {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
-    use evenkeel_api::MoveOptions;
     use serde_json::{Value, json};
 
     use super::*;
@@ -60,9 +57,8 @@ mod tests {
 
     fn route(binding: &Binding, held: &[(&str, i32)]) -> Route {
         let holding = |&(name, size): &(&str, i32)| Holding::of(&running(name, size, size));
-        let (options, unreachable) = (MoveOptions::default(), &BTreeSet::new());
         let holdings: Vec<_> = held.iter().map(holding).collect();
-        moves::route(binding, &holdings, &Conditions { options, paused: false, unreachable })
+        moves::route(binding, &holdings, &Conditions::default())
     }
 
     fn sizes(route: &Route) -> Vec<(&str, i32)> {

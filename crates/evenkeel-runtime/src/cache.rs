@@ -12,6 +12,9 @@ pub trait Cached: Sized + Send + Sync + 'static {
     /// What the object can be found by, besides its key.
     type Tag: Ord + Clone + Send + Sync;
 
+    /// Whether its writer calls `Store::settle_doubts`. Otherwise no doubts are kept.
+    const SETTLES_DOUBTS: bool = false;
+
     fn reduce(object: &RawObject) -> Result<Self, serde_json::Error>;
 
     fn tags(&self, _key: &ObjectKey) -> Vec<Self::Tag> {

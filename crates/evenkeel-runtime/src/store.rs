@@ -64,8 +64,13 @@ impl<T: Cached> Store<T> {
 
     /// Reads back the writes whose replies were lost, so that a writer still reads its own writes.
     pub async fn settle_doubts(&self) -> Result<(), Error> {
+        const { assert!(T::SETTLES_DOUBTS) };
         let doubted = self.doubted.lock().clone();
         for (key, since) in doubted {
+            // Another worker may have read it meanwhile.
+            if !self.doubted.lock().contains_key(&key) {
+                continue;
+            }
             self.remote.get(&key).await?.inspect(|object| self.cache.put_reply(object));
             let mut doubted = self.doubted.lock();
             if doubted.get(&key) == Some(&since) {
@@ -76,7 +81,7 @@ impl<T: Cached> Store<T> {
     }
 
     fn note_doubt(&self, key: ObjectKey, error: &Error) {
-        if error.leaves_doubt() {
+        if T::SETTLES_DOUBTS && error.leaves_doubt() {
             self.doubted.lock().insert(key, Instant::now());
         }
     }
@@ -100,7 +105,8 @@ impl<T: Cached> Store<T> {
     }
 
     pub async fn replace(&self, key: &ObjectKey, object: Value) -> Result<RawObject, Error> {
-        let reply = self.remote.replace(key, object).await?;
+        let reply = self.remote.replace(key, object).await;
+        let reply = reply.inspect_err(|error| self.note_doubt(key.clone(), error))?;
         self.cache.put_reply(&reply);
         Ok(reply)
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use evenkeel_api::{Kind, crd};
 use evenkeel_core::manifest;
-use evenkeel_runtime::{Client, ObjectKey, RawObject, Remote};
+use evenkeel_runtime::{Client, RawObject, Remote};
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Deserialize;
@@ -16,9 +16,6 @@ use serde_json::{Value, json};
 use super::{Error, clusters, installation, text};
 use crate::install::{self, fitness};
 use crate::setup;
-
-/// Its UID tells one hub from another.
-const LANDMARK: &str = "kube-system";
 
 #[derive(Deserialize)]
 pub(super) struct Backup {
@@ -39,7 +36,7 @@ impl Backup {
             }
             Ok::<_, Error>(())
         };
-        take(setup::global::<Namespace>(hub), &|it| it.key().name == LANDMARK).await?;
+        take(setup::global::<Namespace>(hub), &|it| it.key().name == setup::LANDMARK).await?;
         let is_replaced =
             |it: &RawObject| Kind::ALL.iter().any(|kind| it.key().name == crd::name(*kind));
         take(setup::global::<CustomResourceDefinition>(hub), &is_replaced).await?;
@@ -83,11 +80,8 @@ impl Backup {
     }
 
     pub(super) async fn is_of(&self, hub: &Client) -> Result<bool, Error> {
-        let namespaces = setup::global::<Namespace>(hub);
-        let landmark: Option<Value> =
-            setup::read(&namespaces, &ObjectKey::cluster_scoped(LANDMARK)).await?;
-        let uid = landmark.as_ref().map(|it| text(it, "/metadata/uid"));
-        Ok(self.of_kind(&namespaces).any(|saved| Some(text(saved, "/metadata/uid")) == uid))
+        let (namespaces, id) = (setup::global::<Namespace>(hub), setup::cluster_id(hub).await?);
+        Ok(self.of_kind(&namespaces).any(|it| Some(text(it, "/metadata/uid")) == id.as_deref()))
     }
 }
 

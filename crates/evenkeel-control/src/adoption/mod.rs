@@ -12,6 +12,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use evenkeel_api::{Kind, names};
+use evenkeel_core::manifest::Identity;
 use evenkeel_core::moves::Record;
 use evenkeel_runtime::{Client, ObjectKey};
 use jiff::{SignedDuration, Timestamp};
@@ -179,5 +180,6 @@ fn text<'a>(object: &'a serde_json::Value, pointer: &str) -> &'a str {
 }
 
 fn key_of(object: &serde_json::Value) -> ObjectKey {
-    ObjectKey::new(text(object, "/metadata/namespace"), text(object, "/metadata/name"))
+    let Identity { namespace, name, .. } = Identity::of(object);
+    ObjectKey::new(namespace, name)
 }

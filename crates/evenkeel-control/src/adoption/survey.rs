@@ -58,9 +58,11 @@ impl Finding {
 pub(super) async fn survey(hub: &Client) -> Result<Vec<Finding>, Error> {
     let mut findings = BTreeSet::from_iter(absent_kinds(hub).await?);
     findings.extend(absent_servers(hub).await?);
-    let customizations = list(hub, Kind::ResourceInterpreterCustomization).await?;
-    let customizations: Vec<_> = customizations.iter().filter_map(|it| it.decode().ok()).collect();
-    for kind in Kind::ALL.into_iter().filter(|kind| *kind != Kind::Work) {
+    let scripted = Kind::ResourceInterpreterCustomization;
+    let scripts = list(hub, scripted).await?;
+    let customizations: Vec<_> = scripts.iter().filter_map(|it| it.decode().ok()).collect();
+    findings.extend(scripts.iter().flat_map(|object| judge(scripted, object, &customizations)));
+    for kind in Kind::ALL.into_iter().filter(|kind| ![Kind::Work, scripted].contains(kind)) {
         for object in list(hub, kind).await? {
             findings.extend(judge(kind, &object, &customizations));
         }

@@ -52,13 +52,12 @@ impl Agents {
     /// Returns how long the agent has left to be heard from. `None` means that it is silent.
     pub(super) fn attend(&self, name: &str, cluster: &Cluster) -> Option<Duration> {
         let (is_ready, now) = (cluster::is_ready(cluster), Instant::now());
-        let known = self.get(name);
+        let mut by_name = self.by_name.lock();
+        let known = by_name.get(name).copied();
         // Only the agent can have made it Ready.
         let heard_at = known.filter(|it| it.was_ready || !is_ready).map_or(now, |it| it.heard_at);
-        let left = self.context.options.agent_grace_period.checked_sub(now - heard_at);
+        let left = self.context.options.agent_grace_period.checked_sub(heard_at.elapsed());
         let is_reachable = is_ready && left.is_some();
-        let mut by_name = self.by_name.lock();
-        let heard_at = by_name.get(name).map_or(heard_at, |it| it.heard_at.max(heard_at));
         by_name.insert(name.into(), Agent { heard_at, was_ready: is_ready, is_reachable });
         drop(by_name);
         if known.map(|it| it.is_reachable) != Some(is_reachable) {

@@ -61,11 +61,9 @@ impl Controller {
         let context = Context { options, queue: queue.clone(), listener, started: Instant::now() };
         let clusters = Arc::new(watch_clusters(hub, context.clone()));
         let (known, due) = (clusters.clone(), queue.clone());
-        let queue_all =
-            move || known.all().iter().for_each(|(key, _)| due.add(key.name.to_string()));
         Self {
             clusters,
-            tainting: Tainting::new(hub, options, queue_all),
+            tainting: Tainting::new(hub, options, move || queue_each(&known, &due)),
             agents: Agents::watch(hub, context.clone()),
             members: Members::new(hub, context),
             role,
@@ -81,7 +79,7 @@ impl Controller {
 
     pub(super) fn queue_all(&self) {
         self.agents.excuse_silence();
-        self.clusters.all().iter().for_each(|(key, _)| self.queue.add(key.name.to_string()));
+        queue_each(&self.clusters, &self.queue);
     }
 
     pub(super) async fn run(self: Arc<Self>) {
@@ -245,6 +243,10 @@ impl Controller {
             self.events.publish(reference(cluster), Severity::Warning, reason, describe(error));
         }
     }
+}
+
+fn queue_each(clusters: &Store<Stored>, queue: &Queue<String>) {
+    clusters.all().iter().for_each(|(key, _)| queue.add(key.name.to_string()));
 }
 
 fn watch_clusters(hub: &Client, Context { queue, listener, .. }: Context) -> Store<Stored> {

@@ -131,6 +131,7 @@ pub(crate) enum BindingTag {
 
 impl Cached for StoredBinding {
     type Tag = BindingTag;
+    const SETTLES_DOUBTS: bool = true;
 
     fn reduce(object: &RawObject) -> Decoded<Self> {
         static PACKER: Packer = Packer::new();
@@ -196,6 +197,7 @@ impl StoredWork {
 impl Cached for StoredWork {
     /// The key of its binding.
     type Tag = ObjectKey;
+    const SETTLES_DOUBTS: bool = true;
 
     fn reduce(object: &RawObject) -> Decoded<Self> {
         static PACKER: Packer = Packer::new();

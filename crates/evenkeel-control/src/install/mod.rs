@@ -85,6 +85,8 @@ pub(crate) async fn installed_url(hub: &Client) -> Result<Option<WebhookUrl>, Er
     Ok(None)
 }
 
+type Fields = fn(&WebhookUrl, &Certificate) -> Value;
+
 pub(crate) struct Installer<'a> {
     pub(crate) hub: &'a Client,
     pub(crate) report: fn(Step),
@@ -94,7 +96,10 @@ impl Installer<'_> {
     /// The namespaces, the control plane's account and the webhooks.
     pub(crate) async fn foundations(&self, webhook: &Webhook) -> Result<(), Error> {
         let hub = self.hub;
-        let url = webhook.url.clone().or(installed_url(hub).await?).unwrap_or_default();
+        let url = match &webhook.url {
+            Some(url) => url.clone(),
+            None => installed_url(hub).await?.unwrap_or_default(),
+        };
         let certificate = match &webhook.authority {
             Some(authority) => Certificate::external(authority).ok_or(Error::BadAuthority)?,
             None => {
@@ -106,26 +111,15 @@ impl Installer<'_> {
             self.ensure(&global::<Namespace>(hub), &ObjectKey::cluster_scoped(name), json!({}))
                 .await?;
         }
-        let [mutating, validating] = [registration::mutating, registration::validating]
-            .map(|hooks| hooks(&url, &certificate));
-        // The Secret comes last, so that the hub trusts a certificate before it is served.
-        let contents = [
-            json!({}),
-            permissions::role(),
-            permissions::binding(),
-            mutating,
-            validating,
-            certificate.secret(),
-        ];
-        for ((remote, key), fields) in self.own_objects().into_iter().zip(contents) {
-            self.ensure(&remote, &key, fields).await?;
+        for (remote, key, fields) in self.own_objects() {
+            self.ensure(&remote, &key, fields(&url, &certificate)).await?;
         }
         Ok(())
     }
 
     /// Takes away all of the foundations that Karmada does not share.
     pub(crate) async fn remove_foundations(&self) -> Result<(), Error> {
-        for (remote, key) in self.own_objects() {
+        for (remote, key, _) in self.own_objects() {
             setup::remove(&remote, &key).await?;
         }
         Ok(())
@@ -144,16 +138,18 @@ impl Installer<'_> {
         Ok(())
     }
 
-    fn own_objects(&self) -> [(Remote, ObjectKey); 6] {
+    fn own_objects(&self) -> [(Remote, ObjectKey, Fields); 6] {
         let (hub, key) = (self.hub, || ObjectKey::cluster_scoped(NAME));
         let [mutating, validating] = configurations(hub);
+        let account = ObjectKey::new(names::SYSTEM_NAMESPACE, NAME);
         [
-            (namespaced::<ServiceAccount>(hub), ObjectKey::new(names::SYSTEM_NAMESPACE, NAME)),
-            (global::<ClusterRole>(hub), key()),
-            (global::<ClusterRoleBinding>(hub), key()),
-            (mutating, key()),
-            (validating, key()),
-            (namespaced::<Secret>(hub), certificate::secret_key()),
+            (namespaced::<ServiceAccount>(hub), account, |_, _| json!({})),
+            (global::<ClusterRole>(hub), key(), |_, _| permissions::role()),
+            (global::<ClusterRoleBinding>(hub), key(), |_, _| permissions::binding()),
+            (mutating, key(), registration::mutating),
+            (validating, key(), registration::validating),
+            // Last, so that the hub trusts a certificate before it is served.
+            (namespaced::<Secret>(hub), certificate::secret_key(), |_, served| served.secret()),
         ]
     }
 

@@ -9,7 +9,6 @@ use std::time::Duration;
 use evenkeel_api::{Cluster, Kind};
 use evenkeel_core::admission::Refusal;
 use evenkeel_runtime::{Client, ObjectKey};
-use k8s_openapi::api::core::v1::Namespace;
 
 pub use self::join::{Joined, join};
 pub use self::unjoin::{Departure, Unjoined, unjoin};
@@ -72,13 +71,9 @@ async fn registered(hub: &Client) -> Result<Vec<Cluster>, Error> {
     clusters.iter().map(identify).collect::<Result<_, _>>().map_err(|e| Error::Hub(e.into()))
 }
 
-/// The UID of `kube-system`, which lasts as long as the cluster does.
 async fn cluster_id(
     server: &Client,
     side: fn(evenkeel_runtime::Error) -> Error,
 ) -> Result<String, Error> {
-    let key = ObjectKey::cluster_scoped("kube-system");
-    let namespace: Option<Namespace> =
-        setup::read(&setup::global::<Namespace>(server), &key).await.map_err(side)?;
-    namespace.and_then(|namespace| namespace.metadata.uid).ok_or(Error::NoIdentity)
+    setup::cluster_id(server).await.map_err(side)?.ok_or(Error::NoIdentity)
 }

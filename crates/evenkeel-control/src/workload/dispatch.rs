@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_api::{MoveOptions, ObjectMeta, Work};
-use evenkeel_core::holding::{self, Holding};
+use evenkeel_core::holding::Holding;
 use evenkeel_core::moves::{self, Conditions, Record, Route, Size};
 use evenkeel_core::render::Renderer;
 use evenkeel_core::status::Obstacles;
@@ -71,17 +71,9 @@ impl Pass<'_> {
             involved.filter(|name| self.hub.fleet.is_unreachable(name)).cloned().collect();
         let options = if is_moving { self.move_options() } else { MoveOptions::default() };
         let route = |holdings: &[Holding], unreachable: &BTreeSet<String>| {
-            let (governed, conditions) = (
-                holding::without(holdings, &self.lingering),
-                Conditions { options, paused, unreachable },
-            );
-            let mut route = moves::route(&self.binding, &governed, &conditions);
-            for held in holdings.iter().filter(|held| self.lingering.contains(&held.cluster)) {
-                route
-                    .sizes
-                    .insert(held.cluster.clone(), Size { replicas: held.sent, resize: None });
-            }
-            route
+            let conditions =
+                Conditions { options, paused, unreachable, lingering: &self.lingering };
+            moves::route(&self.binding, holdings, &conditions)
         };
         let planned = route(&self.holdings, &unreachable);
         if !planned.releases {

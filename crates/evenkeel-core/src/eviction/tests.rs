@@ -49,12 +49,7 @@ fn pass(
     };
     let review = reviewer.review(binding, || true);
     let _fits_or_stays = Scene { now, ..Scene::new(clusters, &holdings) }.place(binding, None);
-    let conditions = Conditions {
-        options: MoveOptions::default(),
-        paused: false,
-        unreachable: &BTreeSet::new(),
-    };
-    let route = route(binding, &holdings, &conditions);
+    let route = route(binding, &holdings, &Conditions::default());
     if route.remaining == 0 {
         Record::clear(binding);
     }
@@ -281,6 +276,17 @@ fn a_whole_retained_copy_is_created_at_full_size_whatever_the_surge() {
     let options =
         MoveOptions::from_annotations(&[("evenkeel.io/max-surge".into(), "1".into())].into())
             .unwrap();
-    let conditions = Conditions { options, paused: false, unreachable: &BTreeSet::new() };
+    let conditions = Conditions { options, ..Conditions::default() };
     assert_eq!(route(&binding, &holdings(&works), &conditions).sizes["b"].replicas, 4);
+}
+
+#[test]
+fn a_lingering_copy_stays_as_it_is_until_it_is_let_go() {
+    let (binding, works) = (binding(&[("b", 4)]), [running("a", 4, 4), running("b", 4, 4)]);
+    let holders = |lingering: &BTreeSet<String>| {
+        let conditions = Conditions { lingering, ..Conditions::default() };
+        Vec::from_iter(route(&binding, &holdings(&works), &conditions).sizes.into_keys())
+    };
+    assert_eq!(holders(&["a".into()].into()), ["a", "b"]);
+    assert_eq!(holders(&BTreeSet::new()), ["b"]);
 }

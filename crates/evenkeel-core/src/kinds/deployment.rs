@@ -56,8 +56,11 @@ impl KindRules for Deployment {
 
     fn counts(&self, reflected: &Value) -> Option<Counts> {
         // Mid-rollout, each ReplicaSet shrinks in proportion, whichever has the available pods.
-        let rolling = number(reflected, "updatedReplicas") < number(reflected, "replicas");
-        replicated::counts(reflected, rolling)
+        replicated::counts(reflected, self.may_surge(reflected))
+    }
+
+    fn may_surge(&self, reflected: &Value) -> bool {
+        number(reflected, "updatedReplicas") < number(reflected, "replicas")
     }
 
     fn aggregate(

@@ -85,6 +85,16 @@ pub trait KindRules: Sync {
         None
     }
 
+    /// Whether a report may count more pods than the member's size, as a rollout's surge does.
+    fn may_surge(&self, _reflected: &Value) -> bool {
+        false
+    }
+
+    /// Whether Karmada's agent leaves `observedGeneration` out of its reports.
+    fn agent_omits_observed_generation(&self) -> bool {
+        false
+    }
+
     /// Reads what [`Self::reflect`] wrote, for a kind whose work comes to an end.
     fn run(&self, _reflected: &Value) -> Option<Run> {
         None

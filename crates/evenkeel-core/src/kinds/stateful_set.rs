@@ -52,6 +52,10 @@ impl KindRules for StatefulSet {
         replicated::counts(reflected, true)
     }
 
+    fn agent_omits_observed_generation(&self) -> bool {
+        true
+    }
+
     fn aggregate(
         &self,
         template: &Value,

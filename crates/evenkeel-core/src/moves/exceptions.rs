@@ -1,5 +1,5 @@
-//! Copies that the step rule does not govern: those that others depend on, and evicted ones whose
-//! purge mode says when they go.
+//! Copies that the step rule does not govern: those that others depend on or may still use, and
+//! evicted ones whose purge mode says when they go.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,8 @@ use crate::suspension;
 
 /// The size that each Work should have next.
 pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -> Route {
-    let kept = kept(binding);
+    let mut kept = kept(binding);
+    kept.extend(conditions.lingering.iter().map(String::as_str));
     let expelled = || {
         departed(binding).filter(|task| is_direct(task) || task.suppress_deletion == Some(false))
     };
@@ -36,10 +37,8 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -
         route.blame(&task.from_cluster, "with purgeMode Directly, its copy must be gone first");
     }
     for cluster in kept {
-        let whole = || {
-            required(binding).any(|name| name == cluster).then_some(binding.spec.replicas.max(1))
-        };
-        if let Some(replicas) = whole().or(staying(holdings, cluster).map(|held| held.sent)) {
+        let whole = required(binding).find(|(name, _)| *name == cluster).map(|(_, size)| size);
+        if let Some(replicas) = whole.or(staying(holdings, cluster).map(|held| held.sent)) {
             route.sizes.insert(cluster.into(), Size { replicas, resize: None });
         }
     }
@@ -52,13 +51,16 @@ pub(crate) fn kept(binding: &Binding) -> BTreeSet<&str> {
     let held_back =
         departed(binding).filter(|task| task.suppress_deletion.unwrap_or(is_irreplaceable));
     let placed = wanted(binding);
-    let needed = required(binding).filter(|cluster| !placed.contains_key(cluster));
+    let needed = required(binding)
+        .map(|(cluster, _)| cluster)
+        .filter(|cluster| !placed.contains_key(cluster));
     needed.chain(held_back.map(|task| task.from_cluster.as_str())).collect()
 }
 
-/// The clusters where something depends on the object.
-pub(crate) fn required(binding: &Binding) -> impl Iterator<Item = &str> {
-    binding.spec.required_by.iter().flat_map(|parent| &parent.clusters).map(|to| to.name.as_str())
+/// The clusters where something depends on the object, each with the size of a whole copy.
+pub(crate) fn required(binding: &Binding) -> impl Iterator<Item = (&str, i32)> {
+    let targets = binding.spec.required_by.iter().flat_map(|parent| &parent.clusters);
+    targets.map(|to| (to.name.as_str(), binding.spec.replicas.max(1)))
 }
 
 /// The evictions that have found another placement. Any other leaves its copy alone.

@@ -3,8 +3,6 @@
 //! The hub's side is the real code: placing records the move, Works carry real statuses, and
 //! `route` reads them. Only the members and the network are modelled.
 
-use std::collections::BTreeSet;
-
 use evenkeel_api::{Binding, Budget, MoveOptions, Time, Work};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
@@ -120,8 +118,7 @@ impl World {
     }
 
     fn step(&mut self, survives: u8) {
-        let conditions =
-            Conditions { options: self.options, paused: false, unreachable: &BTreeSet::new() };
+        let conditions = Conditions { options: self.options, ..Conditions::default() };
         let route = route(&self.binding, &self.holdings(), &conditions);
         for (index, member) in self.members.iter_mut().enumerate() {
             let next = route.sizes.get(CLUSTERS[index]).map(|size| size.replicas);

@@ -17,6 +17,20 @@ pub struct Conditions<'a> {
     pub options: MoveOptions,
     pub paused: bool,
     pub unreachable: &'a BTreeSet<String>,
+    /// Clusters that the placement has left, and whose copies pods may still use.
+    pub lingering: &'a BTreeSet<String>,
+}
+
+impl Default for Conditions<'_> {
+    fn default() -> Self {
+        static NONE: BTreeSet<String> = BTreeSet::new();
+        Self {
+            options: MoveOptions::default(),
+            paused: false,
+            unreachable: &NONE,
+            lingering: &NONE,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
