@@ -8,9 +8,12 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
 
 webhook:
-  # Where the hub reaches the webhook. The default is the chart's Service, which suits a hub in the same cluster.
+  # Where the hub reaches the webhook. The default is the chart's Service, which suits a hub in the same cluster:
+  # https://RELEASE-control-plane.NAMESPACE.svc. The Service's port is 443, not the pods' 8443.
   url: ""
   serviceType: ClusterIP
+  # A Secret with tls.crt, tls.key and ca.crt for the URL's host, which someone else renews. Without it, Evenkeel issues its own.
+  certificateSecret: ""
 
 # Set either kubeconfigSecret or dedicated.enabled.
 hub:
@@ -26,6 +29,13 @@ hub:
     etcdVersion: 3.6.5-0
     storage: 8Gi
     storageClass: ""
+    # etcd refuses writes once its database has this size. Keep it under half of `storage`: defragmenting makes a copy.
+    etcdQuotaBytes: 2147483648
+    resources:
+      apiServer: {requests: {cpu: 250m, memory: 512Mi}}
+      etcd: {requests: {cpu: 100m, memory: 256Mi}}
+      controllers: {requests: {cpu: 50m, memory: 128Mi}}
+    # The Service's port is 443.
     serviceType: ClusterIP
     # More DNS names for the hub's certificate. They count only at the first install.
     names: []

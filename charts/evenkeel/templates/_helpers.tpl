@@ -43,6 +43,11 @@ securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGro
 {name: hub, secret: {secretName: {{ quote $secret }}, items: [{key: {{ $key }}, path: kubeconfig}]}}
 {{- end }}
 
+{{/* What `init` and `run` mount. */}}
+{{- define "evenkeel.mounts" -}}
+[{name: hub, mountPath: /hub, readOnly: true}{{ if .Values.webhook.certificateSecret }}, {name: certs, mountPath: /certs, readOnly: true}{{ end }}]
+{{- end }}
+
 {{- define "evenkeel.image" -}}
 {{ required "set image to one built from the Containerfile" .Values.image | quote }}
 {{- end }}

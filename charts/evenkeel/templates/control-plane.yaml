@@ -15,7 +15,11 @@ spec:
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector: {matchLabels: {{ include "evenkeel.labels" $it }}}
-      volumes: [{{ include "evenkeel.kubeconfig" (list . "evenkeel") }}]
+      volumes:
+        - {{ include "evenkeel.kubeconfig" (list . "evenkeel") }}
+        {{- with .Values.webhook.certificateSecret }}
+        - {name: certs, secret: {secretName: {{ quote . }}, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}}
+        {{- end }}
       containers:
         - name: evenkeel
           image: {{ include "evenkeel.image" . }}
@@ -27,6 +31,9 @@ spec:
             - --metrics-bind-address=:8080
             {{- if not (or .Values.hub.dedicated.enabled .Values.hub.runKubeconfigSecret) }}
             - --as=system:serviceaccount:karmada-system:evenkeel
+            {{- end }}
+            {{- if .Values.webhook.certificateSecret }}
+            - --cert-dir=/certs
             {{- end }}
             {{- range .Values.args }}
             - {{ quote . }}
@@ -41,7 +48,7 @@ spec:
           lifecycle: {preStop: {sleep: {seconds: 3}}}
           resources: {{ toJson .Values.resources }}
           securityContext: {{ include "evenkeel.confined" "" }}
-          volumeMounts: [{name: hub, mountPath: /hub, readOnly: true}]
+          volumeMounts: {{ include "evenkeel.mounts" . }}
 ---
 apiVersion: v1
 kind: Service

@@ -30,6 +30,12 @@ spec:
           command:
             - etcd
             - --data-dir=/data/etcd
+            {{- with $hub.etcdQuotaBytes }}
+            {{- if le (int64 .) 0 }}
+            {{- fail "hub.dedicated.etcdQuotaBytes must be a plain number of bytes" }}
+            {{- end }}
+            - --quota-backend-bytes={{ int64 . }}
+            {{- end }}
             - --listen-client-urls=https://0.0.0.0:2379
             - --advertise-client-urls=https://{{ include "evenkeel.host" $it }}:2379
             - --listen-metrics-urls=http://0.0.0.0:2381
@@ -38,6 +44,7 @@ spec:
             - --cert-file=/keys/etcd.crt
             - --key-file=/keys/etcd.key
           readinessProbe: {httpGet: {path: /health, port: 2381}}
+          resources: {{ toJson ($hub.resources).etcd }}
           securityContext: {{ include "evenkeel.confined" "" }}
           volumeMounts: [{name: keys, mountPath: /keys, readOnly: true}, {name: data, mountPath: /data}]
 ---

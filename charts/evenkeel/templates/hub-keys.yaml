@@ -22,7 +22,8 @@ data:
   etcd.crt: {{ b64enc $etcd.Cert }}
   etcd.key: {{ b64enc $etcd.Key }}
   service-accounts.key: {{ genPrivateKey "rsa" | b64enc }}
-  {{- $users := dict "admin" "admin,admin,system:masters" "controllers" "controllers,controllers,system:masters" "evenkeel" "system:serviceaccount:karmada-system:evenkeel,evenkeel" }}
+  {{- /* Name, UID and group. Outside its group, the account would get the API server's small default share of requests. */}}
+  {{- $users := dict "admin" "admin,admin,system:masters" "controllers" "controllers,controllers,system:masters" "evenkeel" "system:serviceaccount:karmada-system:evenkeel,evenkeel,system:serviceaccounts" }}
   {{- $tokens := "" }}
   {{- range $name, $identity := $users }}
   {{- $token := randAlphaNum 48 }}

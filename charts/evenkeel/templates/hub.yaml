@@ -33,6 +33,7 @@ spec:
             - --service-account-key-file=/keys/service-accounts.key
             - --service-account-signing-key-file=/keys/service-accounts.key
           readinessProbe: {httpGet: {path: /readyz, port: 6443, scheme: HTTPS}}
+          resources: {{ toJson ($hub.resources).apiServer }}
           # The image's binary asks for this capability, and cannot be started without it.
           securityContext: {{ include "evenkeel.confined" "NET_BIND_SERVICE" }}
           volumeMounts: [{name: keys, mountPath: /keys, readOnly: true}]
@@ -64,6 +65,7 @@ spec:
             - --kubeconfig=/hub/kubeconfig
             - --secure-port=0
             - --controllers=namespace,garbagecollector,ttl-after-finished,clusterrole-aggregation
+          resources: {{ toJson ($hub.resources).controllers }}
           securityContext: {{ include "evenkeel.confined" "" }}
           volumeMounts: [{name: hub, mountPath: /hub, readOnly: true}]
 {{- end }}

@@ -1,19 +1,39 @@
-# Not a hook: a dedicated hub must exist first, and the control plane is not ready until this has run.
+{{- $upgrade := .Release.IsUpgrade }}
+{{- $certificate := .Values.webhook.certificateSecret }}
+# On an upgrade this is a hook, so that no new pod meets the old CRDs.
+# On an install it cannot be one: a dedicated hub does not exist yet.
 apiVersion: batch/v1
 kind: Job
-metadata: {{ include "evenkeel.metadata" (list . (printf "init-%d" .Release.Revision)) }}
+metadata:
+  name: {{ include "evenkeel.name" (list . (ternary "upgrade" "init" $upgrade)) }}
+  labels: {{ include "evenkeel.labels" (list . "init") }}
+  {{- if $upgrade }}
+  annotations: {helm.sh/hook: pre-upgrade, helm.sh/hook-delete-policy: before-hook-creation}
+  {{- end }}
 spec:
-  backoffLimit: 12
+  # An install outwaits the hub's start. An upgrade fails before Helm's timeout.
+  backoffLimit: {{ ternary 3 12 $upgrade }}
   template:
     metadata: {labels: {{ include "evenkeel.labels" (list . "init") }}}
     spec:
       {{- include "evenkeel.pod" . | nindent 6 }}
-      restartPolicy: OnFailure
-      volumes: [{{ include "evenkeel.kubeconfig" (list . "admin") }}]
+      # A failed pod stays, with its log.
+      restartPolicy: Never
+      volumes:
+        - {{ include "evenkeel.kubeconfig" (list . "admin") }}
+        {{- with $certificate }}
+        - {name: certs, secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}}
+        {{- end }}
       containers:
         - name: init
           image: {{ include "evenkeel.image" . }}
           {{- $url := .Values.webhook.url | default (printf "https://%s" (include "evenkeel.host" (list . "control-plane"))) }}
-          args: [init, --kubeconfig=/hub/kubeconfig, {{ printf "--webhook-url=%s" $url | quote }}]
+          args:
+            - init
+            - --kubeconfig=/hub/kubeconfig
+            - {{ printf "--webhook-url=%s" $url | quote }}
+            {{- if $certificate }}
+            - --webhook-ca-file=/certs/ca.crt
+            {{- end }}
           securityContext: {{ include "evenkeel.confined" "" }}
-          volumeMounts: [{name: hub, mountPath: /hub, readOnly: true}]
+          volumeMounts: {{ include "evenkeel.mounts" . }}
