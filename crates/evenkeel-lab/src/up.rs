@@ -97,6 +97,12 @@ impl Lab {
         if let Some(earlier) = earlier {
             lab.take_over_from(earlier).await?;
         }
+        if options.bare && !lab.state.bare {
+            (options.progress)(
+                "Warning: --bare is ignored, since this lab's control plane is running. \
+                 For a bare lab, choose another folder with --dir.",
+            );
+        }
         lab.write_files()?;
         let launch = Launch::new(&lab);
         launch.everything(options.progress).await?;

@@ -1,5 +1,8 @@
 //! The `evenkeel` command.
 
+// These macros panic on a closed pipe; `operator::output` does not.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
 mod access;
 mod commands;
 mod duration;
@@ -8,6 +11,8 @@ mod operator;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::operator::output::note;
 
 // Decoding objects is mostly small allocations, on which glibc spends a quarter of our time.
 #[global_allocator]
@@ -53,6 +58,8 @@ enum Command {
     Schedule(commands::schedule::Args),
     /// Print a script that completes these commands in a shell
     Completion(commands::completion::Args),
+    #[command(name = commands::exec_plugin::NAME, hide = true)]
+    ExecPlugin(commands::exec_plugin::Args),
 }
 
 impl Command {
@@ -73,19 +80,19 @@ impl Command {
             Self::Lab(args) => commands::lab::run(args).await,
             Self::Schedule(args) => commands::schedule::run(args),
             Self::Completion(args) => args.run(Cli::command()),
+            Self::ExecPlugin(args) => args.run(),
         }
     }
 }
 
-// The hub spends ten times our CPU on each request, so more workers would only wake each other.
-// Scripts and surveys run on threads of their own.
+// Commands mostly wait for the hub. `run` gives its controllers a runtime of their own.
 #[tokio::main(worker_threads = 1)]
 async fn main() -> ExitCode {
     evenkeel_runtime::install_crypto();
     match Cli::parse().command.run().await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            note(format!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -6,22 +6,23 @@
 mod backup;
 mod clusters;
 mod installation;
+mod note;
 mod survey;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use evenkeel_api::{Kind, names};
+use evenkeel_api::Kind;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::moves::Record;
 use evenkeel_runtime::{Client, ObjectKey};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::ConfigMap;
-use serde_json::json;
 
 use self::backup::Backup;
 use self::clusters::Server;
+use self::note::Note;
+pub(crate) use self::note::unfinished;
 pub use self::survey::{Finding, Weight};
 use crate::install::fitness::karmada_serves_clusters;
 use crate::install::{self, Installer, Step, Webhook};
@@ -52,6 +53,12 @@ pub enum Error {
     WrongBackup(PathBuf),
     #[error("{0} does not serve Clusters; once it does, run this again")]
     NotServed(&'static str),
+    #[error("`{0}` has not finished on this hub; run it again")]
+    Unfinished(String),
+    #[error(
+        "`evenkeel adopt`, with or without --revert, has not finished on this hub; run it again"
+    )]
+    UnfinishedEitherWay,
 }
 
 pub struct Handover<'a> {
@@ -73,6 +80,12 @@ pub async fn check(hub: &Client) -> Result<Vec<Finding>, Error> {
     Ok(findings)
 }
 
+/// Fails while a handover is unfinished, and names the command that goes on with it.
+pub async fn refuse_unfinished(hub: &Client) -> Result<(), Error> {
+    let Some(note) = unfinished(hub).await? else { return Ok(()) };
+    Err(note.command.map_or(Error::UnfinishedEitherWay, Error::Unfinished))
+}
+
 impl Handover<'_> {
     /// Returns the backup's path, or `None` if the hub is Evenkeel's already.
     pub async fn adopt(&self, webhook: &Webhook) -> Result<Option<PathBuf>, Error> {
@@ -87,7 +100,7 @@ impl Handover<'_> {
                 return Err(Error::Gaps);
             }
         }
-        let backup = self.begin().await?;
+        let backup = self.begin("evenkeel adopt".into()).await?;
         installer.foundations(webhook).await?;
         installation::remove_webhooks(hub).await?;
         installation::migrate_bindings(hub).await?;
@@ -95,7 +108,7 @@ impl Handover<'_> {
         installer.kinds().await?;
         installation::remove_route(hub).await?;
         clusters::carry_over(hub, &backup, Server::Evenkeel).await?;
-        self.finish().await?;
+        Note::remove(hub).await?;
         Ok(Some(backup.path))
     }
 
@@ -112,13 +125,15 @@ impl Handover<'_> {
                 }
             }
         }
-        let backup = self.begin().await?;
+        let from_anywhere = std::path::absolute(adoption).unwrap_or_else(|_| adoption.into());
+        let backup =
+            self.begin(format!("evenkeel adopt --revert {}", from_anywhere.display())).await?;
         clusters::free_dependents(hub, &backup).await?;
         installation::restore_kinds(hub, &karmadas).await?;
         clusters::carry_over(hub, &backup, Server::Karmada).await?;
         installation::restore_webhooks(hub, &karmadas).await?;
         self.installer().remove_foundations().await?;
-        self.finish().await?;
+        Note::remove(hub).await?;
         Ok(backup.path)
     }
 
@@ -126,35 +141,20 @@ impl Handover<'_> {
         Installer { hub: self.hub, report: self.report }
     }
 
-    async fn begin(&self) -> Result<Backup, Error> {
+    async fn begin(&self, command: String) -> Result<Backup, Error> {
         let (hub, ours) = (self.hub, leadership::lease_key().name);
         let running = live_leases(hub, &[&KARMADAS_LEASES[..], &[&ours]].concat()).await?;
         if !running.is_empty() {
             return Err(Error::StillRunning(running));
         }
-        if let Some(path) = unfinished(hub).await? {
-            return Backup::load(&path);
-        }
-        let backup = Backup::save(hub, self.backup_folder).await?;
-        let note = json!({"data": {"backup": backup.path.to_string_lossy()}});
-        setup::ensure(&setup::namespaced::<ConfigMap>(hub), &note_key(), note).await?;
+        let backup = match unfinished(hub).await? {
+            Some(note) => Backup::load(&note.backup)?,
+            None => Backup::save(hub, self.backup_folder).await?,
+        };
+        // Written each time, since a handover may be turned round halfway.
+        Note { backup: backup.path.clone(), command: Some(command) }.write(hub).await?;
         Ok(backup)
     }
-
-    async fn finish(&self) -> Result<(), Error> {
-        Ok(setup::remove(&setup::namespaced::<ConfigMap>(self.hub), &note_key()).await?)
-    }
-}
-
-/// The backup of a handover that has begun and not ended.
-pub(crate) async fn unfinished(hub: &Client) -> Result<Option<PathBuf>, evenkeel_runtime::Error> {
-    let note: Option<ConfigMap> =
-        setup::read(&setup::namespaced::<ConfigMap>(hub), &note_key()).await?;
-    Ok(note.and_then(|note| note.data?.remove("backup")).map(PathBuf::from))
-}
-
-fn note_key() -> ObjectKey {
-    ObjectKey::new(names::SYSTEM_NAMESPACE, "evenkeel-handover")
 }
 
 /// In any namespace, since Karmada's is a flag.

@@ -8,6 +8,7 @@ use evenkeel_runtime::Client;
 
 use super::init::{self, WebhookFlags};
 use crate::access::HubAccess;
+use crate::operator::output::{note, print};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -33,21 +34,19 @@ impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let (webhook, hub) = (self.webhook.read()?, self.hub.connect().await?);
         let (backup_folder, force) = (self.backup_dir.as_path(), self.force);
-        let handover = Handover { hub: &hub, backup_folder, force, report: init::print };
+        let handover = Handover { hub: &hub, backup_folder, force, report: init::report };
         if self.check {
             return check(&hub).await;
         }
         if let Some(adoption) = &self.revert {
             let backup = handover.revert(adoption).await?;
-            println!("The hub is Karmada's again. The backup is {}", backup.display());
-            eprintln!("Start Karmada's webhook, controller manager and scheduler.");
+            print(format!("The hub is Karmada's again. The backup is {}", backup.display()))?;
+            note("Start Karmada's webhook, controller manager and scheduler.");
         } else if let Some(backup) = handover.adopt(&webhook).await? {
-            println!("The hub is adopted. The backup is {}", backup.display());
-            eprintln!(
-                "Start `evenkeel run`, and stop Karmada's webhook and aggregated API server."
-            );
+            print(format!("The hub is adopted. The backup is {}", backup.display()))?;
+            note("Start `evenkeel run`, and stop Karmada's webhook and aggregated API server.");
         } else {
-            println!("The hub is adopted already.");
+            print("The hub is adopted already.")?;
         }
         Ok(())
     }
@@ -56,12 +55,13 @@ impl Args {
 async fn check(hub: &Client) -> anyhow::Result<()> {
     let findings = adoption::check(hub).await?;
     for Finding { weight, subject, detail } in &findings {
-        println!("{weight:?}: {subject}: {detail}");
+        print(format!("{weight:?}: {subject}: {detail}"))?;
     }
     let gaps = findings.iter().filter(|finding| finding.weight == Weight::Gap).count();
     ensure!(gaps == 0, "the hub uses what Evenkeel lacks: close each gap, or adopt with --force");
-    println!(
-        "No gaps. Karmada's flags cannot be seen from here: give `evenkeel run` the same ones."
-    );
-    Ok(())
+    print(
+        "No gaps. Karmada's flags cannot be seen from here: compare them with \
+         `evenkeel run --help`, since `run` refuses a flag or a feature gate that it lacks.",
+    )
+    .map(drop)
 }

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use evenkeel_control::adoption;
 use evenkeel_control::install::{Step, Webhook, WebhookUrl, install, runs_workloads};
 
 use crate::access::HubAccess;
+use crate::operator::output::{note, print};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -39,22 +41,26 @@ impl WebhookFlags {
     }
 }
 
-pub(super) fn print(Step { object, outcome }: Step) {
-    println!("{object} {outcome}");
+/// A line that cannot be written is no reason to leave the hub half changed.
+pub(super) fn report(Step { object, outcome }: Step) {
+    if let Err(error) = print(format!("{object} {outcome}")) {
+        note(format!("Warning: {error:#}"));
+    }
 }
 
 impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let (webhook, hub) = (self.webhook.read()?, self.hub.connect().await?);
-        install(&hub, &webhook, print).await?;
+        adoption::refuse_unfinished(&hub).await?;
+        install(&hub, &webhook, report).await?;
         match runs_workloads(&hub).await {
             Ok(false) => {}
-            Ok(true) => eprintln!(
+            Ok(true) => note(
                 "Warning: this hub runs workload controllers, so each workload will start pods \
-                 here too. Turn them off with kube-controller-manager's --controllers."
+                 here too. Turn them off with kube-controller-manager's --controllers.",
             ),
             Err(error) => {
-                eprintln!("Warning: cannot tell whether this hub runs workloads: {error}")
+                note(format!("Warning: cannot tell whether this hub runs workloads: {error}"))
             }
         }
         Ok(())

@@ -1,12 +1,14 @@
 //! `evenkeel lab`: a fleet of real Kubernetes control planes on this machine.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use clap::{Subcommand, ValueEnum};
+use clap::Subcommand;
 use evenkeel_lab::{BINARIES_VARIABLE, Lab, MAX_MEMBERS, Options, ProcessStatus};
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::operator::output::{Format, note, print, row, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -71,12 +73,6 @@ struct Target {
     name: String,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Json,
-    Yaml,
-}
-
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let dir = || args.dir.clone().map_or_else(evenkeel_lab::default_dir, Ok);
     let open = || Lab::open(&dir()?);
@@ -84,15 +80,17 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         Action::Up(Up { members, bare, binaries, run_flags }) => {
             let options = Options { members, bare, run_flags, ..binaries.options()? };
             let lab = unless_interrupted(Lab::up(&dir()?, &options)).await?;
-            progress("The lab is up. Its kubelet is simulated: no container runs. To use it:");
-            print(&exports(&lab))?;
+            note("The lab is up. Its kubelet is simulated: no container runs. To use it:");
+            print(exports(&lab))?;
         }
         Action::Down => {
             let lab = open()?;
             lab.down().await?;
-            progress(&format!("The lab is down. Its data stays in {}", lab.dir().display()));
+            note(format!("The lab is down. Its data stays in {}", lab.dir().display()));
         }
-        Action::Status { output } => print(&status(&open()?.status()?, output)?)?,
+        Action::Status { output } => {
+            print(status(&open()?.status()?, output)?)?;
+        }
         Action::Stop(Target { name }) => open()?.stop(&name).await?,
         Action::Start(Target { name }) => unless_interrupted(open()?.start(&name)).await?,
         Action::Kill(Target { name }) => open()?.kill(&name).await?,
@@ -109,7 +107,11 @@ impl Binaries {
     /// The options for a lab that this program runs, with progress on stderr.
     pub(super) fn options(self) -> anyhow::Result<Options> {
         let program = std::env::current_exe().context("cannot find this program's own path")?;
-        Ok(Options { binaries: self.binaries, progress, ..Options::new(program) })
+        Ok(Options {
+            binaries: self.binaries,
+            progress: |line| note(line),
+            ..Options::new(program)
+        })
     }
 }
 
@@ -130,18 +132,6 @@ pub(super) async fn unless_interrupted<T, E: Into<anyhow::Error>>(
     bail!("interrupted")
 }
 
-pub(super) fn progress(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
-}
-
-/// Prints a result. A reader that has left is not an error.
-pub(super) fn print(text: &str) -> io::Result<()> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome,
-    }
-}
-
 /// Shell lines that point kubectl at the lab, fit for `eval`.
 fn exports(lab: &Lab) -> String {
     let quoted = |path: PathBuf| format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"));
@@ -150,17 +140,12 @@ fn exports(lab: &Lab) -> String {
 }
 
 fn status(processes: &[ProcessStatus], format: Option<Format>) -> anyhow::Result<String> {
-    let document = serde_json::json!({"processes": processes});
-    Ok(match format {
-        Some(Format::Json) => serde_json::to_string_pretty(&document)?,
-        Some(Format::Yaml) => serde_saphyr::to_string(&document)?.trim_end().to_owned(),
-        None => {
-            let width = processes.iter().map(|process| process.name.len()).max().unwrap_or(0);
-            let rows = processes.iter().map(|ProcessStatus { name, pid, .. }| match pid {
-                Some(pid) => format!("\n{name:width$}   Running   {pid}"),
-                None => format!("\n{name:width$}   Stopped   -"),
-            });
-            format!("{:width$}   STATUS    PID{}", "NAME", rows.collect::<String>())
-        }
-    })
+    if let Some(format) = format {
+        return format.render(&serde_json::json!({"processes": processes}));
+    }
+    let rows = processes.iter().map(|ProcessStatus { name, pid, .. }| match pid {
+        Some(pid) => row![name, "Running", pid],
+        None => row![name, "Stopped", "-"],
+    });
+    Ok(table([row!["NAME", "STATUS", "PID"]].into_iter().chain(rows)))
 }

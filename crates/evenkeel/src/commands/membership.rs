@@ -9,6 +9,7 @@ use evenkeel_runtime::Client;
 
 use crate::access::{self, HubAccess};
 use crate::duration;
+use crate::operator::output::{note, print};
 
 #[derive(clap::Args)]
 pub(crate) struct Join {
@@ -58,10 +59,9 @@ impl Join {
         let member = member.connect(&hub_access).await?;
         let joined = membership::join(&hub, &member, &name).await;
         for warning in joined.with_context(|| format!("cannot join {name}"))?.warnings {
-            eprintln!("Warning: {warning}");
+            note(format!("Warning: {warning}"));
         }
-        println!("cluster({name}) is joined successfully");
-        Ok(())
+        print(format!("cluster({name}) is joined successfully")).map(drop)
     }
 }
 
@@ -75,18 +75,17 @@ impl Unjoin {
         let unjoined = membership::unjoin(&hub, &name, how).await;
         let unjoined = unjoined.with_context(|| format!("cannot unjoin {name}"))?;
         for object in &unjoined.left_behind {
-            eprintln!("Warning: {object} may remain in {name}");
+            note(format!("Warning: {object} may remain in {name}"));
         }
         match (unjoined.was_member, member.is_some()) {
             (false, false) => anyhow::bail!("the hub has no cluster {name:?}"),
-            (true, false) => eprintln!(
+            (true, false) => note(format!(
                 "The hub's service account remains in {name}. \
                  To remove it, run this again with --cluster-context or --cluster-kubeconfig."
-            ),
+            )),
             (_, true) => {}
         }
-        println!("cluster({name}) is unjoined successfully");
-        Ok(())
+        print(format!("cluster({name}) is unjoined successfully")).map(drop)
     }
 }
 

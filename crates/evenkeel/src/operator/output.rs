@@ -1,6 +1,7 @@
 //! Tables, data and questions. A reader that has gone away is not an error.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, ensure};
@@ -45,8 +46,13 @@ pub(crate) fn note(text: impl Display) {
 
 /// Asks, if someone is there to answer.
 pub(crate) fn confirm(question: &str) -> anyhow::Result<()> {
-    if io::stdin().is_terminal() && io::stderr().is_terminal() {
-        write!(io::stderr(), "{question} [y/N] ")?;
+    if io::stdin().is_terminal() {
+        // Where it is seen even if stderr is redirected.
+        let mut screen: Box<dyn Write> = match File::options().write(true).open("/dev/tty") {
+            Ok(terminal) => Box::new(terminal),
+            Err(_) => Box::new(io::stderr()),
+        };
+        write!(screen, "{question} [y/N] ").context("cannot ask; pass --yes")?;
         let mut answer = String::new();
         io::stdin().read_line(&mut answer).context("cannot read the answer")?;
         let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");

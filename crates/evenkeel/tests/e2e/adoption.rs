@@ -1,21 +1,24 @@
 //! `adopt` and its way back. A member's API server stands in for Karmada's aggregated one.
 
+use std::path::PathBuf;
+
 use evenkeel_api::{Kind, crd};
 use evenkeel_lab::{CONTROL_PLANE, HUB};
 use serde_json::{Value, json};
 
-use crate::harness::{Call, Fault, Fleet, Output, Plan, Proxy, Verb, deployment, eventually};
-use crate::staging::{await_sizes, even_policy, named, run_on, text};
+use crate::commands::assert_says;
+use crate::harness::{Call, Fault, Fleet, Output, Plan, Proxy, Verb, WEB, deployment, eventually};
+use crate::staging::{Rebalancer, await_sizes, confine_to_member1, open, text};
 
-const WEB: &str = "deployment/web";
 const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1";
 const BINDINGS: &str = "customresourcedefinition/resourcebindings.work.karmada.io";
+const NOTE: &str = "configmap/evenkeel-handover";
 const THEIR_HOOKS: &str = "mutatingwebhookconfiguration/mutating-config";
 
 #[test]
 fn a_hub_changes_hands_both_ways_and_no_member_notices() {
     let fleet = Fleet::private(2, &[]);
-    run_on(&fleet, &[1], &deployment("web", 2));
+    confine_to_member1(&fleet, &[deployment("web", 2)]);
     fleet.hub.patch("cluster/member1", json!({"metadata": {"labels": {"tier": "gold"}}}));
     let pods = || {
         let pods = fleet.member(1).list("pods", "");
@@ -34,11 +37,15 @@ fn a_hub_changes_hands_both_ways_and_no_member_notices() {
     let revert = ["--revert", backup.to_str().unwrap()];
     assert!(adopt(&revert).failure().contains("let their leases run out: evenkeel"));
     fleet.stop(CONTROL_PLANE);
-    interrupt_until_done(&plan, || adopt(&revert));
-    assert!(fleet.member(2).has("cluster/member1") && fleet.hub.has(THEIR_HOOKS));
-    assert!(!fleet.hub.has("mutatingwebhookconfiguration/evenkeel"));
-    assert_carried_over(&fleet);
-    assert!(fleet.evenkeel(&["init"]).failure().contains("`evenkeel adopt` takes it over"));
+    let system = fleet.hub.within("karmada-system");
+    interrupt_until_done(&plan, || {
+        let attempt = adopt(&revert);
+        if system.has(NOTE) {
+            assert_refused(&fleet, &format!("`evenkeel adopt --revert {}` has not", revert[1]));
+        }
+        attempt
+    });
+    assert_karmadas(&fleet);
 
     let stored = json!({"status": {"storedVersions": ["v1alpha1", "v1alpha2"]}});
     fleet.hub.patch(&format!("{BINDINGS}/status"), stored);
@@ -46,14 +53,22 @@ fn a_hub_changes_hands_both_ways_and_no_member_notices() {
     let url = format!("--webhook-url=https://{}", fleet.lab.webhook_address());
     interrupt_until_done(&plan, || {
         let attempt = adopt(&[&url]);
-        if fleet.hub.within("karmada-system").has("configmap/evenkeel-handover") {
-            assert!(fleet.evenkeel(&["run"]).failure().contains("has not finished"));
+        if system.has(NOTE) {
+            assert_refused(&fleet, "`evenkeel adopt` has not finished");
+            // The next attempt goes on from a note as an earlier release wrote it.
+            system.patch(NOTE, json!({"data": {"command": null}}));
+            assert_refused(&fleet, "with or without --revert, has not finished");
         }
         attempt
     });
     assert_eq!(adopt(&[]).success(), "The hub is adopted already.\n");
     assert_eq!(fleet.hub.get(BINDINGS)["status"]["storedVersions"], json!(["v1alpha2"]));
     assert!(!fleet.hub.has(THEIR_HOOKS));
+    assert_carried_over(&fleet);
+
+    adopt(&["--revert", newest_backup(&fleet).to_str().unwrap()]).success();
+    assert_karmadas(&fleet);
+    adopt(&[&url]).success();
     drop(aggregated);
     assert_carried_over(&fleet);
 
@@ -61,8 +76,35 @@ fn a_hub_changes_hands_both_ways_and_no_member_notices() {
     fleet.hub.apply(deployment("probe", 1));
     await_sizes(&fleet, "deployment/probe", &[1, 0]);
     assert!(running.iter().all(|pod| pods().contains(pod)));
-    fleet.hub.apply(even_policy(named(&[1, 2])));
+    open(&fleet, &[2]);
+    let meter = fleet.meter("app=web");
+    Rebalancer::start(&fleet, "spread", &["Deployment/web"], json!({}))
+        .await_results(&["web Successful"]);
     await_sizes(&fleet, WEB, &[1, 1]);
+    meter.assert_never_below(2);
+}
+
+#[track_caller]
+fn assert_refused(fleet: &Fleet, words: &str) {
+    for command in ["init", "run"] {
+        assert_says(&fleet.evenkeel(&[command]).failure(), &[words]);
+    }
+}
+
+#[track_caller]
+fn assert_karmadas(fleet: &Fleet) {
+    assert!(fleet.member(2).has("cluster/member1") && fleet.hub.has(THEIR_HOOKS));
+    assert!(!fleet.hub.has("mutatingwebhookconfiguration/evenkeel"));
+    assert_eq!(fleet.hub.get(BINDINGS)["spec"]["versions"][1]["name"], "v1alpha1");
+    assert_carried_over(fleet);
+    assert_refused(fleet, "`evenkeel adopt` takes it over");
+}
+
+fn newest_backup(fleet: &Fleet) -> PathBuf {
+    let files = fleet.lab.dir().read_dir().unwrap().map(Result::unwrap);
+    let backups =
+        files.filter(|it| it.file_name().to_string_lossy().starts_with("evenkeel-backup-"));
+    backups.map(|file| file.path()).max().unwrap()
 }
 
 fn what_would_be_lost_or_fought_over_is_refused(
@@ -100,7 +142,10 @@ spec:
     assert!(adopt(&["--force"]).failure().contains("leases run out: karmada-scheduler"));
     fleet.hub.delete("remedy/dns");
     system.delete("lease/karmada-scheduler");
-    assert!(adopt(&["--check"]).success().starts_with("No gaps."));
+    assert_says(
+        &adopt(&["--check"]).success(),
+        &["No gaps.", "`run` refuses a flag or a feature gate"],
+    );
 }
 
 /// Each attempt gets a little further before a reply is lost.

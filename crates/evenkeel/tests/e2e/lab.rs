@@ -9,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
+use crate::commands::assert_says;
 use crate::harness::{EVENKEEL, Fleet, Output, condition, deployment, evenkeel, eventually, run};
 
 fn lab(dir: &Path, args: &[&str]) -> Output {
@@ -67,8 +68,12 @@ fn processes_stop_and_start_and_a_restart_keeps_the_data() {
     assert!(lab(dir, &["stop", "member3"]).failure().contains("member1, "));
 
     let before = running(dir);
-    lab(dir, &["up", "--bare"]).success();
+    let again = lab(dir, &["up", "--bare"]);
+    again.success();
+    assert!(!again.stderr.contains("Warning"), "{again:?}");
     assert_eq!(running(dir), before, "a lab that is up is left as it is");
+    let table = lab(dir, &["status"]).success();
+    assert_says(&table, &["NAME STATUS PID\n", &format!("\netcd Running {}\n", before["etcd"])]);
 
     lab(dir, &["down"]).success();
     assert_eq!(running(dir), BTreeMap::new());
@@ -92,6 +97,12 @@ fn a_full_lab_has_a_control_plane_and_can_grow() {
         assert_eq!(condition(&cluster, "Ready")["status"], "True", "{cluster}");
     };
     assert_ready("member1");
+
+    let before = running(dir);
+    let bare = lab(dir, &["up", "--bare"]);
+    bare.success();
+    assert!(bare.stderr.contains("--bare is ignored"), "{bare:?}");
+    assert_eq!(running(dir), before);
 
     for verb in ["stop", "kill"] {
         lab(dir, &[verb, "control-plane"]).success();

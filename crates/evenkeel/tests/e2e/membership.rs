@@ -1,12 +1,17 @@
 //! `init`, `join` and `unjoin`.
 
+use std::fs;
 use std::net::TcpListener;
+use std::process::Command;
 
 use evenkeel_api::Kind;
 use evenkeel_api::keys::finalizer;
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, Output, condition, deployment, evenkeel, eventually, eventually_eq};
+use crate::commands::words;
+use crate::harness::{
+    EVENKEEL, Fleet, Output, condition, deployment, evenkeel, eventually, eventually_eq, run,
+};
 
 const ROLE_BINDING: &str = "clusterrolebinding/karmada-controller-manager:karmada-east";
 
@@ -64,6 +69,25 @@ fn init_can_be_repeated_and_mends_only_what_differs() {
 }
 
 #[test]
+fn a_closed_pipe_changes_neither_the_work_nor_the_exit_code() {
+    let fleet = Fleet::bare(1);
+    for (line, code) in [
+        ("join member1", 1),
+        ("init", 0),
+        ("adopt", 0),
+        ("join member1", 0),
+        ("unjoin member1", 0),
+        ("unjoin member1", 1),
+    ] {
+        let (reader, closed_pipe) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = fleet.evenkeel_command(&words(line));
+        command.stdout(closed_pipe.try_clone().unwrap()).stderr(closed_pipe);
+        assert_eq!(command.status().unwrap().code(), Some(code), "{line}");
+    }
+}
+
+#[test]
 fn join_and_unjoin_never_mix_up_two_clusters() {
     let fleet = Fleet::bare(2);
     let on = |verb, name, context| fleet.evenkeel(&[verb, name, "--cluster-context", context]);
@@ -99,7 +123,7 @@ fn join_and_unjoin_never_mix_up_two_clusters() {
 
     let file = fleet.lab.dir().join("edited-kubeconfig");
     let join_with = |setting: &str| {
-        std::fs::copy(fleet.lab.kubeconfig(), &file).unwrap();
+        fs::copy(fleet.lab.kubeconfig(), &file).unwrap();
         let file = file.to_str().unwrap();
         fleet
             .kubectl(&["config", "--kubeconfig", file, "set-cluster", "member1", setting])
@@ -173,7 +197,7 @@ fn a_wrong_context_or_an_unreachable_hub_gets_one_clear_message() {
         "contexts": [{"name": "hub", "context": {"cluster": "hub"}}],
         "clusters": [{"name": "hub", "cluster": {"server": server}}],
     });
-    std::fs::write(&kubeconfig, content.to_string()).unwrap();
+    fs::write(&kubeconfig, content.to_string()).unwrap();
     let file = ["--kubeconfig", kubeconfig.path().to_str().unwrap()];
 
     for command in [&["init"][..], &["join", "east"], &["unjoin", "east"], &["run"]] {
@@ -184,4 +208,37 @@ fn a_wrong_context_or_an_unreachable_hub_gets_one_clear_message() {
             r#"no context "hob"; it has: hub"#,
         );
     }
+}
+
+#[test]
+fn a_service_account_is_tried_only_if_no_kubeconfig_is_named_or_found() {
+    let home = tempfile::tempdir().unwrap();
+    let write = |name: &str, content: &str| fs::write(home.path().join(name), content).unwrap();
+    let with = |variable: &str| {
+        let mut command = Command::new(EVENKEEL);
+        command.arg("init").current_dir(&home).env_clear();
+        command.env("HOME", home.path()).env("KUBECONFIG", variable);
+        run(command, "")
+    };
+    write("empty", "");
+    write("broken", "users: [{name: me, user: {token: hunter2}}");
+    // With no current context, the message lists those that were read.
+    write("east", "contexts: [{name: east}]");
+    write("west", "contexts: [{name: west}]");
+    for (variable, words) in [
+        ("", "no ~/.kube/config and no service account"),
+        ("missing:gone", "no file of KUBECONFIG=missing:gone exists"),
+        ("empty", "the kubeconfig empty is empty"),
+        ("east:broken", "cannot read broken: "),
+        ("missing:east::empty:west", "name one of: east, west"),
+    ] {
+        let output = with(variable);
+        assert!(!output.stderr.contains("hunter2"), "{output:?}");
+        assert_fails_with(output, words);
+    }
+
+    fs::create_dir(home.path().join(".kube")).unwrap();
+    write(".kube/config", "{");
+    assert_fails_with(with(""), ".kube/config: failed to parse");
+    assert_fails_with(with("missing"), "no file of KUBECONFIG=missing exists");
 }

@@ -1,12 +1,19 @@
 //! Certificates, credentials, Secrets, and how far a tenant or the control plane can reach.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use evenkeel_lab::{CONTROL_PLANE, CONTROL_PLANE_USER};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
-use serde_json::json;
+use std::path::PathBuf;
+use std::process::Command;
 
-use crate::harness::{Fleet, Replica, deployment, eventually, stays};
-use crate::staging::{await_condition, even_policy, named, policy, text};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use evenkeel_lab::{CONTROL_PLANE, CONTROL_PLANE_USER, HUB};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use serde_json::{Value, json};
+
+use crate::commands::{Background, assert_says, words};
+use crate::harness::{EVENKEEL, Fleet, Replica, block_on, deployment, eventually, run, stays};
+use crate::staging::{
+    await_condition, await_sizes, bring_up, crowd_member1, even_policy, gated, named, policy,
+    run_on, text,
+};
 
 const PASSWORD: &str = "correct-horse-battery";
 
@@ -43,23 +50,29 @@ fn any_kind_of_kubeconfig_joins_and_none_of_it_is_stored(fleet: &Fleet) {
         json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}});
     let plugin = json!({"apiVersion": version, "command": "echo", "args": [credential.to_string()], "interactiveMode": "Never"});
 
-    let file = fleet.lab.dir().join("operator.kubeconfig");
-    let server = fleet.hub.get("cluster/member1")["spec"]["apiEndpoint"].take();
-    let authority = fleet.lab.pki("member1").join("ca.crt");
     // The lab's own join used a client certificate.
     for user in [json!({"token": token}), json!({"exec": plugin})] {
-        let kubeconfig = json!({
-            "current-context": "it",
-            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-            "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority": authority}}],
-            "users": [{"name": "it", "user": user}],
-        });
-        std::fs::write(&file, kubeconfig.to_string()).unwrap();
+        let file = kubeconfig(fleet, "member1", user);
         fleet
             .evenkeel(&["join", "member1", "--cluster-kubeconfig", file.to_str().unwrap()])
             .success();
         assert_ne!(members_token(fleet), token);
     }
+}
+
+/// A file with which `user` reaches one of the lab's clusters.
+fn kubeconfig(fleet: &Fleet, cluster: &str, user: Value) -> PathBuf {
+    let server = block_on(fleet.lab.connect(cluster)).unwrap().config().cluster_url.to_string();
+    let authority = fleet.lab.pki(cluster).join("ca.crt");
+    let content = json!({
+        "current-context": "it",
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority": authority}}],
+        "users": [{"name": "it", "user": user}],
+    });
+    let file = fleet.lab.dir().join(format!("{}.kubeconfig", fleet.namespace));
+    std::fs::write(&file, content.to_string()).unwrap();
+    file
 }
 
 fn members_token(fleet: &Fleet) -> String {
@@ -223,4 +236,146 @@ fn a_tenants_policies_reach_nothing_outside_its_namespace() {
         (other.member(1).list("deployments", "").len(), other.member(1).has(&role))
     });
     other.hub.delete(&role);
+}
+
+#[test]
+fn what_a_failing_exec_plugin_prints_is_never_shown() {
+    let fleet = Fleet::shared();
+    let with_plugin = |script: &str, mode: &str| {
+        let plugin = json!({
+            "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": mode,
+            "command": "sh", "args": ["-c", script], "env": [{"name": "LEAK", "value": PASSWORD}],
+        });
+        kubeconfig(&fleet, HUB, json!({"exec": plugin})).to_str().unwrap().to_owned()
+    };
+    let failures = [
+        ("echo $LEAK; echo please log in >&2; exit 3", "please log in"),
+        (r#"echo "{\"status\": {\"token\": \"$LEAK\"""#, "is not an ExecCredential"),
+    ];
+    for (script, cause) in failures {
+        for mode in ["Never", "IfAvailable"] {
+            let file = with_plugin(script, mode);
+            for line in ["get --kubeconfig", "run --kubeconfig", "join it --cluster-kubeconfig"] {
+                let error = fleet.evenkeel(&words(&format!("{line} {file}"))).failure();
+                assert_says(&error, &["exec plugin failed", cause]);
+                assert!(!error.contains(PASSWORD), "{error}");
+            }
+        }
+    }
+
+    // A token that has expired is asked for again at each request, so the plugin can fail later.
+    fleet.kubectl(&["create", "serviceaccount", "reader"]).success();
+    let token = fleet.kubectl(&["create", "token", "reader"]).success();
+    let status = json!({"token": token.trim(), "expirationTimestamp": "2000-01-01T00:00:00Z"});
+    let (credential, calls) = (json!({"status": status}), tempfile::NamedTempFile::new().unwrap());
+    let calls = calls.path().to_str().unwrap();
+    let failing_from = |call: usize, failure: &str| {
+        std::fs::write(calls, "").unwrap();
+        let script = format!(
+            "echo >> {calls}; if [ $(wc -l < {calls}) -lt {call} ]; then echo '{credential}'; else {failure}; fi"
+        );
+        fleet.evenkeel(&["get", "--kubeconfig", &with_plugin(&script, "Never")]).failure()
+    };
+    // With no rights, the command gets as far as its first list.
+    assert_says(&failing_from(1000, "exit 1"), &["is forbidden"]);
+    for call in 1..=std::fs::read_to_string(calls).unwrap().lines().count() {
+        for (failure, cause) in failures {
+            let error = failing_from(call, failure);
+            assert!(error.contains(cause) && !error.contains(PASSWORD), "call {call}: {error}");
+        }
+    }
+}
+
+#[test]
+fn a_terminal_is_asked_even_if_stderr_is_redirected() {
+    let fleet = Fleet::shared();
+    run_on(&fleet, &[1], &deployment("web", 1));
+    let name = &fleet.namespace;
+    let rebalancer = format!("workloadrebalancer/{name}");
+    let answer = |answer: &str| {
+        let line =
+            format!("\"$EVENKEEL\" rebalance deploy/web -n {name} --name {name} 2>/dev/null");
+        let mut terminal = Command::new("script");
+        terminal.args(["--quiet", "--return", "--command", &line, "/dev/null"]);
+        terminal.env("SHELL", "/bin/sh").env("EVENKEEL", EVENKEEL);
+        terminal.env("KUBECONFIG", fleet.lab.kubeconfig());
+        let output = run(terminal, answer);
+        assert_says(&output.stdout, &["Rebalance? [y/N]"]);
+        (output.code, fleet.hub.has(&rebalancer))
+    };
+    assert_eq!(answer("n\n"), (Some(1), false));
+    assert_eq!(answer("y\n"), (Some(0), true));
+    fleet.hub.delete(&rebalancer);
+}
+
+/// Each user has one row of the table in docs/security.md, and nothing else.
+#[test]
+fn the_operators_commands_need_only_their_documented_rights() {
+    const BINDINGS: &str = "resourcebindings,clusterresourcebindings";
+    let fleet = Fleet::private(2, &[]);
+    crowd_member1(&fleet, &[deployment("web", 2)]);
+    let grant = |user: &str, rights: &[(&str, &str)]| {
+        for (number, (verbs, resources)) in rights.iter().enumerate() {
+            let role = format!("{user}-{number}");
+            for line in [
+                format!("create clusterrole {role} --verb={verbs} --resource={resources}"),
+                format!("create clusterrolebinding {role} --clusterrole={role} --user={user}"),
+            ] {
+                fleet.kubectl(&words(&line)).success();
+            }
+            let (verb, resource) = (verbs.split(',').next(), resources.split(',').next());
+            let ask = ["auth", "can-i", verb.unwrap(), resource.unwrap(), "--as", user];
+            eventually("the grant", || fleet.kubectl(&ask).code == Some(0));
+        }
+    };
+    let succeed = |user: &str, line: &str| {
+        let output = fleet.evenkeel(&words(&format!("{line} --as={user}")));
+        assert!(!output.stderr.contains("forbidden"), "{output:?}");
+        output.success()
+    };
+    let placements = format!("clusters,{BINDINGS},works");
+
+    grant("get", &[("list,watch", BINDINGS)]);
+    assert_says(&succeed("get", "get -A"), &["deployment/web"]);
+    assert_says(&succeed("get", "get deploy/web"), &["deployment/web"]);
+    let watch = Background::start(&fleet, "get -A -w --as=get");
+    watch.await_line("member1=2/2");
+    assert_says(&fleet.evenkeel(&words("get -l a=b --as=get")).failure(), &["forbidden"]);
+    grant("select", &[("list,watch", BINDINGS), ("list", "deployments")]);
+    succeed("select", "get -l a=b");
+
+    grant("get-clusters", &[("list,watch", BINDINGS), ("get,list,watch", "clusters")]);
+    assert_says(&succeed("get-clusters", "get cluster/member2"), &["member2 Ready"]);
+    let clusters = Background::start(&fleet, "get clusters -w --as=get-clusters");
+    clusters.await_line("member2 Ready");
+
+    let explained = format!("{placements},propagationpolicies,clusterpropagationpolicies");
+    grant("explain", &[("list", &explained), ("get", "works,deployments")]);
+    assert_says(&succeed("explain", "explain deploy/web"), &["Overrides:"]);
+
+    let rebalancers = ("create,list,watch", "workloadrebalancers");
+    grant("rebalance", &[("list", &placements), ("get", "clusters"), rebalancers]);
+    succeed("rebalance", "rebalance deploy/web --cluster=member2 --timeout=90s");
+    await_sizes(&fleet, "deployment/web", &[1, 1]);
+    watch.await_line("member1=1/1 member2=1/1");
+
+    grant("cordon", &[("get,patch", "clusters")]);
+    succeed("cordon", "cordon member2");
+    clusters.await_line("unschedulable");
+    grant("drain", &[("list,watch", &placements), ("get,patch", "clusters")]);
+    assert_eq!(succeed("drain", "drain member2 --timeout=90s"), "cluster/member2 drained\n");
+
+    // Its new pods are never ready, so its rebalancer stays open to be steered.
+    fleet.hub.apply(gated("stuck", 2));
+    await_sizes(&fleet, "deployment/stuck", &[2, 0]);
+    bring_up(fleet.member(1), "stuck", 2);
+    succeed("cordon", "uncordon member2");
+    succeed("rebalance", "rebalance deploy/stuck --name=stuck --no-wait");
+    await_sizes(&fleet, "deployment/stuck", &[2, 1]);
+    grant("steer", &[("get,list,watch,patch", "workloadrebalancers")]);
+    for verb in ["pause", "resume", "abort"] {
+        succeed("steer", &format!("rebalance {verb} stuck"));
+    }
+    let status = fleet.evenkeel(&words("rebalance status stuck --timeout=90s --as=steer"));
+    assert_says(&status.failure(), &["aborted: 1 of 1"]);
 }

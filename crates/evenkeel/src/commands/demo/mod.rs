@@ -12,7 +12,8 @@ use tokio::time::{sleep, timeout};
 
 use self::picture::{Counts, Picture};
 use self::scene::{NAMESPACE, POD_START_SECONDS, PODS, REPLICAS, Scene};
-use super::lab::{Binaries, print, progress, unless_interrupted};
+use super::lab::{Binaries, unless_interrupted};
+use crate::operator::output::{note, print};
 
 const VICTIM: &str = "member3";
 /// The others go with the API server: left running, they would back off for longer than the outage.
@@ -47,22 +48,19 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         let lab = Lab::up_tethered(&options).await?;
         let outcome = perform(&lab).await;
         if outcome.is_err() {
-            progress(&format!(
-                "The control plane's log ends:\n{}",
-                lab.log_tail(CONTROL_PLANE, 15)
-            ));
+            note(format!("The control plane's log ends:\n{}", lab.log_tail(CONTROL_PLANE, 15)));
         }
         outcome
     })
     .await?;
 
-    print(&format!(
+    print(format!(
         "\nThe API servers, controllers and schedulers were real Kubernetes.\n\
          The kubelet was simulated: a pod took {POD_START_SECONDS} s to become ready, and no container ran.\n\
          The outage cost replicas until failover had rebuilt them; a rebalance must cost none."
     ))?;
     let minimum = reading.minimum();
-    print(&format!("\nFewest ready replicas during the rebalance: {minimum} of {REPLICAS}"))?;
+    print(format!("\nFewest ready replicas during the rebalance: {minimum} of {REPLICAS}"))?;
     ensure!(minimum >= REPLICAS, "the move cost {} of the ready replicas", REPLICAS - minimum);
     Ok(())
 }
@@ -79,11 +77,11 @@ async fn perform(lab: &Lab) -> anyhow::Result<Reading> {
         Demo { scene: Scene::new(lab).await?, members: lab.members(), start: Instant::now() };
     let scene = &demo.scene;
 
-    print(&format!("\n1. Run {REPLICAS} replicas, divided equally among three members"))?;
+    print(format!("\n1. Run {REPLICAS} replicas, divided equally among three members"))?;
     let deployed = demo.follow(scene.deploy(), &[Some(REPLICAS / 3); 3]);
     step("the replicas to be ready", deployed).await?;
 
-    print(&format!("\n2. Kill {VICTIM}. Failover rebuilds its replicas elsewhere"))?;
+    print(format!("\n2. Kill {VICTIM}. Failover rebuilds its replicas elsewhere"))?;
     let killed = async {
         for name in VICTIMS_PROCESSES {
             lab.kill(name).await?;
@@ -92,7 +90,7 @@ async fn perform(lab: &Lab) -> anyhow::Result<Reading> {
     };
     step("failover", demo.follow(killed, &[HALF, HALF, None])).await?;
 
-    print(&format!("\n3. Start {VICTIM} again. Its old copy is removed, and it stands empty"))?;
+    print(format!("\n3. Start {VICTIM} again. Its old copy is removed, and it stands empty"))?;
     let restored = async {
         for name in VICTIMS_PROCESSES {
             lab.start(name).await?;

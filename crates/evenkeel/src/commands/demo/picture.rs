@@ -1,12 +1,11 @@
 //! Ready replicas per member: bars that are redrawn on a terminal, and a row per change in a pipe.
 
-use std::io;
 use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::scene::REPLICAS;
-use crate::commands::lab::print;
+use crate::operator::output::print;
 
 /// Each member's ready pods, or `None` for a member that is down.
 pub(super) type Counts = [Option<usize>];
@@ -29,19 +28,21 @@ impl<'a> Picture<'a> {
         let live = (!bar.is_hidden()).then_some(bar);
         if live.is_none() {
             let cell = |member: &String| format!("{:<1$}", member.to_uppercase(), BAR + 7);
-            print(&format!("   TIME   {}READY", members.iter().map(cell).collect::<String>()))?;
+            print(format!("   TIME   {}READY", members.iter().map(cell).collect::<String>()))?;
         }
         Ok(Self { members, start, live, shown: Vec::new(), lowest: usize::MAX })
     }
 
-    pub(super) fn show(&mut self, counts: &Counts) -> io::Result<()> {
+    pub(super) fn show(&mut self, counts: &Counts) -> anyhow::Result<()> {
         self.lowest = self.lowest.min(total(counts));
         let is_new = self.shown != counts;
         self.shown = counts.to_vec();
         let time = format!("{:>6.1}s", self.start.elapsed().as_secs_f64());
         match &self.live {
             Some(live) => live.set_message(self.frame(&time)),
-            None if is_new => print(&format!("{time}   {}", row(counts)))?,
+            None if is_new => {
+                print(format!("{time}   {}", row(counts)))?;
+            }
             None => {}
         }
         Ok(())

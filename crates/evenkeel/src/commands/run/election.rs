@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use clap::ArgAction;
 use evenkeel_runtime::LeaseTiming;
 
+use super::switch::Switch;
 use crate::duration;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Replicas")]
 pub(super) struct Replicas {
     /// Write only while holding the hub's lease. Never run two replicas without it
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = ArgAction::Set)]
+    #[arg(long, switch_with_default = true)]
     leader_elect: bool,
     /// How long the other replicas wait for a silent leader
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration::parse_positive)]

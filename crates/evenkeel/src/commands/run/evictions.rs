@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use clap::ArgAction;
 use evenkeel_api::PurgeMode;
 use evenkeel_core::eviction::Settings;
 use evenkeel_core::gates::{Gate, Gates};
 
+use super::switch::Switch;
 use crate::duration;
 
 const FAILOVER_AFTER: Duration = Duration::from_secs(300);
@@ -18,19 +18,19 @@ const SLOWEST: Duration = Duration::from_secs(1800);
 #[command(next_help_heading = "Failover")]
 pub(super) struct Evictions {
     /// Evacuate a member that stays not Ready. Also turns on the gate Failover and eviction by taints
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = ArgAction::Set)]
+    #[arg(long, switch_with_default = false)]
     failover: bool,
     /// How long a member must be not Ready before --failover evacuates it [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     failover_after: Option<Duration>,
     /// Let a ClusterTaintPolicy have NoExecute taints
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = ArgAction::Set)]
+    #[arg(long, switch_with_default = false)]
     pub(super) allow_no_execute_taint_policy: bool,
     /// Let NoExecute taints evict workloads; needs the gate Failover
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = ArgAction::Set)]
+    #[arg(long, switch_with_default = false)]
     enable_no_execute_taint_eviction: bool,
     /// false stops every eviction by taint
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = ArgAction::Set)]
+    #[arg(long, switch_with_default = true)]
     enable_taint_manager: bool,
     /// When an evicted copy goes, unless its policy says: Gracefully or Directly
     #[arg(long, value_name = "MODE", default_value = "Gracefully", value_parser = purge_mode)]

@@ -3,13 +3,14 @@
 mod election;
 mod evictions;
 mod serving;
+mod switch;
 
 use std::io;
 use std::time::Duration;
 
 use evenkeel_api::MoveStrategy;
 use evenkeel_control::{ControlPlane, Controllers, EventLevel, FleetOptions, Options};
-use evenkeel_control::{election, install, webhook};
+use evenkeel_control::{adoption, election, install, webhook};
 use evenkeel_core::admission::Rules;
 use evenkeel_core::gates::{Gate, Gates};
 use evenkeel_core::template::{ApiPattern, Exclusions, NamespacePattern};
@@ -24,6 +25,7 @@ use tracing_subscriber::prelude::*;
 use self::election::Replicas;
 use self::evictions::Evictions;
 use self::serving::Serving;
+use self::switch::Switch;
 use crate::access::HubAccess;
 use crate::duration;
 
@@ -44,7 +46,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse_positive)]
     move_deadline: Duration,
     /// Refuse any change to the spec of a WorkloadRebalancer
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = clap::ArgAction::Set)]
+    #[arg(long, switch_with_default = false)]
     immutable_rebalancers: bool,
     /// Namespaces that are never propagated, as regular expressions
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "kube-.*")]
@@ -135,6 +137,7 @@ impl Args {
             .init();
 
         let client = self.hub.connect().await?;
+        adoption::refuse_unfinished(&client).await?;
         install::refuse_karmada(&client).await?;
         let webhooks = webhook::Server::bind(&client, self.serving.webhook(self.rules())).await?;
         if let Some(kind) = ControlPlane::missing_kind(&client).await? {

@@ -1,0 +1,124 @@
+//! `evenkeel cordon`, `uncordon` and `drain`
+
+mod follow;
+
+use anyhow::{Context, bail};
+use evenkeel_api::Kind;
+use evenkeel_core::drain::{self, Gesture};
+use evenkeel_runtime::{ObjectKey, Part};
+use jiff::Timestamp;
+use serde_json::json;
+
+use self::follow::{Remainder, follow};
+use crate::access::HubAccess;
+use crate::operator::hub::{Hub, refusal};
+use crate::operator::output::{confirm, note, print, workloads};
+use crate::operator::plan::{DryRun, describe, obstacles};
+use crate::operator::progress::Patience;
+
+const MOST_CONFLICTS: usize = 5;
+
+#[derive(clap::Args)]
+pub(crate) struct Target {
+    /// The member cluster
+    cluster: String,
+    #[command(flatten)]
+    hub: HubAccess,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Drain {
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    dry_run: DryRun,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+impl Target {
+    pub(crate) async fn cordon(self) -> anyhow::Result<()> {
+        self.mark(Gesture::Cordon, "cordoned").await
+    }
+
+    pub(crate) async fn uncordon(self) -> anyhow::Result<()> {
+        self.mark(Gesture::Uncordon, "uncordoned").await?;
+        note(format!("To bring load back: evenkeel rebalance -A --cluster {}", self.name()));
+        Ok(())
+    }
+
+    async fn mark(&self, gesture: Gesture, done: &str) -> anyhow::Result<()> {
+        let changed = taint(&Hub::connect(&self.hub).await?, self.name(), gesture).await?;
+        let already = if changed { "" } else { "already " };
+        print(format!("cluster/{} {already}{done}", self.name())).map(drop)
+    }
+
+    fn name(&self) -> &str {
+        self.cluster.strip_prefix("cluster/").unwrap_or(&self.cluster)
+    }
+}
+
+impl Drain {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        let (hub, name) = (Hub::connect(&self.target.hub).await?, self.target.name());
+        hub.cluster(name).await?;
+        let plan = describe(&drain::plan(hub.snapshot().await?, name));
+        if self.dry_run.is_asked() {
+            return print(plan).map(drop);
+        }
+        note(plan);
+        if !self.yes {
+            confirm(&format!("Drain {name}?"))?;
+        }
+        taint(&hub, name, Gesture::Drain).await?;
+        if self.patience.no_wait {
+            return print(format!("cluster/{name} draining")).map(drop);
+        }
+        let next_step = format!(
+            "the drain goes on: `evenkeel drain {name}` follows it, `evenkeel uncordon {name}` ends it"
+        );
+        let Remainder { blocked, stranded, .. } =
+            self.patience.bear(follow(&hub, name), &next_step).await?;
+        if !blocked.is_empty() {
+            print(obstacles(blocked.iter()))?;
+            bail!("{} cannot leave {name} yet; {next_step}", workloads(blocked.len()));
+        }
+        if stranded > 0 {
+            note(format!("{name} is not ready. The old copies there are deleted when it returns."));
+        }
+        print(format!("cluster/{name} drained")).map(drop)
+    }
+}
+
+/// Returns whether anything had to change.
+async fn taint(hub: &Hub, name: &str, gesture: Gesture) -> anyhow::Result<bool> {
+    for _ in 0..MOST_CONFLICTS {
+        let stored = hub.cluster(name).await?;
+        let mut cluster = stored.clone();
+        gesture.apply(&mut cluster, Timestamp::now());
+        if cluster == stored {
+            return Ok(false);
+        }
+        let patch = json!({
+            "metadata": {"resourceVersion": stored.metadata.resource_version},
+            "spec": {"taints": cluster.spec.taints},
+        });
+        match hub
+            .remote(Kind::Cluster)
+            .patch(&ObjectKey::cluster_scoped(name), Part::Main, &patch)
+            .await
+        {
+            Err(error) if error.is_conflict() => {}
+            patched => {
+                return patched
+                    .map(|_| true)
+                    .map_err(refusal)
+                    .with_context(|| format!("cannot update {name}"));
+            }
+        }
+    }
+    bail!("{name} keeps changing; try again")
+}
