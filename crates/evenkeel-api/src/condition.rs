@@ -7,6 +7,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 const MAX_MESSAGE_BYTES: usize = 4096;
 const ELLIPSIS: &str = "...";
 
+/// The API stores whole seconds, so anything finer would look like a change when it is read back.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
 pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.type_ == type_)
 }
@@ -28,8 +33,7 @@ pub fn set(
     let unchanged_since = find(conditions, type_)
         .filter(|old| old.status == status)
         .map(|old| old.last_transition_time.0);
-    // The API stores whole seconds, so anything finer would look like a change when it is read back.
-    let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
+    let now = whole_seconds(now);
     let new = Condition {
         type_: type_.into(),
         status: status.into(),

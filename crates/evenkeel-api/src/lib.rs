@@ -4,7 +4,7 @@
 #![doc(hidden)]
 
 mod binding;
-pub mod budget;
+mod budget;
 mod cluster;
 pub mod condition;
 pub mod crd;

@@ -45,10 +45,6 @@ impl Quantity {
         Self { nanos: units as i128 * NANOS_PER_UNIT, notation: Notation::Decimal }
     }
 
-    pub const fn from_millis(millis: i64) -> Self {
-        Self { nanos: millis as i128 * NANOS_PER_MILLI, notation: Notation::Decimal }
-    }
-
     /// Whole units, rounded away from zero.
     pub fn units(self) -> i64 {
         self.count(NANOS_PER_UNIT)

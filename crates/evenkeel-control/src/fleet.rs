@@ -17,7 +17,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use evenkeel_api::{Cluster, SyncMode};
-use evenkeel_runtime::{Client, Error, Events, ObjectKey, Task};
+use evenkeel_core::meta;
+use evenkeel_runtime::{Client, Error, Events, Lookup, ObjectKey, Task};
 
 use self::controller::Controller;
 use crate::Options;
@@ -95,7 +96,16 @@ impl Fleet {
     }
 
     pub(crate) fn cluster(&self, name: &str) -> Option<Arc<Cluster>> {
-        Some(self.controller.clusters.get(&ObjectKey::cluster_scoped(name)).found()?.0.clone())
+        Some(self.controller.clusters.last_readable(&ObjectKey::cluster_scoped(name))?.0.clone())
+    }
+
+    /// Whether the Cluster is being deleted, or is known to have been.
+    pub(crate) fn is_leaving(&self, name: &str) -> bool {
+        match self.controller.clusters.get(&ObjectKey::cluster_scoped(name)) {
+            Lookup::Found(stored) => meta::is_terminating(&stored.0.metadata),
+            Lookup::Absent => true,
+            Lookup::Unknown => false,
+        }
     }
 
     pub(crate) fn connection(&self, name: &str) -> Option<Client> {

@@ -18,6 +18,7 @@ mod policies;
 mod probes;
 mod rebalance_policies;
 mod rebalancer;
+mod refusals;
 mod setup;
 pub mod webhook;
 mod workload;

@@ -50,7 +50,7 @@ async fn send(
         Ok(()) => draft.store(hub).await,
         Err(error) => {
             let about = Subject::template(template);
-            hub.tell(about, Severity::Warning, "ApplyOverridePolicyFailed", error.to_string());
+            hub.tell(about, Severity::Warning, error.reason(), error.to_string());
             Ok(())
         }
     }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::keys::finalizer;
-use evenkeel_core::{claim, meta};
+use evenkeel_core::claim;
 use evenkeel_runtime::{Error, Next, ObjectKey};
+use jiff::Timestamp;
 
 use crate::hub::{BindingTag, Hub, KindName, binding_key};
 
-const RECHECK_CLAIMS_AFTER: Duration = Duration::from_millis(250);
+const RECHECK_SOONEST: Duration = Duration::from_millis(250);
+const RECHECK_LATEST: Duration = Duration::from_secs(30);
 
 pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {
     let bindings = hub.bindings.tagged(&BindingTag::ClaimedBy(key.clone()));
@@ -20,9 +22,11 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Err
 
     let Some(stored) = hub.policies.get(&key).found() else { return Ok(Next::OnChange) };
     let policy = &stored.0;
-    if meta::is_terminating(&policy.metadata) {
+    if let Some(deleted) = &policy.metadata.deletion_timestamp {
         if has_claims {
-            return Ok(Next::After(RECHECK_CLAIMS_AFTER));
+            // Each look cuts short the workloads' own delays, so it must slow down as they would.
+            let waited = Timestamp::now().duration_since(deleted.0).unsigned_abs();
+            return Ok(Next::After((waited / 4).clamp(RECHECK_SOONEST, RECHECK_LATEST)));
         }
         let held =
             if key.namespace.is_empty() { finalizer::CLUSTER_POLICY } else { finalizer::POLICY };

@@ -74,7 +74,7 @@ fn decide(hub: &Hub, policy: &RebalancePolicy) -> Decision {
 fn with_members<T>(hub: &Hub, decide: impl FnOnce(Members) -> T) -> T {
     let clusters = hub.fleet.clusters();
     let clusters: Vec<_> = clusters.iter().map(AsRef::as_ref).collect();
-    let silent = hub.unreachable(clusters.iter().filter_map(|it| it.metadata.name.as_ref()));
+    let silent = hub.unheard(clusters.iter().filter_map(|it| it.metadata.name.as_ref()));
     decide(Members { clusters: &clusters, silent: &silent })
 }
 

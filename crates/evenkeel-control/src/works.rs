@@ -8,6 +8,7 @@ use evenkeel_core::{meta, render};
 use evenkeel_runtime::{Error, Lookup, ObjectKey};
 
 use crate::hub::Hub;
+use crate::refusals::redact;
 
 pub(crate) enum Slot<'a> {
     Free(Box<Draft<'a>>),
@@ -55,12 +56,17 @@ pub(crate) fn slot<'a>(
 
 /// Deletes a binding's Work. Whether its copy is preserved is as the binding says now.
 pub(crate) async fn retire(hub: &Hub, work: &Work, binding: &Binding) -> Result<(), Error> {
-    let mut last = work.clone();
+    let (mut last, hide) = (work.clone(), |error| redact_work(error, [work]));
     render::steer_last(&mut last, binding);
-    if let Some(reply) = hub.works.update(&work.metadata, (work, &last)).await? {
+    if let Some(reply) = hub.works.update(&work.metadata, (work, &last)).await.map_err(hide)? {
         last = reply.decode()?;
     }
-    hub.works.delete(&last.metadata).await
+    hub.works.delete(&last.metadata).await.map_err(hide)
+}
+
+fn redact_work<'a>(error: Error, versions: impl IntoIterator<Item = &'a Work>) -> Error {
+    let manifests = versions.into_iter().flat_map(|work| &work.spec.workload.manifests);
+    redact(error, &manifests.collect::<Vec<_>>())
 }
 
 impl Draft<'_> {
@@ -83,11 +89,13 @@ impl Draft<'_> {
     }
 
     pub(crate) async fn store(&self, hub: &Hub) -> Result<(), Error> {
-        match self.stored.as_deref() {
+        let written = match self.stored.as_deref() {
             Some(old) => hub.works.update(&old.metadata, (old, &self.work)).await.map(drop),
             None => {
                 hub.works.create(meta::namespace(&self.work.metadata), &self.work).await.map(drop)
             }
-        }
+        };
+        let versions = self.stored.as_deref().into_iter().chain([&self.work]);
+        written.map_err(|error| redact_work(error, versions))
     }
 }

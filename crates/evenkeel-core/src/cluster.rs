@@ -12,5 +12,5 @@ pub use apis::ApiList;
 pub use capacity::{Capacity, NodeTally, PodTally};
 pub use failover::Failover;
 pub use health::{Health, Thresholds, Verdict, is_ready, ready_since, record_silence};
-pub use requests::pod_requests;
+pub(crate) use requests::summable;
 pub use taints::{describe_taints, taint};

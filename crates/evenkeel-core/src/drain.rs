@@ -4,7 +4,6 @@ use evenkeel_api::keys::taint::{DRAINING, UNSCHEDULABLE};
 use evenkeel_api::{Binding, Cluster, Taint, TaintEffect, Time, condition};
 use jiff::Timestamp;
 
-use crate::claim::Claim;
 use crate::overview::{State, Workload};
 use crate::plan::{Plan, Planner, Snapshot, Step, workload_of};
 use crate::status::SCHEDULED;
@@ -57,7 +56,11 @@ pub fn plan(mut snapshot: Snapshot, cluster: &str) -> Plan {
         snapshot.workloads.iter().filter(|(_, it)| it.binding.spec.is_placed_on(cluster));
     let steps = concerned.map(|(key, placed)| {
         let (after, failure) = planner.place(key, placed, None);
-        let why = || failure.map(|failure| failure.to_string()).or_else(|| tie(&after));
+        let why = || {
+            failure
+                .map(|failure| failure.to_string())
+                .or_else(|| Some(placing::tie(&after)?.message))
+        };
         Step {
             workload: workload_of(&after),
             obstacle: after.spec.is_placed_on(cluster).then(why).flatten(),
@@ -73,7 +76,7 @@ pub fn departure(binding: &Binding, cluster: &str) -> Departure {
     if binding.spec.is_placed_on(cluster) {
         let scheduled = condition::find(&binding.status.conditions, SCHEDULED);
         let refusal = scheduled.filter(|it| it.status == "False").map(|it| it.message.clone());
-        return match refusal.or_else(|| tie(binding)) {
+        return match refusal.or_else(|| Some(placing::tie(binding)?.message)) {
             Some(reason) => Departure::Blocked(reason),
             None => Departure::Underway("Waiting: the control plane is to place it.".into()),
         };
@@ -93,20 +96,6 @@ pub fn departure(binding: &Binding, cluster: &str) -> Departure {
             Departure::Follows
         }
         _ => Departure::Underway(String::new()),
-    }
-}
-
-/// What keeps a workload where it is, however much room there is elsewhere.
-fn tie(binding: &Binding) -> Option<String> {
-    let spec = &binding.spec;
-    if Claim::on(&binding.metadata).is_none() {
-        Some("no policy selects it any more".into())
-    } else if suspension::holds_scheduling(spec) {
-        Some("its binding has suspension.scheduling set".into())
-    } else if !placing::is_ours(spec) {
-        Some(format!("it is placed by {}", spec.scheduler_name))
-    } else {
-        None
     }
 }
 

@@ -122,7 +122,7 @@ impl Holding {
     }
 
     /// The latest counts; for a kind that reports none, what its present health implies.
-    pub fn known_counts(&self) -> Option<Counts> {
+    pub(crate) fn known_counts(&self) -> Option<Counts> {
         self.counts().or_else(|| self.current_counts())
     }
 
@@ -142,8 +142,13 @@ impl Holding {
         Some(self.counts().unwrap_or_else(by_health)).filter(|counts| counts.observed)
     }
 
+    /// How many pods the copy has a use for, if that is not simply its size.
+    pub(crate) fn wanted_pods(&self) -> Option<i32> {
+        self.rules.wanted_pods(self.status.as_ref()?)
+    }
+
     /// The size that the copy really has: for a retained one, whatever its autoscaler has made it.
-    pub fn live_size(&self) -> i32 {
+    pub(crate) fn live_size(&self) -> i32 {
         let Some(counts) = self.counts().filter(|_| self.retained) else { return self.sent };
         // A member that has yet to carry out an order will do so before anything else.
         let carried_out = self.status.as_ref().and_then(|it| it.get(kinds::RESIZED)?.as_str());

@@ -43,9 +43,4 @@ pub mod template;
 #[cfg(test)]
 mod testing;
 
-use jiff::Timestamp;
-
-/// The API stores whole seconds, so anything finer would look like a change when it is read back.
-fn whole_seconds(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
-}
+use evenkeel_api::condition::whole_seconds;

@@ -19,9 +19,12 @@ const SERVER_METADATA: [&str; 10] = [
     "uid",
 ];
 
+/// JSON is read to 127 levels, and a Work and its list or review take the rest.
+pub(crate) const MOST_LEVELS: usize = 120;
+
 /// One of the two string maps in an object's metadata.
 #[derive(Clone, Copy)]
-pub enum Section {
+pub(crate) enum Section {
     Labels,
     Annotations,
 }
@@ -29,7 +32,7 @@ pub enum Section {
 impl Section {
     pub(crate) const BOTH: [Self; 2] = [Self::Labels, Self::Annotations];
 
-    pub fn get<'a>(self, object: &'a Value, key: &str) -> Option<&'a str> {
+    pub(crate) fn get<'a>(self, object: &'a Value, key: &str) -> Option<&'a str> {
         at(object, &["metadata", self.field(), key]).as_str()
     }
 
@@ -95,7 +98,7 @@ pub fn set_kind(object: &mut Value, api_version: &str, kind: &str) {
 }
 
 /// Removes what belongs to the server that the object came from.
-pub fn prune(manifest: &mut Value) {
+pub(crate) fn prune(manifest: &mut Value) {
     remove(manifest, &["status"]);
     for field in SERVER_METADATA {
         remove(manifest, &["metadata", field]);
@@ -104,7 +107,7 @@ pub fn prune(manifest: &mut Value) {
 }
 
 /// Lists the manifest's own keys in it, so that a later version can tell which ones it has dropped.
-pub fn record_managed_keys(manifest: &mut Value) {
+pub(crate) fn record_managed_keys(manifest: &mut Value) {
     for section in Section::BOTH {
         Section::Annotations.set(manifest, section.managed_list(), "");
     }
@@ -124,6 +127,23 @@ pub fn retains_replicas(manifest: &Value) -> bool {
 
 pub fn replicas(object: &Value) -> Option<i32> {
     at(object, &["spec", "replicas"]).as_i64()?.try_into().ok()
+}
+
+/// Whether a Work or a binding that held the value could not be read back.
+pub(crate) fn is_too_deep(value: &Value) -> bool {
+    fn levels(value: &Value) -> usize {
+        match value {
+            Value::Object(fields) => 1 + fields.values().map(levels).max().unwrap_or(0),
+            Value::Array(items) => 1 + items.iter().map(levels).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    levels(value) > MOST_LEVELS
+}
+
+/// The length of a value's JSON.
+pub(crate) fn size(value: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
 /// A nested field, or null.

@@ -248,6 +248,18 @@ pub fn suspension(work: &Work, now: Timestamp) -> WorkStatus {
     status
 }
 
+/// The objects that were reported on before, and that the Work no longer names.
+pub fn abandoned<'a>(before: &'a WorkStatus, now: &WorkStatus) -> Vec<&'a ResourceIdentifier> {
+    let key =
+        |it: &ResourceIdentifier| [&it.group, &it.kind, &it.namespace, &it.name].map(String::clone);
+    let is_replaced = |old: &&ResourceIdentifier| {
+        let mut reported = now.manifest_statuses.iter().map(|it| &it.identifier);
+        reported.clone().any(|new| new.ordinal == old.ordinal)
+            && reported.all(|new| key(new) != key(old))
+    };
+    before.manifest_statuses.iter().map(|it| &it.identifier).filter(is_replaced).collect()
+}
+
 fn last_report(work: &Work, ordinal: usize) -> Option<&ManifestStatus> {
     let mut reports = work.status.manifest_statuses.iter();
     reports.find(|report| usize::try_from(report.identifier.ordinal) == Ok(ordinal))

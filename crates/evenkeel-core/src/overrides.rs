@@ -16,9 +16,12 @@ use serde_json::Value;
 pub use self::error::Error;
 use self::error::{Fault, Problem};
 use crate::select::{self, Specificity, Subject};
+use crate::{manifest, meta};
 
 /// The fields that say which object a manifest is.
 const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"];
+/// For one object and one cluster. Every workload waits while this is spent.
+const MOST_WORK_MIB: usize = 32;
 
 /// The rules that were applied.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,7 +63,7 @@ impl AppliedRule {
         for value in overriders.plaintext.iter_mut().map(|patch| &mut patch.value).chain(embedded) {
             value.get_or_insert_default();
         }
-        Self { policy_name: name_of(policy).into(), overriders }
+        Self { policy_name: meta::name(&policy.metadata).into(), overriders }
     }
 }
 
@@ -75,9 +78,10 @@ pub fn apply(
     let (namespaced, cluster_scoped): (Vec<_>, Vec<_>) =
         policies.iter().copied().partition(|policy| namespace_of(policy).is_some());
     let mut result = Cow::Borrowed(&*manifest);
+    let mut bytes_left = MOST_WORK_MIB << 20;
     let applied = Applied {
-        cluster_scoped: apply_scope(&mut result, cluster, &cluster_scoped)?,
-        namespaced: apply_scope(&mut result, cluster, &namespaced)?,
+        cluster_scoped: apply_scope(&mut result, cluster, &cluster_scoped, &mut bytes_left)?,
+        namespaced: apply_scope(&mut result, cluster, &namespaced, &mut bytes_left)?,
     };
     if let Cow::Owned(result) = result {
         *manifest = result;
@@ -105,10 +109,15 @@ fn apply_scope(
     manifest: &mut Cow<Value>,
     cluster: &Cluster,
     policies: &[&OverridePolicy],
+    bytes_left: &mut usize,
 ) -> Result<Vec<AppliedRule>, Error> {
     let mut applied = Vec::new();
     for policy in in_order(manifest, policies) {
         for overriders in rules_for(policy, cluster) {
+            let bytes = manifest::size(&(&manifest, overriders));
+            *bytes_left = (bytes_left
+                .checked_sub(bytes.saturating_mul(overriders::passes(overriders))))
+            .ok_or_else(|| Error::new(policy, Problem::TooMuchWork.at("")))?;
             apply_rule(manifest.to_mut(), policy, overriders)
                 .map_err(|fault| Error::new(policy, fault))?;
             applied.push(AppliedRule::new(policy, overriders));
@@ -132,7 +141,7 @@ fn in_order<'p>(manifest: &Value, policies: &[&'p OverridePolicy]) -> Vec<&'p Ov
     let mut matching: Vec<_> = (policies.iter())
         .filter_map(|&policy| Some((specificity(policy, &subject)?, policy)))
         .collect();
-    matching.sort_by_key(|&(specificity, policy)| (specificity, name_of(policy)));
+    matching.sort_by_key(|&(specificity, policy)| (specificity, meta::name(&policy.metadata)));
     matching.into_iter().map(|(_, policy)| policy).collect()
 }
 
@@ -171,10 +180,6 @@ fn apply_rule(
 
 fn text_at<'a>(manifest: &'a Value, path: &str) -> &'a str {
     manifest.pointer(path).and_then(Value::as_str).unwrap_or_default()
-}
-
-fn name_of(policy: &OverridePolicy) -> &str {
-    policy.metadata.name.as_deref().unwrap_or_default()
 }
 
 fn namespace_of(policy: &OverridePolicy) -> Option<&str> {

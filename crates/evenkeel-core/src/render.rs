@@ -10,7 +10,7 @@ use crate::bind::{self, ScopeKeys};
 use crate::kinds::job;
 use crate::manifest::{self, Identity, Section};
 use crate::moves::{Record, Size};
-use crate::rules::ScriptError;
+use crate::rules::{SCRIPT_FAILED, ScriptError};
 use crate::runs;
 use crate::template::Template;
 use crate::{eviction, meta, overrides, placing, pull, suspension};
@@ -24,6 +24,19 @@ pub enum Error {
     Override(#[from] overrides::Error),
     #[error(transparent)]
     Script(#[from] ScriptError),
+    #[error("it is nested more than {} levels deep", manifest::MOST_LEVELS)]
+    TooDeep,
+}
+
+impl Error {
+    /// The reason of the event about it.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Override(_) => "ApplyOverridePolicyFailed",
+            Self::Script(_) => SCRIPT_FAILED,
+            Self::TooDeep => "NestedTooDeeply",
+        }
+    }
 }
 
 pub struct Renderer<'a> {
@@ -175,7 +188,7 @@ impl<'a> Renderer<'a> {
     }
 
     /// Makes `work` a copy that needs no binding and goes with its template, as a namespace's does.
-    pub fn unbound(&self, work: &mut Work, cluster: &Cluster) -> Result<(), overrides::Error> {
+    pub fn unbound(&self, work: &mut Work, cluster: &Cluster) -> Result<(), Error> {
         let mut manifest = self.pruned.clone();
         self.apply_overrides(work, &mut manifest, cluster)?;
         work.metadata.owner_references = Some(vec![bind::owned_by(self.template)]);
@@ -188,8 +201,11 @@ impl<'a> Renderer<'a> {
         work: &mut Work,
         manifest: &mut Value,
         cluster: &Cluster,
-    ) -> Result<(), overrides::Error> {
+    ) -> Result<(), Error> {
         let applied = overrides::apply(manifest, cluster, self.overrides)?.annotations();
+        if manifest::is_too_deep(manifest) {
+            return Err(Error::TooDeep);
+        }
         for key in [annotation::APPLIED_OVERRIDES, annotation::APPLIED_CLUSTER_OVERRIDES] {
             let rules = applied.iter().find(|(named, _)| *named == key);
             meta::set_annotation(&mut work.metadata, key, rules.map(|(_, json)| json.as_str()));
@@ -223,5 +239,41 @@ fn conflict_resolution(manifest: &Value, binding: &Binding) -> &'static str {
         Some(ABORT) => ABORT,
         _ if binding.spec.conflict_resolution == ConflictResolution::Overwrite => OVERWRITE,
         _ => ABORT,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::kinds;
+    use crate::testing::{cluster, deployment};
+
+    fn nested(levels: usize) -> Value {
+        (0..levels).fold(json!(1), |inner, _| json!({"a": inner}))
+    }
+
+    #[test]
+    fn the_deepest_object_that_is_sent_can_be_read_back_from_a_list_of_works() {
+        let rendered = |levels: usize| {
+            let mut object = deployment(1).object;
+            object["spec"] = nested(levels - 1);
+            let (template, mut work) = (Template::new(object).unwrap(), Work::default());
+            Renderer::new(&template, &[]).unbound(&mut work, &cluster("a", 1)).map(|()| work)
+        };
+        let list = json!({"items": [rendered(120).unwrap()]});
+        assert_eq!(serde_json::from_str::<Value>(&list.to_string()).unwrap(), list);
+        assert_eq!(
+            rendered(121).unwrap_err().to_string(),
+            "it is nested more than 120 levels deep"
+        );
+    }
+
+    #[test]
+    fn a_status_that_a_work_could_not_hold_is_not_reported() {
+        let plain = kinds::named("example.com/v1", "Widget");
+        assert_eq!(plain.reflect(&json!({"status": nested(120)})), Some(nested(120)));
+        assert_eq!(plain.reflect(&json!({"status": nested(121)})), None);
     }
 }

@@ -10,17 +10,17 @@ mod filter;
 mod reasons;
 mod regions;
 mod spread;
+mod strategy;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use evenkeel_api::{
-    BindingSpec, Cluster, DivisionPreference, Placement, Resources, SchedulingType, StaticWeight,
-    TargetCluster,
-};
+use evenkeel_api::{BindingSpec, Cluster, Placement, Resources, TargetCluster};
 
 use self::filter::Group;
 pub use self::reasons::{Attempt, Failure, Obstacle, Rejection, Standing, Verdict};
+pub use self::strategy::Strategy;
+pub(crate) use self::strategy::static_weight;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
@@ -87,7 +87,7 @@ pub fn schedule(
 }
 
 /// The clusters that pass the filters for any of the placement's groups, in the order given.
-pub fn eligible<'c>(spec: &BindingSpec, clusters: &[&'c Cluster]) -> Vec<&'c Cluster> {
+pub(crate) fn eligible<'c>(spec: &BindingSpec, clusters: &[&'c Cluster]) -> Vec<&'c Cluster> {
     let request = Request { spec, mode: Mode::Steady, current_term: None };
     let Ok(workload) = Workload::new(&request, Rules::Karmada) else { return Vec::new() };
     let groups = Group::all(spec, workload.placement);
@@ -127,7 +127,7 @@ fn attempt(
 }
 
 fn name_of(cluster: &Cluster) -> &str {
-    cluster.metadata.name.as_deref().unwrap_or_default()
+    crate::meta::name(&cluster.metadata)
 }
 
 /// A request, with what every stage needs to know about it.
@@ -135,15 +135,15 @@ struct Workload<'a> {
     spec: &'a BindingSpec,
     placement: &'a Placement,
     replicas: i64,
-    strategy: Strategy<'a>,
+    strategy: Strategy,
     mode: Mode,
     rules: Rules<'a>,
-    holders: BTreeMap<&'a str, Holding>,
+    holders: BTreeMap<&'a str, Held>,
 }
 
 /// An entry of `spec.clusters`.
 #[derive(Clone, Copy)]
-struct Holding {
+struct Held {
     position: usize,
     replicas: i64,
 }
@@ -158,7 +158,7 @@ impl<'a> Workload<'a> {
         let mut holders = BTreeMap::new();
         for (position, target) in spec.clusters.iter().enumerate() {
             let replicas = target.replicas.max(0).into();
-            holders.entry(target.name.as_str()).or_insert(Holding { position, replicas });
+            holders.entry(target.name.as_str()).or_insert(Held { position, replicas });
         }
         let (replicas, strategy) = (spec.replicas.into(), Strategy::of(placement));
         Ok(Self { spec, placement, replicas, strategy, mode: request.mode, rules, holders })
@@ -169,36 +169,13 @@ impl<'a> Workload<'a> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Strategy<'a> {
-    Duplicated,
-    /// `None` when the policy has no `weightPreference`.
-    StaticWeight(Option<&'a [StaticWeight]>),
-    DynamicWeight,
-    Aggregated,
-}
-
-impl<'a> Strategy<'a> {
-    fn of(placement: &'a Placement) -> Self {
-        let divided = (placement.replica_scheduling.as_ref())
-            .filter(|scheduling| scheduling.replica_scheduling_type == SchedulingType::Divided);
-        let Some(divided) = divided else { return Self::Duplicated };
-        match (divided.replica_division_preference, &divided.weight_preference) {
-            (Some(DivisionPreference::Aggregated), _) => Self::Aggregated,
-            (_, Some(weights)) if weights.dynamic_weight.is_some() => Self::DynamicWeight,
-            (_, Some(weights)) => Self::StaticWeight(Some(&weights.static_weight_list)),
-            (_, None) => Self::StaticWeight(None),
-        }
-    }
-}
-
 /// A cluster that has passed the filters.
 struct Candidate<'a> {
     cluster: &'a Cluster,
     name: &'a str,
     /// 0 for the affinity group itself, then one for each of its overflow groups.
     tier: usize,
-    holding: Option<Holding>,
+    holding: Option<Held>,
     /// How many more replicas would fit, frozen or not.
     estimate: i64,
     /// Why it may keep what it holds but take no more.

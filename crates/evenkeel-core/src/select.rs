@@ -44,7 +44,7 @@ pub fn specificity(selectors: &[ResourceSelector], subject: &Subject) -> Option<
 }
 
 /// An empty selector matches everything, and a malformed one nothing.
-pub fn labels_match(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
+pub(crate) fn labels_match(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
     let has = |(key, value): (&String, &String)| {
         labels.get(key) == Some(value)
             && syntax::label_key(key).is_ok()
@@ -58,7 +58,7 @@ pub fn labels_match(selector: &LabelSelector, labels: &BTreeMap<String, String>)
 }
 
 /// An empty affinity matches every cluster.
-pub fn cluster_matches(affinity: &ClusterAffinity, cluster: &Cluster) -> bool {
+pub(crate) fn cluster_matches(affinity: &ClusterAffinity, cluster: &Cluster) -> bool {
     static NO_LABELS: BTreeMap<String, String> = BTreeMap::new();
     let is_listed =
         |names: &[String]| cluster.metadata.name.as_ref().is_some_and(|name| names.contains(name));
@@ -72,7 +72,7 @@ pub fn cluster_matches(affinity: &ClusterAffinity, cluster: &Cluster) -> bool {
 }
 
 /// Whether the toleration covers the taint, for however long.
-pub fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+pub(crate) fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     (toleration.effect.is_empty() || toleration.effect == taint.effect.as_str())
         && (toleration.key.is_empty() || toleration.key == taint.key)
         && match toleration.operator.as_str() {

@@ -15,7 +15,7 @@ use crate::suspension;
 use crate::template::Template;
 
 pub const SCHEDULED: &str = "Scheduled";
-pub const FULLY_APPLIED: &str = "FullyApplied";
+pub(crate) const FULLY_APPLIED: &str = "FullyApplied";
 /// Present only while it is true.
 const STALE: &str = "StatusStale";
 

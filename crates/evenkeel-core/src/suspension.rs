@@ -10,7 +10,7 @@ use crate::meta;
 pub(crate) const CAUSE: &str = "dispatch to it is suspended";
 
 /// Whether `cluster` is to get no write and no delete.
-pub fn holds_dispatch(spec: &BindingSpec, cluster: &str) -> bool {
+pub(crate) fn holds_dispatch(spec: &BindingSpec, cluster: &str) -> bool {
     spec.suspension.as_ref().is_some_and(|held| {
         let mut named = held.dispatching_on_clusters.iter().flat_map(|on| &on.cluster_names);
         held.dispatching == Some(true) || named.any(|name| name == cluster)

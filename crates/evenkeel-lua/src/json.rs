@@ -1,5 +1,7 @@
 //! JSON to Lua and back. Lua has no null, no integer and only one kind of table.
 
+use std::collections::HashMap;
+
 use mlua::{Error, Lua, Table, Value as LuaValue};
 use serde_json::{Map, Number, Value};
 
@@ -40,7 +42,36 @@ pub(crate) fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<LuaValue> {
 /// item of a list. Failing that it is left out or, if it is the whole value, becomes `{}`.
 pub(crate) fn from_lua(value: &LuaValue, originals: &[&Value]) -> mlua::Result<Value> {
     let mut reader = Reader { bytes_left: MAX_MIB << 20 };
-    Ok(reader.value(value, originals, 0)?.unwrap_or_else(|| Map::new().into()))
+    let mut empties = Empties::default();
+    originals.iter().for_each(|original| empties.note(original));
+    Ok(reader.value(value, Some(&empties), 0)?.unwrap_or_else(|| Map::new().into()))
+}
+
+/// Where the originals have a `{}` or a `[]`. All items of a list share one place.
+#[derive(Default)]
+struct Empties<'a> {
+    empty: Option<&'a Value>,
+    fields: HashMap<&'a str, Self>,
+    items: Option<Box<Self>>,
+}
+
+impl<'a> Empties<'a> {
+    fn note(&mut self, original: &'a Value) {
+        match original {
+            Value::Object(fields) if fields.is_empty() => self.empty = Some(original),
+            Value::Array(items) if items.is_empty() => self.empty = self.empty.or(Some(original)),
+            Value::Object(fields) => {
+                for (name, field) in fields.iter().filter(|(_, it)| it.is_object() || it.is_array())
+                {
+                    self.fields.entry(name).or_default().note(field);
+                }
+            }
+            Value::Array(items) => {
+                items.iter().for_each(|item| self.items.get_or_insert_default().note(item));
+            }
+            _ => {}
+        }
+    }
 }
 
 struct Reader {
@@ -51,7 +82,7 @@ impl Reader {
     fn value(
         &mut self,
         value: &LuaValue,
-        originals: &[&Value],
+        empties: Option<&Empties>,
         depth: usize,
     ) -> mlua::Result<Option<Value>> {
         self.spend(VALUE_BYTES)?;
@@ -61,7 +92,7 @@ impl Reader {
             LuaValue::Integer(whole) => (*whole).into(),
             LuaValue::Number(number) => self::number(*number)?,
             LuaValue::String(text) => self.text(text)?.into(),
-            LuaValue::Table(table) => return self.table(table, originals, depth + 1),
+            LuaValue::Table(table) => return self.table(table, empties, depth + 1),
             other => return Err(unfit(&format!("a {}", other.type_name()))),
         }))
     }
@@ -69,7 +100,7 @@ impl Reader {
     fn table(
         &mut self,
         table: &Table,
-        originals: &[&Value],
+        empties: Option<&Empties>,
         depth: usize,
     ) -> mlua::Result<Option<Value>> {
         self.spend(TABLE_BYTES)?;
@@ -82,9 +113,9 @@ impl Reader {
             self.spend(1)
         })?;
         match (names, positions) {
-            (0, 0) => Ok(emptied(originals)),
-            (0, length) => self.list(table, length, originals, depth).map(Some),
-            (_, 0) => self.fields(table, originals, depth).map(Some),
+            (0, 0) => Ok(empties.and_then(|it| it.empty.cloned())),
+            (0, length) => self.list(table, length, empties, depth).map(Some),
+            (_, 0) => self.fields(table, empties, depth).map(Some),
             _ => Err(unfit("a table with both names and positions")),
         }
     }
@@ -93,27 +124,31 @@ impl Reader {
         &mut self,
         table: &Table,
         length: usize,
-        originals: &[&Value],
+        empties: Option<&Empties>,
         depth: usize,
     ) -> mlua::Result<Value> {
-        let originals: Vec<_> = originals.iter().filter_map(|it| it.as_array()).flatten().collect();
+        let empties = empties.and_then(|list| list.items.as_deref());
         let mut items = Vec::new();
         for position in 1..=length {
             match table.raw_get(position)? {
                 LuaValue::Nil => return Err(unfit("a list with a gap")),
-                item => items.extend(self.value(&item, &originals, depth)?),
+                item => items.extend(self.value(&item, empties, depth)?),
             }
         }
         Ok(items.into())
     }
 
-    fn fields(&mut self, table: &Table, originals: &[&Value], depth: usize) -> mlua::Result<Value> {
+    fn fields(
+        &mut self,
+        table: &Table,
+        empties: Option<&Empties>,
+        depth: usize,
+    ) -> mlua::Result<Value> {
         let mut fields = Map::new();
         table.for_each(|name: mlua::LuaString, field: LuaValue| {
             let name = self.text(&name)?;
-            let originals = if field.is_table() { originals } else { &[] };
-            let originals: Vec<_> = originals.iter().filter_map(|it| it.get(&name)).collect();
-            fields.extend(self.value(&field, &originals, depth)?.map(|field| (name, field)));
+            let empties = empties.and_then(|object| object.fields.get(name.as_str()));
+            fields.extend(self.value(&field, empties, depth)?.map(|field| (name, field)));
             Ok(())
         })?;
         Ok(fields.into())
@@ -129,11 +164,6 @@ impl Reader {
         self.bytes_left = left.ok_or_else(|| unfit(&format!("more than {MAX_MIB} MiB")))?;
         Ok(())
     }
-}
-
-fn emptied(originals: &[&Value]) -> Option<Value> {
-    let candidates = [Value::Object(Map::new()), Value::Array(Vec::new())];
-    candidates.into_iter().find(|empty| originals.contains(&empty))
 }
 
 fn number(number: f64) -> mlua::Result<Value> {

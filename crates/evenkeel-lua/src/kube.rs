@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 use crate::budget::Budget;
 use crate::json::{from_lua, to_lua};
 
+/// One call can take thousands of them, and is not interrupted.
+const LONGEST_QUANTITY: usize = 100;
+
 pub(crate) fn module(lua: &Lua, budget: &Rc<Budget>) -> mlua::Result<Table> {
     lua.create_table_from([
         ("resourceAdd", function(lua, budget, resource_add)?),
@@ -71,5 +74,10 @@ fn quantity(amount: &LuaValue) -> mlua::Result<Quantity> {
         LuaValue::String(_) | LuaValue::Integer(_) | LuaValue::Number(_) => amount.to_string()?,
         other => other.type_name().into(),
     };
+    if text.len() > LONGEST_QUANTITY {
+        return Err(Error::runtime(format!(
+            "text of over {LONGEST_QUANTITY} bytes is not a quantity"
+        )));
+    }
     text.parse().map_err(|_| Error::runtime(format!("{text:?} is not a quantity")))
 }

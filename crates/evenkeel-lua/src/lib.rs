@@ -25,7 +25,6 @@ use self::budget::Budget;
 /// What a script may allocate on top of its arguments.
 const MEMORY_MIB: usize = 16;
 const INSTRUCTIONS_PER_CHECK: u32 = 100;
-const MESSAGE_CHARS: usize = 300;
 
 /// Lua 5.1 with the libraries that Karmada offers. A call blocks for about a second at most.
 pub struct Sandbox;
@@ -76,7 +75,8 @@ fn compile(lua: &Lua, script: &str) -> mlua::Result<Function> {
     lua.load(script).set_name("=script").set_mode(ChunkMode::Text).into_function()
 }
 
-/// One short line, the same each time, since it is kept in a condition.
+/// One line, the same each time, since it is kept in a condition. The caller shortens it, once it
+/// has looked for a Secret's content.
 fn describe(error: &Error) -> String {
     let text = match error {
         Error::CallbackError { cause, .. } => return describe(cause),
@@ -86,6 +86,6 @@ fn describe(error: &Error) -> String {
     };
     match text.lines().next().unwrap_or_default() {
         "not enough memory" => format!("it used more than {MEMORY_MIB} MiB of memory"),
-        line => line.chars().take(MESSAGE_CHARS).collect(),
+        line => line.into(),
     }
 }

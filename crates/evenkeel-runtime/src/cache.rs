@@ -75,7 +75,8 @@ struct Slot<T> {
 
 enum Content<T> {
     Object(Arc<T>),
-    Unreadable,
+    /// With its last readable version, which lists keep: there, a gap would look like a deletion.
+    Unreadable(Option<Arc<T>>),
     /// Deleted by us, and kept until the watch agrees, so that a late event cannot revive it.
     Deleted,
 }
@@ -83,8 +84,8 @@ enum Content<T> {
 impl<T> Content<T> {
     fn object(&self) -> Option<&Arc<T>> {
         match self {
-            Self::Object(object) => Some(object),
-            Self::Unreadable | Self::Deleted => None,
+            Self::Object(object) | Self::Unreadable(Some(object)) => Some(object),
+            Self::Unreadable(None) | Self::Deleted => None,
         }
     }
 }
@@ -124,6 +125,11 @@ impl<T: Cached> Cache<T> {
             Some(Content::Deleted) | None if synced => Lookup::Absent,
             _ => Lookup::Unknown,
         }
+    }
+
+    /// The object as the lists have it.
+    pub fn last_readable(&self, key: &ObjectKey) -> Option<Arc<T>> {
+        self.state.read().slots.get(key)?.content.object().cloned()
     }
 
     /// Whether there is known to be no object.
@@ -195,7 +201,7 @@ impl<T: Cached> Cache<T> {
             Err(error) => {
                 // The error's text may quote the object, which may be a Secret.
                 tracing::warn!("ignoring {key}: it cannot be decoded at column {}", error.column());
-                Content::Unreadable
+                Content::Unreadable(self.last_readable(&key))
             }
         };
         let new = content.object().cloned();

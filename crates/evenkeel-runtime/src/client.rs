@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use http::response::Parts;
 use http::{Method, StatusCode, header};
 use http_body_util::BodyExt;
@@ -52,6 +53,11 @@ impl Client {
     #[must_use]
     pub fn behind(self, fence: Option<Fence>) -> Self {
         Self { fence, ..self }
+    }
+
+    /// Whether both were made by the same call of [`Self::new`].
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.connections, &other.connections)
     }
 
     pub fn fence(&self) -> Option<Fence> {
@@ -143,10 +149,15 @@ impl Client {
             let (head, body) = self.connections.requests.send(request).await?.into_parts();
             Ok::<_, kube::Error>((head, body.collect().await?.to_bytes()))
         };
-        let answer = match tokio::time::timeout(timeout, exchange).await {
-            Ok(answer) => answer.map_err(|error| self.unreachable(root_cause(&error))),
-            Err(_) => Err(self.unreachable(format!("no answer in {timeout:?}"))),
+        // A write that is still on its way must not land under the next leader.
+        let lapse = OptionFuture::from(fence.map(Fence::lapsed));
+        let answer = tokio::select! {
+            biased;
+            Some(()) = lapse => Err("no answer while this replica held the lease".into()),
+            answer = exchange => answer.map_err(|error| root_cause(&error)),
+            () = tokio::time::sleep(timeout) => Err(format!("no answer in {timeout:?}")),
         };
+        let answer = answer.map_err(|cause| self.unreachable(cause));
         let head = answer.as_ref().ok().map(|(head, _)| head);
         if let Some(turn) = turn {
             turn.end(head.and_then(retry_after));

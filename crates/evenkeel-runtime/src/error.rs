@@ -1,6 +1,6 @@
 //! What can go wrong between us and an API server.
 
-/// A failed request. No variant holds a request or reply body, which may be a Secret.
+/// A failed request. A refusal's message may quote the object, which may be a Secret.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{message}")]

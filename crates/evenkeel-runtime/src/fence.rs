@@ -60,6 +60,18 @@ impl Fence {
         drop(self.0.writes.write().await);
     }
 
+    /// Returns when the grant runs out without having been renewed or given up.
+    pub(crate) async fn lapsed(&self) {
+        loop {
+            let grant = *self.0.grant.lock();
+            match grant {
+                Some(_) if !self.is_open() => return,
+                Some(until) => tokio::time::sleep_until(until.monotonic).await,
+                None => std::future::pending().await,
+            }
+        }
+    }
+
     /// Admits one write, which is in flight until the guard is dropped.
     pub(crate) fn pass(&self) -> Result<impl Sized, Error> {
         self.0.writes.try_read().ok().filter(|_| self.is_open()).ok_or(Error::Fenced)
@@ -86,6 +98,19 @@ mod tests {
         assert!(fence.pass().is_err());
         fence.open(Grant { wall: SystemTime::now(), ..Grant::lasting(MINUTE) });
         assert!(fence.pass().is_err());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_in_flight_hears_of_a_lapse_but_not_of_a_renewal() {
+        let fence = Fence::default();
+        fence.open(Grant::lasting(MINUTE));
+        let mut lapsed = pin!(fence.lapsed());
+        assert!(poll!(&mut lapsed).is_pending());
+        fence.open(Grant::lasting(2 * MINUTE));
+        tokio::time::advance(MINUTE).await;
+        assert!(poll!(&mut lapsed).is_pending());
+        tokio::time::advance(MINUTE).await;
+        assert!(poll!(&mut lapsed).is_ready());
     }
 
     #[tokio::test]

@@ -36,7 +36,6 @@ pub use lock::KeyedLock;
 pub use metrics::register_metrics;
 pub use object::{ObjectKey, RawObject};
 pub use packed::{Packed, Packer};
-pub use patch::merge_patch;
 pub use queue::{Next, Queue};
 pub use remote::{Part, Remote, ServedKind};
 pub use store::Store;

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 /// The patch that turns the object `old` into `new`, naming only what differs.
-pub fn merge_patch(old: &Value, new: &Value) -> Map<String, Value> {
+pub(crate) fn merge_patch(old: &Value, new: &Value) -> Map<String, Value> {
     let empty = Map::new();
     let (old, new) = (old.as_object().unwrap_or(&empty), new.as_object().unwrap_or(&empty));
     let removed =

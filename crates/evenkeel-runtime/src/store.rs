@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, watch::Sender};
 use tokio::time::Instant;
 
+use crate::patch::merge_patch;
 use crate::{Cache, Cached, Change, Error, ObjectKey, Part, RawObject, Remote, Task, WatchFilter};
-use crate::{WatchEvent, merge_patch, watch};
+use crate::{WatchEvent, watch};
 
 /// One kind on one server. Reads come from the [`Cache`]; dropping the store ends its watch.
 pub struct Store<T: Cached> {

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 use evenkeel_api::Work;
 use evenkeel_core::manifest::{self, Identity};
 use evenkeel_core::member::{self, Obstacle, Seen, Sighting};
+use evenkeel_core::meta;
 use evenkeel_core::rules::Rules;
-use evenkeel_core::{meta, secrecy};
 use evenkeel_runtime::{Client, Error, Lookup, ObjectKey, Store};
 use serde_json::Value;
 
 use super::members::{Member, MemberObject, Written};
 use crate::hub::{Hub, KindName};
+use crate::refusals::redact;
 
 /// After this long without a listing, objects are read one by one.
 const LISTING_WITHIN: Duration = Duration::from_secs(2);
@@ -37,6 +38,10 @@ impl Trouble {
     pub(super) fn is_passing(&self) -> bool {
         use Error::{Fenced, Refused, Unreachable};
         matches!(self, Self::Request(Refused { code: 409 | 429, .. } | Unreachable { .. } | Fenced))
+    }
+
+    pub(super) fn is_server_fault(&self) -> bool {
+        matches!(self, Self::Request(Error::Refused { code: 500.., .. }))
     }
 
     /// An object's namespace may be a moment behind it, and most deletions take no longer.
@@ -109,14 +114,6 @@ pub(super) async fn read(
     Ok(store.remote().get(&key(store, manifest)).await?.map(|raw| raw.decode()).transpose()?)
 }
 
-/// A member's admission rules may quote what they refuse.
-pub(super) fn redact(mut error: Error, object: &Value) -> Error {
-    if let Error::Refused { message, .. } = &mut error {
-        *message = secrecy::redact(message, object);
-    }
-    error
-}
-
 struct Attempt<'a> {
     member: &'a Member,
     store: &'a Store<MemberObject>,
@@ -181,7 +178,7 @@ impl Attempt<'_> {
             (None, None) => self.store.create(&key.namespace, self.manifest).await,
         };
         let objects = self.existing.iter().map(|seen| &seen.object).chain([self.manifest]);
-        let reply = reply.map_err(|error| objects.fold(error, redact))?;
+        let reply = reply.map_err(|error| redact(error, &objects.collect::<Vec<_>>()))?;
         let seen = Seen::new(reply.decode().map_err(Error::from)?, &self.rules);
         let written = Written { manifest: sent, result: seen.digest, at: Instant::now() };
         self.member.remember(name, self.ordinal, written);

@@ -112,8 +112,12 @@ impl Member {
         object: Identity<'_>,
     ) -> Result<Arc<Store<MemberObject>>, Trouble> {
         let kind = KindName::new(object.api_version, object.kind);
-        if let Some(store) = self.stores.lock().get(&kind) {
-            return Ok(store.clone());
+        // An attempt that began before a reconnection may have left one with the old credentials.
+        let current = |stores: &HashMap<_, Arc<Store<_>>>| {
+            stores.get(&kind).filter(|store| store.remote().client().is(client)).cloned()
+        };
+        if let Some(store) = current(&self.stores.lock()) {
+            return Ok(store);
         }
         let served = client.discover(object.api_version, object.kind).await?;
         let remote =
@@ -130,8 +134,11 @@ impl Member {
             labels: Some(format!("{}=true", label::MANAGED)),
             ..WatchFilter::default()
         };
-        let watch = || Arc::new(Store::watch(remote, filter, listener));
-        Ok(self.stores.lock().entry(kind).or_insert_with(watch).clone())
+        let mut stores = self.stores.lock();
+        let store =
+            current(&stores).unwrap_or_else(|| Arc::new(Store::watch(remote, filter, listener)));
+        stores.insert(kind, store.clone());
+        Ok(store)
     }
 
     pub(super) fn written(&self, work: &str, ordinal: usize) -> Option<Written> {

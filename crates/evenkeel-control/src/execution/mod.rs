@@ -41,6 +41,10 @@ pub(crate) async fn run(hub: Arc<Hub>, mut arrivals: Arrivals) {
 pub(crate) async fn look(hub: &Hub, work: &Work) -> Result<Option<Value>, Trouble> {
     let member =
         hub.queues.members.of(&ObjectKey::of(&work.metadata)).ok_or(Trouble::NoConnection)?;
+    // The caller's worker serves every member, so it must not wait for one that hangs.
+    if hub.fleet.is_unreachable(&member.name) {
+        return Err(Trouble::NoConnection);
+    }
     let Some(manifest) = work.spec.workload.manifests.first() else { return Ok(None) };
     let store = member.store(&connection(hub, &member)?, Identity::of(manifest)).await?;
     Ok(apply::read(&store, manifest).await?)

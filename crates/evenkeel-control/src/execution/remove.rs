@@ -11,11 +11,10 @@ use super::apply::{self, Trouble};
 use super::connection;
 use super::members::Member;
 use crate::hub::{Hub, MetadataOnly, Subject};
+use crate::refusals::redact;
 
 pub(super) async fn finalize(hub: &Hub, member: &Member, work: &Work) -> Result<Next, Trouble> {
-    let cluster = hub.fleet.cluster(&member.name);
-    let is_unjoining =
-        cluster.as_ref().is_none_or(|cluster| meta::is_terminating(&cluster.metadata));
+    let is_unjoining = hub.fleet.is_leaving(&member.name);
     let is_given_up = is_unjoining && hub.is_down(&member.name);
     if !is_given_up && (hub.fleet.is_pulled(&member.name) || !hub.fleet.is_reachable(&member.name))
     {
@@ -29,14 +28,14 @@ pub(super) async fn finalize(hub: &Hub, member: &Member, work: &Work) -> Result<
         };
         match removed {
             // A member that is leaving the fleet must not be kept in it by what it refuses.
-            Err(trouble) if is_unjoining && !trouble.is_passing() => {
+            Err(trouble) if is_unjoining && !trouble.is_passing() && !trouble.is_server_fault() => {
                 let Identity { kind, namespace, name, .. } = Identity::of(manifest);
                 let message = format!(
                     "{kind} {namespace}/{name} is left behind in {}: {trouble}",
                     member.name
                 );
                 tracing::warn!("{message}");
-                if let Some(cluster) = &cluster {
+                if let Some(cluster) = hub.fleet.cluster(&member.name) {
                     hub.tell(
                         Subject::new(Kind::Cluster, &cluster.metadata),
                         Severity::Warning,
@@ -73,5 +72,5 @@ async fn remove(hub: &Hub, member: &Member, work: &Work, manifest: &Value) -> Re
     } else {
         store.delete(&metadata).await
     };
-    Ok(removed.map_err(|error| apply::redact(error, &object))?)
+    Ok(removed.map_err(|error| redact(error, &[&object]))?)
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use evenkeel_api::{Kind, Work, WorkStatus, condition};
 use evenkeel_core::holding::Delivery;
-use evenkeel_core::member::DISPATCHING;
+use evenkeel_core::member::{self, DISPATCHING};
 use evenkeel_core::rules;
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 
@@ -49,6 +49,12 @@ fn announce(hub: &Hub, before: &WorkStatus, work: &Work) {
         } else if tells_all {
             hub.note(about(), "WorkDispatching", now.message.clone());
         }
+    }
+    for old in member::abandoned(before, &work.status) {
+        let object = ObjectKey::new(&old.namespace, &old.name);
+        let message =
+            format!("{} {object} is left behind: the Work now names another object.", old.kind);
+        hub.tell(about(), Severity::Warning, "LeftBehind", message);
     }
     match Delivery::of(work) {
         Delivery::Refused(message) => hub.tell(about(), Severity::Warning, "SyncFailed", message),

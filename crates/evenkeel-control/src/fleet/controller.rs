@@ -8,8 +8,8 @@ use evenkeel_api::{Cluster, Kind, SyncMode, names};
 use evenkeel_core::cluster::{Failover, Health, describe_taints, is_ready, record_silence};
 use evenkeel_core::meta;
 use evenkeel_runtime::{
-    Cached, Change, Client, Error, Events, Lookup, Next, ObjectKey, Queue, RawObject, Remote,
-    ServedKind, Severity, Store, WatchFilter, describe,
+    Cached, Change, Client, Error, Events, Lookup, Next, ObjectKey, Queue, RawObject, Severity,
+    Store, WatchFilter, describe,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -20,8 +20,9 @@ use super::member::{Member, Members};
 use super::monitor::Context;
 use super::tainting::{self, Tainting};
 use super::{FleetChange, Listener};
-use crate::Options;
+use crate::hub::Subject;
 use crate::leadership::Role;
+use crate::{Options, setup};
 
 const WORKERS: usize = 5;
 /// A namespace's end is normally seen by the watch; this covers one that has lost its label.
@@ -250,8 +251,7 @@ fn queue_each(clusters: &Store<Stored>, queue: &Queue<String>) {
 }
 
 fn watch_clusters(hub: &Client, Context { queue, listener, .. }: Context) -> Store<Stored> {
-    let kind = ServedKind { resource: Kind::Cluster.api_resource(), namespaced: false };
-    Store::watch(Remote::new(hub.clone(), kind), WatchFilter::default(), move |change| {
+    Store::watch(setup::ours(hub, Kind::Cluster), WatchFilter::default(), move |change| {
         if let Change::Object { key, old, new } = change {
             let [old, new] = [old, new].map(|stored| stored.map(|Stored(cluster)| cluster.clone()));
             queue.add(key.name.to_string());
@@ -276,11 +276,5 @@ fn is_held(cluster: &Cluster) -> bool {
 }
 
 fn reference(cluster: &Cluster) -> ObjectReference {
-    ObjectReference {
-        api_version: Some(Kind::Cluster.api_version()),
-        kind: Some(Kind::Cluster.name().into()),
-        name: cluster.metadata.name.clone(),
-        uid: cluster.metadata.uid.clone(),
-        ..Default::default()
-    }
+    Subject::new(Kind::Cluster, &cluster.metadata).reference()
 }

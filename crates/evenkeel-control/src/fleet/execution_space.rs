@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use evenkeel_api::keys::label;
-use evenkeel_api::{ObjectMeta, names};
+use evenkeel_api::names;
 use evenkeel_runtime::{
     Cached, Change, Client, Error, Lookup, ObjectKey, Part, Queue, RawObject, Remote, ServedKind,
     Store, WatchFilter,
 };
-use serde::Deserialize;
 use serde_json::json;
+
+use crate::hub::MetadataOnly;
 
 pub(super) struct ExecutionSpaces(Store<Exists>);
 
@@ -62,13 +63,9 @@ impl ExecutionSpaces {
     /// Deletes the cluster's namespace, and says whether it is gone. That is never taken on the
     /// cache's word: once the Cluster is released, nobody can clean up its member.
     pub(super) async fn remove(&self, cluster: &str) -> Result<bool, Error> {
-        #[derive(Deserialize)]
-        struct Namespace {
-            metadata: ObjectMeta,
-        }
         let (remote, key) = (self.0.remote(), key(cluster));
         let Some(namespace) = remote.get(&key).await? else { return Ok(true) };
-        let Namespace { metadata } = namespace.decode()?;
+        let MetadataOnly { metadata } = namespace.decode()?;
         if metadata.deletion_timestamp.is_none() {
             remote.delete(&key, &metadata.resource_version.unwrap_or_default()).await?;
         }

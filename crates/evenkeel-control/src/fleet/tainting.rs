@@ -7,11 +7,12 @@ use std::time::Duration;
 use evenkeel_api::{Cluster, Kind, TaintPolicy};
 use evenkeel_core::cluster::{self, Failover};
 use evenkeel_core::meta;
-use evenkeel_runtime::{Cached, Client, RawObject, Remote, ServedKind, Store, WatchFilter};
+use evenkeel_runtime::{Cached, Client, RawObject, Store, WatchFilter};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::FleetOptions;
+use crate::setup;
 
 struct StoredPolicy(TaintPolicy);
 
@@ -38,10 +39,8 @@ impl Tainting {
         options: FleetOptions,
         on_change: impl Fn() + Send + Sync + 'static,
     ) -> Self {
-        let kind =
-            ServedKind { resource: Kind::ClusterTaintPolicy.api_resource(), namespaced: false };
         let policies = options.follows_taint_policies.then(|| {
-            let remote = Remote::new(hub.clone(), kind);
+            let remote = setup::ours(hub, Kind::ClusterTaintPolicy);
             Store::watch(remote, WatchFilter::default(), move |_| on_change())
         });
         Self { policies, failover_after: options.failover_after, suspended: Mutex::default() }

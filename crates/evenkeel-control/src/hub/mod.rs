@@ -1,6 +1,7 @@
 //! What the controllers share: the hub's caches and the queues that changes to them feed.
 
 mod customizations;
+mod events;
 mod ripples;
 mod scoped;
 mod stored;
@@ -11,19 +12,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use evenkeel_api::{Kind, ObjectMeta, Work};
+use evenkeel_api::{Kind, Work};
 use evenkeel_core::ledger::Ledger;
 use evenkeel_core::rules::Rules;
 use evenkeel_runtime::{
-    Cached, Change, Client, Debounce, Error, Events, KeyedLock, ObjectKey, Remote, ServedKind,
-    Severity, Store, WatchFilter,
+    Cached, Change, Client, Debounce, Error, Events, KeyedLock, ObjectKey, Store, WatchFilter,
 };
-use k8s_openapi::api::core::v1::ObjectReference;
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use self::customizations::Customizations;
 pub(crate) use self::customizations::{Aside, RERUN_SCRIPT_AFTER};
+pub(crate) use self::events::Subject;
 use self::ripples::Ripple;
 pub(crate) use self::ripples::spread;
 use self::scoped::Scoped;
@@ -34,7 +34,7 @@ use crate::fleet::Fleet;
 use crate::leadership::Role;
 use crate::metrics::Decisions;
 use crate::workload::Turns;
-use crate::{EventLevel, Options};
+use crate::{EventLevel, Options, setup};
 
 const EVENTS_PER_SECOND: u32 = 10;
 /// A new workload has about twenty successes to tell of.
@@ -162,8 +162,8 @@ impl Hub {
         stored.len() == works.len() && stored.iter().zip(works).all(|((_, it), work)| it.is(work))
     }
 
-    /// Those of `clusters` that did not answer their last probe.
-    pub(crate) fn unreachable<'a>(
+    /// Those of `clusters` that did not answer their last probe, or have had none yet.
+    pub(crate) fn unheard<'a>(
         &self,
         clusters: impl Iterator<Item = &'a String>,
     ) -> BTreeSet<String> {
@@ -180,61 +180,6 @@ impl Hub {
     pub(crate) fn down<'a>(&self, clusters: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
         clusters.filter(|name| self.is_down(name)).cloned().collect()
     }
-
-    /// Tells of a routine success, if the operator has asked for those.
-    pub(crate) fn note(&self, about: Subject, reason: &'static str, message: String) {
-        if let Some(successes) = &self.successes {
-            successes.publish(about.reference(), Severity::Normal, reason, message);
-        }
-    }
-
-    pub(crate) fn tell(
-        &self,
-        about: Subject,
-        severity: Severity,
-        reason: &'static str,
-        message: String,
-    ) {
-        self.events.publish(about.reference(), severity, reason, message);
-    }
-}
-
-/// The object that an event is about.
-pub(crate) struct Subject<'a> {
-    api_version: String,
-    kind: String,
-    meta: &'a ObjectMeta,
-}
-
-impl<'a> Subject<'a> {
-    pub(crate) fn new(kind: Kind, meta: &'a ObjectMeta) -> Self {
-        Self { api_version: kind.api_version(), kind: kind.name().into(), meta }
-    }
-
-    pub(crate) fn binding(meta: &'a ObjectMeta) -> Self {
-        Self::new(Kind::binding(meta.namespace.is_some()), meta)
-    }
-
-    pub(crate) fn template(template: &'a evenkeel_core::template::Template) -> Self {
-        let identity = template.identity();
-        Self {
-            api_version: identity.api_version.into(),
-            kind: identity.kind.into(),
-            meta: &template.meta,
-        }
-    }
-
-    fn reference(self) -> ObjectReference {
-        let Self { api_version, kind, meta } = self;
-        ObjectReference {
-            api_version: Some(api_version),
-            kind: Some(kind),
-            namespace: meta.namespace.clone(),
-            name: meta.name.clone(),
-            uid: meta.uid.clone(),
-            ..Default::default()
-        }
-    }
 }
 
 type Trigger<T> = fn(&Queues, &ObjectKey, Option<&T>, Option<&T>);
@@ -245,9 +190,8 @@ fn watch<T: Cached>(
     queues: &Arc<Queues>,
     trigger: Trigger<T>,
 ) -> Store<T> {
-    let served = ServedKind { resource: kind.api_resource(), namespaced: kind.is_namespaced() };
     let queues = queues.clone();
-    Store::watch(Remote::new(client.clone(), served), WatchFilter::default(), move |change| {
+    Store::watch(setup::ours(client, kind), WatchFilter::default(), move |change| {
         if let Change::Object { key, old, new } = change {
             trigger(&queues, key, old, new);
         }

@@ -106,7 +106,7 @@ impl Cached for StoredRebalancePolicy {
 pub(crate) struct StoredBinding {
     pub(crate) packed: Packed<Binding>,
     pub(crate) kind: KindName,
-    claimant: Option<ObjectKey>,
+    pub(crate) claimant: Option<ObjectKey>,
     /// The names of the rebalancers that it has served.
     pub(crate) served: Box<[CompactString]>,
     pub(crate) is_moving: bool,
@@ -125,7 +125,7 @@ pub(crate) enum BindingTag {
     /// A dependency's namespace and name; the name is empty for one that is selected by labels.
     Needs(KindName, ObjectKey),
     Moving,
-    /// Its last scheduling failed, or its first has not been reported.
+    /// It has a policy, and its last scheduling failed or its first has not been reported.
     Unplaced,
 }
 
@@ -156,7 +156,7 @@ impl Cached for StoredBinding {
             Some(BindingTag::Kind(self.kind.clone())),
             self.claimant.clone().map(BindingTag::ClaimedBy),
             self.is_moving.then_some(BindingTag::Moving),
-            self.is_unplaced.then_some(BindingTag::Unplaced),
+            (self.is_unplaced && self.claimant.is_some()).then_some(BindingTag::Unplaced),
         ];
         let needs = self
             .needs()
@@ -188,6 +188,10 @@ pub(crate) struct StoredWork {
 }
 
 impl StoredWork {
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.orders.1
+    }
+
     /// Whether `work` is this, already unpacked. No two Works have the same version.
     pub(crate) fn is(&self, work: &Work) -> bool {
         work.metadata.resource_version.as_ref().and_then(|it| it.parse().ok()) == Some(self.version)

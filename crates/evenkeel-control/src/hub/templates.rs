@@ -20,6 +20,7 @@ use tokio::time::{Instant, timeout};
 
 use super::ripples::Ripple;
 use super::{BindingTag, Customizations, Hub, KindName, MetadataOnly, PolicyTag, claimant};
+use crate::refusals::redact;
 
 /// How often to ask again for a kind that a policy names and the hub does not serve.
 const REDISCOVER_AFTER: Duration = Duration::from_secs(5);
@@ -116,8 +117,8 @@ impl Located {
     }
 
     async fn update(&mut self, old: Value, new: Value) -> Result<(), Error> {
-        let reply = self.store.update(&self.template.meta, (&old, &new)).await?;
-        self.follow(reply)
+        let reply = self.store.update(&self.template.meta, (&old, &new)).await;
+        self.follow(reply.map_err(|error| redact(error, &[&self.template.object]))?)
     }
 
     fn follow(&mut self, reply: Option<RawObject>) -> Result<(), Error> {

@@ -33,8 +33,13 @@ pub(crate) async fn run(hub: &Client) {
 }
 
 async fn tend(hub: &Client) -> Result<(), Error> {
-    let stored = Certificate::read(hub).await?.filter(|stored| !stored.is_external());
-    let (Some(stored), Some(url)) = (stored, installed_url(hub).await?) else { return Ok(()) };
+    let Some(stored) = Certificate::read(hub).await? else {
+        tracing::warn!("the Secret {} is gone: run `evenkeel init` before a restart", secret_key());
+        return Ok(());
+    };
+    let Some(url) = installed_url(hub).await?.filter(|_| !stored.is_external()) else {
+        return Ok(());
+    };
     let before = stored.secret();
     let certificate = stored.renewed(url.host(), jiff::Timestamp::now())?;
     // Trusted first, and served second.

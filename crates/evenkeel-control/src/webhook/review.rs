@@ -2,7 +2,7 @@
 
 use evenkeel_api::{Customization, Kind};
 use evenkeel_core::admission::{self, Fresh, Refusal, Rules};
-use evenkeel_runtime::{Client, Error, Remote, ServedKind};
+use evenkeel_runtime::{Client, Error};
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::Hook;
 use crate::hub::Aside;
+use crate::setup;
 
 #[derive(Deserialize)]
 pub(super) struct Review {
@@ -75,8 +76,7 @@ async fn decide(
 
 /// Read past every cache, since one `kubectl apply` may bring two that conflict.
 async fn customizations(hub: &Client) -> Result<Vec<Customization>, Error> {
-    let resource = Kind::ResourceInterpreterCustomization.api_resource();
-    let stored = Remote::new(hub.clone(), ServedKind { resource, namespaced: false });
+    let stored = setup::ours(hub, Kind::ResourceInterpreterCustomization);
     stored.list("").await?.iter().map(|raw| Ok(raw.decode()?)).collect()
 }
 

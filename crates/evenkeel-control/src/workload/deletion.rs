@@ -1,12 +1,12 @@
 //! The end of a binding.
 
-use evenkeel_api::Binding;
+use evenkeel_api::{Binding, Kind};
 use evenkeel_core::bind::{self, ScopeKeys};
 use evenkeel_core::{claim, meta};
-use evenkeel_runtime::{Error, Lookup, ObjectKey};
+use evenkeel_runtime::{Error, Lookup, ObjectKey, Severity};
 use futures::future::join_all;
 
-use crate::hub::{Delay, Hub, KindName, MetadataOnly, claimant};
+use crate::hub::{Delay, Hub, KindName, MetadataOnly, Subject, claimant};
 use crate::works;
 
 /// Drops what is remembered about a binding that does not exist.
@@ -18,6 +18,16 @@ pub(super) fn forget(hub: &Hub, key: &ObjectKey) {
     {
         hub.delays.clear(&(delay, key.clone()));
     }
+}
+
+/// Works without a binding are not deleted: a restore may bring their binding back, and removing
+/// its finalizer may have been meant to keep them.
+pub(super) fn tell_of_orphans(hub: &Hub, key: &ObjectKey) -> Result<(), Error> {
+    for work in hub.works_of(key)?.iter().filter(|work| !meta::is_terminating(&work.metadata)) {
+        let message = format!("Its binding {key} is gone. Delete this Work to delete its copy.");
+        hub.tell(Subject::new(Kind::Work, &work.metadata), Severity::Warning, "Orphaned", message);
+    }
+    Ok(())
 }
 
 pub(super) async fn finalize(hub: &Hub, key: &ObjectKey, binding: &Binding) -> Result<(), Error> {

@@ -8,7 +8,7 @@ use evenkeel_core::holding::Holding;
 use evenkeel_core::moves::{self, Conditions, Record, Route, Size};
 use evenkeel_core::render::Renderer;
 use evenkeel_core::status::Obstacles;
-use evenkeel_core::{meta, rebalance, render, rules};
+use evenkeel_core::{meta, rebalance};
 use evenkeel_runtime::{Error, ObjectKey, Severity};
 use futures::future::{join, join_all};
 
@@ -88,7 +88,7 @@ impl Pass<'_> {
         for (held, look) in confirmed.iter_mut().zip(join_all(looks).await) {
             if self.hub.fleet.is_pulled(&held.cluster) {
                 // Only its agent can look, so its report must do, if the agent is there.
-                unreachable.extend(self.hub.unreachable([&held.cluster].into_iter()));
+                unreachable.extend(self.hub.unheard([&held.cluster].into_iter()));
             } else if let Ok(Ok(object)) = look {
                 held.observe(object.as_ref(), self.located.template.rules());
                 unreachable.remove(&held.cluster);
@@ -186,11 +186,7 @@ impl Pass<'_> {
             };
         if let Err(error) = renderer.bound(&mut draft.work, &self.binding, &cluster, size) {
             let about = Subject::template(template);
-            let reason = match error {
-                render::Error::Override(_) => "ApplyOverridePolicyFailed",
-                render::Error::Script(_) => rules::SCRIPT_FAILED,
-            };
-            self.hub.tell(about, Severity::Warning, reason, error.to_string());
+            self.hub.tell(about, Severity::Warning, error.reason(), error.to_string());
             draft.keep(self.hub, &self.binding).await?;
             return Ok(Some(error.to_string()));
         }

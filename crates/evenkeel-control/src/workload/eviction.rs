@@ -1,23 +1,19 @@
-//! The controller's side of evictions: their rate, their events, and members that lack room.
+//! The controller's side of evictions: their rate and their events.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use evenkeel_api::{Binding, Cluster, Work, names};
-use evenkeel_core::eviction::{self, Review, Reviewer};
+use evenkeel_api::{Binding, Cluster};
+use evenkeel_core::eviction::{Review, Reviewer};
 use evenkeel_core::holding::Holding;
-use evenkeel_core::moves;
-use evenkeel_core::placing::{self, Order};
 use evenkeel_core::template::Template;
 use evenkeel_runtime::{Next, ObjectKey, Severity};
 use jiff::Timestamp;
 
-use super::diagnosis;
-use crate::hub::{Delay, Hub, Subject};
+use crate::hub::{Hub, Subject};
 
 /// Karmada evicts in three lanes, each at `--resource-eviction-rate`.
 const LANES: u32 = 3;
-const RECHECK_DRAIN_AFTER: Duration = Duration::from_secs(2);
 
 /// Gives each workload that is due for eviction a moment of its own.
 #[derive(Default)]
@@ -84,65 +80,6 @@ pub(super) fn announce(hub: &Hub, template: &Template, binding: &Binding, review
         hub.tell(Subject::binding(&binding.metadata), severity, reason, message.clone());
         hub.tell(Subject::template(template), severity, reason, message);
     }
-}
-
-/// The draining clusters whose copy stays for now: services and configuration leave after the pods
-/// that may use them. The copy at the destination does not wait.
-pub(super) fn lingering(
-    hub: &Hub,
-    key: &ObjectKey,
-    binding: &Binding,
-    holdings: &[Holding],
-) -> (BTreeSet<String>, Next) {
-    let may_use_it =
-        |owner: &ObjectKey| key.namespace.is_empty() || owner.namespace == key.namespace;
-    let lingers = |held: &&Holding| {
-        let neighbours = || hub.works.in_namespace(&names::execution_namespace(&held.cluster));
-        !held.leaving
-            && !placing::is_workload(&binding.spec)
-            && hub.fleet.cluster(&held.cluster).is_some_and(|it| eviction::is_draining(&it))
-            && neighbours().iter().any(|(_, work)| {
-                work.has_replicas
-                    && work.binding.as_ref().is_some_and(|it| it != key && may_use_it(it))
-            })
-    };
-    let clusters: BTreeSet<_> =
-        holdings.iter().filter(lingers).map(|it| it.cluster.clone()).collect();
-    let next = if clusters.is_empty() { Next::OnChange } else { Next::After(RECHECK_DRAIN_AFTER) };
-    (clusters, next)
-}
-
-/// Asks the members that stay short of their share, once per interval, what they have no room for.
-pub(super) async fn cramped(
-    hub: &Hub,
-    key: &ObjectKey,
-    binding: &Binding,
-    works: &[Work],
-    holdings: &[Holding],
-) -> (Option<Order>, Next) {
-    let is_short = |(_, held): &(&Work, &Holding)| {
-        held.current_counts().is_some_and(|counts| counts.available < held.sent) && !held.retained
-    };
-    let short: Vec<_> = works.iter().zip(holdings).filter(is_short).collect();
-    let (delay, every) = ((Delay::Descheduling, key.clone()), hub.options.descheduling_interval);
-    if short.is_empty() || !placing::follows_capacity(&binding.spec) {
-        hub.delays.clear(&delay);
-        return (None, Next::OnChange);
-    }
-    if let Some(left) = hub.delays.wait(&delay, every) {
-        return (None, Next::After(left));
-    }
-    hub.delays.clear(&delay);
-    hub.delays.wait(&delay, every);
-    let mut unplaced = BTreeMap::new();
-    for (work, held) in short.into_iter().filter(|(_, held)| hub.fleet.is_reachable(&held.cluster))
-    {
-        let pods = diagnosis::pods(hub, &held.cluster, work).await.unwrap_or_default();
-        let count =
-            moves::unschedulable(&pods, hub.options.unschedulable_threshold, Timestamp::now());
-        unplaced.extend((count > 0).then(|| (held.cluster.clone(), count)));
-    }
-    ((!unplaced.is_empty()).then_some(Order::GiveUp(unplaced)), Next::After(every))
 }
 
 #[cfg(test)]

@@ -5,9 +5,11 @@
 mod claiming;
 mod deletion;
 mod dependencies;
+mod descheduling;
 mod diagnosis;
 mod dispatch;
 mod eviction;
+mod lingering;
 mod placement;
 mod reporting;
 mod scripts;
@@ -24,6 +26,7 @@ use evenkeel_core::placing::{Order, Refusal};
 use evenkeel_core::rules::ScriptError;
 use evenkeel_core::{bind, meta};
 use evenkeel_runtime::{Error, Lookup, Next, ObjectKey};
+use jiff::Timestamp;
 
 pub(crate) use self::eviction::Turns;
 use crate::hub::{Hub, Located, StoredPolicy};
@@ -71,9 +74,10 @@ pub(crate) async fn serve(hub: &Hub, key: &ObjectKey, order: &Order) -> Result<(
 
 /// Books what was promised before this process started, so that its first decisions know of it.
 pub(crate) fn rebuild_ledger(hub: &Hub) {
+    let now = (Instant::now(), Timestamp::now());
     for (key, stored) in hub.bindings.all() {
         if let (Ok(binding), Ok(works)) = (stored.packed.unpack(), hub.works_of(&key)) {
-            hub.ledger.lock().book(&key, &binding, &holdings(&works), Instant::now());
+            hub.ledger.lock().book(&key, &binding, &holdings(&works), now);
         }
     }
 }
@@ -102,8 +106,9 @@ async fn bind<'h>(
         return deletion::finalize(hub, key, binding).await.map(|()| Err(Next::OnChange));
     }
     let Some(located) = claiming::locate(hub, key, stored.as_ref()).await? else {
-        if let Some(binding) = &stored {
-            deletion::without_template(hub, key, binding).await?;
+        match &stored {
+            Some(binding) => deletion::without_template(hub, key, binding).await?,
+            None => deletion::tell_of_orphans(hub, key)?,
         }
         return Ok(Err(Next::OnChange));
     };

@@ -14,7 +14,7 @@ use evenkeel_core::{autoscale, bind, claim, suspension};
 use evenkeel_runtime::{Error, Next, Severity};
 use jiff::Timestamp;
 
-use super::{Pass, claiming, dependencies, eviction};
+use super::{Pass, claiming, dependencies, descheduling, eviction, lingering};
 use crate::hub::{Hub, Subject};
 use crate::rebalancer;
 
@@ -78,14 +78,13 @@ impl Pass<'_> {
             History::forget(binding, |id| rebalancer::awaits(hub, id, &resource));
             (None, Next::OnChange)
         } else {
-            eviction::cramped(hub, key, binding, &self.works, &self.holdings).await
+            descheduling::cramped(hub, key, binding, &self.works, &self.holdings).await
         };
         let clusters = hub.fleet.clusters();
         let clusters: Vec<&Cluster> = clusters.iter().map(AsRef::as_ref).collect();
         let (evictions, timer) = eviction::review(hub, key, binding, &self.holdings, &clusters);
-        let recheck;
-        (self.lingering, recheck) = eviction::lingering(hub, key, binding, &self.holdings);
-        self.next = descheduling.or_sooner(timer).or_sooner(recheck);
+        self.lingering = lingering::clusters(hub, key, binding, &self.holdings);
+        self.next = descheduling.or_sooner(timer);
         let holders = self.holdings.iter().map(|held| held.cluster.clone());
         let copies = Copies {
             holdings: &holding::without(&self.holdings, &self.lingering),
@@ -95,26 +94,36 @@ impl Pass<'_> {
 
         // Deciding and booking under one lock, no two workloads are given the same room.
         let mut ledger = hub.ledger.lock();
+        let now = Timestamp::now();
         // This also undoes the booking of a placement that could not be stored.
-        ledger.book(key, binding, copies.holdings, Instant::now());
+        ledger.book(key, binding, copies.holdings, (Instant::now(), now));
         ledger.note_surveys(|cluster| hub.fleet.surveyed_at(cluster));
         let has_reservations = !ledger.reserved().is_empty();
         let fleet = placing::Fleet {
             clusters: &clusters,
             reserved: ledger.reserved(),
             demand: ledger.demand(),
-            now: Timestamp::now(),
+            now,
         };
         let started = Instant::now();
         let outcome = placing::place(binding, copies, &fleet, order.or(give_up.as_ref()));
         if outcome != Ok(false) {
             hub.decisions.record(outcome.is_ok(), started.elapsed());
         }
-        self.lingering.retain(|name| !binding.spec.is_placed_on(name));
-        ledger.book(key, binding, copies.holdings, Instant::now());
+        if let Some(lapse) = ledger.book(key, binding, copies.holdings, (Instant::now(), now)) {
+            self.next = self.next.or_sooner(Next::After(lapse.duration_since(now).unsigned_abs()));
+        }
         if outcome.is_err() && has_reservations {
             // A new pod counts twice for a moment, and the end of that changes no object.
             self.next = self.next.or_sooner(Next::After(hub.options.fleet.status_update_frequency));
+        }
+        drop(ledger);
+        if outcome == Ok(true) {
+            self.lingering = lingering::clusters(hub, key, binding, &self.holdings);
+        }
+        self.lingering.retain(|name| !binding.spec.is_placed_on(name));
+        if !self.lingering.is_empty() {
+            self.next = self.next.or_sooner(Next::After(lingering::RECHECK_AFTER));
         }
         self.refusal = outcome.err().as_ref().map(Refusal::from);
         evictions

@@ -160,7 +160,7 @@ impl Pass<'_> {
             if let Some((fields, summed)) = template.object.as_object_mut().zip(summed) {
                 fields.insert("status".into(), summed.clone());
             }
-            let unreachable = hub.unreachable(reported.spec.clusters.iter().map(|to| &to.name));
+            let unreachable = hub.unheard(reported.spec.clusters.iter().map(|to| &to.name));
             verdict = autoscale::verdict(&template, reported, &self.holdings, &unreachable);
         }
         let Verdict::Wait(hold) = &verdict else {

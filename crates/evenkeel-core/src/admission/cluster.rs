@@ -17,6 +17,10 @@ pub(super) fn check(cluster: &Cluster, findings: &mut Findings) {
     if let Some(detail) = proxy_fault(&spec.proxy_url) {
         findings.forbidden(at.field("proxyURL"), detail);
     }
+    if spec.insecure_skip_tls_verification {
+        let note = "the cluster's certificate is not checked, so its token can be intercepted";
+        findings.warn(at.field("insecureSkipTLSVerification"), note);
+    }
     let secrets =
         [("secretRef", &spec.secret_ref), ("impersonatorSecretRef", &spec.impersonator_secret_ref)];
     for (field, secret) in secrets {

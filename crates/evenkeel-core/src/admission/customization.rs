@@ -29,7 +29,10 @@ pub fn validate_customization(
         {
             return Err(Refusal::ScriptTaken(operation, meta::name(&rival.metadata).into()));
         }
-        engine.check(script).map_err(|error| Refusal::ScriptInvalid(operation, error))?;
+        if let Err(mut error) = engine.check(script) {
+            error.truncate(error.floor_char_boundary(crate::rules::MESSAGE_BYTES));
+            return Err(Refusal::ScriptInvalid(operation, error));
+        }
     }
     warnings(&new, &siblings).verdict()
 }

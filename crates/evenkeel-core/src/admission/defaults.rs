@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::{id_label, permanent_id};
+use crate::eviction::DEFAULT_GRACE_SECONDS;
 use crate::manifest;
 
 type Fields = Map<String, Value>;
 
-const GRACE_PERIOD_SECONDS: i32 = 600;
 const UNBOUNDED: &str = "9223372036854775807";
 /// The bounds of the default grades, as CPUs and memory. Each grade reaches to the next row.
 const GRADE_BOUNDS: [(&str, &str); 10] = [
@@ -111,7 +111,7 @@ fn policy(policy: &mut Value) {
     if let Some(failover) = fields(policy, "/spec/failover/application")
         && matches!(text(failover, "purgeMode"), "Gracefully" | "Graciously")
     {
-        failover.entry("gracePeriodSeconds").or_insert(GRACE_PERIOD_SECONDS.into());
+        failover.entry("gracePeriodSeconds").or_insert(DEFAULT_GRACE_SECONDS.into());
     }
     let imports_a_service = items(policy, "/spec/resourceSelectors").any(|selector| {
         (text(selector, "apiVersion"), text(selector, "kind"))

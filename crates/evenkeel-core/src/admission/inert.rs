@@ -1,4 +1,4 @@
-//! Fields that are accepted but do not do what they do in Karmada, or are unsafe.
+//! Fields that are accepted but do not do what they do in Karmada.
 //!
 //! When a field gains its behaviour, remove its row here and in `docs/admission.md`.
 
@@ -25,14 +25,7 @@ const BINDING: &[Row] = &[
     ("workloadAffinityGroups", NO_EFFECT),
 ];
 
-const CLUSTER: &[Row] = &[
-    ("impersonatorSecretRef", NO_EFFECT),
-    ("proxyHeader", NO_EFFECT),
-    (
-        "insecureSkipTLSVerification",
-        "the cluster's certificate is not checked, so its token can be intercepted",
-    ),
-];
+const CLUSTER: &[Row] = &[("impersonatorSecretRef", NO_EFFECT), ("proxyHeader", NO_EFFECT)];
 
 pub(super) fn warn(kind: Kind, object: &Value, findings: &mut Findings) {
     let rows = match kind {

@@ -3,11 +3,15 @@
 use std::collections::HashSet;
 
 use evenkeel_api::{
-    AffinityTerm, ClusterAffinity, DivisionPreference, LabelSelector, Placement, SchedulingType,
-    SpreadConstraint, SpreadField, WorkloadAffinity,
+    AffinityTerm, ClusterAffinity, LabelSelector, Placement, SpreadConstraint, SpreadField,
+    WorkloadAffinity,
 };
 
 use super::{FieldPath, Findings, syntax};
+use crate::schedule::Strategy;
+
+/// Overflow groups included. A placement may try each on every cluster, and say why it failed.
+const MAX_GROUPS: usize = 100;
 
 pub(super) fn check(placement: &Placement, at: FieldPath, findings: &mut Findings) {
     if let Some(affinity) = &placement.cluster_affinity {
@@ -19,6 +23,11 @@ pub(super) fn check(placement: &Placement, at: FieldPath, findings: &mut Finding
     }
 
     let (terms, mut names) = (at.field("clusterAffinities"), HashSet::new());
+    let groups = placement.cluster_affinities.iter().map(|term| 1 + term.overflow_affinities.len());
+    let groups = groups.sum();
+    if groups > MAX_GROUPS {
+        findings.too_many(terms.clone(), groups, MAX_GROUPS);
+    }
     for (at, term) in terms.clone().items(&placement.cluster_affinities) {
         findings.spelling(at.clone(), &term.affinity_name, syntax::label_key);
         if !names.insert(&term.affinity_name) {
@@ -87,7 +96,7 @@ fn check_overflow(
     findings: &mut Findings,
 ) {
     let groups = &term.overflow_affinities;
-    if !divides_by_capacity(placement) {
+    if !Strategy::of(placement).follows_capacity() {
         let detail = "overflowAffinities can only be used together with dynamic weight \
                       or aggregated scheduling";
         findings.invalid(at.clone(), groups, detail);
@@ -106,15 +115,6 @@ fn check_overflow(
         }
         check_affinity(&group.affinity, &at, findings);
     }
-}
-
-fn divides_by_capacity(placement: &Placement) -> bool {
-    placement.replica_scheduling.as_ref().is_some_and(|scheduling| {
-        let weights = scheduling.weight_preference.as_ref();
-        scheduling.replica_scheduling_type == SchedulingType::Divided
-            && (scheduling.replica_division_preference == Some(DivisionPreference::Aggregated)
-                || weights.is_some_and(|weights| weights.dynamic_weight.is_some()))
-    })
 }
 
 fn check_spread(constraints: &[SpreadConstraint], list: FieldPath, findings: &mut Findings) {

@@ -5,9 +5,14 @@ use evenkeel_api::{MoveOptions, Pacing, WorkloadRebalancer};
 use serde_json::Value;
 
 use super::{FieldPath, Findings, Refusal, Rules, annotation, decode};
+use crate::manifest::size;
 
 /// With more, the status would not fit in one object.
 const MAX_WORKLOADS: usize = 5_000;
+/// etcd takes 1.5 MiB.
+const MAX_OBJECT_BYTES: usize = 1_550_000;
+/// What the status adds to a workload's name at the least: a result and a reason.
+const RESULT_BYTES: usize = 70;
 
 pub(super) fn check_immutability(
     rebalancer: &Value,
@@ -47,9 +52,15 @@ pub(super) fn check_switches(rebalancer: &Value, old: Option<&Value>, findings: 
 }
 
 pub(super) fn check(rebalancer: &WorkloadRebalancer, findings: &mut Findings) {
-    let spec = &rebalancer.spec;
+    let (spec, at) = (&rebalancer.spec, FieldPath::new("spec.workloads"));
+    let status_bytes = size(&spec.workloads) + spec.workloads.len() * RESULT_BYTES;
     if spec.workloads.len() > MAX_WORKLOADS {
-        findings.too_many(FieldPath::new("spec.workloads"), spec.workloads.len(), MAX_WORKLOADS);
+        findings.too_many(at, spec.workloads.len(), MAX_WORKLOADS);
+    } else if size(&(&rebalancer.metadata, spec)) + status_bytes > MAX_OBJECT_BYTES {
+        findings.forbidden(
+            at,
+            "with names this long the results would not fit in one object: split the list",
+        );
     }
     check_pacing(&spec.pacing, findings);
 }

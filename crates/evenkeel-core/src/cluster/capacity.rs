@@ -9,14 +9,11 @@ use evenkeel_api::{
 };
 use k8s_openapi::api::core::v1::PodSpec;
 
-use super::pod_requests;
+use super::requests::{pod_requests, summable};
 
 const PODS: &str = "pods";
 /// Where pods that have no node yet are summed.
 const NO_NODE: &str = "";
-/// 64 TiB, or as many cores. Without a cap, one absurd request would saturate a sum, and taking
-/// it out again would leave that sum wrong.
-const LARGEST_REQUEST: Quantity = Quantity::from_units(1 << 46);
 
 /// What the unfinished pods of a member request, by node. `K` identifies a pod.
 pub struct PodTally<K> {
@@ -40,9 +37,7 @@ impl<K> Default for PodTally<K> {
 impl<K: Hash + Eq> PodTally<K> {
     pub fn put(&mut self, key: K, pod: &PodSpec) {
         self.remove(&key);
-        let mut requests: Resources = (pod_requests(pod).iter())
-            .map(|(name, amount)| (name, amount.min(LARGEST_REQUEST)))
-            .collect();
+        let mut requests = summable(&pod_requests(pod));
         requests.insert(PODS, Quantity::from_units(1));
         let requests = self.shapes.get(&requests).cloned().unwrap_or_else(|| Arc::new(requests));
         self.shapes.insert(requests.clone());

@@ -2,14 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_api::Resources;
+use evenkeel_api::{Quantity, Resources};
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 
+/// 64 TiB, or as many cores.
+const LARGEST_REQUEST: Quantity = Quantity::from_units(1 << 46);
+
+/// Caps each amount. One absurd request would saturate a sum, and taking it out again would leave
+/// that sum wrong.
+pub(crate) fn summable(requests: &Resources) -> Resources {
+    let capped = |amount: Quantity| amount.clamp(Quantity::ZERO, LARGEST_REQUEST);
+    requests.iter().map(|(name, amount)| (name, capped(amount))).collect()
+}
+
 /// A pod's effective requests, as kube-scheduler counts them, without zeros.
 ///
-/// A limit stands in for a missing request, so a template and its pods give the same answer.
-pub fn pod_requests(pod: &PodSpec) -> Resources {
+/// A limit stands in for a missing request.
+pub(super) fn pod_requests(pod: &PodSpec) -> Resources {
     // Sidecars keep running, beside each later init container and beside the main ones.
     let (mut running, mut init_peak) = (Resources::default(), Resources::default());
     for init in pod.init_containers.iter().flatten() {

@@ -12,7 +12,7 @@ use crate::{meta, whole_seconds};
 
 const DEFAULT_TOLERATION_SECONDS: i32 = 300;
 /// Admission fills this in, so it cannot be told from a wish of the user's and sets no deadline.
-const DEFAULT_GRACE_SECONDS: i32 = 600;
+pub(crate) const DEFAULT_GRACE_SECONDS: i32 = 600;
 
 /// Updates the clocks, and returns when each unhealthy copy is to be evicted.
 pub(super) fn deadlines(binding: &mut Binding, reviewer: &Reviewer) -> BTreeMap<String, Timestamp> {

@@ -3,12 +3,16 @@
 
 use serde_json::Value;
 
+const LONGEST: usize = 63;
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Problem {
     #[error("the status has no such value")]
     Absent,
     #[error("only fields, indexes and tests for equality are supported")]
     Unsupported,
+    #[error("it is longer than the {LONGEST} bytes that a label can keep")]
+    TooLong,
 }
 
 enum Step<'t> {
@@ -35,6 +39,9 @@ fn expand(
         let (path, after) = opened.split_once('}').ok_or(Problem::Unsupported)?;
         text += literal;
         text += &read(&parse(path.trim().trim_start_matches('$')).ok_or(Problem::Unsupported)?)?;
+        if text.len() > LONGEST {
+            return Err(Problem::TooLong);
+        }
         rest = after;
     }
     Ok(text + rest)
@@ -107,6 +114,7 @@ mod tests {
             ("{..id}", Err(Problem::Unsupported)),
             ("{.conditions[*].n}", Err(Problem::Unsupported)),
             ("{.job", Err(Problem::Unsupported)),
+            (&"{.job}".repeat(1000), Err(Problem::TooLong)),
         ] {
             assert_eq!(render(template, &status), outcome.map(Into::into), "{template}");
         }

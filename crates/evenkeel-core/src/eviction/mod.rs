@@ -13,6 +13,7 @@ use std::time::Duration;
 use evenkeel_api::{Binding, Cluster, EvictionTask, Health, PurgeMode, Time};
 use jiff::Timestamp;
 
+pub(crate) use self::application::DEFAULT_GRACE_SECONDS;
 pub(crate) use self::json_path::check as check_json_path;
 pub(crate) use self::state::injected_labels;
 pub(crate) use self::taints::has_outstayed;

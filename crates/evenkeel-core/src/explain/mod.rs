@@ -5,7 +5,7 @@ mod placement;
 mod policies;
 
 pub use overrides::{AppliedOverride, applied_overrides};
-pub use placement::{Arithmetic, Part, Reasoning, Strategy, reasoning};
+pub use placement::{Arithmetic, Part, Reasoning, reasoning};
 pub use policies::{Candidacy, Outcome, candidacies};
 
 #[cfg(test)]

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_api::{
-    BindingSpec, Cluster, DivisionPreference, EvictionTask, StaticWeight, TargetCluster,
-};
+use evenkeel_api::{BindingSpec, Cluster, EvictionTask, TargetCluster};
 
-use crate::placing::{History, is_divided, is_workload, same_shares};
+use crate::placing::{History, is_workload, same_shares};
 use crate::plan::{Placed, Planner, Snapshot, Step, workload_of};
 use crate::schedule::apportion::{TieBreak, apportion};
-use crate::schedule::{self, Attempt, Decision, Mode, Request, Rules, Standing, Verdict};
-use crate::{eviction, meta, select};
+use crate::schedule::{self, Attempt, Decision, Mode, Request, Rules, Standing, Strategy, Verdict};
+use crate::{eviction, meta};
 
 /// A fresh placement on the fleet as it is.
 #[derive(Debug)]
@@ -25,18 +23,6 @@ pub struct Reasoning {
     pub arithmetic: Option<Arithmetic>,
     /// What a rebalance would do.
     pub step: Step,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Strategy {
-    #[error("a whole copy in each chosen cluster")]
-    Duplicated,
-    #[error("divided by static weights")]
-    StaticWeight,
-    #[error("divided by each cluster's room")]
-    DynamicWeight,
-    #[error("packed into as few clusters as have room")]
-    Aggregated,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -67,7 +53,7 @@ pub fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
         let rules = Rules::Safeguarded { reserved: fleet.reserved };
         schedule::schedule(&request, fleet.clusters, &rules)
     });
-    let (strategy, step) = (Strategy::of(spec), planner.rebalance(&workload_of(&placed.binding)));
+    let (strategy, step) = (strategy(spec), planner.rebalance(&workload_of(&placed.binding)));
     match decided {
         Ok(decision) => {
             // A rebalance may answer otherwise, as for a workload that members scale themselves.
@@ -84,18 +70,9 @@ pub fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
     }
 }
 
-impl Strategy {
-    fn of(spec: &BindingSpec) -> Self {
-        let rules = spec.placement.as_ref().and_then(|rules| rules.replica_scheduling.as_ref());
-        let Some(rules) = rules.filter(|_| is_divided(spec) && is_workload(spec)) else {
-            return Self::Duplicated;
-        };
-        match (rules.replica_division_preference, &rules.weight_preference) {
-            (Some(DivisionPreference::Aggregated), _) => Self::Aggregated,
-            (_, Some(weights)) if weights.dynamic_weight.is_some() => Self::DynamicWeight,
-            _ => Self::StaticWeight,
-        }
-    }
+fn strategy(spec: &BindingSpec) -> Strategy {
+    let placement = spec.placement.as_ref().filter(|_| is_workload(spec));
+    placement.map_or(Strategy::Duplicated, Strategy::of)
 }
 
 /// The sum is done again, and is offered only if it comes to the scheduler's answer.
@@ -107,11 +84,11 @@ fn arithmetic(spec: &BindingSpec, clusters: &[Cluster], decision: &Decision) -> 
         _ => true,
     };
     let part = |share: &TargetCluster| {
-        let weight = match (Strategy::of(spec), standings.get(&share.name)?) {
+        let weight = match (strategy(spec), standings.get(&share.name)?) {
             (Strategy::Duplicated, _) => return None,
             (Strategy::StaticWeight, _) => {
                 let cluster = clusters.iter().find(|it| meta::name(&it.metadata) == share.name)?;
-                static_weight(spec, cluster).unwrap_or(1)
+                schedule::static_weight(spec.placement.as_ref()?, cluster).unwrap_or(1)
             }
             (_, Standing::Feasible { held, free }) => held + (*free)?,
             _ => return None,
@@ -125,11 +102,4 @@ fn arithmetic(spec: &BindingSpec, clusters: &[Cluster], decision: &Decision) -> 
     let shares = apportion(replicas, &weights, TieBreak::for_template(&spec.resource.uid));
     let agrees = parts.iter().map(|part| part.share).eq(shares);
     (agrees && replicas > 0).then_some(Arithmetic { replicas, parts })
-}
-
-fn static_weight(spec: &BindingSpec, cluster: &Cluster) -> Option<i64> {
-    let weights =
-        spec.placement.as_ref()?.replica_scheduling.as_ref()?.weight_preference.as_ref()?;
-    let applies = |entry: &&StaticWeight| select::cluster_matches(&entry.target_cluster, cluster);
-    weights.static_weight_list.iter().filter(applies).map(|entry| entry.weight).max()
 }

@@ -100,6 +100,10 @@ impl KindRules for Job {
         Some(Counts { desired, pods, available, observed: true, shrinks_blindly: false })
     }
 
+    fn wanted_pods(&self, reflected: &Value) -> Option<i32> {
+        reflected.get(WANTED).map(|_| count(reflected, WANTED))
+    }
+
     fn run(&self, reflected: &Value) -> Option<Run> {
         Some(match number(reflected, "succeeded") {
             _ if is_finished(reflected) => Run::Finished,

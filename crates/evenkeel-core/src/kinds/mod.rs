@@ -73,7 +73,7 @@ pub trait KindRules: Sync {
 
     /// The part of a member's object that is reported to the hub.
     fn reflect(&self, object: &Value) -> Option<Value> {
-        object.get("status").filter(|status| status.is_object()).cloned()
+        object.get("status").filter(|it| it.is_object() && !manifest::is_too_deep(it)).cloned()
     }
 
     fn health(&self, _object: &Value) -> Health {
@@ -82,6 +82,11 @@ pub trait KindRules: Sync {
 
     /// Reads what [`Self::reflect`] wrote. `None` means that nothing has been collected.
     fn counts(&self, _reflected: &Value) -> Option<Counts> {
+        None
+    }
+
+    /// Reads what [`Self::reflect`] wrote, for a kind that may have no use for all its replicas.
+    fn wanted_pods(&self, _reflected: &Value) -> Option<i32> {
         None
     }
 

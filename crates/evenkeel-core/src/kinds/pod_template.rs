@@ -27,6 +27,8 @@ pub(super) fn requirements(pod: &Value) -> Option<ReplicaRequirements> {
     Some(requirements).filter(|requirements| *requirements != ReplicaRequirements::default())
 }
 
+/// As Karmada counts them, so that an adopted binding stays as it is: a sidecar is an init container
+/// like any other.
 fn requests(pod: &Value) -> Resources {
     let each = |field: &str| pod[field].as_array().into_iter().flatten().map(container_requests);
     let mut total = Resources::default();

@@ -3,7 +3,9 @@
 
 use evenkeel_api::{Kind, OverridePolicy};
 
-use super::{name_of, namespace_of};
+use super::image::LONGEST_IMAGE;
+use super::{MOST_WORK_MIB, namespace_of};
+use crate::meta;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{kind} {policy}: {fault}")]
@@ -15,7 +17,7 @@ pub struct Error {
 
 impl Error {
     pub(super) fn new(policy: &OverridePolicy, fault: Fault) -> Self {
-        let (namespace, name) = (namespace_of(policy), name_of(policy));
+        let (namespace, name) = (namespace_of(policy), meta::name(&policy.metadata));
         let policy =
             namespace.map_or_else(|| name.into(), |namespace| format!("{namespace}/{name}"));
         Self { kind: Kind::override_policy(namespace.is_some()), policy, fault }
@@ -56,8 +58,12 @@ pub(super) enum Problem {
     NotJson { line: usize, column: usize },
     #[error("not a single YAML document{}", .line.map(|line| format!(" (line {line})")).unwrap_or_default())]
     NotYaml { line: Option<u64> },
-    #[error("nested more than 128 levels deep, or holds a value that cannot be written")]
+    #[error("nested too deeply, or holds a value that cannot be written")]
     Unrepresentable,
+    #[error("the image would be longer than {LONGEST_IMAGE} bytes")]
+    LongImage,
+    #[error("the overrides would go through more than {MOST_WORK_MIB} MiB of the object")]
+    TooMuchWork,
     #[error("only a ClusterOverridePolicy may change this field")]
     ChangesIdentity,
     #[error("an object cannot do without this field")]

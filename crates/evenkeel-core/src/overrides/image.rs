@@ -7,6 +7,9 @@ use regex_lite::Regex;
 
 use super::Problem;
 
+/// Registries stop at 255 bytes for the name.
+pub(super) const LONGEST_IMAGE: usize = 1024;
+
 // The grammar of the OCI distribution specification.
 const HOST: &str = r"(?:[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?|\[[a-fA-F0-9:]+\])(?::[0-9]+)?";
 const SEGMENT: &str = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
@@ -24,6 +27,9 @@ fn whole(pattern: &str) -> Regex {
 }
 
 pub(super) fn change(image: &str, overrider: &ImageOverrider) -> Result<String, Problem> {
+    if image.len().max(overrider.value.len()) > LONGEST_IMAGE {
+        return Err(Problem::LongImage);
+    }
     let parts = REFERENCE.captures(image).ok_or(Problem::NotImage)?;
     let part = |index| parts.get(index).map(|part| part.as_str());
     let name = part(1).unwrap_or_default();
@@ -55,5 +61,6 @@ pub(super) fn change(image: &str, overrider: &ImageOverrider) -> Result<String, 
         digest if digest.contains(':') => "@",
         _ => ":",
     };
-    Ok(format!("{registry}{slash}{repository}{mark}{version}"))
+    let image = format!("{registry}{slash}{repository}{mark}{version}");
+    if image.len() > LONGEST_IMAGE { Err(Problem::LongImage) } else { Ok(image) }
 }

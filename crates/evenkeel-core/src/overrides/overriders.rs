@@ -1,5 +1,7 @@
 //! The seven kinds of change that a rule can make.
 
+use std::collections::HashSet;
+
 use evenkeel_api::{
     CommandOverrider, FieldOperation, FieldOverrider, ImageOverrider, ListOperator,
     MetadataOverrider, Operator, Overriders, PlaintextOverrider,
@@ -9,6 +11,19 @@ use serde_saphyr::DuplicateKeyPolicy;
 
 use super::json::{Document, Edit};
 use super::{Fault, Problem, image, text_at};
+
+/// About how many times [`apply`] goes through the whole object.
+pub(super) fn passes(overriders: &Overriders) -> usize {
+    /// A patch only looks for its path.
+    const PATCHES_PER_PASS: usize = 32;
+    let fields = &overriders.field_overrider;
+    let embedded: usize = fields.iter().map(|field| field.json.len() + field.yaml.len()).sum();
+    1 + overriders.image_overrider.len()
+        + overriders.command_overrider.len()
+        + overriders.args_overrider.len()
+        + fields.len()
+        + (overriders.plaintext.len() + embedded) / PATCHES_PER_PASS
+}
 
 pub(super) fn apply(manifest: &mut Value, overriders: &Overriders) -> Result<(), Fault> {
     for overrider in &overriders.image_overrider {
@@ -85,17 +100,16 @@ fn change_words(
     field: &str,
     overrider: &CommandOverrider,
 ) -> Result<(), Fault> {
-    for path in containers(manifest) {
-        if text_at(manifest, &format!("{path}/name")) != overrider.container_name {
-            continue;
-        }
-        let words = (field_or(manifest, &path, field, json!([])).and_then(Value::as_array_mut))
-            .ok_or_else(|| Problem::NotList.at(&format!("{path}/{field}")))?;
-        match overrider.operator {
-            ListOperator::Add => words.extend(overrider.value.iter().cloned().map(Value::from)),
-            ListOperator::Remove => {
-                words.retain(|word| overrider.value.iter().all(|unwanted| word != unwanted));
-            }
+    let is_meant =
+        |path: &String| text_at(manifest, &format!("{path}/name")) == overrider.container_name;
+    let Some(path) = containers(manifest).into_iter().find(is_meant) else { return Ok(()) };
+    let words = (field_or(manifest, &path, field, json!([])).and_then(Value::as_array_mut))
+        .ok_or_else(|| Problem::NotList.at(&format!("{path}/{field}")))?;
+    match overrider.operator {
+        ListOperator::Add => words.extend(overrider.value.iter().cloned().map(Value::from)),
+        ListOperator::Remove => {
+            let unwanted: HashSet<_> = overrider.value.iter().map(String::as_str).collect();
+            words.retain(|word| word.as_str().is_none_or(|word| !unwanted.contains(word)));
         }
     }
     Ok(())

@@ -313,11 +313,27 @@ fn nesting_is_bounded() {
         {"operator": "add", "path": "/a", "value": nested},
         {"operator": "add", "path": "/a".repeat(100), "value": nested},
     ]});
-    assert!(overridden(deployment(), patches).unwrap_err().contains("more than 128 levels"));
+    assert!(overridden(deployment(), patches).unwrap_err().contains("nested too deeply"));
     let deep = "[".repeat(100_000);
     for format in ["json", "yaml"] {
         assert!(overridden(secret(&deep), embedded(format, "add", "/0", json!(1))).is_err());
     }
+}
+
+#[test]
+fn work_and_growth_are_bounded() {
+    let many = |count| {
+        let rule = json!({"overriders": plaintext("add", "/type", json!("Opaque"))});
+        [policy("shop/p", json!({"overrideRules": vec![rule; count]}))]
+    };
+    let mut large = secret(&"a".repeat(1 << 20));
+    let error = apply_all(&mut large, &many(10_000)).unwrap_err().to_string();
+    assert!(error.contains("more than 32 MiB"), "{error}");
+    apply_all(&mut deployment(), &many(10_000)).unwrap();
+
+    let longer = json!({"component": "Repository", "operator": "add", "value": "a".repeat(600)});
+    let error = overridden(deployment(), json!({"imageOverrider": [longer, longer]})).unwrap_err();
+    assert!(error.contains("longer than 1024 bytes"), "{error}");
 }
 
 #[test]

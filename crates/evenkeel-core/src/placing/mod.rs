@@ -10,19 +10,19 @@ mod placer;
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_api::{
-    Binding, BindingSpec, Cluster, DEFAULT_SCHEDULER, DivisionPreference, Resources,
-    SchedulingType, TargetCluster, WorkloadReference,
+    Binding, BindingSpec, Cluster, DEFAULT_SCHEDULER, Resources, TargetCluster, WorkloadReference,
 };
 use jiff::Timestamp;
 
 use self::due::Cause;
 pub use self::history::{History, Refusal, RequestId, Served};
 use self::placer::Placer;
+use crate::claim::Claim;
 use crate::holding::Holding;
 use crate::manifest::group;
 use crate::moves::Mover;
 use crate::rules::{SCRIPT_FAILED, ScriptError};
-use crate::schedule::Failure;
+use crate::schedule::{Failure, Strategy};
 use crate::{runs, suspension};
 
 /// What a placement depends on besides the binding.
@@ -68,6 +68,21 @@ pub fn is_ours(spec: &BindingSpec) -> bool {
         && !suspension::holds_scheduling(spec)
 }
 
+/// What keeps a workload where it is, however much room there is elsewhere.
+pub(crate) fn tie(binding: &Binding) -> Option<Refusal> {
+    let spec = &binding.spec;
+    let (reason, message) = if Claim::on(&binding.metadata).is_none() {
+        ("NoPolicy", "no policy selects it any more".into())
+    } else if suspension::holds_scheduling(spec) {
+        ("SchedulingSuspended", "its binding has suspension.scheduling set".into())
+    } else if !is_ours(spec) {
+        ("OtherScheduler", format!("it is placed by {}", spec.scheduler_name))
+    } else {
+        return None;
+    };
+    Some(Refusal { reason: reason.into(), message })
+}
+
 /// Whether a binding is this workload's, and not that of a namesake in another API group.
 pub(crate) fn is_for(spec: &BindingSpec, workload: &WorkloadReference) -> bool {
     group(&workload.api_version) == group(&spec.resource.api_version)
@@ -78,18 +93,12 @@ pub fn is_workload(spec: &BindingSpec) -> bool {
     spec.replicas > 0 || spec.replica_requirements.is_some()
 }
 
-pub fn is_divided(spec: &BindingSpec) -> bool {
-    let scheduling = spec.placement.as_ref().and_then(|rules| rules.replica_scheduling.as_ref());
-    scheduling.is_some_and(|rules| rules.replica_scheduling_type == SchedulingType::Divided)
+pub(crate) fn is_divided(spec: &BindingSpec) -> bool {
+    spec.placement.as_ref().is_some_and(|rules| Strategy::of(rules) != Strategy::Duplicated)
 }
 
-/// Whether the shares depend on the clusters' free room.
 pub fn follows_capacity(spec: &BindingSpec) -> bool {
-    let scheduling = spec.placement.as_ref().and_then(|rules| rules.replica_scheduling.as_ref());
-    scheduling.filter(|_| is_divided(spec)).is_some_and(|rules| {
-        rules.replica_division_preference == Some(DivisionPreference::Aggregated)
-            || rules.weight_preference.as_ref().is_some_and(|it| it.dynamic_weight.is_some())
-    })
+    spec.placement.as_ref().is_some_and(|rules| Strategy::of(rules).follows_capacity())
 }
 
 /// Whether the placement lacks replicas that the workload asks for.

@@ -77,7 +77,8 @@ impl Placer<'_> {
     fn scale_in_place(&mut self) {
         let (spec, mut shunned) = (self.binding.spec.clone(), self.shunned());
         shunned.retain(|cluster| !spec.is_placed_on(cluster));
-        let placed = self.schedule_without(shunned, spec, Mode::Steady, self.fleet.reserved);
+        let term = self.history.term.as_deref();
+        let placed = self.schedule_without(shunned, spec, Mode::Steady, term, self.fleet.reserved);
         if let Ok(Decision { clusters, term, .. }) =
             placed.and_then(|it| self.confine(it, Cause::Scaled))
             && total(&clusters) != total(&self.binding.spec.clusters)
@@ -127,18 +128,37 @@ impl Placer<'_> {
         let served = self.history.served(id).filter(|served| served.refusal.is_none())?.clone();
         // What has been placed since for another reason is not this rebalancer's to undo.
         let mover = Record::of(self.binding).and_then(|record| record.by);
-        let goes_back = mover.is_some_and(|mover| mover.uid == id.uid);
-        let message = if goes_back { "aborted; it moves back" } else { "aborted" }.into();
+        let way_back = mover.filter(|it| it.uid == id.uid).and_then(|_| self.way_back(&served));
+        let message = if way_back.is_some() { "aborted; it moves back" } else { "aborted" }.into();
         let refusal = Some(Refusal { reason: Refusal::ABORTED.into(), message });
         self.history.remember(Served { refusal, ..served.clone() });
-        goes_back.then(|| {
+        way_back.map(|clusters| {
             // A policy edit that could not be placed meanwhile is still due.
             let applied = annotation::APPLIED_PLACEMENT;
             let rules = meta::annotation(&self.binding.metadata, applied).map(String::from);
-            self.settle(served.from, served.term);
+            self.settle(clusters, served.term);
             meta::set_annotation(&mut self.binding.metadata, applied, rules.as_deref());
             Cause::Asked
         })
+    }
+
+    /// Where the workload came from, at the size that it has been scaled to since.
+    fn way_back(&self, served: &Served) -> Option<Vec<TargetCluster>> {
+        let (spec, mut from) = (&self.binding.spec, served.from.clone());
+        if !is_divided(spec) {
+            from.iter_mut().for_each(|copy| copy.replicas = spec.replicas);
+        }
+        if !is_divided(spec) || total(&from) == total(&spec.clusters) {
+            return Some(from);
+        }
+        let replicas = total(&spec.clusters).try_into().ok()?;
+        let earlier = BindingSpec { replicas, clusters: from, ..spec.clone() };
+        let (shunned, term) = (self.shunned(), served.term.as_deref());
+        let placed =
+            self.schedule_without(shunned, earlier, Mode::Steady, term, self.fleet.reserved);
+        let placed = placed.and_then(|it| self.confine(it, Cause::Scaled)).ok()?;
+        let is_back = placed.term == served.term && !same_shares(&placed.clusters, &spec.clusters);
+        is_back.then_some(placed.clusters)
     }
 
     /// With no room elsewhere either, the replicas may as well wait where they are.
@@ -198,7 +218,7 @@ impl Placer<'_> {
         mode: Mode,
         reserved: &BTreeMap<String, Resources>,
     ) -> Result<Decision, Failure> {
-        self.schedule_without(self.shunned(), spec, mode, reserved)
+        self.schedule_without(self.shunned(), spec, mode, self.history.term.as_deref(), reserved)
     }
 
     fn schedule_without(
@@ -206,12 +226,13 @@ impl Placer<'_> {
         shunned: BTreeSet<&str>,
         mut spec: BindingSpec,
         mode: Mode,
+        current_term: Option<&str>,
         reserved: &BTreeMap<String, Resources>,
     ) -> Result<Decision, Failure> {
         let task =
             |name: &str| EvictionTask { from_cluster: name.into(), ..EvictionTask::default() };
         spec.graceful_eviction_tasks = shunned.into_iter().map(task).collect();
-        let request = Request { spec: &spec, mode, current_term: self.history.term.as_deref() };
+        let request = Request { spec: &spec, mode, current_term };
         schedule::schedule(&request, self.fleet.clusters, &Rules::Safeguarded { reserved })
     }
 

@@ -109,6 +109,27 @@ fn an_abort_moves_back_under_the_same_rule() {
 }
 
 #[test]
+fn an_abort_keeps_the_replicas_that_were_added_during_the_move() {
+    let abort = Order::Abort { id: id("1"), mover: mover("1") };
+    let works = [running("a", 12, 12)];
+    let by_room = json!({"weightPreference": {"dynamicWeight": "AvailableReplicas"}});
+    let only = |name| json!({"affinityName": name, "clusterNames": [name]});
+    for (placement, expected) in [
+        (json!({"replicaScheduling": by_room}), [16, 4, 4]),
+        // Equal weights give the new size no other place.
+        (json!({"replicaScheduling": {}}), [8, 8, 8]),
+        (json!({"clusterAffinities": [only("b"), only("a")]}), [24, 0, 0]),
+    ] {
+        let mut start = binding(&[("a", 12)]);
+        start.spec.placement = typed(placement.clone());
+        let moving = placed(start, &works, Some(&rebalance("1")));
+        let back = placed(placed(scaled(moving, 24), &works, None), &works, Some(&abort));
+        let expected = ["a", "b", "c"].into_iter().zip(expected).filter(|(_, size)| *size > 0);
+        assert_eq!(back.spec.clusters, targets(&expected.collect::<Vec<_>>()), "{placement}");
+    }
+}
+
+#[test]
 fn a_placement_written_by_hand_is_a_move() {
     let edited = placed(binding(&[("b", 12)]), &[running("a", 12, 12)], None);
     assert_eq!(receivers(&edited), Some(vec!["b".into()]));

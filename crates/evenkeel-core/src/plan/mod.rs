@@ -124,7 +124,7 @@ impl<'a> Planner<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot) -> Self {
         let mut ledger = Ledger::default();
         for (key, placed) in &snapshot.workloads {
-            ledger.book(key, &placed.binding, &placed.holdings, ());
+            ledger.book(key, &placed.binding, &placed.holdings, ((), snapshot.now));
         }
         Self { snapshot, ledger }
     }
@@ -168,7 +168,7 @@ impl<'a> Planner<'a> {
         let copies =
             Copies { holdings: &placed.holdings, retention_ends: false, silent: &BTreeSet::new() };
         let outcome = self.with_fleet(|fleet| placing::place(&mut binding, copies, fleet, order));
-        self.ledger.book(key, &binding, &placed.holdings, ());
+        self.ledger.book(key, &binding, &placed.holdings, ((), self.snapshot.now));
         (binding, outcome.err())
     }
 

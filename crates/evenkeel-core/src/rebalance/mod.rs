@@ -13,6 +13,7 @@ use evenkeel_api::{
 use jiff::{SignedDuration, Timestamp};
 
 pub use self::standing::{Shares, Standing, standing};
+use crate::manifest::size;
 use crate::moves::Mover;
 use crate::placing::RequestId;
 use crate::{meta, whole_seconds};
@@ -139,10 +140,6 @@ fn fit(entries: &mut [ObservedWorkload], room: usize) {
             total -= before - size(entry);
         }
     }
-}
-
-fn size(value: &impl serde::Serialize) -> usize {
-    serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
 #[cfg(test)]

@@ -5,7 +5,6 @@ use std::fmt;
 
 use evenkeel_api::{Binding, ObservedWorkload, RebalanceResult, TargetCluster, condition};
 
-use crate::claim::Claim;
 use crate::holding::{Delivery, Holding, staying};
 use crate::moves::{MOVING, Pace, Record, kept, wanted};
 use crate::placing::{self, History, Refusal, RequestId};
@@ -76,16 +75,7 @@ pub fn standing(
     }
     let history = History::of(binding);
     let Some(served) = history.served(id) else {
-        return if Claim::on(&binding.metadata).is_none() {
-            Standing::failed("NoPolicy", "no policy selects it any more")
-        } else if crate::suspension::holds_scheduling(&binding.spec) {
-            Standing::failed("SchedulingSuspended", "its binding has suspension.scheduling set")
-        } else if !placing::is_ours(&binding.spec) {
-            let message = format!("it is placed by {}", binding.spec.scheduler_name);
-            Standing::failed("OtherScheduler", message)
-        } else {
-            Standing::Unserved
-        };
+        return placing::tie(binding).map_or(Standing::Unserved, Standing::Failed);
     };
     entry.from.clone_from(&served.from);
     entry.to.clone_from(&binding.spec.clusters);

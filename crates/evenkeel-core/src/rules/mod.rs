@@ -17,9 +17,11 @@ use crate::kinds::{self, Dependency, KindRules};
 use crate::{meta, secrecy};
 
 /// A condition that a binding or a Work has, as `False`, only while a script fails for it.
-pub const INTERPRETED: &str = "Interpreted";
+const INTERPRETED: &str = "Interpreted";
 /// The reason of that condition, and of the events about it.
 pub const SCRIPT_FAILED: &str = "ScriptFailed";
+/// How much of a script's error is shown.
+pub(crate) const MESSAGE_BYTES: usize = 300;
 
 /// What runs scripts.
 pub trait Engine: Sync {
@@ -79,7 +81,7 @@ impl Rules {
     }
 
     /// For what no script can replace.
-    pub fn built_in(&self) -> &'static dyn KindRules {
+    pub(crate) fn built_in(&self) -> &'static dyn KindRules {
         self.built_in
     }
 
@@ -200,7 +202,7 @@ impl Script<'_> {
         engine.run(operation, source, arguments).and_then(read).map_err(|cause| ScriptError {
             operation,
             customization: meta::name(&owner.metadata).into(),
-            cause: arguments.iter().fold(cause, |cause, object| secrecy::redact(&cause, object)),
+            cause: secrecy::redact(&cause, arguments, MESSAGE_BYTES),
         })
     }
 }

@@ -3,12 +3,11 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 
-use evenkeel_api::{StaticWeight, TargetCluster};
+use evenkeel_api::{Placement, TargetCluster};
 
 use super::apportion::{TieBreak, apportion};
 use super::filter::Group;
-use super::{Candidate, Mode, Obstacle, Strategy, Workload};
-use crate::select::cluster_matches;
+use super::{Candidate, Mode, Obstacle, Strategy, Workload, static_weight};
 
 /// Replicas by cluster name.
 type Shares<'a> = BTreeMap<&'a str, i64>;
@@ -62,8 +61,8 @@ fn divide<'a>(
     let tie_break = TieBreak::for_template(&workload.spec.resource.uid);
     match workload.strategy {
         Strategy::Duplicated => duplicate(clusters, replicas),
-        Strategy::StaticWeight(weights) => {
-            by_static_weight(clusters, weights.unwrap_or_default(), replicas, tie_break)
+        Strategy::StaticWeight => {
+            by_static_weight(clusters, workload.placement, replicas, tie_break)
         }
         Strategy::DynamicWeight | Strategy::Aggregated => {
             by_room(workload, clusters, replicas, tie_break)
@@ -80,17 +79,11 @@ fn duplicate<'a>(clusters: &[&Candidate<'a>], replicas: i64) -> Result<Shares<'a
 
 fn by_static_weight<'a>(
     clusters: &[&Candidate<'a>],
-    weights: &[StaticWeight],
+    placement: &Placement,
     replicas: i64,
     tie_break: TieBreak,
 ) -> Result<Shares<'a>, Obstacle> {
-    let weight_of = |candidate: &Candidate| {
-        (weights.iter())
-            .filter(|entry| entry.weight > 0)
-            .filter(|entry| cluster_matches(&entry.target_cluster, candidate.cluster))
-            .map(|entry| entry.weight)
-            .max()
-    };
+    let weight_of = |candidate: &Candidate| static_weight(placement, candidate.cluster);
     let mut parties: Vec<_> =
         clusters.iter().filter_map(|&cluster| Some((cluster, weight_of(cluster)?))).collect();
     if parties.is_empty() {

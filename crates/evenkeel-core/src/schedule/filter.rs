@@ -6,6 +6,7 @@ use evenkeel_api::{
 };
 
 use super::{Rejection, Workload, name_of};
+use crate::cluster::is_ready;
 use crate::select::{cluster_matches, tolerates};
 
 /// Clusters that are tried together: `clusterAffinity`, or one entry of `clusterAffinities`.
@@ -85,10 +86,6 @@ pub(super) fn freeze(workload: &Workload, cluster: &Cluster) -> Option<Rejection
     }
     untolerated_taint(workload.placement, cluster)
         .or_else(|| (!is_ready(cluster)).then_some(Rejection::NotReady))
-}
-
-fn is_ready(cluster: &Cluster) -> bool {
-    condition::is_true(&cluster.status.conditions, "Ready")
 }
 
 fn is_tolerated(placement: &Placement, taint: &Taint) -> bool {

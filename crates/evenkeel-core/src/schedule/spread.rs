@@ -41,7 +41,8 @@ pub(super) fn select<'a>(
         return Err(Obstacle::NoFeasibleCluster);
     }
     let placement = workload.placement;
-    let weights_decide = matches!(workload.strategy, Strategy::StaticWeight(None | Some([_, ..])));
+    let weights_decide = workload.strategy == Strategy::StaticWeight
+        && !matches!(super::strategy::static_weights(workload.placement), Some([]));
     if placement.spread_constraints.is_empty() || weights_decide {
         return Ok(ranking);
     }

@@ -47,6 +47,7 @@ fn memory_stack_and_answers_are_bounded() {
         ("return {1, name = 2}", "both names and positions"),
         ("return {f = print}", "a function"),
         ("return 0 / 0", "not finite"),
+        (&format!("{LONG_TEXT} require('kube').resourceAdd(text)"), "over 100 bytes"),
     ];
     for (body, expected) in cases {
         let failure = failure(body);
@@ -59,7 +60,8 @@ fn a_failure_is_one_short_line_that_is_the_same_each_time() {
     assert_eq!(failure("\nerror('no\\nluck')"), "script:2: no");
     assert_eq!(failure("error({})"), "it raised a table");
     assert_eq!(failure("error(tostring(object), 0)"), "table");
-    assert_eq!(failure(&format!("{LONG_TEXT} error(text)")).len(), 300);
+    let wordy = rules(&[("healthInterpretation", &format!("{LONG_TEXT} error(text)"))]);
+    assert_eq!(wordy.health(&widget()).unwrap_err().cause.len(), 300);
     assert_eq!(failure("require('kube').resourceAdd('much')"), r#""much" is not a quantity"#);
     let missing = Sandbox.run(Operation::InterpretHealth, "function Health() end", &[]);
     assert_eq!(missing, Err("the script defines no function InterpretHealth".into()));
@@ -82,9 +84,10 @@ fn a_script_reaches_nothing_outside_its_call() {
 
 #[test]
 fn an_object_as_large_as_a_server_stores_fits() {
-    let items: Vec<_> = (0..30_000).map(|i| json!({"name": format!("item-{i}"), "n": i})).collect();
+    let items: Vec<_> =
+        (0..30_000).map(|i| json!({"name": format!("item-{i}"), "of": {}})).collect();
     let lua = mlua::Lua::new();
     let object = json!({"items": items});
     let table = crate::json::to_lua(&lua, &object).unwrap();
-    assert_eq!(crate::json::from_lua(&table, &[]).unwrap(), object);
+    assert_eq!(crate::json::from_lua(&table, &[&object]).unwrap(), object);
 }

@@ -53,6 +53,18 @@ fn absence_is_unknown_until_synced_and_for_unreadable_objects() {
 }
 
 #[test]
+fn an_object_that_becomes_unreadable_stays_in_the_lists() {
+    let cache = synced([car("a", 1, "red")]);
+    for version in [2, 3] {
+        cache.observe(WatchEvent::Changed(car("a", version, 7)));
+        assert_eq!(colour(&cache, "a"), "Unknown");
+        assert_eq!((cache.all().len(), cache.tagged(&"red".into()).len()), (1, 1));
+    }
+    cache.observe(WatchEvent::Deleted(car("a", 4, 7)));
+    assert_eq!((cache.all().len(), cache.tagged(&"red".into()).len()), (0, 0));
+}
+
+#[test]
 fn a_late_event_does_not_undo_our_write() {
     let cache = synced([car("a", 1, "red")]);
     cache.put_reply(&car("a", 3, "blue"));

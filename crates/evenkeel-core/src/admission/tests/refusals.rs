@@ -202,6 +202,31 @@ fn a_bindings_dependencies_must_be_a_list() {
 }
 
 #[test]
+fn lists_too_large_to_serve_are_refused() {
+    let named = |length| {
+        let workload = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": "w".repeat(length)});
+        json!({"workloads": vec![workload; 5_000]})
+    };
+    let rebalancer = |spec| object(WorkloadRebalancer, spec);
+    assert_eq!(admit(WorkloadRebalancer, rebalancer(named(40)), None), Ok(vec![]));
+    assert_faults(
+        WorkloadRebalancer,
+        "spec.",
+        rebalancer,
+        [(named(60), "workloads", "split the list")],
+    );
+
+    let groups = |count| {
+        let terms: Vec<_> = (0..count).map(|i| json!({"affinityName": format!("g{i}")})).collect();
+        json!({"placement": {"clusterAffinities": terms}})
+    };
+    let policy = |spec| object(PropagationPolicy, spec);
+    assert_eq!(admit(PropagationPolicy, policy(groups(100)), None), Ok(vec![]));
+    let cases = [(groups(101), "clusterAffinities", "at most 100")];
+    assert_faults(PropagationPolicy, "spec.placement.", policy, cases);
+}
+
+#[test]
 fn a_refusal_stays_short_however_much_is_wrong() {
     let cluster = object(Cluster, json!({"zones": vec!["é".repeat(10_000); 100]}));
     let message = admit(Cluster, cluster, None).unwrap_err().to_string();

@@ -39,7 +39,7 @@ impl Case {
         Rules::Safeguarded { reserved: &self.reserved }
     }
 
-    fn strategy(&self) -> Strategy<'_> {
+    fn strategy(&self) -> Strategy {
         Strategy::of(self.spec.placement.as_ref().unwrap())
     }
 
