@@ -15,7 +15,7 @@ pub struct Options {
     pub controllers: Controllers,
     pub events: EventLevel,
     pub eviction: eviction::Settings,
-    /// The time between two evictions by taint in each of three lanes.
+    /// The time in which three evictions by taint may begin.
     pub between_evictions: Duration,
     pub descheduling_interval: Duration,
     pub unschedulable_threshold: Duration,

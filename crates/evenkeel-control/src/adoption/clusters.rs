@@ -17,7 +17,7 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::backup::{self, Backup};
-use super::{Error, key_of, text};
+use super::{Error, key_of, text, unfinished};
 use crate::hub::MetadataOnly;
 use crate::setup;
 
@@ -54,12 +54,17 @@ pub(super) async fn free_dependents(hub: &Client, backup: &Backup) -> Result<(),
 pub(super) async fn carry_over(hub: &Client, backup: &Backup, server: Server) -> Result<(), Error> {
     wait_for(hub, server).await?;
     let clusters = setup::ours(hub, Kind::Cluster);
-    let mut uids = BTreeMap::new();
+    let (mut uids, since) = (BTreeMap::new(), unfinished(hub).await?.and_then(|note| note.since));
     for found in clusters.list("").await? {
         let (key, uid) = (found.key(), uid_of(&found)?);
+        let created = found.decode::<MetadataOnly>()?.metadata.creation_timestamp;
+        let has_joined_since =
+            created >= since && backup.of_kind(&clusters).all(|saved| key_of(saved) != key);
         // Where both servers use the same place in etcd, the records are there already. Any other
         // is half made, or left from an earlier handover.
-        if backup.of_kind(&clusters).any(|saved| text(saved, "/metadata/uid") == uid) {
+        if has_joined_since
+            || backup.of_kind(&clusters).any(|saved| text(saved, "/metadata/uid") == uid)
+        {
             uids.insert(key, uid);
         } else {
             setup::release(&clusters, &key).await?;

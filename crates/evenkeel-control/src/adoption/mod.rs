@@ -53,12 +53,6 @@ pub enum Error {
     WrongBackup(PathBuf),
     #[error("{0} does not serve Clusters; once it does, run this again")]
     NotServed(&'static str),
-    #[error("`{0}` has not finished on this hub; run it again")]
-    Unfinished(String),
-    #[error(
-        "`evenkeel adopt`, with or without --revert, has not finished on this hub; run it again"
-    )]
-    UnfinishedEitherWay,
 }
 
 pub struct Handover<'a> {
@@ -80,12 +74,6 @@ pub async fn check(hub: &Client) -> Result<Vec<Finding>, Error> {
     Ok(findings)
 }
 
-/// Fails while a handover is unfinished, and names the command that goes on with it.
-pub async fn refuse_unfinished(hub: &Client) -> Result<(), Error> {
-    let Some(note) = unfinished(hub).await? else { return Ok(()) };
-    Err(note.command.map_or(Error::UnfinishedEitherWay, Error::Unfinished))
-}
-
 impl Handover<'_> {
     /// Returns the backup's path, or `None` if the hub is Evenkeel's already.
     pub async fn adopt(&self, webhook: &Webhook) -> Result<Option<PathBuf>, Error> {
@@ -100,7 +88,7 @@ impl Handover<'_> {
                 return Err(Error::Gaps);
             }
         }
-        let backup = self.begin("evenkeel adopt".into()).await?;
+        let backup = self.begin("evenkeel adopt").await?;
         installer.foundations(webhook).await?;
         installation::remove_webhooks(hub).await?;
         installation::migrate_bindings(hub).await?;
@@ -127,7 +115,7 @@ impl Handover<'_> {
         }
         let from_anywhere = std::path::absolute(adoption).unwrap_or_else(|_| adoption.into());
         let backup =
-            self.begin(format!("evenkeel adopt --revert {}", from_anywhere.display())).await?;
+            self.begin(&format!("evenkeel adopt --revert {}", from_anywhere.display())).await?;
         clusters::free_dependents(hub, &backup).await?;
         installation::restore_kinds(hub, &karmadas).await?;
         clusters::carry_over(hub, &backup, Server::Karmada).await?;
@@ -141,7 +129,7 @@ impl Handover<'_> {
         Installer { hub: self.hub, report: self.report }
     }
 
-    async fn begin(&self, command: String) -> Result<Backup, Error> {
+    async fn begin(&self, command: &str) -> Result<Backup, Error> {
         let (hub, ours) = (self.hub, leadership::lease_key().name);
         let running = live_leases(hub, &[&KARMADAS_LEASES[..], &[&ours]].concat()).await?;
         if !running.is_empty() {
@@ -151,8 +139,11 @@ impl Handover<'_> {
             Some(note) => Backup::load(&note.backup)?,
             None => Backup::save(hub, self.backup_folder).await?,
         };
+        if !backup.is_of(hub).await? {
+            return Err(Error::WrongBackup(backup.path));
+        }
         // Written each time, since a handover may be turned round halfway.
-        Note { backup: backup.path.clone(), command: Some(command) }.write(hub).await?;
+        Note::write(hub, &backup.path, command).await?;
         Ok(backup)
     }
 }

@@ -14,8 +14,8 @@ const CONTROLLER_ACTS_WITHIN: Duration = Duration::from_millis(1500);
 
 /// Fails for a hub that is Karmada's, wholly or in part.
 pub async fn refuse_karmada(hub: &Client) -> Result<(), Error> {
-    if adoption::unfinished(hub).await?.is_some() {
-        Err(Error::HandoverUnfinished)
+    if let Some(note) = adoption::unfinished(hub).await? {
+        Err(Error::HandoverUnfinished(note.command()))
     } else if karmada_serves_clusters(hub).await? {
         Err(Error::KarmadaPresent)
     } else {

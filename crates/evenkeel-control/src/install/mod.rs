@@ -41,8 +41,8 @@ pub enum Error {
     NotEstablished(String),
     #[error("Karmada is installed on this hub; `evenkeel adopt` takes it over")]
     KarmadaPresent,
-    #[error("`evenkeel adopt` has not finished on this hub; run it again")]
-    HandoverUnfinished,
+    #[error("{0} has not finished on this hub; run it again")]
+    HandoverUnfinished(String),
 }
 
 /// How the hub reaches the webhook. What is not given stays as it is installed.

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use evenkeel_control::adoption;
 use evenkeel_control::install::{Step, Webhook, WebhookUrl, install, runs_workloads};
 
 use crate::access::HubAccess;
@@ -51,7 +50,6 @@ pub(super) fn report(Step { object, outcome }: Step) {
 impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let (webhook, hub) = (self.webhook.read()?, self.hub.connect().await?);
-        adoption::refuse_unfinished(&hub).await?;
         install(&hub, &webhook, report).await?;
         match runs_workloads(&hub).await {
             Ok(false) => {}

@@ -70,6 +70,7 @@ fn a_hub_changes_hands_both_ways_and_no_member_notices() {
     assert_karmadas(&fleet);
     adopt(&[&url]).success();
     drop(aggregated);
+    a_cluster_that_is_added_between_two_attempts_stays(&fleet, || adopt(&[&url]));
     assert_carried_over(&fleet);
 
     fleet.start(CONTROL_PLANE);
@@ -82,6 +83,20 @@ fn a_hub_changes_hands_both_ways_and_no_member_notices() {
         .await_results(&["web Successful"]);
     await_sizes(&fleet, WEB, &[1, 1]);
     meter.assert_never_below(2);
+}
+
+fn a_cluster_that_is_added_between_two_attempts_stays(fleet: &Fleet, adopt: impl Fn() -> Output) {
+    let (metadata, data) =
+        (json!({"name": "evenkeel-handover"}), json!({"backup": newest_backup(fleet)}));
+    let note = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+    fleet.hub.within("karmada-system").create(note);
+    fleet.hub.delete("mutatingwebhookconfiguration/evenkeel");
+    fleet.hub.delete("validatingwebhookconfiguration/evenkeel");
+    let late = "{apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, metadata: {name: late}, spec: {syncMode: Push}}";
+    let added = eventually("the hub to do without the webhook", || fleet.hub.try_create(late));
+    adopt().success();
+    assert_eq!(fleet.hub.get("cluster/late")["metadata"]["uid"], added["metadata"]["uid"]);
+    fleet.hub.delete("cluster/late");
 }
 
 #[track_caller]

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::commands::{Background, assert_says, words};
 use crate::harness::{EVENKEEL, Fleet, Replica, block_on, deployment, eventually, run, stays};
 use crate::staging::{
-    await_condition, await_sizes, bring_up, crowd_member1, even_policy, gated, named, policy,
-    run_on, text,
+    await_condition, await_sizes, binding, bring_up, crowd_member1, even_policy, gated, named,
+    policy, run_on, text,
 };
 
 const PASSWORD: &str = "correct-horse-battery";
@@ -80,7 +80,7 @@ fn members_token(fleet: &Fleet) -> String {
     String::from_utf8(BASE64_STANDARD.decode(text(&secret["data"]["token"])).unwrap()).unwrap()
 }
 
-/// A member's admission rule, an override and a script each fail on a Secret, and two try to quote it.
+/// Two admission rules, an override and a script each fail on a Secret, and three try to quote it.
 fn no_message_quotes_a_secret(fleet: &Fleet) {
     fleet.member(1).apply(
         "
@@ -116,6 +116,32 @@ spec: {policyName: gossip, validationActions: [Deny]}
         shown += &everything_shown(fleet);
     };
     look(["FullyApplied", "FullyAppliedFailed", "weak password <redacted>"]);
+    fleet.hub.apply(
+        "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: gossip}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [work.karmada.io], apiVersions: ['*'], resources: [works], operations: [UPDATE]}]
+  validations:
+  - expression: object.spec.workload.manifests[0].kind != 'Secret'
+    messageExpression: \"'the hub saw ' + string(dyn(object.spec.workload.manifests[0]).data.password)\"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: gossip}
+spec: {policyName: gossip, validationActions: [Deny]}
+",
+    );
+    let mut edits = 0..;
+    eventually("the hub to quote it", || {
+        let edit = edits.next().unwrap().to_string();
+        fleet.hub.patch("secret/keys", json!({"metadata": {"labels": {"edit": edit}}}));
+        binding(fleet, "secret/keys")["status"].to_string().contains("the hub saw")
+    });
+    look(["FullyApplied", "FullyAppliedFailed", "the hub saw <redacted>"]);
+    fleet.hub.delete("validatingadmissionpolicybinding/gossip");
     fleet.hub.apply(
         "
 apiVersion: policy.karmada.io/v1alpha1

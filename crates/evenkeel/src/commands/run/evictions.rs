@@ -35,7 +35,7 @@ pub(super) struct Evictions {
     /// When an evicted copy goes, unless its policy says: Gracefully or Directly
     #[arg(long, value_name = "MODE", default_value = "Gracefully", value_parser = purge_mode)]
     no_execute_taint_eviction_purge_mode: PurgeMode,
-    /// Evictions by taint per second, in each of three lanes
+    /// Evictions by taint per second; as in Karmada, the whole hub makes three times as many
     #[arg(long, value_name = "RATE", default_value = "0.5", value_parser = interval)]
     resource_eviction_rate: Duration,
     /// After this long a graceful eviction is reported as stalled, and a direct one stops waiting

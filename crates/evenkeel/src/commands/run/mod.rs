@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use evenkeel_api::MoveStrategy;
 use evenkeel_control::{ControlPlane, Controllers, EventLevel, FleetOptions, Options};
-use evenkeel_control::{adoption, election, install, webhook};
+use evenkeel_control::{election, install, webhook};
 use evenkeel_core::admission::Rules;
 use evenkeel_core::gates::{Gate, Gates};
 use evenkeel_core::template::{ApiPattern, Exclusions, NamespacePattern};
@@ -137,7 +137,6 @@ impl Args {
             .init();
 
         let client = self.hub.connect().await?;
-        adoption::refuse_unfinished(&client).await?;
         install::refuse_karmada(&client).await?;
         let webhooks = webhook::Server::bind(&client, self.serving.webhook(self.rules())).await?;
         if let Some(kind) = ControlPlane::missing_kind(&client).await? {
