@@ -3,7 +3,9 @@
 use std::ops::Sub;
 
 use anyhow::Context;
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+
+use crate::shared::process::with_process;
+use crate::shared::prometheus;
 
 const WRITES: [&str; 5] = ["POST", "PUT", "PATCH", "APPLY", "DELETE"];
 /// Leases are renewed whatever happens, and reviews store nothing.
@@ -59,27 +61,14 @@ impl Metrics {
         Ok(Self(String::from_utf8(server.get_bytes("/metrics").await?.into())?))
     }
 
-    /// Adds up the series of one metric whose labels are `wanted`.
     pub(crate) fn sum(&self, metric: &str, wanted: impl Fn(&str) -> bool) -> f64 {
-        let series = self.0.lines().filter_map(|line| line.strip_prefix(metric)?.rsplit_once(' '));
-        let series = series.filter(|(labels, _)| labels.starts_with('{') && wanted(labels));
-        series.filter_map(|(_, value)| value.parse::<f64>().ok()).sum()
+        prometheus::sum(&self.0, metric, wanted)
     }
 }
 
 pub(crate) fn has_label(labels: &str, name: &str, value: &str) -> bool {
     let mut pairs = labels.split(['{', ',', '}']).filter_map(|pair| pair.split_once('='));
     pairs.any(|(key, quoted)| key == name && quoted.trim_matches('"') == value)
-}
-
-pub(crate) fn with_process<T>(
-    pid: u32,
-    act: impl FnOnce(&sysinfo::Process) -> T,
-) -> anyhow::Result<T> {
-    let (mut system, pid) = (System::new()?, Pid::from_u32(pid));
-    let details = ProcessRefreshKind::nothing().without_tasks().with_cpu();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, details);
-    system.process(pid).map(act).with_context(|| format!("process {pid} has ended"))
 }
 
 fn cpu_seconds(pid: u32) -> anyhow::Result<f64> {

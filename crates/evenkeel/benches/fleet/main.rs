@@ -8,6 +8,8 @@ mod hub;
 mod karmada;
 mod manifests;
 mod results;
+#[path = "../../tests/shared/mod.rs"]
+mod shared;
 mod sight;
 
 use std::path::PathBuf;

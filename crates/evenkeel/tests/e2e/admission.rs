@@ -4,20 +4,10 @@ use evenkeel_api::keys::{annotation, finalizer, label};
 use evenkeel_lab::CONTROL_PLANE;
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, Output, deployment, eventually, run};
+use crate::harness::{Fleet, Output, WEB, deployment, eventually, run};
+use crate::staging::policy_with;
 
 const FROZEN: &str = r#"admission webhook "workloadrebalancer.karmada.io" denied the request: the spec field should not be modified"#;
-
-fn policy(spec: Value) -> Value {
-    let mut policy = json!({
-        "apiVersion": "policy.karmada.io/v1alpha1",
-        "kind": "PropagationPolicy",
-        "metadata": {"name": "web"},
-        "spec": spec,
-    });
-    policy["spec"]["resourceSelectors"] = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
-    policy
-}
 
 fn rebalancer(name: &str, annotations: Value) -> Value {
     json!({
@@ -37,13 +27,16 @@ fn kubectl_file(fleet: &Fleet, verb: &str, object: &Value) -> Output {
 #[test]
 fn a_policy_gets_its_defaults_and_keeps_its_id() {
     let fleet = Fleet::shared();
-    let policy = policy(json!({"placement": {"spreadConstraints": [{}], "replicaScheduling": {}}}));
+    let policy = policy_with(
+        "web",
+        json!({"placement": {"spreadConstraints": [{}], "replicaScheduling": {}}}),
+    );
     let stored = fleet.hub.apply(&policy);
     assert_eq!(
         stored["spec"],
         json!({
             "resourceSelectors": [
-                {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": fleet.namespace},
+                {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": fleet.namespace, "name": "web"},
             ],
             "placement": {
                 "spreadConstraints": [{"spreadByField": "cluster", "minGroups": 1}],
@@ -84,7 +77,7 @@ fn an_invalid_object_is_refused_with_the_fields_path() {
     });
     let spread = json!({"placement": {"spreadConstraints": [{"minGroups": 3, "maxGroups": 2}]}});
     for (object, path) in [
-        (policy(spread), "spec.placement.spreadConstraints[0]"),
+        (policy_with("web", spread), "spec.placement.spreadConstraints[0]"),
         (overrides, "spec.overrideRules[0].overriders.fieldOverrider[0]"),
         (cluster, "spec.zones[0]"),
         (stuck, "spec.pacing.maxSurge"),
@@ -97,7 +90,8 @@ fn an_invalid_object_is_refused_with_the_fields_path() {
     }
 
     // The defaults run first, and must leave a wrong type for the schema to name.
-    let misshapen = fleet.hub.try_create(policy(json!({"placement": {"spreadConstraints": [7]}})));
+    let misshapen =
+        fleet.hub.try_create(policy_with("web", json!({"placement": {"spreadConstraints": [7]}})));
     let refusal = misshapen.unwrap_err();
     assert!(refusal.message.contains("spec.placement.spreadConstraints[0]"), "{refusal:?}");
 }
@@ -105,11 +99,11 @@ fn an_invalid_object_is_refused_with_the_fields_path() {
 #[test]
 fn kubectl_shows_a_warning_for_a_field_with_no_effect() {
     let fleet = Fleet::shared();
-    let plain = kubectl_file(&fleet, "apply", &policy(json!({})));
+    let plain = kubectl_file(&fleet, "apply", &policy_with("web", json!({})));
     plain.success();
     assert_eq!(plain.stderr, "");
 
-    let warned = kubectl_file(&fleet, "apply", &policy(json!({"association": true})));
+    let warned = kubectl_file(&fleet, "apply", &policy_with("web", json!({"association": true})));
     warned.success();
     assert_eq!(warned.stderr, "Warning: spec.association: has no effect yet\n");
 }
@@ -140,14 +134,14 @@ fn a_protected_object_cannot_be_deleted_until_its_label_goes() {
     let fleet = Fleet::shared();
     let protect = |value: Value| {
         let labels = json!({label::DELETION_PROTECTED: value});
-        fleet.hub.patch("deployment/web", json!({"metadata": {"labels": labels}}));
+        fleet.hub.patch(WEB, json!({"metadata": {"labels": labels}}));
     };
     fleet.hub.apply(deployment("web", 1));
     protect("Always".into());
-    let refusal = fleet.hub.try_delete("deployment/web").unwrap_err();
+    let refusal = fleet.hub.try_delete(WEB).unwrap_err();
     assert!(refusal.message.contains("This resource is protected"), "{refusal:?}");
     protect(Value::Null);
-    fleet.hub.delete("deployment/web");
+    fleet.hub.delete(WEB);
 }
 
 #[track_caller]
@@ -209,20 +203,20 @@ fn the_flag_freezes_every_rebalancers_spec() {
 #[test]
 fn workloads_and_status_stay_writable_while_the_control_plane_is_down() {
     let fleet = Fleet::private(1, &[]);
-    fleet.hub.apply(policy(json!({})));
+    fleet.hub.apply(policy_with("web", json!({})));
     fleet.hub.apply(deployment("web", 1));
-    eventually("the copy", || fleet.member(1).has("deployment/web"));
+    eventually("the copy", || fleet.member(1).has(WEB));
     fleet.stop(CONTROL_PLANE);
 
     fleet.hub.apply(deployment("web", 2));
-    fleet.hub.delete("deployment/web");
+    fleet.hub.delete(WEB);
     fleet.hub.patch("cluster/member1/status", json!({"status": {"remedyActions": ["a"]}}));
     let label = ["label", "cluster", "member1", "a=b"];
     fleet.kubectl(&[&label[..], &["--field-manager=evenkeel"]].concat()).success();
 
     for refusal in [
         fleet.hub.try_patch("cluster/member1", json!({"spec": {"region": "east"}})),
-        fleet.hub.try_apply(policy(json!({"priority": 1}))),
+        fleet.hub.try_apply(policy_with("web", json!({"priority": 1}))),
     ] {
         let refusal = refusal.unwrap_err();
         assert!(refusal.message.contains("failed calling webhook"), "{refusal:?}");

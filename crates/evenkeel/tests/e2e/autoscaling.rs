@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Fleet, condition, deployment, eventually, eventually_eq, stays};
+use crate::harness::{
+    Cluster, Fleet, WEB, condition, deployment, eventually, eventually_eq, stays,
+};
 use crate::staging::{
     Rebalancer, allow, await_condition, await_sizes, binding, bring_up, confine_to_member1, copies,
     deny, even_policy, events, gated, named, open, policy, run_on, stateful, text,
 };
 
-const WEB: &str = "deployment/web";
 const HPA: &str = "HorizontalPodAutoscaler";
 const RETAIN: &str = "resourcetemplate.karmada.io/retain-replicas";
 

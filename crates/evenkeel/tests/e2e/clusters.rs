@@ -4,7 +4,8 @@ mod connections;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, condition, deployment, eventually, eventually_eq, stays};
+use crate::harness::{Fleet, WEB, condition, deployment, each, eventually, eventually_eq, stays};
+use crate::staging::policy_with;
 
 const EVERY_SECOND: &str = "--cluster-status-update-frequency=1s";
 /// With this, whatever happens was not brought about by the next period.
@@ -23,14 +24,6 @@ fn ready(fleet: &Fleet, name: &str) -> Value {
 
 fn summary(fleet: &Fleet, name: &str) -> Value {
     cluster(fleet, name)["status"]["resourceSummary"].take()
-}
-
-fn each(list: &Value, field: &str) -> Vec<Value> {
-    list.as_array().into_iter().flatten().map(|item| item[field].clone()).collect()
-}
-
-fn taints(fleet: &Fleet, name: &str) -> Vec<Value> {
-    each(&cluster(fleet, name)["spec"]["taints"], "key")
 }
 
 fn kinds(fleet: &Fleet, group_version: &str) -> Vec<Value> {
@@ -53,23 +46,16 @@ fn assert_capacity_flows(fleet: &Fleet, member: usize, pods: u32) {
 /// Divides `deployment/web` evenly among the members.
 fn propagate_web(fleet: &Fleet, replicas: u32) {
     fleet.hub.apply(deployment("web", replicas));
-    fleet.hub.apply(json!({
-        "apiVersion": "policy.karmada.io/v1alpha1",
-        "kind": "PropagationPolicy",
-        "metadata": {"name": "web"},
-        "spec": {
-            "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}],
-            "placement": {"replicaScheduling":
-                {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"}},
-        },
-    }));
+    let evenly =
+        json!({"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"});
+    fleet.hub.apply(policy_with("web", json!({"placement": {"replicaScheduling": evenly}})));
     wait_for_web(fleet, replicas);
 }
 
 #[track_caller]
 fn wait_for_web(fleet: &Fleet, replicas: u32) {
     eventually_eq("ready replicas on the hub", replicas, || {
-        fleet.hub.get("deployment/web")["status"]["readyReplicas"].take()
+        fleet.hub.get(WEB)["status"]["readyReplicas"].take()
     });
 }
 
@@ -211,7 +197,7 @@ fn a_stopped_member_is_tainted_until_it_returns_and_the_other_carries_on() {
     let other = ready(&fleet, "member2");
 
     fleet.stop("member1");
-    eventually_eq("taints", ["example.com/own", NOT_READY], || taints(&fleet, "member1"));
+    eventually_eq("taints", ["example.com/own", NOT_READY], || fleet.taints("member1"));
     let down = cluster(&fleet, "member1");
     let verdict = condition(&down, "Ready");
     assert_eq!([&verdict["status"], &verdict["reason"]], ["False", "ClusterNotReachable"]);
@@ -229,18 +215,18 @@ fn a_stopped_member_is_tainted_until_it_returns_and_the_other_carries_on() {
     assert_capacity_flows(&fleet, 2, 1);
 
     fleet.start("member1");
-    eventually_eq("taints", ["example.com/own"], || taints(&fleet, "member1"));
+    eventually_eq("taints", ["example.com/own"], || fleet.taints("member1"));
     assert_eq!(ready(&fleet, "member1")["status"], "True");
     assert_capacity_flows(&fleet, 1, 2);
     assert_eq!(ready(&fleet, "member2"), other);
-    assert!(taints(&fleet, "member2").is_empty());
+    assert!(fleet.taints("member2").is_empty());
 }
 
 #[test]
 fn a_dead_member_can_be_removed_once_its_execution_namespace_is_empty() {
     let fleet = Fleet::private(2, QUICK);
     propagate_web(&fleet, 4);
-    assert_eq!(fleet.sizes("deployment/web"), [Some(2), Some(2)]);
+    assert_eq!(fleet.sizes(WEB), [Some(2), Some(2)]);
     let space = fleet.hub.within("karmada-es-member1");
     let metadata = json!({"name": "held", "finalizers": ["example.com/hold"]});
     space.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
@@ -255,7 +241,7 @@ fn a_dead_member_can_be_removed_once_its_execution_namespace_is_empty() {
     eventually("the Cluster to go", || !fleet.hub.has("cluster/member1"));
     assert!(!fleet.hub.has("namespace/karmada-es-member1"));
     eventually_eq("the survivor's replicas", 4, || {
-        fleet.member(2).get("deployment/web")["status"]["readyReplicas"].take()
+        fleet.member(2).get(WEB)["status"]["readyReplicas"].take()
     });
 }
 

@@ -6,7 +6,8 @@ use std::process::{Child, Stdio};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::harness::{Fleet, Output, deployment, evenkeel, eventually, eventually_eq};
+use crate::harness::{Fleet, Output, WEB, deployment, evenkeel, eventually, eventually_eq};
+use crate::staging::{deployments_named, policy_for, weighted};
 
 /// A command that is left running. Its stdout and stderr go to one file.
 pub(crate) struct Background {
@@ -58,29 +59,6 @@ pub(crate) fn assert_says(text: &str, parts: &[&str]) {
     }
 }
 
-pub(crate) fn policy(name: &str, selector: Value, placement: Value) -> Value {
-    json!({
-        "apiVersion": "policy.karmada.io/v1alpha1",
-        "kind": "PropagationPolicy",
-        "metadata": {"name": name},
-        "spec": {"resourceSelectors": [selector], "placement": placement},
-    })
-}
-
-pub(crate) fn deployments_named(name: &str) -> Value {
-    json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name})
-}
-
-/// With weights for member1, member2 and so on.
-pub(crate) fn weighted(weights: &[u32]) -> Value {
-    let entry = |(weight, n)| json!({"targetCluster": {"clusterNames": [format!("member{n}")]}, "weight": weight});
-    json!({"replicaScheduling": {
-        "replicaSchedulingType": "Divided",
-        "replicaDivisionPreference": "Weighted",
-        "weightPreference": {"staticWeightList": Vec::from_iter(weights.iter().zip(1..).map(entry))},
-    }})
-}
-
 fn run(fleet: &Fleet, line: &str) -> Output {
     fleet.evenkeel(&words(&format!("{line} -n {}", fleet.namespace)))
 }
@@ -89,7 +67,7 @@ fn run(fleet: &Fleet, line: &str) -> Output {
 fn get_shows_and_watches_wanted_and_ready_replicas() {
     let fleet = Fleet::shared();
     assert_says(&run(&fleet, "get").stderr, &["Nothing is propagated in namespace"]);
-    fleet.hub.apply(policy("web", deployments_named("web"), weighted(&[2, 1])));
+    fleet.hub.apply(policy_for("web", deployments_named("web"), weighted(&[2, 1])));
     let mut web = deployment("web", 3);
     web["metadata"]["labels"] = json!({"tier": "front"});
     fleet.hub.apply(web);
@@ -120,7 +98,7 @@ deployment/web   3/3     Ready   member1=2/2 member2=1/1
 
     let watch = Background::start(&fleet, &format!("get deploy -w -n {}", fleet.namespace));
     watch.await_line("deployment/web 3/3 Ready");
-    fleet.hub.patch("deployment/web", json!({"spec": {"replicas": 6}}));
+    fleet.hub.patch(WEB, json!({"spec": {"replicas": 6}}));
     watch.await_line("deployment/web 6/6 Ready member1=4/4 member2=2/2");
 
     let (reader, closed_pipe) = std::io::pipe().unwrap();
@@ -129,7 +107,7 @@ deployment/web   3/3     Ready   member1=2/2 member2=1/1
     let unread = unread.stdout(closed_pipe).output().unwrap();
     assert_eq!((unread.status.code(), unread.stderr.as_slice()), (Some(0), &b""[..]));
 
-    fleet.hub.delete("deployment/web");
+    fleet.hub.delete(WEB);
     watch.await_line("is gone.");
 }
 
@@ -138,8 +116,8 @@ fn explain_names_the_policies_the_verdicts_and_the_arithmetic() {
     let fleet = Fleet::shared();
     let mut placement = weighted(&[2, 1]);
     placement["clusterAffinity"] = json!({"exclude": ["member3"]});
-    fleet.hub.apply(policy("named", deployments_named("web"), placement));
-    fleet.hub.apply(policy("other", deployments_named("api"), json!({})));
+    fleet.hub.apply(policy_for("named", deployments_named("web"), placement));
+    fleet.hub.apply(policy_for("other", deployments_named("api"), json!({})));
     fleet.hub.apply(deployment("web", 4));
     fleet.hub.apply(deployment("stray", 1));
     assert_says(
@@ -155,7 +133,7 @@ fn explain_names_the_policies_the_verdicts_and_the_arithmetic() {
     );
 
     eventually("the binding", || fleet.hub.has("resourcebinding/web-deployment"));
-    fleet.hub.apply(policy("broad", deployments_named(""), json!({})));
+    fleet.hub.apply(policy_for("broad", deployments_named(""), json!({})));
     let text = eventually("an explanation", || {
         let text = run(&fleet, "explain deploy web").success();
         if text.contains("is Ready, with 4 of 4 ready.") { Ok(text) } else { Err(text) }
@@ -187,7 +165,11 @@ spec:
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: login}, data: {key: aHVudGVyMg==}}",
     );
-    fleet.hub.apply(policy("secrets", json!({"apiVersion": "v1", "kind": "Secret"}), json!({})));
+    fleet.hub.apply(policy_for(
+        "secrets",
+        json!({"apiVersion": "v1", "kind": "Secret"}),
+        json!({}),
+    ));
     let text = eventually("the override", || {
         let text = run(&fleet, "explain secret/login").success();
         let is_named = squeeze(&text).contains("member2 OverridePolicy/regional replace /data/key");
@@ -202,7 +184,7 @@ spec:
 #[test]
 fn a_mistake_gets_one_message_with_the_next_step() {
     let fleet = Fleet::shared();
-    fleet.hub.apply(policy("web", deployments_named("web"), json!({})));
+    fleet.hub.apply(policy_for("web", deployments_named("web"), json!({})));
     fleet.hub.apply(deployment("web", 0));
     eventually("the binding", || fleet.hub.has("resourcebinding/web-deployment"));
     for (line, advice) in [

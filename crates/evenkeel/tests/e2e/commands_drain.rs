@@ -1,13 +1,12 @@
 //! The commands that move replicas, in a lab whose members they may close.
 
 use evenkeel_lab::kubelet::STATE;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::commands::{
-    Background, assert_says, deployments_named, policy, squeeze, weighted, words,
-};
-use crate::harness::{Fleet, Output, deployment, eventually, eventually_eq};
+use crate::commands::{Background, assert_says, squeeze, words};
+use crate::harness::{Fleet, Output, WEB, deployment, eventually, eventually_eq};
 use crate::snapshots::assert_transcript;
+use crate::staging::{deployments_named, policy_for, weighted};
 
 #[test]
 fn an_operator_cordons_rebalances_steers_and_drains() {
@@ -34,11 +33,6 @@ fn await_row(fleet: &Fleet, row: &str) {
     });
 }
 
-fn taints(fleet: &Fleet, member: &str) -> Vec<Value> {
-    let taints = fleet.hub.get(&format!("cluster/{member}"))["spec"]["taints"].clone();
-    taints.as_array().into_iter().flatten().map(|taint| taint["key"].clone()).collect()
-}
-
 fn workloads_avoid_a_cordoned_cluster(fleet: &Fleet) {
     assert_eq!(run(fleet, "cordon member2").success(), "cluster/member2 cordoned\n");
     assert_eq!(run(fleet, "cordon member2").success(), "cluster/member2 already cordoned\n");
@@ -61,10 +55,10 @@ fn workloads_avoid_a_cordoned_cluster(fleet: &Fleet) {
     ] {
         let mut workload = deployment(name, replicas);
         workload["metadata"]["labels"] = json!({"team": "shop"});
-        fleet.hub.apply(policy(name, deployments_named(name), placement));
+        fleet.hub.apply(policy_for(name, deployments_named(name), placement));
         fleet.hub.apply(workload);
     }
-    fleet.hub.apply(policy("sick", deployments_named("sick"), weighted(&[1, 1])));
+    fleet.hub.apply(policy_for("sick", deployments_named("sick"), weighted(&[1, 1])));
     fleet.hub.apply(sick);
     await_row(fleet, "deployment/api 4/4 Ready member1=4/4\n");
     await_row(fleet, "deployment/web 6/6 Ready member1=6/6\n");
@@ -94,7 +88,7 @@ fn a_rebalance_does_what_its_plan_said(fleet: &Fleet) {
     for line in moved {
         assert_says(&plan, &[&line.replace(" Successful", "").replace(" moved", "\n")]);
     }
-    assert_eq!(fleet.sizes("deployment/web"), [Some(2), Some(4)]);
+    assert_eq!(fleet.sizes(WEB), [Some(2), Some(4)]);
     meter.assert_never_below(6);
     eventually("the time to live", || fleet.hub.list("workloadrebalancer", "").is_empty());
 
@@ -147,20 +141,20 @@ fn a_stuck_rebalance_is_explained_paused_and_aborted(fleet: &Fleet) {
 fn a_drain_names_what_blocks_it_and_loses_nothing(fleet: &Fleet) {
     let blocker = "default deployment/pinned no cluster fits";
     assert_transcript(include_str!("snapshots/drain.txt"), |line| run(fleet, line).success());
-    assert!(taints(fleet, "member1").is_empty());
+    assert!(fleet.taints("member1").is_empty());
 
     let meter = fleet.meter("app in (web, pinned)");
     let blocked = run(fleet, "drain member1 --timeout 90s");
     assert_says(&blocked.failure(), &["1 workload cannot leave member1 yet"]);
     assert_says(&blocked.stdout, &[blocker]);
     assert_eq!(
-        taints(fleet, "member1"),
+        fleet.taints("member1"),
         ["cluster.karmada.io/unschedulable", "evenkeel.io/draining"]
     );
-    assert_eq!(fleet.sizes("deployment/web"), [None, Some(6)]);
+    assert_eq!(fleet.sizes(WEB), [None, Some(6)]);
     assert_eq!(fleet.sizes("deployment/pinned"), [Some(1), None]);
 
-    fleet.hub.apply(policy("pinned", deployments_named("pinned"), weighted(&[1, 1])));
+    fleet.hub.apply(policy_for("pinned", deployments_named("pinned"), weighted(&[1, 1])));
     let pinned = || fleet.hub.get("resourcebinding/pinned-deployment");
     eventually_eq("its destination", "member2", || pinned()["spec"]["clusters"][0]["name"].clone());
     assert_eq!(
@@ -170,9 +164,9 @@ fn a_drain_names_what_blocks_it_and_loses_nothing(fleet: &Fleet) {
     assert!(fleet.member(1).list("deployment", "").is_empty());
 
     run(fleet, "uncordon member1").success();
-    assert!(taints(fleet, "member1").is_empty());
+    assert!(fleet.taints("member1").is_empty());
     run(fleet, "rebalance -A --cluster member1").success();
-    assert_eq!(fleet.sizes("deployment/web"), [Some(2), Some(4)]);
+    assert_eq!(fleet.sizes(WEB), [Some(2), Some(4)]);
     meter.assert_never_below(7);
 }
 
@@ -180,16 +174,16 @@ fn configuration_arrives_first_and_leaves_last(fleet: &Fleet) {
     let group = |member| json!({"affinityName": member, "clusterNames": [member]});
     let ordered = json!({"clusterAffinities": [group("member1"), group("member2")]});
     let maps = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "settings"});
-    fleet.hub.apply(policy("settings", maps, ordered));
+    fleet.hub.apply(policy_for("settings", maps, ordered));
     fleet.hub.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}");
     let only = json!({"clusterAffinity": {"clusterNames": ["member1"]}});
-    fleet.hub.apply(policy("pinned", deployments_named("pinned"), only));
-    let holders = || Vec::from_iter(fleet.members.iter().map(|it| it.has("configmap/settings")));
-    eventually_eq("its holders", [true, false], holders);
+    fleet.hub.apply(policy_for("pinned", deployments_named("pinned"), only));
+    let holders = || fleet.holders("configmap/settings");
+    eventually_eq("its holders", [1], holders);
     await_row(fleet, "deployment/pinned 1/1 Ready member1=1/1\n");
 
     assert_says(&run(fleet, "drain member1 --timeout 90s").failure(), &["1 workload cannot leave"]);
-    assert_eq!(holders(), [true, true]);
+    assert_eq!(holders(), [1, 2]);
     fleet.hub.delete("deployment/pinned");
-    eventually_eq("its holders", [false, true], holders);
+    eventually_eq("its holders", [2], holders);
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{Fleet, block_on, condition, eventually, eventually_eq, stays};
+use crate::staging::{binding, policy_with};
 
 const REPLICAS: &str = r#"
 function GetReplicas(widget)
@@ -87,18 +88,15 @@ impl Widgets {
     }
 
     fn divide_over(&self, members: &[&str]) {
-        self.fleet.hub.apply(json!({
-            "apiVersion": "policy.karmada.io/v1alpha1", "kind": "PropagationPolicy",
-            "metadata": {"name": "widgets"},
-            "spec": {
-                "resourceSelectors": [{"apiVersion": self.api_version(), "kind": "Widget"}],
-                "propagateDeps": true,
-                "placement": {
-                    "clusterAffinity": {"clusterNames": members},
-                    "replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"},
-                },
+        let spec = json!({
+            "resourceSelectors": [{"apiVersion": self.api_version(), "kind": "Widget"}],
+            "propagateDeps": true,
+            "placement": {
+                "clusterAffinity": {"clusterNames": members},
+                "replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"},
             },
-        }));
+        });
+        self.fleet.hub.apply(policy_with("widgets", spec));
     }
 
     fn apply(&self, name: &str, spec: Value) {
@@ -128,7 +126,7 @@ impl Widgets {
     }
 
     fn binding(&self, name: &str) -> Value {
-        self.fleet.hub.get(&format!("resourcebinding/{name}-widget"))
+        binding(&self.fleet, &format!("widget/{name}"))
     }
 
     #[track_caller]

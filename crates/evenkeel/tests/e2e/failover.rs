@@ -7,8 +7,8 @@ mod taints;
 use evenkeel_lab::kubelet::STATE;
 use serde_json::{Value, json};
 
-use crate::commands::deployments_named;
-use crate::harness::{Fleet, condition, deployment, eventually, eventually_eq};
+use crate::harness::{Fleet, WEB, condition, deployment, each, eventually, eventually_eq};
+use crate::staging::{binding, deployments_named, policy_with, weighted};
 
 const QUICK: [&str; 3] = [
     "--cluster-status-update-frequency=1s",
@@ -16,22 +16,10 @@ const QUICK: [&str; 3] = [
     "--cluster-success-threshold=1s",
 ];
 
-fn policy(name: &str, mut spec: Value) -> Value {
-    if spec["resourceSelectors"].is_null() {
-        spec["resourceSelectors"] = json!([deployments_named(name)]);
-    }
-    json!({
-        "apiVersion": "policy.karmada.io/v1alpha1",
-        "kind": "PropagationPolicy",
-        "metadata": {"name": name},
-        "spec": spec,
-    })
-}
-
 /// Propagates a Deployment under a policy with this spec, and waits until it is up.
 #[track_caller]
 fn launch(fleet: &Fleet, name: &str, replicas: u32, spec: Value) {
-    fleet.hub.apply(policy(name, spec));
+    fleet.hub.apply(policy_with(name, spec));
     fleet.hub.apply(deployment(name, replicas));
     await_ready(fleet, name, replicas);
 }
@@ -95,21 +83,14 @@ fn set_pods(fleet: &Fleet, name: &str, member: usize, count: usize, state: &str)
     }
 }
 
-fn binding(fleet: &Fleet, deployment: &str) -> Value {
-    fleet.hub.get(&format!("resourcebinding/{deployment}-deployment"))
-}
-
-fn each(list: &Value, field: &str) -> Vec<Value> {
-    list.as_array().into_iter().flatten().map(|item| item[field].clone()).collect()
-}
-
 fn evicted_from(binding: &Value) -> Vec<Value> {
     each(&binding["spec"]["gracefulEvictionTasks"], "fromCluster")
 }
 
 #[track_caller]
 fn await_no_task(fleet: &Fleet, deployment: &str) {
-    eventually("the tasks to end", || evicted_from(&binding(fleet, deployment)).is_empty());
+    let workload = format!("deployment/{deployment}");
+    eventually("the tasks to end", || evicted_from(&binding(fleet, &workload)).is_empty());
 }
 
 #[track_caller]
@@ -122,7 +103,8 @@ fn await_nowhere_to_go(fleet: &Fleet, binding: &str) {
 }
 
 fn health(fleet: &Fleet, deployment: &str, member: &str) -> Value {
-    let reports = binding(fleet, deployment)["status"]["aggregatedStatus"].take();
+    let reports =
+        binding(fleet, &format!("deployment/{deployment}"))["status"]["aggregatedStatus"].take();
     let report = reports.as_array().into_iter().flatten().find(|it| it["clusterName"] == member);
     report.map(|report| report["health"].clone()).unwrap_or_default()
 }

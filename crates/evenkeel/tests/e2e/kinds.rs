@@ -4,6 +4,7 @@ use evenkeel_lab::kubelet::{READY_AFTER, STATE};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Fleet, condition, deployment, eventually, eventually_eq, stays};
+use crate::staging::{binding, policy_with};
 
 const POLICY: &str = "propagationpolicy/all";
 
@@ -26,7 +27,7 @@ fn propagate(fleet: &Fleet, objects: &[Value], placement: &Value) {
     let stored = objects.iter().map(|object| fleet.hub.apply(object));
     let selectors: Vec<_> = stored.map(|it| json!({"apiVersion": it["apiVersion"], "kind": it["kind"], "name": it["metadata"]["name"]})).collect();
     let spec = json!({"resourceSelectors": selectors, "placement": placement});
-    fleet.hub.apply(object("policy.karmada.io/v1alpha1", "PropagationPolicy", "all", spec));
+    fleet.hub.apply(policy_with("all", spec));
 }
 
 fn place(fleet: &Fleet, placement: Value) {
@@ -87,7 +88,7 @@ fn turn_all(fleet: &Fleet, member: usize, state: &str) {
     turn(member, state);
 }
 
-fn each(fleet: &Fleet, object: &str, field: &str) -> Value {
+fn in_each_member(fleet: &Fleet, object: &str, field: &str) -> Value {
     fleet.members.iter().map(|member| json!(member.get(object).pointer(field))).collect()
 }
 
@@ -98,10 +99,6 @@ fn hub_shows(fleet: &Fleet, object: &str, field: &str, value: Value) {
     });
 }
 
-fn binding_condition(fleet: &Fleet, binding: &str, kind: &str) -> Value {
-    condition(&fleet.hub.get(&format!("resourcebinding/{binding}")), kind)
-}
-
 /// Edits every object, which a member accepts only if what it assigned is kept. Then all is quiet.
 fn assert_editable_and_at_rest(fleet: &Fleet, objects: &[&str]) {
     for object in objects {
@@ -109,7 +106,7 @@ fn assert_editable_and_at_rest(fleet: &Fleet, objects: &[&str]) {
     }
     for object in objects {
         eventually_eq(object, json!(["yes", "yes", null]), || {
-            each(fleet, object, "/metadata/labels/edited")
+            in_each_member(fleet, object, "/metadata/labels/edited")
         });
     }
     let clusters = [&fleet.hub, fleet.member(1), fleet.member(2)];
@@ -201,7 +198,7 @@ fn what_members_assign_is_kept_and_what_they_report_is_merged() {
     // A member deletes a token whose account has not arrived.
     propagate(&fleet, &objects, &whole(&[1, 2]));
     eventually_eq("accounts", json!(["it", "it", null]), || {
-        each(&fleet, "serviceaccount/it", "/metadata/name")
+        in_each_member(&fleet, "serviceaccount/it", "/metadata/name")
     });
     let token = json!({"apiVersion": "v1", "kind": "Secret", "metadata": token, "type": "kubernetes.io/service-account-token"});
     propagate(&fleet, &[&objects[..], &[token]].concat(), &whole(&[1, 2]));
@@ -238,15 +235,18 @@ fn what_members_assign_is_kept_and_what_they_report_is_merged() {
     hub_shows(&fleet, "poddisruptionbudget/it", "/status/desiredHealthy", json!(2));
 
     let assigned = || {
-        [each(&fleet, "service/it", "/spec/clusterIP"), each(&fleet, "secret/it", "/data/token")]
+        [
+            in_each_member(&fleet, "service/it", "/spec/clusterIP"),
+            in_each_member(&fleet, "secret/it", "/data/token"),
+        ]
     };
     let before = assigned();
     assert_editable_and_at_rest(&fleet, &names);
     assert_eq!(assigned(), before);
     assert_ne!(before[1][0], fleet.hub.get("secret/it")["data"]["token"]);
     let members = json!(["member1", "member2", null]);
-    assert_eq!(each(&fleet, "persistentvolumeclaim/it", "/spec/volumeName"), members);
-    assert_eq!(each(&fleet, "serviceaccount/it", "/imagePullSecrets/0/name"), members);
+    assert_eq!(in_each_member(&fleet, "persistentvolumeclaim/it", "/spec/volumeName"), members);
+    assert_eq!(in_each_member(&fleet, "serviceaccount/it", "/imagePullSecrets/0/name"), members);
 }
 
 #[test]
@@ -264,7 +264,10 @@ fn a_volume_keeps_its_members_claim() {
     }
     hub_shows(&fleet, &volume, "/status/phase", json!("Bound"));
     assert_editable_and_at_rest(&fleet, &[&volume]);
-    assert_eq!(each(&fleet, &volume, "/spec/claimRef/name"), json!(["member1", "member2", null]));
+    assert_eq!(
+        in_each_member(&fleet, &volume, "/spec/claimRef/name"),
+        json!(["member1", "member2", null])
+    );
 }
 
 fn finish(member: &Cluster) {
@@ -277,10 +280,10 @@ fn finish(member: &Cluster) {
 #[test]
 fn a_divided_job_does_each_completion_once() {
     let fleet = Fleet::shared();
-    let completions = || each(&fleet, "job/job", "/spec/completions");
+    let completions = || in_each_member(&fleet, "job/job", "/spec/completions");
     propagate(&fleet, &[job(4, 12, "Ready")], &divided(&[(1, 1), (2, 3)]));
     eventually_eq("completions", json!([3, 9, null]), completions);
-    assert_eq!(each(&fleet, "job/job", "/spec/parallelism"), json!([1, 3, null]));
+    assert_eq!(in_each_member(&fleet, "job/job", "/spec/parallelism"), json!([1, 3, null]));
 
     finish(fleet.member(2));
     hub_shows(&fleet, "job/job", "/status/succeeded", json!(9));
@@ -289,7 +292,7 @@ fn a_divided_job_does_each_completion_once() {
     // No cluster could take over member1's part, so it stays.
     place(&fleet, divided(&[(2, 1)]));
     eventually_eq("the reason", json!("WorkUnderWay"), || {
-        binding_condition(&fleet, "job-job", "Scheduled")["reason"].clone()
+        condition(&binding(&fleet, "job/job"), "Scheduled")["reason"].clone()
     });
     assert_eq!(completions(), json!([3, 9, null]));
 
@@ -297,7 +300,7 @@ fn a_divided_job_does_each_completion_once() {
     place(&fleet, divided(&[(1, 1), (3, 1)]));
     eventually_eq("completions", json!([3, null, null]), completions);
     eventually_eq("FullyApplied", json!("True"), || {
-        binding_condition(&fleet, "job-job", "FullyApplied")["status"].clone()
+        condition(&binding(&fleet, "job/job"), "FullyApplied")["status"].clone()
     });
 
     // member1 has done nothing yet, so its part moves.

@@ -3,7 +3,7 @@
 use evenkeel_lab::kubelet::{READY_AFTER, STATE};
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, condition, deployment, eventually, eventually_eq};
+use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_eq};
 
 fn pod(name: &str, image: &str, ready_after: &str) -> Value {
     json!({
@@ -57,6 +57,6 @@ fn pods_live_as_their_images_and_annotations_say() {
 
     member.apply(deployment("web", 3));
     let in_member = |args: &[&str]| fleet.kubectl(&[&["--context=member1"], args].concat());
-    in_member(&["set", "image", "deployment/web", "app=app:2"]).success();
-    in_member(&["rollout", "status", "deployment/web", "--timeout=90s"]).success();
+    in_member(&["set", "image", WEB, "app=app:2"]).success();
+    in_member(&["rollout", "status", WEB, "--timeout=90s"]).success();
 }

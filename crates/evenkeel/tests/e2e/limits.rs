@@ -8,6 +8,8 @@ use serde_json::json;
 use crate::harness::{EVENKEEL, Fleet, Replica, deployment, run};
 use crate::staging::{Rebalancer, await_condition, policy, run_on};
 
+const REVIEW_LIMIT: usize = 8 << 20;
+
 #[test]
 fn each_excess_is_refused_by_name_and_the_control_plane_carries_on() {
     let fleet = Fleet::private(1, &[]);
@@ -15,7 +17,11 @@ fn each_excess_is_refused_by_name_and_the_control_plane_carries_on() {
     let replica = Replica::start(&fleet, 1, &fleet.lab.kubeconfig(), &[]);
     replica.await_leading(true);
 
-    assert!(replica.review(&fleet, &json!({"padding": "x".repeat(9 << 20)}).to_string()).is_err());
+    let padded = |bytes| replica.review(&fleet, &json!({"padding": "x".repeat(bytes)}).to_string());
+    assert_eq!(padded(REVIEW_LIMIT - 1024).unwrap(), true);
+    let refusal = padded(REVIEW_LIMIT).unwrap_err();
+    assert_eq!(refusal.code, 413, "{refusal:?}");
+    assert!(refusal.message.contains("length limit exceeded"), "{refusal:?}");
     let deep = format!("{}{}", "[".repeat(1_000_000), "]".repeat(1_000_000));
     assert_eq!(replica.review(&fleet, &deep).unwrap(), false);
 

@@ -2,6 +2,8 @@
 #![cfg(test)]
 
 mod harness;
+#[path = "../shared/mod.rs"]
+mod shared;
 
 mod admission;
 mod adoption;

@@ -2,13 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, condition, deployment, eventually, eventually_eq, stays};
+use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_eq, stays};
 use crate::staging::{
     Rebalancer, allow, await_condition, await_sizes, binding, bring_up, copies, crowd_member1,
-    deny, even_policy, events, gated, let_up, named, open, opened, run_on, stateful, text,
+    deny, even_policy, events, gated, let_up, named, open, opened, policy_for, run_on, stateful,
+    text,
 };
-
-const WEB: &str = "deployment/web";
 
 #[track_caller]
 fn await_wait(fleet: &Fleet, workload: &str, words: &str) {
@@ -91,6 +90,41 @@ fn a_policy_edit_is_a_safe_move_even_when_it_is_edited_again_on_the_way() {
     meter.assert_never_below(4);
     let started = ["Normal: Moving from member1=4 to member2=4."];
     eventually_eq("events", started, || events(&fleet, "ResourceBinding", "MoveStarted"));
+}
+
+#[test]
+fn a_namespace_and_the_policys_other_objects_leave_after_its_pods() {
+    let fleet = Fleet::shared();
+    let namespace_on = |member| {
+        let this = json!({"apiVersion": "v1", "kind": "Namespace", "name": fleet.namespace});
+        let mut policy =
+            policy_for(&fleet.namespace, this, json!({"clusterAffinity": named(member)}));
+        policy["kind"] = json!("ClusterPropagationPolicy");
+        fleet.hub.apply(policy);
+    };
+    let is_going = || {
+        let copy = fleet.member(1).get(&format!("namespace/{}", fleet.namespace));
+        copy.is_null() || !copy["metadata"]["deletionTimestamp"].is_null()
+    };
+    namespace_on(&[1, 2]);
+    fleet.hub.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}));
+    run_on(&fleet, &[1], &gated("web", 4));
+    eventually_eq("the holders", [1], || fleet.holders("configmap/a"));
+    let meter = fleet.meter("app=web");
+
+    namespace_on(&[2]);
+    fleet.hub.apply(even_policy(named(&[2])));
+    await_sizes(&fleet, WEB, &[4, 4, 0]);
+    eventually_eq("the holders", [1, 2], || fleet.holders("configmap/a"));
+    stays("what member1 has", (false, true), 3, || {
+        (is_going(), fleet.member(1).has("configmap/a"))
+    });
+
+    bring_up(fleet.member(2), "web", 4);
+    await_arrival(&fleet, WEB, &[0, 4, 0]);
+    eventually_eq("the holders", [2], || fleet.holders("configmap/a"));
+    eventually("the namespace to go", is_going);
+    meter.assert_never_below(4);
 }
 
 #[test]

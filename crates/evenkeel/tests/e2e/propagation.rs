@@ -8,12 +8,13 @@ mod suspension;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Fleet, condition, deployment, eventually, eventually_eq, stays};
+use crate::harness::{
+    Cluster, Fleet, WEB, condition, deployment, eventually, eventually_eq, stays,
+};
 use crate::staging::{
     await_condition, await_sizes, binding, copies, even_policy, events, named, policy, text,
 };
 
-const WEB: &str = "deployment/web";
 const POLICY_NAME: &str = "propagationpolicy.karmada.io/name";
 const MANAGED: &str = "karmada.io/managed";
 
@@ -51,14 +52,9 @@ fn plaintext(operator: &str, path: &str, value: Value) -> Value {
     json!({"plaintext": [{"operator": operator, "path": path, "value": value}]})
 }
 
-/// The numbers of the members that have the object.
-fn holders(fleet: &Fleet, object: &str) -> Vec<usize> {
-    (1..=fleet.members.len()).filter(|number| fleet.member(*number).has(object)).collect()
-}
-
 #[track_caller]
 fn await_holders(fleet: &Fleet, object: &str, members: &[usize]) {
-    eventually_eq(&format!("the holders of {object}"), members, || holders(fleet, object));
+    eventually_eq(&format!("the holders of {object}"), members, || fleet.holders(object));
 }
 
 #[track_caller]
@@ -188,7 +184,7 @@ fn namespaces_reach_every_member_unless_they_opt_out() {
     await_holders(&fleet, &namespace, &[1, 2, 3]);
     fleet.hub.patch(&namespace, json!({"metadata": {"labels": {"team": "a"}}}));
     await_field(fleet.member(3), &namespace, "/metadata/labels/team", "a");
-    assert_eq!(holders(&fleet, &format!("namespace/{skipped}")), [0; 0]);
+    assert_eq!(fleet.holders(&format!("namespace/{skipped}")), [0; 0]);
 
     // The template outlives its binding while the namespace is emptied.
     let (hub, mut held) = (fleet.hub.within(&wanted), config_map("a", "1"));

@@ -7,10 +7,8 @@ use evenkeel_api::keys::annotation::TEMPLATE_GENERATION;
 use evenkeel_api::keys::taint::UNREACHABLE;
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, condition, deployment, eventually, eventually_eq, stays};
+use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_eq, stays};
 use crate::staging::{await_condition, await_sizes, copies, even_policy, named, run_on, text};
-
-const WEB: &str = "deployment/web";
 
 fn holds(kind: &str) -> Value {
     json!([{"type": kind, "status": "True", "reason": "Agent", "message": "", "lastTransitionTime": "2025-01-01T00:00:00Z"}])

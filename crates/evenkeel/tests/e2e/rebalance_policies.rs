@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, condition, deployment, eventually, eventually_eq, run, stays};
+use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_eq, run, stays};
+use crate::staging::policy;
 
 const POLICY: &str = "rebalancepolicy/bring-load-back";
-const WEB: &str = "deployment/web";
 const MANUAL: &str = include_str!("../../../../docs/bring-load-back.md");
 const BALANCED: [Option<u64>; 2] = [Some(2), Some(2)];
 const LOPSIDED: [Option<u64>; 2] = [Some(4), None];
@@ -38,15 +38,8 @@ fn a_policy_brings_load_back_once_for_each_trigger() {
 }
 
 fn the_manuals_example_waits_and_a_bad_schedule_is_refused(fleet: &Fleet) {
-    fleet.hub.apply(json!({
-        "apiVersion": "policy.karmada.io/v1alpha1",
-        "kind": "PropagationPolicy",
-        "metadata": {"name": "evenly"},
-        "spec": {
-            "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment"}],
-            "placement": {"replicaScheduling": {"replicaSchedulingType": "Divided"}},
-        },
-    }));
+    let divided = json!({"replicaScheduling": {"replicaSchedulingType": "Divided"}});
+    fleet.hub.apply(policy("evenly", &["Deployment"], divided));
     let mut web = deployment("web", 4);
     web["metadata"]["labels"] = json!({"tier": "frontend"});
     fleet.hub.apply(web);

@@ -4,13 +4,12 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, condition, deployment, eventually, eventually_eq, run, stays};
+use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_eq, run, stays};
 use crate::staging::{
     Rebalancer, allow, await_condition, await_sizes, binding, bring_up, copies, crowd_member1,
     deny, even_policy, gated, named, opened, run_on, stateful, text,
 };
 
-const WEB: &str = "deployment/web";
 const BINDINGS: [&str; 2] = ["work.karmada.io", "resourcebindings"];
 
 fn steer(rebalancer: &Rebalancer, key: &str, value: Option<&str>) {

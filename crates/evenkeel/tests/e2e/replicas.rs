@@ -7,11 +7,11 @@ use serde_json::json;
 use sysinfo::Signal;
 
 use crate::harness::{
-    Call, Fault, Fleet, Plan, Proxy, Replica, Verb, deployment, eventually, eventually_eq, stays,
+    Call, Fault, Fleet, Plan, Proxy, Replica, Verb, WEB, deployment, eventually, eventually_eq,
+    stays,
 };
 use crate::staging::{await_sizes, run_on};
 
-const WEB: &str = "deployment/web";
 const LEADS: &str = "leader_election_master_status";
 const BRIEF_LEASE: [&str; 3] = [
     "--leader-elect-lease-duration=4s",
@@ -36,7 +36,12 @@ fn a_standby_is_warm_and_silent_takes_over_at_once_and_yields_when_it_has_been_p
     run_on(&fleet, &[1], &deployment("web", 2));
 
     let before = lists();
+    plan.set(|call| if call.path.ends_with("/works") { Fault::Hang } else { Fault::None });
     let mut second = Replica::start(&fleet, 2, &proxy.kubeconfig, &BRIEF_LEASE);
+    eventually_eq("its health", Some(200), || second.probe("/healthz"));
+    stays("its readiness without the Works", Some(503), 1, || second.probe("/readyz"));
+    plan.clear();
+    eventually_eq("its readiness", Some(200), || second.probe("/readyz"));
     eventually("the standby to list the member's Deployments", || lists() > before);
     second.await_leading(false);
     assert_eq!(second.review(&fleet, "{}").unwrap(), true);

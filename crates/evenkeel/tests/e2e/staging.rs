@@ -1,20 +1,32 @@
-//! What the tests of moves, rebalancers and autoscaling set their scenes with.
+//! What tests set their scenes with: policies, workloads, rebalancers and denials.
 
 use evenkeel_lab::kubelet::{READY_AFTER, STATE};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Fleet, condition, deployment, eventually, eventually_eq};
 
-/// A policy for every object of these kinds in the namespace.
-pub(crate) fn policy(name: &str, kinds: &[&str], placement: Value) -> Value {
-    let selector = |kind: &&str| json!({"apiVersion": api_version(kind), "kind": kind});
-    let selectors: Vec<_> = kinds.iter().map(selector).collect();
+/// A policy with this spec. Without selectors, it selects the Deployment of its own name.
+pub(crate) fn policy_with(name: &str, mut spec: Value) -> Value {
+    if spec["resourceSelectors"].is_null() {
+        spec["resourceSelectors"] = json!([deployments_named(name)]);
+    }
     json!({
         "apiVersion": "policy.karmada.io/v1alpha1",
         "kind": "PropagationPolicy",
         "metadata": {"name": name},
-        "spec": {"resourceSelectors": selectors, "placement": placement},
+        "spec": spec,
     })
+}
+
+pub(crate) fn policy_for(name: &str, selector: Value, placement: Value) -> Value {
+    policy_with(name, json!({"resourceSelectors": [selector], "placement": placement}))
+}
+
+/// A policy for every object of these kinds in the namespace.
+pub(crate) fn policy(name: &str, kinds: &[&str], placement: Value) -> Value {
+    let selector = |kind: &&str| json!({"apiVersion": api_version(kind), "kind": kind});
+    let selectors: Vec<_> = kinds.iter().map(selector).collect();
+    policy_with(name, json!({"resourceSelectors": selectors, "placement": placement}))
 }
 
 /// The policy `web`, which divides workloads evenly and copies ConfigMaps.
@@ -23,6 +35,20 @@ pub(crate) fn even_policy(affinity: Value) -> Value {
         json!({"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"});
     let placement = json!({"clusterAffinity": affinity, "replicaScheduling": evenly});
     policy("web", &["Deployment", "StatefulSet", "ConfigMap"], placement)
+}
+
+pub(crate) fn deployments_named(name: &str) -> Value {
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name})
+}
+
+/// A placement with weights for member1, member2 and so on.
+pub(crate) fn weighted(weights: &[u32]) -> Value {
+    let entry = |(weight, n)| json!({"targetCluster": {"clusterNames": [format!("member{n}")]}, "weight": weight});
+    json!({"replicaScheduling": {
+        "replicaSchedulingType": "Divided",
+        "replicaDivisionPreference": "Weighted",
+        "weightPreference": {"staticWeightList": Vec::from_iter(weights.iter().zip(1..).map(entry))},
+    }})
 }
 
 /// An affinity for these members.

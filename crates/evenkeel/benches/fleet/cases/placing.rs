@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use sysinfo::Signal;
 use tokio::time::sleep;
 
-use crate::cost::with_process;
 use crate::fleet::{Fleet, System};
 use crate::manifests::{deployment, even_policy, names, rebalancer};
 use crate::results::{Sheet, median};
+use crate::shared::process::with_process;
 use crate::sight::{Sight, each_has};
 
 const REPLICAS: i64 = 6;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     EVERY_SECOND, NOT_READY, QUICK, assert_capacity_flows, cluster, propagate_web, ready, summary,
-    taints, wait_for_web,
+    wait_for_web,
 };
 use crate::harness::{Fleet, eventually, eventually_eq};
 
@@ -82,7 +82,7 @@ fn unusable_credentials_are_named_until_they_are_mended() {
     let secrets = fleet.hub.within(SECRETS);
     let secret = take_secret(&fleet);
     wait_for_failure(&fleet, "the Secret karmada-cluster/member1 does not exist");
-    eventually_eq("taints", [NOT_READY], || taints(&fleet, "member1"));
+    eventually_eq("taints", [NOT_READY], || fleet.taints("member1"));
 
     let mut wrong = secret.clone();
     wrong["data"]["token"] = secret["data"]["caBundle"].clone();
@@ -99,12 +99,12 @@ fn unusable_credentials_are_named_until_they_are_mended() {
     wait_for_failure(&fleet, "the Secret has no caBundle");
 
     fleet.hub.patch("cluster/member1", json!({"spec": {"insecureSkipTLSVerification": true}}));
-    eventually("the taint to be lifted", || taints(&fleet, "member1").is_empty());
+    eventually("the taint to be lifted", || fleet.taints("member1").is_empty());
 
     // The system's roots do not include the lab's.
     secrets.patch("secret/member1", json!({"data": {"caBundle": ""}}));
     fleet.hub.patch("cluster/member1", json!({"spec": {"insecureSkipTLSVerification": false}}));
-    eventually_eq("taints", [NOT_READY], || taints(&fleet, "member1"));
+    eventually_eq("taints", [NOT_READY], || fleet.taints("member1"));
 }
 
 #[test]
@@ -127,10 +127,10 @@ fn members_that_hang_hold_up_no_other() {
     assert_capacity_flows(&fleet, 1, 1);
     for name in &names {
         eventually_eq("the reason", "ClusterNotReachable", || ready(&fleet, name)["reason"].take());
-        assert_eq!(taints(&fleet, name), [NOT_READY]);
+        assert_eq!(fleet.taints(name), [NOT_READY]);
     }
     assert_capacity_flows(&fleet, 1, 2);
-    assert!(taints(&fleet, "member1").is_empty());
+    assert!(fleet.taints("member1").is_empty());
 }
 
 #[test]

@@ -3,10 +3,7 @@
 use evenkeel_api::keys::annotation::UNHEALTHY_SINCE;
 
 use super::*;
-use crate::commands::weighted;
 use crate::harness::stays;
-
-const WEB: &str = "deployment/web";
 
 fn failing_over(placement: Value, seconds: u32, mut rules: Value) -> Value {
     rules["decisionConditions"] = json!({"tolerationSeconds": seconds});
@@ -33,7 +30,7 @@ fn fail_over(fleet: &Fleet, rules: Value) {
 fn the_old_copy_waits_for_a_slow_replacement() {
     let fleet = Fleet::shared();
     fail_over(&fleet, json!({}));
-    let task = binding(&fleet, "web")["spec"]["gracefulEvictionTasks"][0].take();
+    let task = binding(&fleet, WEB)["spec"]["gracefulEvictionTasks"][0].take();
     assert_eq!([&task["fromCluster"], &task["reason"]], ["member1", "ApplicationFailure"]);
     eventually_eq("member2's health", "Unhealthy", || health(&fleet, "web", "member2"));
     stays("sizes", [Some(2), Some(2), None], 2, || fleet.sizes(WEB));
@@ -70,7 +67,7 @@ fn a_direct_purge_does_not_pick_the_broken_favourite_again() {
     let fleet = Fleet::shared();
     hold_unready(&fleet, "web", "member1");
     let rules = json!({"purgeMode": "Directly"});
-    fleet.hub.apply(policy("web", failing_over(weighted(&[99, 1]), 3600, rules)));
+    fleet.hub.apply(policy_with("web", failing_over(weighted(&[99, 1]), 3600, rules)));
     fleet.hub.apply(deployment("web", 1));
     eventually_eq("member1's health", "Unhealthy", || health(&fleet, "web", "member1"));
 
@@ -86,10 +83,10 @@ fn a_direct_purge_does_not_pick_the_broken_favourite_again() {
 #[test]
 fn only_recovery_or_a_new_workload_resets_the_clock() {
     let fleet = Fleet::shared();
-    let clock = || binding(&fleet, "web")["metadata"]["annotations"][UNHEALTHY_SINCE].clone();
+    let clock = || binding(&fleet, WEB)["metadata"]["annotations"][UNHEALTHY_SINCE].clone();
     let started = || eventually("a clock", || Some(clock()).filter(Value::is_string));
     hold_unready(&fleet, "web", "member1");
-    fleet.hub.apply(policy("web", failing_over(first_then_second(), 3600, json!({}))));
+    fleet.hub.apply(policy_with("web", failing_over(first_then_second(), 3600, json!({}))));
     fleet.hub.apply(deployment("web", 1));
     let first = started();
 

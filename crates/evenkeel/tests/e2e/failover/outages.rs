@@ -3,10 +3,8 @@
 use evenkeel_api::keys::taint::{FAILED, NOT_READY};
 
 use super::*;
-use crate::commands::weighted;
 use crate::harness::stays;
 
-const WEB: &str = "deployment/web";
 const FLAGS: [&str; 4] = [
     "--failover",
     "--failover-after=6s",
@@ -23,10 +21,6 @@ fn one_flag_evacuates_a_dead_member_and_no_other() {
     a_member_that_denies_deletes_can_be_removed(&fleet);
 }
 
-fn taints(fleet: &Fleet, member: &str) -> Vec<Value> {
-    each(&fleet.hub.get(&format!("cluster/{member}"))["spec"]["taints"], "key")
-}
-
 fn a_dead_member_is_evacuated_and_returns(fleet: &Fleet) {
     launch(fleet, "web", 6, json!({"placement": weighted(&[1, 1, 1])}));
     launch(fleet, "pinned", 1, json!({"placement": pinned()}));
@@ -36,7 +30,7 @@ fn a_dead_member_is_evacuated_and_returns(fleet: &Fleet) {
     let (only_copy, meter) = (uid(fleet, 1, "deployment/pinned"), fleet.meter("app=web"));
 
     fleet.kill("member1");
-    eventually_eq("taints", [NOT_READY, FAILED], || taints(fleet, "member1"));
+    eventually_eq("taints", [NOT_READY, FAILED], || fleet.taints("member1"));
     let cluster = fleet.hub.get("cluster/member1");
     let [down, failed] = [
         &condition(&cluster, "Ready")["lastTransitionTime"],
@@ -55,7 +49,7 @@ fn a_dead_member_is_evacuated_and_returns(fleet: &Fleet) {
     });
 
     fleet.start("member1");
-    eventually("the taints to be lifted", || taints(fleet, "member1").is_empty());
+    eventually("the taints to be lifted", || fleet.taints("member1").is_empty());
     eventually_eq("sizes", [None, Some(3), Some(3)], || fleet.sizes(WEB));
     eventually_eq("sizes", [None, Some(1), None], || fleet.sizes("deployment/stateful"));
     await_no_task(fleet, "pinned");
@@ -67,14 +61,14 @@ fn a_dead_member_is_evacuated_and_returns(fleet: &Fleet) {
 }
 
 fn nothing_is_evacuated_while_most_members_are_down(fleet: &Fleet) {
-    let shares = || each(&binding(fleet, "web")["spec"]["clusters"], "name");
+    let shares = || each(&binding(fleet, WEB)["spec"]["clusters"], "name");
     assert_eq!(fleet.metric("evenkeel_failover_suspended"), Some(0.0));
 
     fleet.kill("member2");
     fleet.kill("member3");
     for member in ["member2", "member3"] {
         eventually("a warning", || has_event(fleet, "FailoverSuspended", member));
-        assert_eq!(taints(fleet, member), [NOT_READY]);
+        assert_eq!(fleet.taints(member), [NOT_READY]);
     }
     stays("the placement", ["member1", "member2", "member3"], 1, shares);
     assert_eq!(fleet.metric("evenkeel_failover_suspended"), Some(1.0));
@@ -85,7 +79,7 @@ fn nothing_is_evacuated_while_most_members_are_down(fleet: &Fleet) {
     eventually_eq("the placement", ["member1", "member2"], shares);
     assert_eq!(fleet.metric("evenkeel_failover_suspended"), Some(0.0));
     fleet.start("member3");
-    eventually("the taints to be lifted", || taints(fleet, "member3").is_empty());
+    eventually("the taints to be lifted", || fleet.taints("member3").is_empty());
 }
 
 fn restrict_the_hub(fleet: &Fleet, member: usize, patch: Value) {
@@ -109,7 +103,7 @@ spec:
     member.apply(definition);
     fleet.hub.apply(definition);
     fleet.hub.apply("{apiVersion: example.com/v1, kind: Widget, metadata: {name: one}}");
-    fleet.hub.apply(policy("one", json!({"resourceSelectors": [selector]})));
+    fleet.hub.apply(policy_with("one", json!({"resourceSelectors": [selector]})));
     eventually("the copy", || member.has(WIDGET));
     let before = uid(fleet, 1, WIDGET);
 

@@ -3,10 +3,8 @@
 use evenkeel_lab::kubelet::READY_AFTER;
 
 use super::*;
-use crate::commands::weighted;
 use crate::harness::stays;
 
-const WEB: &str = "deployment/web";
 const FLAGS: [&str; 7] = [
     "--feature-gates=Failover=true,StatefulFailoverInjection=true",
     "--enable-no-execute-taint-eviction",
@@ -111,7 +109,7 @@ fn an_eviction_survives_a_restart_and_a_rebalancer_undoes_it(fleet: &Fleet) {
     let meter = fleet.meter("app=web");
     taint(fleet, "member1");
     eventually_eq("the move", "Stalled", || {
-        condition(&binding(fleet, "web"), "Moving")["reason"].take()
+        condition(&binding(fleet, WEB), "Moving")["reason"].take()
     });
     assert_eq!(fleet.sizes(WEB), [Some(2), Some(2), None]);
 
@@ -132,7 +130,7 @@ fn an_eviction_survives_a_restart_and_a_rebalancer_undoes_it(fleet: &Fleet) {
     set_taints(fleet, "member1", json!(null));
     assert_eq!(rebalance(fleet, "back", "web")["result"], "Successful");
     eventually_eq("sizes", [Some(2), None, None], || fleet.sizes(WEB));
-    assert_eq!(binding(fleet, "web")["status"]["schedulerObservingAffinityName"], "primary");
+    assert_eq!(binding(fleet, WEB)["status"]["schedulerObservingAffinityName"], "primary");
     meter.assert_never_below(2);
 }
 
@@ -142,7 +140,7 @@ fn evictions_from_two_members_overlap(fleet: &Fleet) {
     for (name, seconds) in names.iter().zip(["0", "1", "2"].iter().cycle()) {
         let mut workload = deployment(name, 6);
         workload["spec"]["template"]["metadata"]["annotations"][READY_AFTER] = json!(seconds);
-        fleet.hub.apply(policy(name, json!({"placement": weighted(&[1, 1, 1])})));
+        fleet.hub.apply(policy_with(name, json!({"placement": weighted(&[1, 1, 1])})));
         fleet.hub.apply(workload);
     }
     names.iter().for_each(|name| await_ready(fleet, name, 6));
@@ -174,7 +172,7 @@ fn tolerations_and_a_direct_purge_with_state(fleet: &Fleet) {
     assert_eq!(fleet.member(2).get(WEB)["metadata"]["labels"]["example.com/had"], "2-up");
     let time = |text: &Value| text.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     let tainted = time(&fleet.hub.get("cluster/member1")["spec"]["taints"][0]["timeAdded"]);
-    let task = binding(fleet, "web")["spec"]["gracefulEvictionTasks"][0].take();
+    let task = binding(fleet, WEB)["spec"]["gracefulEvictionTasks"][0].take();
     assert!(time(&task["creationTimestamp"]).duration_since(tainted).as_secs() >= 3, "{task}");
 
     set_pods(fleet, "web", 2, 2, "Ready");
@@ -199,7 +197,7 @@ fn evacuees_share_out_the_room(fleet: &Fleet) {
     };
     offer(1, "15");
     let all = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
-    fleet.hub.apply(policy("all", json!({"placement": by_room(), "resourceSelectors": all})));
+    fleet.hub.apply(policy_with("all", json!({"placement": by_room(), "resourceSelectors": all})));
     for number in 1..=15 {
         let mut workload = deployment(&format!("app{number}"), 1);
         workload["spec"]["template"]["spec"]["containers"][0]["resources"] =
@@ -222,7 +220,7 @@ fn a_member_with_no_room_gives_up_its_share(fleet: &Fleet) {
         }
     };
     cordon(true);
-    fleet.hub.apply(policy("fixed", json!({"placement": weighted(&[1, 1, 1])})));
+    fleet.hub.apply(policy_with("fixed", json!({"placement": weighted(&[1, 1, 1])})));
     fleet.hub.apply(deployment("fixed", 3));
     launch(fleet, "web", 6, json!({"placement": by_room()}));
     eventually_eq("sizes", [Some(3), Some(3), None], || fleet.sizes(WEB));
@@ -241,8 +239,9 @@ fn an_outage_evicts_nothing_until_a_taint_policy_says_so(fleet: &Fleet) {
         launch(fleet, name, 6, json!({"placement": placement}));
     }
     let before = uid(fleet, 1, "deployment/static");
-    let shares = |name| each(&binding(fleet, name)["spec"]["clusters"], "replicas");
-    let taints = || each(&fleet.hub.get("cluster/member1")["spec"]["taints"], "key");
+    let shares =
+        |name| each(&binding(fleet, &format!("deployment/{name}"))["spec"]["clusters"], "replicas");
+    let taints = || fleet.taints("member1");
 
     fleet.kill("member1");
     eventually_eq("taints", ["cluster.karmada.io/not-ready"], taints);

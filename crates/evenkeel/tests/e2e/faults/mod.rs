@@ -1,33 +1,45 @@
 //! The control plane, killed at any write and let down by every server.
 
+mod outages;
 mod rig;
 mod soak;
 mod stories;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use evenkeel_lab::HUB;
 use fastrand::Rng;
-use serde_json::json;
 
 use self::rig::Rig;
-use self::stories::{Baseline, REPLICAS, Story, WEB, clear, works};
-use crate::harness::{Call, Fault, Verb, deployment, eventually, eventually_eq, stays};
-use crate::staging::{
-    Rebalancer, await_condition, await_sizes, binding, bring_up, copies, crowd_member1,
-    even_policy, gated, named,
-};
+use self::stories::{Baseline, Story, clear, works};
+use crate::harness::{Call, Fault, Verb, WEB, deployment, eventually};
+use crate::staging::{binding, even_policy, named};
 
-/// Says whether the story came to that write.
-fn crash_after(rig: &Rig, baseline: &Baseline, write: usize) -> bool {
+const SEED: &str = "EVENKEEL_TEST_SEED";
+/// How many writes a story takes depends a little on timing, so one run may not reach the last ones.
+const TRIES_PER_WRITE: usize = 3;
+
+fn seeded(default: u64) -> Rng {
+    let given = |text: String| text.parse().unwrap_or_else(|_| panic!("{SEED} must be a number"));
+    let seed = std::env::var(SEED).map_or(default, given);
+    eprintln!("{SEED}={seed}");
+    Rng::with_seed(seed)
+}
+
+/// The story ended before the write that it was to crash after.
+struct ShortRun {
+    writes: usize,
+}
+
+fn crash_after(rig: &Rig, baseline: &Baseline, write: usize) -> Result<(), ShortRun> {
     eprintln!("{:?}: crashing after write {write} of about {}", baseline.story, baseline.writes);
-    let has_crashed = Arc::new(AtomicBool::new(false));
-    let (replica, crashed, mut writes) = (rig.replica.clone(), has_crashed.clone(), 0);
+    let (has_crashed, count) = (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default());
+    let (replica, crashed, counted) = (rig.replica.clone(), has_crashed.clone(), count.clone());
     let plan = move |call: &Call| {
-        writes += usize::from(call.is_step());
+        counted.fetch_add(usize::from(call.is_step()), Ordering::SeqCst);
+        let writes = counted.load(Ordering::SeqCst);
         if writes < write || crashed.load(Ordering::SeqCst) || call.verb != Verb::Write {
             Fault::None
         } else if writes == write && call.is_step() {
@@ -42,18 +54,26 @@ fn crash_after(rig: &Rig, baseline: &Baseline, write: usize) -> bool {
         }
     };
     baseline.replay(rig, || rig.plan.set(plan));
-    has_crashed.load(Ordering::SeqCst)
+    let writes = count.load(Ordering::SeqCst);
+    if writes < write {
+        return Err(ShortRun { writes });
+    }
+    eventually("the crash", || has_crashed.load(Ordering::SeqCst));
+    Ok(())
 }
 
 #[test]
 fn a_crash_after_any_of_a_sample_of_writes_changes_no_outcome() {
-    let (rig, mut random) = (Rig::new(2), Rng::with_seed(1));
+    let (mut random, rig) = (seeded(1), Rig::new(2));
     for story in Story::ALL {
         let baseline = story.undisturbed(&rig);
-        // How many writes a story takes depends a little on timing.
-        let (early, late) = (baseline.writes / 3, baseline.writes * 3 / 4);
-        assert!(crash_after(&rig, &baseline, random.usize(1..=early)));
-        crash_after(&rig, &baseline, random.usize(early + 1..=late));
+        // The last quarter, where a story cleans up after itself, always gets a crash.
+        let late = baseline.writes * 3 / 4;
+        for mut write in [random.usize(1..=late), random.usize(late + 1..=baseline.writes)] {
+            while let Err(short) = crash_after(&rig, &baseline, write) {
+                write = short.writes;
+            }
+        }
     }
 }
 
@@ -63,12 +83,17 @@ fn a_crash_after_every_write_changes_no_outcome() {
     let rig = Rig::new(2);
     for story in Story::ALL {
         let baseline = story.undisturbed(&rig);
-        let crashes = (1..).take_while(|write| crash_after(&rig, &baseline, *write)).count();
-        eprintln!("{story:?}: {crashes} crashes survived");
-        assert!(crashes > baseline.writes / 2);
+        let crashes_after = |write: &usize| {
+            (0..TRIES_PER_WRITE).any(|_| crash_after(&rig, &baseline, *write).is_ok())
+        };
+        let (reached, missed): (Vec<_>, Vec<_>) = (1..=baseline.writes).partition(crashes_after);
+        let crashes = reached.len() + (baseline.writes + 1..).take_while(crashes_after).count();
+        eprintln!("{story:?}: {crashes} crashes survived. Writes never reached: {missed:?}");
+        assert!(reached.len() > missed.len());
     }
 }
 
+/// The faults of each kind that hit a story's own calls.
 type Tally = Arc<Mutex<BTreeMap<&'static str, usize>>>;
 
 /// Spoils one call in `one_in`, with each kind of fault in turn.
@@ -95,7 +120,9 @@ fn storm(seed: u64, one_in: usize, tally: &Tally) -> impl FnMut(&Call) -> Fault 
         let mut tally = tally.lock().unwrap();
         let (name, fault) =
             faults.into_iter().min_by_key(|(name, _)| tally.get(name).copied()).unwrap();
-        *tally.entry(name).or_default() += 1;
+        if !call.is_bookkeeping() {
+            *tally.entry(name).or_default() += 1;
+        }
         fault
     }
 }
@@ -110,7 +137,6 @@ fn servers_that_fail_in_every_way_change_no_outcome() {
     assert_eq!(tally.lock().unwrap().len(), 7);
 
     a_work_whose_creation_was_never_heard_of_is_still_deleted(&rig);
-    a_move_outlasts_a_member_that_hangs_and_a_restart_of_the_hub(&rig);
 }
 
 fn a_work_whose_creation_was_never_heard_of_is_still_deleted(rig: &Rig) {
@@ -128,31 +154,4 @@ fn a_work_whose_creation_was_never_heard_of_is_still_deleted(rig: &Rig) {
     eventually("the binding to go", || binding(fleet, WEB).is_null());
     rig.plan.clear();
     clear(fleet);
-}
-
-fn a_move_outlasts_a_member_that_hangs_and_a_restart_of_the_hub(rig: &Rig) {
-    let fleet = &rig.fleet;
-    crowd_member1(fleet, &[gated("web", REPLICAS)]);
-    let meter = fleet.meter("app=web");
-    let rebalancer = Rebalancer::start(fleet, "spread", &["Deployment/web"], json!({}));
-    await_sizes(fleet, WEB, &[4, 2]);
-
-    // Its reports still arrive, but nothing is released on a report alone.
-    rig.plan.set(|call| match call.verb {
-        Verb::Read if call.server == "member2" && call.path != "/readyz" => Fault::Hang,
-        _ => Fault::None,
-    });
-    bring_up(fleet.member(2), "web", 1);
-    await_condition(fleet, WEB, ["Moving", "Moving", "it is unreachable"]);
-    stays("the sizes", copies(&[4, 2]), 1, || fleet.sizes(WEB));
-    rig.plan.clear();
-    await_sizes(fleet, WEB, &[3, 2]);
-
-    fleet.kill(HUB);
-    rig.replica().await_leading(false);
-    bring_up(fleet.member(2), "web", 1);
-    fleet.start(HUB);
-    rebalancer.await_results(&["web Successful"]);
-    eventually_eq("the ready pods", [2, 2], || meter.ready());
-    meter.assert_never_below(REPLICAS as usize);
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::rig::Rig;
 use super::stories::works;
-use super::{Tally, storm};
+use super::{Tally, seeded, storm};
 use crate::harness::{Fleet, condition, deployment, eventually, eventually_eq};
 use crate::staging::{Rebalancer, binding, even_policy, named};
 
@@ -22,16 +22,16 @@ const SIZE: u32 = 6;
 #[test]
 #[ignore = "takes half an hour"]
 fn invariants_hold_and_memory_stays_flat() {
+    let mut random = seeded(fastrand::u64(..));
     let (rig, tally) = (Rig::new(3), Tally::default());
-    let (fleet, seed) = (&rig.fleet, fastrand::u64(..));
-    eprintln!("The seed is {seed}");
+    let fleet = &rig.fleet;
     fleet.hub.apply(even_policy(named(&[1, 2, 3])));
     for name in STEADY.into_iter().chain(SCALED) {
         fleet.hub.apply(deployment(name, SIZE));
     }
     converge(fleet);
 
-    let (start, mut random, mut memory) = (Instant::now(), Rng::with_seed(seed), Vec::new());
+    let (start, mut memory) = (Instant::now(), Vec::new());
     while start.elapsed() < LENGTH {
         let meter = fleet.meter(&format!("app in ({})", STEADY.join(",")));
         rig.plan.set(storm(random.u64(..), 30, &tally));

@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use super::rig::Rig;
-use crate::harness::{Fleet, deployment, eventually, eventually_eq};
-use crate::staging::{Rebalancer, await_sizes, binding, crowd_member1, even_policy, named, run_on};
+use crate::harness::{Fleet, WEB, deployment, eventually, eventually_eq};
+use crate::staging::{
+    Rebalancer, await_sizes, binding, bring_up, copies, crowd_member1, even_policy, gated, named,
+    run_on,
+};
 
-pub(super) const WEB: &str = "deployment/web";
 pub(super) const REPLICAS: u32 = 4;
 const OBJECTS: [&str; 3] = [WEB, "propagationpolicy/web", "workloadrebalancer/default-spread"];
 
@@ -40,7 +42,8 @@ impl Story {
         match self {
             Self::Placement => drop(fleet.hub.apply(even_policy(named(&[1, 2])))),
             Self::Move => crowd_member1(fleet, &[deployment("web", REPLICAS)]),
-            Self::Failover | Self::Deletion => run_on(fleet, &[1, 2], &deployment("web", REPLICAS)),
+            Self::Failover => run_on(fleet, &[1, 2], &gated("web", REPLICAS)),
+            Self::Deletion => run_on(fleet, &[1, 2], &deployment("web", REPLICAS)),
         }
         rig.settle();
         let meter = fleet.meter("app=web");
@@ -62,9 +65,13 @@ impl Story {
                 .await_results(&["web Successful"]),
             Self::Failover => {
                 rig.cut_off("member2");
-                let ready = || fleet.member(1).get(WEB)["status"]["readyReplicas"].clone();
-                eventually_eq("the survivor's replicas", REPLICAS, ready);
+                await_sizes(fleet, WEB, &[4, 2]);
+                // The old copy can be deleted too soon only once it is in reach again.
                 rig.reconnect();
+                eventually("the taints to be lifted", || fleet.taints("member2").is_empty());
+                rig.settle();
+                assert_eq!(fleet.sizes(WEB), copies(&[4, 2]), "no new pod is ready yet");
+                bring_up(fleet.member(1), "web", 2);
                 await_sizes(fleet, WEB, &[4, 0]);
             }
             Self::Deletion => return clear(fleet),

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::wait::note_read;
 use super::{block_on, eventually, must};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const MANAGER: &str = "e2e";
 
 #[derive(Clone)]
@@ -217,7 +217,7 @@ fn send<T: Serialize>(call: impl Future<Output = kube::Result<T>>) -> Result<Val
     request(call).map(|reply| json!(reply))
 }
 
-fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Refusal> {
+pub(super) fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Refusal> {
     match block_on(async { tokio::time::timeout(REQUEST_TIMEOUT, call).await }) {
         Ok(Ok(reply)) => Ok(reply),
         Ok(Err(kube::Error::Api(status))) => {

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use evenkeel_lab::{CONTROL_PLANE, HUB, Lab, Options, Reading, ReadyMeter};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::turn::Turn;
-use super::{Cluster, EVENKEEL, Output, block_on, must, run};
+use super::{Cluster, EVENKEEL, Output, block_on, each, must, run};
 
 /// The flags of the shared lab's control plane.
 const SHARED_RUN_FLAGS: &[&str] =
@@ -81,6 +81,18 @@ impl Fleet {
     #[track_caller]
     pub(crate) fn sizes(&self, workload: &str) -> Vec<Option<u64>> {
         self.members.iter().map(|m| m.get(workload)["spec"]["replicas"].as_u64()).collect()
+    }
+
+    /// The numbers of the members that have the object.
+    #[track_caller]
+    pub(crate) fn holders(&self, object: &str) -> Vec<usize> {
+        (1..=self.members.len()).filter(|number| self.member(*number).has(object)).collect()
+    }
+
+    /// The keys of a Cluster's taints.
+    #[track_caller]
+    pub(crate) fn taints(&self, member: &str) -> Vec<Value> {
+        each(&self.hub.get(&format!("cluster/{member}"))["spec"]["taints"], "key")
     }
 
     /// Starts measuring the ready pods that match a label selector, in all members.

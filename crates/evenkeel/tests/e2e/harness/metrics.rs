@@ -4,6 +4,8 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
 use super::Fleet;
+use super::cluster::REQUEST_TIMEOUT;
+use crate::shared::prometheus;
 
 impl Fleet {
     /// One series of the control plane's, named as on its page: `workqueue_depth{name="binding"}`.
@@ -13,16 +15,26 @@ impl Fleet {
 
     /// How many requests an API server has counted whose labels include all of `labels`.
     pub(crate) fn requests(&self, server: &str, labels: &[&str]) -> u64 {
+        self.requests_where(server, |all| labels.iter().all(|label| all.contains(label)))
+    }
+
+    pub(crate) fn requests_where(&self, server: &str, wanted: impl Fn(&str) -> bool) -> u64 {
         let page = self.kubectl(&["--context", server, "get", "--raw", "/metrics"]).success();
-        let counters = page.lines().filter(|line| line.starts_with("apiserver_request_total{"));
-        let matching = counters.filter(|line| labels.iter().all(|label| line.contains(label)));
-        matching.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+        prometheus::sum(&page, "apiserver_request_total", wanted) as u64
     }
 }
 
 pub(super) fn read(address: SocketAddr, series: &str) -> Option<f64> {
-    let (mut server, mut page) = (TcpStream::connect(address).ok()?, String::new());
-    server.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").ok()?;
-    server.read_to_string(&mut page).ok()?;
-    page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    let (_, page) = get(address, "/metrics")?;
+    prometheus::series(&page, series).find_map(|(rest, value)| rest.is_empty().then_some(value))
+}
+
+/// The status and body of a reply over plain HTTP, if one comes.
+pub(super) fn get(address: SocketAddr, path: &str) -> Option<(u16, String)> {
+    let (mut server, mut reply) = (TcpStream::connect(address).ok()?, String::new());
+    server.set_read_timeout(Some(REQUEST_TIMEOUT)).ok()?;
+    server.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
+    server.read_to_string(&mut reply).ok()?;
+    let (head, body) = reply.split_once("\r\n\r\n")?;
+    Some((head.split(' ').nth(1)?.parse().ok()?, body.to_owned()))
 }

@@ -4,7 +4,7 @@
 //! let fleet = Fleet::shared();
 //! fleet.hub.apply(deployment("web", 6));
 //! fleet.hub.apply(POLICY);
-//! eventually_eq("sizes", [Some(2); 3], || fleet.sizes("deployment/web"));
+//! eventually_eq("sizes", [Some(2); 3], || fleet.sizes(WEB));
 //! ```
 
 mod cluster;
@@ -28,6 +28,9 @@ pub(crate) use self::proxy::{Call, Fault, Plan, Proxy, Verb};
 pub(crate) use self::replica::Replica;
 pub(crate) use self::wait::{eventually, eventually_eq, stays};
 
+/// The workload of most tests.
+pub(crate) const WEB: &str = "deployment/web";
+
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         evenkeel_runtime::install_crypto();
@@ -48,6 +51,11 @@ pub(crate) fn deployment(name: &str, replicas: u32) -> Value {
 pub(crate) fn condition(object: &Value, kind: &str) -> Value {
     let mut all = object["status"]["conditions"].as_array().into_iter().flatten();
     all.find(|condition| condition["type"] == kind).cloned().unwrap_or_default()
+}
+
+/// One field of each item in a list, which may be null.
+pub(crate) fn each(list: &Value, field: &str) -> Vec<Value> {
+    list.as_array().into_iter().flatten().map(|item| item[field].clone()).collect()
 }
 
 /// The lab's result, or a panic with the whole chain of causes.

@@ -75,9 +75,12 @@ pub(crate) struct Proxy {
 impl Call {
     /// A write that takes some object's story further.
     pub(crate) fn is_step(&self) -> bool {
-        self.verb == Verb::Write
-            && !self.path.contains("/leases")
-            && !self.path.ends_with("/events")
+        self.verb == Verb::Write && !self.is_bookkeeping()
+    }
+
+    /// About leases or events, which come and go whatever the story.
+    pub(crate) fn is_bookkeeping(&self) -> bool {
+        self.path.contains("/leases") || self.path.ends_with("/events")
     }
 }
 

@@ -10,9 +10,11 @@ use evenkeel_lab::{CONTROL_PLANE_USER, Lab, PROCESS_MARK};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
-use sysinfo::{Pid, ProcessesToUpdate, Signal, System};
+use sysinfo::Signal;
 
-use super::{EVENKEEL, Fleet, block_on, eventually, eventually_eq, metrics};
+use super::cluster::{Refusal, request};
+use super::{EVENKEEL, Fleet, eventually, eventually_eq, metrics};
+use crate::shared::process::with_process;
 
 /// Far above what any test needs, and far below what an unchecked input would take.
 const CAPS: &str = r#"ulimit -d 1500000; ulimit -t 1200; exec "$@""#;
@@ -23,12 +25,15 @@ pub(crate) struct Replica {
     command: Command,
     process: Child,
     host: Ipv4Addr,
+    health: SocketAddr,
 }
 
 impl Replica {
     /// Replica N listens on the lab's ports at 127.0.0.N, so the hub calls the webhook of replica 1.
     pub(crate) fn start(fleet: &Fleet, number: u8, kubeconfig: &Path, flags: &[&str]) -> Self {
         let (lab, host) = (fleet.lab.clone(), Ipv4Addr::new(127, 0, 0, number));
+        // No other lab has this port, and on this address nothing else of ours has it either.
+        let health = SocketAddr::from(([127, 0, 1, number], lab.metrics_address().port()));
         let name = format!("replica{number}");
         let log = lab.dir().join(format!("logs/{name}.log"));
         let log = File::options().create(true).append(true).open(log).unwrap();
@@ -39,12 +44,12 @@ impl Replica {
             format!("--bind-address={host}"),
             format!("--secure-port={}", lab.webhook_address().port()),
             format!("--metrics-bind-address={host}:{}", lab.metrics_address().port()),
-            "--health-probe-bind-address=0".into(),
+            format!("--health-probe-bind-address={health}"),
         ]);
         // Marked like this, it ends with the lab even if the test is killed.
         command.env(PROCESS_MARK, "1").current_dir(lab.dir());
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
-        Self { process: command.spawn().unwrap(), lab, name, command, host }
+        Self { process: command.spawn().unwrap(), lab, name, command, host, health }
     }
 
     /// With SIGKILL. It does not wait for the new process to serve.
@@ -55,6 +60,11 @@ impl Replica {
 
     pub(crate) fn metric(&self, series: &str) -> Option<f64> {
         metrics::read((self.host, self.lab.metrics_address().port()).into(), series)
+    }
+
+    /// The status that it answers `/healthz` or `/readyz` with.
+    pub(crate) fn probe(&self, path: &str) -> Option<u16> {
+        metrics::get(self.health, path).map(|(status, _)| status)
     }
 
     #[track_caller]
@@ -80,8 +90,8 @@ impl Replica {
         self.lab.log_tail(&self.name, 40)
     }
 
-    /// Asks its webhook for a Work's defaults on a new connection, trusting what the hub trusts.
-    pub(crate) fn review(&self, fleet: &Fleet, object: &str) -> Result<Value, kube::Error> {
+    /// Whether its webhook admits this as a Work. Asked on a new connection, with the hub's trust.
+    pub(crate) fn review(&self, fleet: &Fleet, object: &str) -> Result<Value, Refusal> {
         let hooks = fleet.hub.get("mutatingwebhookconfiguration/evenkeel");
         let bundle: k8s_openapi::ByteString =
             serde_json::from_value(hooks["webhooks"][0]["clientConfig"]["caBundle"].clone())
@@ -92,19 +102,16 @@ impl Replica {
         config.root_cert = Some(roots.map(|root| root.unwrap().to_vec()).collect());
         config.tls_server_name = Some("127.0.0.1".into());
         let review = format!(r#"{{"request": {{"uid": "7", "object": {object}}}}}"#);
-        let request =
-            http::Request::post("/mutate-work").header("content-type", "application/json");
-        block_on(async {
+        let post = http::Request::post("/mutate-work").header("content-type", "application/json");
+        request(async {
             let client = evenkeel_runtime::Client::new(config).unwrap().kube();
-            let reply: Value = client.request(request.body(review.into_bytes()).unwrap()).await?;
+            let reply: Value = client.request(post.body(review.into_bytes()).unwrap()).await?;
             Ok(reply["response"]["allowed"].clone())
         })
     }
 
     fn inspect<T>(&self, read: impl FnOnce(&sysinfo::Process) -> T) -> T {
-        let (mut system, pid) = (System::new().unwrap(), Pid::from_u32(self.process.id()));
-        system.refresh_processes(ProcessesToUpdate::Some(&[pid]), true);
-        read(system.process(pid).expect("the replica has ended"))
+        with_process(self.process.id(), read).unwrap()
     }
 
     fn kill(&mut self) {

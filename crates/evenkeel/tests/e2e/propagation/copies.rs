@@ -71,7 +71,7 @@ fn a_copy_that_is_being_deleted_does_not_count_as_applied() {
     await_condition(&fleet, A, ["FullyApplied", "FullyAppliedFailed", "being deleted"]);
     fleet.member(1).patch(A, json!({"metadata": {"finalizers": null}}));
     await_condition(&fleet, A, ["FullyApplied", "FullyAppliedSuccess", ""]);
-    assert_eq!(holders(&fleet, A), [1]);
+    assert_eq!(fleet.holders(A), [1]);
 }
 
 #[test]
@@ -137,4 +137,47 @@ fn an_orphaned_binding_keeps_its_copies_for_the_next_template() {
     assert_eq!(field(fleet.member(1), A, "/metadata/uid"), copy);
     fleet.kubectl(&["delete", A, "--cascade=foreground"]).success();
     await_holders(&fleet, A, &[]);
+}
+
+#[test]
+fn a_work_that_has_lost_its_binding_says_so_and_can_be_deleted() {
+    let fleet = Fleet::shared();
+    fleet.hub.apply(copy_policy("all", &[1]));
+    fleet.hub.apply(config_map("a", "1"));
+    await_holders(&fleet, A, &[1]);
+    let mut orphan = work(&fleet, 1, A);
+    fleet.hub.delete(A);
+    eventually("the Work to go", || work(&fleet, 1, A).is_null() && binding(&fleet, A).is_null());
+
+    orphan["metadata"]["resourceVersion"].take();
+    let space = fleet.hub.within("karmada-es-member1");
+    let name = text(&space.create(orphan)["metadata"]["name"]).to_owned();
+    await_work_event(&fleet, &name, "Orphaned");
+    await_holders(&fleet, A, &[1]);
+    space.delete(&format!("work/{name}"));
+    await_holders(&fleet, A, &[]);
+}
+
+#[test]
+fn a_copy_that_an_override_renames_is_reported_as_left_behind() {
+    let fleet = Fleet::shared();
+    fleet.hub.apply(copy_policy("all", &[1]));
+    fleet.hub.apply(config_map("a", "1"));
+    await_condition(&fleet, A, ["FullyApplied", "FullyAppliedSuccess", ""]);
+    let rules = json!([{"overriders": plaintext("replace", "/metadata/name", "b".into())}]);
+    let here = json!([{"apiVersion": "v1", "kind": "ConfigMap", "namespace": fleet.namespace}]);
+    let mut renaming = cluster_wide(&fleet, override_policy("", rules), here);
+    renaming["kind"] = json!("ClusterOverridePolicy");
+    fleet.hub.apply(renaming);
+    await_holders(&fleet, "configmap/b", &[1]);
+    await_work_event(&fleet, text(&work(&fleet, 1, A)["metadata"]["name"]), "LeftBehind");
+    assert_eq!(fleet.holders(A), [1]);
+}
+
+#[track_caller]
+fn await_work_event(fleet: &Fleet, work: &str, reason: &str) {
+    let space = fleet.hub.within("karmada-es-member1");
+    let is_it =
+        |event: &Value| event["involvedObject"]["name"] == work && event["reason"] == reason;
+    eventually(reason, || space.list("events", "").iter().any(is_it));
 }

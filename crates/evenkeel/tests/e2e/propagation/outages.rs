@@ -3,7 +3,6 @@
 use evenkeel_lab::CONTROL_PLANE;
 
 use super::*;
-use crate::harness::block_on;
 use crate::staging::stateful;
 
 const FLAGS: &[&str] = &[
@@ -100,30 +99,19 @@ fn a_restart_catches_up_and_does_nothing_else(fleet: &Fleet) {
     await_field(&fleet.hub, DATABASE, "/status/availableReplicas", 1);
     await_holders(fleet, "configmap/doomed", &[]);
     stays("member1's writes and the lazy copies", (before, vec![1], vec![]), 3, || {
-        let [newer, older] = ["configmap/newer", "configmap/older"].map(|it| holders(fleet, it));
+        let [newer, older] = ["configmap/newer", "configmap/older"].map(|it| fleet.holders(it));
         (writes(fleet, "member1"), newer, older)
     });
 }
 
 /// How often a workload has been created or replaced, even by a write that changed nothing.
 fn writes(fleet: &Fleet, member: &str) -> u64 {
-    let metrics = block_on(async {
-        let client = fleet.lab.client(member).await.unwrap();
-        let request = kube::core::Request::new("").get("metrics", &Default::default()).unwrap();
-        client.request_text(request).await.unwrap()
-    });
-    let counts = |line: &&str| {
-        let has = |labels: [&str; 2]| labels.iter().any(|label| line.contains(label));
-        line.starts_with("apiserver_request_total")
-            && line.contains(r#"subresource="""#)
+    fleet.requests_where(member, |labels| {
+        let has = |either: [&str; 2]| either.iter().any(|label| labels.contains(label));
+        labels.contains(r#"subresource="""#)
             && has([r#"resource="deployments""#, r#"resource="statefulsets""#])
             && has([r#"verb="POST""#, r#"verb="PUT""#])
-    };
-    metrics
-        .lines()
-        .filter(counts)
-        .filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok())
-        .sum()
+    })
 }
 
 fn the_observed_generation_waits_for_every_member(fleet: &Fleet) {

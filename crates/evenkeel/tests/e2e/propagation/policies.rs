@@ -67,7 +67,7 @@ fn waiting_for_a_dependent_override_does_not_keep_the_last_policy_alive() {
     fleet.hub.apply(with(copy_policy("second", &[2]), json!({"dependentOverrides": ["late"]})));
     fleet.kubectl(&["delete", "propagationpolicy/first", "--timeout=60s"]).success();
     await_event(&fleet, ["ConfigMap", "ApplyPolicyFailed", "override policy late"]);
-    assert_eq!(holders(&fleet, A), [1]);
+    assert_eq!(fleet.holders(A), [1]);
 
     let rules = json!([{"overriders": plaintext("add", "/data/more", "x".into())}]);
     fleet.hub.apply(with(override_policy("late", rules), selecting("other")));
@@ -87,7 +87,7 @@ fn a_lazy_policy_reaches_a_template_with_its_next_edit() {
 
     fleet.hub.apply(lazy(&[2]));
     fleet.hub.patch(A, json!({"metadata": {"labels": {"note.karmada.io/a": "x"}}}));
-    let both = || [A, "configmap/older"].map(|object| holders(&fleet, object));
+    let both = || [A, "configmap/older"].map(|object| fleet.holders(object));
     stays("the holders", [vec![1], vec![]], 2, both);
     fleet.hub.apply(config_map("a", "2"));
     fleet.hub.apply(config_map("older", "2"));
