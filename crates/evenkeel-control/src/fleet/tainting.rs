@@ -14,9 +14,9 @@ use parking_lot::Mutex;
 use super::FleetOptions;
 use crate::setup;
 
-struct StoredPolicy(TaintPolicy);
+struct StoredTaintPolicy(TaintPolicy);
 
-impl Cached for StoredPolicy {
+impl Cached for StoredTaintPolicy {
     type Tag = ();
 
     fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
@@ -25,7 +25,7 @@ impl Cached for StoredPolicy {
 }
 
 pub(super) struct Tainting {
-    policies: Option<Store<StoredPolicy>>,
+    policies: Option<Store<StoredTaintPolicy>>,
     failover_after: Option<Duration>,
     /// The members whose failover is suspended, so that the log says it once.
     suspended: Mutex<BTreeSet<String>>,
