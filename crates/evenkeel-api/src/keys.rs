@@ -55,6 +55,22 @@ pub mod annotation {
     pub const MAX_SURGE: &str = "evenkeel.io/max-surge";
     pub const MAX_UNAVAILABLE: &str = "evenkeel.io/max-unavailable";
     pub const MOVE_STRATEGY: &str = "evenkeel.io/move-strategy";
+    pub const RELEASE_DELAY: &str = "evenkeel.io/release-delay";
+    pub const MOVABLE: &str = "evenkeel.io/movable";
+    /// On a binding: what about its workload decides how it may move.
+    pub const TRAITS: &str = "evenkeel.io/traits";
+    /// On a binding: its pods' labels, for the Services and budgets that select them.
+    pub const POD_LABELS: &str = "evenkeel.io/pod-labels";
+    /// On a Work: why its copy is to go. Without it, deleting a binding's Work costs no copy.
+    pub const REMOVAL: &str = "evenkeel.io/removal";
+    /// On a Work: the copies that it had under other names, and has yet to remove.
+    pub const FORMER_COPIES: &str = "evenkeel.io/former-copies";
+    /// On a member's namespace or CRD: the hub made it, left it, and may take it back.
+    pub const HANDED_OVER: &str = "evenkeel.io/handed-over";
+    /// On a Cluster: its copies are removed when it leaves, and not handed over.
+    pub const REMOVE_COPIES: &str = "evenkeel.io/remove-copies";
+    /// On a Secret's Work: the Secret beside it that holds the content.
+    pub const CONTENT: &str = "evenkeel.io/content";
     pub const IMMUTABLE: &str = "evenkeel.io/immutable";
     pub const PAUSED: &str = "evenkeel.io/paused";
     pub const ABORTED: &str = "evenkeel.io/aborted";

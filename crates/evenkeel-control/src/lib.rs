@@ -19,6 +19,7 @@ mod probes;
 mod rebalance_policies;
 mod rebalancer;
 mod refusals;
+mod secrets;
 mod setup;
 pub mod webhook;
 mod workload;

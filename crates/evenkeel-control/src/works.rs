@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use evenkeel_api::{Binding, Cluster, Work, names};
+use evenkeel_core::removal::{self, Order};
 use evenkeel_core::template::Template;
 use evenkeel_core::{meta, render};
 use evenkeel_runtime::{Error, Lookup, ObjectKey};
@@ -48,18 +49,27 @@ pub(crate) fn slot<'a>(
         Some(work) => Cow::Borrowed(work),
         None => Cow::Owned(stored.packed.unpack()?),
     };
-    if meta::is_terminating(&work.metadata) {
+    if removal::is_leaving(&work.metadata) {
         return Ok(Slot::Clearing);
     }
     Ok(Slot::Free(Box::new(Draft { work: Work::clone(&work), stored: Some(work) })))
 }
 
-/// Deletes a binding's Work. Whether its copy is preserved is as the binding says now.
-pub(crate) async fn retire(hub: &Hub, work: &Work, binding: &Binding) -> Result<(), Error> {
+/// Orders the end of a Work's copy. Whether that is preserved is as the binding says now.
+pub(crate) async fn retire(
+    hub: &Hub,
+    work: &Work,
+    binding: Option<&Binding>,
+    order: Order,
+) -> Result<(), Error> {
     let (mut last, hide) = (work.clone(), |error| redact_work(error, [work]));
-    render::steer_last(&mut last, binding);
+    binding.inspect(|binding| render::steer_last(&mut last, binding));
+    Order::write(Some(order), &mut last.metadata);
     if let Some(reply) = hub.works.update(&work.metadata, (work, &last)).await.map_err(hide)? {
         last = reply.decode()?;
+    }
+    if order == Order::Spare || meta::is_terminating(&last.metadata) {
+        return Ok(());
     }
     hub.works.delete(&last.metadata).await.map_err(hide)
 }

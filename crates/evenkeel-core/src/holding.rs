@@ -10,10 +10,15 @@ use serde_json::Value;
 use crate::kinds::{self, Counts, KindRules};
 use crate::manifest::{self, Section};
 use crate::moves::Record;
+use crate::removal::{self, Order};
 use crate::rules::{self, Operation, Rules};
 use crate::{meta, pull};
 
 pub const APPLIED: &str = "Applied";
+/// A Work's condition while something in the member keeps changing a field that the hub sets.
+pub const CONTESTED: &str = "Contested";
+/// A Work's condition while an autoscaler of the member's own sets the copy's size.
+pub const AUTOSCALED: &str = "Autoscaled";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Delivery {
@@ -48,8 +53,16 @@ pub struct Holding {
     pub sent: i32,
     /// The Work's size after overrides.
     pub rendered: Option<i32>,
-    /// The Work is being deleted.
+    /// The Work is being deleted, and its copy with it.
     pub leaving: bool,
+    /// No placement wants the copy, and it goes unless the gate keeps it.
+    pub is_spare: bool,
+    /// Why the gate keeps it.
+    pub kept: Option<String>,
+    /// The field that something in the member keeps changing, and who does.
+    pub contested: Option<String>,
+    /// Names the member's own autoscaler, which the hub leaves the count to.
+    pub autoscaled: Option<String>,
     pub delivery: Delivery,
     /// Whether the member accepted this or an earlier generation, and has refused none since.
     pub accepted: bool,
@@ -78,11 +91,16 @@ impl Holding {
         let rendered = rules.replicas(manifest);
         let noted = meta::annotation(&work.metadata, annotation::REPLICAS);
         let (report, is_pulled) = (work.status.manifest_statuses.first(), pull::is_pulled(work));
+        let notice = |kind| Some(condition::find(&work.status.conditions, kind)?.message.clone());
         Self {
             cluster: names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default().into(),
             sent: noted.and_then(|size| size.parse().ok()).or(rendered).unwrap_or(1),
             rendered,
-            leaving: meta::is_terminating(&work.metadata),
+            leaving: removal::is_leaving(&work.metadata),
+            is_spare: Order::on(&work.metadata) == Some(Order::Spare),
+            kept: notice(removal::KEPT),
+            contested: notice(CONTESTED),
+            autoscaled: notice(AUTOSCALED),
             delivery: Delivery::of(work),
             accepted: condition::is_true(&work.status.conditions, APPLIED),
             status: if is_pulled {

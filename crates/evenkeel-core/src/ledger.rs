@@ -13,6 +13,8 @@ use crate::cluster::summable;
 use crate::holding::{Delivery, Holding, staying};
 use crate::moves::Record;
 use crate::placing::History;
+use crate::placing::Refusal;
+use crate::schedule::Failure;
 
 /// Pods that are still missing so long after their placement are held up by something, such as a
 /// quota, and must not keep other workloads out for ever.
@@ -108,6 +110,11 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
     /// What to take off each cluster's free room.
     pub fn reserved(&self) -> &BTreeMap<String, Resources> {
         &self.reserved
+    }
+
+    /// A failed placement, as its binding shows it.
+    pub fn refusal(&self, failure: &Failure) -> Refusal {
+        failure.into()
     }
 
     /// What all workloads ask for together.

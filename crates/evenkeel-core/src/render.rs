@@ -60,8 +60,10 @@ pub fn blank(template: &Template, cluster: &str, id: &str) -> Work {
     work
 }
 
-/// The namespace and name of the binding that a Work belongs to.
+/// The namespace and name of the binding that a Work belongs to. A Work outside an execution
+/// namespace belongs to none: any tenant may store one in a namespace of their own.
 pub fn binding_of(work: &evenkeel_api::ObjectMeta) -> Option<(&str, &str)> {
+    names::cluster_of(meta::namespace(work))?;
     let text = |key| meta::annotation(work, key);
     let namespaced = text(annotation::BINDING_NAMESPACE).zip(text(annotation::BINDING_NAME));
     namespaced.or(text(annotation::CLUSTER_BINDING_NAME).map(|name| ("", name)))

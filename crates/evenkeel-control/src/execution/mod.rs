@@ -74,6 +74,7 @@ async fn reconcile(hub: Arc<Hub>, member: Arc<Member>, key: ObjectKey) -> Result
         return Ok(report_outage(&hub, &member, &work).await?);
     }
 
+    let work = crate::secrets::whole(&hub, work).await?;
     let (client, mut outcomes, mut failure) = (connection(&hub, &member)?, Vec::new(), None);
     for ordinal in 0..work.spec.workload.manifests.len() {
         outcomes.push(match apply::manifest(&hub, &member, &client, &work, ordinal).await {

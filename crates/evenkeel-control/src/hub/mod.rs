@@ -76,6 +76,8 @@ pub(crate) enum Delay {
     Descheduling,
     RebalancerStatus,
     MissingBinding,
+    Removal,
+    Diagnosis,
 }
 
 impl Hub {

@@ -2,6 +2,7 @@
 
 use evenkeel_api::{Binding, Kind};
 use evenkeel_core::bind::{self, ScopeKeys};
+use evenkeel_core::removal::Order;
 use evenkeel_core::{claim, meta};
 use evenkeel_runtime::{Error, Lookup, ObjectKey, Severity};
 use futures::future::join_all;
@@ -13,9 +14,13 @@ use crate::works;
 pub(super) fn forget(hub: &Hub, key: &ObjectKey) {
     hub.ledger.lock().close(key);
     hub.turns.lock().end(key);
-    for delay in
-        [Delay::BindingStatus, Delay::SyncerComplaint, Delay::Dependencies, Delay::Descheduling]
-    {
+    for delay in [
+        Delay::BindingStatus,
+        Delay::SyncerComplaint,
+        Delay::Dependencies,
+        Delay::Descheduling,
+        Delay::Diagnosis,
+    ] {
         hub.delays.clear(&(delay, key.clone()));
     }
 }
@@ -34,7 +39,8 @@ pub(super) async fn finalize(hub: &Hub, key: &ObjectKey, binding: &Binding) -> R
     let works = hub.works_of(key)?;
     let left = works.iter().filter(|work| !meta::is_terminating(&work.metadata));
     // A write that is dropped in flight may still land, so each is awaited.
-    let retired = join_all(left.map(|work| works::retire(hub, work, binding))).await;
+    let retired =
+        join_all(left.map(|work| works::retire(hub, work, Some(binding), Order::Deleted))).await;
     retired.into_iter().collect::<Result<(), _>>()?;
     let finalizer = ScopeKeys::of(&binding.metadata).finalizer;
     hub.bindings.store(key).release(&binding.metadata, finalizer).await?;

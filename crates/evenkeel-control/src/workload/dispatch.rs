@@ -6,6 +6,7 @@ use std::time::Duration;
 use evenkeel_api::{MoveOptions, ObjectMeta, Work};
 use evenkeel_core::holding::Holding;
 use evenkeel_core::moves::{self, Conditions, Record, Route, Size};
+use evenkeel_core::removal::Order;
 use evenkeel_core::render::Renderer;
 use evenkeel_core::status::Obstacles;
 use evenkeel_core::{meta, rebalance};
@@ -149,7 +150,9 @@ impl Pass<'_> {
         let due = || sizes.iter().filter(|(cluster, _)| is_rendered && !waiting.contains(*cluster));
         let (sent, deleted) = join(
             join_all(due().map(|(cluster, size)| self.send(&renderer, cluster, size))),
-            join_all(over.map(|(work, _)| works::retire(self.hub, work, &self.binding))),
+            join_all(over.map(|(work, _)| {
+                works::retire(self.hub, work, Some(&self.binding), Order::Unplaced)
+            })),
         )
         .await;
 

@@ -117,6 +117,7 @@ impl Pass<'_> {
             // A new pod counts twice for a moment, and the end of that changes no object.
             self.next = self.next.or_sooner(Next::After(hub.options.fleet.status_update_frequency));
         }
+        self.refusal = outcome.as_ref().err().map(|failure| ledger.refusal(failure));
         drop(ledger);
         if outcome == Ok(true) {
             self.lingering = lingering::clusters(hub, key, binding, &self.holdings);
@@ -125,7 +126,7 @@ impl Pass<'_> {
         if !self.lingering.is_empty() {
             self.next = self.next.or_sooner(Next::After(lingering::RECHECK_AFTER));
         }
-        self.refusal = outcome.err().as_ref().map(Refusal::from);
+
         evictions
     }
 }

@@ -46,6 +46,14 @@ pub enum Obstacle {
     WorkDone { cluster: String },
     #[error("its copy in {cluster} is unfinished, and only a cluster with no copy can take over")]
     NoTaker { cluster: String },
+    #[error("its copy in {cluster} is at work, and finishes there")]
+    AtWork { cluster: String },
+    #[error("it stays where it is: {why}")]
+    Pinned { why: String },
+    #[error(
+        "its policy names the cluster {name:?}, which does not exist{hint}; {holder} keeps its copy"
+    )]
+    UnknownCluster { name: String, hint: String, holder: String },
     #[error("the spread constraint on {} needs maxGroups", .0.as_str())]
     NoMaximum(SpreadField),
     #[error("spread constraints need one on cluster or region")]
@@ -102,7 +110,11 @@ impl Failure {
         match self.attempts.first().map(|attempt| &attempt.obstacle) {
             Some(Obstacle::NoFeasibleCluster) => "NoClusterFit",
             Some(Obstacle::LacksRoom { .. }) => "Unschedulable",
-            Some(Obstacle::WorkDone { .. } | Obstacle::NoTaker { .. }) => "WorkUnderWay",
+            Some(
+                Obstacle::WorkDone { .. } | Obstacle::AtWork { .. } | Obstacle::NoTaker { .. },
+            ) => "WorkUnderWay",
+            Some(Obstacle::Pinned { .. }) => "Pinned",
+            Some(Obstacle::UnknownCluster { .. }) => "UnknownCluster",
             _ => "SchedulerError",
         }
     }

@@ -1,0 +1,44 @@
+//! What a Work says about the end of its copy: the `evenkeel.io/removal` annotation.
+//!
+//! Anyone with the right can delete a Work, so that alone removes nothing. The binding's controller
+//! says why the copy is to go, and only then is the member touched.
+
+use evenkeel_api::ObjectMeta;
+use evenkeel_api::keys::annotation;
+
+use crate::{meta, render};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// The copy's own hub object was deleted.
+    Deleted,
+    /// No placement wants the copy there any more.
+    Unplaced,
+    /// The same, for a copy that the gate may keep. Its Work stays until the gate lets it go.
+    Spare,
+}
+
+impl Order {
+    pub fn on(work: &ObjectMeta) -> Option<Self> {
+        let text = meta::annotation(work, annotation::REMOVAL)?;
+        [Self::Deleted, Self::Unplaced, Self::Spare].into_iter().find(|it| it.as_str() == text)
+    }
+
+    pub fn write(order: Option<Self>, work: &mut ObjectMeta) {
+        meta::set_annotation(work, annotation::REMOVAL, order.map(Self::as_str));
+    }
+
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Deleted => "Deleted",
+            Self::Unplaced => "Unplaced",
+            Self::Spare => "Spare",
+        }
+    }
+}
+
+/// Whether a Work is going, and its copy with it. One without a binding needs no order.
+pub fn is_leaving(work: &ObjectMeta) -> bool {
+    let is_ordered = matches!(Order::on(work), Some(Order::Deleted | Order::Unplaced));
+    meta::is_terminating(work) && (is_ordered || render::binding_of(work).is_none())
+}

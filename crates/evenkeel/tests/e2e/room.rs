@@ -1,0 +1,1 @@
+//! Room that no pod can take is not taken.

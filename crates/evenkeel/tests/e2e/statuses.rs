@@ -1,0 +1,1 @@
+//! What the hub and the commands say of a workload is true.

@@ -1,0 +1,1 @@
+//! One tenant's writes harm no other, and the hub's bookkeeping cannot be deleted by mistake.

@@ -1,0 +1,1 @@
+//! A hub that an earlier release wrote carries on.
