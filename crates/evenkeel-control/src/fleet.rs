@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use evenkeel_api::{Cluster, SyncMode};
-use evenkeel_core::meta;
+use evenkeel_core::{cluster, meta};
 use evenkeel_runtime::{Client, Error, Events, Lookup, ObjectKey, Task};
 
 use self::controller::Controller;
@@ -122,6 +122,14 @@ impl Fleet {
         self.reachable(name) == Some(false)
     }
 
+    /// Whether the Cluster is not Ready, and no probe has shown it to be back. So one that was down
+    /// before a restart stays so, and so does one that answers only that it is not ready.
+    pub(crate) fn is_out_of_service(&self, name: &str) -> bool {
+        let is_failing = self.controller.members.get(name).is_some_and(|it| it.is_failing());
+        self.cluster(name).is_none_or(|it| !cluster::is_ready(&it))
+            && (is_failing || !self.is_reachable(name))
+    }
+
     fn reachable(&self, name: &str) -> Option<bool> {
         match self.controller.members.get(name) {
             Some(member) => member.reachable(),
@@ -136,6 +144,13 @@ impl Fleet {
             Some(member) => member.surveyed_at(),
             None => self.controller.agents.get(name)?.heard_at.checked_sub(AGENTS_SURVEY_EVERY),
         }
+    }
+
+    /// Whether the member's last survey found a node with `spec.unschedulable`. Pull members have
+    /// no survey.
+    pub(crate) fn has_cordoned_node(&self, name: &str) -> bool {
+        let report = self.controller.members.get(name).and_then(|member| member.report());
+        report.is_some_and(|report| report.has_cordoned_node)
     }
 
     /// Lists the Clusters from the hub into the cache, so that a taint lifted a moment ago is seen.

@@ -9,7 +9,7 @@ mod taint_policies;
 mod taints;
 
 pub use apis::ApiList;
-pub use capacity::{Capacity, NodeTally, PodTally};
+pub use capacity::{Capacity, NodeTally, Offer, PodTally};
 pub use failover::Failover;
 pub use health::{Health, Thresholds, Verdict, is_ready, ready_since, record_silence};
 pub(crate) use requests::summable;

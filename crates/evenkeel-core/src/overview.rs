@@ -9,9 +9,12 @@ use serde::Serialize;
 
 use crate::claim::Claim;
 use crate::cluster::is_ready;
+use crate::holding::AUTOSCALED;
+use crate::kinds::{self, Counts, KindRules};
 use crate::moves::{MOVING, Pace, Record, required, wanted};
-use crate::status::{FULLY_APPLIED, SCHEDULED};
-use crate::{kinds, meta, plan};
+use crate::removal::KEPT;
+use crate::status::{FULLY_APPLIED, Notice, PODS_STARTING, SCHEDULED, are_pods_refused};
+use crate::{meta, plan};
 
 /// An object without replicas counts as one in each of its clusters.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -24,6 +27,8 @@ pub struct Workload {
     pub state: State,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Notice>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -48,6 +53,12 @@ pub enum State {
     Stalled,
     Unschedulable,
     Unmanaged,
+    /// It runs on where it is, though something asks for it to move.
+    Staying,
+    /// No placement wants it, and copies are left in members.
+    Left,
+    /// It is deleted, and a finalizer holds it on the hub.
+    Deleting,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -71,20 +82,30 @@ impl Workload {
         let reports = &binding.status.aggregated_status;
         let holders = reports.iter().map(|report| report.cluster_name.as_str());
         let names: BTreeSet<_> = wanted.keys().copied().chain(holders).collect();
+        let notices = Notice::all(&binding.status.conditions);
+        let is_autoscaled = notices.iter().any(|notice| notice.kind == AUTOSCALED);
         let share = |name: &str| {
-            let wanted = wanted.get(name).copied().unwrap_or(0);
             let report = reports.iter().find(|report| report.cluster_name == name);
+            let own_size = report.and_then(|it| counts(binding, it)).filter(|_| is_autoscaled);
+            let wanted =
+                wanted.get(name).map_or(0, |share| own_size.map_or(*share, |it| it.desired));
             let ready = report.map_or(0, |report| ready(binding, report, wanted));
             Share { name: name.into(), count: Count { wanted: wanted.into(), ready: ready.into() } }
         };
         let clusters: Vec<_> = names.into_iter().map(share).collect();
         let mut total = Count::sum(clusters.iter().map(|share| share.count));
-        let is_up = clusters.iter().all(|share| share.count.ready >= share.count.wanted);
-        let (state, message) = state(binding, is_up);
+        let (state, message) = state(binding, &clusters, &notices);
         if state == State::Unschedulable {
             total.wanted = total.wanted.max(binding.spec.replicas.into());
         }
-        Self { workload: plan::workload_of(binding), total, clusters, state, message }
+        Self { workload: plan::workload_of(binding), total, clusters, state, message, notices }
+    }
+
+    /// The message, and each notice that it does not already give.
+    pub fn remarks(&self) -> impl Iterator<Item = &str> {
+        let notices = self.notices.iter().map(|notice| notice.message.as_str());
+        let others = notices.filter(|notice| !self.message.contains(notice));
+        [self.message.as_str()].into_iter().filter(|message| !message.is_empty()).chain(others)
     }
 }
 
@@ -138,20 +159,40 @@ fn ready(binding: &Binding, report: &AggregatedStatus, wanted: i32) -> i32 {
     if report.applied && report.health == Some(Health::Unknown) {
         return 0;
     }
-    let rules = kinds::named(&binding.spec.resource.api_version, &binding.spec.resource.kind);
-    match report.status.as_ref().and_then(|status| rules.counts(status)) {
+    match counts(binding, report) {
         Some(counts) => counts.available,
         None if report.health == Some(Health::Healthy) => wanted,
         None => 0,
     }
 }
 
-fn state(binding: &Binding, is_up: bool) -> (State, String) {
-    let message_if = |type_, status: &str| {
-        let found = condition::find(&binding.status.conditions, type_);
-        found.filter(|found| found.status == status).map(|found| found.message.clone())
-    };
-    if Claim::on(&binding.metadata).is_none() && binding.spec.required_by.is_empty() {
+fn rules(binding: &Binding) -> &'static dyn KindRules {
+    kinds::named(&binding.spec.resource.api_version, &binding.spec.resource.kind)
+}
+
+fn counts(binding: &Binding, report: &AggregatedStatus) -> Option<Counts> {
+    rules(binding).counts(report.status.as_ref()?)
+}
+
+/// Whether the old revision's pods may be all that is ready. One that a partition or `OnDelete`
+/// holds back is unhealthy too, but has no pod that is waiting.
+fn lacks_new_pods(binding: &Binding, report: &AggregatedStatus) -> bool {
+    let is_behind = |status| rules(binding).may_surge(status) || are_pods_refused(status);
+    report.health == Some(Health::Unhealthy)
+        && (report.status.as_ref().is_some_and(is_behind)
+            || counts(binding, report).is_some_and(|counts| counts.pods > counts.available))
+}
+
+fn state(binding: &Binding, shares: &[Share], notices: &[Notice]) -> (State, String) {
+    let conditions = &binding.status.conditions;
+    let if_status =
+        |type_, status: &str| condition::find(conditions, type_).filter(|it| it.status == status);
+    let message_if = |type_, status| if_status(type_, status).map(|found| found.message.clone());
+    if let Some(message) =
+        message_if(KEPT, "True").filter(|_| shares.is_empty() && binding.spec.replicas == 0)
+    {
+        (State::Left, message)
+    } else if Claim::on(&binding.metadata).is_none() && binding.spec.required_by.is_empty() {
         (State::Unmanaged, "no policy selects it any more".into())
     } else if Record::of(binding).is_some() {
         let state = match Pace::of(&binding.status) {
@@ -160,16 +201,28 @@ fn state(binding: &Binding, is_up: bool) -> (State, String) {
             Some(Pace::Moving) | None => State::Moving,
         };
         (state, message_if(MOVING, "True").unwrap_or_default())
-    } else if let Some(message) = message_if(SCHEDULED, "False") {
-        (State::Unschedulable, message)
+    } else if let Some(held) = notices.iter().find(|notice| notice.is_deletion()) {
+        (State::Deleting, held.message.clone())
+    } else if let Some(refusal) = if_status(SCHEDULED, "False") {
+        let stays = ["Pinned", "WorkUnderWay"].contains(&refusal.reason.as_str());
+        (if stays { State::Staying } else { State::Unschedulable }, refusal.message.clone())
     } else {
         let is_placed = !binding.spec.clusters.is_empty();
-        match message_if(FULLY_APPLIED, "False").filter(|_| is_placed) {
+        let unsent = message_if(FULLY_APPLIED, "False").filter(|_| is_placed || !shares.is_empty());
+        let is_up = shares.iter().all(|share| share.count.ready >= share.count.wanted);
+        let mut reports = binding.status.aggregated_status.iter();
+        match unsent.or_else(|| message_if(PODS_STARTING, "False")) {
             Some(message) => (State::NotReady, message),
-            None if is_up && (is_placed || binding.spec.replicas == 0) => {
-                (State::Ready, String::new())
+            None if !is_up || !is_placed && binding.spec.replicas > 0 => {
+                (State::NotReady, String::new())
             }
-            None => (State::NotReady, String::new()),
+            None => match reports.find(|report| lacks_new_pods(binding, report)) {
+                Some(report) => (
+                    State::NotReady,
+                    format!("its new revision is not up in {}", report.cluster_name),
+                ),
+                None => (State::Ready, String::new()),
+            },
         }
     }
 }
@@ -232,6 +285,70 @@ mod tests {
         (secret.spec.replicas, secret.spec.required_by) = (0, vec![crate::testing::typed(parent)]);
         let seen = Workload::of(&secret);
         assert_eq!((seen.total, seen.state), (Count { wanted: 1, ready: 0 }, State::NotReady));
+    }
+
+    #[test]
+    fn a_condition_gives_the_state_or_a_remark() {
+        for (type_, holds, reason, state) in [
+            (PODS_STARTING, false, "ErrImagePull", State::NotReady),
+            (SCHEDULED, false, "Pinned", State::Staying),
+            (SCHEDULED, false, "WorkUnderWay", State::Staying),
+            (SCHEDULED, false, "NoClusterFit", State::Unschedulable),
+            ("DeletionHeld", true, "Finalizer", State::Deleting),
+            ("Contested", true, "FieldKeepsChanging", State::Ready),
+            (KEPT, true, "CopyLeft", State::Ready),
+        ] {
+            let mut binding = reported(&[("a", 2)], &[("a", 2)], &[]);
+            condition::set(&mut binding.status.conditions, type_, holds, reason, "why", at(0));
+            let seen = Workload::of(&binding);
+            assert_eq!(
+                (seen.state, Vec::from_iter(seen.remarks())),
+                (state, vec!["why"]),
+                "{reason}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_object_whose_only_copies_are_left_ones_says_so() {
+        let mut claim = binding(&[]);
+        crate::claim::mark(&mut claim.metadata, None);
+        condition::set(&mut claim.status.conditions, KEPT, true, "CopyLeft", "why", at(0));
+        assert_eq!(Workload::of(&claim).state, State::Left);
+    }
+
+    #[test]
+    fn old_pods_do_not_make_a_new_revision_ready() {
+        for (kind, pods, updated, state) in [
+            ("Deployment", 3, 1, State::NotReady),
+            ("Deployment", 2, 0, State::NotReady),
+            ("StatefulSet", 2, 1, State::Ready),
+        ] {
+            let mut binding = reported(&[("a", 2)], &[("a", 2)], &[]);
+            binding.spec.resource.kind = kind.into();
+            let report = &mut binding.status.aggregated_status[0];
+            let status = report.status.as_mut().unwrap();
+            (status["replicas"], status["updatedReplicas"]) = (json!(pods), json!(updated));
+            report.health = Some(Health::Unhealthy);
+            assert_eq!(Workload::of(&binding).state, state, "{kind} {pods} {updated}");
+        }
+    }
+
+    #[test]
+    fn a_workload_at_zero_is_ready() {
+        let (mut stopped, mut status) = (binding(&[("a", 0)]), Default::default());
+        let holdings = [Holding::of(&running("a", 0, 0))];
+        report_members(
+            &mut status,
+            &stopped,
+            &holdings,
+            &Obstacles::new(),
+            &BTreeSet::new(),
+            at(0),
+        );
+        stopped.status = status;
+        let seen = Workload::of(&stopped);
+        assert_eq!((seen.total, seen.state), (Count::default(), State::Ready));
     }
 
     #[test]

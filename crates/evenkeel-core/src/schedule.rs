@@ -18,7 +18,10 @@ use std::collections::BTreeMap;
 use evenkeel_api::{BindingSpec, Cluster, Placement, Resources, TargetCluster};
 
 use self::filter::Group;
-pub use self::reasons::{Attempt, Failure, Obstacle, Rejection, Standing, Verdict};
+pub(crate) use self::reasons::abridge;
+pub use self::reasons::{
+    Attempt, Crowding, Failure, Obstacle, Rejection, Shortage, Standing, Verdict,
+};
 pub use self::strategy::Strategy;
 pub(crate) use self::strategy::static_weight;
 
@@ -43,7 +46,8 @@ pub enum Rules<'a> {
     /// Karmada's answer, exactly.
     Karmada,
     /// The same, but promised room is not given twice, no new replica goes to a tainted or unready
-    /// cluster, and a fresh run returns to the first affinity group.
+    /// cluster, a fresh run returns to the first affinity group, a node offers more than its grade's
+    /// lower bounds, and `maxGroups` may be left out.
     Safeguarded {
         /// By cluster: what is promised but not yet in its summary, with a `pods` entry.
         reserved: &'a BTreeMap<String, Resources>,
@@ -80,7 +84,14 @@ pub fn schedule(
         let term = group.name.map(String::from);
         match attempt(&workload, group, &clusters) {
             (Ok(clusters), verdicts) => return Ok(Decision { clusters, term, skipped, verdicts }),
-            (Err(obstacle), verdicts) => skipped.push(Attempt { term, obstacle, verdicts }),
+            (Err(obstacle), verdicts) => {
+                let lacks_room = matches!(
+                    obstacle,
+                    Obstacle::LacksRoom { .. } | Obstacle::SpreadLacksRoom { .. }
+                );
+                let shortage = lacks_room.then(|| shortage(&workload, &clusters, &verdicts));
+                skipped.push(Attempt { term, obstacle, verdicts, shortage });
+            }
         }
     }
     Err(Failure { attempts: skipped })
@@ -124,6 +135,15 @@ fn attempt(
         })
         .collect();
     (shares, verdicts)
+}
+
+fn shortage(workload: &Workload, clusters: &[&Cluster], verdicts: &[Verdict]) -> Shortage {
+    let open = (clusters.iter().zip(verdicts))
+        .filter(|(_, verdict)| matches!(verdict.standing, Standing::Feasible { .. }));
+    Shortage {
+        asker: crate::ledger::holder_name(workload.spec),
+        clusters: open.filter_map(|(cluster, _)| estimate::crowding(workload, cluster)).collect(),
+    }
 }
 
 fn name_of(cluster: &Cluster) -> &str {

@@ -1,17 +1,28 @@
 //! A binding's status, from its scheduling history and its Works.
 
+mod delivery;
+mod events;
+mod notices;
+mod outage;
+mod starting;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_api::{AggregatedStatus, Binding, BindingStatus, Health, Time, condition};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::holding::{Delivery, Holding, staying};
-use crate::moves;
+pub use self::delivery::{Sending, report_delivery};
+pub use self::events::{event_trouble, first_unready};
+pub use self::notices::{Notice, report_notices};
+pub(crate) use self::starting::{PODS_REFUSED, are_pods_refused};
+pub use self::starting::{
+    PODS_STARTING, PodSearch, Trouble, blames_any, is_ailing, next_look, report_troubles,
+};
+use crate::holding::{Delivery, Holding};
 use crate::placing::{History, Refusal};
 use crate::rules::{Operation, ScriptError};
 use crate::runs;
-use crate::suspension;
 use crate::template::Template;
 
 pub const SCHEDULED: &str = "Scheduled";
@@ -42,7 +53,7 @@ pub fn report_scheduling(
     condition::set(&mut status.conditions, SCHEDULED, refusal.is_none(), reason, message, now);
 }
 
-/// Fills in what the members report. The health of a cluster that is `down` is not known.
+/// Fills in what the members report. A cluster that is `down` has no known health, and nothing ready.
 pub fn report_members(
     status: &mut BindingStatus,
     binding: &Binding,
@@ -51,10 +62,15 @@ pub fn report_members(
     down: &BTreeSet<String>,
     now: Timestamp,
 ) {
-    let holders = holdings.iter().filter(|held| !held.leaving).map(|held| &held.cluster);
-    let clusters: BTreeSet<_> = holders.chain(obstacles.keys()).collect();
+    let holders = wanted(holdings).map(|held| &held.cluster);
+    let is_left = |name: &&String| {
+        !binding.spec.is_placed_on(name)
+            && holdings.iter().any(|held| held.cluster == **name && held.is_spare)
+    };
+    let clusters: BTreeSet<_> =
+        holders.chain(obstacles.keys().filter(|name| !is_left(name))).collect();
     let item = |cluster: &&String| {
-        let held = staying(holdings, cluster);
+        let held = wanted(holdings).find(|held| held.cluster == **cluster);
         let refusal = held.and_then(|held| match &held.delivery {
             Delivery::Refused(message) => Some(message),
             Delivery::Applied | Delivery::Pending => None,
@@ -62,9 +78,11 @@ pub fn report_members(
         let trouble = obstacles.get(*cluster).or(refusal);
         let applied = trouble.is_none() && held.is_some_and(|held| held.accepted);
         let health = held.filter(|_| applied && !down.contains(*cluster)).map(|held| held.health);
+        let mut report = held.and_then(|held| held.status.clone());
+        report.iter_mut().filter(|_| down.contains(*cluster)).for_each(outage::withdraw_readiness);
         AggregatedStatus {
             cluster_name: (*cluster).clone(),
-            status: held.and_then(|held| held.status.clone()),
+            status: report,
             applied,
             applied_message: trouble.cloned().unwrap_or_default(),
             health: Some(health.unwrap_or(Health::Unknown)),
@@ -72,37 +90,15 @@ pub fn report_members(
     };
     status.aggregated_status = clusters.iter().map(item).collect();
 
-    let has_latest = |cluster: &str| {
-        !obstacles.contains_key(cluster)
-            && staying(holdings, cluster).is_some_and(|held| held.delivery == Delivery::Applied)
-    };
-    let targets = binding.spec.clusters.iter().map(|target| target.name.as_str());
-    let expected: BTreeSet<_> =
-        targets.chain(moves::required(binding).map(|(name, _)| name)).collect();
-    let everywhere = expected.iter().copied().chain(clusters.into_iter().map(String::as_str));
-    let behind: BTreeSet<_> = everywhere.filter(|name| !has_latest(name)).collect();
-    let complete = behind.is_empty() && !expected.is_empty();
-    let (reason, message) = match behind.first() {
-        _ if complete => ("FullyAppliedSuccess", "Every member has accepted its copy.".into()),
-        None => ("FullyAppliedFailed", "The object is placed on no cluster.".into()),
-        Some(first) => {
-            let item = status.aggregated_status.iter().find(|item| item.cluster_name == **first);
-            let cause =
-                item.map(|item| item.applied_message.as_str()).filter(|text| !text.is_empty());
-            let suspended = suspension::holds_dispatch(&binding.spec, first);
-            let cause = cause.or(suspended.then_some(suspension::CAUSE));
-            let cause = cause.unwrap_or("it has not answered yet");
-            ("FullyAppliedFailed", format!("{first} lacks the latest version: {cause}"))
-        }
-    };
-    condition::set(&mut status.conditions, FULLY_APPLIED, complete, reason, &message, now);
-
     let holders = status.aggregated_status.iter().map(|item| item.cluster_name.as_str());
     let silent: Vec<_> = holders.filter(|name| down.contains(*name)).collect();
     if silent.is_empty() {
         condition::remove(&mut status.conditions, STALE);
     } else {
-        let message = format!("The last report is shown for {}.", silent.join(", "));
+        let message = format!(
+            "The last report is shown for {}, with nothing counted as ready.",
+            silent.join(", ")
+        );
         condition::set(&mut status.conditions, STALE, true, "MemberUnreachable", &message, now);
     }
 }
@@ -149,54 +145,14 @@ pub fn of_template(
 
 /// Whether nothing more is expected soon, so that holding the status back would save no write.
 pub fn is_settled(holdings: &[Holding]) -> bool {
-    let mut staying = holdings.iter().filter(|held| !held.leaving);
-    staying.all(|held| held.delivery == Delivery::Applied && held.health == Health::Healthy)
+    wanted(holdings)
+        .all(|held| held.delivery == Delivery::Applied && held.health == Health::Healthy)
+}
+
+/// The copies that count: neither on their way out, nor left behind by the placement.
+fn wanted(holdings: &[Holding]) -> impl Iterator<Item = &Holding> {
+    holdings.iter().filter(|held| !held.leaving && !held.is_spare)
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::testing::{at, binding, running, stale};
-
-    #[test]
-    fn fully_applied_means_the_latest_version_everywhere() {
-        let binding = binding(&[("a", 2), ("b", 2)]);
-        let obstacle = Obstacles::from([("b".into(), "bad override".into())]);
-        for (second, obstacles, message) in [
-            (Some(running("b", 2, 0)), Obstacles::new(), "Every member has accepted its copy."),
-            (
-                Some(stale(running("b", 2, 2))),
-                Obstacles::new(),
-                "b lacks the latest version: it has not answered yet",
-            ),
-            (None, Obstacles::new(), "b lacks the latest version: it has not answered yet"),
-            (Some(running("b", 2, 2)), obstacle, "b lacks the latest version: bad override"),
-        ] {
-            let works = [Some(running("a", 2, 2)), second];
-            let holdings: Vec<_> = works.iter().flatten().map(Holding::of).collect();
-            let mut status = BindingStatus::default();
-            report_members(&mut status, &binding, &holdings, &obstacles, &BTreeSet::new(), at(0));
-            let condition = condition::find(&status.conditions, FULLY_APPLIED).unwrap();
-            assert_eq!(condition.message, message);
-            assert_eq!(condition.status == "True", message.starts_with("Every"));
-        }
-    }
-
-    #[test]
-    fn a_cluster_that_is_down_is_not_healthy() {
-        let (mut status, holdings) = (BindingStatus::default(), [Holding::of(&running("a", 2, 2))]);
-        for (down, health) in [(vec!["a".into()], Health::Unknown), (vec![], Health::Healthy)] {
-            let down = down.into_iter().collect();
-            report_members(
-                &mut status,
-                &binding(&[("a", 2)]),
-                &holdings,
-                &Obstacles::new(),
-                &down,
-                at(0),
-            );
-            assert_eq!(status.aggregated_status[0].health, Some(health));
-            assert_eq!(condition::find(&status.conditions, STALE).is_some(), !down.is_empty());
-        }
-    }
-}
+mod tests;

@@ -35,6 +35,7 @@ pub(super) struct Report {
     pub(super) health: Health,
     apis: Option<Arc<ApiList>>,
     capacity: Option<Capacity>,
+    pub(super) has_cordoned_node: bool,
     taken_at: Instant,
 }
 
@@ -188,6 +189,7 @@ impl Prober {
         let report = Report {
             taken_at: Instant::now(),
             health: health.clone(),
+            has_cordoned_node: survey.is_some_and(Survey::has_cordoned_node),
             apis: survey.and_then(Survey::apis),
             capacity: survey.and_then(|survey| survey.capacity(&self.models.lock())),
         };

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use evenkeel_api::{ResourceModel, Resources};
-use evenkeel_core::cluster::{ApiList, Capacity, NodeTally, PodTally};
+use evenkeel_core::cluster::{ApiList, Capacity, NodeTally, Offer, PodTally};
 use evenkeel_runtime::{
     Client, ObjectKey, RawObject, Remote, ServedKind, Task, WatchEvent, WatchFilter, describe,
     watch,
 };
-use k8s_openapi::api::core::v1::{NodeCondition, PodSpec};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{NodeCondition, PodCondition, PodSpec};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::Notify;
@@ -52,7 +53,12 @@ impl Survey {
     }
 
     pub(super) fn capacity(&self, models: &[ResourceModel]) -> Option<Capacity> {
-        Some(Capacity::of(self.nodes.lock().as_ref()?, self.pods.lock().as_ref()?, models))
+        let (nodes, pods) = (self.nodes.lock(), self.pods.lock());
+        Some(Capacity::of(nodes.as_ref()?, pods.as_ref()?, models, Timestamp::now()))
+    }
+
+    pub(super) fn has_cordoned_node(&self) -> bool {
+        self.nodes.lock().as_ref().is_some_and(NodeTally::has_cordoned_node)
     }
 }
 
@@ -108,9 +114,23 @@ impl Tally for PodTally<ObjectKey> {
     fn count(&mut self, object: &RawObject) -> Result<(), serde_json::Error> {
         #[derive(Deserialize)]
         struct Pod {
+            metadata: Metadata,
             spec: PodSpec,
+            #[serde(default)]
+            status: Status,
         }
-        self.put(object.key(), &object.decode::<Pod>()?.spec);
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Metadata {
+            creation_timestamp: Timestamp,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            conditions: Vec<PodCondition>,
+        }
+        let Pod { metadata, spec, status } = object.decode()?;
+        self.put(object.key(), &spec, &status.conditions, metadata.creation_timestamp);
         Ok(())
     }
 
@@ -124,7 +144,14 @@ impl Tally for NodeTally {
         #[derive(Deserialize)]
         struct Node {
             #[serde(default)]
+            spec: Spec,
+            #[serde(default)]
             status: Status,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Spec {
+            unschedulable: bool,
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -132,9 +159,9 @@ impl Tally for NodeTally {
             allocatable: Resources,
             conditions: Vec<NodeCondition>,
         }
-        let Status { allocatable, conditions } = object.decode::<Node>()?.status;
+        let Node { spec, status: Status { allocatable, conditions } } = object.decode()?;
         let ready = conditions.iter().any(|it| it.type_ == "Ready" && it.status == "True");
-        self.put(&object.key().name, allocatable, ready);
+        self.put(&object.key().name, Offer { allocatable, ready, cordoned: spec.unschedulable });
         Ok(())
     }
 

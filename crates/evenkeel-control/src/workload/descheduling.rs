@@ -21,7 +21,10 @@ pub(super) async fn cramped(
     holdings: &[Holding],
 ) -> (Option<Order>, Next) {
     let is_short = |(_, held): &(&Work, &Holding)| {
-        held.current_counts().is_some_and(|counts| counts.available < held.sent) && !held.retained
+        held.current_counts().is_some_and(|counts| counts.available < held.sent)
+            && !held.retained
+            && !held.is_spare
+            && held.autoscaled.is_none()
     };
     let short: Vec<_> = works.iter().zip(holdings).filter(is_short).collect();
     let (delay, every) = ((Delay::Descheduling, key.clone()), hub.options.descheduling_interval);

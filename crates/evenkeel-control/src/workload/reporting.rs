@@ -1,12 +1,13 @@
 //! Status on its way back: to the binding, to the template, and the members' total after those.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use evenkeel_api::{Binding, BindingStatus, condition, names};
 use evenkeel_core::autoscale::{self, Verdict};
 use evenkeel_core::holding::Delivery;
 use evenkeel_core::moves::{self, Moving, Pace, Record, Route};
 use evenkeel_core::placing::{self, History};
+use evenkeel_core::status::{Notice, Sending};
 use evenkeel_core::{dependencies, manifest, render, rules, status};
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use futures::future::join_all;
@@ -35,7 +36,12 @@ impl Pass<'_> {
         if self.policy.is_some() && placing::is_ours(&self.binding.spec) {
             status::report_scheduling(status, &self.binding, self.refusal.as_ref(), now);
         }
-        let down = hub.down(self.holdings.iter().map(|held| &held.cluster));
+        if self.policy.is_none() {
+            // No placement books it any more, and what it was promised may never be sent.
+            hub.ledger.lock().book(self.key, &self.binding, &self.holdings, (Instant::now(), now));
+        }
+        let holders = self.holdings.iter().map(|held| &held.cluster);
+        let down = holders.filter(|name| hub.fleet.is_out_of_service(name)).cloned().collect();
         status::report_members(
             status,
             &self.binding,
@@ -46,6 +52,9 @@ impl Pass<'_> {
         );
         dependencies::report(status, &self.missing_dependencies(), now);
         let mut next = self.report_move(status, dispatched, now).await;
+        self.report_delivery(status, dispatched, now);
+        status::report_notices(status, &self.located.template, &self.binding, &self.holdings, now);
+        next = next.or_sooner(self.report_troubles(status, now).await);
         let summed = self.sum(status, now);
         next = next.or_sooner(self.report_scripts(status, dispatched, now));
         let (verdict, recheck) = self.judge_total(&mut reported, summed.as_ref(), now);
@@ -55,6 +64,8 @@ impl Pass<'_> {
         let delay = (Delay::BindingStatus, self.key.clone());
         let has_news = reported != self.binding || summed.is_some();
         let is_urgent = status::is_settled(&self.holdings)
+            || Notice::all(&reported.status.conditions)
+                != Notice::all(&self.binding.status.conditions)
             || Pace::of(&reported.status) != Pace::of(&self.binding.status);
         if has_news
             && !is_urgent
@@ -73,6 +84,24 @@ impl Pass<'_> {
             self.located.set_replicas(total).await?;
         }
         Ok(next)
+    }
+
+    fn report_delivery(&self, status: &mut BindingStatus, dispatched: &Dispatched, now: Timestamp) {
+        let is_frozen = self.policy.is_none() && Record::of(&self.binding).is_some();
+        let halted_by = match self.uncounted() {
+            Some(error) => Some(error.to_string()),
+            None if is_frozen => dispatched.halted_by.clone(),
+            None => dispatched.error.as_ref().map(|_| "a Work is yet to be written".into()),
+        };
+        let sending = Sending {
+            template: &self.located.template,
+            binding: &self.binding,
+            works: &self.works,
+            holdings: &self.holdings,
+            is_followed: self.policy.is_some() || !self.parents.is_empty(),
+            halted_by: halted_by.as_deref(),
+        };
+        status::report_delivery(status, &sending, now);
     }
 
     async fn report_move(
@@ -208,6 +237,14 @@ impl Pass<'_> {
             && rules::failure(&before.conditions) != Some(failure)
         {
             tell(Severity::Warning, rules::SCRIPT_FAILED, failure);
+        }
+        // Once for each spell, since a member's words change with every retry.
+        for notice in Notice::all(&status.conditions) {
+            if let Some(reason) = notice.event()
+                && condition::find(&before.conditions, notice.kind).is_none()
+            {
+                tell(Severity::Warning, reason, &notice.message);
+            }
         }
         if Pace::of(status) == Some(Pace::Stalled)
             && Pace::of(before) != Some(Pace::Stalled)

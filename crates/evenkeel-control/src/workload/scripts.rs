@@ -40,7 +40,7 @@ impl Pass<'_> {
         let may_resize = self.located.template.rules().source(Operation::ReviseReplica).is_some();
         let is_rerun = on_hub.is_some() || may_resize && !dispatched.obstacles.is_empty();
         let failure = on_hub.or_else(|| {
-            let mut staying = self.holdings.iter().filter(|held| !held.leaving);
+            let mut staying = self.holdings.iter().filter(|held| !held.leaving && !held.is_spare);
             staying
                 .find_map(|held| Some(format!("in {}, {}", held.cluster, held.misread.as_ref()?)))
         });

@@ -45,7 +45,8 @@ pub fn verdict(
     unreachable: &BTreeSet<String>,
 ) -> Verdict {
     let is_synced = manifest::retains_replicas(&template.object) && is_divided(&binding.spec);
-    if !is_synced || template.replicas() == 0 && binding.spec.clusters.is_empty() {
+    // A count of 0 is an order to stop, which members that have yet to obey must not undo.
+    if !is_synced || template.replicas() == 0 {
         return Verdict::NothingToDo;
     }
     match members_total(template, binding, holdings, unreachable) {
@@ -102,7 +103,7 @@ pub fn report(
     now: Timestamp,
 ) {
     let conditions = &mut status.conditions;
-    let mut retained = holdings.iter().filter(|held| held.retained && !held.leaving);
+    let mut retained = holdings.iter().filter(|held| is_retained(held) && held.sent > 0);
     if let Some(hold) = long_wait {
         let message = format!("The members' total is not written to the template: {hold}.");
         condition::set(conditions, REPLICAS_SYNCED, false, "Waiting", &message, now);
@@ -118,9 +119,13 @@ pub fn report(
     }
 }
 
+fn is_retained(held: &Holding) -> bool {
+    held.retained && !held.leaving && !held.is_spare
+}
+
 /// What to tell a user whose change of the count on the hub will not resize the existing copies.
 pub fn overruled(before: &Binding, after: &Binding, holdings: &[Holding]) -> Option<String> {
-    let retained = || holdings.iter().filter(|held| held.retained && !held.leaving);
+    let retained = || holdings.iter().filter(|held| is_retained(held));
     let asked = after.spec.replicas;
     // The syncer wrote the total in the stored status, and a member may have scaled again since.
     let rules = kinds::named(&after.spec.resource.api_version, &after.spec.resource.kind);
@@ -131,16 +136,17 @@ pub fn overruled(before: &Binding, after: &Binding, holdings: &[Holding]) -> Opt
         retained().map(|held| i64::from(held.live_size())).sum(),
     ];
     let is_their_total = is_divided(&after.spec) && totals.contains(&i64::from(asked));
-    let has_share = |held: &&Holding| after.spec.is_placed_on(&held.cluster);
+    let has_share = |held: &&Holding| asked > 0 && after.spec.is_placed_on(&held.cluster);
     let (kept, removed): (Vec<_>, Vec<_>) = retained().partition(has_share);
     let sizes = |copies: &[&Holding]| {
         let size = |held: &&Holding| format!("{}={}", held.cluster, held.live_size());
         copies.iter().map(size).collect::<Vec<_>>().join(" ")
     };
-    (asked != before.spec.replicas && retained().next().is_some() && !is_their_total).then(|| {
+    let is_restart = before.spec.replicas == 0;
+    (asked != before.spec.replicas && !is_restart && retained().next().is_some() && !is_their_total).then(|| {
         if kept.is_empty() {
             return format!(
-                "spec.replicas was changed to {asked}, which removes every copy ({}) although the \
+                "spec.replicas was changed to {asked}, which stops every copy ({}) although the \
                  members' autoscalers own the count. Raise it to bring them back.",
                 sizes(&removed)
             );

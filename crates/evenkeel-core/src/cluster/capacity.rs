@@ -7,18 +7,21 @@ use std::sync::Arc;
 use evenkeel_api::{
     ClusterStatus, GradeCount, NodeSummary, Quantity, ResourceModel, ResourceSummary, Resources,
 };
-use k8s_openapi::api::core::v1::PodSpec;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{PodCondition, PodSpec};
 
 use super::requests::{pod_requests, summable};
 
 const PODS: &str = "pods";
-/// Where pods that have no node yet are summed.
-const NO_NODE: &str = "";
+/// A pod that no scheduler has looked at for so long has none, as when it names one that does not run.
+const SCHEDULED_WITHIN: SignedDuration = SignedDuration::from_mins(1);
 
 /// What the unfinished pods of a member request, by node. `K` identifies a pod.
 pub struct PodTally<K> {
     pods: HashMap<K, Claim>,
     by_node: HashMap<Arc<str>, Resources>,
+    /// The pods that await their scheduler's verdict, and when they were created.
+    waiting: HashMap<K, (Timestamp, Resources)>,
     /// The distinct requests, shared by the pods that make them.
     shapes: HashSet<Arc<Resources>>,
 }
@@ -30,25 +33,38 @@ struct Claim {
 
 impl<K> Default for PodTally<K> {
     fn default() -> Self {
-        Self { pods: HashMap::new(), by_node: HashMap::new(), shapes: HashSet::new() }
+        Self {
+            pods: HashMap::new(),
+            by_node: HashMap::new(),
+            waiting: HashMap::new(),
+            shapes: HashSet::new(),
+        }
     }
 }
 
 impl<K: Hash + Eq> PodTally<K> {
-    pub fn put(&mut self, key: K, pod: &PodSpec) {
+    pub fn put(&mut self, key: K, pod: &PodSpec, conditions: &[PodCondition], created: Timestamp) {
         self.remove(&key);
         let mut requests = summable(&pod_requests(pod));
         requests.insert(PODS, Quantity::from_units(1));
+        let Some(node) = pod.node_name.as_deref().filter(|name| !name.is_empty()) else {
+            // A pod that its scheduler has turned down, or that is gated, keeps nobody off a node.
+            if !conditions.iter().any(|it| it.type_ == "PodScheduled" && it.status == "False") {
+                self.waiting.insert(key, (created, requests));
+            }
+            return;
+        };
         let requests = self.shapes.get(&requests).cloned().unwrap_or_else(|| Arc::new(requests));
         self.shapes.insert(requests.clone());
 
-        let sum = self.by_node.entry(pod.node_name.as_deref().unwrap_or(NO_NODE).into());
+        let sum = self.by_node.entry(node.into());
         let node = sum.key().clone();
         sum.or_default().add(&requests);
         self.pods.insert(key, Claim { node, requests });
     }
 
     pub fn remove(&mut self, key: &K) {
+        self.waiting.remove(key);
         let Some(Claim { node, requests }) = self.pods.remove(key) else { return };
         if let Some(sum) = self.by_node.get_mut(&node) {
             sum.subtract(&requests);
@@ -68,14 +84,19 @@ impl<K: Hash + Eq> PodTally<K> {
 #[derive(Default)]
 pub struct NodeTally(BTreeMap<String, Offer>);
 
-struct Offer {
-    allocatable: Resources,
-    ready: bool,
+pub struct Offer {
+    pub allocatable: Resources,
+    pub ready: bool,
+    pub cordoned: bool,
 }
 
 impl NodeTally {
-    pub fn put(&mut self, name: &str, allocatable: Resources, ready: bool) {
-        self.0.insert(name.to_owned(), Offer { allocatable, ready });
+    pub fn put(&mut self, name: &str, offer: Offer) {
+        self.0.insert(name.to_owned(), offer);
+    }
+
+    pub fn has_cordoned_node(&self) -> bool {
+        self.0.values().any(|offer| offer.cordoned)
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -91,24 +112,33 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    pub fn of<K>(nodes: &NodeTally, pods: &PodTally<K>, models: &[ResourceModel]) -> Self {
+    pub fn of<K>(
+        nodes: &NodeTally,
+        pods: &PodTally<K>,
+        models: &[ResourceModel],
+        now: Timestamp,
+    ) -> Self {
         let (mut counted, mut summary) = (NodeSummary::default(), ResourceSummary::default());
-        for (node, requested) in &pods.by_node {
-            let waiting = &**node == NO_NODE;
-            (if waiting { &mut summary.allocating } else { &mut summary.allocated }).add(requested);
-        }
-
+        let mut largest = Resources::default();
         let mut grades: BTreeMap<_, _> = models.iter().map(|model| (model.grade, 0)).collect();
-        for (name, Offer { allocatable, ready }) in &nodes.0 {
+        for (name, Offer { allocatable, ready, .. }) in &nodes.0 {
             counted.total_num += 1;
             counted.ready_num += i32::from(*ready);
             summary.allocatable.add(allocatable);
+            largest.max(allocatable);
             let requested = pods.by_node.get(name.as_str());
+            requested.inspect(|requested| summary.allocated.add(requested));
             let free = |resource: &str| {
                 allocatable.get(resource) - requested.map_or(Quantity::ZERO, |r| r.get(resource))
             };
             if let Some(grade) = grade(free, models) {
                 *grades.entry(grade).or_default() += 1;
+            }
+        }
+        for (created, requests) in pods.waiting.values() {
+            let may_fit = requests.iter().all(|(name, amount)| amount <= largest.get(name));
+            if may_fit && now.duration_since(*created) < SCHEDULED_WITHIN {
+                summary.allocating.add(requests);
             }
         }
         summary.allocatable_modelings =

@@ -5,8 +5,9 @@ use evenkeel_api::keys::annotation;
 use serde_json::Value;
 
 use super::summary::{Summary, report};
-use super::{Counts, RESIZED, count, number};
+use super::{Counts, RESIZED, condition, count, number};
 use crate::manifest::{self, Section};
+use crate::status::PODS_REFUSED;
 
 pub(crate) const GENERATION: &str = "generation";
 pub(crate) const OBSERVED_GENERATION: &str = "observedGeneration";
@@ -25,6 +26,10 @@ pub(super) fn reflect(object: &Value, counters: &[&str]) -> Value {
     let mut reflected: Value = fields.filter(|(_, value)| *value != 0).chain(desired).collect();
     if let Some(order) = Section::Annotations.get(object, annotation::RESIZE) {
         manifest::set(&mut reflected, &[RESIZED], order.into());
+    }
+    let failure = condition(&object["status"], "ReplicaFailure");
+    if failure["status"] == "True" && failure["reason"] == "FailedCreate" {
+        manifest::set(&mut reflected, &[PODS_REFUSED], true.into());
     }
     reflected
 }

@@ -4,9 +4,11 @@ use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::replicated::{self, SPEC_REPLICAS};
-use super::summary::report;
-use super::{Counts, Dependency, KindRules, healthy_if, items, number, pod_template, references};
+use super::replicated::{self, GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS};
+use super::summary::{is_stale, report};
+use super::{
+    Counts, Dependency, KindRules, count, healthy_if, items, number, pod_template, references,
+};
 use crate::manifest::{self, at};
 
 const COUNTERS: [&str; 5] =
@@ -65,6 +67,11 @@ impl KindRules for StatefulSet {
         let may_advance = !replicated::sums_mislead(template, members)
             || members.iter().all(|member| is_done(template, report(member)));
         let mut summary = replicated::aggregate(template, members, &COUNTERS, may_advance);
+        // kubectl would take one whole copy's ready pods for all, and has nothing else to wait on.
+        if !may_advance && replicated::is_current(template) && members.iter().any(is_stale) {
+            summary
+                .count(OBSERVED_GENERATION, (count(&template["metadata"], GENERATION) - 1).max(0));
+        }
         // kubectl takes equal revisions for the end of a rollout, so show a member whose differ.
         let reports = || members.iter().filter_map(|member| member.status.as_ref());
         let rolling = reports().find(|it| it.get("currentRevision") != it.get("updateRevision"));

@@ -37,8 +37,32 @@ pub fn pod_trouble(pods: &[Pod]) -> Option<String> {
     });
     let reasons =
         reasons.filter_map(|(reason, message)| Some((reason.as_deref()?, message.as_deref())));
-    let (reason, message) = reasons.filter(|(reason, _)| !ORDINARY_WAITS.contains(reason)).min()?;
-    Some(reasoned(reason, message))
+    let first = reasons.filter(|(reason, _)| !ORDINARY_WAITS.contains(reason)).min();
+    first
+        .map(|(reason, message)| reasoned(reason, message))
+        .or_else(|| pods.iter().filter_map(failure).min())
+}
+
+/// How a pod or one of its containers has ended badly. A container's last words are left out, as
+/// they may come from its log.
+fn failure(pod: &Pod) -> Option<String> {
+    let status = pod.status.as_ref().filter(|_| pod.metadata.deletion_timestamp.is_none())?;
+    let has_failed = status.phase.as_deref() == Some("Failed");
+    // One that was evicted stays on as a record, beside its replacement.
+    let restarts =
+        pod.spec.as_ref().is_some_and(|it| it.restart_policy.as_deref() == Some("Always"));
+    if has_failed && restarts && pod.metadata.owner_references.is_some() {
+        return None;
+    }
+    let containers = [&status.init_container_statuses, &status.container_statuses];
+    let exit = containers.into_iter().flatten().flatten().find_map(|container| {
+        let end = container.state.as_ref()?.terminated.as_ref().filter(|end| end.exit_code != 0)?;
+        let message =
+            format!("the container {} exited with code {}", container.name, end.exit_code);
+        Some(reasoned(end.reason.as_deref().unwrap_or("Error"), Some(&message)))
+    });
+    let refusal = status.reason.as_deref().filter(|_| has_failed);
+    refusal.map(|reason| reasoned(reason, status.message.as_deref())).or(exit)
 }
 
 /// How many of the pods have found no node for at least `threshold`.
@@ -66,7 +90,11 @@ mod tests {
     fn only_a_real_obstacle_is_trouble() {
         let waiting = |reason| json!({"containerStatuses": [{"name": "app", "state": {"waiting": {"reason": reason}}}]});
         let unplaced = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no cpu"}]});
+        let exited = |code| json!({"containerStatuses": [{"name": "app", "state": {"terminated": {"exitCode": code, "reason": "OOMKilled", "message": "from the log"}}}]});
         for (status, trouble) in [
+            (exited(0), None),
+            (exited(137), Some("OOMKilled: the container app exited with code 137")),
+            (json!({"phase": "Failed", "reason": "OutOfcpu"}), Some("OutOfcpu")),
             (waiting("ContainerCreating"), None),
             (waiting("ImagePullBackOff"), Some("ImagePullBackOff")),
             (unplaced, Some("Unschedulable: no cpu")),

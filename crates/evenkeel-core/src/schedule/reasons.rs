@@ -24,6 +24,26 @@ pub struct Attempt {
     pub obstacle: Obstacle,
     /// One for each cluster, sorted by name.
     pub verdicts: Vec<Verdict>,
+    /// Present if it failed for lack of room.
+    pub shortage: Option<Shortage>,
+}
+
+/// What it takes to find out who has the room that a workload lacks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shortage {
+    /// The binding that was refused, as [`crate::ledger`] names it.
+    pub asker: String,
+    /// The clusters that could have taken more of it, sorted by name.
+    pub clusters: Vec<Crowding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Crowding {
+    pub cluster: String,
+    /// What it runs out of first.
+    pub resource: String,
+    /// The pods there that have no node yet, and may get one.
+    pub pending_pods: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -122,7 +142,9 @@ impl Failure {
 
 impl From<Obstacle> for Failure {
     fn from(obstacle: Obstacle) -> Self {
-        Self { attempts: vec![Attempt { term: None, obstacle, verdicts: Vec::new() }] }
+        Self {
+            attempts: vec![Attempt { term: None, obstacle, verdicts: Vec::new(), shortage: None }],
+        }
     }
 }
 
@@ -183,7 +205,7 @@ impl fmt::Display for Standing {
 }
 
 /// The first `most` items, and how many are left out.
-fn abridge(items: &[impl fmt::Display], most: usize, separator: &str) -> String {
+pub(crate) fn abridge(items: &[impl fmt::Display], most: usize, separator: &str) -> String {
     let mut shown: Vec<String> = items.iter().take(most).map(ToString::to_string).collect();
     if items.len() > most {
         shown.push(format!("and {} more", items.len() - most));

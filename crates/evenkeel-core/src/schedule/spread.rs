@@ -46,8 +46,13 @@ pub(super) fn select<'a>(
     if placement.spread_constraints.is_empty() || weights_decide {
         return Ok(ranking);
     }
-    match (Bounds::on(SpreadField::Region, placement), Bounds::on(SpreadField::Cluster, placement))
-    {
+    // No maxGroups is no upper bound. Karmada takes it for a bound of zero.
+    let unbounded = if workload.is_safeguarded() { ranking.len() } else { 0 };
+    let bounds = |field| {
+        let Bounds { min, max } = Bounds::on(field, placement)?;
+        Some(Bounds { min, max: if max == 0 { unbounded } else { max } })
+    };
+    match (bounds(SpreadField::Region), bounds(SpreadField::Cluster)) {
         (Some(regions), clusters) => {
             by_region(workload, ranking, regions, clusters.unwrap_or_default())
         }

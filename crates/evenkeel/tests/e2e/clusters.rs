@@ -131,7 +131,7 @@ fn capacity_follows_pods_and_nodes() {
     assert_eq!(offered, ["64", "256Gi", "2k"]);
     assert_eq!(each(&empty["allocatableModelings"], "count"), [0, 0, 0, 0, 0, 2, 0, 0, 0]);
 
-    // One pod fits on each node of 32 CPUs, and the third waits.
+    // One pod fits on each node of 32 CPUs, and the third, which fits none, takes no room.
     let mut large = deployment("large", 3);
     large["spec"]["template"]["spec"]["containers"][0]["resources"] =
         json!({"requests": {"cpu": "29500m", "memory": "1Gi"}});
@@ -139,7 +139,7 @@ fn capacity_follows_pods_and_nodes() {
     member.apply(large);
     let expected = [
         json!({"cpu": "59", "memory": "2Gi", "pods": "2"}),
-        json!({"cpu": "29500m", "memory": "1Gi", "pods": "1"}),
+        Value::Null,
         json!([0, 0, 2, 0, 0, 0, 0, 0, 0]),
     ];
     eventually_eq("capacity in use", expected, || {

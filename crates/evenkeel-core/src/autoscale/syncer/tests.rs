@@ -150,10 +150,11 @@ fn the_warning_does_not_say_that_a_copy_stays_when_it_goes() {
     let warning = overruled(&case.binding, &after, &case.holdings).unwrap();
     assert!(warning.contains("sizes (a=5)") && warning.contains("removed (b=2)"), "{warning}");
 
-    // A count of 0 is obeyed: every copy goes.
-    (after.spec.replicas, after.spec.clusters) = (0, Vec::new());
+    // A count of 0 is obeyed: every copy stops.
+    (after.spec.replicas, after.spec.clusters) =
+        (0, crate::testing::targets(&[("a", 0), ("b", 0)]));
     let warning = overruled(&case.binding, &after, &case.holdings).unwrap();
-    assert!(warning.contains("removes every copy (a=5 b=2)"), "{warning}");
+    assert!(warning.contains("stops every copy (a=5 b=2)"), "{warning}");
 }
 
 #[test]
@@ -162,4 +163,11 @@ fn the_syncers_own_write_is_not_overruled_when_a_member_has_scaled_again() {
     let mut after = synced.binding.clone();
     after.spec.replicas = 7;
     assert_eq!(overruled(&synced.binding, &after, &Case::live(3, 2).holdings), None);
+}
+
+#[test]
+fn members_that_have_yet_to_stop_do_not_undo_a_scale_to_zero() {
+    let mut case = Case::live(5, 2);
+    (case.template.object["spec"]["replicas"], case.binding.spec.replicas) = (json!(0), 0);
+    assert_eq!(case.verdict(), Verdict::NothingToDo);
 }

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, from_value, json};
 
 use super::*;
+use crate::testing::at;
 
 fn pod(node: &str, cpu: &str, memory: &str) -> PodSpec {
     let resources = json!({"requests": {"cpu": cpu, "memory": memory}});
@@ -9,8 +10,9 @@ fn pod(node: &str, cpu: &str, memory: &str) -> PodSpec {
         .unwrap()
 }
 
-fn offer(cpu: &str, memory: &str, pods: u32) -> Resources {
-    from_value(json!({"cpu": cpu, "memory": memory, "pods": pods})).unwrap()
+fn offer(cpu: &str, memory: &str, pods: u32) -> Offer {
+    let allocatable = from_value(json!({"cpu": cpu, "memory": memory, "pods": pods})).unwrap();
+    Offer { allocatable, ready: true, cordoned: false }
 }
 
 fn models() -> Vec<ResourceModel> {
@@ -28,31 +30,51 @@ fn models() -> Vec<ResourceModel> {
 
 fn status<K>(nodes: &NodeTally, pods: &PodTally<K>, models: &[ResourceModel]) -> Value {
     let mut status = ClusterStatus::default();
-    Capacity::of(nodes, pods, models).record(&mut status);
+    Capacity::of(nodes, pods, models, at(0)).record(&mut status);
     json!(status)
 }
 
 #[test]
 fn every_node_is_summed_and_pods_count_by_whether_they_have_one() {
     let (mut nodes, mut pods) = (NodeTally::default(), PodTally::default());
-    nodes.put("a", offer("4", "8Gi", 10), true);
-    nodes.put("b", offer("2", "8Gi", 10), false);
-    nodes.put("gone", offer("64", "1Ti", 10), true);
+    nodes.put("a", offer("4", "8Gi", 10));
+    nodes.put("b", Offer { ready: false, ..offer("2", "8Gi", 10) });
+    nodes.put("gone", offer("64", "1Ti", 10));
     nodes.remove("gone");
-    pods.put(1, &pod("a", "500m", "1Gi"));
-    pods.put(2, &pod("gone", "1", "1Gi"));
-    pods.put(3, &pod("", "3", "0"));
+    pods.put(1, &pod("a", "500m", "1Gi"), &[], at(0));
+    pods.put(2, &pod("gone", "1", "1Gi"), &[], at(0));
+    pods.put(3, &pod("", "3", "0"), &[], at(0));
     assert_eq!(
         status(&nodes, &pods, &[]),
         json!({
             "nodeSummary": {"totalNum": 2, "readyNum": 1},
             "resourceSummary": {
                 "allocatable": {"cpu": "6", "memory": "16Gi", "pods": "20"},
-                "allocated": {"cpu": "1500m", "memory": "2Gi", "pods": "2"},
+                "allocated": {"cpu": "500m", "memory": "1Gi", "pods": "1"},
                 "allocating": {"cpu": "3", "pods": "1"},
             },
         })
     );
+}
+
+#[test]
+fn a_pod_without_a_node_takes_room_only_while_it_may_get_one() {
+    let verdict = |reason| json!([{"type": "PodScheduled", "status": "False", "reason": reason}]);
+    for (what, cpu, conditions, age, takes_room) in [
+        ("new", "3", json!([]), 5, true),
+        ("turned down", "3", verdict("Unschedulable"), 5, false),
+        ("gated", "3", verdict("SchedulingGated"), 5, false),
+        ("larger than every node", "5", json!([]), 5, false),
+        ("no scheduler looks at it", "3", json!([]), 60, false),
+    ] {
+        let (mut nodes, mut pods) = (NodeTally::default(), PodTally::default());
+        nodes.put("a", offer("4", "8Gi", 10));
+        nodes.put("b", offer("4", "8Gi", 10));
+        pods.put(1, &pod("", cpu, "0"), &[], at(0));
+        pods.put(1, &pod("", cpu, "0"), &from_value::<Vec<_>>(conditions).unwrap(), at(0));
+        let summary = Capacity::of(&nodes, &pods, &[], at(age)).resources;
+        assert_eq!(!summary.allocating.is_empty(), takes_room, "{what}");
+    }
 }
 
 #[test]
@@ -67,10 +89,10 @@ fn a_node_is_graded_by_its_scarcest_free_resource() {
     ] {
         let (mut nodes, mut pods) = (NodeTally::default(), PodTally::default());
         // A full node that sorts first must not end the count.
-        nodes.put("a", offer("64", "64Gi", 0), true);
-        nodes.put("b", node, true);
-        pods.put(1, &pod("b", "1", "1Gi"));
-        let grades = Capacity::of(&nodes, &pods, &models()).resources.allocatable_modelings;
+        nodes.put("a", offer("64", "64Gi", 0));
+        nodes.put("b", node);
+        pods.put(1, &pod("b", "1", "1Gi"), &[], at(0));
+        let grades = Capacity::of(&nodes, &pods, &models(), at(0)).resources.allocatable_modelings;
         assert_eq!(grades.iter().map(|grade| grade.count).collect::<Vec<_>>(), expected, "{what}");
     }
 }
@@ -90,7 +112,7 @@ proptest! {
         let (mut running, mut live) = (PodTally::default(), BTreeMap::new());
         for (key, change) in changes {
             if let Some((node, cpu, memory)) = change {
-                running.put(key, &pod(node, cpu, memory));
+                running.put(key, &pod(node, cpu, memory), &[], at(0));
                 live.insert(key, pod(node, cpu, memory));
             } else {
                 running.remove(&key);
@@ -99,9 +121,10 @@ proptest! {
         }
         let mut fresh = PodTally::default();
         for (key, pod) in &live {
-            fresh.put(*key, pod);
+            fresh.put(*key, pod, &[], at(0));
         }
         prop_assert_eq!(&running.by_node, &fresh.by_node);
+        prop_assert_eq!(&running.waiting, &fresh.waiting);
         prop_assert_eq!(&running.shapes, &fresh.shapes, "nothing is kept of a pod that has gone");
     }
 }

@@ -118,3 +118,14 @@ fn a_daemon_set_is_up_when_it_runs_on_all_its_nodes() {
         assert_eq!((of(&set).health(&set), counts.available), (health, up));
     }
 }
+
+#[test]
+fn a_whole_stateful_set_in_a_member_that_is_down_reopens_the_rollout() {
+    let mut template = template("StatefulSet", 2);
+    template["status"]["observedGeneration"] = json!(5);
+    for (health, observed) in [(Health::Unhealthy, 5), (Health::Unknown, 4)] {
+        let mut members = reporting(&[member(2, 2, 2), member(2, 2, 0)]);
+        members[1].health = Some(health);
+        assert_eq!(summed(&template, &members)["observedGeneration"], observed);
+    }
+}

@@ -105,7 +105,8 @@ fn a_rebalance_returns_to_the_first_group_or_says_why_not() {
 #[test]
 fn free_room_is_the_lesser_of_the_models_and_the_unreserved_summary() {
     for (request, reserved, expected) in [
-        (json!({"cpu": "1500m"}), json!({}), 4),
+        (json!({"cpu": "1500m"}), json!({}), 6),
+        (json!({"cpu": "2500m"}), json!({}), 2),
         (json!({"cpu": "1500m"}), json!({"cpu": 3, "pods": 2}), 4),
         (json!({"cpu": "1500m"}), json!({"cpu": 6, "pods": 4}), 2),
         (json!({"cpu": "1500m"}), json!({"cpu": 60, "pods": 40}), 0),
@@ -134,4 +135,58 @@ fn workloads_placed_between_two_reports_do_not_claim_the_same_room() {
         assert!(total.get("pods").units() <= 10);
     }
     assert_eq!(json!(reserved), json!({"b": {"pods": "10"}, "c": {"pods": "5"}}));
+}
+
+#[test]
+fn a_node_has_room_for_what_it_fits_whatever_its_grade() {
+    let model = |grade, cpu: [&str; 2], memory: [&str; 2]| {
+        let range = |name, [min, max]: [&str; 2]| json!({"name": name, "min": min, "max": max});
+        json!({"grade": grade, "ranges": [range("cpu", cpu), range("memory", memory)]})
+    };
+    let models = [model(0, ["0", "1"], ["0", "4Gi"]), model(1, ["1", "1E"], ["4Gi", "1E"])];
+    // Three nodes of 1800m each, with 3Gi in grade 0 and 7Gi in grade 1.
+    for (grade, used, request, expected) in [
+        (0, "0", json!({"cpu": "200m", "memory": "100Mi"}), 27),
+        (0, "0", json!({"cpu": "1500m", "memory": "2Gi"}), 3),
+        (0, "0", json!({"cpu": "2"}), 0),
+        (0, "0", json!({"memory": "3500Mi"}), 0),
+        (0, "3", json!({"cpu": "1500m"}), 1),
+        (0, "5", json!({"cpu": "500m"}), 0),
+        (1, "0", json!({"cpu": "1700m", "memory": "6Gi"}), 3),
+        (1, "0", json!({"memory": "8Gi"}), 0),
+    ] {
+        let memory = ["9Gi", "21Gi"][grade];
+        let small = cluster("a", 300).with(json!({
+            "spec": {"resourceModels": models},
+            "status": {"resourceSummary": {
+                "allocatable": {"cpu": "5400m", "memory": memory},
+                "allocated": {"cpu": used},
+                "allocatableModelings": [{"grade": grade, "count": 3}],
+            }},
+        }));
+        assert_eq!(
+            free(&small, request.clone(), SAFEGUARDED),
+            expected,
+            "{grade} {used} {request}"
+        );
+        assert_eq!(free(&small, request, Rules::Karmada), 0);
+    }
+}
+
+#[test]
+fn a_minimum_of_groups_needs_no_maximum() {
+    let within = |name, region| cluster(name, 9).with(json!({"spec": {"region": region}}));
+    let clusters = [within("a", "east"), within("b", "east"), within("c", "west")];
+    for (constraints, expected) in [
+        (vec![("cluster", 2, 0)], "a=1 b=1 c=1"),
+        (vec![("cluster", 4, 0)], "SchedulerError"),
+        (vec![("region", 2, 0)], "a=1 c=1"),
+        (vec![("region", 2, 0), ("cluster", 3, 0)], "a=1 b=1 c=1"),
+        (vec![("region", 2, 0), ("cluster", 2, 2)], "a=1 c=1"),
+        (vec![("region", 3, 0)], "SchedulerError"),
+    ] {
+        let spec = binding(1, duplicated(), "").with(spread(&constraints));
+        assert_eq!(placed(steady(&spec), &clusters, SAFEGUARDED), expected, "{constraints:?}");
+        assert!(run(steady(&spec), &clusters, Rules::Karmada).is_err());
+    }
 }
