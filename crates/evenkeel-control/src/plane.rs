@@ -12,7 +12,7 @@ use crate::execution::{self, Arrivals, Members};
 use crate::hub::{self, Hub, Queues, Templates};
 use crate::install::renewal;
 use crate::{Options, Probes, leadership, namespaces, policies};
-use crate::{rebalance_policies, rebalancer, workload};
+use crate::{rebalance_policies, rebalancer, secrets, workload};
 
 const WORKLOAD_WORKERS: usize = 32;
 const WORKERS: usize = 4;
@@ -79,6 +79,7 @@ impl ControlPlane {
             control(&hub, &queues.workloads, WORKLOAD_WORKERS, workload::reconcile),
             control(&hub, &queues.rebalancers, WORKERS, rebalancer::reconcile),
             control(&hub, &queues.rebalance_policies, 1, rebalance_policies::reconcile),
+            control(&hub, &hub.contents.queue, WORKERS, secrets::upkeep::reconcile),
             execution::run(hub.clone(), arrivals),
         );
     }

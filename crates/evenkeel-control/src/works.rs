@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use evenkeel_api::{Binding, Cluster, Work, names};
 use evenkeel_core::removal::{self, Order};
 use evenkeel_core::template::Template;
-use evenkeel_core::{meta, render};
+use evenkeel_core::{meta, render, secrecy};
 use evenkeel_runtime::{Error, Lookup, ObjectKey};
 
 use crate::hub::Hub;
 use crate::refusals::redact;
+use crate::secrets;
 
 pub(crate) enum Slot<'a> {
     Free(Box<Draft<'a>>),
@@ -74,7 +75,7 @@ pub(crate) async fn retire(
     hub.works.delete(&last.metadata).await.map_err(hide)
 }
 
-fn redact_work<'a>(error: Error, versions: impl IntoIterator<Item = &'a Work>) -> Error {
+pub(crate) fn redact_work<'a>(error: Error, versions: impl IntoIterator<Item = &'a Work>) -> Error {
     let manifests = versions.into_iter().flat_map(|work| &work.spec.workload.manifests);
     redact(error, &manifests.collect::<Vec<_>>())
 }
@@ -99,11 +100,19 @@ impl Draft<'_> {
     }
 
     pub(crate) async fn store(&self, hub: &Hub) -> Result<(), Error> {
+        let key = ObjectKey::of(&self.work.metadata);
+        let versions = || self.stored.as_deref().into_iter().chain([&self.work]);
+        if !versions().flat_map(|work| &work.spec.workload.manifests).any(secrecy::is_secret) {
+            return self.write(hub, &self.work).await;
+        }
+        let _lock = hub.contents.lock(&key).await;
+        self.write(hub, &secrets::storable(hub, self.work.clone()).await?).await
+    }
+
+    async fn write(&self, hub: &Hub, work: &Work) -> Result<(), Error> {
         let written = match self.stored.as_deref() {
-            Some(old) => hub.works.update(&old.metadata, (old, &self.work)).await.map(drop),
-            None => {
-                hub.works.create(meta::namespace(&self.work.metadata), &self.work).await.map(drop)
-            }
+            Some(old) => hub.works.update(&old.metadata, (old, work)).await.map(drop),
+            None => hub.works.create(meta::namespace(&work.metadata), work).await.map(drop),
         };
         let versions = self.stored.as_deref().into_iter().chain([&self.work]);
         written.map_err(|error| redact_work(error, versions))

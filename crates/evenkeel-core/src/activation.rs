@@ -1,15 +1,46 @@
 //! Lazy policies: their rules reach a template with its next edit, and not before.
 
+use std::ops::Deref;
+
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::{ActivationPreference, Binding, ObjectMeta, Policy, names};
 
 use crate::claim::Claim;
 use crate::manifest::Section;
-use crate::meta;
 use crate::template::Template;
+use crate::{meta, secrecy};
+
+/// On a Secret: `HASH@VERSION`, its hash and the `resourceVersion` at which it first had that.
+pub(crate) const LAST_EDIT: &str = "evenkeel.io/last-edit";
 
 /// Changes with every edit of a template, and with neither its status nor the control plane's marks.
-pub(crate) fn digest(template: &Template) -> String {
+/// As text, it is what a binding may show.
+pub(crate) struct Digest {
+    hash: String,
+    /// Stands in for a Secret's hash, with which a binding's reader could test guesses at a password.
+    version: Option<String>,
+}
+
+impl Deref for Digest {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        self.version.as_ref().unwrap_or(&self.hash)
+    }
+}
+
+pub(crate) fn digest(template: &Template) -> Digest {
+    let hash = hash(template);
+    let version = secrecy::is_secret(&template.object).then(|| {
+        let noted = meta::annotation(&template.meta, LAST_EDIT).and_then(|it| it.split_once('@'));
+        let since = noted.filter(|(noted, _)| *noted == hash).map(|(_, version)| version);
+        format!("@{}", since.or(template.meta.resource_version.as_deref()).unwrap_or_default())
+    });
+    Digest { hash, version }
+}
+
+/// Hubs hold these, so a change to what goes in would make every template look edited.
+fn hash(template: &Template) -> String {
     let mut edited = template.pruned();
     for section in Section::BOTH {
         let marks = section.entries(&template.object).filter(|(key, _)| is_mark(key));
@@ -24,26 +55,32 @@ pub(crate) fn digest(template: &Template) -> String {
 
 fn is_mark(key: &str) -> bool {
     key.contains(".karmada.io") && key != label::SKIP_AUTO_PROPAGATION
-        || [annotation::AWAITS_EDIT, annotation::RETAINED_FOR_AUTOSCALER].contains(&key)
+        || [annotation::AWAITS_EDIT, annotation::RETAINED_FOR_AUTOSCALER, LAST_EDIT].contains(&key)
 }
 
-/// Whether a binding keeps the rules that it has. One that Karmada wrote has no digest.
-pub(crate) fn is_deferred(policy: &Policy, binding: &Binding, digest: &str) -> bool {
+/// Whether a binding keeps the rules that it has. One that Karmada wrote has no digest,
+/// and one that an earlier release wrote has even a Secret's hash.
+pub(crate) fn is_deferred(policy: &Policy, binding: &Binding, digest: &Digest) -> bool {
     let noted = meta::annotation(&binding.metadata, annotation::TEMPLATE_DIGEST);
-    is_lazy(policy) && binding.spec.placement.is_some() && noted.is_none_or(|noted| noted == digest)
+    let is_unedited = noted.is_none_or(|noted| noted == &**digest || noted == digest.hash);
+    is_lazy(policy) && binding.spec.placement.is_some() && is_unedited
 }
 
 /// Whether a template is to get no binding yet, because it is older than its lazy policy.
-/// That is noted in `marks`, its next metadata, where a restart finds it.
+/// That is noted in `marks`, its next metadata, where a restart finds it. So is a Secret's last edit.
 pub fn awaits_edit(
     marks: &mut ObjectMeta,
     template: &Template,
     policy: Option<&Policy>,
     binding: Option<&Binding>,
 ) -> bool {
+    if policy.is_some() && secrecy::is_secret(&template.object) {
+        let Digest { hash, version } = digest(template);
+        meta::set_annotation(marks, LAST_EDIT, Some(&(hash + &version.unwrap_or_default())));
+    }
     let is_placed = binding.is_some_and(|binding| binding.spec.placement.is_some());
     let awaited = policy.filter(|policy| is_lazy(policy) && !is_placed).and_then(|policy| {
-        let digest = digest(template);
+        let digest = hash(template);
         let waits = match meta::annotation(&template.meta, annotation::AWAITS_EDIT) {
             Some(noted) => noted == digest,
             None => {
@@ -107,7 +144,47 @@ mod tests {
         ] {
             let mut template = deployment(1);
             section.set(&mut template.object, key, "x");
-            assert_eq!(digest(&template) != digest(&deployment(1)), is_edit, "{key}");
+            assert_eq!(*digest(&template) != *digest(&deployment(1)), is_edit, "{key}");
+        }
+    }
+
+    fn secret(password: &str) -> Template {
+        let applied = json!({"kubectl.kubernetes.io/last-applied-configuration": password});
+        let metadata =
+            json!({"name": "keys", "uid": "u", "resourceVersion": "7", "annotations": applied});
+        let data = json!({"password": password});
+        let object =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
+        Template::new(object).unwrap()
+    }
+
+    #[test]
+    fn a_secrets_binding_tells_of_its_edits_and_nothing_of_its_content() {
+        assert_eq!(*digest(&secret("a")), *digest(&secret("b")));
+        let mut template = secret("a");
+        for _ in 0..2 {
+            claim(&mut template, &policy("2", "a", false));
+            assert_eq!(&*digest(&template), "@7");
+        }
+        template.object["data"]["password"] = json!("b");
+        assert_eq!(&*digest(&template), "@99");
+    }
+
+    #[test]
+    fn the_hash_that_an_earlier_release_stored_is_no_edit() {
+        let (mut template, first, second) =
+            (secret("a"), policy("2", "a", true), policy("3", "b", true));
+        let mut binding = bind::blank(&template, "id");
+        bind::refresh(&mut binding, &template, &first).unwrap();
+        meta::set_annotation(&mut binding.metadata, annotation::TEMPLATE_DIGEST, Some("8dee3ee2"));
+        for _ in 0..2 {
+            claim(&mut template, &second);
+            bind::refresh(&mut binding, &template, &second).unwrap();
+            assert_eq!(binding.spec.placement.as_ref(), Some(&first.spec.placement));
+            assert_eq!(
+                meta::annotation(&binding.metadata, annotation::TEMPLATE_DIGEST),
+                Some("@7")
+            );
         }
     }
 

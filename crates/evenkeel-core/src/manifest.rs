@@ -3,7 +3,8 @@
 use evenkeel_api::keys::{annotation, label};
 use serde_json::{Map, Value};
 
-use crate::kinds;
+use crate::secrecy::content;
+use crate::{activation, kinds};
 
 /// What only the server that holds an object may set.
 const SERVER_METADATA: [&str; 10] = [
@@ -18,6 +19,19 @@ const SERVER_METADATA: [&str; 10] = [
     "selfLink",
     "uid",
 ];
+
+/// Annotations in which a tool keeps the whole object as it was written, or a digest of it.
+const SNAPSHOTS: [&str; 5] = [
+    "banzaicloud.com/last-applied",
+    "objectset.rio.cattle.io/applied",
+    "reconcile.external-secrets.io/data-hash",
+    annotation::AWAITS_EDIT,
+    activation::LAST_EDIT,
+];
+/// Those of kapp.
+const SNAPSHOT_PREFIX: &str = "kapp.k14s.io/original";
+/// Those of kubectl and Kopf, and of the tools that copy them under a prefix of their own.
+const SNAPSHOT_SUFFIXES: [&str; 2] = ["/last-applied-configuration", "/last-handled-configuration"];
 
 /// JSON is read to 127 levels, and a Work and its list or review take the rest.
 pub(crate) const MOST_LEVELS: usize = 120;
@@ -106,13 +120,32 @@ pub(crate) fn prune(manifest: &mut Value) {
     kinds::of(manifest).prune(manifest);
 }
 
-/// Lists the manifest's own keys in it, so that a later version can tell which ones it has dropped.
+/// Whether an annotation tells what the object was before its overrides, a password included.
+pub(crate) fn is_snapshot(key: &str) -> bool {
+    SNAPSHOTS.contains(&key)
+        || key.starts_with(SNAPSHOT_PREFIX)
+        || SNAPSHOT_SUFFIXES.iter().any(|suffix| key.ends_with(suffix))
+}
+
+pub(crate) fn has_snapshot(manifest: &Value) -> bool {
+    Section::Annotations.entries(manifest).any(|(key, _)| is_snapshot(key))
+}
+
+/// Settles which keys the hub sends, and lists them in the manifest, so that a later version can
+/// tell which ones it has dropped.
+///
+/// Snapshots are left out here and not by [`prune`], which also decides what counts as a difference:
+/// one in a member's copy must count, so that it is removed.
 pub(crate) fn record_managed_keys(manifest: &mut Value) {
+    if let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations") {
+        annotations.retain(|key, _| !is_snapshot(key));
+    }
     for section in Section::BOTH {
         Section::Annotations.set(manifest, section.managed_list(), "");
     }
     for section in Section::BOTH {
         let mut keys: Vec<_> = section.entries(manifest).map(|(key, _)| key).collect();
+        keys.retain(|key| *key != content::LABEL);
         keys.sort_unstable();
         let list = keys.join(",");
         Section::Annotations.set(manifest, section.managed_list(), &list);
@@ -210,6 +243,26 @@ mod tests {
         assert_eq!(list(Section::Labels), Some("a,b"));
         let both = [annotation::MANAGED_ANNOTATIONS, annotation::MANAGED_LABELS].join(",");
         assert_eq!(list(Section::Annotations), Some(both.as_str()));
+    }
+
+    #[test]
+    fn no_snapshot_is_sent_and_one_that_was_is_a_difference() {
+        for (key, is_sent) in [
+            ("kubectl.kubernetes.io/last-applied-configuration", false),
+            ("kopf.zalando.org/last-handled-configuration", false),
+            ("kapp.k14s.io/original", false),
+            ("kapp.k14s.io/original-diff-md5", false),
+            ("objectset.rio.cattle.io/applied", false),
+            (activation::LAST_EDIT, false),
+            ("kapp.k14s.io/change-group", true),
+            ("example.com/last-applied", true),
+        ] {
+            let mut manifest = json!({"metadata": {"annotations": {key: "x"}}});
+            prune(&mut manifest);
+            assert!(Section::Annotations.get(&manifest, key).is_some(), "{key}");
+            record_managed_keys(&mut manifest);
+            assert_eq!(manifest.to_string().contains(key), is_sent, "{key}");
+        }
     }
 
     #[test]

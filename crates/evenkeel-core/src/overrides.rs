@@ -9,14 +9,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Cluster, OverridePolicy, Overriders};
-use serde::Serialize;
+use evenkeel_api::{Cluster, ObjectMeta, OverridePolicy, Overriders};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::error::Error;
 use self::error::{Fault, Problem};
 use crate::select::{self, Specificity, Subject};
-use crate::{manifest, meta};
+use crate::{manifest, meta, secrecy};
 
 /// The fields that say which object a manifest is.
 const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"];
@@ -30,7 +30,7 @@ pub struct Applied {
     namespaced: Vec<AppliedRule>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct AppliedRule {
     policy_name: String,
@@ -51,16 +51,47 @@ impl Applied {
         })
         .collect()
     }
+
+    fn redact(&mut self) {
+        for rule in self.cluster_scoped.iter_mut().chain(&mut self.namespaced) {
+            let values = patch_values(&mut rule.overriders).flatten();
+            values.filter(|value| !value.is_null()).for_each(|it| *it = secrecy::REDACTED.into());
+        }
+    }
+}
+
+/// Takes the values out of the rules that a stored Work records.
+pub(crate) fn redact_record(work: &mut ObjectMeta) {
+    let read = |key| {
+        let rules = meta::annotation(work, key).and_then(|text| serde_json::from_str(text).ok());
+        rules.unwrap_or_default()
+    };
+    let mut applied = Applied {
+        cluster_scoped: read(annotation::APPLIED_CLUSTER_OVERRIDES),
+        namespaced: read(annotation::APPLIED_OVERRIDES),
+    };
+    let before = applied.clone();
+    applied.redact();
+    if applied != before {
+        for (key, rules) in applied.annotations() {
+            meta::set_annotation(work, key, Some(&rules));
+        }
+    }
+}
+
+/// The values of the overriders that can write to any field.
+fn patch_values(overriders: &mut Overriders) -> impl Iterator<Item = &mut Option<Value>> {
+    let embedded = (overriders.field_overrider.iter_mut())
+        .flat_map(|field| field.json.iter_mut().chain(&mut field.yaml))
+        .map(|patch| &mut patch.value);
+    overriders.plaintext.iter_mut().map(|patch| &mut patch.value).chain(embedded)
 }
 
 impl AppliedRule {
     fn new(policy: &OverridePolicy, overriders: &Overriders) -> Self {
         // Karmada records a patch that has no value with `"value":null`.
         let mut overriders = overriders.clone();
-        let embedded = (overriders.field_overrider.iter_mut())
-            .flat_map(|field| field.json.iter_mut().chain(&mut field.yaml))
-            .map(|patch| &mut patch.value);
-        for value in overriders.plaintext.iter_mut().map(|patch| &mut patch.value).chain(embedded) {
+        for value in patch_values(&mut overriders) {
             value.get_or_insert_default();
         }
         Self { policy_name: meta::name(&policy.metadata).into(), overriders }
@@ -79,10 +110,13 @@ pub fn apply(
         policies.iter().copied().partition(|policy| namespace_of(policy).is_some());
     let mut result = Cow::Borrowed(&*manifest);
     let mut bytes_left = MOST_WORK_MIB << 20;
-    let applied = Applied {
+    let mut applied = Applied {
         cluster_scoped: apply_scope(&mut result, cluster, &cluster_scoped, &mut bytes_left)?,
         namespaced: apply_scope(&mut result, cluster, &namespaced, &mut bytes_left)?,
     };
+    if secrecy::is_secret(&result) {
+        applied.redact();
+    }
     if let Cow::Owned(result) = result {
         *manifest = result;
     }

@@ -1,4 +1,6 @@
-//! Keeping a Secret's content out of messages that others wrote.
+//! Keeping a Secret's content out of messages that others wrote, and out of Works.
+
+pub mod content;
 
 use std::collections::BTreeSet;
 
@@ -10,6 +12,13 @@ use crate::manifest::Identity;
 
 /// Shorter text hides nothing, and is part of any message.
 const SHORTEST: usize = 4;
+const CONTENT_FIELDS: [&str; 2] = ["data", "stringData"];
+/// What is shown in place of a value.
+pub(crate) const REDACTED: &str = "<redacted>";
+
+pub fn is_secret(object: &Value) -> bool {
+    matches!(Identity::of(object), Identity { api_version: "v1", kind: "Secret", .. })
+}
 
 /// The first `most_bytes` of `message`, without the values, encoded or not, of any Secret among
 /// `objects`. A value that the cut would split is still recognised.
@@ -29,7 +38,7 @@ pub fn redact(message: &str, objects: &[&Value], most_bytes: usize) -> String {
         let is_secret = is_secret.get(at) == Some(&true);
         match (was_secret, is_secret) {
             (_, false) => redacted.push(character),
-            (false, true) => redacted.push_str("<redacted>"),
+            (false, true) => redacted.push_str(REDACTED),
             (true, true) => {}
         }
         was_secret = is_secret;
@@ -38,9 +47,7 @@ pub fn redact(message: &str, objects: &[&Value], most_bytes: usize) -> String {
 }
 
 fn spellings(object: &Value) -> impl Iterator<Item = String> {
-    let is_secret =
-        matches!(Identity::of(object), Identity { api_version: "v1", kind: "Secret", .. });
-    let fields = ["data", "stringData"].into_iter().filter(move |_| is_secret);
+    let fields = CONTENT_FIELDS.into_iter().filter(|_| is_secret(object));
     fields.filter_map(|name| object.get(name)?.as_object()).flatten().flat_map(|(_, value)| {
         let decoded = ByteString::deserialize(value).unwrap_or_default().0;
         [value.as_str().unwrap_or_default().to_owned(), String::from_utf8_lossy(&decoded).into()]

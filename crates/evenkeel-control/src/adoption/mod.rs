@@ -5,6 +5,7 @@
 
 mod backup;
 mod clusters;
+mod contents;
 mod installation;
 mod note;
 mod survey;
@@ -56,6 +57,7 @@ pub enum Error {
 }
 
 pub struct Handover<'a> {
+    /// From [`install::as_installer`], since nothing answers the webhook meanwhile.
     pub hub: &'a Client,
     pub backup_folder: &'a Path,
     /// Goes on although something will be lost.
@@ -116,6 +118,7 @@ impl Handover<'_> {
         let from_anywhere = std::path::absolute(adoption).unwrap_or_else(|_| adoption.into());
         let backup =
             self.begin(&format!("evenkeel adopt --revert {}", from_anywhere.display())).await?;
+        contents::restore(hub).await?;
         clusters::free_dependents(hub, &backup).await?;
         installation::restore_kinds(hub, &karmadas).await?;
         clusters::carry_over(hub, &backup, Server::Karmada).await?;

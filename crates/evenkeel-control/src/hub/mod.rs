@@ -12,11 +12,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use evenkeel_api::{Kind, Work};
+use evenkeel_api::{Kind, Work, names};
 use evenkeel_core::ledger::Ledger;
+use evenkeel_core::meta;
 use evenkeel_core::rules::Rules;
 use evenkeel_runtime::{
-    Cached, Change, Client, Debounce, Error, Events, KeyedLock, ObjectKey, Store, WatchFilter,
+    Cached, Change, Client, Debounce, Error, Events, KeyedLock, ObjectKey, Queue, Store,
+    WatchFilter,
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -30,9 +32,10 @@ use self::scoped::Scoped;
 pub(crate) use self::stored::*;
 pub(crate) use self::templates::{Located, Templates, binding_key, watch_if_wanted};
 pub(crate) use self::triggers::Queues;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, FleetChange};
 use crate::leadership::Role;
 use crate::metrics::Decisions;
+use crate::secrets::Contents;
 use crate::workload::Turns;
 use crate::{EventLevel, Options, setup};
 
@@ -54,6 +57,7 @@ pub(crate) struct Hub {
     pub(crate) overrides: Scoped<StoredOverride>,
     pub(crate) bindings: Scoped<StoredBinding>,
     pub(crate) works: Store<StoredWork>,
+    pub(crate) contents: Contents,
     pub(crate) rebalancers: Store<StoredRebalancer>,
     pub(crate) rebalance_policies: Store<StoredRebalancePolicy>,
     pub(crate) templates: Templates,
@@ -86,7 +90,12 @@ impl Hub {
         let successes = (options.events == EventLevel::All)
             .then(|| Events::new(client.clone(), SUCCESSES_PER_SECOND));
         let (heard, role) = (queues.clone(), Role::default());
-        let listener = move |change| heard.on_fleet(change);
+        let contents = Contents::watch(&client, Queue::new("content", options.retries));
+        let upkeep = contents.queue.clone();
+        let listener = move |change| {
+            queue_upkeep_on_new_mode(&upkeep, &change);
+            heard.on_fleet(change);
+        };
         let fleet = Fleet::start(&client, &options, role.clone(), events.clone(), listener);
         Self {
             role,
@@ -94,7 +103,8 @@ impl Hub {
             policies: Scoped::watch(&client, Kind::policy, &queues, Queues::on_policy),
             overrides: Scoped::watch(&client, Kind::override_policy, &queues, Queues::on_override),
             bindings: Scoped::watch(&client, Kind::binding, &queues, Queues::on_binding),
-            works: watch(&client, Kind::Work, &queues, Queues::on_work),
+            works: watch_works(&client, queues.clone(), contents.queue.clone()),
+            contents,
             rebalancers: watch(&client, Kind::WorkloadRebalancer, &queues, Queues::on_rebalancer),
             rebalance_policies: watch(
                 &client,
@@ -124,6 +134,7 @@ impl Hub {
             self.overrides.synced(),
             self.bindings.synced(),
             self.works.synced(),
+            self.contents.synced(),
             self.rebalancers.synced(),
             self.rebalance_policies.synced(),
             self.templates.customizations.synced(),
@@ -138,6 +149,7 @@ impl Hub {
             self.overrides.catch_up(moment),
             self.bindings.catch_up(moment),
             self.works.catch_up(moment),
+            self.contents.catch_up(moment),
             self.rebalancers.catch_up(moment),
             self.rebalance_policies.catch_up(moment),
             self.templates.catch_up(moment),
@@ -146,6 +158,7 @@ impl Hub {
 
     pub(crate) fn queue_everything(&self) {
         self.fleet.queue_all();
+        self.contents.queue.add(ObjectKey::default());
         self.queues.ripple(Ripple::Everything);
     }
 
@@ -182,6 +195,30 @@ impl Hub {
     pub(crate) fn down<'a>(&self, clusters: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
         clusters.filter(|name| self.is_down(name)).cloned().collect()
     }
+}
+
+/// A Secret's Work is whole for a Pull member, and for no other.
+fn queue_upkeep_on_new_mode(upkeep: &Queue<ObjectKey>, change: &FleetChange) {
+    if let FleetChange::Cluster { old, new: Some(new) } = change
+        && old.as_ref().is_none_or(|old| old.spec.sync_mode != new.spec.sync_mode)
+    {
+        upkeep.add(ObjectKey::new(&names::execution_namespace(meta::name(&new.metadata)), ""));
+    }
+}
+
+fn watch_works(
+    client: &Client,
+    queues: Arc<Queues>,
+    upkeep: Arc<Queue<ObjectKey>>,
+) -> Store<StoredWork> {
+    let listener = move |change: Change<StoredWork>| {
+        let Change::Object { key, old, new } = change else { return };
+        queues.on_work(key, old, new);
+        if old.map(|work| work.orders) != new.map(|work| work.orders) {
+            upkeep.add(key.clone());
+        }
+    };
+    Store::watch(setup::ours(client, Kind::Work), WatchFilter::default(), listener)
 }
 
 type Trigger<T> = fn(&Queues, &ObjectKey, Option<&T>, Option<&T>);

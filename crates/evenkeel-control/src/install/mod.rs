@@ -1,6 +1,7 @@
 //! Turning a Kubernetes API server into a hub.
 
 pub(crate) mod fitness;
+mod identity;
 mod permissions;
 mod registration;
 pub(crate) mod renewal;
@@ -18,6 +19,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::{Value, json};
 
 pub use self::fitness::{refuse_karmada, runs_workloads};
+pub use self::identity::as_installer;
 pub use self::registration::{InvalidWebhookUrl, WebhookUrl};
 pub use crate::setup::Outcome;
 use crate::setup::{self, global, namespaced};

@@ -20,6 +20,8 @@ pub(super) fn role() -> Value {
         // The hub takes even a new label on a role or its binding for a grant of its rights.
         rule(RBAC, &["roles", "clusterroles"], &["escalate", "bind"]),
         rule("", &["namespaces"], &["create", "delete"]),
+        // For Works' content. RBAC cannot name the execution namespaces, so a hook confines it.
+        rule("", &["secrets"], &["create", "delete"]),
         rule("", &["events"], &["create"]),
         rule("coordination.k8s.io", &["leases"], &["create", "update"]),
     ];

@@ -2,11 +2,12 @@
 
 use std::str::FromStr;
 
-use evenkeel_api::Kind;
-use evenkeel_api::keys::label;
-use evenkeel_runtime::Client;
+use evenkeel_api::keys::{annotation, label};
+use evenkeel_api::{Kind, crd, names};
+use evenkeel_core::admission::Bookkeeping;
 use serde_json::{Value, json};
 
+use super::identity;
 use crate::webhook::Hook;
 use crate::webhook::certificate::Certificate;
 
@@ -67,6 +68,7 @@ fn configuration(
     let webhook = |hook: Hook| {
         let domain = match hook {
             Hook::Validate(kind @ Kind::RebalancePolicy) => kind.group(),
+            Hook::KeepBookkeeping(_) | Hook::ConfineSecrets => "evenkeel.io",
             _ => "karmada.io",
         };
         let mut webhook = json!({
@@ -90,24 +92,57 @@ fn configuration(
 fn scope(hook: Hook) -> Value {
     match hook {
         Hook::Mutate(kind) | Hook::Validate(kind) => json!({
-            "rules": [{
-                "operations": ["CREATE", "UPDATE"],
-                "apiGroups": [kind.group()],
-                "apiVersions": ["*"],
-                "resources": [kind.plural()],
-            }],
+            "rules": [rule(&["CREATE", "UPDATE"], kind.group(), &kind.plural())],
             "matchConditions": we_write_complete(kind).then(|| [not_our_own_write()]),
         }),
         Hook::ProtectDeletion => json!({
-            "rules": [{
-                "operations": ["DELETE"],
-                "apiGroups": ["*"],
-                "apiVersions": ["*"],
-                "resources": ["*"],
-            }],
+            "rules": [rule(&["DELETE"], "*", "*")],
             "objectSelector": {"matchLabels": {label::DELETION_PROTECTED: "Always"}},
         }),
+        Hook::KeepBookkeeping(what) => deletions_of(what),
+        Hook::ConfineSecrets => {
+            let (user, prefix) = (identity::control_plane(), names::EXECUTION_NAMESPACE_PREFIX);
+            let strays = format!(
+                "request.userInfo.username == '{user}' && !request.namespace.startsWith('{prefix}')"
+            );
+            json!({
+                "rules": [rule(&["CREATE", "DELETE"], "", "secrets")],
+                "matchConditions": [{"name": "strays", "expression": strays}],
+            })
+        }
     }
+}
+
+/// By the stored object, since a request to delete a collection names none.
+fn deletions_of(what: Bookkeeping) -> Value {
+    let prefix = names::EXECUTION_NAMESPACE_PREFIX;
+    let (group, resource, is_ours) = match what {
+        Bookkeeping::Definition => (
+            "apiextensions.k8s.io",
+            "customresourcedefinitions",
+            format!("oldObject.metadata.name in {}", json!(Kind::ALL.map(crd::name))),
+        ),
+        Bookkeeping::ExecutionNamespace => {
+            ("", "namespaces", format!("oldObject.metadata.name.startsWith('{prefix}')"))
+        }
+        Bookkeeping::PulledWork => (
+            Kind::Work.group(),
+            "works",
+            format!(
+                "request.namespace.startsWith('{prefix}') && has(oldObject.metadata.annotations) \
+                 && '{}' in oldObject.metadata.annotations",
+                annotation::PULLED
+            ),
+        ),
+    };
+    json!({
+        "rules": [rule(&["DELETE"], group, resource)],
+        "matchConditions": [{"name": "bookkeeping", "expression": is_ours}, not_our_own_write()],
+    })
+}
+
+fn rule(operations: &[&str], group: &str, resource: &str) -> Value {
+    json!({"operations": operations, "apiGroups": [group], "apiVersions": ["*"], "resources": [resource]})
 }
 
 /// Whether our own writes of a kind already carry their defaults, and can save the round trip.
@@ -118,9 +153,10 @@ fn we_write_complete(kind: Kind) -> bool {
     )
 }
 
+/// A control plane that runs as another user passes through its own webhook.
 fn not_our_own_write() -> Value {
-    let (field, ours) = ("request.options.fieldManager", Client::FIELD_MANAGER);
-    json!({"name": "not-evenkeel", "expression": format!("!has({field}) || {field} != '{ours}'")})
+    let ours = json!([identity::control_plane(), identity::INSTALLER]);
+    json!({"name": "not-evenkeel", "expression": format!("!(request.userInfo.username in {ours})")})
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 pub(crate) mod certificate;
 mod listener;
+mod lookups;
 mod review;
 mod source;
 #[cfg(test)]
@@ -10,17 +11,19 @@ mod tests;
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
 use axum::routing::post;
 use axum::serve::Listener;
 use axum::{Json, Router};
 use evenkeel_api::Kind;
-use evenkeel_core::admission::Rules;
+use evenkeel_core::admission::{Bookkeeping, Rules};
 use evenkeel_runtime::Client;
 
 use self::certificate::{Certificate, Unusable, secret_key};
 use self::listener::TlsListener;
+use self::lookups::Lookups;
 pub use self::source::Source;
 
 /// A review holds the object before and after, and an API server takes none above 3 MiB.
@@ -78,9 +81,10 @@ impl Server {
     /// Answers reviews until the future is dropped.
     pub async fn serve(self) -> Result<(), Error> {
         let Options { address, source, rules } = self.options;
+        let lookups = Arc::new(Lookups::new(self.hub.clone()));
         let routes =
             Hook::mutating().chain(Hook::validating()).fold(Router::new(), |routes, hook| {
-                let hub = self.hub.clone();
+                let hub = lookups.clone();
                 let answer = move |Json(review)| async move {
                     Json(review::answer(&hub, hook, review, rules).await)
                 };
@@ -103,6 +107,9 @@ pub(crate) enum Hook {
     Mutate(Kind),
     Validate(Kind),
     ProtectDeletion,
+    KeepBookkeeping(Bookkeeping),
+    /// Sees only what it refuses.
+    ConfineSecrets,
 }
 
 impl Hook {
@@ -122,7 +129,9 @@ impl Hook {
 
     pub(crate) fn validating() -> impl Iterator<Item = Self> {
         let has_rules = |kind: &Kind| *kind != Kind::Work;
-        Kind::ALL.into_iter().filter(has_rules).map(Self::Validate).chain([Self::ProtectDeletion])
+        (Kind::ALL.into_iter().filter(has_rules).map(Self::Validate))
+            .chain([Self::ProtectDeletion, Self::ConfineSecrets])
+            .chain(Bookkeeping::ALL.map(Self::KeepBookkeeping))
     }
 
     /// The word that the hook's name and path are made from.
@@ -130,6 +139,10 @@ impl Hook {
         match self {
             Self::Mutate(kind) | Self::Validate(kind) => kind.singular(),
             Self::ProtectDeletion => "resourcedeletionprotection".into(),
+            Self::KeepBookkeeping(Bookkeeping::Definition) => "definitions".into(),
+            Self::KeepBookkeeping(Bookkeeping::ExecutionNamespace) => "executionnamespaces".into(),
+            Self::KeepBookkeeping(Bookkeeping::PulledWork) => "pulledworks".into(),
+            Self::ConfineSecrets => "secrets".into(),
         }
     }
 

@@ -1,16 +1,15 @@
 //! From an AdmissionReview to a decision of [`admission`], and back.
 
-use evenkeel_api::{Customization, Kind};
-use evenkeel_core::admission::{self, Fresh, Refusal, Rules};
-use evenkeel_runtime::{Client, Error};
+use evenkeel_api::Kind;
+use evenkeel_core::admission::{self, Fresh, References, Refusal, Rules};
+use evenkeel_runtime::Error;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Hook;
+use super::{Hook, Lookups};
 use crate::hub::Aside;
-use crate::setup;
 
 #[derive(Deserialize)]
 pub(super) struct Review {
@@ -27,7 +26,7 @@ struct Request {
 }
 
 pub(super) async fn answer(
-    hub: &Client,
+    hub: &Lookups,
     hook: Hook,
     Review { request }: Review,
     rules: Rules,
@@ -48,36 +47,39 @@ pub(super) async fn answer(
 
 /// The fields to add to a response that allows the request.
 async fn decide(
-    hub: &Client,
+    hub: &Lookups,
     hook: Hook,
     request: &Request,
     rules: Rules,
 ) -> Result<Value, Refusal> {
     let object = parse(request.object.as_deref())?.unwrap_or_default();
     let old = parse(request.old_object.as_deref())?;
+    let unchecked = |error: Error| Refusal::Unchecked(error.to_string());
     match hook {
         Hook::Mutate(kind) => Ok(defaults(kind, &object, old.as_ref())),
         Hook::Validate(kind) => {
-            let warnings = if kind == Kind::ResourceInterpreterCustomization {
-                let stored = customizations(hub)
-                    .await
-                    .map_err(|error| Refusal::Unchecked(error.to_string()))?;
+            let mut warnings = if kind == Kind::ResourceInterpreterCustomization {
+                let stored = hub.customizations().await.map_err(unchecked)?;
                 admission::validate_customization(&object, old.as_ref(), &stored, &Aside)?
             } else {
                 admission::validate(kind, &object, old.as_ref(), rules)?
             };
+            warnings.extend(hub.warnings(&References::of(kind, &object, old.as_ref())).await);
             Ok(json!({"warnings": warnings.iter().map(ToString::to_string).collect::<Vec<_>>()}))
         }
         Hook::ProtectDeletion => {
             admission::validate_deletion(&old.unwrap_or_default()).map(|()| json!({}))
         }
+        Hook::KeepBookkeeping(what) => {
+            let clusters = if what.depends_on_clusters() {
+                hub.clusters().await.map_err(unchecked)?
+            } else {
+                Vec::new()
+            };
+            what.validate_deletion(&old.unwrap_or_default(), &clusters).map(|()| json!({}))
+        }
+        Hook::ConfineSecrets => Err(Refusal::NotItsSecret),
     }
-}
-
-/// Read past every cache, since one `kubectl apply` may bring two that conflict.
-async fn customizations(hub: &Client) -> Result<Vec<Customization>, Error> {
-    let stored = setup::ours(hub, Kind::ResourceInterpreterCustomization);
-    stored.list("").await?.iter().map(|raw| Ok(raw.decode()?)).collect()
 }
 
 fn defaults(kind: Kind, object: &Value, old: Option<&Value>) -> Value {

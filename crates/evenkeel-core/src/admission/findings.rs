@@ -36,6 +36,21 @@ pub enum Refusal {
     )]
     DeletionProtected,
     #[error(
+        "the hub cannot run its members without this CRD, and {0} is still one: \
+         `evenkeel unjoin` every member first"
+    )]
+    MembersRemain(String),
+    #[error("it holds the Works of the member {0}, and goes with it: run `evenkeel unjoin {0}`")]
+    HoldsWorks(String),
+    #[error(
+        "the member's agent would delete the copy with this Work: change the policy or delete the \
+         object on the hub instead, or else annotate the Work with {}=Unplaced",
+        evenkeel_api::keys::annotation::REMOVAL
+    )]
+    AgentWouldDelete,
+    #[error("the control plane creates and deletes Secrets only in execution namespaces")]
+    NotItsSecret,
+    #[error(
         "conflicting with InterpreterOperation({0:?}) of existing ResourceInterpreterCustomization({1})"
     )]
     ScriptTaken(Operation, String),
@@ -81,6 +96,10 @@ impl FieldPath {
 
     pub(super) fn field(&self, name: &str) -> Self {
         Self(format!("{}.{name}", self.0))
+    }
+
+    pub(super) fn warning(&self, note: String) -> Warning {
+        Warning { path: self.0.clone(), note }
     }
 
     /// The items of the list at this path, each with its own path.
@@ -139,7 +158,7 @@ impl Findings {
     }
 
     pub(super) fn warn(&mut self, path: FieldPath, note: &str) {
-        self.warnings.push(Warning { path: path.0, note: note.to_owned() });
+        self.warnings.push(path.warning(note.to_owned()));
     }
 
     pub(super) fn verdict(mut self) -> Result<Vec<Warning>, Refusal> {

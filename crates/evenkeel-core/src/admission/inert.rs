@@ -51,7 +51,7 @@ fn is_set(value: &Value) -> bool {
     }
 }
 
-fn find<'a>(spec: &'a Value, pattern: &str) -> Vec<(FieldPath, &'a Value)> {
+pub(super) fn find<'a>(spec: &'a Value, pattern: &str) -> Vec<(FieldPath, &'a Value)> {
     pattern.split('.').fold(vec![(FieldPath::new("spec"), spec)], |parents, step| {
         let mut found = Vec::new();
         for (at, parent) in parents {

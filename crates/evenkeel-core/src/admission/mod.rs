@@ -3,6 +3,7 @@
 mod cluster;
 mod customization;
 mod defaults;
+mod deletion;
 mod failover;
 mod findings;
 mod inert;
@@ -11,10 +12,12 @@ mod placement;
 mod policy;
 mod rebalance_policy;
 mod rebalancer;
+mod references;
 #[cfg(test)]
 mod tests;
 
 use evenkeel_api::Kind;
+use evenkeel_api::keys::annotation::{ABORTED, IMMUTABLE, MOVABLE, PAUSED};
 use evenkeel_api::keys::label;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -22,8 +25,10 @@ use serde_json::Value;
 use crate::syntax;
 pub use customization::validate_customization;
 pub use defaults::{Fresh, apply_defaults};
+pub use deletion::Bookkeeping;
 use findings::{FieldPath, Findings};
 pub use findings::{Refusal, Warning};
+pub use references::References;
 
 /// The operator's choices.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,6 +56,7 @@ pub fn validate(
         Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => {
             policy::check_identity(kind, object, old)?;
             policy::check_move_annotations(object, old, &mut findings);
+            check_switches(&[MOVABLE], object, old, &mut findings);
             if spec_is_new {
                 let policy = decode(object)?;
                 policy::check(&policy, rules.gates, &mut findings);
@@ -59,7 +65,7 @@ pub fn validate(
         }
         Kind::WorkloadRebalancer => {
             rebalancer::check_immutability(object, old, rules, &mut findings)?;
-            rebalancer::check_switches(object, old, &mut findings);
+            check_switches(&[IMMUTABLE, PAUSED, ABORTED], object, old, &mut findings);
             if spec_is_new {
                 rebalancer::check(&decode(object)?, &mut findings);
             }
@@ -92,6 +98,19 @@ pub fn validate_deletion(object: &Value) -> Result<(), Refusal> {
     match metadata(object, "labels", label::DELETION_PROTECTED) {
         Some("Always") => Err(Refusal::DeletionProtected),
         _ => Ok(()),
+    }
+}
+
+/// A misspelt value would count as unset, while its author believes a move frozen, stopped or barred.
+fn check_switches(keys: &[&str], object: &Value, old: Option<&Value>, findings: &mut Findings) {
+    const VALUES: [&str; 2] = ["true", "false"];
+    for key in keys {
+        if let Some(value) = annotation(object, key)
+            && old.and_then(|old| annotation(old, key)) != Some(value)
+            && !VALUES.contains(&value)
+        {
+            findings.unsupported(FieldPath::annotation(key), value, &VALUES);
+        }
     }
 }
 

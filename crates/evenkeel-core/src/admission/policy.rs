@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_api::keys::annotation::{MAX_SURGE, MAX_UNAVAILABLE, MOVE_STRATEGY};
+use evenkeel_api::keys::annotation::{MAX_SURGE, MAX_UNAVAILABLE, MOVE_STRATEGY, RELEASE_DELAY};
 use evenkeel_api::{
     ApplicationFailover, Kind, MoveOptions, ObjectMeta, Policy, Preemption, ResourceSelector,
     StatePreservation,
@@ -34,7 +34,10 @@ pub(super) fn check_identity(
 pub(super) fn check_move_annotations(policy: &Value, old: Option<&Value>, findings: &mut Findings) {
     let read = |object: &Value| -> BTreeMap<String, String> {
         let entry = |key: &str| Some((key.into(), annotation(object, key)?.into()));
-        [MOVE_STRATEGY, MAX_SURGE, MAX_UNAVAILABLE].into_iter().filter_map(entry).collect()
+        [MOVE_STRATEGY, MAX_SURGE, MAX_UNAVAILABLE, RELEASE_DELAY]
+            .into_iter()
+            .filter_map(entry)
+            .collect()
     };
     let annotations = read(policy);
     if old.is_some_and(|old| read(old) == annotations) {

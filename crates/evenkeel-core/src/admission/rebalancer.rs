@@ -1,6 +1,6 @@
 //! The rules of WorkloadRebalancer.
 
-use evenkeel_api::keys::annotation::{ABORTED, IMMUTABLE, PAUSED};
+use evenkeel_api::keys::annotation::IMMUTABLE;
 use evenkeel_api::{MoveOptions, Pacing, WorkloadRebalancer};
 use serde_json::Value;
 
@@ -36,19 +36,6 @@ pub(super) fn check_immutability(
         findings.forbidden(FieldPath::annotation(IMMUTABLE), detail);
     }
     Ok(())
-}
-
-/// A misspelt value would count as false, while its author believes the move frozen or stopped.
-pub(super) fn check_switches(rebalancer: &Value, old: Option<&Value>, findings: &mut Findings) {
-    const VALUES: [&str; 2] = ["true", "false"];
-    for key in [IMMUTABLE, PAUSED, ABORTED] {
-        if let Some(value) = annotation(rebalancer, key)
-            && old.and_then(|old| annotation(old, key)) != Some(value)
-            && !VALUES.contains(&value)
-        {
-            findings.unsupported(FieldPath::annotation(key), value, &VALUES);
-        }
-    }
 }
 
 pub(super) fn check(rebalancer: &WorkloadRebalancer, findings: &mut Findings) {

@@ -359,3 +359,20 @@ fn only_a_cluster_scoped_policy_may_make_it_another_object() {
         r#"ClusterOverridePolicy p: path "/metadata/name": an object cannot do without this field"#
     );
 }
+
+#[test]
+fn the_record_of_a_secrets_overrides_quotes_no_value() {
+    let embedded = json!([{"subPath": "/password", "operator": "add", "value": "hunter2"}]);
+    let overriders = json!({
+        "plaintext": [{"path": "/stringData/token", "operator": "add", "value": "hunter2"}],
+        "fieldOverrider": [{"fieldPath": "/stringData/file", "json": embedded}],
+    });
+    let policy = policy("shop/p", json!({"overrideRules": [{"overriders": overriders}]}));
+    for (kind, quotations) in [("Secret", 0), ("Widget", 2)] {
+        let mut manifest = secret("{}");
+        manifest["kind"] = json!(kind);
+        let applied = apply_all(&mut manifest, std::slice::from_ref(&policy)).unwrap();
+        assert_eq!(applied.annotations()[0].1.matches("hunter2").count(), quotations);
+        assert_eq!(manifest["stringData"]["token"], "hunter2");
+    }
+}

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use evenkeel_control::adoption::{self, Finding, Handover, Weight};
+use evenkeel_control::install;
 use evenkeel_runtime::Client;
 
 use super::init::{self, WebhookFlags};
@@ -33,11 +34,11 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let (webhook, hub) = (self.webhook.read()?, self.hub.connect().await?);
-        let (backup_folder, force) = (self.backup_dir.as_path(), self.force);
-        let handover = Handover { hub: &hub, backup_folder, force, report: init::report };
         if self.check {
             return check(&hub).await;
         }
+        let (hub, backup_folder) = (&install::as_installer(&hub)?, self.backup_dir.as_path());
+        let handover = Handover { hub, backup_folder, force: self.force, report: init::report };
         if let Some(adoption) = &self.revert {
             let backup = handover.revert(adoption).await?;
             print(format!("The hub is Karmada's again. The backup is {}", backup.display()))?;

@@ -1,11 +1,12 @@
 //! Defaults, refusals and warnings, as a real API server relays them.
 
 use evenkeel_api::keys::{annotation, finalizer, label};
-use evenkeel_lab::CONTROL_PLANE;
+use evenkeel_lab::{CONTROL_PLANE, CONTROL_PLANE_USER};
 use serde_json::{Value, json};
 
+use crate::commands::assert_says;
 use crate::harness::{Fleet, Output, WEB, deployment, eventually, run};
-use crate::staging::policy_with;
+use crate::staging::{policy_for, policy_with};
 
 const FROZEN: &str = r#"admission webhook "workloadrebalancer.karmada.io" denied the request: the spec field should not be modified"#;
 
@@ -106,6 +107,21 @@ fn kubectl_shows_a_warning_for_a_field_with_no_effect() {
     let warned = kubectl_file(&fleet, "apply", &policy_with("web", json!({"association": true})));
     warned.success();
     assert_eq!(warned.stderr, "Warning: spec.association: has no effect yet\n");
+}
+
+#[test]
+fn kubectl_shows_a_warning_for_what_a_policy_names_and_the_hub_lacks() {
+    let fleet = Fleet::shared();
+    let placement = json!({
+        "clusterAffinity": {"clusterNames": ["member1", "mmeber3"]},
+        "replicaScheduling": {"replicaSchedulingType": "Divided"},
+    });
+    let selector = json!({"apiVersion": "example.com/v1", "kind": "Uncounted"});
+    let warned = kubectl_file(&fleet, "apply", &policy_for("web", selector, placement));
+    warned.success();
+    assert_eq!(warned.stderr.lines().count(), 2, "{warned:?}");
+    let typo = r#"clusterNames[1]: no Cluster is named "mmeber3" (did you mean "member3"?)"#;
+    assert_says(&warned.stderr, &[typo, "resourceSelectors[0]: Uncounted cannot be divided"]);
 }
 
 #[test]
@@ -211,8 +227,7 @@ fn workloads_and_status_stay_writable_while_the_control_plane_is_down() {
     fleet.hub.apply(deployment("web", 2));
     fleet.hub.delete(WEB);
     fleet.hub.patch("cluster/member1/status", json!({"status": {"remedyActions": ["a"]}}));
-    let label = ["label", "cluster", "member1", "a=b"];
-    fleet.kubectl(&[&label[..], &["--field-manager=evenkeel"]].concat()).success();
+    fleet.kubectl(&["label", "cluster", "member1", "a=b", "--as", CONTROL_PLANE_USER]).success();
 
     for refusal in [
         fleet.hub.try_patch("cluster/member1", json!({"spec": {"region": "east"}})),

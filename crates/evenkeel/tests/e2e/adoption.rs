@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::commands::assert_says;
 use crate::harness::{Call, Fault, Fleet, Output, Plan, Proxy, Verb, WEB, deployment, eventually};
+use crate::secrets::{await_password, encoded, holders, send_secrets, work};
 use crate::staging::{Rebalancer, await_sizes, confine_to_member1, open, text};
 
 const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1";
@@ -20,6 +21,11 @@ fn a_hub_changes_hands_both_ways_and_no_member_notices() {
     let fleet = Fleet::private(2, &[]);
     confine_to_member1(&fleet, &[deployment("web", 2)]);
     fleet.hub.patch("cluster/member1", json!({"metadata": {"labels": {"tier": "gold"}}}));
+    send_secrets(&fleet, &[1]);
+    fleet
+        .kubectl(&["create", "secret", "generic", "keys", "--from-literal=password=handed-on"])
+        .success();
+    await_password(&fleet, 1, "handed-on");
     let pods = || {
         let pods = fleet.member(1).list("pods", "");
         pods.iter().map(|pod| pod["metadata"]["uid"].clone()).collect::<Vec<_>>()
@@ -76,6 +82,7 @@ fn a_hub_changes_hands_both_ways_and_no_member_notices() {
     fleet.start(CONTROL_PLANE);
     fleet.hub.apply(deployment("probe", 1));
     await_sizes(&fleet, "deployment/probe", &[1, 0]);
+    await_password(&fleet, 1, "handed-on");
     assert!(running.iter().all(|pod| pods().contains(pod)));
     open(&fleet, &[2]);
     let meter = fleet.meter("app=web");
@@ -110,6 +117,9 @@ fn assert_refused(fleet: &Fleet, words: &str) {
 fn assert_karmadas(fleet: &Fleet) {
     assert!(fleet.member(2).has("cluster/member1") && fleet.hub.has(THEIR_HOOKS));
     assert!(!fleet.hub.has("mutatingwebhookconfiguration/evenkeel"));
+    let manifest = &work(fleet, 1)["spec"]["workload"]["manifests"][0];
+    assert_eq!(manifest["data"]["password"], encoded("handed-on"));
+    assert!(holders(fleet, 1).is_empty() && !manifest.to_string().contains("evenkeel.io/content"));
     assert_eq!(fleet.hub.get(BINDINGS)["spec"]["versions"][1]["name"], "v1alpha1");
     assert_carried_over(fleet);
     assert_refused(fleet, "`evenkeel adopt` takes it over");

@@ -32,7 +32,7 @@ fn the_control_plane_cannot_make_or_delete_users_objects(fleet: &Fleet) {
     for (verb, kind, answer) in [
         ("patch", "deployments", "yes\n"),
         ("delete", "deployments", "no\n"),
-        ("create", "secrets", "no\n"),
+        ("create", "configmaps", "no\n"),
         ("delete", "clusters", "no\n"),
     ] {
         let asked = fleet.kubectl(&["auth", "can-i", verb, kind, "--as", CONTROL_PLANE_USER]);
@@ -123,10 +123,8 @@ kind: ValidatingAdmissionPolicy
 metadata: {name: gossip}
 spec:
   matchConstraints:
-    resourceRules: [{apiGroups: [work.karmada.io], apiVersions: ['*'], resources: [works], operations: [UPDATE]}]
-  validations:
-  - expression: object.spec.workload.manifests[0].kind != 'Secret'
-    messageExpression: \"'the hub saw ' + string(dyn(object.spec.workload.manifests[0]).data.password)\"
+    resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [secrets], operations: [CREATE]}]
+  validations: [{expression: 'false', messageExpression: \"'the hub saw ' + string(object.data.password)\"}]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -137,7 +135,7 @@ spec: {policyName: gossip, validationActions: [Deny]}
     let mut edits = 0..;
     eventually("the hub to quote it", || {
         let edit = edits.next().unwrap().to_string();
-        fleet.hub.patch("secret/keys", json!({"metadata": {"labels": {"edit": edit}}}));
+        fleet.hub.patch("secret/keys", json!({"stringData": {"edit": edit}}));
         binding(fleet, "secret/keys")["status"].to_string().contains("the hub saw")
     });
     look(["FullyApplied", "FullyAppliedFailed", "the hub saw <redacted>"]);

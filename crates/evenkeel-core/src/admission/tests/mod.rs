@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use super::{Fresh, Refusal, Rules, apply_defaults, validate, validate_deletion};
 
 mod defaults;
+mod deletions;
 mod failover;
+mod references;
 mod refusals;
 mod updates;
 mod warnings;

@@ -1,0 +1,45 @@
+//! Giving Works their Secrets' content back, since Karmada reads nothing but the Work.
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Kind, Work, names};
+use evenkeel_core::meta;
+use evenkeel_core::secrecy::content;
+use evenkeel_runtime::{Client, Error, ObjectKey, Part};
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::json;
+
+use crate::hub::MetadataOnly;
+use crate::{setup, works};
+
+pub(super) async fn restore(hub: &Client) -> Result<(), Error> {
+    let (works, secrets) = (setup::ours(hub, Kind::Work), setup::namespaced::<Secret>(hub));
+    let is_executed = |key: &ObjectKey| names::cluster_of(&key.namespace).is_some();
+    for stored in works.list("").await?.iter().filter(|it| is_executed(&it.key())) {
+        let (key, Ok(mut work)) = (stored.key(), stored.decode::<Work>()) else { continue };
+        if content::holders(&work).next().is_none() {
+            continue;
+        }
+        for manifest in &mut work.spec.workload.manifests {
+            let Some(name) = content::holder_of(manifest) else { continue };
+            // Without its content, the member refuses the manifest until Karmada renders it again.
+            if let Some(holder) =
+                setup::read(&secrets, &ObjectKey::new(&key.namespace, name)).await?
+            {
+                content::restore(manifest, &holder);
+            }
+        }
+        let metadata = json!({
+            "resourceVersion": work.metadata.resource_version,
+            "annotations": {annotation::CONTENT: null},
+        });
+        let patch = json!({"metadata": metadata, "spec": work.spec});
+        let written = works.patch(&key, Part::Main, &patch).await;
+        written.map_err(|error| works::redact_work(error, [&work]))?;
+    }
+    for secret in secrets.list("").await?.iter().filter(|it| is_executed(&it.key())) {
+        if meta::label(&secret.decode::<MetadataOnly>()?.metadata, content::LABEL).is_some() {
+            setup::remove(&secrets, &secret.key()).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! Deletions of the hub's bookkeeping that could not be made good.
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Kind, ObjectMeta, crd, names};
+use serde_json::Value;
+
+use super::{Refusal, decode};
+use crate::removal::Order;
+use crate::{manifest, meta};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bookkeeping {
+    Definition,
+    ExecutionNamespace,
+    PulledWork,
+}
+
+impl Bookkeeping {
+    pub const ALL: [Self; 3] = [Self::Definition, Self::ExecutionNamespace, Self::PulledWork];
+
+    pub fn depends_on_clusters(self) -> bool {
+        self != Self::PulledWork
+    }
+
+    /// Judges the deletion of `object`, given the registered `clusters`.
+    pub fn validate_deletion(self, object: &Value, clusters: &[ObjectMeta]) -> Result<(), Refusal> {
+        let metadata: ObjectMeta = decode(manifest::at(object, &["metadata"]))?;
+        let name = meta::name(&metadata);
+        let refusal = match self {
+            // That was judged when it began.
+            _ if meta::is_terminating(&metadata) => None,
+            Self::Definition => clusters
+                .first()
+                .filter(|_| Kind::ALL.into_iter().any(|kind| crd::name(kind) == name))
+                .map(|cluster| Refusal::MembersRemain(meta::name(cluster).into())),
+            Self::ExecutionNamespace => (clusters.iter())
+                .filter(|cluster| !meta::is_terminating(cluster))
+                .map(meta::name)
+                .find(|cluster| names::cluster_of(name) == Some(cluster))
+                .map(|cluster| Refusal::HoldsWorks(cluster.into())),
+            Self::PulledWork => {
+                let is_pulled = meta::annotation(&metadata, annotation::PULLED).is_some()
+                    && names::cluster_of(meta::namespace(&metadata)).is_some();
+                let is_meant =
+                    matches!(Order::on(&metadata), Some(Order::Deleted | Order::Unplaced))
+                        || manifest::at(object, &["spec", "preserveResourcesOnDeletion"]) == true;
+                (is_pulled && !is_meant).then_some(Refusal::AgentWouldDelete)
+            }
+        };
+        refusal.map_or(Ok(()), Err)
+    }
+}
