@@ -66,6 +66,19 @@ pub(crate) fn is_deferred(policy: &Policy, binding: &Binding, digest: &Digest) -
     is_lazy(policy) && binding.spec.placement.is_some() && is_unedited
 }
 
+/// A Secret's binding that no policy refreshes, without the hash that an earlier release left on it.
+pub fn without_stale_hash(binding: &Binding) -> Option<Binding> {
+    let (bound, noted) = (&binding.spec.resource, annotation::TEMPLATE_DIGEST);
+    let is_stale = (bound.api_version == "v1" && bound.kind == "Secret")
+        && Claim::on(&binding.metadata).is_none()
+        && meta::annotation(&binding.metadata, noted).is_some_and(|it| !it.starts_with('@'));
+    is_stale.then(|| {
+        let mut binding = binding.clone();
+        meta::set_annotation(&mut binding.metadata, noted, None);
+        binding
+    })
+}
+
 /// Whether a template is to get no binding yet, because it is older than its lazy policy.
 /// That is noted in `marks`, its next metadata, where a restart finds it. So is a Secret's last edit.
 pub fn awaits_edit(
@@ -185,6 +198,24 @@ mod tests {
                 meta::annotation(&binding.metadata, annotation::TEMPLATE_DIGEST),
                 Some("@7")
             );
+        }
+    }
+
+    #[test]
+    fn a_secrets_hash_also_leaves_a_binding_that_has_lost_its_policy() {
+        let claimant = policy("2", "a", true);
+        for (template, policy, noted, is_dropped) in [
+            (secret("a"), None, "0123abcd", true),
+            (secret("a"), None, "@7", false),
+            (secret("a"), Some(&claimant), "0123abcd", false),
+            (deployment(1), None, "0123abcd", false),
+        ] {
+            let mut binding = bind::blank(&template, "id");
+            bind::follow_template(&mut binding, &template);
+            claim::mark(&mut binding.metadata, policy);
+            meta::set_annotation(&mut binding.metadata, annotation::TEMPLATE_DIGEST, Some(noted));
+            let left = without_stale_hash(&binding).unwrap_or(binding);
+            assert_eq!(!json!(left).to_string().contains(noted), is_dropped);
         }
     }
 

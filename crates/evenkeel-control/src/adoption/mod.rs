@@ -5,10 +5,10 @@
 
 mod backup;
 mod clusters;
-mod contents;
 mod installation;
 mod note;
 mod survey;
+mod works;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -118,7 +118,8 @@ impl Handover<'_> {
         let from_anywhere = std::path::absolute(adoption).unwrap_or_else(|_| adoption.into());
         let backup =
             self.begin(&format!("evenkeel adopt --revert {}", from_anywhere.display())).await?;
-        contents::restore(hub).await?;
+        works::restore_contents(hub).await?;
+        works::preserve_kept_copies(hub).await?;
         clusters::free_dependents(hub, &backup).await?;
         installation::restore_kinds(hub, &karmadas).await?;
         clusters::carry_over(hub, &backup, Server::Karmada).await?;

@@ -5,10 +5,11 @@
 use std::sync::Arc;
 
 use evenkeel_api::{Work, names};
+use evenkeel_core::activation;
 use evenkeel_core::secrecy::content;
 use evenkeel_runtime::{Error, Lookup, Next, ObjectKey};
 
-use crate::hub::Hub;
+use crate::hub::{Hub, KindName};
 use crate::{setup, works};
 
 pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {
@@ -21,6 +22,9 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Err
             Lookup::Absent => Vec::new(),
             Lookup::Found(stored) => {
                 let needed = reform(&hub, &stored.packed.unpack()?).await?;
+                if let Some(binding) = &stored.binding {
+                    drop_stale_hash(&hub, binding).await?;
+                }
                 let held = hub.contents.holders.tagged(&key);
                 if needed.iter().any(|name| held.iter().all(|(it, _)| it.name != name)) {
                     // The binding's pass renders it again, and the executor tells if none can.
@@ -54,6 +58,17 @@ async fn reform(hub: &Hub, stored: &Work) -> Result<Vec<String>, Error> {
     let written = hub.works.update(&stored.metadata, (stored, &work)).await;
     written.map_err(|error| works::redact_work(error, [stored]))?;
     Ok(content::holders(&work).map(Into::into).collect())
+}
+
+async fn drop_stale_hash(hub: &Hub, key: &ObjectKey) -> Result<(), Error> {
+    let stored =
+        hub.bindings.get(key).found().filter(|it| it.kind == KindName::new("v1", "Secret"));
+    if let Some(old) = stored.map(|it| it.packed.unpack()).transpose()?
+        && let Some(new) = activation::without_stale_hash(&old)
+    {
+        hub.bindings.store(key).update(&old.metadata, (&old, &new)).await?;
+    }
+    Ok(())
 }
 
 async fn delete_spares(hub: &Hub, key: &ObjectKey, needed: &[String]) -> Result<(), Error> {

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use evenkeel_api::{Kind, crd};
-use evenkeel_lab::{CONTROL_PLANE, HUB};
+use evenkeel_lab::{CONTROL_PLANE, CONTROL_PLANE_USER, HUB};
 use serde_json::{Value, json};
 
 use crate::commands::assert_says;
-use crate::harness::{Call, Fault, Fleet, Output, Plan, Proxy, Verb, WEB, deployment, eventually};
+use crate::harness::{
+    Call, Fault, Fleet, Output, Plan, Proxy, Verb, WEB, deployment, eventually, run,
+};
 use crate::secrets::{await_password, encoded, holders, send_secrets, work};
 use crate::staging::{Rebalancer, await_sizes, confine_to_member1, open, text};
 
@@ -43,6 +45,14 @@ fn a_hub_changes_hands_both_ways_and_no_member_notices() {
     let revert = ["--revert", backup.to_str().unwrap()];
     assert!(adopt(&revert).failure().contains("let their leases run out: evenkeel"));
     fleet.stop(CONTROL_PLANE);
+    let (space, spare) =
+        (fleet.hub.within("karmada-es-member2"), json!({"evenkeel.io/removal": "Spare"}));
+    let kept = json!({
+        "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work", "spec": {},
+        "metadata": {"name": "kept", "annotations": spare},
+    });
+    let create = ["create", "-n", "karmada-es-member2", "-f", "-", "--as", CONTROL_PLANE_USER];
+    run(fleet.kubectl_command(&create), &kept.to_string()).success();
     let system = fleet.hub.within("karmada-system");
     interrupt_until_done(&plan, || {
         let attempt = adopt(&revert);
@@ -52,6 +62,7 @@ fn a_hub_changes_hands_both_ways_and_no_member_notices() {
         attempt
     });
     assert_karmadas(&fleet);
+    assert_eq!(space.get("work/kept")["spec"]["preserveResourcesOnDeletion"], true);
 
     let stored = json!({"status": {"storedVersions": ["v1alpha1", "v1alpha2"]}});
     fleet.hub.patch(&format!("{BINDINGS}/status"), stored);
