@@ -85,6 +85,12 @@ impl BindingSpec {
     pub fn is_placed_on(&self, cluster: &str) -> bool {
         self.clusters.iter().any(|share| share.name == cluster)
     }
+
+    /// Whether it is placed there, or something that depends on it is.
+    pub fn is_wanted_on(&self, cluster: &str) -> bool {
+        let mut parents = self.required_by.iter().flat_map(|parent| &parent.clusters);
+        self.is_placed_on(cluster) || parents.any(|share| share.name == cluster)
+    }
 }
 
 /// One of the hub's objects.

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
 use crate::Pacing;
+use crate::duration;
 use crate::keys::annotation;
 use crate::schema::is_default;
 
@@ -147,6 +149,9 @@ pub struct MoveOptions {
     pub max_surge: Option<Budget>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_unavailable: Option<Budget>,
+    /// How long a new replica must stay available before it counts. No rebalancer sets it.
+    #[serde(skip)]
+    pub release_delay: Option<Duration>,
 }
 
 /// A move option whose value cannot be read.
@@ -168,6 +173,11 @@ impl MoveOptions {
             strategy: parse(annotation::MOVE_STRATEGY, text(annotation::MOVE_STRATEGY))?,
             max_surge: parse(annotation::MAX_SURGE, text(annotation::MAX_SURGE))?,
             max_unavailable: parse(annotation::MAX_UNAVAILABLE, text(annotation::MAX_UNAVAILABLE))?,
+            release_delay: parse_with(
+                annotation::RELEASE_DELAY,
+                text(annotation::RELEASE_DELAY),
+                duration::parse,
+            )?,
         })
     }
 
@@ -180,6 +190,7 @@ impl MoveOptions {
             strategy: None,
             max_surge: parse("maxSurge", pacing.max_surge.as_ref().map(text))?,
             max_unavailable: parse("maxUnavailable", pacing.max_unavailable.as_ref().map(text))?,
+            release_delay: None,
         })
     }
 
@@ -190,6 +201,7 @@ impl MoveOptions {
             strategy: self.strategy.or(other.strategy),
             max_surge: self.max_surge.or(other.max_surge),
             max_unavailable: self.max_unavailable.or(other.max_unavailable),
+            release_delay: self.release_delay.or(other.release_delay),
         }
     }
 
@@ -204,8 +216,16 @@ fn parse<T: FromStr<Err: fmt::Display>>(
     key: &'static str,
     text: Option<String>,
 ) -> Result<Option<T>, InvalidMoveOption> {
+    parse_with(key, text, str::parse)
+}
+
+fn parse_with<T, E: fmt::Display>(
+    key: &'static str,
+    text: Option<String>,
+    read: impl Fn(&str) -> Result<T, E>,
+) -> Result<Option<T>, InvalidMoveOption> {
     let Some(value) = text else { return Ok(None) };
-    value.parse().map(Some).map_err(|problem: T::Err| InvalidMoveOption {
+    read(&value).map(Some).map_err(|problem| InvalidMoveOption {
         key,
         value,
         problem: problem.to_string(),
@@ -250,7 +270,8 @@ mod tests {
                 &pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
             )
         };
-        let template = read(&[(annotation::MAX_SURGE, "1")]).unwrap();
+        let template =
+            read(&[(annotation::MAX_SURGE, "1"), (annotation::RELEASE_DELAY, "1m30s")]).unwrap();
         let policy =
             read(&[(annotation::MAX_SURGE, "50%"), (annotation::MOVE_STRATEGY, "Immediate")])
                 .unwrap();
@@ -259,7 +280,8 @@ mod tests {
             MoveOptions {
                 strategy: Some(MoveStrategy::Immediate),
                 max_surge: Some(Budget::Count(1)),
-                max_unavailable: None
+                max_unavailable: None,
+                release_delay: Some(Duration::from_secs(90)),
             }
         );
         assert_eq!(

@@ -41,6 +41,8 @@ pub mod annotation {
     /// On a template: its digest when a lazy policy claimed it. It is propagated once that changes.
     pub const AWAITS_EDIT: &str = "evenkeel.io/awaits-edit";
     pub const REPLICAS: &str = "evenkeel.io/replicas";
+    /// On a Work: an override or a script has given its manifest another size than that.
+    pub const SIZE_OVERRIDDEN: &str = "evenkeel.io/size-overridden";
     /// On a manifest: an order to resize a retained copy, carried out once.
     pub const RESIZE: &str = "evenkeel.io/resize";
     /// On a template: its retain-replicas label is the marker's, not the user's.

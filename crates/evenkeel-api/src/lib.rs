@@ -9,6 +9,7 @@ mod cluster;
 pub mod condition;
 pub mod crd;
 mod customization;
+pub mod duration;
 pub mod keys;
 mod kind;
 pub mod names;

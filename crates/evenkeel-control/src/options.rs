@@ -24,6 +24,7 @@ pub struct Options {
     pub gates: Gates,
     pub move_deadline: Duration,
     pub move_strategy: MoveStrategy,
+    pub release_delay: Duration,
     pub retries: RetryLimits,
 }
 
@@ -75,7 +76,7 @@ pub enum InvalidControllers {
 impl FromStr for Controllers {
     type Err = InvalidControllers;
 
-    /// The first `name` or `-name` decides; failing that, `*` gives the default.
+    /// The first `name` or `-name` decides; failing that, `*` turns it on.
     fn from_str(list: &str) -> Result<Self, InvalidControllers> {
         let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
         let switches: Vec<_> = items
@@ -89,18 +90,18 @@ impl FromStr for Controllers {
         if let Some((name, _)) = switches.iter().find(|switch| !is_known(switch)) {
             return Err(InvalidControllers::Unknown((*name).into()));
         }
-        let is_on = |name: &str, by_default: bool| {
+        let is_on = |name: &str| {
             let named = switches.iter().find(|(named, _)| *named == name);
-            named.map_or(by_default && switches.contains(&("*", true)), |(_, on)| *on)
+            named.map_or(switches.contains(&("*", true)), |(_, on)| *on)
         };
-        if let Some(name) = ESSENTIAL.into_iter().find(|name| !is_on(name, true)) {
+        if let Some(name) = ESSENTIAL.into_iter().find(|name| !is_on(name)) {
             return Err(InvalidControllers::Essential(name));
         }
         Ok(Self {
-            namespace: is_on(NAMESPACE, true),
-            rebalancer: is_on(REBALANCER, true),
-            marker: is_on(MARKER, false),
-            syncer: is_on(SYNCER, false),
+            namespace: is_on(NAMESPACE),
+            rebalancer: is_on(REBALANCER),
+            marker: is_on(MARKER),
+            syncer: is_on(SYNCER),
         })
     }
 }

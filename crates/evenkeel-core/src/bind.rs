@@ -1,9 +1,11 @@
 //! A binding's contents, from its template and policy.
 
+use evenkeel_api::TargetCluster;
 use evenkeel_api::keys::{annotation, finalizer, label};
 use evenkeel_api::{Binding, BindingSpec, BindingSuspension, ObjectMeta, Policy, names};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
+use crate::holding::Holding;
 use crate::rules::{Demand, ScriptError};
 use crate::template::Template;
 use crate::{activation, claim, meta};
@@ -44,6 +46,28 @@ pub fn blank(template: &Template, id: &str) -> Binding {
     let id_label = ScopeKeys::of(&metadata).id_label;
     meta::set_label(&mut metadata, id_label, Some(id));
     Binding { metadata, ..Default::default() }
+}
+
+/// A deleted binding made again, with all that it knew of its copies and its move.
+pub fn successor(Binding { metadata, spec, .. }: &Binding) -> Binding {
+    let ObjectMeta { name, namespace, labels, annotations, owner_references, .. } =
+        metadata.clone();
+    let mut metadata =
+        ObjectMeta { name, namespace, labels, annotations, owner_references, ..Default::default() };
+    let finalizer = ScopeKeys::of(&metadata).finalizer;
+    meta::add_finalizer(&mut metadata, finalizer);
+    Binding { metadata, spec: spec.clone(), ..Default::default() }
+}
+
+/// Starts a binding that was lost from where its copies are.
+pub fn resume(binding: &mut Binding, template: &Template, holdings: &[Holding]) {
+    follow_template(binding, template);
+    let share = |held: &Holding| TargetCluster {
+        name: held.cluster.clone(),
+        replicas: if held.is_sized { held.sent } else { 0 },
+    };
+    let wanted = holdings.iter().filter(|held| !held.leaving && !held.is_spare);
+    binding.spec.clusters = wanted.map(share).collect();
 }
 
 /// Brings over what the template and the policy decide, and touches nothing else.

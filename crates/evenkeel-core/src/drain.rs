@@ -1,11 +1,17 @@
 //! Closing a cluster for maintenance, and what is still on it.
 
+use evenkeel_api::Work;
+use evenkeel_api::keys::annotation;
 use evenkeel_api::keys::taint::{DRAINING, UNSCHEDULABLE};
 use evenkeel_api::{Binding, Cluster, Taint, TaintEffect, Time, condition};
 use jiff::Timestamp;
 
+use crate::holding::Holding;
+use crate::kinds;
 use crate::overview::{State, Workload};
 use crate::plan::{Plan, Planner, Snapshot, Step, workload_of};
+use crate::plan::{Removal, removals};
+use crate::removal::Cause;
 use crate::status::SCHEDULED;
 use crate::{meta, placing, suspension, whole_seconds};
 
@@ -25,6 +31,8 @@ pub enum Departure {
     Follows,
     /// It stays until someone acts. Holds the reason.
     Blocked(String),
+    /// The gate keeps it, and the drain does not wait for it. Holds the reason.
+    Left(String),
 }
 
 impl Gesture {
@@ -51,7 +59,29 @@ pub fn plan(mut snapshot: Snapshot, cluster: &str) -> Plan {
     for drained in snapshot.clusters.iter_mut().filter(|it| meta::name(&it.metadata) == cluster) {
         Gesture::Drain.apply(drained, snapshot.now);
     }
-    let mut planner = Planner::new(&snapshot);
+    let steps = departures(&snapshot, cluster);
+    Plan { removals: removals::after(&snapshot, &steps, Some(cluster)), steps }
+}
+
+/// What becomes of a cluster's workloads, and of the copies of its `works`, if it leaves the fleet.
+pub fn plan_unjoin(mut snapshot: Snapshot, cluster: &str, works: &[Work], empties: bool) -> Plan {
+    for leaving in snapshot.clusters.iter_mut().filter(|it| meta::name(&it.metadata) == cluster) {
+        leaving.metadata.deletion_timestamp.get_or_insert(Time(snapshot.now));
+        meta::set_annotation(
+            &mut leaving.metadata,
+            annotation::REMOVE_COPIES,
+            empties.then_some("true"),
+        );
+    }
+    let cause = if empties { Cause::Emptied } else { Cause::Unjoined };
+    let mut removals: Vec<_> =
+        works.iter().flat_map(|work| Removal::of_work(work, cause)).collect();
+    removals.sort();
+    Plan { steps: departures(&snapshot, cluster), removals }
+}
+
+fn departures(snapshot: &Snapshot, cluster: &str) -> Vec<Step> {
+    let mut planner = Planner::new(snapshot);
     let concerned =
         snapshot.workloads.iter().filter(|(_, it)| it.binding.spec.is_placed_on(cluster));
     let steps = concerned.map(|(key, placed)| {
@@ -68,7 +98,19 @@ pub fn plan(mut snapshot: Snapshot, cluster: &str) -> Plan {
             to: after.spec.clusters.clone(),
         }
     });
-    Plan { steps: steps.collect() }
+    steps.collect()
+}
+
+/// Judges a copy that no placement wants in its cluster any more.
+pub fn removal(binding: &Binding, held: &Holding) -> Departure {
+    let bound = &binding.spec.resource;
+    match &held.kept {
+        Some(why) if held.is_spare && !kinds::runs_pods(&bound.api_version, &bound.kind) => {
+            Departure::Left(why.clone())
+        }
+        Some(why) => Departure::Underway(format!("Waiting: {why}.")),
+        None => Departure::Underway(format!("Waiting: {} is to delete its copy.", held.cluster)),
+    }
 }
 
 /// Judges a binding that still has a Work on `cluster`.

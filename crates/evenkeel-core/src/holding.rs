@@ -7,12 +7,12 @@ use evenkeel_api::keys::annotation;
 use evenkeel_api::{Condition, Health, ManifestStatus, Work, condition, names};
 use serde_json::Value;
 
-use crate::kinds::{self, Counts, KindRules};
+use crate::kinds::{self, Counts, KindRules, Run, cron_job};
 use crate::manifest::{self, Section};
 use crate::moves::Record;
 use crate::removal::{self, Order};
 use crate::rules::{self, Operation, Rules};
-use crate::{meta, pull};
+use crate::{drift, meta, pull};
 
 pub const APPLIED: &str = "Applied";
 /// A Work's condition while something in the member keeps changing a field that the hub sets.
@@ -75,8 +75,18 @@ pub struct Holding {
     pub resize: Option<String>,
     /// Why a script could not read the member's copy.
     pub misread: Option<String>,
+    /// A Job's pod is running, which its status does not tell unless the pod is ready.
+    pub has_running_pod: bool,
+    /// The member has more replicas than the Work, and `sent` is their number.
+    pub(crate) is_oversized: bool,
+    /// The size that the Work itself has.
+    pub(crate) written: i32,
+    /// A CronJob that starts no more runs in its member.
+    pub(crate) is_suspended: bool,
+    /// The hub object that the Work was rendered from.
+    template_uid: Option<String>,
     /// Whether `sent` is a number of replicas.
-    is_sized: bool,
+    pub(crate) is_sized: bool,
     /// An agent has reported, perhaps on another size.
     pub(crate) is_untraceable: bool,
     /// The size that a script has just found the member's copy to have.
@@ -92,16 +102,30 @@ impl Holding {
         let noted = meta::annotation(&work.metadata, annotation::REPLICAS);
         let (report, is_pulled) = (work.status.manifest_statuses.first(), pull::is_pulled(work));
         let notice = |kind| Some(condition::find(&work.status.conditions, kind)?.message.clone());
+        let sizes = (noted.and_then(|size| size.parse().ok()), rendered);
+        let written = match sizes {
+            // They differ only if one was edited by hand, and then neither may cost a replica.
+            (Some(noted), Some(rendered)) if drift::is_sized_by_hub(work) => rendered.max(noted),
+            (noted, rendered) => noted.or(rendered).unwrap_or(1),
+        };
+        let (found, delivery) = (drift::oversized(work), Delivery::of(work));
         Self {
             cluster: names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default().into(),
-            sent: noted.and_then(|size| size.parse().ok()).or(rendered).unwrap_or(1),
+            sent: found.unwrap_or(written),
+            written,
+            is_oversized: found.is_some(),
+            has_running_pod: false,
+            is_suspended: cron_job::is_suspended(manifest) && delivery == Delivery::Applied,
+            template_uid: Section::Annotations
+                .get(manifest, annotation::TEMPLATE_UID)
+                .map(Into::into),
             rendered,
             leaving: removal::is_leaving(&work.metadata),
             is_spare: Order::on(&work.metadata) == Some(Order::Spare),
             kept: notice(removal::KEPT),
             contested: notice(CONTESTED),
             autoscaled: notice(AUTOSCALED),
-            delivery: Delivery::of(work),
+            delivery,
             accepted: condition::is_true(&work.status.conditions, APPLIED),
             status: if is_pulled {
                 pull::report(work)
@@ -158,6 +182,19 @@ impl Holding {
             Counts { desired, pods, available, observed: true, shrinks_blindly: self.sent > 1 }
         };
         Some(self.counts().unwrap_or_else(by_health)).filter(|counts| counts.observed)
+    }
+
+    /// A Job that was deleted and created again has its namesake's Works until they have gone.
+    pub fn is_made_from(&self, uid: &str) -> bool {
+        self.template_uid.as_ref().is_none_or(|own| own == uid)
+    }
+
+    /// How far a Job or a Pod has come.
+    pub fn run(&self) -> Option<Run> {
+        match self.rules.run(self.status.as_ref()?)? {
+            Run::NothingDone if self.has_running_pod => Some(Run::Begun),
+            run => Some(run),
+        }
     }
 
     /// How many pods the copy has a use for, if that is not simply its size.

@@ -9,8 +9,10 @@ pub mod autoscale;
 pub mod bind;
 pub mod claim;
 pub mod cluster;
+pub mod companions;
 pub mod dependencies;
 pub mod drain;
+pub mod drift;
 pub mod eviction;
 pub mod explain;
 #[cfg(test)]
@@ -34,7 +36,7 @@ pub mod rebalance_policy;
 pub mod removal;
 pub mod render;
 pub mod rules;
-mod runs;
+pub mod runs;
 pub mod schedule;
 pub mod secrecy;
 pub mod select;
@@ -44,5 +46,6 @@ mod syntax;
 pub mod template;
 #[cfg(test)]
 mod testing;
+pub mod traits;
 
 use evenkeel_api::condition::whole_seconds;

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::holding::{APPLIED, Delivery};
 use crate::manifest::{self, Identity, Section};
+use crate::removal::Reason;
 use crate::rules::{self, Operation, Rules, ScriptError};
 use crate::{meta, render};
 
@@ -70,7 +71,8 @@ pub fn update(
     existing: &Value,
     rules: &Rules,
 ) -> Result<Option<Value>, Obstacle> {
-    if !is_managed(existing) && !render::overwrites(manifest) {
+    let was_ours = Section::Annotations.get(existing, annotation::HANDED_OVER).is_some();
+    if !is_managed(existing) && !was_ours && !render::overwrites(manifest) {
         return Err(Obstacle::NotOurs);
     }
     let mut desired = manifest.clone();
@@ -82,10 +84,14 @@ pub fn update(
             }
         }
     }
+    Section::Annotations.remove(&mut desired, annotation::HANDED_OVER);
     rules.retain(&mut desired, existing)?;
     let order = |object| Section::Annotations.get(object, annotation::RESIZE);
     let is_ordered = order(manifest).is_some() && order(manifest) != order(existing);
-    if manifest::retains_replicas(manifest) && !is_ordered {
+    // No autoscaler raises a copy that the hub has scaled to zero.
+    let is_parked =
+        manifest::replicas(existing) == Some(0) && !manifest::retains_replicas(existing);
+    if manifest::retains_replicas(manifest) && !is_ordered && !is_parked {
         manifest::copy(existing, &mut desired, &["spec", "replicas"]);
     }
     if essence(&desired) == essence(existing) {
@@ -102,7 +108,7 @@ pub fn update(
 }
 
 /// The part of an object that an update can change.
-fn essence(object: &Value) -> Value {
+pub fn essence(object: &Value) -> Value {
     let mut essence = object.clone();
     manifest::prune(&mut essence);
     essence
@@ -124,7 +130,12 @@ pub struct Seen {
 
 impl Seen {
     pub fn new(object: Value, rules: &Rules) -> Self {
-        Self { digest: digest(&essence(&object), rules), object }
+        let mut compared = essence(&object);
+        if crate::secrecy::is_secret(&object) {
+            // The digest goes into the Work, whose readers must not be able to test guesses with it.
+            manifest::copy(&object, &mut compared, &["metadata", "uid"]);
+        }
+        Self { digest: digest(&compared, rules), object }
     }
 
     /// Whether it is still what the member made of this generation of the Work.
@@ -141,15 +152,18 @@ pub fn belongs_to(object: &Value, work: &str) -> bool {
     is_managed(object) && owner.is_none_or(|owner| owner == work)
 }
 
-/// The object, left to the member.
-pub fn released(mut object: Value) -> Value {
+/// The object, left to the member. One that only stays for what it holds may be taken back.
+pub fn released(mut object: Value, why: &Reason) -> Value {
+    if matches!(why, Reason::HoldsOthers(_)) {
+        Section::Annotations.set(&mut object, annotation::HANDED_OVER, "true");
+    }
     for section in Section::BOTH {
         MARKS.iter().for_each(|key| section.remove(&mut object, key));
     }
     object
 }
 
-fn is_managed(object: &Value) -> bool {
+pub fn is_managed(object: &Value) -> bool {
     Section::Labels.get(object, label::MANAGED) == Some("true")
 }
 
@@ -260,7 +274,7 @@ pub fn abandoned<'a>(before: &'a WorkStatus, now: &WorkStatus) -> Vec<&'a Resour
     before.manifest_statuses.iter().map(|it| &it.identifier).filter(is_replaced).collect()
 }
 
-fn last_report(work: &Work, ordinal: usize) -> Option<&ManifestStatus> {
+pub(crate) fn last_report(work: &Work, ordinal: usize) -> Option<&ManifestStatus> {
     let mut reports = work.status.manifest_statuses.iter();
     reports.find(|report| usize::try_from(report.identifier.ordinal) == Ok(ordinal))
 }

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 
 use evenkeel_api::keys::{annotation, finalizer, label};
 use evenkeel_api::{Binding, Cluster, ConflictResolution, OverridePolicy, SyncMode, Work, names};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::bind::{self, ScopeKeys};
-use crate::kinds::job;
-use crate::manifest::{self, Identity, Section};
+use crate::holding::Holding;
+use crate::kinds::{cron_job, job};
+use crate::manifest::{self, Identity, Section, at};
 use crate::moves::{Record, Size};
+use crate::removal::{self, Nature, Order};
 use crate::rules::{SCRIPT_FAILED, ScriptError};
 use crate::runs;
 use crate::template::Template;
-use crate::{eviction, meta, overrides, placing, pull, suspension};
+use crate::{companions, drift, eviction, meta, overrides, placing, pull, suspension};
 
 const OVERWRITE: &str = "overwrite";
 const ABORT: &str = "abort";
@@ -44,6 +46,8 @@ pub struct Renderer<'a> {
     pruned: Value,
     overrides: &'a [&'a OverridePolicy],
     completions: BTreeMap<String, i32>,
+    /// Each cluster's part of a disruption budget's `minAvailable`, if that is divided.
+    minimums: Option<BTreeMap<String, i32>>,
 }
 
 /// The name of a template's Work in every execution namespace.
@@ -73,18 +77,22 @@ pub fn binding_of(work: &evenkeel_api::ObjectMeta) -> Option<(&str, &str)> {
 pub fn steer(work: &mut Work, binding: &Binding) {
     let cluster = names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default();
     work.spec.suspend_dispatching = Some(suspension::holds_dispatch(&binding.spec, cluster));
-    work.spec.preserve_resources_on_deletion =
-        Some(binding.spec.preserve_resources_on_deletion == Some(true));
+    work.spec.preserve_resources_on_deletion = Some(is_preserved(work, binding));
 }
 
-/// The switches of a Work that is about to be deleted.
+/// The switches of a Work that has just been given its order.
 pub fn steer_last(work: &mut Work, binding: &Binding) {
-    // A dependency whose last parent has gone is preserved if that parent was.
-    if binding.spec.placement.is_some() || !binding.spec.required_by.is_empty() {
-        let suspended = work.spec.suspend_dispatching;
-        steer(work, binding);
-        work.spec.suspend_dispatching = suspended;
-    }
+    work.spec.preserve_resources_on_deletion = Some(is_preserved(work, binding));
+}
+
+fn is_preserved(work: &Work, Binding { spec, .. }: &Binding) -> bool {
+    // The switch is about deletion: the object's own, or that of the last one to depend on it.
+    let is_move = matches!(Order::on(&work.metadata), Some(Order::Unplaced | Order::Spare))
+        && (spec.placement.is_some() || !spec.required_by.is_empty());
+    // An agent would delete it with whatever it holds.
+    let is_unseen = pull::is_pulled(work)
+        && Nature::named(&spec.resource.api_version, &spec.resource.kind).holds_objects();
+    spec.preserve_resources_on_deletion == Some(true) && !is_move || is_unseen
 }
 
 /// The names of the override policies that went into a Work.
@@ -103,13 +111,24 @@ pub(crate) fn overwrites(manifest: &Value) -> bool {
 
 impl<'a> Renderer<'a> {
     pub fn new(template: &'a Template, overrides: &'a [&'a OverridePolicy]) -> Self {
-        Self { template, pruned: template.pruned(), overrides, completions: BTreeMap::new() }
+        Self {
+            template,
+            pruned: template.pruned(),
+            overrides,
+            completions: BTreeMap::new(),
+            minimums: None,
+        }
     }
 
     /// Takes account of the copies that exist, whose parts of a Job's completions are fixed.
     #[must_use]
     pub fn beside(self, binding: &Binding, works: &[Work]) -> Self {
         Self { completions: runs::parts(&self.pruned, binding, works), ..self }
+    }
+
+    #[must_use]
+    pub fn with_minimums(self, minimums: Option<BTreeMap<String, i32>>) -> Self {
+        Self { minimums, ..self }
     }
 
     /// Whether the copy in `cluster` is to leave its count to the member's autoscaler.
@@ -137,8 +156,19 @@ impl<'a> Renderer<'a> {
         if let Some(part) = self.completions.get(meta::name(&cluster.metadata)) {
             job::deal(&mut manifest, *part);
         }
+        if let Some(minimums) = &self.minimums {
+            let part = minimums.get(meta::name(&cluster.metadata)).copied().unwrap_or(0);
+            manifest::set(&mut manifest, &companions::MIN_AVAILABLE, part.into());
+        }
         self.apply_overrides(work, &mut manifest, cluster)?;
-
+        let is_overridden =
+            replicas.zip(drift::size(&manifest, rules)).is_some_and(|(a, b)| a != b);
+        meta::set_annotation(
+            &mut work.metadata,
+            annotation::SIZE_OVERRIDDEN,
+            is_overridden.then_some("true"),
+        );
+        safeguard(&mut manifest, work, binding, replicas);
         for (key, value) in
             eviction::injected_labels(binding, meta::name(&cluster.metadata)).into_iter().flatten()
         {
@@ -181,8 +211,7 @@ impl<'a> Renderer<'a> {
         meta::set_annotation(&mut work.metadata, annotation::REPLICAS, size.as_deref());
         meta::set_annotation(&mut work.metadata, annotation::PULLED, is_pulled.then_some("true"));
         steer(work, binding);
-        let earlier = work.spec.workload.manifests.pop();
-        self.fill(work, manifest);
+        let earlier = self.fill(work, manifest);
         if is_pulled {
             pull::stamp(work, earlier.as_ref());
         }
@@ -194,6 +223,10 @@ impl<'a> Renderer<'a> {
         let mut manifest = self.pruned.clone();
         self.apply_overrides(work, &mut manifest, cluster)?;
         work.metadata.owner_references = Some(vec![bind::owned_by(self.template)]);
+        if cluster.spec.sync_mode == SyncMode::Pull {
+            // The garbage collector deletes this Work, and an agent would ask no gate.
+            work.spec.preserve_resources_on_deletion = Some(true);
+        }
         self.fill(work, manifest);
         Ok(())
     }
@@ -215,7 +248,8 @@ impl<'a> Renderer<'a> {
         Ok(())
     }
 
-    fn fill(&self, work: &mut Work, mut manifest: Value) {
+    /// Returns the manifest that the Work had.
+    fn fill(&self, work: &mut Work, mut manifest: Value) -> Option<Value> {
         Section::Labels.set(&mut manifest, label::MANAGED, "true");
         if let Some(id) = meta::label(&work.metadata, label::WORK_ID) {
             Section::Labels.set(&mut manifest, label::WORK_ID, id);
@@ -230,7 +264,38 @@ impl<'a> Renderer<'a> {
         manifest::prune(&mut manifest);
         manifest::record_managed_keys(&mut manifest);
         meta::add_finalizer(&mut work.metadata, finalizer::WORK);
-        work.spec.workload.manifests = vec![manifest];
+        let earlier = std::mem::replace(&mut work.spec.workload.manifests, vec![manifest]).pop();
+        removal::note_renaming(work, earlier.as_ref());
+        earlier
+    }
+}
+
+/// What a copy needs so that a move, a stop or its member's autoscaler does no harm.
+fn safeguard(manifest: &mut Value, work: &Work, binding: &Binding, replicas: Option<i32>) {
+    let bound = &binding.spec.resource;
+    if replicas == Some(0) {
+        Section::Labels.remove(manifest, label::RETAIN_REPLICAS);
+    } else if drift::is_autoscaled(work) {
+        Section::Labels.set(manifest, label::RETAIN_REPLICAS, "true");
+    }
+    if cron_job::is_one(&bound.api_version, &bound.kind) && Order::on(&work.metadata).is_some() {
+        cron_job::suspend(manifest);
+    }
+    // A StatefulSet may delete the claims of the replicas that it loses, until their pods have ended.
+    let retention = ["spec", "persistentVolumeClaimRetentionPolicy"];
+    let retained = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
+    let is_still_shrinking = || {
+        let held = Holding::of(work);
+        work.spec.workload.manifests.first().is_some_and(|it| *at(it, &retention) == retained)
+            && (replicas != Some(held.sent)
+                || held.current_counts().is_none_or(|it| it.pods > it.desired))
+    };
+    let asked = at(manifest, &retention);
+    if asked.is_object()
+        && *asked != retained
+        && (Record::of(binding).is_some() || is_still_shrinking())
+    {
+        manifest::set(manifest, &retention, retained);
     }
 }
 

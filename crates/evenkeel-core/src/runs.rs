@@ -14,8 +14,10 @@ use crate::holding::{Holding, staying};
 use crate::kinds::{self, Run, job};
 use crate::meta;
 use crate::placing::is_divided;
+use crate::removal;
 use crate::schedule::Obstacle;
 use crate::schedule::apportion::{TieBreak, apportion};
+use crate::traits::{Pin, Traits};
 
 /// The last reports of the copies that finished and have gone, by cluster.
 pub(crate) fn retired(binding: &Binding) -> BTreeMap<String, Value> {
@@ -63,7 +65,9 @@ pub(crate) fn confine(
         return Ok(decided);
     }
     let (before, reports) = (&binding.spec.clusters, reports(binding, holdings));
-    if holdings.is_empty() && reports.is_empty() {
+    if reports.is_empty()
+        && !holdings.iter().any(|held| held.is_made_from(&binding.spec.resource.uid))
+    {
         return Ok(decided);
     }
     let evicted =
@@ -72,22 +76,41 @@ pub(crate) fn confine(
     if occasion == Occasion::Scaling && holders.len() == before.len() {
         return Ok(shared_among(binding, before.clone(), decided));
     }
-    let state = |name: &str| reports.get(name).and_then(|report| run(binding, report));
+    let state = |name: &str| match reports.get(name).and_then(|report| run(binding, report))? {
+        Run::NothingDone => {
+            staying(holdings, name).and_then(Holding::run).or(Some(Run::NothingDone))
+        }
+        run => Some(run),
+    };
     let is_finished = |name: &str| state(name) == Some(Run::Finished);
     let member = |name: &str| {
         let found = fleet.iter().find(|it| meta::name(&it.metadata) == name);
         found.filter(|it| !meta::is_terminating(&it.metadata))
     };
     let leavers = || holders.iter().copied().filter(|it| !is_target(&decided, it));
-    let is_anchored = |name: &&str| match state(name) {
-        Some(Run::PartlyDone) => member(name).is_some_and(|cluster| is_ready(cluster)),
-        Some(Run::Finished) => occasion == Occasion::Rebalancing,
-        Some(Run::NothingDone) | None => false,
+    // A member that is down may be doing the work all the same, unless the user has said to go on.
+    let is_given_up =
+        |cluster: &&&Cluster| !is_ready(cluster) && Traits::of(binding).is_movable_by_request();
+    let anchor = |name: &str| {
+        let is_there = member(name).filter(|cluster| !is_given_up(cluster)).is_some();
+        let cluster = name.into();
+        match state(name)? {
+            Run::Finished if occasion == Occasion::Rebalancing => {
+                Some(Obstacle::WorkDone { cluster })
+            }
+            Run::Begun | Run::PartlyDone
+                if member(name).is_some_and(|it| !is_ready(it)) && is_there =>
+            {
+                Some(Obstacle::Pinned { why: Pin::OutOfReach.to_string() })
+            }
+            Run::PartlyDone if is_there => Some(Obstacle::WorkDone { cluster }),
+            Run::Begun if is_there => Some(Obstacle::AtWork { cluster }),
+            _ => None,
+        }
     };
-    if let Some(name) = leavers().find(is_anchored) {
-        return Err(Obstacle::WorkDone { cluster: name.into() });
+    if let Some(obstacle) = leavers().find_map(anchor) {
+        return Err(obstacle);
     }
-
     let (mut kept, mut newcomers): (Vec<_>, Vec<_>) =
         decided.iter().cloned().partition(|to| is_target(before, &to.name));
     newcomers.retain(|to| !is_finished(&to.name));
@@ -123,7 +146,7 @@ pub(crate) fn parts(template: &Value, binding: &Binding, works: &[Work]) -> BTre
     let retired = retired(binding);
     let done =
         retired.iter().map(|(cluster, report)| (cluster.clone(), job::reported_part(report)));
-    let live = works.iter().filter(|work| !meta::is_terminating(&work.metadata));
+    let live = works.iter().filter(|work| !removal::is_leaving(&work.metadata));
     let mut parts: BTreeMap<_, _> = done.chain(live.filter_map(part)).collect();
 
     let targets = &binding.spec.clusters;
@@ -175,14 +198,28 @@ fn divide(binding: &Binding, amount: i32, among: &[TargetCluster]) -> Vec<Target
 fn reports(binding: &Binding, holdings: &[Holding]) -> BTreeMap<String, Value> {
     let listed =
         binding.status.aggregated_status.iter().map(|item| (&item.cluster_name, &item.status));
-    let all = listed.chain(holdings.iter().map(|held| (&held.cluster, &held.status)));
+    let own = holdings.iter().filter(|held| held.is_made_from(&binding.spec.resource.uid));
+    let all = listed.chain(own.map(|held| (&held.cluster, &held.status)));
     let known = all.filter_map(|(cluster, report)| Some((cluster.clone(), report.clone()?)));
     known.chain(retired(binding)).collect()
 }
 
+/// Whether the binding's work comes to an end.
+pub(crate) fn is_one(binding: &Binding) -> bool {
+    run(binding, &Value::Null).is_some()
+}
+
+/// Whether a first copy in `cluster` would do work that is done.
+pub fn would_repeat(template: &Value, binding: &Binding, cluster: &str) -> bool {
+    is_one(binding)
+        && (run(binding, &template["status"]) == Some(Run::Finished)
+            || retired(binding).contains_key(cluster))
+}
+
 fn run(binding: &Binding, report: &Value) -> Option<Run> {
     let resource = &binding.spec.resource;
-    kinds::named(&resource.api_version, &resource.kind).run(report)
+    let run = kinds::named(&resource.api_version, &resource.kind).run(report);
+    run.filter(|_| !Traits::of(binding).restarts)
 }
 
 fn is_target(targets: &[TargetCluster], cluster: &str) -> bool {

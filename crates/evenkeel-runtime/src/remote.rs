@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::Error as _;
 use serde_json::{Value, json};
 
+use crate::WatchFilter;
 use crate::{Client, Error, ObjectKey, RawObject};
 
 const JSON: &str = "application/json";
@@ -64,16 +65,30 @@ impl Remote {
 
     /// Every object in a namespace, or in all of them if `namespace` is empty.
     pub async fn list(&self, namespace: &str) -> Result<Vec<RawObject>, Error> {
+        self.list_matching(namespace, &WatchFilter::default()).await
+    }
+
+    /// Those of them that have the filter's labels and fields.
+    pub async fn list_matching(
+        &self,
+        namespace: &str,
+        filter: &WatchFilter,
+    ) -> Result<Vec<RawObject>, Error> {
         #[derive(Deserialize)]
         struct Page {
             items: Vec<RawObject>,
             metadata: kube::core::ListMeta,
         }
         let collection = self.collection_path(namespace)?;
+        let selectors = [("labelSelector", &filter.labels), ("fieldSelector", &filter.fields)];
+        let selectors = selectors.into_iter().filter_map(|(name, text)| {
+            Some(format!("&{name}={}", utf8_percent_encode(text.as_ref()?, ESCAPED)))
+        });
+        let selectors: String = selectors.collect();
         let (mut objects, mut token) = (Vec::new(), String::new());
         loop {
             let escaped = utf8_percent_encode(&token, ESCAPED);
-            let path = format!("{collection}?limit={PAGE_SIZE}&continue={escaped}");
+            let path = format!("{collection}?limit={PAGE_SIZE}&continue={escaped}{selectors}");
             let page: Page = self.client.get_json(&path).await?;
             objects.extend(page.items);
             token = page.metadata.continue_.unwrap_or_default();

@@ -5,7 +5,7 @@
 
 mod access;
 mod commands;
-mod duration;
+
 mod operator;
 
 use std::process::ExitCode;
@@ -34,7 +34,7 @@ enum Command {
     Adopt(commands::adopt::Args),
     /// Add a member cluster to the hub, or renew its credentials
     Join(commands::membership::Join),
-    /// Remove a member cluster from the hub, deleting what was propagated to it
+    /// Remove a member cluster from the hub, leaving what runs there as its own
     Unjoin(commands::membership::Unjoin),
     /// Play an outage, failover and rebalance in a throwaway lab, and measure the ready replicas
     Demo(commands::demo::Args),

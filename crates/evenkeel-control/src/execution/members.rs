@@ -7,8 +7,8 @@ use std::time::Instant;
 use compact_str::CompactString;
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::names;
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::meta;
+use evenkeel_core::manifest::{self, Identity};
+use evenkeel_core::{kinds, meta};
 use evenkeel_runtime::{
     Cached, Change, Client, ObjectKey, Packed, Packer, Queue, RawObject, Remote, RetryLimits,
     Store, WatchFilter,
@@ -35,14 +35,21 @@ pub(crate) struct Member {
     stores: Mutex<HashMap<KindName, Arc<Store<MemberObject>>>>,
     /// By Work name, then by manifest.
     written: Mutex<HashMap<CompactString, Vec<Option<Written>>>>,
+    /// By Work name: its Job or Pod as it was when it was deleted, which no report may have told.
+    farewells: Arc<Mutex<HashMap<CompactString, Value>>>,
 }
 
 /// A write and what the member made of it, so that its defaults are not taken for drift.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Written {
     pub(super) manifest: u64,
     pub(super) result: u64,
     pub(super) at: Instant,
+    /// It left the copy at another size than the manifest's.
+    pub(super) spared_size: bool,
+    /// How often in a row the same manifest had to be put back.
+    pub(super) repairs: u32,
+    pub(super) fight: Option<String>,
 }
 
 pub(super) struct MemberObject {
@@ -96,8 +103,8 @@ impl Members {
         let mut by_name = self.by_name.lock();
         let member = by_name.entry(name.into()).or_insert_with(|| {
             let queue = Queue::new("work", self.limits);
-            let (stores, written) = Default::default();
-            let member = Arc::new(Member { name: name.into(), queue, stores, written });
+            let (stores, written, farewells) = Default::default();
+            let member = Arc::new(Member { name: name.into(), queue, stores, written, farewells });
             let _unless_shutting_down = self.arrivals.send(member.clone());
             member
         });
@@ -123,8 +130,20 @@ impl Member {
         let remote =
             Remote::new(client.clone(), served.ok_or_else(|| Trouble::NotServed(kind.clone()))?);
         let (queue, namespace) = (self.queue.clone(), names::execution_namespace(&self.name));
+        let farewells = kinds::named(object.api_version, object.kind)
+            .run(&Value::Null)
+            .map(|_| self.farewells.clone());
         let listener = move |change: Change<MemberObject>| {
             let Change::Object { old, new, .. } = change else { return };
+            if let Some((farewells, work)) =
+                farewells.as_ref().zip(new.or(old).and_then(|it| it.work.as_ref()))
+                && work.namespace == namespace
+            {
+                match old.filter(|_| new.is_none()).and_then(|last| last.packed.unpack().ok()) {
+                    Some(last) => farewells.lock().insert(work.name.clone(), last),
+                    None => farewells.lock().remove(&work.name),
+                };
+            }
             let works = [old, new].into_iter().flatten().filter_map(|object| object.work.as_ref());
             works
                 .filter(|work| work.namespace == namespace)
@@ -142,7 +161,24 @@ impl Member {
     }
 
     pub(super) fn written(&self, work: &str, ordinal: usize) -> Option<Written> {
-        *self.written.lock().get(work)?.get(ordinal)?
+        self.written.lock().get(work)?.get(ordinal)?.clone()
+    }
+
+    /// The object that `manifest` made, as it was last seen, if it has been deleted since.
+    pub(super) fn farewell(&self, work: &str, manifest: &Value) -> Option<Value> {
+        let template = |object: &Value| {
+            object.pointer("/metadata/annotations")?.get(annotation::TEMPLATE_UID).cloned()
+        };
+        let mut last = self
+            .farewells
+            .lock()
+            .get(work)
+            .filter(|it| template(it) == template(manifest))?
+            .clone();
+        let Identity { api_version, kind, .. } = Identity::of(manifest);
+        manifest::set_kind(&mut last, api_version, kind);
+        last.pointer_mut("/metadata")?.as_object_mut()?.remove("deletionTimestamp");
+        Some(last)
     }
 
     pub(super) fn remember(&self, work: &str, ordinal: usize, written: Written) {
@@ -157,6 +193,7 @@ impl Member {
     /// Also ends the watch on any kind of which nothing is left, and that no attempt is using.
     pub(super) fn forget(&self, work: &str) {
         self.written.lock().remove(work);
+        self.farewells.lock().remove(work);
         self.stores.lock().retain(|_, store| Arc::strong_count(store) > 1 || !store.is_empty());
     }
 }

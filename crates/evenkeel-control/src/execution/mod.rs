@@ -1,17 +1,23 @@
 //! Carrying Works to members and reports back. Each member has its own queue and workers.
 
 mod apply;
+mod drift;
 mod members;
 mod remove;
 mod report;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use evenkeel_api::names;
 use evenkeel_api::{Health, Work};
+use evenkeel_core::drift::Notices;
 use evenkeel_core::holding::Delivery;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::member::{self, Outcome, Sighting, Verdict};
 use evenkeel_core::meta;
+use evenkeel_core::removal::{self, Reason};
+use evenkeel_core::traits;
 use evenkeel_runtime::{Client, Error, Next, ObjectKey};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -20,9 +26,11 @@ use tokio::task::JoinSet;
 use self::apply::{Applied, Trouble};
 use self::members::Member;
 pub(crate) use self::members::{Arrivals, Members};
+use self::remove::Flow;
 use crate::hub::{Delay, Hub};
 
 const WORKERS_PER_MEMBER: usize = 8;
+const LOOK_WITHIN: Duration = Duration::from_secs(3);
 
 pub(crate) async fn run(hub: Arc<Hub>, mut arrivals: Arrivals) {
     let mut running = JoinSet::new();
@@ -50,6 +58,20 @@ pub(crate) async fn look(hub: &Hub, work: &Work) -> Result<Option<Value>, Troubl
     Ok(apply::read(&store, manifest).await?)
 }
 
+/// Whether a pod of a Work's workload is running in its member. `None` if that does not answer.
+pub(crate) async fn has_running_pod(hub: &Hub, work: &Work) -> Option<bool> {
+    let client = hub.fleet.connection(names::cluster_of(meta::namespace(&work.metadata))?);
+    // Only its agent can look into a Pull member, so its report must do.
+    let Some(client) = client else { return Some(false) };
+    let job = Identity::of(work.spec.workload.manifests.first()?);
+    let selector = format!("job-name={}", job.name);
+    let is_labelled =
+        work.spec.workload.manifests.iter().all(|it| it["spec"]["manualSelector"] != true);
+    let pods = remove::pods(&client, job.namespace, if is_labelled { &selector } else { "" });
+    let pods = tokio::time::timeout(LOOK_WITHIN, pods).await.ok()?.ok()?;
+    Some(pods.iter().any(|pod| removal::is_run_by(pod, job) && pod["status"]["phase"] == "Running"))
+}
+
 fn connection(hub: &Hub, member: &Member) -> Result<Client, Trouble> {
     hub.fleet.connection(&member.name).ok_or(Trouble::NoConnection)
 }
@@ -57,46 +79,81 @@ fn connection(hub: &Hub, member: &Member) -> Result<Client, Trouble> {
 async fn reconcile(hub: Arc<Hub>, member: Arc<Member>, key: ObjectKey) -> Result<Next, Trouble> {
     let Some(stored) = hub.works.get(&key).found() else {
         member.forget(&key.name);
-        hub.delays.clear(&(Delay::WorkStatus, key));
+        for delay in [Delay::WorkStatus, Delay::Removal] {
+            hub.delays.clear(&(delay, key.clone()));
+        }
         return Ok(Next::OnChange);
     };
     let work: Work = stored.packed.unpack().map_err(Error::from)?;
     if !hub.role.leads() {
         return warm_up(&hub, &member, &work).await.map(|()| Next::OnChange);
     }
-    if meta::is_terminating(&work.metadata) {
-        return remove::finalize(&hub, &member, &work).await;
-    }
+    let kept = match remove::attend(&hub, &member, &work).await? {
+        Flow::Done(next) => return Ok(next),
+        Flow::Stays(kept) => kept,
+    };
     if hub.fleet.is_pulled(&member.name) {
         return Ok(Next::OnChange);
     }
     if !hub.fleet.is_reachable(&member.name) {
         return Ok(report_outage(&hub, &member, &work).await?);
     }
+    deliver(&hub, &member, crate::secrets::whole(&hub, work).await?, kept).await
+}
 
-    let work = crate::secrets::whole(&hub, work).await?;
-    let (client, mut outcomes, mut failure) = (connection(&hub, &member)?, Vec::new(), None);
-    for ordinal in 0..work.spec.workload.manifests.len() {
-        outcomes.push(match apply::manifest(&hub, &member, &client, &work, ordinal).await {
-            Applied::Done(seen) => Outcome::right(seen),
-            Applied::HeldBack(object) => Outcome { object, verdict: Verdict::HeldBack },
-            Applied::TooSoon(left) => return Ok(Next::After(left)),
-            Applied::Failed(_, trouble) if trouble.is_passing() => return Err(trouble),
-            Applied::Failed(object, trouble) => {
-                let verdict = Verdict::Refused(trouble.to_string());
-                failure.get_or_insert(trouble);
-                Outcome { object, verdict }
-            }
-        });
-    }
-    let status = member::status(&work, &outcomes, |object| hub.rules(object), Timestamp::now());
-    let is_final = match &failure {
-        Some(trouble) => !trouble.may_end_soon(),
-        None => status.manifest_statuses.iter().all(|it| it.health == Some(Health::Healthy)),
+/// Applies a Work's manifests, and reports on them in one write.
+async fn deliver(
+    hub: &Hub,
+    member: &Member,
+    mut work: Work,
+    mut kept: Option<Reason>,
+) -> Result<Next, Trouble> {
+    let is_renamed = |work: &Work| {
+        work.spec.suspend_dispatching != Some(true)
+            && !removal::former_copies(&work.metadata).is_empty()
     };
-    let next = report::store(&hub, &work, status, is_final).await?;
-    // The watch tells when a deletion has ended.
-    failure.filter(|trouble| !matches!(trouble, Trouble::Terminating)).map_or(Ok(next), Err)
+    if is_renamed(&work)
+        && work.spec.workload.manifests.iter().any(traits::is_singleton)
+        && let Some(why) = remove::former_copies(hub, member, &mut work).await?
+    {
+        return Ok(remove::recheck(hub, &work, Some(&why)));
+    }
+    let (client, mut outcomes, mut failure) = (connection(hub, member)?, Vec::new(), None);
+    let mut notices = Notices::default();
+    for ordinal in 0..work.spec.workload.manifests.len() {
+        outcomes.push(
+            match apply::manifest(hub, member, &client, (&work, ordinal), &mut notices).await {
+                Applied::Done(seen) => Outcome::right(seen),
+                Applied::Cleared => Outcome { object: Sighting::Unknown, verdict: Verdict::Right },
+                Applied::HeldBack(object) => Outcome { object, verdict: Verdict::HeldBack },
+                Applied::TooSoon(left) => return Ok(Next::After(left)),
+                Applied::Failed(_, trouble) if trouble.is_passing() => return Err(trouble),
+                Applied::Failed(object, trouble) => {
+                    let verdict = Verdict::Refused(trouble.to_string());
+                    failure.get_or_insert(trouble);
+                    Outcome { object, verdict }
+                }
+            },
+        );
+    }
+    let now = Timestamp::now();
+    let mut status = member::status(&work, &outcomes, |object| hub.rules(object), now);
+    let is_up = status.manifest_statuses.iter().all(|it| it.health == Some(Health::Healthy));
+    if is_renamed(&work) && failure.is_none() && is_up {
+        kept = kept.or(remove::former_copies(hub, member, &mut work).await?);
+    }
+    notices.report(&mut status, now);
+    removal::report(&mut status, kept.as_ref(), now);
+    let is_final =
+        failure.as_ref().map_or(is_up || notices.oversized.is_some(), |it| !it.may_end_soon());
+    let next = report::store(hub, &work, status, is_final).await?;
+    let next = next
+        .or_sooner(remove::recheck(hub, &work, kept.as_ref()))
+        .or_sooner(drift::recheck(&notices));
+    // The watch tells when a deletion has ended, and no retry brings back what was deleted.
+    failure
+        .filter(|it| !matches!(it, Trouble::Terminating | Trouble::MayHaveRun))
+        .map_or(Ok(next), Err)
 }
 
 /// A standby watches the kinds that the leader does.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use evenkeel_api::{Kind, Work, WorkStatus, condition};
 use evenkeel_core::holding::Delivery;
 use evenkeel_core::member::{self, DISPATCHING};
-use evenkeel_core::rules;
+use evenkeel_core::{render, rules};
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 
 use crate::EventLevel;
@@ -50,7 +50,10 @@ fn announce(hub: &Hub, before: &WorkStatus, work: &Work) {
             hub.note(about(), "WorkDispatching", now.message.clone());
         }
     }
-    for old in member::abandoned(before, &work.status) {
+    // A Work that the hub renders remembers its earlier copies, and removes them.
+    let is_rendered =
+        work.metadata.owner_references.is_some() || render::binding_of(&work.metadata).is_some();
+    for old in member::abandoned(before, &work.status).into_iter().filter(|_| !is_rendered) {
         let object = ObjectKey::new(&old.namespace, &old.name);
         let message =
             format!("{} {object} is left behind: the Work now names another object.", old.kind);

@@ -207,6 +207,9 @@ impl Controller {
         if !is_held(cluster) {
             return Ok(Next::OnChange);
         }
+        if cluster.spec.sync_mode == SyncMode::Pull {
+            self.spaces.preserve_copies(name).await?;
+        }
         let gone = self.spaces.remove(name).await;
         self.warn_of(cluster, "RemoveExecutionSpaceFailed", &gone);
         if !gone? {

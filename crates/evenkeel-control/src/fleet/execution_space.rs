@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use evenkeel_api::keys::label;
 use evenkeel_api::names;
+use evenkeel_api::{Kind, Work};
 use evenkeel_runtime::{
     Cached, Change, Client, Error, Lookup, ObjectKey, Part, Queue, RawObject, Remote, ServedKind,
     Store, WatchFilter,
@@ -11,6 +12,7 @@ use evenkeel_runtime::{
 use serde_json::json;
 
 use crate::hub::MetadataOnly;
+use crate::setup;
 
 pub(super) struct ExecutionSpaces(Store<Exists>);
 
@@ -58,6 +60,21 @@ impl ExecutionSpaces {
             }
             created => created.map(|_| true),
         }
+    }
+
+    /// An agent deletes the copy of any Work that goes, unless the Work says to hand it over.
+    pub(super) async fn preserve_copies(&self, cluster: &str) -> Result<(), Error> {
+        let works = setup::ours(self.0.remote().client(), Kind::Work);
+        let preserve = json!({"spec": {"preserveResourcesOnDeletion": true}});
+        for raw in works.list(&names::execution_namespace(cluster)).await? {
+            let Work { metadata, spec, .. } = raw.decode()?;
+            if spec.preserve_resources_on_deletion != Some(true)
+                && metadata.deletion_timestamp.is_none()
+            {
+                setup::patch_if_present(&works, &raw.key(), &preserve).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Deletes the cluster's namespace, and says whether it is gone. That is never taken on the

@@ -38,17 +38,17 @@ impl<'a> Subject<'a> {
         Self { api_version: kind.api_version(), kind: kind.name().into(), meta }
     }
 
+    pub(crate) fn other(api_version: &str, kind: &str, meta: &'a ObjectMeta) -> Self {
+        Self { api_version: api_version.into(), kind: kind.into(), meta }
+    }
+
     pub(crate) fn binding(meta: &'a ObjectMeta) -> Self {
         Self::new(Kind::binding(meta.namespace.is_some()), meta)
     }
 
     pub(crate) fn template(template: &'a Template) -> Self {
         let identity = template.identity();
-        Self {
-            api_version: identity.api_version.into(),
-            kind: identity.kind.into(),
-            meta: &template.meta,
-        }
+        Self::other(identity.api_version, identity.kind, &template.meta)
     }
 
     pub(crate) fn reference(self) -> ObjectReference {

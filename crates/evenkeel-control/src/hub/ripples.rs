@@ -58,6 +58,7 @@ pub(crate) async fn spread(hub: Arc<Hub>, ripple: Ripple) -> Result<Next, Error>
             queue_bindings(bindings);
         }
         Ripple::Dependencies(parent) => {
+            queue_bindings(hub.bindings.tagged(&BindingTag::RequiredBy(parent.clone())));
             let needs = hub.bindings.get(&parent).found();
             needs
                 .iter()

@@ -9,10 +9,12 @@ use evenkeel_api::{
     condition,
 };
 use evenkeel_core::claim::Claim;
+use evenkeel_core::companions::Pods;
 use evenkeel_core::dependencies::{DEPENDENCIES_FOUND, Parent};
 use evenkeel_core::moves::{Pace, Record};
 use evenkeel_core::placing::History;
-use evenkeel_core::{meta, render, status};
+use evenkeel_core::removal::Order;
+use evenkeel_core::{kinds, meta, render, status};
 use evenkeel_runtime::{Cached, ObjectKey, Packed, Packer, RawObject};
 use serde::Deserialize;
 
@@ -115,6 +117,10 @@ pub(crate) struct StoredBinding {
     /// Present if it has dependencies.
     pub(crate) parent: Option<Box<Parent>>,
     pub(crate) misses_dependency: bool,
+    /// Present if a Service or a disruption budget may have to follow it.
+    pub(crate) pods: Option<Box<Pods>>,
+    /// The names of the bindings that depend on it.
+    required_by: Box<[CompactString]>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -124,6 +130,9 @@ pub(crate) enum BindingTag {
     ClaimedBy(ObjectKey),
     /// A dependency's namespace and name; the name is empty for one that is selected by labels.
     Needs(KindName, ObjectKey),
+    RequiredBy(ObjectKey),
+    /// It has [`Pods`] in this namespace.
+    PodsIn(CompactString),
     Moving,
     /// It has a policy, and its last scheduling failed or its first has not been reported.
     Unplaced,
@@ -145,23 +154,32 @@ impl Cached for StoredBinding {
             parent: Parent::of(&binding).map(Box::new),
             misses_dependency: condition::find(&binding.status.conditions, DEPENDENCIES_FOUND)
                 .is_some(),
+            pods: Pods::of(&binding).map(Box::new),
+            required_by: binding
+                .spec
+                .required_by
+                .iter()
+                .map(|it| it.name.as_str().into())
+                .collect(),
             is_moving: Record::of(&binding).is_some(),
             is_stalled: Pace::of(&binding.status) == Some(Pace::Stalled),
             is_unplaced: !condition::is_true(&binding.status.conditions, status::SCHEDULED),
         })
     }
 
-    fn tags(&self, _key: &ObjectKey) -> Vec<BindingTag> {
+    fn tags(&self, key: &ObjectKey) -> Vec<BindingTag> {
         let tags = [
             Some(BindingTag::Kind(self.kind.clone())),
             self.claimant.clone().map(BindingTag::ClaimedBy),
+            self.pods.as_ref().map(|_| BindingTag::PodsIn(key.namespace.clone())),
             self.is_moving.then_some(BindingTag::Moving),
             (self.is_unplaced && self.claimant.is_some()).then_some(BindingTag::Unplaced),
         ];
         let needs = self
             .needs()
             .flat_map(|(kind, key)| [BindingTag::Kind(kind.clone()), BindingTag::Needs(kind, key)]);
-        tags.into_iter().flatten().chain(needs).collect()
+        let parents = self.required_by.iter().map(|name| ObjectKey::new(&key.namespace, name));
+        tags.into_iter().flatten().chain(needs).chain(parents.map(BindingTag::RequiredBy)).collect()
     }
 }
 
@@ -184,12 +202,13 @@ pub(crate) struct StoredWork {
     pub(super) namespace: Option<CompactString>,
     pub(crate) has_replicas: bool,
     /// Changes whenever the member has something new to do.
-    pub(super) orders: (Option<i64>, bool),
+    pub(super) orders: (Option<i64>, bool, Option<Order>),
 }
 
 impl StoredWork {
-    pub(crate) fn is_leaving(&self) -> bool {
-        self.orders.1
+    /// Whether no placement wants its copy any more.
+    pub(crate) fn is_unwanted(&self) -> bool {
+        self.orders.2.is_some()
     }
 
     /// Whether `work` is this, already unpacked. No two Works have the same version.
@@ -216,11 +235,18 @@ impl Cached for StoredWork {
                 .find(|owner| owner.kind == "Namespace")
                 .map(|owner| owner.name.as_str().into()),
             has_replicas: meta::annotation(&metadata, annotation::REPLICAS).is_some(),
-            orders: (metadata.generation, meta::is_terminating(&metadata)),
+            orders: (metadata.generation, meta::is_terminating(&metadata), Order::on(&metadata)),
         })
     }
 
     fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {
         self.binding.iter().cloned().collect()
+    }
+}
+
+impl super::Hub {
+    pub(crate) fn runs_pods(&self, binding: &ObjectKey) -> bool {
+        let stored = self.bindings.get(binding).found();
+        stored.is_some_and(|it| kinds::runs_pods(&it.kind.api_version, &it.kind.kind))
     }
 }

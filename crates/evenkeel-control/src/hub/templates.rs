@@ -157,6 +157,14 @@ impl Templates {
         KindName::new("v1", "Namespace")
     }
 
+    pub(crate) fn services() -> KindName {
+        KindName::new("v1", "Service")
+    }
+
+    pub(crate) fn budgets() -> KindName {
+        KindName::new("policy/v1", "PodDisruptionBudget")
+    }
+
     pub(crate) fn autoscalers() -> KindName {
         KindName::new("autoscaling/v2", "HorizontalPodAutoscaler")
     }

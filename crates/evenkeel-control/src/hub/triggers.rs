@@ -29,6 +29,8 @@ pub(crate) struct Queues {
     pub(crate) kinds: Arc<Queue<KindName>>,
     pub(crate) ripples: Arc<Queue<Ripple>>,
     pub(crate) members: Members,
+    pub(crate) probations:
+        parking_lot::Mutex<std::collections::HashMap<ObjectKey, evenkeel_core::moves::Probation>>,
 }
 
 impl Queues {
@@ -41,6 +43,7 @@ impl Queues {
             rebalance_policies: Queue::new("rebalance-policy", limits),
             kinds: Queue::new("kind", limits),
             ripples: Queue::new("change", limits),
+            probations: Default::default(),
             members,
         }
     }
@@ -121,6 +124,15 @@ impl Queues {
         if old.and_then(|it| it.parent.as_ref()) != new.and_then(|it| it.parent.as_ref()) {
             old.inspect(|old| self.on_needs(old, UNWATCH_AFTER));
             new.inspect(|new| self.on_needs(new, Duration::ZERO));
+        }
+        let [was, is] = [old, new]
+            .map(|version| version.and_then(|it| Some((it.pods.as_deref()?, &it.claimant))));
+        for (pods, _) in [was, is].into_iter().flatten().filter(|_| was != is) {
+            let kinds =
+                [(pods.may_stray, Templates::services()), (pods.is_divided, Templates::budgets())];
+            for (_, kind) in kinds.into_iter().filter(|(follows, _)| *follows) {
+                self.ripple(Ripple::Selected(kind, ObjectKey::new(&key.namespace, "")));
+            }
         }
         self.workloads.add(key.clone());
     }

@@ -106,6 +106,7 @@ async fn register(
     record: Record,
     credentials: Value,
 ) -> Result<(), evenkeel_runtime::Error> {
+    let hub = &crate::install::as_installer(hub)?;
     let (clusters, secrets) = (setup::ours(hub, Kind::Cluster), setup::namespaced::<Secret>(hub));
     let secret = ObjectKey::new(CLUSTER_NAMESPACE, name);
     let stored = match record {

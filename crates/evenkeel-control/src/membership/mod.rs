@@ -50,10 +50,10 @@ pub enum Error {
     TokenUnusable(#[source] evenkeel_runtime::Error),
     #[error(
         "cluster {name:?} is still being removed after {waited:?}: `evenkeel run` must be running \
-         and able to delete its objects from the member. Run this again to wait longer, \
-         or with --force to leave them there"
+         and able to reach the member. Run this again to wait longer, \
+         or with --force to leave these there as they are:\n  {}", left.join("\n  ")
     )]
-    StillLeaving { name: String, waited: Duration },
+    StillLeaving { name: String, waited: Duration, left: Vec<String> },
 }
 
 async fn registered(hub: &Client) -> Result<Vec<Cluster>, Error> {

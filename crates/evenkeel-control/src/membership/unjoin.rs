@@ -1,23 +1,30 @@
-//! Removing a member. The control plane empties it; this asks, waits, and takes back the account.
+//! Removing a member. The control plane hands its copies over, or removes them; this asks, waits, and takes back the account.
 
 use std::time::Duration;
 
+use evenkeel_api::keys::annotation;
 use evenkeel_api::{Kind, SyncMode, Work, names};
+use evenkeel_core::holding::Holding;
+use evenkeel_core::manifest::Identity;
 use evenkeel_core::meta;
+use evenkeel_runtime::RawObject;
 use evenkeel_runtime::{Client, ObjectKey};
 use k8s_openapi::api::core::v1::Namespace;
 use serde::de::IgnoredAny;
-use serde_json::Value;
+use serde_json::json;
 
 use super::account::Account;
 use super::{Error, cluster_id, registered};
+use crate::hub::MetadataOnly;
 use crate::setup;
 
 #[derive(Clone, Copy)]
 pub struct Departure<'a> {
     /// With access to the member, the hub's account there is removed too.
     pub member: Option<&'a Client>,
-    /// How long the control plane gets to delete its objects from the member.
+    /// Removes the copies through the gate, where they would otherwise become the member's own.
+    pub empties: bool,
+    /// How long the control plane gets for that.
     pub wait: Duration,
     /// After that, forgets the member instead of failing.
     pub force: bool,
@@ -26,7 +33,7 @@ pub struct Departure<'a> {
 #[derive(Debug, Default)]
 pub struct Unjoined {
     pub was_member: bool,
-    /// The objects that may remain in the member after a forced removal, as `Kind namespace/name`.
+    /// The objects that may remain in the member after a forced removal, each with the reason.
     pub left_behind: Vec<String>,
 }
 
@@ -44,9 +51,14 @@ pub async fn unjoin(hub: &Client, name: &str, how: Departure<'_>) -> Result<Unjo
         {
             return Err(Error::NameTaken { id: cluster.spec.id, name: name.into() });
         }
-        if !delete(hub, name, how.wait).await.map_err(Error::Hub)? {
+        if !delete(hub, name, how).await.map_err(Error::Hub)? {
             if !how.force {
-                return Err(Error::StillLeaving { name: name.into(), waited: how.wait });
+                let works = works(hub, name).await.map_err(Error::Hub)?;
+                return Err(Error::StillLeaving {
+                    name: name.into(),
+                    waited: how.wait,
+                    left: describe(&works),
+                });
             }
             unjoined.left_behind = abandon(hub, name).await.map_err(Error::Hub)?;
         }
@@ -59,31 +71,57 @@ pub async fn unjoin(hub: &Client, name: &str, how: Departure<'_>) -> Result<Unjo
 }
 
 /// Whether the Cluster was gone in time.
-async fn delete(hub: &Client, name: &str, wait: Duration) -> Result<bool, evenkeel_runtime::Error> {
+async fn delete(
+    hub: &Client,
+    name: &str,
+    how: Departure<'_>,
+) -> Result<bool, evenkeel_runtime::Error> {
     let (clusters, key) = (setup::ours(hub, Kind::Cluster), ObjectKey::cluster_scoped(name));
+    // Also taken off again, so that a removal that is stuck can be turned into a handover.
+    let asked = json!({"metadata": {"annotations": {annotation::REMOVE_COPIES: how.empties.then_some("true")}}});
+    let stored: Option<MetadataOnly> = setup::read(&clusters, &key).await?;
+    if stored.is_some_and(|it| {
+        meta::annotation(&it.metadata, annotation::REMOVE_COPIES).is_some() != how.empties
+    }) {
+        setup::patch_if_present(&clusters, &key, &asked).await?;
+    }
     setup::remove(&clusters, &key).await?;
     let gone = |cluster: Option<IgnoredAny>| cluster.is_none().then_some(());
-    Ok(setup::wait_for(&clusters, &key, wait, gone).await?.is_some())
+    Ok(setup::wait_for(&clusters, &key, how.wait, gone).await?.is_some())
 }
 
 async fn abandon(hub: &Client, name: &str) -> Result<Vec<String>, evenkeel_runtime::Error> {
+    let hub = &crate::install::as_installer(hub)?;
     // First, so that no Work can be added after the list is made.
     let namespace = names::execution_namespace(name);
-    let works = setup::ours(hub, Kind::Work);
     setup::remove(&setup::global::<Namespace>(hub), &ObjectKey::cluster_scoped(&namespace)).await?;
-    let mut left_behind = Vec::new();
-    for work in works.list(&namespace).await? {
-        let manifests = work.decode::<Work>().unwrap_or_default().spec.workload.manifests;
-        left_behind.extend(manifests.iter().map(describe));
-        setup::release(&works, &work.key()).await?;
+    let left = works(hub, name).await?;
+    for work in &left {
+        setup::release(&setup::ours(hub, Kind::Work), &ObjectKey::of(&work.metadata)).await?;
     }
     setup::release(&setup::ours(hub, Kind::Cluster), &ObjectKey::cluster_scoped(name)).await?;
-    left_behind.sort();
-    Ok(left_behind)
+    Ok(describe(&left))
 }
 
-fn describe(manifest: &Value) -> String {
-    let text = |pointer| manifest.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    let key = ObjectKey::new(text("/metadata/namespace"), text("/metadata/name"));
-    format!("{} {key}", text("/kind"))
+async fn works(hub: &Client, name: &str) -> Result<Vec<Work>, evenkeel_runtime::Error> {
+    let listed = setup::ours(hub, Kind::Work).list(&names::execution_namespace(name)).await?;
+    // One that cannot be read must still be released.
+    let read = |raw: &RawObject| {
+        let bare =
+            || Ok(Work { metadata: raw.decode::<MetadataOnly>()?.metadata, ..Work::default() });
+        raw.decode().or_else(|_| bare())
+    };
+    listed.iter().map(read).collect()
+}
+
+fn describe(works: &[Work]) -> Vec<String> {
+    let objects = works.iter().flat_map(|work| {
+        let why = Holding::of(work).kept.map(|why| format!(" ({why})")).unwrap_or_default();
+        work.spec.workload.manifests.iter().map(Identity::of).map(move |object| {
+            format!("{} {}{why}", object.kind, ObjectKey::new(object.namespace, object.name))
+        })
+    });
+    let mut objects: Vec<_> = objects.collect();
+    objects.sort();
+    objects
 }

@@ -12,7 +12,7 @@ use evenkeel_core::rules::ScriptError;
 use evenkeel_core::template::Template;
 use evenkeel_runtime::{Lookup, Next, ObjectKey, Severity};
 
-use super::{Pass, holdings};
+use super::{Pass, companions, holdings};
 use crate::hub::{BindingTag, Delay, Hub, KindName, Subject, binding_key};
 
 /// A dependency that is suspended or cannot be rendered holds up a new copy for no longer than this.
@@ -20,7 +20,11 @@ const ARRIVAL_WITHIN: Duration = Duration::from_secs(15);
 const RECHECK_AFTER: Duration = Duration::from_secs(1);
 
 /// The bindings that depend on a template, with the keys that they have, in order of name.
-pub(super) fn parents(hub: &Hub, template: &Template) -> Vec<(ObjectKey, Parent)> {
+pub(super) fn parents(
+    hub: &Hub,
+    template: &Template,
+    binding: Option<&Binding>,
+) -> Vec<(ObjectKey, Parent)> {
     let subject = template.subject();
     if hub.options.exclusions.has(template.identity()) {
         return Vec::new();
@@ -28,16 +32,28 @@ pub(super) fn parents(hub: &Hub, template: &Template) -> Vec<(ObjectKey, Parent)
     let kind = KindName::new(subject.api_version, subject.kind);
     let tags = [subject.name, ""]
         .map(|name| BindingTag::Needs(kind.clone(), ObjectKey::new(subject.namespace, name)));
-    let mut parents: Vec<_> = tags
-        .iter()
-        .flat_map(|tag| hub.bindings.tagged(tag))
-        .filter_map(|(key, stored)| {
-            let parent = stored.parent.as_deref().filter(|parent| parent.refers_to(&subject))?;
-            let works = hub.works.tagged(&key);
-            let holders = works.iter().filter_map(|(work, _)| names::cluster_of(&work.namespace));
-            Some((key, parent.clone().also_on(holders)))
-        })
-        .collect();
+    let naming =
+        tags.iter().flat_map(|tag| hub.bindings.tagged(tag)).filter_map(|(key, stored)| {
+            Some((
+                key,
+                stored.parent.as_deref().filter(|parent| parent.refers_to(&subject))?.clone(),
+            ))
+        });
+    // A parent whose binding is gone, or is being made again, may still have copies.
+    let unbound = binding.iter().flat_map(|binding| {
+        let keys =
+            binding.spec.required_by.iter().map(|it| ObjectKey::new(&it.namespace, &it.name));
+        let keys =
+            keys.filter(|key| hub.bindings.get(key).found().is_none() && hub.works.has_tag(key));
+        keys.map(|key| (key.clone(), Parent::remembered(binding, &key.name)))
+    });
+    let with_holders = |(key, parent): (ObjectKey, Parent)| {
+        let works = hub.works.tagged(&key);
+        let holders = works.iter().filter_map(|(work, _)| names::cluster_of(&work.namespace));
+        (key, parent.also_on(holders))
+    };
+    let mut parents: Vec<_> =
+        naming.chain(unbound).chain(companions::served(hub, template)).map(with_holders).collect();
     parents.sort_by(|(one, _), (other, _)| one.cmp(other));
     parents.dedup_by(|(one, _), (other, _)| one == other);
     parents

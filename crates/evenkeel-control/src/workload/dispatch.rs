@@ -3,20 +3,18 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use evenkeel_api::{MoveOptions, ObjectMeta, Work};
+use evenkeel_api::{MoveOptions, ObjectMeta};
 use evenkeel_core::holding::Holding;
-use evenkeel_core::moves::{self, Conditions, Record, Route, Size};
-use evenkeel_core::removal::Order;
-use evenkeel_core::render::Renderer;
+use evenkeel_core::moves::{self, Conditions, Record, Route};
 use evenkeel_core::status::Obstacles;
 use evenkeel_core::{meta, rebalance};
-use evenkeel_runtime::{Error, ObjectKey, Severity};
-use futures::future::{join, join_all};
+use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
+use futures::future::join_all;
+use jiff::Timestamp;
 
 use super::{Pass, holdings};
 use crate::execution;
 use crate::hub::Subject;
-use crate::works::{self, Slot};
 
 /// A member that takes longer to confirm its report is taken for unreachable in this step.
 const CONFIRM_WITHIN: Duration = Duration::from_secs(3);
@@ -47,7 +45,8 @@ impl Pass<'_> {
         let mut dispatched = Dispatched { route, halted_by, ..Dispatched::default() };
         let (waiting, next) = self.awaiting_dependencies();
         self.next = self.next.or_sooner(next);
-        self.write_works(&mut dispatched, &waiting).await;
+        let next = self.write_works(&mut dispatched, &waiting).await;
+        self.next = self.next.or_sooner(next);
         if !self.hub.are_current(self.key, &self.works) {
             self.works = self.hub.works_of(self.key)?;
             self.holdings = holdings(&self.works);
@@ -64,17 +63,39 @@ impl Pass<'_> {
         Ok(dispatched)
     }
 
-    async fn route(&self, is_moving: bool, paused: bool) -> Route {
+    async fn route(&mut self, is_moving: bool, paused: bool) -> Route {
         let targets = self.binding.spec.clusters.iter().map(|target| &target.name);
         let involved = targets.chain(self.holdings.iter().map(|held| &held.cluster));
         // One that has not been probed since a restart still counts towards the surge.
         let mut unreachable: BTreeSet<_> =
             involved.filter(|name| self.hub.fleet.is_unreachable(name)).cloned().collect();
         let options = if is_moving { self.move_options() } else { MoveOptions::default() };
-        let route = |holdings: &[Holding], unreachable: &BTreeSet<String>| {
-            let conditions =
-                Conditions { options, paused, unreachable, lingering: &self.lingering };
-            moves::route(&self.binding, holdings, &conditions)
+        let down = self.hub.down(unreachable.iter());
+        let (hub, key, binding, lingering) = (self.hub, self.key, &self.binding, &self.lingering);
+        let mut route = |holdings: &[Holding], unreachable: &BTreeSet<String>| {
+            let (mut probations, now) = (hub.queues.probations.lock(), Timestamp::now());
+            let proven = options.release_delay.filter(|delay| !delay.is_zero()).map(|delay| {
+                probations.entry(key.clone()).or_default().observe(
+                    binding,
+                    (holdings, unreachable),
+                    delay,
+                    now,
+                )
+            });
+            match proven.as_ref().map(|proven| proven.next) {
+                Some(Some(due)) => {
+                    self.next =
+                        self.next.or_sooner(Next::After(due.duration_since(now).unsigned_abs()))
+                }
+                Some(None) => {}
+                None => drop(probations.remove(key)),
+            }
+            let (down, proven) = (&down, proven.as_ref());
+            moves::route(
+                binding,
+                holdings,
+                &Conditions { options, paused, unreachable, down, proven, lingering },
+            )
         };
         let planned = route(&self.holdings, &unreachable);
         if !planned.releases {
@@ -131,71 +152,8 @@ impl Pass<'_> {
         }
         options.or(MoveOptions {
             strategy: Some(self.hub.options.move_strategy),
+            release_delay: Some(self.hub.options.release_delay),
             ..MoveOptions::default()
         })
-    }
-
-    /// The clusters that are `waiting` get their first copy in a later pass.
-    async fn write_works(&self, dispatched: &mut Dispatched, waiting: &BTreeSet<String>) {
-        let overrides = self.hub.overrides.reaching(&self.key.namespace);
-        let overrides: Vec<_> = overrides.iter().map(|(_, stored)| &stored.0).collect();
-        let renderer =
-            Renderer::new(&self.located.template, &overrides).beside(&self.binding, &self.works);
-        let sizes = &dispatched.route.sizes;
-        let is_over =
-            |(_, held): &(&Work, &Holding)| !held.leaving && !sizes.contains_key(&held.cluster);
-        let over = self.works.iter().zip(&self.holdings).filter(is_over);
-        // What has lost its policy keeps its last rendered form, unless something depends on it.
-        let is_rendered = self.policy.is_some() || !self.parents.is_empty();
-        let due = || sizes.iter().filter(|(cluster, _)| is_rendered && !waiting.contains(*cluster));
-        let (sent, deleted) = join(
-            join_all(due().map(|(cluster, size)| self.send(&renderer, cluster, size))),
-            join_all(over.map(|(work, _)| {
-                works::retire(self.hub, work, Some(&self.binding), Order::Unplaced)
-            })),
-        )
-        .await;
-
-        for ((cluster, _), outcome) in due().zip(sent) {
-            let obstacle = outcome.unwrap_or_else(|error| {
-                let obstacle =
-                    (!error.is_conflict()).then(|| format!("its Work cannot be written: {error}"));
-                dispatched.error.get_or_insert(error);
-                obstacle
-            });
-            dispatched.obstacles.extend(obstacle.map(|obstacle| (cluster.clone(), obstacle)));
-        }
-        dispatched.error = dispatched.error.take().or(deleted.into_iter().find_map(Result::err));
-    }
-
-    /// Returns what keeps the cluster from getting its copy. It then keeps the last good one.
-    async fn send(
-        &self,
-        renderer: &Renderer<'_>,
-        cluster: &str,
-        size: &Size,
-    ) -> Result<Option<String>, Error> {
-        let template = &self.located.template;
-        let Some(cluster) =
-            self.hub.fleet.cluster(cluster).filter(|it| !meta::is_terminating(&it.metadata))
-        else {
-            return Ok(Some("it is no longer a member".into()));
-        };
-        let mut draft =
-            match works::slot(self.hub, template, &cluster, Some(self.key), &self.works)? {
-                Slot::Free(draft) => draft,
-                Slot::Clearing => return Ok(None),
-                Slot::Taken(why) => return Ok(Some(why)),
-            };
-        if let Err(error) = renderer.bound(&mut draft.work, &self.binding, &cluster, size) {
-            let about = Subject::template(template);
-            self.hub.tell(about, Severity::Warning, error.reason(), error.to_string());
-            draft.keep(self.hub, &self.binding).await?;
-            return Ok(Some(error.to_string()));
-        }
-        if draft.drops_an_override() && self.has_lost_its_policy().await? {
-            return Ok(None);
-        }
-        draft.store(self.hub).await.map(|()| None)
     }
 }

@@ -7,6 +7,7 @@ use evenkeel_api::{Binding, Cluster};
 use evenkeel_core::eviction::{Review, Reviewer};
 use evenkeel_core::holding::Holding;
 use evenkeel_core::template::Template;
+use evenkeel_core::traits::Traits;
 use evenkeel_runtime::{Next, ObjectKey, Severity};
 use jiff::Timestamp;
 
@@ -61,9 +62,11 @@ pub(super) fn review(
 }
 
 pub(super) fn announce(hub: &Hub, template: &Template, binding: &Binding, review: &Review) {
+    // A pinned workload goes nowhere, and its refusal says so.
     let begun = review
         .begun
         .iter()
+        .filter(|_| Traits::of(binding).pin().is_none())
         .map(|from| (Severity::Warning, "EvictionStarted", format!("Leaving {from}.")));
     let ended = review.ended.iter().map(|from| {
         (

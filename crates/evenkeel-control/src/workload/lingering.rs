@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use evenkeel_api::{Binding, names};
 use evenkeel_core::holding::Holding;
+use evenkeel_core::removal::Nature;
 use evenkeel_core::{eviction, placing};
 use evenkeel_runtime::ObjectKey;
 
@@ -20,7 +21,11 @@ pub(super) fn clusters(
     binding: &Binding,
     holdings: &[Holding],
 ) -> BTreeSet<String> {
-    if placing::is_workload(&binding.spec) {
+    // A schedule must stop at once, and its runs have the gate to wait for them.
+    let bound = &binding.spec.resource;
+    if placing::is_workload(&binding.spec)
+        || Nature::named(&bound.api_version, &bound.kind) == Nature::Schedule
+    {
         return BTreeSet::new();
     }
     let lingers = |held: &&Holding| {
@@ -28,6 +33,7 @@ pub(super) fn clusters(
             hub.fleet.cluster(&held.cluster).is_some_and(|it| eviction::is_draining(&it));
         let neighbours = || hub.works.in_namespace(&names::execution_namespace(&held.cluster));
         !held.leaving
+            && !held.is_spare
             && (is_draining || !binding.spec.is_placed_on(&held.cluster))
             && neighbours().iter().any(|(_, work)| waits_for(hub, key, binding, work, is_draining))
     };
@@ -45,8 +51,9 @@ fn waits_for(
         return false;
     };
     let bound = &binding.spec.resource;
-    let may_use_it =
-        neighbour.has_replicas && (key.namespace.is_empty() || owner.namespace == key.namespace);
+    // DaemonSets may serve workloads, but must not wait for one another.
+    let runs_pods = neighbour.has_replicas || !hub.runs_pods(key) && hub.runs_pods(owner);
+    let may_use_it = runs_pods && (key.namespace.is_empty() || owner.namespace == key.namespace);
     // The member would delete the neighbour with it.
     let holds_it = || {
         KindName::new(&bound.api_version, &bound.kind) == Templates::namespaces()
@@ -57,5 +64,6 @@ fn waits_for(
         theirs.is_some() && theirs == claimant(&binding.metadata)
     };
     may_use_it && is_draining
-        || !neighbour.is_leaving() && (holds_it() || may_use_it && shares_policy())
+        || may_use_it && shares_policy()
+        || !neighbour.is_unwanted() && holds_it()
 }

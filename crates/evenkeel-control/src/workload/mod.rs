@@ -3,6 +3,7 @@
 //! Each stage reads what the one before has written, so one write can serve several of them.
 
 mod claiming;
+mod companions;
 mod deletion;
 mod dependencies;
 mod descheduling;
@@ -13,11 +14,12 @@ mod lingering;
 mod placement;
 mod reporting;
 mod scripts;
+mod sending;
 mod successes;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use evenkeel_api::{Binding, Work};
 use evenkeel_core::dependencies::Parent;
@@ -28,6 +30,7 @@ use evenkeel_core::{bind, meta};
 use evenkeel_runtime::{Error, Lookup, Next, ObjectKey};
 use jiff::Timestamp;
 
+use self::deletion::Ending;
 pub(crate) use self::eviction::Turns;
 use crate::hub::{Hub, Located, StoredPolicy};
 
@@ -94,7 +97,7 @@ async fn bind<'h>(
 ) -> Result<Result<Pass<'h>, Next>, Error> {
     hub.bindings.store(key).settle_doubts().await?;
     hub.works.settle_doubts().await?;
-    let stored: Option<Binding> = match hub.bindings.get(key) {
+    let mut stored: Option<Binding> = match hub.bindings.get(key) {
         Lookup::Found(stored) => Some(stored.packed.unpack()?),
         Lookup::Unknown => return Ok(Err(Next::OnChange)),
         Lookup::Absent => {
@@ -102,25 +105,50 @@ async fn bind<'h>(
             None
         }
     };
+    let mut successor = None;
     if let Some(binding) = stored.as_ref().filter(|it| meta::is_terminating(&it.metadata)) {
-        return deletion::finalize(hub, key, binding).await.map(|()| Err(Next::OnChange));
+        match deletion::end(hub, key, binding).await? {
+            Ending::Finalized => return Ok(Err(Next::OnChange)),
+            Ending::Reborn(binding) => (stored, successor) = (None, Some(*binding)),
+            Ending::Deferred => {}
+        }
     }
-    let Some(located) = claiming::locate(hub, key, stored.as_ref()).await? else {
-        match &stored {
-            Some(binding) => deletion::without_template(hub, key, binding).await?,
-            None => deletion::tell_of_orphans(hub, key)?,
+    let known = stored.as_ref().or(successor.as_ref());
+    let Some(located) = claiming::locate(hub, key, known).await? else {
+        match (&stored, &successor) {
+            (Some(binding), _) => deletion::without_template(hub, key, binding).await?,
+            (None, Some(binding)) => {
+                drop(hub.bindings.store(key).create(&key.namespace, binding).await?)
+            }
+            (None, None) => deletion::attend_orphans(hub, key).await?,
         }
         return Ok(Err(Next::OnChange));
     };
-    let (located, policy) = claiming::claim(hub, key, located, stored.as_ref()).await?;
-    let parents = dependencies::parents(hub, &located.template);
-    let is_needed = !parents.is_empty() && !meta::is_terminating(&located.template.meta);
-    if policy.is_none() && stored.is_none() && !is_needed {
+    if deletion::clear_namesake(hub, key, stored.as_ref(), &located.template).await? {
+        return Ok(Err(Next::After(Duration::ZERO)));
+    }
+    let (located, policy) = claiming::claim(hub, key, located, known).await?;
+    let parents = dependencies::parents(hub, &located.template, known);
+    let works = hub.works_of(key)?;
+    let (holdings, next) = (holdings(&works), Next::OnChange);
+    let has_copies = holdings.iter().any(|held| !held.leaving);
+    let is_needed =
+        (has_copies || !parents.is_empty()) && !meta::is_terminating(&located.template.meta);
+    if policy.is_none() && known.is_none() && !is_needed {
         return Ok(Err(Next::OnChange));
     }
-    let blank = || bind::blank(&located.template, &uuid::Uuid::new_v4().to_string());
-    let (binding, works) = (stored.clone().unwrap_or_else(blank), hub.works_of(key)?);
-    let (holdings, next) = (holdings(&works), Next::OnChange);
+    let binding = known.cloned().unwrap_or_else(|| {
+        let mut blank = bind::blank(&located.template, &uuid::Uuid::new_v4().to_string());
+        // A dependency's copies are where its parents are, and need no placement to stay.
+        if has_copies {
+            bind::resume(
+                &mut blank,
+                &located.template,
+                if policy.is_some() || parents.is_empty() { &holdings } else { &[] },
+            );
+        }
+        blank
+    });
     let mut pass = Pass {
         hub,
         key,

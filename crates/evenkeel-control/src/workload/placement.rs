@@ -3,18 +3,23 @@
 use std::time::Instant;
 
 use evenkeel_api::{Binding, Cluster};
+use evenkeel_core::companions;
 use evenkeel_core::eviction::Review;
 use evenkeel_core::holding::{self, Holding};
+use evenkeel_core::kinds::Run;
 use evenkeel_core::moves::Record;
-use evenkeel_core::placing::{self, Copies, History, Order, Refusal};
+use evenkeel_core::placing::{self, Copies, History, Order};
 use evenkeel_core::rebalance::Shares;
 use evenkeel_core::render::Renderer;
 use evenkeel_core::template::Template;
+use evenkeel_core::traits::{self, Traits};
 use evenkeel_core::{autoscale, bind, claim, suspension};
+use evenkeel_runtime::ObjectKey;
 use evenkeel_runtime::{Error, Next, Severity};
 use jiff::Timestamp;
 
 use super::{Pass, claiming, dependencies, descheduling, eviction, lingering};
+use crate::execution;
 use crate::hub::{Hub, Subject};
 use crate::rebalancer;
 
@@ -30,14 +35,33 @@ impl Pass<'_> {
             uncounted = bind::refresh(&mut self.binding, template, &policy.0).err();
             let undeclared = dependencies::declare(hub, template, &mut self.binding).err();
             self.script_error = uncounted.clone().or(undeclared);
+            Traits::find(template, &policy.0.metadata, &self.works).store(&mut self.binding);
+            companions::declare(&mut self.binding, template);
+            if let Some(Err(value)) = traits::movable(&template.meta) {
+                let message = format!(
+                    "evenkeel.io/movable is {value:?} but must be true or false, so it is taken for false."
+                );
+                hub.tell(
+                    Subject::template(template),
+                    Severity::Warning,
+                    "InvalidMoveOption",
+                    message,
+                );
+            }
         } else {
             claim::mark(&mut self.binding.metadata, None);
-            if !self.parents.is_empty() {
+            if !self.parents.is_empty()
+                || self.holdings.iter().any(|held| held.is_spare)
+                    && self.binding.spec.placement.is_none()
+            {
                 bind::follow_template(&mut self.binding, template);
             }
         }
         let parents: Vec<_> = self.parents.iter().map(|(_, parent)| parent.clone()).collect();
-        let dispute = evenkeel_core::dependencies::attach(&mut self.binding, &parents);
+        let is_bound = |name: &str| {
+            hub.bindings.get(&ObjectKey::new(&self.key.namespace, name)).found().is_some()
+        };
+        let dispute = evenkeel_core::dependencies::attach(&mut self.binding, &parents, is_bound);
         let mut evictions = Review::default();
         if let Some(error) = uncounted.filter(|_| !matches!(order, Some(Order::Abort { .. }))) {
             self.refusal = Some(placing::refuse(&mut self.binding, &error, order));
@@ -72,6 +96,7 @@ impl Pass<'_> {
     }
 
     async fn place(&mut self, order: Option<&Order>) -> Review {
+        self.look_for_running_pods().await;
         let (hub, key, binding) = (self.hub, self.key, &mut self.binding);
         let (give_up, descheduling) = if order.is_some() {
             let resource = binding.spec.resource.clone();
@@ -80,6 +105,16 @@ impl Pass<'_> {
         } else {
             descheduling::cramped(hub, key, binding, &self.works, &self.holdings).await
         };
+        if let Some(pin) = Traits::of(binding).pin().filter(|_| give_up.is_some()) {
+            let message =
+                format!("Replicas that have no room are not given to another cluster: {pin}.");
+            hub.tell(
+                Subject::template(&self.located.template),
+                Severity::Warning,
+                "Pinned",
+                message,
+            );
+        }
         let clusters = hub.fleet.clusters();
         let clusters: Vec<&Cluster> = clusters.iter().map(AsRef::as_ref).collect();
         let (evictions, timer) = eviction::review(hub, key, binding, &self.holdings, &clusters);
@@ -129,10 +164,28 @@ impl Pass<'_> {
 
         evictions
     }
+
+    /// A Job counts its ready pods, but one that runs without being ready is at work too.
+    async fn look_for_running_pods(&mut self) {
+        for (work, held) in self.works.iter().zip(&mut self.holdings) {
+            let has_pods = held.counts().is_some_and(|counts| counts.pods > 0);
+            if has_pods
+                && held.run() == Some(Run::NothingDone)
+                && self.hub.fleet.is_reachable(&held.cluster)
+            {
+                // Not knowing is no ground for starting it elsewhere.
+                held.has_running_pod =
+                    execution::has_running_pod(self.hub, work).await.unwrap_or(true);
+            }
+        }
+    }
 }
 
 fn retention_ends(hub: &Hub, template: &Template, holdings: &[Holding]) -> bool {
-    let mut retained = holdings.iter().filter(|held| held.retained && !held.leaving).peekable();
+    let mut retained = holdings
+        .iter()
+        .filter(|held| held.retained && !held.leaving && held.autoscaled.is_none())
+        .peekable();
     if retained.peek().is_none() {
         return false;
     }

@@ -33,17 +33,27 @@ pub struct Parent {
 
 impl Parent {
     pub fn of(binding: &Binding) -> Option<Self> {
-        let Binding { metadata, spec, .. } = binding;
-        let needs =
-            serde_json::from_str(meta::annotation(metadata, annotation::DEPENDENCIES)?).ok()?;
-        Some(Self {
-            needs,
+        let needs = meta::annotation(&binding.metadata, annotation::DEPENDENCIES)?;
+        Some(Self { needs: serde_json::from_str(needs).ok()?, ..Self::followed(binding) })
+    }
+
+    /// A binding that something follows without being named by it.
+    pub fn followed(Binding { metadata, spec, .. }: &Binding) -> Self {
+        Self {
+            needs: Vec::new(),
             clusters: spec.clusters.clone(),
             name: meta::name(metadata).into(),
             id: meta::label(metadata, ScopeKeys::of(metadata).id_label).unwrap_or_default().into(),
             overwrites: spec.conflict_resolution == ConflictResolution::Overwrite,
             preserves: spec.preserve_resources_on_deletion == Some(true),
-        })
+        }
+    }
+
+    /// A parent whose binding is gone, as its `dependency` remembers it. It is in no cluster.
+    pub fn remembered(dependency: &Binding, name: &str) -> Self {
+        let key = names::depended_by(meta::namespace(&dependency.metadata), name);
+        let id = meta::label(&dependency.metadata, &key).unwrap_or_default().into();
+        Self { name: name.into(), id, clusters: Vec::new(), ..Self::followed(dependency) }
     }
 
     pub fn refers_to(&self, object: &Subject) -> bool {
@@ -98,7 +108,13 @@ pub fn declare(binding: &mut Binding, needs: Vec<Dependency>) -> Result<(), TooM
 }
 
 /// Makes a dependency's binding follow its `parents`. Returns what they disagree on, if that matters.
-pub fn attach(binding: &mut Binding, parents: &[Parent]) -> Option<String> {
+///
+/// `is_bound` says whether a binding of that name exists.
+pub fn attach(
+    binding: &mut Binding,
+    parents: &[Parent],
+    is_bound: impl Fn(&str) -> bool,
+) -> Option<String> {
     let Binding { metadata, spec, .. } = binding;
     if parents.is_empty() && spec.required_by.is_empty() {
         return None;
@@ -116,7 +132,7 @@ pub fn attach(binding: &mut Binding, parents: &[Parent]) -> Option<String> {
         name: parent.name.clone(),
         clusters: parent.clusters.clone(),
     };
-    spec.required_by = parents.iter().map(snapshot).collect();
+    let earlier = std::mem::replace(&mut spec.required_by, parents.iter().map(snapshot).collect());
     if spec.placement.is_some() {
         return None;
     }
@@ -125,7 +141,10 @@ pub fn attach(binding: &mut Binding, parents: &[Parent]) -> Option<String> {
     let (overwrites, preserves) = (some(|it| it.overwrites), some(|it| it.preserves));
     spec.conflict_resolution =
         if overwrites { ConflictResolution::Overwrite } else { ConflictResolution::Abort };
-    spec.preserve_resources_on_deletion = (!parents.is_empty()).then_some(preserves);
+    // It is preserved with a last parent that was deleted, and not if that only stopped using it.
+    if !parents.is_empty() || earlier.iter().all(|parent| is_bound(&parent.name)) {
+        spec.preserve_resources_on_deletion = (!parents.is_empty()).then_some(preserves);
+    }
     let disputes = [
         (
             overwrites && some(|it| !it.overwrites),

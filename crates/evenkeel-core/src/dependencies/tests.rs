@@ -41,12 +41,12 @@ fn a_shared_dependency_follows_each_parent_until_its_last_copy_has_gone() {
     let other = parent("api", &[("c", 1)], ConflictResolution::Overwrite);
     let mut attached = Binding::default();
 
-    let dispute = attach(&mut attached, &[other, moving.clone()]);
+    let dispute = attach(&mut attached, &[other, moving.clone()], |_| true);
     assert!(dispute.unwrap().contains("Overwrite vs Abort"));
     assert_eq!(attached.spec.conflict_resolution, ConflictResolution::Overwrite);
     assert_eq!(attached.spec.required_by[1].clusters, targets(&[("a", 0), ("b", 4)]));
 
-    assert_eq!(attach(&mut attached, &[moving]), None);
+    assert_eq!(attach(&mut attached, &[moving], |_| true), None);
     assert_eq!(attached.spec.conflict_resolution, ConflictResolution::Abort);
     assert_eq!((attached.spec.required_by.len(), attached.metadata.labels.unwrap().len()), (1, 1));
 }

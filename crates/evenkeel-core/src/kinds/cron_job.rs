@@ -6,11 +6,17 @@ use serde_json::Value;
 
 use super::summary::{Summary, report, times};
 use super::{Dependency, KindRules, items, pod_template, references};
-use crate::manifest::at;
+use crate::manifest::{self, at};
+
+const SUSPEND: [&str; 2] = ["spec", "suspend"];
 
 pub(super) struct CronJob;
 
 impl KindRules for CronJob {
+    fn pod<'a>(&self, object: &'a Value) -> Option<&'a Value> {
+        object.pointer("/spec/jobTemplate/spec/template")
+    }
+
     fn dependencies(&self, template: &Value) -> Vec<Dependency> {
         references::of_pod(template, pod_template::spec(at(template, &["spec", "jobTemplate"])))
     }
@@ -30,4 +36,16 @@ impl KindRules for CronJob {
         }
         Some(summary.finish())
     }
+}
+
+pub(crate) fn is_one(api_version: &str, kind: &str) -> bool {
+    (manifest::group(api_version), kind) == ("batch", "CronJob")
+}
+
+pub(crate) fn is_suspended(object: &Value) -> bool {
+    at(object, &SUSPEND) == true
+}
+
+pub(crate) fn suspend(manifest: &mut Value) {
+    manifest::set(manifest, &SUSPEND, true.into());
 }

@@ -1,10 +1,12 @@
 //! `batch` Job. Its replicas are the pods that run at once; `crate::runs` deals out its completions.
 
+use evenkeel_api::Health;
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{AggregatedStatus, ReplicaRequirements};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::healthy_if;
 use super::replicated::SPEC_REPLICAS;
 use super::summary::{self, Condition, Summary, naming, report, sum, times};
 use super::{Counts, Dependency, KindRules, Run, count, holds, number, pod_template, references};
@@ -91,6 +93,12 @@ impl KindRules for Job {
         Some(theirs.chain(ours).collect())
     }
 
+    /// Unhealthy while it has a use for pods, and none is ready.
+    fn health(&self, object: &Value) -> Health {
+        let report = self.reflect(object).unwrap_or_default();
+        healthy_if(count(&report, WANTED) == 0 || count(&report, "ready") > 0)
+    }
+
     /// A copy that runs all the pods that it has a use for is fully up.
     fn counts(&self, reflected: &Value) -> Option<Counts> {
         reflected.get(SPEC_REPLICAS)?;
@@ -107,6 +115,7 @@ impl KindRules for Job {
     fn run(&self, reflected: &Value) -> Option<Run> {
         Some(match number(reflected, "succeeded") {
             _ if is_finished(reflected) => Run::Finished,
+            0 if number(reflected, "ready") > 0 => Run::Begun,
             0 => Run::NothingDone,
             _ => Run::PartlyDone,
         })

@@ -2,16 +2,17 @@
 
 mod autoscaler;
 mod cluster_role;
-mod cron_job;
+pub(crate) mod cron_job;
 mod daemon_set;
 mod deployment;
 mod disruption_budget;
 mod ingress;
 pub(crate) mod job;
 mod load_balancer;
+pub(crate) mod plain;
 mod pod;
 mod pod_template;
-mod references;
+pub(crate) mod references;
 mod replica_set;
 mod replicated;
 mod secret;
@@ -39,6 +40,16 @@ pub(crate) const RESIZED: &str = "resized";
 pub trait KindRules: Sync {
     /// Whether the kind has a count that is divided among clusters.
     fn has_replicas(&self) -> bool {
+        false
+    }
+
+    /// The pod that an object runs, or a template for its pods: `metadata` and `spec`.
+    fn pod<'a>(&self, object: &'a Value) -> Option<&'a Value> {
+        object.pointer("/spec/template").filter(|it| it.pointer("/spec/containers").is_some())
+    }
+
+    /// Whether nothing is known of the kind but Kubernetes' conventions.
+    fn is_plain(&self) -> bool {
         false
     }
 
@@ -147,13 +158,23 @@ pub struct Counts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Run {
     NothingDone,
+    /// A pod is at work, and none has succeeded yet.
+    Begun,
     PartlyDone,
     Finished,
 }
 
-struct Plain;
+/// Whether objects of a built-in kind run pods.
+pub fn runs_pods(api_version: &str, kind: &str) -> bool {
+    named(api_version, kind).has_replicas()
+        || matches!((group(api_version), kind), ("apps", "DaemonSet") | ("batch", "CronJob"))
+}
 
-impl KindRules for Plain {}
+/// Whether the object's work comes to an end, and must not be done again.
+pub fn runs_once(object: &Value) -> bool {
+    of(object).run(&Value::Null).is_some()
+        && manifest::at(object, &["spec", "restartPolicy"]) != "Always"
+}
 
 pub fn named(api_version: &str, kind: &str) -> &'static dyn KindRules {
     match (group(api_version), kind) {
@@ -173,7 +194,7 @@ pub fn named(api_version: &str, kind: &str) -> &'static dyn KindRules {
         ("", "Service") => &service::Service,
         ("", "ServiceAccount") => &service_account::ServiceAccount,
         ("", "Secret") => &secret::Secret,
-        _ => &Plain,
+        _ => &plain::Plain,
     }
 }
 

@@ -28,6 +28,10 @@ impl KindRules for Pod {
         true
     }
 
+    fn pod<'a>(&self, object: &'a Value) -> Option<&'a Value> {
+        Some(object)
+    }
+
     fn is_scalable(&self) -> bool {
         false
     }
@@ -74,7 +78,11 @@ impl KindRules for Pod {
     }
 
     fn run(&self, reflected: &Value) -> Option<Run> {
-        Some(if reflected["phase"] == "Succeeded" { Run::Finished } else { Run::NothingDone })
+        Some(match reflected["phase"].as_str() {
+            Some("Succeeded" | "Failed") => Run::Finished,
+            Some("Running") => Run::Begun,
+            _ => Run::NothingDone,
+        })
     }
 
     fn aggregate(

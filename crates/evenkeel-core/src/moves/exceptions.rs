@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use evenkeel_api::{Binding, EvictionTask, PurgeMode};
 
+use super::exclusive::{is_exclusive, take_turns};
 use super::route::{Conditions, Route, Size, walk};
 use super::{Record, wanted};
 use crate::holding::{Holding, staying};
@@ -20,12 +21,20 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -
     };
     let is_governed = |held: &&Holding| {
         !kept.contains(held.cluster.as_str())
+            && !held.is_spare
             && (expelled().all(|task| task.from_cluster != held.cluster)
                 || suspension::holds_dispatch(&binding.spec, &held.cluster))
     };
     let governed: Vec<_> = holdings.iter().filter(is_governed).cloned().collect();
     let mut route = walk(binding, &governed, conditions);
 
+    if Record::of(binding).is_some() && !conditions.paused && is_exclusive(binding) {
+        let is_awaited = |name: &str| {
+            !kept.contains(name)
+                && expelled().all(|task| !is_direct(task) || task.from_cluster != name)
+        };
+        take_turns(&mut route, binding, holdings, conditions, is_awaited);
+    }
     let still_there = |task: &&EvictionTask| {
         let is_awaited = is_direct(task) && task.suppress_deletion.is_none();
         is_awaited && holdings.iter().any(|held| held.cluster == task.from_cluster)
@@ -38,8 +47,17 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -
     }
     for cluster in kept {
         let whole = required(binding).find(|(name, _)| *name == cluster).map(|(_, size)| size);
-        if let Some(replicas) = whole.or(staying(holdings, cluster).map(|held| held.sent)) {
+        let held = staying(holdings, cluster).filter(|held| !held.is_spare);
+        if let Some(replicas) = whole.or(held.map(|held| held.sent)) {
             route.sizes.insert(cluster.into(), Size { replicas, resize: None });
+        }
+    }
+    // A member lowers a copy only for a Work that has changed since it told of that copy's size.
+    for held in holdings.iter().filter(|held| held.is_oversized) {
+        if let Some(size) =
+            route.sizes.get_mut(&held.cluster).filter(|it| it.replicas == held.written)
+        {
+            size.replicas = held.sent;
         }
     }
     route

@@ -80,6 +80,7 @@ impl World {
             }
         });
         let options = MoveOptions {
+            release_delay: None,
             strategy: None,
             max_surge: setup.surge.map(Budget::Count),
             max_unavailable: Some(Budget::Count(setup.unavailable)),

@@ -1,6 +1,8 @@
 //! Walking the Works to a new placement without losing a ready replica.
 
 mod exceptions;
+mod exclusive;
+mod probation;
 mod progress;
 mod record;
 mod route;
@@ -9,10 +11,12 @@ mod trouble;
 
 pub use exceptions::route;
 pub(crate) use exceptions::{kept, required};
+pub(crate) use exclusive::is_exclusive;
+pub use probation::{Probation, Proven};
 pub use progress::{MOVING, Moving, Pace, report};
 pub use record::{Mover, Record};
-pub(crate) use route::wanted;
 pub use route::{Conditions, Route, Size, Wait};
+pub(crate) use route::{has_replicas, wanted};
 pub use trouble::{pod_trouble, unschedulable, workload_trouble};
 
 #[cfg(test)]

@@ -5,9 +5,10 @@ use std::fmt;
 
 use evenkeel_api::{Binding, MoveOptions, MoveStrategy};
 
-use super::Record;
 use super::step::{Limits, Report, Share, step};
+use super::{Proven, Record};
 use crate::holding::{Delivery, Holding, staying};
+use crate::kinds::plain;
 use crate::placing::{is_divided, is_workload};
 use crate::{kinds, suspension};
 
@@ -17,6 +18,9 @@ pub struct Conditions<'a> {
     pub options: MoveOptions,
     pub paused: bool,
     pub unreachable: &'a BTreeSet<String>,
+    /// Those of them that are no longer Ready.
+    pub down: &'a BTreeSet<String>,
+    pub proven: Option<&'a Proven>,
     /// Clusters that the placement has left, and whose copies pods may still use.
     pub lingering: &'a BTreeSet<String>,
 }
@@ -28,6 +32,8 @@ impl Default for Conditions<'_> {
             options: MoveOptions::default(),
             paused: false,
             unreachable: &NONE,
+            down: &NONE,
+            proven: None,
             lingering: &NONE,
         }
     }
@@ -94,13 +100,25 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
     };
     let holders = holdings.iter().filter(|held| !held.leaving).map(|held| held.cluster.as_str());
     let clusters: BTreeSet<_> = wanted.keys().copied().chain(holders).collect();
+    let doubt = |cluster: &str| {
+        let held = staying(holdings, cluster)
+            .filter(|_| record.receivers.contains(cluster) && wanted.contains_key(cluster))?;
+        let old = holdings.iter().filter(|other| !wanted.contains_key(other.cluster.as_str()));
+        doubt(binding, held, old, conditions.proven)
+    };
     let share = |&cluster: &&str| {
         let (want, held) = (wanted.get(cluster).copied().unwrap_or(0), staying(holdings, cluster));
+        let is_receiver = record.receivers.contains(cluster);
+        let mut report = report(held, conditions.unreachable.contains(cluster));
+        if let (Report::Current { available, .. }, Some((most, _))) = (&mut report, doubt(cluster))
+        {
+            *available = most.min(*available);
+        }
         Share {
             want,
             sent: held.map_or(0, |held| sent(held, want, binding, &record)),
-            is_receiver: record.receivers.contains(cluster),
-            report: report(held, conditions.unreachable.contains(cluster)),
+            is_receiver,
+            report,
         }
     };
     let shares: Vec<_> = clusters.iter().map(share).collect();
@@ -125,6 +143,7 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
         {
             let (available, want) = (share.up(), share.want.min(share.up() + share.lack()));
             let cause = is_held_back.then(|| suspension::CAUSE.into()).or(cause(held, &share));
+            let cause = cause.or(doubt(cluster).map(|(_, why)| why));
             route.waits.push(Wait { cluster: cluster.into(), available, want, cause });
         }
         let stays = replicas > 0 || is_held_back && held.is_some();
@@ -144,7 +163,26 @@ pub(crate) fn wanted(binding: &Binding) -> BTreeMap<&str, i32> {
     targets.map(|to| (to.name.as_str(), if divisible { to.replicas.max(0) } else { 1 })).collect()
 }
 
-fn has_replicas(binding: &Binding) -> bool {
+/// The most that a receiver's report counts for, if it is not taken at its word yet, and why.
+fn doubt<'a>(
+    binding: &Binding,
+    receiver: &Holding,
+    old: impl Iterator<Item = &'a Holding>,
+    proven: Option<&Proven>,
+) -> Option<(i32, String)> {
+    let bound = &binding.spec.resource;
+    let mut statuses = old.filter_map(|held| held.status.as_ref());
+    if kinds::named(&bound.api_version, &bound.kind).is_plain()
+        && statuses.any(|old| plain::lacks_status(receiver.status.as_ref(), old))
+    {
+        return Some((0, "it lacks the status that the old copy has".into()));
+    }
+    let counted = *proven?.limits.get(&receiver.cluster)?;
+    let new = receiver.known_counts()?.available - counted;
+    Some((counted, format!("{new} more must stay available for the release delay")))
+}
+
+pub(crate) fn has_replicas(binding: &Binding) -> bool {
     let spec = &binding.spec;
     is_workload(spec)
         || kinds::named(&spec.resource.api_version, &spec.resource.kind).has_replicas()

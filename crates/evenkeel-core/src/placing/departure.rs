@@ -6,23 +6,33 @@ use evenkeel_api::{Binding, TargetCluster};
 use jiff::Timestamp;
 
 use super::due::Cause;
-use super::{Copies, is_divided};
-use crate::holding::Holding;
+use super::{Copies, is_divided, same_shares};
+use crate::holding::{Holding, staying};
 use crate::moves::{Mover, Record, kept, wanted};
 
+/// How a binding came to its placement.
+pub(super) struct Departure<'a> {
+    pub(super) before: &'a [TargetCluster],
+    pub(super) cause: Option<Cause>,
+    pub(super) mover: Option<&'a Mover>,
+    /// Whether copies that are above their shares are known to be there by a decision of ours.
+    pub(super) is_explained: bool,
+}
+
 /// Compares the destination with the Works, so that a placement written by anyone is a safe move.
+/// Returns whether any copy is above its share.
 pub(super) fn record(
     binding: &mut Binding,
-    before: &[TargetCluster],
+    departure: &Departure,
     copies: Copies,
-    cause: Option<Cause>,
-    mover: Option<&Mover>,
     now: Timestamp,
-) {
+) -> bool {
+    let &Departure { before, cause, mover, is_explained } = departure;
     let wanted = wanted(binding);
     let want = |cluster: &str| wanted.get(cluster).copied().unwrap_or(0);
     let kept = kept(binding);
-    let is_governed = |held: &&Holding| !held.leaving && !kept.contains(held.cluster.as_str());
+    let is_governed =
+        |held: &&Holding| !held.leaving && !held.is_spare && !kept.contains(held.cluster.as_str());
     let held: Vec<_> = copies.holdings.iter().filter(is_governed).collect();
     let is_explicit = cause.is_some_and(Cause::is_explicit);
     let removes = held.iter().any(|held| !wanted.contains_key(held.cluster.as_str()));
@@ -39,24 +49,47 @@ pub(super) fn record(
     };
     let newly_raised = binding.spec.clusters.iter().filter(above_its_share);
 
+    let up = |cluster: &str| Some(staying(copies.holdings, cluster)?.known_counts()?.available);
+    let is_lacking = |cluster: &str| up(cluster).unwrap_or(0) < want(cluster);
     let mut record = match Record::of(binding) {
         Some(record) if cause.is_none() && retained => record,
         Some(mut record) => {
             raised.extend(newly_raised.map(|to| to.name.as_str()));
+            // Anyone can edit the record, and a move with no receiver would wait for nothing.
+            let is_blank = !wanted.keys().any(|cluster| record.receivers.contains(*cluster));
+            let was = |cluster: &str| record.from.iter().find(|from| from.name == cluster);
+            let has_grown = |to: &&TargetCluster| {
+                was(to.name.as_str()).is_none_or(|from| from.replicas < to.replicas)
+            };
+            let grown = binding
+                .spec
+                .clusters
+                .iter()
+                .filter(|to| has_grown(to) || is_blank && is_lacking(&to.name));
+            raised.extend(grown.map(|to| to.name.as_str()));
             record.receivers.extend(raised.into_iter().map(Into::into));
             record
         }
         // The autoscalers' counts differ from the shares all the time, and that is no move.
-        None if retained && !(is_explicit || removes || copies.retention_ends) => return,
+        None if retained && !(is_explicit || removes || copies.retention_ends) => return lowers,
         None => {
             if cause != Some(Cause::Scaled) && removes_the_last_that_serves(&held, copies, want) {
                 raised.extend(wanted.keys().filter(|cluster| want(cluster) > 0));
             }
+            // The copies were there first, or the record was lost: go by what the members run.
+            let is_surprise = !is_explained || held.iter().any(|held| held.is_oversized);
+            if is_surprise && sizes.keys().any(|cluster| up(cluster) > Some(want(cluster))) {
+                raised.extend(wanted.keys().filter(|cluster| is_lacking(cluster)));
+            }
             if !lowers || raised.is_empty() {
-                return;
+                return lowers;
             }
             let at = |(name, replicas): (&str, i32)| TargetCluster { name: name.into(), replicas };
-            let from = if retained { sizes.into_iter().map(at).collect() } else { before.to_vec() };
+            let from = if retained || is_surprise && same_shares(before, &binding.spec.clusters) {
+                sizes.into_iter().map(at).collect()
+            } else {
+                before.to_vec()
+            };
             Record {
                 from,
                 receivers: raised.into_iter().map(Into::into).collect(),
@@ -70,6 +103,7 @@ pub(super) fn record(
         record.by = mover.cloned();
     }
     record.store(binding);
+    lowers
 }
 
 /// Whether copies that serve are to go while those that stay are broken, silent or new.

@@ -29,6 +29,9 @@ pub struct History {
     /// A rebalance found no place, and none has been found since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) retry: bool,
+    /// The last placement lowers copies without being a move, as scaling down does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) shrinks: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) live_total: Option<LiveTotal>,
     #[serde(skip_serializing_if = "Option::is_none")]

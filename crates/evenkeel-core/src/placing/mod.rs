@@ -6,6 +6,7 @@ mod departure;
 mod due;
 mod history;
 mod placer;
+mod restraints;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,13 +15,14 @@ use evenkeel_api::{
 };
 use jiff::Timestamp;
 
+use self::departure::Departure;
 use self::due::Cause;
 pub use self::history::{History, Refusal, RequestId, Served};
 use self::placer::Placer;
 use crate::claim::Claim;
 use crate::holding::Holding;
 use crate::manifest::group;
-use crate::moves::Mover;
+use crate::moves::{Mover, Record};
 use crate::rules::{SCRIPT_FAILED, ScriptError};
 use crate::schedule::{Failure, Strategy};
 use crate::{runs, suspension};
@@ -69,7 +71,7 @@ pub fn is_ours(spec: &BindingSpec) -> bool {
 }
 
 /// What keeps a workload where it is, however much room there is elsewhere.
-pub(crate) fn tie(binding: &Binding) -> Option<Refusal> {
+pub fn tie(binding: &Binding) -> Option<Refusal> {
     let spec = &binding.spec;
     let (reason, message) = if Claim::on(&binding.metadata).is_none() {
         ("NoPolicy", "no policy selects it any more".into())
@@ -129,9 +131,7 @@ pub fn place(
         Some(Order::GiveUp(unplaced)) if placer.due().is_none() => Ok(placer.give_up(unplaced)),
         _ => placer.run_if_due(),
     };
-    if placer.history != history {
-        placer.history.store(placer.binding);
-    }
+    let mut next = placer.history;
     let mover = match order {
         Some(Order::Rebalance { mover, .. } | Order::Abort { mover, .. }) => Some(mover),
         Some(Order::GiveUp(_)) | None => None,
@@ -139,7 +139,16 @@ pub fn place(
     let cause = outcome.as_ref().ok().copied().flatten();
     let mover = mover.filter(|_| cause == Some(Cause::Asked));
     runs::retire(binding, copies.holdings);
-    departure::record(binding, &before, copies, cause, mover, fleet.now);
+    let is_new = !same_shares(&before, &binding.spec.clusters);
+    // Only a placement that we have just made, from one that we knew, explains a surplus.
+    let is_explained =
+        !is_ours(&binding.spec) || if is_new { history.at.is_some() } else { history.shrinks };
+    let departure = Departure { before: &before, cause, mover, is_explained };
+    let lowers = departure::record(binding, &departure, copies, fleet.now);
+    next.shrinks = Record::of(binding).is_none() && if is_new { lowers } else { history.shrinks };
+    if next != history {
+        next.store(binding);
+    }
     outcome.map(|cause| cause.is_some())
 }
 
@@ -165,5 +174,7 @@ pub(crate) fn same_shares(one: &[TargetCluster], other: &[TargetCluster]) -> boo
     BTreeSet::from_iter(one) == BTreeSet::from_iter(other)
 }
 
+#[cfg(test)]
+mod restraint_tests;
 #[cfg(test)]
 mod tests;

@@ -11,12 +11,16 @@ use serde_json::json;
 
 use super::due::{self, Cause};
 use super::history::{Fresh, LiveTotal};
+use super::restraints;
 use super::{Copies, Fleet, History, Refusal, RequestId, Served, is_divided, same_shares, total};
 use crate::holding::{Holding, staying};
 use crate::moves::Record;
 use crate::runs::{self, Occasion};
+use crate::schedule::Obstacle;
 use crate::schedule::{self, Decision, Failure, Mode, Request, Rules};
+use crate::traits::{Pin, Traits};
 use crate::{eviction, meta, whole_seconds};
+use crate::{moves, removal};
 
 /// For this long, a second rebalance of an unchanged fleet keeps the first one's answer.
 const FRESH_FOR: SignedDuration = SignedDuration::from_mins(5);
@@ -54,9 +58,19 @@ impl Placer<'_> {
 
     pub(super) fn run_if_due(&mut self) -> Result<Option<Cause>, Failure> {
         let Some(cause) = self.due() else { return Ok(None) };
+        if self.resumes_in_place() {
+            self.settle(self.binding.spec.clusters.clone(), None);
+            return Ok(Some(cause));
+        }
         let decided = self.decide(cause);
         if decided.is_err() && cause == Cause::Evicted {
             self.scale_in_place();
+        }
+        if decided.as_ref().is_err_and(is_pinned) && matches!(cause, Cause::Asked | Cause::Retry) {
+            // Waiting would not help, and would keep it from being scaled.
+            self.history.trigger =
+                self.binding.spec.reschedule_triggered_at.as_ref().map(|time| time.0);
+            self.history.retry = false;
         }
         let Decision { mut clusters, term, .. } = decided?;
         if !cause.is_explicit() && same_shares(&clusters, &self.binding.spec.clusters) {
@@ -71,6 +85,25 @@ impl Placer<'_> {
         }
         self.settle(clusters, term);
         Ok(Some(cause))
+    }
+
+    /// A pinned workload whose binding was lost stays where its copies are, if its policy allows.
+    fn resumes_in_place(&self) -> bool {
+        let spec = &self.binding.spec;
+        let is_eligible = |holder: &TargetCluster| {
+            let eligible = schedule::eligible(spec, self.fleet.clusters);
+            eligible.iter().any(|cluster| meta::name(&cluster.metadata) == holder.name)
+        };
+        self.history.at.is_none()
+            && self.pin().is_some()
+            && !spec.clusters.is_empty()
+            && spec.clusters.iter().all(is_eligible)
+    }
+
+    /// What has no copy yet has nothing to lose.
+    fn pin(&self) -> Option<Pin> {
+        let has_run = self.history.at.is_some() || !self.copies.holdings.is_empty();
+        Traits::of(self.binding).pin().filter(|_| has_run && !self.binding.spec.clusters.is_empty())
     }
 
     /// A workload that cannot leave can still be scaled, which may be what mends it.
@@ -105,7 +138,7 @@ impl Placer<'_> {
         let term = self.history.term.clone();
         let decided = (!just_placed).then(|| self.decide(Cause::Asked)).transpose();
         let refusal = decided.as_ref().err().map(Refusal::from);
-        self.history.retry = refusal.is_some();
+        self.history.retry = decided.as_ref().is_err_and(|failure| !is_pinned(failure));
         self.history.remember(Served {
             id: id.clone(),
             from: from.clone(),
@@ -183,6 +216,9 @@ impl Placer<'_> {
     }
 
     fn decide(&self, cause: Cause) -> Result<Decision, Failure> {
+        if let Some(pin) = self.pin().filter(|_| cause == Cause::Evicted) {
+            return Err(Obstacle::Pinned { why: pin.to_string() }.into());
+        }
         let mut spec = self.binding.spec.clone();
         // The members' summaries already count the pods that their autoscalers have added.
         let is_followed = |live: &Vec<_>| total(live) == i64::from(spec.replicas);
@@ -208,8 +244,78 @@ impl Placer<'_> {
             _ => Occasion::Other,
         };
         let (holdings, fleet) = (self.copies.holdings, self.fleet.clusters);
-        let clusters = runs::confine(self.binding, holdings, fleet, decision.clusters, occasion)?;
+        let shaped = self.shape(&decision, cause);
+        let clusters = runs::confine(self.binding, holdings, fleet, shaped, occasion)?;
+        self.check(&clusters, cause)?;
         Ok(Decision { clusters, ..decision })
+    }
+
+    /// The scheduler's answer, as far as the workload can take it.
+    fn shape(&self, decision: &Decision, cause: Cause) -> Vec<TargetCluster> {
+        let spec = &self.binding.spec;
+        if self.is_parked() {
+            restraints::parked(&spec.clusters, decision, is_divided(spec))
+        } else if self.is_indivisible() {
+            let holders = if cause == Cause::Asked { &[][..] } else { &spec.clusters };
+            restraints::whole(holders, decision, spec.replicas, cause != Cause::RulesChanged)
+        } else if cause == Cause::Scaled && self.pin().is_some() && self.live().is_none() {
+            restraints::without_trades(&spec.clusters, decision.clusters.clone())
+        } else {
+            decision.clusters.clone()
+        }
+    }
+
+    fn check(&self, decided: &[TargetCluster], cause: Cause) -> Result<(), Obstacle> {
+        let before = self.live().unwrap_or_else(|| self.binding.spec.clusters.clone());
+        let (mut losers, mut gainers) =
+            (restraints::losers(&before, decided), restraints::losers(decided, &before));
+        let pin = match cause {
+            Cause::Asked | Cause::Retry | Cause::Cramped => {
+                self.pin().filter(|_| losers.next().is_some())
+            }
+            Cause::HolderRemoved if gainers.next().is_some() => {
+                self.pin().or(self.pin_by_handover())
+            }
+            Cause::RulesChanged => {
+                let is_dropped = |name: &&str| {
+                    decided.iter().all(|to| to.name != *name)
+                        && self.member(name).is_some_and(|it| !meta::is_terminating(&it.metadata))
+                        && !self.shunned().contains(name)
+                };
+                let check = |name| restraints::check_names(self.binding, self.fleet.clusters, name);
+                return losers.find(is_dropped).map_or(Ok(()), check);
+            }
+            _ => None,
+        };
+        pin.map_or(Ok(()), |pin| Err(Obstacle::Pinned { why: pin.to_string() }))
+    }
+
+    /// A member that leaves the fleet goes on running its copy.
+    fn pin_by_handover(&self) -> Option<Pin> {
+        let runs_on = |holder: &TargetCluster| {
+            self.member(&holder.name)
+                .is_none_or(|it| meta::is_terminating(&it.metadata) && !removal::empties(it))
+        };
+        let must_wait =
+            moves::is_exclusive(self.binding) && !Traits::of(self.binding).is_movable_by_request();
+        (must_wait && self.binding.spec.clusters.iter().any(runs_on)).then_some(Pin::OutOfReach)
+    }
+
+    fn member(&self, name: &str) -> Option<&Cluster> {
+        self.fleet.clusters.iter().copied().find(|it| meta::name(&it.metadata) == name)
+    }
+
+    /// Whether it has been scaled to zero.
+    fn is_parked(&self) -> bool {
+        let spec = &self.binding.spec;
+        spec.replicas == 0 && !spec.clusters.is_empty() && moves::has_replicas(self.binding)
+    }
+
+    /// A Job that was divided before keeps its parts.
+    fn is_indivisible(&self) -> bool {
+        let spec = &self.binding.spec;
+        let is_dealt = spec.clusters.len() > 1 && runs::is_one(self.binding);
+        Traits::of(self.binding).indivisible && is_divided(spec) && !is_dealt
     }
 
     fn schedule(
@@ -218,7 +324,25 @@ impl Placer<'_> {
         mode: Mode,
         reserved: &BTreeMap<String, Resources>,
     ) -> Result<Decision, Failure> {
-        self.schedule_without(self.shunned(), spec, mode, self.history.term.as_deref(), reserved)
+        let mut shunned = self.shunned();
+        if self.pin().is_some() {
+            // Whatever else is placed meanwhile, a drain or a taint takes no copy away.
+            shunned.retain(|cluster| !spec.is_placed_on(cluster));
+        }
+        let term = self.history.term.as_deref();
+        // A pinned workload starts again where it was stopped.
+        if self.pin().is_some()
+            && spec.replicas > 0
+            && total(&spec.clusters) == 0
+            && is_divided(&spec)
+        {
+            let names = self.fleet.clusters.iter().map(|it| meta::name(&it.metadata));
+            let others = names.filter(|name| !spec.is_placed_on(name)).collect();
+            if let Ok(at_home) = self.schedule_without(others, spec.clone(), mode, term, reserved) {
+                return Ok(at_home);
+            }
+        }
+        self.schedule_without(shunned, spec, mode, term, reserved)
     }
 
     fn schedule_without(
@@ -232,6 +356,11 @@ impl Placer<'_> {
         let task =
             |name: &str| EvictionTask { from_cluster: name.into(), ..EvictionTask::default() };
         spec.graceful_eviction_tasks = shunned.into_iter().map(task).collect();
+        // The scheduler chooses among clusters only for something that has a size.
+        if spec.replicas == 0 && (self.is_parked() || self.is_indivisible()) {
+            (spec.replicas, spec.replica_requirements) = (1, None);
+            spec.clusters.iter_mut().for_each(|holder| holder.replicas = 1);
+        }
         let request = Request { spec: &spec, mode, current_term };
         schedule::schedule(&request, self.fleet.clusters, &Rules::Safeguarded { reserved })
     }
@@ -278,4 +407,8 @@ impl Placer<'_> {
         let workload = json!([spec.placement, spec.replicas, spec.replica_requirements, placed]);
         names::fnv1a32(&json!([workload, eligible, self.fleet.demand]).to_string())
     }
+}
+
+fn is_pinned(failure: &Failure) -> bool {
+    failure.attempts.iter().any(|attempt| matches!(attempt.obstacle, Obstacle::Pinned { .. }))
 }

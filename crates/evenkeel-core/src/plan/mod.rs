@@ -1,5 +1,7 @@
 //! What would move where, found by running the controllers' own decisions on a copy of the hub.
 
+pub(crate) mod removals;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_api::{
@@ -7,6 +9,7 @@ use evenkeel_api::{
 };
 use jiff::Timestamp;
 
+pub use self::removals::{Outlook, Removal};
 use crate::claim::Claim;
 use crate::holding::Holding;
 use crate::ledger::Ledger;
@@ -37,6 +40,8 @@ pub struct Placed {
 pub struct Plan {
     /// In the order in which a rebalancer takes them.
     pub steps: Vec<Step>,
+    /// Every copy that is to leave a member, sorted.
+    pub removals: Vec<Removal>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,7 +80,8 @@ pub fn binds(binding: &Binding, workload: &WorkloadReference) -> bool {
 /// What a rebalancer of these workloads would do.
 pub fn rebalance(snapshot: &Snapshot, workloads: &BTreeSet<WorkloadReference>) -> Plan {
     let mut planner = Planner::new(snapshot);
-    Plan { steps: workloads.iter().map(|workload| planner.rebalance(workload)).collect() }
+    let steps: Vec<_> = workloads.iter().map(|workload| planner.rebalance(workload)).collect();
+    Plan { removals: removals::after(snapshot, &steps, None), steps }
 }
 
 /// The same for those of the workloads that are on `cluster`, or would move to it.
@@ -107,6 +113,12 @@ impl Plan {
 impl Step {
     pub fn moves(&self) -> bool {
         !placing::same_shares(&self.from, &self.to)
+    }
+
+    /// Whether it is of something that runs pods or has replicas, as opposed to configuration.
+    pub fn is_workload(&self) -> bool {
+        crate::kinds::runs_pods(&self.workload.api_version, &self.workload.kind)
+            || self.from.iter().chain(&self.to).any(|share| share.replicas > 0)
     }
 
     fn concerns(&self, cluster: &str) -> bool {

@@ -87,3 +87,31 @@ fn a_cluster_concerns_what_is_on_it_or_would_be() {
         assert_eq!(Vec::from_iter(steps.iter().map(|step| &step.workload.name)), names);
     }
 }
+
+#[test]
+fn a_drains_plan_has_the_fate_of_every_dependency() {
+    let web = placed("web", &[("a", 2)]);
+    let needed = |kind: &str, name: &str, parents: &[&str]| {
+        let parent = |name| json!({"namespace": "shop", "name": name, "clusters": [{"name": "a"}]});
+        let resource = json!({"apiVersion": "v1", "kind": kind, "namespace": "shop", "name": name});
+        let spec =
+            json!({"resource": resource, "requiredBy": Vec::from_iter(parents.iter().map(parent))});
+        Placed { binding: typed(json!({"spec": spec})), holdings: web.holdings.clone() }
+    };
+    let stuck =
+        placed_by(json!({"clusterAffinity": {"clusterNames": ["a"]}}), "stuck", &[("a", 1)]);
+    let objects = vec![
+        needed("ConfigMap", "own", &["web-deployment"]),
+        needed("ConfigMap", "shared", &["web-deployment", "stuck-deployment"]),
+        needed("PersistentVolumeClaim", "data", &["web-deployment"]),
+        web,
+        stuck,
+    ];
+    let plan = crate::drain::plan(snapshot(&[("a", 50), ("b", 50)], objects), "a");
+    let fates: Vec<_> =
+        plan.removals.iter().map(|it| (it.object.name.as_str(), it.outlook)).collect();
+    assert_eq!(
+        fates,
+        [("web", Outlook::Removed), ("own", Outlook::Removed), ("data", Outlook::KeptForData)]
+    );
+}

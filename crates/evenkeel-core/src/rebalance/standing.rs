@@ -117,7 +117,9 @@ fn unfinished(binding: &Binding, holdings: &[Holding], down: &BTreeSet<String>) 
         }
     });
     not_there.or_else(|| {
-        let mut left = holdings.iter().map(|held| &held.cluster);
+        // A copy that the gate keeps has been answered for.
+        let is_left = |held: &&Holding| held.is_spare && held.kept.is_some();
+        let mut left = holdings.iter().filter(|held| !is_left(held)).map(|held| &held.cluster);
         let left = left.find(|name| {
             !wanted.contains_key(name.as_str())
                 && !down.contains(*name)

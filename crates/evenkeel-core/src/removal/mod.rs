@@ -1,8 +1,44 @@
-//! Taking a copy out of a member.
+//! Taking a copy out of a member. Whatever the cause, [`decide`] has the last word.
 
+mod contents;
+mod former;
+mod gate;
 mod order;
+mod pods;
 
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Cluster, Condition, SyncMode, WorkStatus, condition};
+use jiff::Timestamp;
+
+pub use self::contents::{Content, Tenure, tenure};
+pub(crate) use self::former::note_renaming;
+pub use self::former::{former_copies, set_former_copies};
+pub use self::gate::{Cause, Fate, Findings, Nature, Reason, Request, decide};
 pub use self::order::{Order, is_leaving};
+pub use self::pods::{is_owner, is_run_by, is_unfinished, needs, pod_selector};
+use crate::meta;
 
-/// A Work's condition while the gate keeps a copy that no placement wants. It says why.
+/// A Work's condition while its copy stays although no placement wants it. It says why.
 pub const KEPT: &str = "Kept";
+
+/// Whether a cluster that leaves the fleet is to lose its copies, as `unjoin --delete` asks.
+pub fn empties(cluster: &Cluster) -> bool {
+    meta::annotation(&cluster.metadata, annotation::REMOVE_COPIES) == Some("true")
+        && cluster.spec.sync_mode == SyncMode::Push
+}
+
+/// Whether a `Kept` condition stands until someone acts.
+pub fn is_for_good(kept: &Condition) -> bool {
+    kept.reason == Reason::HoldsData.word()
+}
+
+pub fn report(status: &mut WorkStatus, kept: Option<&Reason>, now: Timestamp) {
+    let conditions = &mut status.conditions;
+    match kept {
+        Some(why) => condition::set(conditions, KEPT, true, why.word(), &why.to_string(), now),
+        None => condition::remove(conditions, KEPT),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -6,6 +6,7 @@
 use evenkeel_api::ObjectMeta;
 use evenkeel_api::keys::annotation;
 
+use super::Nature;
 use crate::{meta, render};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +23,11 @@ impl Order {
     pub fn on(work: &ObjectMeta) -> Option<Self> {
         let text = meta::annotation(work, annotation::REMOVAL)?;
         [Self::Deleted, Self::Unplaced, Self::Spare].into_iter().find(|it| it.as_str() == text)
+    }
+
+    /// For a copy that no placement wants any more.
+    pub fn for_unplaced(nature: Nature) -> Self {
+        if nature == Nature::Replaceable { Self::Unplaced } else { Self::Spare }
     }
 
     pub fn write(order: Option<Self>, work: &mut ObjectMeta) {

@@ -208,7 +208,7 @@ impl Script<'_> {
 }
 
 /// Whether the object's controller says that it has yet to see the present spec.
-fn is_behind(object: &Value) -> bool {
+pub(crate) fn is_behind(object: &Value) -> bool {
     let observed = |part: &Value| {
         let generation = part.get("observedGeneration")?;
         generation.as_i64().or_else(|| generation.as_str()?.parse().ok())

@@ -2,7 +2,7 @@ use evenkeel_api::BindingStatus;
 use serde_json::json;
 
 use super::*;
-use crate::kinds::Run::{Finished, NothingDone, PartlyDone};
+use crate::kinds::Run::{Begun, Finished, NothingDone, PartlyDone};
 use crate::member::{self, Outcome};
 use crate::rules::Rules;
 use crate::status;
@@ -25,6 +25,7 @@ fn copy(cluster: &str, part: i32, run: Run) -> Work {
     work.spec.workload.manifests = vec![object.clone()];
     object["status"] = match run {
         NothingDone => json!({}),
+        Begun => json!({"ready": 1}),
         PartlyDone => json!({"succeeded": 1}),
         Finished => {
             json!({"succeeded": part, "conditions": [{"type": "Complete", "status": "True"}]})
@@ -125,4 +126,24 @@ fn a_finished_copy_counts_after_it_has_gone() {
         assert_eq!(summed["succeeded"], succeeded);
         assert_eq!(summed["conditions"][0]["type"] == "Complete", is_complete);
     }
+}
+
+#[test]
+fn a_job_at_work_finishes_where_it_is_even_if_that_is_down() {
+    let (mut binding, mut fleet) = (binding(&[("a", 4)]), [cluster("a", 9), cluster("b", 9)]);
+    let leave = |binding: &Binding, fleet: &[Cluster], held: Vec<Holding>| {
+        confine(binding, &held, &Vec::from_iter(fleet), targets(&[("b", 4)]), Occasion::Other).err()
+    };
+    let (begun, at_work) =
+        (holdings(&[copy("a", 12, Begun)]), Obstacle::AtWork { cluster: "a".into() });
+    assert_eq!(leave(&binding, &fleet, begun.clone()), Some(at_work.clone()));
+    let mut unready = holdings(&[copy("a", 12, NothingDone)]);
+    assert_eq!(leave(&binding, &fleet, unready.clone()), None);
+    unready[0].has_running_pod = true;
+    assert_eq!(leave(&binding, &fleet, unready), Some(at_work));
+
+    fleet[0].status.conditions.clear();
+    assert!(matches!(leave(&binding, &fleet, begun.clone()), Some(Obstacle::Pinned { .. })));
+    Traits { movable: Some(true), ..Traits::default() }.store(&mut binding);
+    assert_eq!(leave(&binding, &fleet, begun), None);
 }

@@ -42,7 +42,9 @@ pub(crate) struct Fleet {
 impl Fleet {
     pub(crate) async fn start(system: System<'_>) -> anyhow::Result<Self> {
         let bare = matches!(system, System::Karmada(..));
-        let options = Options { bare, ..Options::new(env!("CARGO_BIN_EXE_evenkeel")) };
+        // The wait is the user's choice, and would hide what a move costs.
+        let run_flags = if bare { Vec::new() } else { vec!["--release-delay=0s".into()] };
+        let options = Options { bare, run_flags, ..Options::new(env!("CARGO_BIN_EXE_evenkeel")) };
         let lab = Lab::up_tethered(&options).await?;
         let (hub, mut members) = (Hub(lab.connect(HUB).await?), Vec::new());
         for member in lab.members() {

@@ -4,12 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
+use evenkeel_api::{Cluster, Kind, SyncMode, Work, duration, names};
 use evenkeel_control::membership::{self, Departure};
-use evenkeel_runtime::Client;
+use evenkeel_core::cluster::is_ready;
+use evenkeel_core::{drain, meta};
+use evenkeel_runtime::{Client, ObjectKey};
 
 use crate::access::{self, HubAccess};
-use crate::duration;
-use crate::operator::output::{note, print};
+use crate::operator::hub::Hub;
+use crate::operator::output::{confirm, note, one_line, print};
+use crate::operator::plan::{DryRun, describe};
 
 #[derive(clap::Args)]
 pub(crate) struct Join {
@@ -25,8 +29,16 @@ pub(crate) struct Join {
 pub(crate) struct Unjoin {
     /// The cluster to remove
     name: String,
-    /// How long to wait for its objects to be deleted from it
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration::parse)]
+    /// Remove the copies from it, where they would otherwise become its own. Data is never removed
+    #[arg(long)]
+    delete: bool,
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    dry_run: DryRun,
+    /// How long to wait for its copies to be handed over or removed
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
     wait: Duration,
     /// After the wait, forget the cluster even if objects remain in it
     #[arg(long)]
@@ -67,15 +79,25 @@ impl Join {
 
 impl Unjoin {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let Self { name, wait, force, member, hub: hub_access } = self;
-        let hub = hub_access.connect().await?;
+        let Self { name, delete, yes, dry_run, wait, force, member, hub: hub_access } = self;
+        let hub = Hub::connect(&hub_access).await?;
         let member =
             if member.is_given() { Some(member.connect(&hub_access).await?) } else { None };
-        let how = Departure { member: member.as_ref(), wait, force };
-        let unjoined = membership::unjoin(&hub, &name, how).await;
+        let cluster = hub.get::<Cluster>(Kind::Cluster, &ObjectKey::cluster_scoped(&name)).await?;
+        if dry_run.is_asked() {
+            return print(plan(&hub, &hub.cluster(&name).await?, delete).await?).map(drop);
+        }
+        if let Some(cluster) = cluster.filter(|it| it.spec.sync_mode == SyncMode::Push) {
+            note(plan(&hub, &cluster, delete).await?);
+            if !yes {
+                confirm(&format!("Unjoin {name}?"))?;
+            }
+        }
+        let how = Departure { member: member.as_ref(), empties: delete, wait, force };
+        let unjoined = membership::unjoin(&hub.client, &name, how).await;
         let unjoined = unjoined.with_context(|| format!("cannot unjoin {name}"))?;
         for object in &unjoined.left_behind {
-            note(format!("Warning: {object} may remain in {name}"));
+            note(one_line(&format!("Warning: {name} may still have {object}")));
         }
         match (unjoined.was_member, member.is_some()) {
             (false, false) => anyhow::bail!("the hub has no cluster {name:?}"),
@@ -87,6 +109,21 @@ impl Unjoin {
         }
         print(format!("cluster({name}) is unjoined successfully")).map(drop)
     }
+}
+
+async fn plan(hub: &Hub, cluster: &Cluster, empties: bool) -> anyhow::Result<String> {
+    let name = meta::name(&cluster.metadata);
+    let works: Vec<Work> = hub.list(Kind::Work, &names::execution_namespace(name)).await?.collect();
+    let plan = describe(&drain::plan_unjoin(hub.snapshot().await?, name, &works, empties));
+    Ok(match (is_ready(cluster), empties) {
+        (true, _) => plan,
+        (false, true) => {
+            format!("{plan}\n{name} is not ready, and nothing is removed until it is.")
+        }
+        (false, false) => format!(
+            "{plan}\n{name} is not ready, so all of these stay there with the hub's labels on them."
+        ),
+    })
 }
 
 impl MemberAccess {

@@ -1,9 +1,12 @@
 //! A plan, as people read it.
 
-use evenkeel_core::plan::{Load, Plan, Step};
+use std::collections::BTreeMap;
+
+use evenkeel_api::WorkloadReference;
+use evenkeel_core::plan::{Load, Outlook, Plan, Removal, Step};
 use evenkeel_core::rebalance::Shares;
 
-use super::output::{name, or_dash, row, table, workloads};
+use super::output::{name, one_line, or_dash, row, table, title, workloads};
 
 #[derive(clap::Args)]
 pub(crate) struct DryRun {
@@ -24,8 +27,10 @@ pub(crate) fn describe(plan: &Plan) -> String {
     let moving: Vec<_> = plan.steps.iter().filter(|step| step.moves()).collect();
     let blocked: Vec<_> = plan.steps.iter().filter(|step| step.obstacle.is_some()).collect();
     let mut parts = Vec::new();
-    if !moving.is_empty() {
-        let rows = moving.iter().map(|Step { workload, from, to, .. }| {
+    let (workloads_moving, others): (Vec<&Step>, Vec<&Step>) =
+        moving.iter().partition(|step| step.is_workload());
+    if !workloads_moving.is_empty() {
+        let rows = workloads_moving.iter().map(|Step { workload, from, to, .. }| {
             row![or_dash(&workload.namespace), name(workload), Shares(from), Shares(to)]
         });
         parts.push(table([row!["NAMESPACE", "WORKLOAD", "FROM", "TO"]].into_iter().chain(rows)));
@@ -38,6 +43,7 @@ pub(crate) fn describe(plan: &Plan) -> String {
         });
         parts.push(table([row!["CLUSTER", "BEFORE", "AFTER", "CHANGE"]].into_iter().chain(rows)));
     }
+    parts.extend(Some(copies(&others, &plan.removals)).filter(|lines| !lines.is_empty()));
     if !blocked.is_empty() {
         parts.push(obstacles(blocked.iter().copied()));
     }
@@ -48,6 +54,46 @@ pub(crate) fn describe(plan: &Plan) -> String {
         workloads(plan.steps.len())
     ));
     parts.join("\n\n")
+}
+
+/// One line for all that arrives in a member beside the workloads, and one for each way of leaving it.
+fn copies(others: &[&Step], removals: &[Removal]) -> String {
+    let mut lines = BTreeMap::<_, Vec<_>>::new();
+    for step in others {
+        for to in step.to.iter().filter(|to| !step.from.contains(to)) {
+            lines.entry((None, &to.name)).or_default().push(&step.workload);
+        }
+    }
+    for Removal { cluster, outlook, object } in removals {
+        lines.entry((Some(outlook), cluster)).or_default().push(object);
+    }
+    let line = |((outlook, cluster), objects): ((Option<&Outlook>, _), Vec<_>)| {
+        let heading = match outlook {
+            None => format!("Added to {cluster}"),
+            Some(Outlook::Removed) => format!("Removed from {cluster}"),
+            Some(Outlook::RemovedIfEmpty) => {
+                format!("Removed from {cluster}, or handed over if they hold anything else")
+            }
+            Some(Outlook::KeptForData) => format!("Kept in {cluster}, as they hold data"),
+            Some(Outlook::KeptForWorkloads) => {
+                format!("Kept in {cluster} for the workloads that stay")
+            }
+            Some(Outlook::HandedOver) => format!("Handed over to {cluster}"),
+        };
+        one_line(&format!("{heading}: {}", by_namespace(objects)))
+    };
+    lines.into_iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// `configmap/a, secret/b in shop; namespace/shop`
+fn by_namespace(mut objects: Vec<&WorkloadReference>) -> String {
+    objects.sort_by_key(|it| (it.namespace.is_empty(), &it.namespace, &it.kind, &it.name));
+    let groups =
+        objects.chunk_by(|one, other| one.namespace == other.namespace).filter_map(|group| {
+            let (last, rest) = group.split_last()?;
+            Some(rest.iter().map(|it| name(it)).chain([title(last)]).collect::<Vec<_>>().join(", "))
+        });
+    groups.collect::<Vec<_>>().join("; ")
 }
 
 pub(crate) fn obstacles<'a>(steps: impl Iterator<Item = &'a Step>) -> String {
@@ -93,6 +139,6 @@ NAMESPACE   WORKLOAD        CANNOT MOVE BECAUSE
 shop        deployment/db   no cluster fits
 
 Plan for 3 workloads: 1 to move, 1 already in place, 1 cannot move.";
-        assert_eq!(describe(&Plan { steps }), expected);
+        assert_eq!(describe(&Plan { steps, removals: Vec::new() }), expected);
     }
 }

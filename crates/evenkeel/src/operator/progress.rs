@@ -5,10 +5,10 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::bail;
+use evenkeel_api::duration;
 use indicatif::{ProgressBar, ProgressFinish};
 
 use super::output::{note, one_line};
-use crate::duration;
 
 const MOST_LIVE_LINES: usize = 12;
 const TICK: Duration = Duration::from_millis(120);

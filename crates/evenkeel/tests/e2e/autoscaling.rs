@@ -328,8 +328,7 @@ fn the_manuals_example_works() {
 
 #[test]
 fn a_wait_survives_a_restart_and_a_deletion_during_downtime_is_noticed() {
-    let fleet =
-        Fleet::private(1, &["--controllers=*,hpaScaleTargetMarker,deploymentReplicasSyncer"]);
+    let fleet = Fleet::private(1, &[]);
     let other = "deployment/other";
     for name in ["web", "other"] {
         propagate_autoscaler(&fleet, name, &format!("Deployment/{name}"), [1, 9]);

@@ -148,7 +148,7 @@ fn join_and_unjoin_never_mix_up_two_clusters() {
 }
 
 #[test]
-fn unjoin_empties_a_live_member_and_needs_force_for_a_dead_one() {
+fn unjoin_with_delete_empties_a_live_member_and_needs_force_for_a_dead_one() {
     // Once a dead member is known to be down, the control plane gives up on it without force.
     let fleet = Fleet::private(2, &["--cluster-failure-threshold=1h"]);
     fleet.hub.apply(deployment("web", 1));
@@ -163,7 +163,7 @@ fn unjoin_empties_a_live_member_and_needs_force_for_a_dead_one() {
     fleet.kubectl(&["create", "namespace", "shop"]).success();
     eventually("the namespace", || fleet.member(1).has("namespace/shop"));
 
-    fleet.evenkeel(&["unjoin", "member1", "--cluster-context", "member1"]).success();
+    fleet.evenkeel(&["unjoin", "member1", "--delete", "--cluster-context", "member1"]).success();
     eventually("the namespace to go", || !fleet.member(1).has("namespace/shop"));
     assert_eq!(fleet.sizes("deployment/web"), [None, Some(1)]);
     assert!(!fleet.hub.has("namespace/karmada-es-member1"));
@@ -176,10 +176,14 @@ fn unjoin_empties_a_live_member_and_needs_force_for_a_dead_one() {
 
     assert_eq!(fleet.hub.get("cluster/member2")["metadata"]["finalizers"][0], finalizer::CLUSTER);
     fleet.kill("member2");
-    assert_fails_with(fleet.evenkeel(&["unjoin", "member2", "--wait=1s"]), "--force");
+    let unfinished = fleet.evenkeel(&["unjoin", "member2", "--delete", "--wait=1s"]).failure();
+    assert!(
+        unfinished.contains("--force") && unfinished.contains("Deployment default/web"),
+        "{unfinished}"
+    );
     let forced = fleet.evenkeel(&["unjoin", "member2", "--wait=0s", "--force"]);
     forced.success();
-    assert!(forced.stderr.contains("Deployment default/web may remain in member2"), "{forced:?}");
+    assert!(forced.stderr.contains("member2 may still have Deployment default/web"), "{forced:?}");
     assert!(!fleet.hub.has("cluster/member2"));
     eventually("the Works to go", || !fleet.hub.has("namespace/karmada-es-member2"));
 }

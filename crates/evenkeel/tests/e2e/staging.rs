@@ -51,6 +51,62 @@ pub(crate) fn weighted(weights: &[u32]) -> Value {
     }})
 }
 
+/// The policy `web`, which copies these kinds and their dependencies to these members.
+pub(crate) fn copy_to(kinds: &[&str], members: &[usize]) -> Value {
+    let mut policy = policy("web", kinds, json!({"clusterAffinity": named(members)}));
+    policy["spec"]["propagateDeps"] = json!(true);
+    policy
+}
+
+/// An object's UID, or null if it is gone or going.
+pub(crate) fn uid(cluster: &Cluster, object: &str) -> Value {
+    let metadata = &cluster.get(object)["metadata"];
+    if metadata["deletionTimestamp"].is_null() { metadata["uid"].clone() } else { Value::Null }
+}
+
+/// Waits until a cluster has the object, and returns its UID.
+#[track_caller]
+pub(crate) fn await_uid(cluster: &Cluster, object: &str) -> Value {
+    eventually(object, || Some(uid(cluster, object)).filter(|uid| !uid.is_null()))
+}
+
+/// The Work that carries `KIND/NAME` to a member, and the hub as seen from its namespace.
+pub(crate) fn work_for(fleet: &Fleet, member: usize, object: &str) -> (Cluster, String) {
+    let copy =
+        eventually("the copy", || Some(fleet.member(member).get(object)).filter(Value::is_object));
+    let name = text(&copy["metadata"]["annotations"]["work.karmada.io/name"]);
+    (fleet.hub.within(&format!("karmada-es-member{member}")), format!("work/{name}"))
+}
+
+/// Serves the kind Gadget, in a group of the test's own, on the hub and these members.
+/// Returns the group, which also names the CRD's policy.
+pub(crate) fn define_gadgets(fleet: &Fleet, members: &[usize]) -> String {
+    let group = format!("{}.gadgets.example", fleet.namespace);
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    let names = json!({"kind": "Gadget", "plural": "gadgets"});
+    let mut crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "name": format!("gadgets.{group}")});
+    let mut policy = policy_for(&group, crd.clone(), json!({"clusterAffinity": named(members)}));
+    policy["kind"] = json!("ClusterPropagationPolicy");
+    fleet.hub.apply(policy);
+    crd["metadata"] = json!({"name": crd.as_object_mut().unwrap().remove("name")});
+    crd["spec"] =
+        json!({"group": group, "scope": "Namespaced", "names": names, "versions": [version]});
+    fleet.hub.apply(crd);
+    for number in members {
+        let apis = || {
+            fleet.hub.get(&format!("cluster/member{number}"))["status"]["apiEnablements"]
+                .to_string()
+        };
+        eventually("the member to serve gadgets", || apis().contains(&group));
+    }
+    group
+}
+
+pub(crate) fn gadget(group: &str, name: &str) -> Value {
+    json!({"apiVersion": format!("{group}/v1"), "kind": "Gadget", "metadata": {"name": name}, "spec": {"size": 1}})
+}
+
 /// An affinity for these members.
 pub(crate) fn named(members: &[usize]) -> Value {
     let names: Vec<_> = members.iter().map(|number| format!("member{number}")).collect();
@@ -277,7 +333,9 @@ pub(crate) fn text(value: &Value) -> &str {
 
 fn api_version(kind: &str) -> &'static str {
     match kind {
-        "ConfigMap" => "v1",
+        "ConfigMap" | "PersistentVolumeClaim" | "Pod" | "Service" => "v1",
+        "CronJob" | "Job" => "batch/v1",
+        "PodDisruptionBudget" => "policy/v1",
         "HorizontalPodAutoscaler" => "autoscaling/v2",
         _ => "apps/v1",
     }

@@ -63,7 +63,8 @@ fn a_jobs_counters_never_fall() {
 #[test]
 fn a_job_is_up_when_it_runs_all_the_pods_that_it_can_use() {
     for (status, available, run) in [
-        (json!({"active": 3, "ready": 1}), 1, Run::NothingDone),
+        (json!({"active": 3}), 0, Run::NothingDone),
+        (json!({"active": 3, "ready": 1}), 1, Run::Begun),
         (json!({"active": 1, "ready": 1, "succeeded": 8}), 3, Run::PartlyDone),
         (ended("Complete", 9, LATE), 3, Run::Finished),
     ] {

@@ -21,7 +21,8 @@ const VICTIMS_PROCESSES: [&str; 3] = [VICTIM, "member3-controllers", "member3-sc
 const BALANCED: [usize; 3] = [REPLICAS / 3; 3];
 const HALF: Option<usize> = Some(REPLICAS / 2);
 /// Seconds, where a real fleet waits minutes.
-const RUN_FLAGS: [(&str, &str); 5] = [
+const RUN_FLAGS: [(&str, &str); 6] = [
+    ("--release-delay", "2s"),
     ("--failover", "true"),
     ("--failover-after", "1s"),
     ("--cluster-status-update-frequency", "500ms"),

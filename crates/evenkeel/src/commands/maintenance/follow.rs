@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use evenkeel_api::{Binding, Cluster, Kind, Work, names};
 use evenkeel_core::cluster::is_ready;
 use evenkeel_core::drain::{self, Departure};
+use evenkeel_core::holding::Holding;
 use evenkeel_core::plan::{Step, workload_of};
 use evenkeel_core::{eviction, meta, render};
 use tokio::time::{Instant, timeout_at};
@@ -35,6 +36,8 @@ pub(super) struct Remainder {
     followers: usize,
     /// Copies that the cluster is too sick to delete.
     pub(super) stranded: usize,
+    /// What the gate keeps there, and why.
+    pub(super) left: Vec<String>,
 }
 
 /// Waits until nothing more will leave by itself.
@@ -80,9 +83,9 @@ impl Watch<'_> {
         ensure!(eviction::is_draining(&cluster), "{name} was uncordoned before it was empty");
 
         let works: Vec<_> = self.works.all().collect();
-        let is_going = |work: &Work| meta::is_terminating(&work.metadata);
-        let copies =
-            works.iter().filter_map(|it| Some((render::binding_of(&it.metadata)?, is_going(it))));
+        let copies = works
+            .iter()
+            .filter_map(|it| Some((render::binding_of(&it.metadata)?, Holding::of(it))));
         let copies: BTreeMap<_, _> = copies.collect();
         let mut remainder = Remainder::default();
         for binding in self.bindings.iter().flat_map(Mirror::all) {
@@ -90,12 +93,12 @@ impl Watch<'_> {
             let is_expected = binding.spec.is_placed_on(name);
             let departure = match copies.get(&key) {
                 None if !is_expected => continue,
-                Some(true) if !is_ready(&cluster) => {
-                    remainder.stranded += 1;
-                    continue;
-                }
-                Some(true) => {
-                    Departure::Underway(format!("Waiting: {name} is to delete its copy."))
+                Some(held) if (held.leaving || held.is_spare) && !is_expected => {
+                    if !is_ready(&cluster) && (held.leaving || held.kept.is_none()) {
+                        remainder.stranded += 1;
+                        continue;
+                    }
+                    drain::removal(&binding, held)
                 }
                 _ => drain::departure(&binding, name),
             };
@@ -106,6 +109,9 @@ impl Watch<'_> {
                 Departure::Underway(wait) => {
                     let wait = if wait.is_empty() { "Leaving." } else { &wait };
                     remainder.leaving.push(format!("{}: {wait}", title(&workload)));
+                }
+                Departure::Left(why) => {
+                    remainder.left.push(format!("{} is left in {name}: {why}.", title(&workload)))
                 }
                 Departure::Blocked(reason) => {
                     let (from, to) = Default::default();

@@ -12,7 +12,7 @@ use serde_json::json;
 use self::follow::{Remainder, follow};
 use crate::access::HubAccess;
 use crate::operator::hub::{Hub, refusal};
-use crate::operator::output::{confirm, note, print, workloads};
+use crate::operator::output::{confirm, note, one_line, print, workloads};
 use crate::operator::plan::{DryRun, describe, obstacles};
 use crate::operator::progress::Patience;
 
@@ -80,8 +80,9 @@ impl Drain {
         let next_step = format!(
             "the drain goes on: `evenkeel drain {name}` follows it, `evenkeel uncordon {name}` ends it"
         );
-        let Remainder { blocked, stranded, .. } =
+        let Remainder { blocked, stranded, left, .. } =
             self.patience.bear(follow(&hub, name), &next_step).await?;
+        left.iter().for_each(|line| note(one_line(line)));
         if !blocked.is_empty() {
             print(obstacles(blocked.iter()))?;
             bail!("{} cannot leave {name} yet; {next_step}", workloads(blocked.len()));

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::CommandFactory;
+use evenkeel_api::duration;
 use evenkeel_api::{Budget, Kind, MoveOptions, Pacing, RebalancerSpec, WorkloadReference};
 use evenkeel_core::claim::Claim;
 use evenkeel_core::plan::{self, Plan};
@@ -16,7 +17,6 @@ use serde_json::{Value, json};
 
 use self::follow::Follower;
 use crate::access::HubAccess;
-use crate::duration;
 use crate::operator::hub::{Hub, refusal};
 use crate::operator::output::{Format, confirm, note, print};
 use crate::operator::plan::{DryRun, describe};
@@ -141,7 +141,8 @@ impl Args {
         ensure!(!(self.all && is_named), "give either names or --all, not both");
         let Settings { max_surge, max_unavailable, .. } = self.settings;
         ensure!(
-            !MoveOptions { strategy: None, max_surge, max_unavailable }.leaves_no_room(),
+            !MoveOptions { release_delay: None, strategy: None, max_surge, max_unavailable }
+                .leaves_no_room(),
             "with --max-surge 0 no move could start, unless --max-unavailable is above 0"
         );
         Ok(())

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::ensure;
+use evenkeel_api::duration;
 use evenkeel_runtime::LeaseTiming;
 
 use super::switch::Switch;
-use crate::duration;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Replicas")]

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use evenkeel_api::PurgeMode;
+use evenkeel_api::duration;
 use evenkeel_core::eviction::Settings;
 use evenkeel_core::gates::{Gate, Gates};
 
 use super::switch::Switch;
-use crate::duration;
 
 const FAILOVER_AFTER: Duration = Duration::from_secs(300);
 /// What Karmada makes of a rate of 0.

@@ -9,6 +9,7 @@ use std::io;
 use std::time::Duration;
 
 use evenkeel_api::MoveStrategy;
+use evenkeel_api::duration;
 use evenkeel_control::{ControlPlane, Controllers, EventLevel, FleetOptions, Options};
 use evenkeel_control::{election, install, webhook};
 use evenkeel_core::admission::Rules;
@@ -27,12 +28,11 @@ use self::evictions::Evictions;
 use self::serving::Serving;
 use self::switch::Switch;
 use crate::access::HubAccess;
-use crate::duration;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Controllers to switch: namespace, workloadRebalancer, and, off by default,
-    /// hpaScaleTargetMarker and deploymentReplicasSyncer. * is the default set; -NAME turns one off
+    /// Controllers to switch: namespace, workloadRebalancer, hpaScaleTargetMarker and
+    /// deploymentReplicasSyncer. * is all of them; -NAME turns one off
     #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
     controllers: Controllers,
     /// NAME=BOOL pairs for PropagateDeps (on by default), PropagationPolicyPreemption, Failover and
@@ -42,6 +42,9 @@ pub(crate) struct Args {
     /// Safe keeps old replicas until new ones are ready; Immediate resizes every member at once
     #[arg(long, value_name = "STRATEGY", default_value = "Safe")]
     move_strategy: MoveStrategy,
+    /// How long a new replica must stay available before an old one is released for it
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
+    release_delay: Duration,
     /// A move with no progress for this long is reported as stalled
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse_positive)]
     move_deadline: Duration,
@@ -218,6 +221,7 @@ impl Args {
             gates: self.feature_gates,
             move_deadline: self.move_deadline,
             move_strategy: self.move_strategy,
+            release_delay: self.release_delay,
             retries: self.retries.limits(),
         }
     }

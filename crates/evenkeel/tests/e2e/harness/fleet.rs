@@ -10,9 +10,8 @@ use serde_json::{Value, json};
 use super::turn::Turn;
 use super::{Cluster, EVENKEEL, Output, block_on, each, must, run};
 
-/// The flags of the shared lab's control plane.
-const SHARED_RUN_FLAGS: &[&str] =
-    &["--controllers=*,hpaScaleTargetMarker,deploymentReplicasSyncer"];
+/// Most tests are about something else, and would only take longer. A workload can ask for its own.
+pub(super) const NO_RELEASE_DELAY: &str = "--release-delay=0s";
 const LOG_LINES: usize = 40;
 
 pub(crate) struct Fleet {
@@ -35,7 +34,7 @@ impl Fleet {
         static TESTS: AtomicUsize = AtomicUsize::new(0);
         // Never dropped: the lab's tether ends it when this process does.
         static LAB: LazyLock<Result<Arc<Lab>, String>> = LazyLock::new(|| {
-            let lab = block_on(Lab::up_tethered(&options(3, SHARED_RUN_FLAGS)));
+            let lab = block_on(Lab::up_tethered(&options(3, &[])));
             lab.map(Arc::new).map_err(|error| evenkeel_runtime::describe(&error))
         });
         let lab = LAB.clone().unwrap_or_else(|error| panic!("no shared lab: {error}"));
@@ -192,6 +191,6 @@ impl Meter {
 }
 
 fn options(members: u8, run_flags: &[&str]) -> Options {
-    let run_flags = run_flags.iter().map(ToString::to_string).collect();
+    let run_flags = run_flags.iter().chain([&NO_RELEASE_DELAY]).map(ToString::to_string).collect();
     Options { members: Some(members), run_flags, ..Options::new(EVENKEEL) }
 }

@@ -39,7 +39,7 @@ impl Replica {
         let log = File::options().create(true).append(true).open(log).unwrap();
         let mut command = Command::new("sh");
         command.args(["-c", CAPS, "sh", EVENKEEL, "run", "--kubeconfig"]).arg(kubeconfig);
-        command.args(flags).args([
+        command.args(flags).arg(super::fleet::NO_RELEASE_DELAY).args([
             format!("--as={CONTROL_PLANE_USER}"),
             format!("--bind-address={host}"),
             format!("--secure-port={}", lab.webhook_address().port()),

@@ -1,4 +1,4 @@
-//! Durations on the command line, as Kubernetes components take them: `5ms`, `1.5s`, `1h30m`.
+//! Durations in flags and annotations, as Kubernetes components take them: `5ms`, `1.5s`, `1h30m`.
 
 use std::time::Duration;
 
@@ -6,14 +6,14 @@ use jiff::SignedDuration;
 
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
-pub(crate) fn parse(text: &str) -> Result<Duration, String> {
+pub fn parse(text: &str) -> Result<Duration, String> {
     let signed = if text == "0" { Ok(SignedDuration::ZERO) } else { text.parse() };
     let duration = signed.ok().and_then(|signed| Duration::try_from(signed).ok());
     let fitting = duration.filter(|duration| *duration <= LONGEST);
     fitting.ok_or_else(|| "must be a duration of up to a year, such as 500ms, 30s or 1h30m".into())
 }
 
-pub(crate) fn parse_positive(text: &str) -> Result<Duration, String> {
+pub fn parse_positive(text: &str) -> Result<Duration, String> {
     Some(parse(text)?)
         .filter(|duration| !duration.is_zero())
         .ok_or_else(|| "must be above 0".into())

@@ -1,0 +1,176 @@
+//! Carrying out the gate's answer for one object. The only place that deletes from a member.
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Kind, ObjectMeta, Work, names};
+use evenkeel_core::manifest::Identity;
+use evenkeel_core::removal::{self, Cause, Fate, Reason, Request};
+use evenkeel_core::{kinds, member, meta, render};
+use evenkeel_runtime::{Client, Error, ObjectKey, Part, Remote, Severity};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use serde_json::{Value, json};
+
+use super::findings;
+use crate::execution::apply::{self, Trouble};
+use crate::execution::connection;
+use crate::execution::members::Member;
+use crate::hub::{Hub, MetadataOnly, Subject};
+use crate::refusals::redact;
+use crate::setup;
+
+pub(super) struct Removal<'a> {
+    pub(super) hub: &'a Hub,
+    pub(super) member: &'a Member,
+    pub(super) work: &'a Work,
+    pub(super) cause: Cause,
+}
+
+impl Removal<'_> {
+    /// Returns why the copy is still there, if it is and is still ours.
+    pub(super) async fn run(&self, manifest: &Value) -> Result<Option<Reason>, Trouble> {
+        let Self { hub, member, work, cause } = *self;
+        let client = connection(hub, member)?;
+        let store = match member.store(&client, Identity::of(manifest)).await {
+            Err(Trouble::NotServed(_) | Trouble::Request(Error::InvalidName(_))) => {
+                return Ok(None);
+            }
+            store => store?,
+        };
+        let key = apply::key(&store, manifest);
+        let raw = match store.remote().get(&key).await {
+            Ok(Some(raw)) => raw,
+            Ok(None) => return self.last_pod(&client, manifest).await,
+            Err(Error::InvalidName(_)) => return Ok(None),
+            Err(error) => return Err(error.into()),
+        };
+        let object: Value = raw.decode().map_err(Error::from)?;
+        let MetadataOnly { metadata } = raw.decode().map_err(Error::from)?;
+        if !member::belongs_to(&object, meta::name(&work.metadata)) {
+            return Ok(None);
+        }
+        if meta::is_terminating(&metadata) {
+            return Ok(Some(held_by(&metadata, manifest)));
+        }
+        let is_preserved =
+            work.spec.preserve_resources_on_deletion == Some(true) && cause != Cause::Renamed;
+        let request = Request { object: &object, cause, is_preserved };
+        let fate = match request.foregone() {
+            Some(fate) => fate,
+            None => {
+                removal::decide(request, &findings::around(hub, member, &client, &object).await?)
+            }
+        };
+        let hide = |error| redact(error, &[&object]);
+        match fate {
+            Fate::Keep(why) => Ok(Some(why)),
+            Fate::HandOver(why) => {
+                store
+                    .remote()
+                    .replace(&key, member::released(object.clone(), &why))
+                    .await
+                    .map_err(hide)?;
+                if !matches!(why, Reason::Preserved | Reason::Unjoined) {
+                    tell(
+                        hub,
+                        work,
+                        Severity::Normal,
+                        "HandedOver",
+                        &format!("is left to the member, as {why}"),
+                    );
+                }
+                Ok(None)
+            }
+            Fate::Delete => {
+                if cause != Cause::Deleted {
+                    free_claims(&client, store.remote(), &object).await?;
+                }
+                store.delete(&metadata).await.map_err(hide)?;
+                match store.get(&key).found() {
+                    Some(_) => Ok(Some(held_by(&metadata, manifest))),
+                    None => self.last_pod(&client, manifest).await,
+                }
+            }
+        }
+    }
+
+    /// A workload has left a cluster only when its pods have ended there.
+    async fn last_pod(&self, client: &Client, manifest: &Value) -> Result<Option<Reason>, Trouble> {
+        let workload = Identity::of(manifest);
+        let is_back = || {
+            super::binding(self.hub, self.work)
+                .is_some_and(|it| it.spec.is_placed_on(&self.member.name))
+        };
+        let matters = match self.cause {
+            Cause::Deleted | Cause::Unjoined => false,
+            Cause::Unplaced => !is_back(),
+            Cause::Renamed | Cause::Emptied => true,
+        };
+        if !matters || !kinds::runs_pods(workload.api_version, workload.kind) {
+            return Ok(None);
+        }
+        let pods =
+            findings::pods(client, workload.namespace, &removal::pod_selector(manifest)).await?;
+        let last = pods.iter().find(|pod| removal::is_run_by(pod, workload));
+        Ok(last.map(|pod| Reason::Ending(findings::title(pod))))
+    }
+}
+
+fn held_by(object: &ObjectMeta, manifest: &Value) -> Reason {
+    match object.finalizers.as_deref() {
+        None | Some([]) => Reason::Ending(findings::title(manifest)),
+        Some(finalizers) => Reason::Finalizer(finalizers.join(", ")),
+    }
+}
+
+/// Unties the claims that the garbage collector would delete with their owner.
+async fn free_claims(client: &Client, owners: &Remote, owner: &Value) -> Result<(), Error> {
+    const RETENTION: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted";
+    let Identity { api_version, kind, namespace, name } = Identity::of(owner);
+    if owner.pointer(RETENTION).is_some_and(|policy| policy == "Delete") {
+        // Its controller would tie them again. The delete that follows conflicts, and is tried anew.
+        let retain = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
+        let patch = json!({"spec": {"persistentVolumeClaimRetentionPolicy": retain}});
+        return owners.patch(&ObjectKey::new(namespace, name), Part::Main, &patch).await.map(drop);
+    }
+    let is_custom = api_version.contains('.') && kinds::named(api_version, kind).is_plain();
+    if namespace.is_empty() || kind != "StatefulSet" && !is_custom {
+        return Ok(());
+    }
+    let claims = setup::namespaced::<PersistentVolumeClaim>(client);
+    for raw in claims.list(namespace).await? {
+        let MetadataOnly { metadata } = raw.decode()?;
+        let mut references = metadata.owner_references.unwrap_or_default();
+        if references
+            .extract_if(.., |it| owner.pointer("/metadata/uid").is_some_and(|uid| *uid == it.uid))
+            .count()
+            > 0
+        {
+            let untied = json!({"resourceVersion": metadata.resource_version, "ownerReferences": references});
+            claims.patch(&raw.key(), Part::Main, &json!({"metadata": untied})).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Tells of a copy where its user looks, which is at its hub object even if that is gone.
+pub(super) fn tell(hub: &Hub, work: &Work, severity: Severity, reason: &'static str, news: &str) {
+    let Some(manifest) = work.spec.workload.manifests.first() else { return };
+    let cluster = names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default();
+    let message = format!("{} in {cluster} {news}.", findings::title(manifest));
+    tracing::info!("{message}");
+    let Identity { api_version, kind, namespace, name } = Identity::of(manifest);
+    let uid = manifest
+        .pointer("/metadata/annotations")
+        .and_then(|it| it.get(annotation::TEMPLATE_UID)?.as_str());
+    let template = ObjectMeta {
+        namespace: render::binding_of(&work.metadata)
+            .filter(|_| !namespace.is_empty())
+            .map(|it| it.0.into()),
+        name: Some(name.into()),
+        uid: uid.map(Into::into),
+        ..ObjectMeta::default()
+    };
+    hub.tell(Subject::other(api_version, kind, &template), severity, reason, message.clone());
+    if let Some(cluster) = hub.fleet.cluster(cluster) {
+        hub.tell(Subject::new(Kind::Cluster, &cluster.metadata), severity, reason, message);
+    }
+}

@@ -1,0 +1,154 @@
+//! Looking around a copy in its member, past every cache, for what its deletion would cost.
+
+use evenkeel_api::{Work, condition, names};
+use evenkeel_core::manifest::{self, Identity};
+use evenkeel_core::removal::{self, Content, Findings, Nature};
+use evenkeel_runtime::{Client, Error, ObjectKey, Remote, ServedKind, WatchFilter};
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
+use serde_json::Value;
+
+use crate::execution::members::Member;
+use crate::hub::{Hub, MetadataOnly};
+use crate::setup;
+
+const REQUESTS_AT_ONCE: usize = 8;
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+pub(super) async fn around(
+    hub: &Hub,
+    member: &Member,
+    client: &Client,
+    object: &Value,
+) -> Result<Findings, Error> {
+    let Identity { namespace, name, .. } = Identity::of(object);
+    let space = names::execution_namespace(&member.name);
+    let mut found = Findings::default();
+    match Nature::of(object) {
+        Nature::Namespace => {
+            let kinds = namespaced_kinds(client).await?;
+            found.contents = Some(contents(hub, client, &space, &kinds, name).await?);
+        }
+        Nature::Definition => {
+            if let Some(kind) = defined_kind(object) {
+                found.contents = Some(contents(hub, client, &space, &[kind], "").await?);
+            }
+        }
+        Nature::Schedule => {
+            let jobs =
+                list(&setup::namespaced::<Job>(client), namespace, &WatchFilter::default()).await?;
+            let is_active =
+                |job: &&Value| removal::is_owner(object, job) && removal::is_unfinished(job);
+            found.user = jobs.iter().find(is_active).map(title);
+        }
+        Nature::Needed | Nature::Claim | Nature::Volume | Nature::Replaceable => {
+            found.user = pods(client, namespace, "")
+                .await?
+                .iter()
+                .find(|pod| removal::needs(pod, object))
+                .map(title);
+            found.hub_is_clearing = workload_in(hub, member, namespace).is_some();
+        }
+    }
+    Ok(found)
+}
+
+/// The binding of a workload that still has a Work in this namespace of the member.
+pub(super) fn workload_in(hub: &Hub, member: &Member, namespace: &str) -> Option<ObjectKey> {
+    let works = hub.works.in_namespace(&names::execution_namespace(&member.name));
+    let mut bindings = works.iter().filter_map(|(_, work)| work.binding.as_ref());
+    bindings.find(|it| it.namespace == namespace && hub.runs_pods(it)).cloned()
+}
+
+/// The pods that have not ended.
+pub(in crate::execution) async fn pods(
+    client: &Client,
+    namespace: &str,
+    labels: &str,
+) -> Result<Vec<Value>, Error> {
+    let filter = WatchFilter {
+        labels: Some(labels.into()),
+        fields: Some(UNFINISHED.into()),
+        namespace: None,
+    };
+    list(&setup::namespaced::<Pod>(client), namespace, &filter).await
+}
+
+pub(super) fn title(object: &Value) -> String {
+    let Identity { kind, name, .. } = Identity::of(object);
+    format!("{kind} {name}")
+}
+
+async fn list(remote: &Remote, namespace: &str, filter: &WatchFilter) -> Result<Vec<Value>, Error> {
+    let kind = &remote.kind().resource;
+    let decode = |raw: &evenkeel_runtime::RawObject| {
+        let mut object = raw.decode()?;
+        manifest::set_kind(&mut object, &kind.api_version, &kind.kind);
+        Ok(object)
+    };
+    remote.list_matching(namespace, filter).await?.iter().map(decode).collect()
+}
+
+async fn contents(
+    hub: &Hub,
+    client: &Client,
+    space: &str,
+    kinds: &[ServedKind],
+    namespace: &str,
+) -> Result<Vec<Content>, Error> {
+    let work_keeps = |name: &str| {
+        let work: Work =
+            hub.works.get(&ObjectKey::new(space, name)).found()?.packed.unpack().ok()?;
+        let kept = condition::find(&work.status.conditions, removal::KEPT);
+        Some(kept.is_some_and(removal::is_for_good) && !removal::is_leaving(&work.metadata))
+    };
+    // An object of a CRD's kind stays with its owner if the CRD goes alone.
+    let is_judged =
+        |owner: &str| !namespace.is_empty() && kinds.iter().any(|it| it.resource.kind == owner);
+    let of_kind = |served: ServedKind| async move {
+        let kind = served.resource.clone();
+        let listed = Remote::new(client.clone(), served).list(namespace).await?;
+        let content = |raw: &evenkeel_runtime::RawObject| {
+            let MetadataOnly { metadata } = raw.decode()?;
+            let tenure =
+                removal::tenure((&kind.api_version, &kind.kind), &metadata, is_judged, work_keeps);
+            Ok(Content { name: format!("{} {}", kind.kind, raw.key()), tenure })
+        };
+        listed.iter().map(content).collect::<Result<Vec<_>, Error>>()
+    };
+    stream::iter(kinds.to_vec()).map(of_kind).buffered(REQUESTS_AT_ONCE).try_concat().await
+}
+
+/// Every kind that a namespace's deletion would delete. A group that does not answer is an error.
+async fn namespaced_kinds(client: &Client) -> Result<Vec<ServedKind>, Error> {
+    let groups = client.get_json::<APIGroupList>("/apis").await?.groups;
+    let versions = groups.into_iter().flat_map(|group| group.versions).map(|it| it.group_version);
+    let of_version = |version: String| async move {
+        let served = client.resources(&version).await?.into_iter().flatten();
+        let has = |verbs: &[String], verb| verbs.iter().any(|it| it == verb);
+        let stored =
+            served.filter(|it| it.namespaced && has(&it.verbs, "list") && has(&it.verbs, "delete"));
+        let kinds = stored
+            .filter(|it| it.kind != "Event")
+            .map(|it| ServedKind::new(&version, &it.kind, &it.name, true));
+        Ok::<_, Error>(kinds.collect::<Vec<_>>())
+    };
+    let versions = Vec::from_iter(["v1".to_owned()].into_iter().chain(versions));
+    stream::iter(versions).map(of_version).buffered(REQUESTS_AT_ONCE).try_concat().await
+}
+
+fn defined_kind(definition: &Value) -> Option<ServedKind> {
+    let text = |pointer| definition.pointer(pointer)?.as_str();
+    let versions = definition.pointer("/spec/versions")?.as_array()?;
+    let version = versions.iter().find(|it| it["served"] == true)?["name"].as_str()?;
+    let api_version = format!("{}/{version}", text("/spec/group")?);
+    let is_namespaced = text("/spec/scope")? == "Namespaced";
+    Some(ServedKind::new(
+        &api_version,
+        text("/spec/names/kind")?,
+        text("/spec/names/plural")?,
+        is_namespaced,
+    ))
+}

@@ -1,0 +1,222 @@
+//! The end of a Work: why its copy is to go, and the Work's release once it has.
+
+mod copy;
+mod findings;
+mod pulled;
+
+use std::time::Duration;
+
+use evenkeel_api::keys::finalizer;
+use evenkeel_api::{Binding, Kind, Work, condition};
+use evenkeel_core::manifest::Identity;
+use evenkeel_core::moves::Record;
+use evenkeel_core::removal::{self, Cause, Order, Reason};
+use evenkeel_core::{meta, placing, render, status};
+use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
+
+use self::copy::Removal;
+pub(super) use self::findings::pods;
+use super::apply::Trouble;
+use super::members::Member;
+use crate::hub::{Delay, Hub, MetadataOnly, Subject};
+use crate::{setup, works};
+
+const RECHECK_SOONEST: Duration = Duration::from_millis(250);
+const RECHECK_LATEST: Duration = Duration::from_secs(15);
+/// Most copies are gone by then, and cost no report.
+const REPORT_AFTER: Duration = Duration::from_secs(2);
+
+pub(super) enum Flow {
+    /// There is nothing to apply.
+    Done(Next),
+    /// The copy stays, for this reason if no placement wants it.
+    Stays(Option<Reason>),
+}
+
+/// Removes a Work's copy if that is due and the gate allows it.
+pub(super) async fn attend(hub: &Hub, member: &Member, work: &Work) -> Result<Flow, Trouble> {
+    let (is_going, is_spare) =
+        (meta::is_terminating(&work.metadata), Order::on(&work.metadata) == Some(Order::Spare));
+    if !is_going && !is_spare {
+        return Ok(Flow::Stays(None));
+    }
+    let is_unjoining = is_going && hub.fleet.is_leaving(&member.name);
+    let cause = match (Order::on(&work.metadata), is_unjoining) {
+        (Some(Order::Deleted), _) => Cause::Deleted,
+        (Some(Order::Unplaced), _) | (Some(Order::Spare), false) => Cause::Unplaced,
+        (_, true) if empties(hub, member) => Cause::Emptied,
+        (_, true) => Cause::Unjoined,
+        // The binding's controller makes it again, or says what is to become of the copy.
+        (None, false) if render::binding_of(&work.metadata).is_some() => {
+            return Ok(Flow::Stays(None));
+        }
+        (None, false)
+            if has_its_namespace(hub, work).await? && !hub.fleet.is_pulled(&member.name) =>
+        {
+            return release(hub, work).await;
+        }
+        (None, false) => Cause::Deleted,
+    };
+    // Nothing that a member does, or fails to do, keeps it in the fleet, unless it is to be emptied.
+    let may_give_up = is_unjoining && !empties(hub, member);
+    if may_give_up && hub.is_down(&member.name) {
+        tell_left_behind(hub, member, work, &Trouble::NoConnection);
+        return release(hub, work).await;
+    }
+    if hub.fleet.is_pulled(&member.name) {
+        return if is_spare && !is_going {
+            pulled::judge(hub, work).await
+        } else {
+            Ok(Flow::Done(Next::OnChange))
+        };
+    }
+    if !hub.fleet.is_reachable(&member.name) {
+        let why = Reason::Failed(Trouble::NoConnection.to_string());
+        return if is_going { hold(hub, work, &why).await } else { Ok(Flow::Stays(None)) };
+    }
+    if cause == Cause::Emptied
+        && let Some(why) = awaited(hub, member, work)
+    {
+        return Ok(Flow::Stays(Some(why)));
+    }
+    let removal = Removal { hub, member, work, cause };
+    let copies = [work.spec.workload.manifests.clone(), removal::former_copies(&work.metadata)];
+    let mut kept = None;
+    for copy in copies.iter().flatten() {
+        kept = kept.or(match removal.run(copy).await {
+            Ok(kept) => kept,
+            Err(trouble) if trouble.is_passing() => return Err(trouble),
+            Err(trouble) if may_give_up && !trouble.is_server_fault() => {
+                tell_left_behind(hub, member, work, &trouble);
+                None
+            }
+            Err(trouble) => Some(Reason::Failed(trouble.to_string())),
+        });
+    }
+    match kept {
+        None => release(hub, work).await,
+        Some(_) if may_give_up => release(hub, work).await,
+        Some(why @ (Reason::Finalizer(_) | Reason::Ending(_))) => hold(hub, work, &why).await,
+        Some(why) if cause == Cause::Unplaced && is_spare => Ok(Flow::Stays(Some(why))),
+        Some(why) => hold(hub, work, &why).await,
+    }
+}
+
+/// Removes the copies that a Work had under other names. Returns what keeps one.
+pub(super) async fn former_copies(
+    hub: &Hub,
+    member: &Member,
+    work: &mut Work,
+) -> Result<Option<Reason>, Trouble> {
+    let (mut left, mut kept) = (Vec::new(), None);
+    for copy in removal::former_copies(&work.metadata) {
+        if let Some(why) = (Removal { hub, member, work, cause: Cause::Renamed }).run(&copy).await?
+        {
+            kept.get_or_insert(Reason::Former(Identity::of(&copy).name.into(), Box::new(why)));
+            left.push(copy);
+        }
+    }
+    let mut metadata = work.metadata.clone();
+    removal::set_former_copies(&mut metadata, &left);
+    let [old, new] = [&work.metadata, &metadata].map(|it| serde_json::json!({"metadata": it}));
+    if let Some(reply) = hub.works.update(&work.metadata, (&old, &new)).await? {
+        work.metadata = reply.decode::<MetadataOnly>().map_err(Error::from)?.metadata;
+    }
+    Ok(kept)
+}
+
+/// When to ask the gate again. No watch tells when the last pod has ended.
+pub(super) fn recheck(hub: &Hub, work: &Work, kept: Option<&Reason>) -> Next {
+    match kept {
+        None => {
+            hub.delays.clear(&(Delay::Removal, ObjectKey::of(&work.metadata)));
+            Next::OnChange
+        }
+        Some(Reason::HoldsData) => Next::OnChange,
+        Some(_) => Next::After((waited(hub, work) / 4).clamp(RECHECK_SOONEST, RECHECK_LATEST)),
+    }
+}
+
+fn waited(hub: &Hub, work: &Work) -> Duration {
+    let delay = (Delay::Removal, ObjectKey::of(&work.metadata));
+    Duration::MAX - hub.delays.wait(&delay, Duration::MAX).unwrap_or_default()
+}
+
+/// Says what the Work waits for, if that lasts.
+async fn hold(hub: &Hub, work: &Work, why: &Reason) -> Result<Flow, Trouble> {
+    if waited(hub, work) >= REPORT_AFTER {
+        let mut status = work.status.clone();
+        removal::report(&mut status, Some(why), Timestamp::now());
+        let written = hub.works.update_status(&work.metadata, (&work.status, &status)).await?;
+        if written.is_some() && matches!(why, Reason::Finalizer(_) | Reason::Failed(_)) {
+            copy::tell(hub, work, Severity::Warning, "RemovalHeld", &format!("stays, as {why}"));
+        }
+    }
+    Ok(Flow::Done(recheck(hub, work, Some(why))))
+}
+
+async fn release(hub: &Hub, work: &Work) -> Result<Flow, Trouble> {
+    if meta::is_terminating(&work.metadata) {
+        hub.works.release(&work.metadata, finalizer::WORK).await?;
+    } else {
+        works::retire(hub, work, None, Order::Unplaced).await?;
+    }
+    Ok(Flow::Done(Next::OnChange))
+}
+
+fn empties(hub: &Hub, member: &Member) -> bool {
+    hub.fleet.cluster(&member.name).is_some_and(|it| removal::empties(&it))
+}
+
+fn binding(hub: &Hub, work: &Work) -> Option<Binding> {
+    let (namespace, name) = render::binding_of(&work.metadata)?;
+    hub.bindings.get(&ObjectKey::new(namespace, name)).found()?.packed.unpack().ok()
+}
+
+/// What a copy waits for while its member is emptied. A workload that has somewhere else to go
+/// leaves by a safe move, which ends with an order, and the objects beside it leave after it.
+fn awaited(hub: &Hub, member: &Member, work: &Work) -> Option<Reason> {
+    let binding = binding(hub, work)?;
+    let scheduled = condition::find(&binding.status.conditions, status::SCHEDULED);
+    let may_be_placed =
+        placing::tie(&binding).is_none() && scheduled.is_none_or(|it| it.status == "True");
+    let is_moving = if binding.spec.is_placed_on(&member.name) {
+        may_be_placed
+    } else {
+        Record::of(&binding).is_some()
+    };
+    let key = ObjectKey::of(&binding.metadata);
+    if is_moving || hub.runs_pods(&key) {
+        return is_moving.then_some(Reason::Unreplaced);
+    }
+    findings::workload_in(hub, member, &key.namespace)
+        .map(|it| Reason::InUse(format!("the binding {}", it.name)))
+}
+
+/// Whether the Work propagates a namespace that the hub still has. Asks the hub itself.
+async fn has_its_namespace(hub: &Hub, work: &Work) -> Result<bool, Error> {
+    let mut owners = work.metadata.owner_references.iter().flatten();
+    let Some(owner) = owners.find(|owner| owner.kind == "Namespace") else { return Ok(false) };
+    let key = ObjectKey::cluster_scoped(&owner.name);
+    let found: Option<MetadataOnly> =
+        setup::read(&setup::global::<Namespace>(&hub.client), &key).await?;
+    Ok(found.is_some_and(|it| {
+        meta::uid(&it.metadata) == owner.uid && !meta::is_terminating(&it.metadata)
+    }))
+}
+
+fn tell_left_behind(hub: &Hub, member: &Member, work: &Work, trouble: &Trouble) {
+    for Identity { kind, namespace, name, .. } in
+        work.spec.workload.manifests.iter().map(Identity::of)
+    {
+        let object = ObjectKey::new(namespace, name);
+        let message = format!("{kind} {object} is left behind in {}: {trouble}", member.name);
+        tracing::warn!("{message}");
+        if let Some(cluster) = hub.fleet.cluster(&member.name) {
+            let about = Subject::new(Kind::Cluster, &cluster.metadata);
+            hub.tell(about, Severity::Warning, "LeftBehind", message);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Work is done once, and what must not run twice never does.
+
+use evenkeel_lab::kubelet::STATE;
+use serde_json::{Value, json};
+
+use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_eq, stays};
+use crate::staging::*;
+
+const TASK: &str = "job/task";
+
+fn job(state: &str, image: &str) -> Value {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "task", "image": format!("registry.invalid/{image}")}]});
+    let template = json!({"metadata": {"annotations": {STATE: state}}, "spec": pod});
+    json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "task"}, "spec": {"template": template}})
+}
+
+fn cron_job() -> Value {
+    let run = json!({"spec": job("Ready", "task")["spec"]});
+    let spec = json!({"schedule": "0 0 29 2 *", "concurrencyPolicy": "Forbid", "jobTemplate": run});
+    json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "task"}, "spec": spec})
+}
+
+fn pods(fleet: &Fleet) -> Vec<usize> {
+    fleet.members.iter().map(|member| member.list("pods", "").len()).collect()
+}
+
+fn finish_pods(fleet: &Fleet, member: usize) {
+    for pod in fleet.member(member).list("pods", "") {
+        let name = format!("pod/{}", text(&pod["metadata"]["name"]));
+        fleet
+            .member(member)
+            .patch(&name, json!({"metadata": {"annotations": {STATE: "Succeeded"}}}));
+    }
+}
+
+#[track_caller]
+fn await_complete(fleet: &Fleet) {
+    eventually("Complete", || condition(&fleet.hub.get(TASK), "Complete")["status"] == "True");
+}
+
+#[test]
+fn a_job_with_a_running_pod_finishes_where_it_is() {
+    let fleet = Fleet::shared();
+    fleet.hub.apply(copy_to(&["Job"], &[1]));
+    // It runs, but is not ready, which a Job's status cannot tell from not having started.
+    fleet.hub.create(job("Unready", "task"));
+    eventually("its pod to run", || {
+        fleet.member(1).list("pods", "").iter().any(|it| it["status"]["phase"] == "Running")
+    });
+    eventually("the hub to know of it", || fleet.hub.get(TASK)["status"]["active"] == 1);
+    fleet.hub.apply(copy_to(&["Job"], &[2]));
+    await_condition(&fleet, TASK, ["Scheduled", "WorkUnderWay", "member1"]);
+    finish_pods(&fleet, 1);
+    await_complete(&fleet);
+    stays("copies in the new member", false, 2, || fleet.member(2).has(TASK));
+}
+
+#[test]
+fn a_job_whose_pods_cannot_start_fails_over() {
+    let fleet = Fleet::shared();
+    let mut policy = copy_to(&["Job"], &[]);
+    let group = |name: &str, member| json!({"affinityName": name, "clusterNames": named(&[member])["clusterNames"]});
+    policy["spec"]["placement"] =
+        json!({"clusterAffinities": [group("main", 1), group("spare", 2)]});
+    policy["spec"]["failover"] =
+        json!({"application": {"decisionConditions": {"tolerationSeconds": 2}}});
+    fleet.hub.apply(policy);
+    fleet.hub.create(job("Ready", "task:never"));
+    eventually_eq("its holders", [2], || fleet.holders(TASK));
+}
+
+#[test]
+fn finished_work_is_not_made_again_but_a_new_job_of_that_name_runs() {
+    let fleet = Fleet::shared();
+    fleet.hub.apply(copy_to(&["Job", "Pod"], &[1]));
+    let mut pod = job("Succeeded", "task")["spec"]["template"].clone();
+    (pod["apiVersion"], pod["kind"], pod["metadata"]["name"]) =
+        (json!("v1"), json!("Pod"), json!("task"));
+    pod["spec"]["automountServiceAccountToken"] = json!(false);
+    eventually("the hub to take a Pod", || fleet.hub.try_create(&pod));
+    fleet.hub.create(job("Succeeded", "task:1"));
+    await_complete(&fleet);
+    eventually("the Pod to end", || fleet.hub.get("pod/task")["status"]["phase"] == "Succeeded");
+    for object in [TASK, "pod/task"] {
+        fleet.member(1).delete(object);
+    }
+    eventually_eq("pods", [0; 3], || pods(&fleet));
+    stays("pods", [0; 3], 3, || pods(&fleet));
+    await_condition(&fleet, TASK, ["FullyApplied", "FullyAppliedSuccess", ""]);
+
+    for (cascade, image) in
+        [("background", "task:2"), ("orphan", "task:3"), ("background", "task:4")]
+    {
+        fleet.kubectl(&["delete", TASK, &format!("--cascade={cascade}")]).success();
+        fleet.hub.create(job("Succeeded", image));
+        await_complete(&fleet);
+        let ran = &fleet.member(1).get(TASK)["spec"]["template"]["spec"]["containers"][0]["image"];
+        assert!(text(ran).ends_with(image), "{ran}");
+    }
+}
+
+#[test]
+fn an_indexed_job_and_a_cron_job_are_not_divided() {
+    let fleet = Fleet::shared();
+    fleet.hub.apply(policy("web", &["Job", "CronJob"], weighted(&[1, 2, 1])));
+    let mut indexed = job("Succeeded", "task");
+    for (field, value) in
+        [("completionMode", json!("Indexed")), ("completions", json!(4)), ("parallelism", json!(4))]
+    {
+        indexed["spec"][field] = value;
+    }
+    fleet.hub.create(indexed);
+    fleet.hub.create(cron_job());
+    await_complete(&fleet);
+    assert_eq!(pods(&fleet), [0, 4, 0]);
+    await_condition(&fleet, "cronjob/task", ["FullyApplied", "FullyAppliedSuccess", ""]);
+    assert_eq!(fleet.holders("cronjob/task"), [2]);
+}
+
+#[test]
+fn a_moving_cron_job_is_suspended_and_finishes_its_run_first() {
+    let (fleet, schedule) = (Fleet::shared(), "cronjob/task");
+    fleet.hub.apply(copy_to(&["CronJob"], &[1]));
+    fleet.hub.create(cron_job());
+    await_uid(fleet.member(1), schedule);
+    fleet.kubectl(&["--context=member1", "create", "job", "run", "--from=cronjob/task"]).success();
+    eventually_eq("pods", [1, 0, 0], || pods(&fleet));
+
+    fleet.hub.apply(copy_to(&["CronJob"], &[2]));
+    await_condition(&fleet, schedule, ["Moving", "Moving", "Job run still needs it"]);
+    assert_eq!(fleet.member(1).get(schedule)["spec"]["suspend"], true);
+    assert_eq!((fleet.holders(schedule), pods(&fleet)), (vec![1], vec![1, 0, 0]));
+    finish_pods(&fleet, 1);
+    eventually_eq("its holders", [2], || fleet.holders(schedule));
+    assert_eq!(fleet.member(2).get(schedule)["spec"]["suspend"], false);
+}
+
+#[test]
+fn a_singleton_is_not_rebalanced_and_its_old_pod_ends_before_its_new_one_starts() {
+    let fleet = Fleet::shared();
+    let mut singleton = deployment("web", 1);
+    singleton["spec"]["strategy"] = json!({"type": "Recreate"});
+
+    let mut placement = weighted(&[1, 9]);
+    placement["clusterAffinity"] = opened(&fleet);
+    open(&fleet, &[1]);
+    fleet.hub.apply(policy("web", &["Deployment"], placement));
+    fleet.hub.apply(singleton);
+    eventually_eq("available", 1, || fleet.hub.get(WEB)["status"]["availableReplicas"].clone());
+    open(&fleet, &[2]);
+    Rebalancer::start(&fleet, "pinned", &["Deployment/web"], json!({}))
+        .await_results(&["web Failed Pinned"]);
+
+    // The old copy's finalizer keeps its pod running.
+    fleet.member(1).patch(WEB, json!({"metadata": {"finalizers": ["example.com/slow"]}}));
+    fleet.hub.apply(copy_to(&["Deployment"], &[2]));
+    await_condition(&fleet, WEB, ["Moving", "Moving", "example.com/slow"]);
+    assert_eq!(pods(&fleet), [1, 0, 0]);
+    fleet.member(1).patch(WEB, json!({"metadata": {"finalizers": null}}));
+    await_sizes(&fleet, WEB, &[0, 1, 0]);
+    let old = fleet.member(1).list("pods", "");
+    assert!(old.iter().all(|pod| pod["status"]["phase"] != "Running"), "{old:?}");
+}
