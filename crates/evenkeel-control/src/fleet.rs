@@ -125,7 +125,7 @@ impl Fleet {
     /// Whether the Cluster is not Ready, and no probe has shown it to be back. So one that was down
     /// before a restart stays so, and so does one that answers only that it is not ready.
     pub(crate) fn is_out_of_service(&self, name: &str) -> bool {
-        let is_failing = self.controller.members.get(name).is_some_and(|it| it.is_failing());
+        let is_failing = self.controller.members.get(name).is_none_or(|it| it.is_failing());
         self.cluster(name).is_none_or(|it| !cluster::is_ready(&it))
             && (is_failing || !self.is_reachable(name))
     }

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use evenkeel_api::names;
 use evenkeel_runtime::{Client, Election, Error, LeaseTiming, ObjectKey};
@@ -11,6 +12,9 @@ use tokio::time::Instant;
 
 use crate::hub::Hub;
 use crate::workload;
+
+/// Held by a control plane that runs without an election. `get` and `explain` look for it.
+const UNELECTED_LEASE: &str = "evenkeel-unelected";
 
 pub(crate) fn lease_key() -> ObjectKey {
     ObjectKey::new(names::SYSTEM_NAMESPACE, "evenkeel")
@@ -54,9 +58,25 @@ pub(crate) async fn take_over(hub: &Hub, since: Option<Instant>) {
     tracing::info!("the controllers are running");
 }
 
-/// After an outage of the hub, cuts short the delays of all that has failed in it.
+/// Renews a Lease that decides nothing, so that commands can tell that the controllers run.
+async fn show_presence(hub: &Client) {
+    let key = ObjectKey::new(names::SYSTEM_NAMESPACE, UNELECTED_LEASE);
+    let seconds = Duration::from_secs;
+    let timing = LeaseTiming {
+        duration: seconds(15),
+        renew_deadline: seconds(10),
+        retry_period: seconds(2),
+    };
+    // Under one name for all, a restart takes it up at once.
+    while let Ok(mut presence) = Election::new(hub, key.clone(), "unelected".into(), timing) {
+        let _someone_has_edited_it = presence.run().await;
+    }
+}
+
+/// After an outage of the hub, cuts short the delays of all that has failed in it. Without an
+/// election there is no fence to tell of one, and only a presence to keep up.
 pub(crate) async fn resume_after_outages(hub: &Hub) {
-    let Some(fence) = hub.client.fence() else { return };
+    let Some(fence) = hub.client.fence() else { return show_presence(&hub.client).await };
     loop {
         fence.opened().await;
         hub.queue_everything();

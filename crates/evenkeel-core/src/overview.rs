@@ -183,6 +183,15 @@ fn lacks_new_pods(binding: &Binding, report: &AggregatedStatus) -> bool {
             || counts(binding, report).is_some_and(|counts| counts.pods > counts.available))
 }
 
+/// A Job that has failed has no use for a pod, so its counts look like those of one that is up.
+fn failure(binding: &Binding, report: &AggregatedStatus) -> Option<String> {
+    let status = report.status.as_ref().filter(|it| rules(binding).run(it).is_some())?;
+    let mut conditions = status["conditions"].as_array()?.iter();
+    let failed = conditions.find(|it| it["type"] == "Failed" && it["status"] == "True")?;
+    let reason = failed["reason"].as_str().unwrap_or("no reason is given");
+    Some(format!("it has failed in {}: {reason}", report.cluster_name))
+}
+
 fn state(binding: &Binding, shares: &[Share], notices: &[Notice]) -> (State, String) {
     let conditions = &binding.status.conditions;
     let if_status =
@@ -210,19 +219,16 @@ fn state(binding: &Binding, shares: &[Share], notices: &[Notice]) -> (State, Str
         let is_placed = !binding.spec.clusters.is_empty();
         let unsent = message_if(FULLY_APPLIED, "False").filter(|_| is_placed || !shares.is_empty());
         let is_up = shares.iter().all(|share| share.count.ready >= share.count.wanted);
-        let mut reports = binding.status.aggregated_status.iter();
-        match unsent.or_else(|| message_if(PODS_STARTING, "False")) {
+        let reports = || binding.status.aggregated_status.iter();
+        let behind = reports().find(|report| is_up && lacks_new_pods(binding, report));
+        let behind = behind.map(|it| format!("its new revision is not up in {}", it.cluster_name));
+        let cause = unsent.or_else(|| message_if(PODS_STARTING, "False"));
+        match cause.or_else(|| reports().find_map(|report| failure(binding, report))).or(behind) {
             Some(message) => (State::NotReady, message),
-            None if !is_up || !is_placed && binding.spec.replicas > 0 => {
-                (State::NotReady, String::new())
+            None if is_up && (is_placed || binding.spec.replicas == 0) => {
+                (State::Ready, String::new())
             }
-            None => match reports.find(|report| lacks_new_pods(binding, report)) {
-                Some(report) => (
-                    State::NotReady,
-                    format!("its new revision is not up in {}", report.cluster_name),
-                ),
-                None => (State::Ready, String::new()),
-            },
+            None => (State::NotReady, String::new()),
         }
     }
 }
@@ -331,6 +337,19 @@ mod tests {
             (status["replicas"], status["updatedReplicas"]) = (json!(pods), json!(updated));
             report.health = Some(Health::Unhealthy);
             assert_eq!(Workload::of(&binding).state, state, "{kind} {pods} {updated}");
+        }
+    }
+
+    #[test]
+    fn a_job_that_has_failed_is_not_ready() {
+        for (end, state) in [("Complete", State::Ready), ("Failed", State::NotReady)] {
+            let mut job = reported(&[("a", 2)], &[("a", 2)], &[]);
+            (job.spec.resource.api_version, job.spec.resource.kind) =
+                ("batch/v1".into(), "Job".into());
+            let conditions = json!([{"type": end, "status": "True"}]);
+            job.status.aggregated_status[0].status =
+                Some(json!({"specReplicas": 2, "conditions": conditions}));
+            assert_eq!(Workload::of(&job).state, state);
         }
     }
 

@@ -17,7 +17,8 @@ pub use self::events::{event_trouble, first_unready};
 pub use self::notices::{Notice, report_notices};
 pub(crate) use self::starting::{PODS_REFUSED, are_pods_refused};
 pub use self::starting::{
-    PODS_STARTING, PodSearch, Trouble, blames_any, is_ailing, next_look, report_troubles,
+    PODS_STARTING, PodSearch, Trouble, blames_any, is_ailing, next_look, own_trouble,
+    report_troubles,
 };
 use crate::holding::{Delivery, Holding};
 use crate::placing::{History, Refusal};

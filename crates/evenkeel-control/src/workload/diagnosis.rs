@@ -73,7 +73,8 @@ pub(super) async fn members_reason(hub: &Hub, cluster: &str, work: &Work) -> Opt
     if let Some(reason) = moves::workload_trouble(&object) {
         return Some(reason);
     }
-    let pods = match PodSearch::of(&object)? {
+    let Some(search) = PodSearch::of(&object) else { return status::own_trouble(&object) };
+    let pods = match search {
         PodSearch::Itself => vec![Pod::deserialize(&object).ok()?],
         PodSearch::Labelled(selector) => labelled(hub, cluster, &object, selector).await?,
     };

@@ -56,7 +56,11 @@ fn failure(pod: &Pod) -> Option<String> {
     }
     let containers = [&status.init_container_statuses, &status.container_statuses];
     let exit = containers.into_iter().flatten().flatten().find_map(|container| {
-        let end = container.state.as_ref()?.terminated.as_ref().filter(|end| end.exit_code != 0)?;
+        // Between two crashes it runs for a moment, without becoming ready.
+        let earlier =
+            || container.last_state.as_ref().filter(|_| !container.ready)?.terminated.as_ref();
+        let end = container.state.as_ref()?.terminated.as_ref().or_else(earlier);
+        let end = end.filter(|end| end.exit_code != 0)?;
         let message =
             format!("the container {} exited with code {}", container.name, end.exit_code);
         Some(reasoned(end.reason.as_deref().unwrap_or("Error"), Some(&message)))
@@ -91,8 +95,11 @@ mod tests {
         let waiting = |reason| json!({"containerStatuses": [{"name": "app", "state": {"waiting": {"reason": reason}}}]});
         let unplaced = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no cpu"}]});
         let exited = |code| json!({"containerStatuses": [{"name": "app", "state": {"terminated": {"exitCode": code, "reason": "OOMKilled", "message": "from the log"}}}]});
+        let restarted = |ready| json!({"containerStatuses": [{"name": "app", "ready": ready, "state": {"running": {}}, "lastState": {"terminated": {"exitCode": 1}}}]});
         for (status, trouble) in [
             (exited(0), None),
+            (restarted(true), None),
+            (restarted(false), Some("Error: the container app exited with code 1")),
             (exited(137), Some("OOMKilled: the container app exited with code 137")),
             (json!({"phase": "Failed", "reason": "OutOfcpu"}), Some("OutOfcpu")),
             (waiting("ContainerCreating"), None),

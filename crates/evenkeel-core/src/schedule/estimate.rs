@@ -1,6 +1,8 @@
 //! How many more replicas a cluster has room for.
 
-use evenkeel_api::{Cluster, Quantity, ResourceModel, ResourceRange, ResourceSummary, Resources};
+use evenkeel_api::{
+    Cluster, Quantity, ResourceModel, ResourceRange, ResourceSummary, Resources, SyncMode,
+};
 
 use super::{Crowding, Rules, Workload, name_of};
 
@@ -39,13 +41,14 @@ pub(super) fn crowding(workload: &Workload, cluster: &Cluster) -> Option<Crowdin
     Some(Crowding {
         cluster: name_of(cluster).into(),
         resource: needs.min_by_key(times)?.0.into(),
-        pending_pods: room.summary.allocating.get(PODS).units(),
+        pending_pods: room.pending.map_or(0, |pending| pending.get(PODS).units()),
     })
 }
 
 /// A cluster's sums, and what is promised out of them.
 struct Room<'a> {
     summary: &'a ResourceSummary,
+    pending: Option<&'a Resources>,
     reserved: Option<&'a Resources>,
 }
 
@@ -55,7 +58,10 @@ impl<'a> Room<'a> {
             Rules::Karmada => None,
             Rules::Safeguarded { reserved } => reserved.get(name_of(cluster)),
         };
-        Some(Self { summary: cluster.status.resource_summary.as_ref()?, reserved })
+        let summary = cluster.status.resource_summary.as_ref()?;
+        // An agent's sum includes the pods that fit no node, and the others wait only for a moment.
+        let is_trusted = !workload.is_safeguarded() || cluster.spec.sync_mode == SyncMode::Push;
+        Some(Self { summary, pending: is_trusted.then_some(&summary.allocating), reserved })
     }
 
     /// What the pods on the nodes leave. The grades are made from this.
@@ -64,8 +70,8 @@ impl<'a> Room<'a> {
     }
 
     fn left(&self, name: &str) -> Quantity {
-        let promised = self.reserved.map(|reserved| reserved.get(name)).unwrap_or_default();
-        self.unused(name) - self.summary.allocating.get(name) - promised
+        let taken = [self.pending, self.reserved].into_iter().flatten();
+        taken.fold(self.unused(name), |left, taken| left - taken.get(name))
     }
 }
 

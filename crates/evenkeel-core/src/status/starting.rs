@@ -68,6 +68,17 @@ impl PodSearch {
     }
 }
 
+/// What an object says of itself, for a kind whose pods we cannot find.
+pub fn own_trouble(object: &Value) -> Option<String> {
+    let mut conditions = at(object, &["status", "conditions"]).as_array()?.iter();
+    let unready = conditions.find(|it| {
+        (it["type"] == "Ready" || it["type"] == "Available") && it["status"] == "False"
+    })?;
+    let words: Vec<_> =
+        ["reason", "message"].iter().filter_map(|field| unready[field].as_str()).collect();
+    Some(words.join(": ")).filter(|words| !words.is_empty())
+}
+
 /// Whether a copy that its member has accepted may lack pods, so that it is worth asking why.
 pub fn is_ailing(template: &Template, binding: &Binding, held: &Holding) -> bool {
     if held.leaving || held.is_spare || held.delivery != Delivery::Applied {

@@ -263,3 +263,11 @@ fn only_the_latest_lasting_failure_among_events_is_trouble() {
         assert_eq!(event_trouble(&events).as_deref(), trouble);
     }
 }
+
+#[test]
+fn a_kind_with_no_selector_speaks_for_itself() {
+    for (status, trouble) in [("False", Some("NoDisk: so")), ("True", None)] {
+        let ready = json!({"type": "Ready", "status": status, "reason": "NoDisk", "message": "so"});
+        assert_eq!(own_trouble(&json!({"status": {"conditions": [ready]}})).as_deref(), trouble);
+    }
+}

@@ -7,12 +7,14 @@ use evenkeel_core::explain::{self, Arithmetic, Outcome, Reasoning};
 use evenkeel_core::overview::Workload;
 use evenkeel_core::plan::{self, Placed};
 use evenkeel_core::rebalance::Shares;
+use evenkeel_core::status::Notice;
 use evenkeel_core::template::{Exclusions, Template};
 use evenkeel_core::{meta, moves, placing, render, suspension};
 use evenkeel_runtime::ObjectKey;
 
 use crate::access::HubAccess;
 use crate::operator::hub::Hub;
+use crate::operator::leader;
 use crate::operator::output::{one_line, print, row, table, title};
 use crate::operator::selection::{Filters, Selection, targets};
 
@@ -36,6 +38,7 @@ impl Args {
         let targets = targets(&self.object)?;
         ensure!(matches!(targets[..], [(_, Some(_))]), "name one object, such as deploy/web");
         let hub = Hub::connect(&self.hub).await?;
+        leader::warn_if_none(&hub.client).await;
         let filters = Filters { selector: None, namespace: self.namespace, all_namespaces: false };
         let selection = Selection::new(&hub, &targets, filters).await?;
         let workload = selection.named.first().context("no object is named")?;
@@ -71,7 +74,9 @@ impl Args {
             }
             None => {
                 let headline = format!("{} is not propagated.", title(workload));
-                sections.push(section(&headline, unbound(&template, &policies)));
+                let held = Notice::of_deletion(&template).map(|held| held.message);
+                let why = held.as_deref().unwrap_or_else(|| unbound(&template, &policies));
+                sections.push(section(&headline, why));
                 sections.push(section("Policies:", &contest(&template, &policies)));
             }
         }
@@ -114,7 +119,7 @@ fn status(binding: &Binding, seen: &Workload) -> String {
             by.unwrap_or_default()
         ));
     }
-    lines.extend(Some(one_line(&seen.message)).filter(|message| !message.is_empty()));
+    lines.extend(seen.remarks().map(one_line));
     let dependents = binding.spec.required_by.iter();
     lines.extend(
         dependents.map(|other| format!("It follows the binding {}, which needs it.", other.name)),

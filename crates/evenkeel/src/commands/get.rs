@@ -7,12 +7,14 @@ use anyhow::{bail, ensure};
 use evenkeel_api::{Binding, Cluster, Kind};
 use evenkeel_core::overview::{self, Count, Member, Workload};
 use evenkeel_core::plan;
+use evenkeel_core::status::Notice;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::access::HubAccess;
 use crate::operator::hub::{Hub, Mirror};
+use crate::operator::leader;
 use crate::operator::output::{
     Format, Reader, arguments, name, note, or_dash, print, row, table, title,
 };
@@ -62,6 +64,8 @@ impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let targets = targets(&self.objects)?;
         let hub = Hub::connect(&self.hub).await?;
+        let is_leaderless = leader::warn_if_none(&hub.client).await;
+        let _warnings = self.watch.then(|| leader::follow(hub.client.clone(), is_leaderless));
         let is_single = matches!(targets[..], [(_, Some(_))]);
         let (format, watches) = (self.output, self.watch);
         let listing = Listing { format, watches, is_single, header: Vec::new(), shown: None };
@@ -125,8 +129,10 @@ async fn check_names(
 ) -> anyhow::Result<()> {
     for named in &selection.named {
         if !bindings.iter().any(|binding| plan::binds(binding, named)) {
-            selection.template(hub, named).await?;
-            if !watches {
+            let template = selection.template(hub, named).await?;
+            if let Some(held) = Notice::of_deletion(&template).filter(|_| !watches) {
+                bail!("{} is not propagated, and {}", title(named), held.message);
+            } else if !watches {
                 bail!(
                     "{} is not propagated; see `evenkeel explain {}`",
                     title(named),
@@ -168,7 +174,9 @@ async fn list_clusters(hub: &Hub, names: &[&str], mut listing: Listing) -> anyho
     }
 }
 
-fn workload_row(Workload { workload, total, clusters, state, message }: &Workload) -> Vec<String> {
+fn workload_row(seen: &Workload) -> Vec<String> {
+    let Workload { workload, total, clusters, state, .. } = seen;
+    let message = Vec::from_iter(seen.remarks()).join("; ");
     let shares = clusters.iter().map(|share| format!("{}={}", share.name, fraction(share.count)));
     let shares = shares.collect::<Vec<_>>().join(" ");
     let (namespace, state) = (or_dash(&workload.namespace), format!("{state:?}"));

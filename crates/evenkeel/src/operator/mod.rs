@@ -2,6 +2,7 @@
 
 pub(crate) mod hub;
 pub(crate) mod kinds;
+pub(crate) mod leader;
 pub(crate) mod output;
 pub(crate) mod plan;
 pub(crate) mod progress;

@@ -190,3 +190,13 @@ fn a_minimum_of_groups_needs_no_maximum() {
         assert!(run(steady(&spec), &clusters, Rules::Karmada).is_err());
     }
 }
+
+#[test]
+fn the_pending_pods_that_an_agent_reports_take_no_room() {
+    let pulled = cluster("a", 8).with(json!({
+        "spec": {"syncMode": "Pull"},
+        "status": {"resourceSummary": {"allocating": {"cpu": 500, "pods": 1}}},
+    }));
+    let room = |rules| free(&pulled, json!({"cpu": 1}), rules);
+    assert_eq!([room(Rules::Karmada), room(SAFEGUARDED)], [0, 8]);
+}
