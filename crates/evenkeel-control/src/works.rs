@@ -64,8 +64,8 @@ pub(crate) async fn retire(
     order: Order,
 ) -> Result<(), Error> {
     let (mut last, hide) = (work.clone(), |error| redact_work(error, [work]));
-    binding.inspect(|binding| render::steer_last(&mut last, binding));
     Order::write(Some(order), &mut last.metadata);
+    binding.inspect(|binding| render::steer_last(&mut last, binding));
     if let Some(reply) = hub.works.update(&work.metadata, (work, &last)).await.map_err(hide)? {
         last = reply.decode()?;
     }

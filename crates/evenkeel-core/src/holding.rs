@@ -75,8 +75,8 @@ pub struct Holding {
     pub resize: Option<String>,
     /// Why a script could not read the member's copy.
     pub misread: Option<String>,
-    /// A Job's pod is running, which its status does not tell unless the pod is ready.
-    pub has_running_pod: bool,
+    /// A look at its pods has shown a Job at work, whatever its report says.
+    pub has_begun: bool,
     /// The member has more replicas than the Work, and `sent` is their number.
     pub(crate) is_oversized: bool,
     /// The size that the Work itself has.
@@ -114,7 +114,7 @@ impl Holding {
             sent: found.unwrap_or(written),
             written,
             is_oversized: found.is_some(),
-            has_running_pod: false,
+            has_begun: false,
             is_suspended: cron_job::is_suspended(manifest) && delivery == Delivery::Applied,
             template_uid: Section::Annotations
                 .get(manifest, annotation::TEMPLATE_UID)
@@ -191,9 +191,9 @@ impl Holding {
 
     /// How far a Job or a Pod has come.
     pub fn run(&self) -> Option<Run> {
-        match self.rules.run(self.status.as_ref()?)? {
-            Run::NothingDone if self.has_running_pod => Some(Run::Begun),
-            run => Some(run),
+        match self.status.as_ref().and_then(|status| self.rules.run(status)) {
+            None | Some(Run::NothingDone) if self.has_begun => Some(Run::Begun),
+            run => run,
         }
     }
 

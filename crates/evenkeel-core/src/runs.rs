@@ -76,11 +76,11 @@ pub(crate) fn confine(
     if occasion == Occasion::Scaling && holders.len() == before.len() {
         return Ok(shared_among(binding, before.clone(), decided));
     }
-    let state = |name: &str| match reports.get(name).and_then(|report| run(binding, report))? {
-        Run::NothingDone => {
-            staying(holdings, name).and_then(Holding::run).or(Some(Run::NothingDone))
+    let state = |name: &str| match reports.get(name).and_then(|report| run(binding, report)) {
+        told @ (None | Some(Run::NothingDone)) => {
+            staying(holdings, name).and_then(Holding::run).or(told)
         }
-        run => Some(run),
+        told => told,
     };
     let is_finished = |name: &str| state(name) == Some(Run::Finished);
     let member = |name: &str| {

@@ -9,16 +9,16 @@ mod report;
 use std::sync::Arc;
 use std::time::Duration;
 
-use evenkeel_api::names;
 use evenkeel_api::{Health, Work};
 use evenkeel_core::drift::Notices;
 use evenkeel_core::holding::Delivery;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::member::{self, Outcome, Sighting, Verdict};
-use evenkeel_core::meta;
+use k8s_openapi::api::core::v1::Pod;
+
 use evenkeel_core::removal::{self, Reason};
 use evenkeel_core::traits;
-use evenkeel_runtime::{Client, Error, Next, ObjectKey};
+use evenkeel_runtime::{Client, Error, Next, ObjectKey, WatchFilter};
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::task::JoinSet;
@@ -28,6 +28,7 @@ use self::members::Member;
 pub(crate) use self::members::{Arrivals, Members};
 use self::remove::Flow;
 use crate::hub::{Delay, Hub};
+use crate::setup;
 
 const WORKERS_PER_MEMBER: usize = 8;
 const LOOK_WITHIN: Duration = Duration::from_secs(3);
@@ -58,18 +59,26 @@ pub(crate) async fn look(hub: &Hub, work: &Work) -> Result<Option<Value>, Troubl
     Ok(apply::read(&store, manifest).await?)
 }
 
-/// Whether a pod of a Work's workload is running in its member. `None` if that does not answer.
-pub(crate) async fn has_running_pod(hub: &Hub, work: &Work) -> Option<bool> {
-    let client = hub.fleet.connection(names::cluster_of(meta::namespace(&work.metadata))?);
-    // Only its agent can look into a Pull member, so its report must do.
-    let Some(client) = client else { return Some(false) };
-    let job = Identity::of(work.spec.workload.manifests.first()?);
-    let selector = format!("job-name={}", job.name);
-    let is_labelled =
-        work.spec.workload.manifests.iter().all(|it| it["spec"]["manualSelector"] != true);
-    let pods = remove::pods(&client, job.namespace, if is_labelled { &selector } else { "" });
-    let pods = tokio::time::timeout(LOOK_WITHIN, pods).await.ok()?.ok()?;
-    Some(pods.iter().any(|pod| removal::is_run_by(pod, job) && pod["status"]["phase"] == "Running"))
+/// Whether a pod of a Work's Job or Pod runs, or has succeeded. `None` if its member does not say.
+pub(crate) async fn has_begun(hub: &Hub, work: &Work, cluster: &str) -> Option<bool> {
+    let client = hub.fleet.connection(cluster).filter(|_| hub.fleet.is_reachable(cluster))?;
+    let manifest = work.spec.workload.manifests.first()?;
+    let object = Identity::of(manifest);
+    let (labels, fields) = match object.kind {
+        "Pod" => (None, Some(format!("metadata.name={}", object.name))),
+        _ if manifest["spec"]["manualSelector"] == true => {
+            (Some(removal::pod_selector(manifest)), None)
+        }
+        _ => (Some(format!("job-name={}", object.name)), None),
+    };
+    let (pods, filter) =
+        (setup::namespaced::<Pod>(&client), WatchFilter { labels, fields, namespace: None });
+    let pods = tokio::time::timeout(LOOK_WITHIN, pods.list_matching(object.namespace, &filter))
+        .await
+        .ok()?
+        .ok()?;
+    let mut phases = pods.iter().filter_map(|raw| raw.decode::<Pod>().ok()?.status?.phase);
+    Some(phases.any(|phase| phase == "Running" || phase == "Succeeded"))
 }
 
 fn connection(hub: &Hub, member: &Member) -> Result<Client, Trouble> {

@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use evenkeel_api::{Binding, Cluster};
+use evenkeel_api::{Binding, Cluster, Work};
 use evenkeel_core::companions;
 use evenkeel_core::eviction::Review;
 use evenkeel_core::holding::{self, Holding};
-use evenkeel_core::kinds::Run;
+use evenkeel_core::kinds::{self, Run};
 use evenkeel_core::moves::Record;
 use evenkeel_core::placing::{self, Copies, History, Order};
 use evenkeel_core::rebalance::Shares;
@@ -96,7 +96,6 @@ impl Pass<'_> {
     }
 
     async fn place(&mut self, order: Option<&Order>) -> Review {
-        self.look_for_running_pods().await;
         let (hub, key, binding) = (self.hub, self.key, &mut self.binding);
         let (give_up, descheduling) = if order.is_some() {
             let resource = binding.spec.resource.clone();
@@ -118,6 +117,9 @@ impl Pass<'_> {
         let clusters = hub.fleet.clusters();
         let clusters: Vec<&Cluster> = clusters.iter().map(AsRef::as_ref).collect();
         let (evictions, timer) = eviction::review(hub, key, binding, &self.holdings, &clusters);
+        if order.or(give_up.as_ref()).is_some() || placing::may_uproot(binding, &clusters) {
+            look_for_begun_work(hub, &self.works, &mut self.holdings).await;
+        }
         self.lingering = lingering::clusters(hub, key, binding, &self.holdings);
         self.next = descheduling.or_sooner(timer);
         let holders = self.holdings.iter().map(|held| held.cluster.clone());
@@ -164,19 +166,19 @@ impl Pass<'_> {
 
         evictions
     }
+}
 
-    /// A Job counts its ready pods, but one that runs without being ready is at work too.
-    async fn look_for_running_pods(&mut self) {
-        for (work, held) in self.works.iter().zip(&mut self.holdings) {
-            let has_pods = held.counts().is_some_and(|counts| counts.pods > 0);
-            if has_pods
-                && held.run() == Some(Run::NothingDone)
-                && self.hub.fleet.is_reachable(&held.cluster)
-            {
-                // Not knowing is no ground for starting it elsewhere.
-                held.has_running_pod =
-                    execution::has_running_pod(self.hub, work).await.unwrap_or(true);
-            }
+/// A report is a moment old, and a Job's counts leave out a pod that runs without being ready, or
+/// has only just succeeded. So the pods themselves are asked before one is moved.
+async fn look_for_begun_work(hub: &Hub, works: &[Work], holdings: &mut [Holding]) {
+    for (work, held) in works.iter().zip(holdings).filter(|(_, held)| !held.leaving) {
+        let runs_once = work.spec.workload.manifests.iter().any(kinds::runs_once);
+        if runs_once
+            && held.run().is_none_or(|run| run == Run::NothingDone)
+            && !hub.fleet.is_pulled(&held.cluster)
+        {
+            // Not knowing is no ground for starting it elsewhere.
+            held.has_begun = execution::has_begun(hub, work, &held.cluster).await.unwrap_or(true);
         }
     }
 }

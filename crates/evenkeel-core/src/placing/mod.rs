@@ -25,6 +25,7 @@ use crate::manifest::group;
 use crate::moves::{Mover, Record};
 use crate::rules::{SCRIPT_FAILED, ScriptError};
 use crate::schedule::{Failure, Strategy};
+use crate::{eviction, meta, schedule};
 use crate::{runs, suspension};
 
 /// What a placement depends on besides the binding.
@@ -107,6 +108,20 @@ pub fn follows_capacity(spec: &BindingSpec) -> bool {
 pub(crate) fn is_short(spec: &BindingSpec) -> bool {
     let is_wanted = spec.replicas > 0 || !is_workload(spec);
     is_wanted && (spec.clusters.is_empty() || total(&spec.clusters) < spec.replicas.into())
+}
+
+/// Whether placing the binding now could take a Job or a Pod away from one of its clusters.
+pub fn may_uproot(binding: &Binding, clusters: &[&Cluster]) -> bool {
+    let spec = &binding.spec;
+    let is_welcome = |holder: &TargetCluster| {
+        let eligible = schedule::eligible(spec, clusters);
+        eligible
+            .iter()
+            .any(|it| meta::name(&it.metadata) == holder.name && !eviction::is_draining(it))
+    };
+    let cause = || due::cause(binding, &History::of(binding), clusters, &BTreeSet::new());
+    runs::is_one(binding)
+        && (cause().is_some_and(Cause::is_explicit) || !spec.clusters.iter().all(is_welcome))
 }
 
 /// Places the binding if that is due or ordered, and records any move that follows from it.

@@ -76,8 +76,8 @@ impl Placer<'_> {
         if !cause.is_explicit() && same_shares(&clusters, &self.binding.spec.clusters) {
             return Ok(None);
         }
-        // Following the autoscalers' total must not remove a copy that one of them runs.
-        let live = self.live().filter(|live| total(live) == i64::from(self.binding.spec.replicas));
+        // No count on the hub but 0 removes a copy that an autoscaler runs.
+        let live = self.live().filter(|_| self.binding.spec.replicas > 0);
         if let Some(live) = live.filter(|_| cause == Cause::Scaled)
             && live.iter().any(|held| clusters.iter().all(|to| to.name != held.name))
         {

@@ -139,7 +139,7 @@ fn a_job_at_work_finishes_where_it_is_even_if_that_is_down() {
     assert_eq!(leave(&binding, &fleet, begun.clone()), Some(at_work.clone()));
     let mut unready = holdings(&[copy("a", 12, NothingDone)]);
     assert_eq!(leave(&binding, &fleet, unready.clone()), None);
-    unready[0].has_running_pod = true;
+    unready[0].has_begun = true;
     assert_eq!(leave(&binding, &fleet, unready), Some(at_work));
 
     fleet[0].status.conditions.clear();

@@ -94,7 +94,7 @@ fn a_stalled_move_outlasts_the_loss_of_its_bookkeeping() {
 #[test]
 fn a_custom_resource_is_judged_by_its_status() {
     let fleet = Fleet::shared();
-    let group = define_gadgets(&fleet, &[1, 2]);
+    let group = define_gadgets(&fleet, &[1, 2, 3]);
     let (object, bound) = (format!("gadget.{group}/it"), "gadget/it");
     let send_to = |member| {
         let selector = json!({"apiVersion": format!("{group}/v1"), "kind": "Gadget"});

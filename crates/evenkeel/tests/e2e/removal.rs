@@ -280,9 +280,11 @@ fn a_copy_that_is_renamed_away_goes_once_its_successor_is_up() {
     let fleet = Fleet::shared();
     run_on(&fleet, &[1], &gated("web", 2));
     let meter = fleet.meter("app=web");
+    let mut web = deployments_named("web");
+    web["namespace"] = json!(fleet.namespace);
     let rename = json!({"plaintext": [{"path": "/metadata/name", "operator": "replace", "value": "web-east"}]});
-    let spec = json!({"resourceSelectors": [deployments_named("web")], "overrideRules": [{"overriders": rename}]});
-    fleet.hub.apply(json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "OverridePolicy", "metadata": {"name": "east"}, "spec": spec}));
+    let spec = json!({"resourceSelectors": [web], "overrideRules": [{"overriders": rename}]});
+    fleet.hub.apply(json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterOverridePolicy", "metadata": {"name": fleet.namespace}, "spec": spec}));
     await_sizes(&fleet, "deployment/web-east", &[2, 0, 0]);
     stays("the old copy", true, 2, || fleet.member(1).has(WEB));
     bring_up(fleet.member(1), "web", 2);

@@ -63,7 +63,7 @@ pub(super) fn workload_in(hub: &Hub, member: &Member, namespace: &str) -> Option
 }
 
 /// The pods that have not ended.
-pub(in crate::execution) async fn pods(
+pub(super) async fn pods(
     client: &Client,
     namespace: &str,
     labels: &str,

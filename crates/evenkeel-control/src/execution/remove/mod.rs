@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 
 use self::copy::Removal;
-pub(super) use self::findings::pods;
+
 use super::apply::Trouble;
 use super::members::Member;
 use crate::hub::{Delay, Hub, MetadataOnly, Subject};
