@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::commands::{assert_says, words};
+use crate::commands::{assert_says, squeeze, words};
 use crate::harness::{
     Fleet, Output, Replica, WEB, condition, deployment, eventually, eventually_eq,
 };
@@ -79,6 +79,18 @@ fn a_revision_that_cannot_start_is_not_ready_and_says_why() {
     release("registry.invalid/app:3");
     eventually("the reason to go", || condition(&binding(&fleet, WEB), "PodsStarting").is_null());
     eventually("Ready", || run(&fleet, "get deploy/web").success().contains(" Ready"));
+}
+
+#[test]
+fn a_workload_at_zero_is_ready_and_current() {
+    let fleet = Fleet::shared();
+    run_on(&fleet, &[1, 2], &deployment("web", 2));
+    let mut stopped = fleet.hub.patch(WEB, json!({"spec": {"replicas": 0}}));
+    eventually_eq("the observed generation", stopped["metadata"]["generation"].take(), || {
+        fleet.hub.get(WEB)["status"]["observedGeneration"].take()
+    });
+    await_condition(&fleet, WEB, ["FullyApplied", "FullyAppliedSuccess", ""]);
+    eventually("Ready", || squeeze(&run(&fleet, "get deploy/web").success()).contains("0/0 Ready"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `--failover`, with members that stop or turn against the hub.
 
+use evenkeel_api::keys::label::MANAGED;
 use evenkeel_api::keys::taint::{FAILED, NOT_READY};
 
 use super::*;
@@ -151,6 +152,7 @@ fn a_member_that_denies_deletes_can_be_removed(fleet: &Fleet) {
 
     fleet.hub.delete("cluster/member3");
     eventually("the Cluster to go", || !fleet.hub.has("cluster/member3"));
-    eventually("word of what is left", || has_event(fleet, "LeftBehind", "member3"));
+    let labels = fleet.member(3).get("deployment/api")["metadata"]["labels"].take();
+    assert!(labels[MANAGED].is_null(), "the copy is the member's own: {labels}");
     eventually_eq("sizes", [None, Some(2), Some(1)], || fleet.sizes("deployment/api"));
 }
