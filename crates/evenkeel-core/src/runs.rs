@@ -204,6 +204,15 @@ fn reports(binding: &Binding, holdings: &[Holding]) -> BTreeMap<String, Value> {
     known.chain(retired(binding)).collect()
 }
 
+/// Whether a pod has done its work, or is doing it. One that only crashes is neither.
+pub fn is_at_work(pod: &Value) -> bool {
+    let status = &pod["status"];
+    let mut containers = status["containerStatuses"].as_array().into_iter().flatten().peekable();
+    let only_waits =
+        containers.peek().is_some() && containers.all(|it| it["state"]["waiting"].is_object());
+    status["phase"] == "Succeeded" || status["phase"] == "Running" && !only_waits
+}
+
 /// Whether the binding's work comes to an end.
 pub(crate) fn is_one(binding: &Binding) -> bool {
     run(binding, &Value::Null).is_some()

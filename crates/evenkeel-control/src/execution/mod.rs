@@ -17,7 +17,7 @@ use evenkeel_core::member::{self, Outcome, Sighting, Verdict};
 use k8s_openapi::api::core::v1::Pod;
 
 use evenkeel_core::removal::{self, Reason};
-use evenkeel_core::traits;
+use evenkeel_core::{runs, traits};
 use evenkeel_runtime::{Client, Error, Next, ObjectKey, WatchFilter};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -66,7 +66,7 @@ pub(crate) async fn has_begun(hub: &Hub, work: &Work, cluster: &str) -> Option<b
     let object = Identity::of(manifest);
     let (labels, fields) = match object.kind {
         "Pod" => (None, Some(format!("metadata.name={}", object.name))),
-        _ if manifest["spec"]["manualSelector"] == true => {
+        _ if manifest.pointer("/spec/manualSelector").is_some_and(|it| *it == true) => {
             (Some(removal::pod_selector(manifest)), None)
         }
         _ => (Some(format!("job-name={}", object.name)), None),
@@ -77,8 +77,7 @@ pub(crate) async fn has_begun(hub: &Hub, work: &Work, cluster: &str) -> Option<b
         .await
         .ok()?
         .ok()?;
-    let mut phases = pods.iter().filter_map(|raw| raw.decode::<Pod>().ok()?.status?.phase);
-    Some(phases.any(|phase| phase == "Running" || phase == "Succeeded"))
+    Some(pods.iter().filter_map(|raw| raw.decode().ok()).any(|pod| runs::is_at_work(&pod)))
 }
 
 fn connection(hub: &Hub, member: &Member) -> Result<Client, Trouble> {

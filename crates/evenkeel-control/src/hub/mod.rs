@@ -8,13 +8,15 @@ mod stored;
 mod templates;
 mod triggers;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
 use evenkeel_api::{Kind, Work, names};
+use evenkeel_core::kinds;
 use evenkeel_core::ledger::Ledger;
 use evenkeel_core::meta;
+use evenkeel_core::moves::Probation;
 use evenkeel_core::rules::Rules;
 use evenkeel_runtime::{
     Cached, Change, Client, Debounce, Error, Events, KeyedLock, ObjectKey, Queue, Store,
@@ -65,6 +67,8 @@ pub(crate) struct Hub {
     pub(crate) ledger: Mutex<Ledger<ObjectKey, Instant>>,
     pub(crate) decisions: Decisions,
     pub(crate) turns: Mutex<Turns>,
+    /// By binding, while it moves.
+    pub(crate) probations: Mutex<HashMap<ObjectKey, Probation>>,
     /// One pass at a time per binding, whether its own queue or a rebalancer runs it.
     pub(crate) passes: KeyedLock<ObjectKey>,
     pub(crate) delays: Debounce<(Delay, ObjectKey)>,
@@ -116,6 +120,7 @@ impl Hub {
             ledger: Mutex::default(),
             decisions: Decisions::default(),
             turns: Mutex::default(),
+            probations: Mutex::default(),
             passes: KeyedLock::default(),
             delays: Debounce::default(),
             client,
@@ -169,6 +174,11 @@ impl Hub {
 
     pub(crate) fn works_of(&self, binding: &ObjectKey) -> Result<Vec<Work>, Error> {
         self.works.tagged(binding).iter().map(|(_, work)| Ok(work.packed.unpack()?)).collect()
+    }
+
+    pub(crate) fn runs_pods(&self, binding: &ObjectKey) -> bool {
+        let stored = self.bindings.get(binding).found();
+        stored.is_some_and(|it| kinds::runs_pods(&it.kind.api_version, &it.kind.kind))
     }
 
     /// Whether these are still the binding's Works, all of them and unchanged.

@@ -14,7 +14,7 @@ use evenkeel_core::dependencies::{DEPENDENCIES_FOUND, Parent};
 use evenkeel_core::moves::{Pace, Record};
 use evenkeel_core::placing::History;
 use evenkeel_core::removal::Order;
-use evenkeel_core::{kinds, meta, render, status};
+use evenkeel_core::{meta, render, status};
 use evenkeel_runtime::{Cached, ObjectKey, Packed, Packer, RawObject};
 use serde::Deserialize;
 
@@ -241,12 +241,5 @@ impl Cached for StoredWork {
 
     fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {
         self.binding.iter().cloned().collect()
-    }
-}
-
-impl super::Hub {
-    pub(crate) fn runs_pods(&self, binding: &ObjectKey) -> bool {
-        let stored = self.bindings.get(binding).found();
-        stored.is_some_and(|it| kinds::runs_pods(&it.kind.api_version, &it.kind.kind))
     }
 }

@@ -29,8 +29,6 @@ pub(crate) struct Queues {
     pub(crate) kinds: Arc<Queue<KindName>>,
     pub(crate) ripples: Arc<Queue<Ripple>>,
     pub(crate) members: Members,
-    pub(crate) probations:
-        parking_lot::Mutex<std::collections::HashMap<ObjectKey, evenkeel_core::moves::Probation>>,
 }
 
 impl Queues {
@@ -43,7 +41,7 @@ impl Queues {
             rebalance_policies: Queue::new("rebalance-policy", limits),
             kinds: Queue::new("kind", limits),
             ripples: Queue::new("change", limits),
-            probations: Default::default(),
+
             members,
         }
     }

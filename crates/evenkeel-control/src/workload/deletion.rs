@@ -18,7 +18,7 @@ use crate::{setup, works};
 pub(super) fn forget(hub: &Hub, key: &ObjectKey) {
     hub.ledger.lock().close(key);
     hub.turns.lock().end(key);
-    hub.queues.probations.lock().remove(key);
+    hub.probations.lock().remove(key);
     for delay in [
         Delay::BindingStatus,
         Delay::SyncerComplaint,

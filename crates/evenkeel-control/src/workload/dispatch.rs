@@ -73,7 +73,7 @@ impl Pass<'_> {
         let down = self.hub.down(unreachable.iter());
         let (hub, key, binding, lingering) = (self.hub, self.key, &self.binding, &self.lingering);
         let mut route = |holdings: &[Holding], unreachable: &BTreeSet<String>| {
-            let (mut probations, now) = (hub.queues.probations.lock(), Timestamp::now());
+            let (mut probations, now) = (hub.probations.lock(), Timestamp::now());
             let proven = options.release_delay.filter(|delay| !delay.is_zero()).map(|delay| {
                 probations.entry(key.clone()).or_default().observe(
                     binding,

@@ -63,7 +63,5 @@ fn waits_for(
         let theirs = hub.bindings.get(owner).found().and_then(|it| it.claimant.clone());
         theirs.is_some() && theirs == claimant(&binding.metadata)
     };
-    may_use_it && is_draining
-        || may_use_it && shares_policy()
-        || !neighbour.is_unwanted() && holds_it()
+    may_use_it && (is_draining || shares_policy()) || !neighbour.is_unwanted() && holds_it()
 }

@@ -54,6 +54,8 @@ pub(super) enum Problem {
     NotMap,
     #[error("not an image reference")]
     NotImage,
+    #[error("the result is neither a tag nor a digest")]
+    NotVersion,
     #[error("not JSON (line {line}, column {column})")]
     NotJson { line: usize, column: usize },
     #[error("not a single YAML document{}", .line.map(|line| format!(" (line {line})")).unwrap_or_default())]

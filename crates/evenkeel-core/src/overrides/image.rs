@@ -36,8 +36,9 @@ pub(super) fn change(image: &str, overrider: &ImageOverrider) -> Result<String, 
     let (mut registry, mut repository) = (name.split_once('/'))
         .filter(|(host, _)| host.contains(['.', ':']) || *host == "localhost")
         .unwrap_or(("", name));
-    // As in Karmada, an image with both keeps only its tag.
     let mut version = part(2).or(part(3)).unwrap_or_default();
+    // A digest beside the tag still pins the image in another registry, but not under another tag.
+    let pin = part(2).and(part(3)).filter(|_| overrider.component != ImageComponent::Tag);
 
     let target = match overrider.component {
         ImageComponent::Registry => &mut registry,
@@ -51,9 +52,10 @@ pub(super) fn change(image: &str, overrider: &ImageOverrider) -> Result<String, 
     };
     let sets_version =
         overrider.component == ImageComponent::Tag && overrider.operator != Operator::Remove;
-    if !sets_version || VERSION.is_match(&changed) {
-        *target = &changed;
+    if sets_version && !VERSION.is_match(&changed) {
+        return Err(Problem::NotVersion);
     }
+    *target = &changed;
 
     let slash = if registry.is_empty() { "" } else { "/" };
     let mark = match version {
@@ -61,6 +63,7 @@ pub(super) fn change(image: &str, overrider: &ImageOverrider) -> Result<String, 
         digest if digest.contains(':') => "@",
         _ => ":",
     };
-    let image = format!("{registry}{slash}{repository}{mark}{version}");
+    let pin = pin.map(|digest| format!("@{digest}")).unwrap_or_default();
+    let image = format!("{registry}{slash}{repository}{mark}{version}{pin}");
     if image.len() > LONGEST_IMAGE { Err(Problem::LongImage) } else { Ok(image) }
 }

@@ -144,14 +144,16 @@ fn each_part_of_an_image_can_change() {
         ("nginx:1", "Tag", "replace", "DIGEST", "nginx@DIGEST"),
         ("nginx@DIGEST", "Tag", "replace", "2", "nginx:2"),
         ("host:5000/nginx@DIGEST", "Tag", "remove", "", "host:5000/nginx"),
-        ("nginx:1", "Tag", "replace", "not a tag", "nginx:1"),
-        ("nginx:1@DIGEST", "Registry", "replace", "m.example", "m.example/nginx:1"),
+        ("nginx:1@DIGEST", "Tag", "replace", "2", "nginx:2"),
+        ("nginx:1@DIGEST", "Registry", "replace", "m.example", "m.example/nginx:1@DIGEST"),
     ] {
         let [image, value, expected] =
             [image, value, expected].map(|text| text.replace("DIGEST", &digest));
         let overrider = json!({"component": component, "operator": operator, "value": value});
         assert_eq!(image::change(&image, &from_value(overrider).unwrap()), Ok(expected));
     }
+    let mistaken = json!({"component": "Tag", "operator": "replace", "value": "not a tag"});
+    assert_eq!(image::change("nginx:1", &from_value(mistaken).unwrap()), Err(Problem::NotVersion));
 }
 
 #[test]

@@ -77,9 +77,15 @@ pub(super) fn record(
                 raised.extend(wanted.keys().filter(|cluster| want(cluster) > 0));
             }
             // The copies were there first, or the record was lost: go by what the members run.
-            let is_surprise = !is_explained || held.iter().any(|held| held.is_oversized);
+            let is_found_larger = held.iter().any(|held| held.is_oversized);
+            let is_surprise = !is_explained || is_found_larger;
             if is_surprise && sizes.keys().any(|cluster| up(cluster) > Some(want(cluster))) {
-                raised.extend(wanted.keys().filter(|cluster| is_lacking(cluster)));
+                // If one report was that wrong, as after a restore, the others must be confirmed.
+                let is_doubted =
+                    |cluster: &str| is_found_larger && sizes.get(cluster) <= Some(&want(cluster));
+                raised.extend(
+                    wanted.keys().filter(|cluster| is_lacking(cluster) || is_doubted(cluster)),
+                );
             }
             if !lowers || raised.is_empty() {
                 return lowers;

@@ -191,14 +191,14 @@ fn scaling_down_stays_no_move_if_its_first_write_is_lost() {
 
 #[test]
 fn a_copy_that_is_found_larger_is_lowered_only_as_the_others_come_up() {
-    for (up, is_move, size) in [(0, true, 6), (1, true, 5), (3, false, 6)] {
+    for (up, size) in [(0, 6), (1, 5), (3, 6)] {
         let (mut binding, _) = settled(NONE, &[("east", 3), ("west", 3)]);
         let mut found = running("east", 6, 6);
         found.spec = running("east", 3, 3).spec;
         Notices { oversized: Some(6), ..Notices::default() }.report(&mut found.status, at(0));
         let works = [found, running("west", 3, up)];
         place_in(&fleet(), &mut binding, &works, None);
-        assert_eq!(Record::of(&binding).is_some(), is_move);
+        assert_eq!(Record::of(&binding).unwrap().receivers, ["west".to_owned()].into());
         // Even with nothing to wait for, the Work first takes on the size that was found.
         assert_eq!(next_sizes(&binding, &works), json!({"east": size, "west": 3}));
     }

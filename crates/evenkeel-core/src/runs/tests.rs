@@ -147,3 +147,18 @@ fn a_job_at_work_finishes_where_it_is_even_if_that_is_down() {
     Traits { movable: Some(true), ..Traits::default() }.store(&mut binding);
     assert_eq!(leave(&binding, &fleet, begun), None);
 }
+
+#[test]
+fn a_pod_that_waits_or_only_crashes_is_not_at_work() {
+    for (phase, state, wanted) in [
+        ("Pending", "waiting", false),
+        ("Running", "waiting", false),
+        ("Running", "running", true),
+        ("Succeeded", "terminated", true),
+        ("Failed", "terminated", false),
+    ] {
+        let pod =
+            json!({"status": {"phase": phase, "containerStatuses": [{"state": {state: {}}}]}});
+        assert_eq!(is_at_work(&pod), wanted, "{phase} {state}");
+    }
+}

@@ -42,6 +42,9 @@ pub(super) async fn attend(hub: &Hub, member: &Member, work: &Work) -> Result<Fl
     if !is_going && !is_spare {
         return Ok(Flow::Stays(None));
     }
+    if !is_going && work.spec.suspend_dispatching == Some(true) {
+        return Ok(Flow::Done(Next::OnChange));
+    }
     let is_unjoining = is_going && hub.fleet.is_leaving(&member.name);
     let cause = match (Order::on(&work.metadata), is_unjoining) {
         (Some(Order::Deleted), _) => Cause::Deleted,
