@@ -14,7 +14,7 @@ use crate::kinds::{self, Counts, KindRules};
 use crate::moves::{MOVING, Pace, Record, required, wanted};
 use crate::removal::KEPT;
 use crate::status::{FULLY_APPLIED, Notice, PODS_STARTING, SCHEDULED, are_pods_refused};
-use crate::{meta, plan};
+use crate::{meta, plan, runs};
 
 /// An object without replicas counts as one in each of its clusters.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -184,12 +184,17 @@ fn lacks_new_pods(binding: &Binding, report: &AggregatedStatus) -> bool {
 }
 
 /// A Job that has failed has no use for a pod, so its counts look like those of one that is up.
-fn failure(binding: &Binding, report: &AggregatedStatus) -> Option<String> {
-    let status = report.status.as_ref().filter(|it| rules(binding).run(it).is_some())?;
-    let mut conditions = status["conditions"].as_array()?.iter();
-    let failed = conditions.find(|it| it["type"] == "Failed" && it["status"] == "True")?;
-    let reason = failed["reason"].as_str().unwrap_or("no reason is given");
-    Some(format!("it has failed in {}: {reason}", report.cluster_name))
+fn failure(binding: &Binding) -> Option<String> {
+    let retired = runs::retired(binding);
+    let live = binding.status.aggregated_status.iter();
+    let live = live.filter_map(|report| Some((&report.cluster_name, report.status.as_ref()?)));
+    live.chain(&retired).find_map(|(cluster, status)| {
+        rules(binding).run(status)?;
+        let mut conditions = status["conditions"].as_array()?.iter();
+        let failed = conditions.find(|it| it["type"] == "Failed" && it["status"] == "True")?;
+        let reason = failed["reason"].as_str().unwrap_or("no reason is given");
+        Some(format!("it has failed in {cluster}: {reason}"))
+    })
 }
 
 fn state(binding: &Binding, shares: &[Share], notices: &[Notice]) -> (State, String) {
@@ -216,14 +221,14 @@ fn state(binding: &Binding, shares: &[Share], notices: &[Notice]) -> (State, Str
         let stays = ["Pinned", "WorkUnderWay"].contains(&refusal.reason.as_str());
         (if stays { State::Staying } else { State::Unschedulable }, refusal.message.clone())
     } else {
-        let is_placed = !binding.spec.clusters.is_empty();
+        let is_placed = !binding.spec.clusters.is_empty() || !runs::retired(binding).is_empty();
         let unsent = message_if(FULLY_APPLIED, "False").filter(|_| is_placed || !shares.is_empty());
         let is_up = shares.iter().all(|share| share.count.ready >= share.count.wanted);
         let reports = || binding.status.aggregated_status.iter();
         let behind = reports().find(|report| is_up && lacks_new_pods(binding, report));
         let behind = behind.map(|it| format!("its new revision is not up in {}", it.cluster_name));
         let cause = unsent.or_else(|| message_if(PODS_STARTING, "False"));
-        match cause.or_else(|| reports().find_map(|report| failure(binding, report))).or(behind) {
+        match cause.or_else(|| failure(binding)).or(behind) {
             Some(message) => (State::NotReady, message),
             None if is_up && (is_placed || binding.spec.replicas == 0) => {
                 (State::Ready, String::new())
@@ -350,6 +355,12 @@ mod tests {
             job.status.aggregated_status[0].status =
                 Some(json!({"specReplicas": 2, "conditions": conditions}));
             assert_eq!(Workload::of(&job).state, state);
+
+            let report = job.status.aggregated_status.remove(0).status;
+            job.spec.clusters.clear();
+            let finished = evenkeel_api::keys::annotation::FINISHED;
+            meta::set_json_annotation(&mut job.metadata, finished, &json!({"a": report}));
+            assert_eq!(Workload::of(&job).state, state, "once its copy has gone");
         }
     }
 

@@ -83,7 +83,9 @@ async fn delete(
     if stored.is_some_and(|it| {
         meta::annotation(&it.metadata, annotation::REMOVE_COPIES).is_some() != how.empties
     }) {
-        setup::patch_if_present(&clusters, &key, &asked).await?;
+        // A forced removal must not need the webhook, which may be down with the control plane.
+        let writer = if how.force { &crate::install::as_installer(hub)? } else { hub };
+        setup::patch_if_present(&setup::ours(writer, Kind::Cluster), &key, &asked).await?;
     }
     setup::remove(&clusters, &key).await?;
     let gone = |cluster: Option<IgnoredAny>| cluster.is_none().then_some(());

@@ -76,12 +76,19 @@ impl Placer<'_> {
         if !cause.is_explicit() && same_shares(&clusters, &self.binding.spec.clusters) {
             return Ok(None);
         }
-        // No count on the hub but 0 removes a copy that an autoscaler runs.
-        let live = self.live().filter(|_| self.binding.spec.replicas > 0);
-        if let Some(live) = live.filter(|_| cause == Cause::Scaled)
-            && live.iter().any(|held| clusters.iter().all(|to| to.name != held.name))
-        {
-            clusters = live;
+        let asked = i64::from(self.binding.spec.replicas);
+        if let Some(live) = self.live().filter(|_| cause == Cause::Scaled && asked > 0) {
+            let names_more = |one: &[TargetCluster], other: &[TargetCluster]| {
+                one.iter().any(|held| other.iter().all(|to| to.name != held.name))
+            };
+            // No count on the hub but 0 removes a copy that an autoscaler runs, and their own
+            // total starts no other, which would add to it.
+            let is_their_total = total(&live) == asked;
+            if names_more(&live, &clusters)
+                || is_their_total && names_more(&clusters, &self.binding.spec.clusters)
+            {
+                clusters = live;
+            }
         }
         self.settle(clusters, term);
         Ok(Some(cause))

@@ -191,6 +191,13 @@ fn following_the_autoscalers_total_removes_none_of_their_copies() {
 }
 
 #[test]
+fn following_the_autoscalers_total_starts_no_further_copy() {
+    let works = [autoscaled("a", 1, 3), autoscaled("b", 1, 3)];
+    let synced = placed(scaled(placed(binding(&[("a", 1), ("b", 1)]), &[], None), 6), &works, None);
+    assert_eq!(synced.spec.clusters, targets(&[("a", 3), ("b", 3)]));
+}
+
+#[test]
 fn taking_the_counts_back_from_the_autoscalers_is_a_move() {
     let (clusters, held) = (three(), holdings(&[autoscaled("a", 4, 7), autoscaled("b", 4, 1)]));
     let mut scene = Scene::new(&clusters, &held);

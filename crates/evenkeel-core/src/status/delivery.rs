@@ -43,8 +43,8 @@ pub fn report_delivery(status: &mut BindingStatus, sending: &Sending, now: Times
         let cause = sending.lag(status, cluster).or_else(|| unsent.clone())?;
         Some(format!("{cluster} lacks the latest version: {cause}"))
     });
-    let failure =
-        lag.or_else(|| expected.is_empty().then(|| "The object is placed on no cluster.".into()));
+    let is_nowhere = expected.is_empty() && runs::retired(binding).is_empty();
+    let failure = lag.or_else(|| is_nowhere.then(|| "The object is placed on no cluster.".into()));
     let (reason, message) = match &failure {
         None => ("FullyAppliedSuccess", "Every member has accepted its copy."),
         Some(message) => ("FullyAppliedFailed", message.as_str()),
