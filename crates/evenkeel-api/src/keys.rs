@@ -49,6 +49,10 @@ pub mod annotation {
     pub const RETAINED_FOR_AUTOSCALER: &str = "evenkeel.io/retained-for-autoscaler";
     /// On a Work: an agent in the member applies it.
     pub const PULLED: &str = "evenkeel.io/pulled";
+    /// On a Pull member's Work that was edited while its agent was down or suspended.
+    pub const UNDELIVERED: &str = "evenkeel.io/undelivered";
+    /// On a ServiceAccount's copy: the Secrets that the hub named in it, unlike the member's own.
+    pub const SENT_SECRETS: &str = "evenkeel.io/sent-secrets";
     pub const UNHEALTHY_SINCE: &str = "evenkeel.io/unhealthy-since";
     /// On a Job's manifest: its part of the completions, before overrides.
     pub const COMPLETIONS: &str = "evenkeel.io/completions";

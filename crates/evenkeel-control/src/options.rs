@@ -112,13 +112,12 @@ mod tests {
 
     #[test]
     fn the_first_mention_decides() {
-        let default =
-            Controllers { namespace: true, rebalancer: true, marker: false, syncer: false };
+        let default = Controllers { namespace: true, rebalancer: true, marker: true, syncer: true };
         for (list, controllers) in [
             ("*", Ok(default)),
             (
-                "*, hpaScaleTargetMarker,deploymentReplicasSyncer",
-                Ok(Controllers { marker: true, syncer: true, ..default }),
+                "*, -hpaScaleTargetMarker,-deploymentReplicasSyncer",
+                Ok(Controllers { marker: false, syncer: false, ..default }),
             ),
             ("-namespace,*,namespace", Ok(Controllers { namespace: false, ..default })),
             ("hpaScaleTargetMarker", Err(InvalidControllers::Essential("cluster"))),

@@ -30,7 +30,8 @@ pub struct Pods {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Share {
     size: i32,
-    is_short: bool,
+    /// How many of them are not available.
+    lack: i32,
 }
 
 /// Notes a workload's pod labels on its binding, if a companion could have a use for them.
@@ -54,15 +55,14 @@ impl Pods {
         let labels = meta::annotation(&binding.metadata, annotation::POD_LABELS)?;
         let Binding { spec, status, .. } = binding;
         let rules = kinds::named(&spec.resource.api_version, &spec.resource.kind);
-        let placed = spec
-            .clusters
-            .iter()
-            .map(|to| (to.name.clone(), Share { size: to.replicas, is_short: false }));
+        let placed =
+            spec.clusters.iter().map(|to| (to.name.clone(), Share { size: to.replicas, lack: 0 }));
         // A move or an autoscaler may give a copy another size, and one that is down has none.
         let reported = status.aggregated_status.iter().filter_map(|report| {
             let counts = rules.counts(report.status.as_ref()?)?;
             let size = if report.health == Some(Health::Unknown) { 0 } else { counts.desired };
-            Some((report.cluster_name.clone(), Share { size, is_short: counts.available < size }))
+            let lack = size.saturating_sub(counts.available.max(0)).max(0);
+            Some((report.cluster_name.clone(), Share { size, lack }))
         });
         Some(Self {
             labels: serde_json::from_str(labels).ok()?,
@@ -110,21 +110,30 @@ pub fn divide<'a>(
         let sum = shares.entry(cluster).or_default();
         *sum = Share {
             size: sum.size.saturating_add(share.size),
-            is_short: sum.is_short || share.is_short,
+            lack: sum.lack.saturating_add(share.lack),
         };
     }
     let mut shares = Some(Vec::from_iter(shares)).filter(|shares| !shares.is_empty())?;
-    let slack = (shares.iter().map(|(_, it)| i64::from(it.size)).sum::<i64>() - minimum).max(0);
-    // A member that lacks a pod has spent its slack, which cannot be lent until it is whole again.
-    shares.sort_by_key(|(name, it)| Reverse((it.is_short, has_cordoned_node(name), it.size)));
-    let first = shares.len().min(slack.try_into().unwrap_or(usize::MAX));
-    let weights: Vec<_> = shares.iter().map(|(name, it)| (*name, i64::from(it.size) - 1)).collect();
+    let mut slack = (shares.iter().map(|(_, it)| i64::from(it.size)).sum::<i64>() - minimum).max(0);
+    // A member that lacks pods has spent so much of the slack, until it is whole again.
+    for (_, share) in &mut shares {
+        let spent = share.lack.min(slack.try_into().unwrap_or(i32::MAX));
+        share.size -= spent;
+        slack -= i64::from(spent);
+    }
+    shares.sort_by_key(|(name, it)| {
+        Reverse((it.size > 0, it.lack == 0, has_cordoned_node(name), it.size))
+    });
+    let serving = shares.iter().filter(|(_, it)| it.size > 0).count();
+    let first = serving.min(slack.try_into().unwrap_or(usize::MAX));
+    let weights: Vec<_> =
+        shares.iter().map(|(name, it)| (*name, i64::from((it.size - 1).max(0)))).collect();
     let rest = apportion(slack - i64::try_from(first).ok()?, &weights, TieBreak::for_template(""));
     let parts = shares.iter().zip(rest).enumerate().map(|(rank, ((name, share), more))| {
         let left = i64::from(share.size) - i64::from(rank < first) - more;
         ((*name).to_owned(), left.max(0).try_into().unwrap_or(i32::MAX))
     });
-    Some(Minimums { by_cluster: parts.collect(), is_scarce: (1..shares.len()).contains(&first) })
+    Some(Minimums { by_cluster: parts.collect(), is_scarce: (1..serving).contains(&first) })
 }
 
 #[cfg(test)]
@@ -133,9 +142,13 @@ mod tests {
 
     use super::*;
 
-    fn minimums(minimum: Value, sizes: [i32; 3], [short, cordoned]: [&str; 2]) -> Option<Vec<i32>> {
-        let share =
-            |(name, size): (&str, i32)| (name.to_owned(), Share { size, is_short: name == short });
+    fn minimums(
+        minimum: Value,
+        sizes: [i32; 3],
+        [missing, cordoned]: [&str; 2],
+    ) -> Option<Vec<i32>> {
+        let lack = |name: &str| missing.matches(name).count().try_into().unwrap();
+        let share = |(name, size): (&str, i32)| (name.to_owned(), Share { size, lack: lack(name) });
         let pods = Pods {
             labels: [("app".into(), "web".into())].into(),
             shares: ["a", "b", "c"].into_iter().zip(sizes).map(share).collect(),
@@ -158,6 +171,10 @@ mod tests {
             (4, [2, 2, 2], ["", ""], vec![1, 1, 2]),
             (4, [2, 2, 2], ["", "c"], vec![1, 2, 1]),
             (5, [2, 2, 2], ["b", "c"], vec![2, 1, 2]),
+            (6, [3, 3, 3], ["a", ""], vec![2, 2, 2]),
+            (6, [3, 3, 3], ["ccc", "a"], vec![3, 3, 0]),
+            (7, [3, 3, 3], ["ccc", "a"], vec![3, 3, 1]),
+            (4, [6, 6, 0], ["bbbbbb", "a"], vec![4, 0]),
             (8, [2, 2, 2], ["", ""], vec![2, 2, 2]),
             (0, [1, 1, 1], ["", ""], vec![0, 0, 0]),
             (3, [4, 0, 0], ["", ""], vec![3]),

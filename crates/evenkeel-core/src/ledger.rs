@@ -9,12 +9,13 @@ mod promise;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
 
-use evenkeel_api::{Binding, BindingSpec, Quantity, Resources, TargetCluster, names};
+use evenkeel_api::{Binding, BindingSpec, Cluster, Quantity, Resources, TargetCluster, names};
 use jiff::Timestamp;
 
 use self::promise::{PROMISED_FOR, Promise};
 use crate::cluster::summable;
 use crate::holding::Holding;
+use crate::meta;
 
 /// `Key` names a binding. `Moment` is the caller's clock.
 pub struct Ledger<Key, Moment> {
@@ -24,6 +25,8 @@ pub struct Ledger<Key, Moment> {
     /// Per cluster, oldest first.
     unsurveyed: BTreeMap<String, VecDeque<Arrival<Moment>>>,
     demand: Resources,
+    /// What each cluster's nodes have in all. A replica that needs more takes no room there.
+    offers: BTreeMap<String, Resources>,
     /// No promise lapses before this.
     next_lapse: Option<Timestamp>,
 }
@@ -52,6 +55,7 @@ impl<Key, Moment> Default for Ledger<Key, Moment> {
             reserved: BTreeMap::new(),
             unsurveyed: BTreeMap::new(),
             demand: Resources::default(),
+            offers: BTreeMap::new(),
             next_lapse: None,
         }
     }
@@ -69,7 +73,7 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
     ) -> Option<Timestamp> {
         self.expire(now);
         let earlier = self.accounts.get(key);
-        let account = Account::of(binding, holdings, earlier, now);
+        let account = Account::of(binding, holdings, earlier, (&self.offers, now));
         let lapse = account.as_ref().and_then(Account::next_lapse);
         if earlier != account.as_ref() {
             self.note_arrivals(key, holdings, (moment, now));
@@ -81,6 +85,17 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
             self.next_lapse = self.next_lapse.into_iter().chain(lapse).min();
         }
         lapse
+    }
+
+    pub fn note_offers(&mut self, clusters: &[&Cluster]) {
+        for Cluster { metadata, status, .. } in clusters {
+            let (name, summary) = (meta::name(metadata), status.resource_summary.as_ref());
+            if let Some(summary) =
+                summary.filter(|it| self.offers.get(name) != Some(&it.allocatable))
+            {
+                self.offers.insert(name.into(), summary.allocatable.clone());
+            }
+        }
     }
 
     fn note_arrivals(
@@ -185,7 +200,7 @@ impl Account {
         binding: &Binding,
         holdings: &[Holding],
         earlier: Option<&Self>,
-        now: Timestamp,
+        (offers, now): (&BTreeMap<String, Resources>, Timestamp),
     ) -> Option<Self> {
         let spec = Some(&binding.spec).filter(|spec| spec.replicas > 0)?;
         let requirements = spec.replica_requirements.as_ref();
@@ -193,12 +208,20 @@ impl Account {
             requirements.map(|needs| needs.resource_request.clone()).unwrap_or_default();
         per_replica.insert("pods", Quantity::from_units(1));
         let earlier = earlier.map_or(&[][..], |account| &account.promises);
+        let may_fit = |cluster: &str| {
+            let is_enough =
+                |offer: &Resources| per_replica.iter().all(|(name, it)| it <= offer.get(name));
+            offers.get(cluster).is_none_or(is_enough)
+        };
+        let mut promises = Promise::all(binding, holdings, earlier, now);
+        promises.retain(|promise| may_fit(&promise.cluster));
+        let shares = spec.clusters.iter().filter(|share| may_fit(&share.name)).cloned().collect();
         Some(Self {
             name: holder_name(spec),
             per_replica,
             replicas: spec.replicas,
-            shares: spec.clusters.clone(),
-            promises: Promise::all(binding, holdings, earlier, now),
+            shares,
+            promises,
         })
     }
 

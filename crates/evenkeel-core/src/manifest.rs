@@ -105,6 +105,12 @@ pub fn group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// Whether a kind is not one of Kubernetes' own.
+pub fn is_custom(api_version: &str) -> bool {
+    let group = group(api_version);
+    group.contains('.') && !group.ends_with(".k8s.io")
+}
+
 /// Gives an item of a list the `apiVersion` and `kind` that servers leave out.
 pub fn set_kind(object: &mut Value, api_version: &str, kind: &str) {
     set(object, &["apiVersion"], api_version.into());

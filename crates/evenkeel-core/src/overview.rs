@@ -13,7 +13,8 @@ use crate::holding::AUTOSCALED;
 use crate::kinds::{self, Counts, KindRules};
 use crate::moves::{MOVING, Pace, Record, required, wanted};
 use crate::removal::KEPT;
-use crate::status::{FULLY_APPLIED, Notice, PODS_STARTING, SCHEDULED, are_pods_refused};
+use crate::schedule::WORK_UNDER_WAY;
+use crate::status::{FULLY_APPLIED, NO_POLICY, Notice, PODS_STARTING, SCHEDULED, are_pods_refused};
 use crate::{meta, plan, runs};
 
 /// An object without replicas counts as one in each of its clusters.
@@ -180,7 +181,7 @@ fn lacks_new_pods(binding: &Binding, report: &AggregatedStatus) -> bool {
     let is_behind = |status| rules(binding).may_surge(status) || are_pods_refused(status);
     report.health == Some(Health::Unhealthy)
         && (report.status.as_ref().is_some_and(is_behind)
-            || counts(binding, report).is_some_and(|counts| counts.pods > counts.available))
+            || counts(binding, report).is_some_and(|it| it.pods > it.available || !it.observed))
 }
 
 /// A Job that has failed has no use for a pod, so its counts look like those of one that is up.
@@ -207,7 +208,7 @@ fn state(binding: &Binding, shares: &[Share], notices: &[Notice]) -> (State, Str
     {
         (State::Left, message)
     } else if Claim::on(&binding.metadata).is_none() && binding.spec.required_by.is_empty() {
-        (State::Unmanaged, "no policy selects it any more".into())
+        (State::Unmanaged, NO_POLICY.into())
     } else if Record::of(binding).is_some() {
         let state = match Pace::of(&binding.status) {
             Some(Pace::Paused) => State::Paused,
@@ -218,7 +219,7 @@ fn state(binding: &Binding, shares: &[Share], notices: &[Notice]) -> (State, Str
     } else if let Some(held) = notices.iter().find(|notice| notice.is_deletion()) {
         (State::Deleting, held.message.clone())
     } else if let Some(refusal) = if_status(SCHEDULED, "False") {
-        let stays = ["Pinned", "WorkUnderWay"].contains(&refusal.reason.as_str());
+        let stays = ["Pinned", WORK_UNDER_WAY].contains(&refusal.reason.as_str());
         (if stays { State::Staying } else { State::Unschedulable }, refusal.message.clone())
     } else {
         let is_placed = !binding.spec.clusters.is_empty() || !runs::retired(binding).is_empty();

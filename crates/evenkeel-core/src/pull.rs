@@ -4,10 +4,11 @@
 //! echoes one number from the member's object, the template's generation. So each version of such a
 //! manifest gets a stamp of its own there, and a report counts only if it echoes the present one.
 
-use evenkeel_api::Work;
 use evenkeel_api::keys::annotation;
+use evenkeel_api::{Cluster, Work};
 use serde_json::Value;
 
+use crate::cluster::is_ready;
 use crate::kinds::{self, GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS, TEMPLATE_GENERATION};
 use crate::manifest::{self, Section};
 use crate::meta;
@@ -40,6 +41,16 @@ pub(crate) fn stamp(work: &mut Work, earlier: Option<&Value>) {
 pub(crate) fn is_behind(work: &Work) -> bool {
     let stamp = work.spec.workload.manifests.first().filter(|it| is_stamped(it)).map(stamp_of);
     stamp.is_some() && stamp != status(work).and_then(|it| it.get(TEMPLATE_GENERATION)?.as_i64())
+        || meta::annotation(&work.metadata, annotation::UNDELIVERED).is_some()
+}
+
+/// For a kind with no echo, an edit is known to be undelivered while no agent can act on it.
+pub(crate) fn note_delivery(work: &mut Work, earlier: Option<&Value>, cluster: &Cluster) {
+    let can_arrive = is_ready(cluster) && work.spec.suspend_dispatching != Some(true);
+    if can_arrive || earlier != work.spec.workload.manifests.first() {
+        let mark = (!can_arrive).then_some("true");
+        meta::set_annotation(&mut work.metadata, annotation::UNDELIVERED, mark);
+    }
 }
 
 /// Whether the report may be about another size. It may if the kind has no echo, and has changed.
@@ -91,8 +102,8 @@ fn stamp_of(manifest: &Value) -> i64 {
 
 #[cfg(test)]
 mod tests {
+    use evenkeel_api::SyncMode;
     use evenkeel_api::keys::label;
-    use evenkeel_api::{Cluster, SyncMode};
     use serde_json::json;
 
     use super::*;
@@ -100,11 +111,11 @@ mod tests {
     use crate::moves::{Record, Size};
     use crate::render::{self, Renderer};
     use crate::template::Template;
-    use crate::testing::{binding, deployment, typed};
+    use crate::testing::{binding, cluster, deployment, typed};
 
     /// Renders the next step of a move, and counts generations as the hub does.
     fn send(work: &mut Work, template: &Template, replicas: i32) {
-        let (mut cluster, mut moving) = (Cluster::default(), binding(&[("a", replicas)]));
+        let (mut cluster, mut moving) = (cluster("a", 9), binding(&[("a", replicas)]));
         cluster.spec.sync_mode = SyncMode::Pull;
         Record::default().store(&mut moving);
         let (before, size) = (work.spec.clone(), Size { replicas, resize: Some("order".into()) });
@@ -153,5 +164,18 @@ mod tests {
         send(&mut work, &template, 2);
         let held = Holding::of(&work);
         assert_eq!((held.retained, held.resize, held.rendered), (false, None, Some(2)));
+    }
+
+    #[test]
+    fn an_edit_is_undelivered_until_the_agent_is_back() {
+        let (up, down) = (cluster("a", 9), Cluster::default());
+        let (mut work, [old, new]) = (Work::default(), [1, 2].map(|it| json!({"data": it})));
+        work.spec.workload.manifests = vec![new.clone()];
+        for (earlier, cluster, wanted) in
+            [(&new, &down, false), (&old, &down, true), (&new, &down, true), (&new, &up, false)]
+        {
+            note_delivery(&mut work, Some(earlier), cluster);
+            assert_eq!(is_behind(&work), wanted);
+        }
     }
 }

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use evenkeel_api::keys::{annotation, finalizer, label};
 use evenkeel_api::{Binding, Cluster, ConflictResolution, OverridePolicy, SyncMode, Work, names};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::bind::{self, ScopeKeys};
-use crate::holding::Holding;
-use crate::kinds::{cron_job, job};
-use crate::manifest::{self, Identity, Section, at};
+use crate::kinds::{cron_job, job, service_account};
+use crate::manifest::{self, Identity, Section};
 use crate::moves::{Record, Size};
-use crate::removal::{self, Nature, Order};
+use crate::removal::{self, Nature, Order, retention};
 use crate::rules::{SCRIPT_FAILED, ScriptError};
 use crate::runs;
 use crate::template::Template;
@@ -169,6 +168,7 @@ impl<'a> Renderer<'a> {
             is_overridden.then_some("true"),
         );
         safeguard(&mut manifest, work, binding, replicas);
+        retention::guard(&mut manifest, work, binding, (cluster, replicas));
         for (key, value) in
             eviction::injected_labels(binding, meta::name(&cluster.metadata)).into_iter().flatten()
         {
@@ -214,6 +214,7 @@ impl<'a> Renderer<'a> {
         let earlier = self.fill(work, manifest);
         if is_pulled {
             pull::stamp(work, earlier.as_ref());
+            pull::note_delivery(work, earlier.as_ref(), cluster);
         }
         Ok(())
     }
@@ -262,6 +263,7 @@ impl<'a> Renderer<'a> {
             Section::Annotations.set(&mut manifest, key, value);
         }
         manifest::prune(&mut manifest);
+        service_account::note_entries(&mut manifest);
         manifest::record_managed_keys(&mut manifest);
         meta::add_finalizer(&mut work.metadata, finalizer::WORK);
         let earlier = std::mem::replace(&mut work.spec.workload.manifests, vec![manifest]).pop();
@@ -280,22 +282,6 @@ fn safeguard(manifest: &mut Value, work: &Work, binding: &Binding, replicas: Opt
     }
     if cron_job::is_one(&bound.api_version, &bound.kind) && Order::on(&work.metadata).is_some() {
         cron_job::suspend(manifest);
-    }
-    // A StatefulSet may delete the claims of the replicas that it loses, until their pods have ended.
-    let retention = ["spec", "persistentVolumeClaimRetentionPolicy"];
-    let retained = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
-    let is_still_shrinking = || {
-        let held = Holding::of(work);
-        work.spec.workload.manifests.first().is_some_and(|it| *at(it, &retention) == retained)
-            && (replicas != Some(held.sent)
-                || held.current_counts().is_none_or(|it| it.pods > it.desired))
-    };
-    let asked = at(manifest, &retention);
-    if asked.is_object()
-        && *asked != retained
-        && (Record::of(binding).is_some() || is_still_shrinking())
-    {
-        manifest::set(manifest, &retention, retained);
     }
 }
 

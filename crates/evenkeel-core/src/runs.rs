@@ -6,17 +6,19 @@
 use std::collections::BTreeMap;
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Binding, Cluster, TargetCluster, Work, names};
+use evenkeel_api::{Binding, Cluster, TargetCluster, Work, condition, names};
 use serde_json::Value;
 
 use crate::cluster::is_ready;
 use crate::holding::{Holding, staying};
 use crate::kinds::{self, Run, job};
+use crate::manifest::at;
 use crate::meta;
 use crate::placing::is_divided;
 use crate::removal;
-use crate::schedule::Obstacle;
 use crate::schedule::apportion::{TieBreak, apportion};
+use crate::schedule::{Obstacle, WORK_UNDER_WAY};
+use crate::status;
 use crate::traits::{Pin, Traits};
 
 /// The last reports of the copies that finished and have gone, by cluster.
@@ -83,24 +85,22 @@ pub(crate) fn confine(
         told => told,
     };
     let is_finished = |name: &str| state(name) == Some(Run::Finished);
-    let member = |name: &str| {
-        let found = fleet.iter().find(|it| meta::name(&it.metadata) == name);
-        found.filter(|it| !meta::is_terminating(&it.metadata))
-    };
+    let registered = |name: &str| fleet.iter().find(|it| meta::name(&it.metadata) == name);
+    let member = |name: &str| registered(name).filter(|it| !meta::is_terminating(&it.metadata));
     let leavers = || holders.iter().copied().filter(|it| !is_target(&decided, it));
     // A member that is down may be doing the work all the same, unless the user has said to go on.
     let is_given_up =
         |cluster: &&&Cluster| !is_ready(cluster) && Traits::of(binding).is_movable_by_request();
     let anchor = |name: &str| {
-        let is_there = member(name).filter(|cluster| !is_given_up(cluster)).is_some();
+        // One that is being emptied stays in the fleet until its work is done.
+        let host = member(name).or(registered(name).filter(|it| removal::empties(it)));
+        let is_there = host.filter(|cluster| !is_given_up(cluster)).is_some();
         let cluster = name.into();
         match state(name)? {
             Run::Finished if occasion == Occasion::Rebalancing => {
                 Some(Obstacle::WorkDone { cluster })
             }
-            Run::Begun | Run::PartlyDone
-                if member(name).is_some_and(|it| !is_ready(it)) && is_there =>
-            {
+            Run::Begun | Run::PartlyDone if host.is_some_and(|it| !is_ready(it)) && is_there => {
                 Some(Obstacle::Pinned { why: Pin::OutOfReach.to_string() })
             }
             Run::PartlyDone if is_there => Some(Obstacle::WorkDone { cluster }),
@@ -207,10 +207,28 @@ fn reports(binding: &Binding, holdings: &[Holding]) -> BTreeMap<String, Value> {
 /// Whether a pod has done its work, or is doing it. One that only crashes is neither.
 pub fn is_at_work(pod: &Value) -> bool {
     let status = &pod["status"];
-    let mut containers = status["containerStatuses"].as_array().into_iter().flatten().peekable();
-    let only_waits =
-        containers.peek().is_some() && containers.all(|it| it["state"]["waiting"].is_object());
-    status["phase"] == "Succeeded" || status["phase"] == "Running" && !only_waits
+    let listed = |list: &str| status[list].as_array().map_or(&[][..], Vec::as_slice);
+    let is = |state| move |container: &Value| at(container, &["state", state]).is_object();
+    let containers = listed("containerStatuses");
+    match status["phase"].as_str() {
+        Some("Succeeded") => true,
+        Some("Running") => containers.is_empty() || !containers.iter().all(is("waiting")),
+        Some("Pending") => listed("initContainerStatuses").iter().any(is("running")),
+        _ => false,
+    }
+}
+
+/// Whether a copy's work has begun, and the binding has yet to hear of its end.
+pub fn is_under_way(binding: &Binding, held: &Holding) -> bool {
+    let heard = binding.status.aggregated_status.iter().find(|it| it.cluster_name == held.cluster);
+    let heard = heard.and_then(|report| run(binding, report.status.as_ref()?));
+    // Only a look at its pods may have shown it, which the scheduler's refusal then tells.
+    let is_held_for_it = condition::find(&binding.status.conditions, status::SCHEDULED)
+        .is_some_and(|it| it.reason == WORK_UNDER_WAY);
+    is_one(binding)
+        && heard != Some(Run::Finished)
+        && (is_held_for_it
+            || [heard, held.run()].iter().flatten().any(|it| *it != Run::NothingDone))
 }
 
 /// Whether the binding's work comes to an end.

@@ -18,10 +18,10 @@ use std::collections::BTreeMap;
 use evenkeel_api::{BindingSpec, Cluster, Placement, Resources, TargetCluster};
 
 use self::filter::Group;
-pub(crate) use self::reasons::abridge;
 pub use self::reasons::{
     Attempt, Crowding, Failure, Obstacle, Rejection, Shortage, Standing, Verdict,
 };
+pub(crate) use self::reasons::{WORK_UNDER_WAY, abridge};
 pub use self::strategy::Strategy;
 pub(crate) use self::strategy::static_weight;
 

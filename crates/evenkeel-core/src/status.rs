@@ -12,6 +12,7 @@ use evenkeel_api::{AggregatedStatus, Binding, BindingStatus, Health, Time, condi
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub(crate) use self::delivery::NO_POLICY;
 pub use self::delivery::{Sending, report_delivery};
 pub use self::events::{event_trouble, first_unready};
 pub use self::notices::{Notice, report_notices};

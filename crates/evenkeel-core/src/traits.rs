@@ -54,16 +54,22 @@ impl Traits {
         stored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
-    /// Reads them off a template and its policy. An override may have added a claim to a Work.
+    /// Reads them off a template and its policy. An override may have given a Work others.
     pub fn find(template: &Template, policy: &ObjectMeta, works: &[Work]) -> Self {
         let (object, Identity { api_version, kind, .. }) = (&template.object, template.identity());
         let manifests = works.iter().flat_map(|work| &work.spec.workload.manifests);
+        // A share of 1 makes no singleton, but an override that says so does.
+        let is_made_singleton = |work: &Work| {
+            let is_one = manifest::replicas(object) == Some(1)
+                || meta::annotation(&work.metadata, annotation::SIZE_OVERRIDDEN).is_some();
+            is_one && work.spec.workload.manifests.iter().any(is_singleton)
+        };
         let is_cron_job = cron_job::is_one(api_version, kind);
         let spec = |field| at(object, &["spec", field]);
         Self {
             movable: movable(&template.meta).or(movable(policy)).map(|it| it.unwrap_or(false)),
             has_claims: manifests.chain([object]).any(has_claims),
-            singleton: is_singleton(object),
+            singleton: is_singleton(object) || works.iter().any(is_made_singleton),
             indivisible: is_cron_job
                 || kinds::runs_once(object) && spec("completionMode") == "Indexed",
             runs_overlap: is_cron_job && spec("concurrencyPolicy") == "Allow",
@@ -123,6 +129,25 @@ fn has_claims(object: &Value) -> bool {
         }
     }
     within(&object["spec"])
+        || manifest::is_custom(Identity::of(object).api_version) && asks_for_disks(&object["spec"])
+}
+
+/// Operators that make the claims themselves are asked for them in a few common ways.
+fn asks_for_disks(spec: &Value) -> bool {
+    match spec {
+        Value::Array(items) => items.iter().any(asks_for_disks),
+        Value::Object(fields) => fields.iter().any(|(name, value)| match name.as_str() {
+            "ephemeral" => false,
+            "storageClass" | "storageClassName" => value.is_string(),
+            "storage" | "volume" | "persistence"
+                if value["size"].is_string() || value["storage"].is_string() =>
+            {
+                true
+            }
+            _ => asks_for_disks(value),
+        }),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -130,7 +155,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::testing::typed;
+    use crate::testing::{deployment, sent, typed};
 
     fn pin(kind: &str, spec: Value, [own, policys]: [Option<&str>; 2]) -> Option<Pin> {
         let marks = |value: Option<&str>| json!({"annotations": value.map(|it| json!({annotation::MOVABLE: it}))});
@@ -168,8 +193,26 @@ mod tests {
                 json!({"storage": {"volumeClaimTemplate": {}}}),
                 Some(Pin::Claims),
             ),
+            ("example.com/v1/Database", json!({"storage": {"size": "1Gi"}}), Some(Pin::Claims)),
+            ("example.com/v1/Queue", json!({"data": [{"storageClass": "ssd"}]}), Some(Pin::Claims)),
+            ("example.com/v1/Cache", json!({"storage": {"type": "memory"}}), None),
+            ("v1/PersistentVolumeClaim", json!({"storageClassName": "ssd"}), None),
         ] {
             assert_eq!(pin(kind, spec.clone(), [None; 2]), wanted, "{kind} {spec}");
+        }
+    }
+
+    #[test]
+    fn an_override_can_make_a_singleton() {
+        for (replicas, is_size_overridden, wanted) in
+            [(1, false, true), (3, false, false), (3, true, true)]
+        {
+            let mut work = sent("a", 1);
+            work.spec.workload.manifests[0]["spec"]["strategy"] = json!({"type": "Recreate"});
+            let mark = is_size_overridden.then_some("true");
+            meta::set_annotation(&mut work.metadata, annotation::SIZE_OVERRIDDEN, mark);
+            let traits = Traits::find(&deployment(replicas), &ObjectMeta::default(), &[work]);
+            assert_eq!(traits.singleton, wanted, "{replicas} {is_size_overridden}");
         }
     }
 

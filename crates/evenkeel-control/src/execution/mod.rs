@@ -14,19 +14,18 @@ use evenkeel_core::drift::Notices;
 use evenkeel_core::holding::Delivery;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::member::{self, Outcome, Sighting, Verdict};
-use k8s_openapi::api::core::v1::Pod;
-
 use evenkeel_core::removal::{self, Reason};
-use evenkeel_core::{runs, traits};
+use evenkeel_core::runs;
 use evenkeel_runtime::{Client, Error, Next, ObjectKey, WatchFilter};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
 use self::apply::{Applied, Trouble};
 use self::members::Member;
 pub(crate) use self::members::{Arrivals, Members};
-use self::remove::Flow;
+use self::remove::{Flow, renamed};
 use crate::hub::{Delay, Hub};
 use crate::setup;
 
@@ -87,7 +86,7 @@ fn connection(hub: &Hub, member: &Member) -> Result<Client, Trouble> {
 async fn reconcile(hub: Arc<Hub>, member: Arc<Member>, key: ObjectKey) -> Result<Next, Trouble> {
     let Some(stored) = hub.works.get(&key).found() else {
         member.forget(&key.name);
-        for delay in [Delay::WorkStatus, Delay::Removal] {
+        for delay in [Delay::WorkStatus, Delay::Removal, Delay::Renaming] {
             hub.delays.clear(&(delay, key.clone()));
         }
         return Ok(Next::OnChange);
@@ -116,15 +115,8 @@ async fn deliver(
     mut work: Work,
     mut kept: Option<Reason>,
 ) -> Result<Next, Trouble> {
-    let is_renamed = |work: &Work| {
-        work.spec.suspend_dispatching != Some(true)
-            && !removal::former_copies(&work.metadata).is_empty()
-    };
-    if is_renamed(&work)
-        && work.spec.workload.manifests.iter().any(traits::is_singleton)
-        && let Some(why) = remove::former_copies(hub, member, &mut work).await?
-    {
-        return Ok(remove::recheck(hub, &work, Some(&why)));
+    if let Flow::Done(next) = renamed::before_applying(hub, member, &mut work).await? {
+        return Ok(next);
     }
     let (client, mut outcomes, mut failure) = (connection(hub, member)?, Vec::new(), None);
     let mut notices = Notices::default();
@@ -147,8 +139,8 @@ async fn deliver(
     let now = Timestamp::now();
     let mut status = member::status(&work, &outcomes, |object| hub.rules(object), now);
     let is_up = status.manifest_statuses.iter().all(|it| it.health == Some(Health::Healthy));
-    if is_renamed(&work) && failure.is_none() && is_up {
-        kept = kept.or(remove::former_copies(hub, member, &mut work).await?);
+    if failure.is_none() {
+        kept = kept.or(renamed::after_applying(hub, member, &mut work, &status).await?);
     }
     notices.report(&mut status, now);
     removal::report(&mut status, kept.as_ref(), now);

@@ -11,7 +11,7 @@ use evenkeel_core::admission::Refusal;
 use evenkeel_runtime::{Client, ObjectKey};
 
 pub use self::join::{Joined, join};
-pub use self::unjoin::{Departure, Unjoined, unjoin};
+pub use self::unjoin::{Departure, Unjoined, check_departure, unjoin};
 use crate::setup;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,15 +1,15 @@
 //! Removing a member. The control plane hands its copies over, or removes them; this asks, waits, and takes back the account.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Kind, SyncMode, Work, names};
+use evenkeel_api::{Cluster, Kind, SyncMode, Work, names};
 use evenkeel_core::holding::Holding;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::meta;
-use evenkeel_runtime::RawObject;
-use evenkeel_runtime::{Client, ObjectKey};
-use k8s_openapi::api::core::v1::Namespace;
+use evenkeel_runtime::{Client, ObjectKey, RawObject, WatchFilter};
+use k8s_openapi::api::core::v1::{Event, Namespace};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -35,6 +35,23 @@ pub struct Unjoined {
     pub was_member: bool,
     /// The objects that may remain in the member after a forced removal, each with the reason.
     pub left_behind: Vec<String>,
+    /// What the control plane has said of the copies that it did not, or could not, remove.
+    pub remarks: Vec<String>,
+}
+
+/// Refuses what cannot be unjoined, so that nobody is shown its plan.
+pub async fn check_departure(cluster: &Cluster, member: Option<&Client>) -> Result<(), Error> {
+    let (name, id) = (meta::name(&cluster.metadata), &cluster.spec.id);
+    if cluster.spec.sync_mode == SyncMode::Pull {
+        return Err(Error::PullMode(name.into()));
+    }
+    if let Some(member) = member
+        && !id.is_empty()
+        && cluster_id(member, Error::Member).await? != *id
+    {
+        return Err(Error::NameTaken { id: id.clone(), name: name.into() });
+    }
+    Ok(())
 }
 
 pub async fn unjoin(hub: &Client, name: &str, how: Departure<'_>) -> Result<Unjoined, Error> {
@@ -42,15 +59,8 @@ pub async fn unjoin(hub: &Client, name: &str, how: Departure<'_>) -> Result<Unjo
     let cluster = clusters.into_iter().find(|cluster| meta::name(&cluster.metadata) == name);
     let mut unjoined = Unjoined { was_member: cluster.is_some(), ..Unjoined::default() };
     if let Some(cluster) = cluster {
-        if cluster.spec.sync_mode == SyncMode::Pull {
-            return Err(Error::PullMode(name.into()));
-        }
-        if let Some(member) = how.member
-            && !cluster.spec.id.is_empty()
-            && cluster_id(member, Error::Member).await? != cluster.spec.id
-        {
-            return Err(Error::NameTaken { id: cluster.spec.id, name: name.into() });
-        }
+        check_departure(&cluster, how.member).await?;
+        let earlier = remarks(hub, &cluster).await.map_err(Error::Hub)?;
         if !delete(hub, name, how).await.map_err(Error::Hub)? {
             if !how.force {
                 let works = works(hub, name).await.map_err(Error::Hub)?;
@@ -62,6 +72,8 @@ pub async fn unjoin(hub: &Client, name: &str, how: Departure<'_>) -> Result<Unjo
             }
             unjoined.left_behind = abandon(hub, name).await.map_err(Error::Hub)?;
         }
+        let all = remarks(hub, &cluster).await.map_err(Error::Hub)?;
+        unjoined.remarks = all.difference(&earlier).cloned().collect();
     }
     // Last, because the control plane needs the account to empty the member.
     if let Some(member) = how.member {
@@ -90,6 +102,19 @@ async fn delete(
     setup::remove(&clusters, &key).await?;
     let gone = |cluster: Option<IgnoredAny>| cluster.is_none().then_some(());
     Ok(setup::wait_for(&clusters, &key, how.wait, gone).await?.is_some())
+}
+
+async fn remarks(
+    hub: &Client,
+    cluster: &Cluster,
+) -> Result<BTreeSet<String>, evenkeel_runtime::Error> {
+    let fields = Some(format!("involvedObject.uid={}", meta::uid(&cluster.metadata)));
+    let filter = WatchFilter { fields, ..WatchFilter::default() };
+    let listed = setup::namespaced::<Event>(hub).list_matching("default", &filter).await?;
+    let events = listed.iter().filter_map(|raw| raw.decode::<Event>().ok());
+    let left =
+        events.filter(|it| matches!(it.reason.as_deref(), Some("HandedOver" | "LeftBehind")));
+    Ok(left.filter_map(|event| event.message).collect())
 }
 
 async fn abandon(hub: &Client, name: &str) -> Result<Vec<String>, evenkeel_runtime::Error> {

@@ -1,5 +1,6 @@
 //! Finding a binding's template, and marking it with its policy.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +12,7 @@ use evenkeel_core::{activation, autoscale, bind, claim, meta};
 use evenkeel_runtime::{Error, Lookup, ObjectKey, Severity};
 
 use super::Pass;
-use crate::hub::{
-    Hub, KindName, Located, MetadataOnly, PolicyTag, StoredPolicy, Subject, claimant,
-};
+use crate::hub::{Hub, KindName, Located, PolicyTag, StoredPolicy, Subject, claimant};
 
 const LOOK_FOR_OVERRIDES_AFTER: Duration = Duration::from_secs(2);
 
@@ -137,12 +136,23 @@ impl Pass<'_> {
     /// Asks the hub itself. A policy and an override that are deleted together are heard of through
     /// two watches, in either order, and the copies must not lose the override in between.
     pub(super) async fn has_lost_its_policy(&self) -> Result<bool, Error> {
-        let Some(policy) = &self.policy else { return Ok(false) };
-        let key = ObjectKey::of(&policy.0.metadata);
-        let Some(live) = self.hub.policies.store(&key).remote().get(&key).await? else {
-            return Ok(true);
+        let Self { hub, policy, parents, .. } = self;
+        // A dependency goes by the policies of what depends on it.
+        let inherited =
+            parents.iter().filter_map(|(key, _)| hub.bindings.get(key).found()?.claimant.clone());
+        let keys: BTreeSet<_> = match policy {
+            Some(own) => [ObjectKey::of(&own.0.metadata)].into(),
+            None => inherited.collect(),
         };
-        Ok(meta::is_terminating(&live.decode::<MetadataOnly>()?.metadata))
+        for key in keys {
+            if let Some(live) = hub.policies.store(&key).remote().get(&key).await? {
+                let live: Policy = live.decode()?;
+                if !meta::is_terminating(&live.metadata) && missing_override(hub, &live).is_none() {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
     }
 }
 
@@ -164,12 +174,14 @@ fn policy_for(hub: &Hub, template: &Template) -> Option<Arc<StoredPolicy>> {
     candidates.iter().find(|stored| std::ptr::eq(&stored.0, chosen)).cloned()
 }
 
-fn awaits_override(hub: &Hub, template: &Template, policy: &Policy) -> bool {
+fn missing_override<'a>(hub: &Hub, policy: &'a Policy) -> Option<&'a String> {
     let key = |name| ObjectKey::new(meta::namespace(&policy.metadata), name);
     let mut needed = policy.spec.dependent_overrides.iter();
-    let Some(missing) = needed.find(|name| hub.overrides.get(&key(name)).found().is_none()) else {
-        return false;
-    };
+    needed.find(|name| hub.overrides.get(&key(name)).found().is_none())
+}
+
+fn awaits_override(hub: &Hub, template: &Template, policy: &Policy) -> bool {
+    let Some(missing) = missing_override(hub, policy) else { return false };
     let message =
         format!("It waits for the override policy {missing}, which dependentOverrides names.");
     complain(hub, template, message);

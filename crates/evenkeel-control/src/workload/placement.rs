@@ -132,6 +132,7 @@ impl Pass<'_> {
         // Deciding and booking under one lock, no two workloads are given the same room.
         let mut ledger = hub.ledger.lock();
         let now = Timestamp::now();
+        ledger.note_offers(&clusters);
         // This also undoes the booking of a placement that could not be stored.
         ledger.book(key, binding, copies.holdings, (Instant::now(), now));
         ledger.note_surveys(|cluster| hub.fleet.surveyed_at(cluster));

@@ -129,26 +129,24 @@ impl Pass<'_> {
                 .map(|()| None);
         }
         Order::write(order, &mut draft.work.metadata);
-        if let Err(error) = renderer.bound(&mut draft.work, &self.binding, &cluster, size) {
-            let about = Subject::template(template);
-            self.hub.tell(about, Severity::Warning, error.reason(), error.to_string());
-            match self
-                .works
-                .iter()
-                .zip(&self.holdings)
-                .find(|(_, it)| it.cluster == name)
-                .zip(order)
-            {
-                Some(((work, _), order)) => {
-                    works::retire(self.hub, work, Some(&self.binding), order).await?
-                }
-                None => draft.keep(self.hub, &self.binding).await?,
+        let obstacle = match renderer.bound(&mut draft.work, &self.binding, &cluster, size) {
+            Err(error) => {
+                let about = Subject::template(template);
+                self.hub.tell(about, Severity::Warning, error.reason(), error.to_string());
+                error.to_string()
             }
-            return Ok(Some(error.to_string()));
+            Ok(()) if draft.drops_an_override() && self.has_lost_its_policy().await? => {
+                "it would lose an override, and no policy is in force for it".into()
+            }
+            Ok(()) => return draft.store(self.hub).await.map(|()| None),
+        };
+        let stored = self.works.iter().zip(&self.holdings).find(|(_, it)| it.cluster == name);
+        match stored.zip(order) {
+            Some(((work, _), order)) => {
+                works::retire(self.hub, work, Some(&self.binding), order).await?;
+            }
+            None => draft.keep(self.hub, &self.binding).await?,
         }
-        if draft.drops_an_override() && self.has_lost_its_policy().await? {
-            return Ok(None);
-        }
-        draft.store(self.hub).await.map(|()| None)
+        Ok(Some(obstacle))
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::inert::find;
 use super::{FieldPath, Warning};
-use crate::manifest::{self, group};
+use crate::manifest::{self, is_custom};
 use crate::nearest;
 use crate::rules::Operation;
 
@@ -91,10 +91,4 @@ impl<'a> References<'a> {
         };
         indivisible.map(warning).collect()
     }
-}
-
-/// A CRD's group has a dot, and those under k8s.io are Kubernetes' own.
-fn is_custom(api_version: &str) -> bool {
-    let group = group(api_version);
-    group.contains('.') && !group.ends_with(".k8s.io")
 }

@@ -17,7 +17,7 @@ mod replica_set;
 mod replicated;
 mod secret;
 mod service;
-mod service_account;
+pub(crate) mod service_account;
 mod stateful_set;
 mod summary;
 mod volume;

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use evenkeel_api::Quantity;
+
 use super::{Account, Ledger};
 use crate::placing::Refusal;
 use crate::schedule::{Crowding, Failure, abridge};
@@ -24,19 +26,21 @@ impl<Key, Moment> Ledger<Key, Moment> {
         refusal
     }
 
-    /// The bindings that have most of what the cluster runs out of, and its pending pods.
+    /// The bindings that have most of what the cluster runs out of, and the pods that have the rest.
     fn holders(&self, crowding: &Crowding, asker: &str) -> Option<String> {
-        let Crowding { cluster, resource, pending_pods } = crowding;
-        let others = self.accounts.values().filter(|account| account.name != asker);
-        let mut shares: Vec<_> = others.filter_map(|account| Share::of(account, cluster)).collect();
+        let Crowding { cluster, resource, pending_pods, allocated } = crowding;
+        let mut shares: Vec<_> =
+            self.accounts.values().filter_map(|account| Share::of(account, cluster)).collect();
         let amount =
             |share: &Share| share.account.per_replica.get(resource).scaled(share.replicas.into());
-        shares.retain(|share| !amount(share).is_zero());
+        let unbooked = shares.iter().fold(*allocated, |rest, share| rest - amount(share));
+        shares.retain(|share| share.account.name != asker && !amount(share).is_zero());
         shares.sort_by_key(|share| (Reverse(amount(share)), &share.account.name));
 
         let bindings = (!shares.is_empty()).then(|| abridge(&shares, MOST_HOLDERS_NAMED, ", "));
         let pending = (*pending_pods > 0).then(|| format!("pending pods ({pending_pods})"));
-        let holders: Vec<_> = bindings.into_iter().chain(pending).collect();
+        let others = (unbooked > Quantity::ZERO).then(|| format!("other pods ({unbooked})"));
+        let holders: Vec<_> = bindings.into_iter().chain(others).chain(pending).collect();
         (!holders.is_empty()).then(|| {
             format!("in {cluster}, room for {resource} is held by {}", holders.join(" and by "))
         })

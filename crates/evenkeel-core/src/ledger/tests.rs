@@ -171,6 +171,10 @@ fn a_refusal_names_who_holds_the_room() {
     let holders = "in a, room for pods is held by shop/new-deployment (5 placed, 5 of them reserved \
         with no pod yet), shop/old-deployment (2 placed) and by pending pods (1)";
     assert_eq!(ledger.refusal(&failure).message, format!("{failure}; {holders}"));
+
+    full.status.resource_summary.as_mut().unwrap().allocated = typed(json!({"pods": 10}));
+    let failure = schedule(&request, &[&full], &rules).unwrap_err();
+    assert!(ledger.refusal(&failure).message.contains("placed) and by other pods (2) and"));
 }
 
 #[test]
@@ -203,4 +207,14 @@ fn an_absurd_request_leaves_no_trace() {
     ledger.book(&2, &asking("7Ei"), &[], (1, at(0)));
     ledger.close(&2);
     assert_eq!((ledger.reserved().clone(), ledger.demand().clone()), before);
+}
+
+#[test]
+fn a_replica_that_is_larger_than_its_cluster_takes_no_room() {
+    for (pods, takes_room) in [(1, true), (0, false)] {
+        let mut ledger = Ledger::default();
+        ledger.note_offers(&[&cluster("a", pods)]);
+        ledger.book(&1, &binding(&[("a", 8)]), &[], (1, at(0)));
+        assert_eq!(!ledger.reserved().is_empty(), takes_room);
+    }
 }

@@ -28,7 +28,8 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -
     let governed: Vec<_> = holdings.iter().filter(is_governed).cloned().collect();
     let mut route = walk(binding, &governed, conditions);
 
-    if Record::of(binding).is_some() && !conditions.paused && is_exclusive(binding) {
+    // With or without a record, which may be lost while the old copy is still ending.
+    if !conditions.paused && is_exclusive(binding) {
         let is_awaited = |name: &str| {
             !kept.contains(name)
                 && expelled().all(|task| !is_direct(task) || task.from_cluster != name)

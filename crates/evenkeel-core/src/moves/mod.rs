@@ -16,7 +16,7 @@ pub use probation::{Probation, Proven};
 pub use progress::{MOVING, Moving, Pace, report};
 pub use record::{Mover, Record};
 pub use route::{Conditions, Route, Size, Wait};
-pub(crate) use route::{has_replicas, wanted};
+pub(crate) use route::{has_replicas, lacks_status, wanted};
 pub use trouble::{pod_trouble, unschedulable, workload_trouble};
 
 #[cfg(test)]

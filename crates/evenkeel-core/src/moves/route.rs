@@ -106,9 +106,19 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
         let old = holdings.iter().filter(|other| !wanted.contains_key(other.cluster.as_str()));
         doubt(binding, held, old, conditions.proven)
     };
+    // A whole copy replaces one that its autoscaler may have made far larger than the template.
+    let replaced = holdings.iter().filter(|held| {
+        held.retained && !held.leaving && !wanted.contains_key(held.cluster.as_str())
+    });
+    let autoscaled_size = replaced.map(Holding::live_size).max().filter(|_| !is_resized(binding));
     let share = |&cluster: &&str| {
         let (want, held) = (wanted.get(cluster).copied().unwrap_or(0), staying(holdings, cluster));
         let is_receiver = record.receivers.contains(cluster);
+        // A copy is sized when it is made, and its autoscaler has it from then on.
+        let want = match autoscaled_size.filter(|_| is_receiver && want > 0) {
+            Some(size) => want.max(held.map_or(size, |held| held.sent)),
+            None => want,
+        };
         let mut report = report(held, conditions.unreachable.contains(cluster));
         if let (Report::Current { available, .. }, Some((most, _))) = (&mut report, doubt(cluster))
         {
@@ -170,16 +180,24 @@ fn doubt<'a>(
     old: impl Iterator<Item = &'a Holding>,
     proven: Option<&Proven>,
 ) -> Option<(i32, String)> {
-    let bound = &binding.spec.resource;
-    let mut statuses = old.filter_map(|held| held.status.as_ref());
-    if kinds::named(&bound.api_version, &bound.kind).is_plain()
-        && statuses.any(|old| plain::lacks_status(receiver.status.as_ref(), old))
-    {
+    if lacks_status(binding, receiver, old) {
         return Some((0, "it lacks the status that the old copy has".into()));
     }
     let counted = *proven?.limits.get(&receiver.cluster)?;
     let new = receiver.known_counts()?.available - counted;
     Some((counted, format!("{new} more must stay available for the release delay")))
+}
+
+/// Whether a copy of a kind with no rules lacks a status that an `old` one has.
+pub(crate) fn lacks_status<'a>(
+    binding: &Binding,
+    new: &Holding,
+    old: impl Iterator<Item = &'a Holding>,
+) -> bool {
+    let bound = &binding.spec.resource;
+    let mut statuses = old.filter_map(|held| held.status.as_ref());
+    kinds::named(&bound.api_version, &bound.kind).is_plain()
+        && statuses.any(|old| plain::lacks_status(new.status.as_ref(), old))
 }
 
 pub(crate) fn has_replicas(binding: &Binding) -> bool {

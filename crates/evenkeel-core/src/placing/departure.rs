@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use super::due::Cause;
 use super::{Copies, is_divided, same_shares};
 use crate::holding::{Holding, staying};
-use crate::moves::{Mover, Record, kept, wanted};
+use crate::moves::{Mover, Record, has_replicas, kept, lacks_status, wanted};
+use crate::runs;
 
 /// How a binding came to its placement.
 pub(super) struct Departure<'a> {
@@ -17,6 +18,8 @@ pub(super) struct Departure<'a> {
     pub(super) mover: Option<&'a Mover>,
     /// Whether copies that are above their shares are known to be there by a decision of ours.
     pub(super) is_explained: bool,
+    /// Whether the placement before this one was so recent that its pods may yet crash.
+    pub(super) is_hasty: bool,
 }
 
 /// Compares the destination with the Works, so that a placement written by anyone is a safe move.
@@ -27,7 +30,7 @@ pub(super) fn record(
     copies: Copies,
     now: Timestamp,
 ) -> bool {
-    let &Departure { before, cause, mover, is_explained } = departure;
+    let &Departure { before, cause, mover, is_explained, is_hasty } = departure;
     let wanted = wanted(binding);
     let want = |cluster: &str| wanted.get(cluster).copied().unwrap_or(0);
     let kept = kept(binding);
@@ -73,8 +76,15 @@ pub(super) fn record(
         // The autoscalers' counts differ from the shares all the time, and that is no move.
         None if retained && !(is_explicit || removes || copies.retention_ends) => return lowers,
         None => {
-            if cause != Some(Cause::Scaled) && removes_the_last_that_serves(&held, copies, want) {
-                raised.extend(wanted.keys().filter(|cluster| want(cluster) > 0));
+            if cause != Some(Cause::Scaled)
+                && let Some(heirs) = heirs(binding, &held, copies, want)
+            {
+                if heirs.is_empty() {
+                    raised.extend(wanted.keys().filter(|cluster| want(cluster) > 0));
+                } else if is_hasty && is_explicit && has_replicas(binding) && !runs::is_one(binding)
+                {
+                    raised.extend(heirs);
+                }
             }
             // The copies were there first, or the record was lost: go by what the members run.
             let is_found_larger = held.iter().any(|held| held.is_oversized);
@@ -112,16 +122,21 @@ pub(super) fn record(
     lowers
 }
 
-/// Whether copies that serve are to go while those that stay are broken, silent or new.
-fn removes_the_last_that_serves(
-    held: &[&Holding],
+/// If a copy that serves is to go: those that stay, and are not broken, silent or new.
+fn heirs<'a>(
+    binding: &Binding,
+    held: &[&'a Holding],
     copies: Copies,
     want: impl Fn(&str) -> i32,
-) -> bool {
-    let counts = Holding::known_counts;
+) -> Option<Vec<&'a str>> {
     let (staying, going): (Vec<&Holding>, Vec<&Holding>) =
         held.iter().partition(|held| want(&held.cluster) > 0);
-    let staying = staying.into_iter().filter(|held| !copies.silent.contains(&held.cluster));
-    going.into_iter().filter_map(counts).any(|counts| counts.available > 0)
-        && !staying.filter_map(counts).any(|now| now.available >= now.desired.max(1))
+    let serves = |held: &&Holding| {
+        !copies.silent.contains(&held.cluster)
+            && held.known_counts().is_some_and(|now| now.available >= now.desired.max(1))
+            && !lacks_status(binding, held, going.iter().copied())
+    };
+    let mut lost = going.iter().filter_map(|held| held.known_counts());
+    lost.any(|counts| counts.available > 0)
+        .then(|| staying.into_iter().filter(serves).map(|held| held.cluster.as_str()).collect())
 }

@@ -32,6 +32,9 @@ pub struct History {
     /// The last placement lowers copies without being a move, as scaling down does.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) shrinks: bool,
+    /// It does so though nobody scaled, as when a policy turns from Duplicated to Divided.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) rearranges: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) live_total: Option<LiveTotal>,
     #[serde(skip_serializing_if = "Option::is_none")]

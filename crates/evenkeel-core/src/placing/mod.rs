@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use evenkeel_api::{
     Binding, BindingSpec, Cluster, DEFAULT_SCHEDULER, Resources, TargetCluster, WorkloadReference,
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use self::departure::Departure;
 use self::due::Cause;
@@ -27,6 +27,9 @@ use crate::rules::{SCRIPT_FAILED, ScriptError};
 use crate::schedule::{Failure, Strategy};
 use crate::{eviction, meta, schedule};
 use crate::{runs, suspension};
+
+/// For this long after a placement, its copies must prove themselves before another is dropped.
+const UNPROVEN_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 /// What a placement depends on besides the binding.
 pub struct Fleet<'a> {
@@ -158,9 +161,12 @@ pub fn place(
     // Only a placement that we have just made, from one that we knew, explains a surplus.
     let is_explained =
         !is_ours(&binding.spec) || if is_new { history.at.is_some() } else { history.shrinks };
-    let departure = Departure { before: &before, cause, mover, is_explained };
+    let is_hasty = history.at.is_some_and(|at| fleet.now.duration_since(at) < UNPROVEN_FOR);
+    let departure = Departure { before: &before, cause, mover, is_explained, is_hasty };
     let lowers = departure::record(binding, &departure, copies, fleet.now);
     next.shrinks = Record::of(binding).is_none() && if is_new { lowers } else { history.shrinks };
+    next.rearranges = next.shrinks
+        && if is_new { cause.is_some_and(Cause::is_explicit) } else { history.rearranges };
     if next != history {
         next.store(binding);
     }

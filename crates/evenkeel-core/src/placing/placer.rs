@@ -66,6 +66,9 @@ impl Placer<'_> {
         if decided.is_err() && cause == Cause::Evicted {
             self.scale_in_place();
         }
+        if decided.as_ref().is_err_and(is_pinned) && cause == Cause::HolderRemoved {
+            self.grow_in_the_rest();
+        }
         if decided.as_ref().is_err_and(is_pinned) && matches!(cause, Cause::Asked | Cause::Retry) {
             // Waiting would not help, and would keep it from being scaled.
             self.history.trigger =
@@ -125,6 +128,30 @@ impl Placer<'_> {
             && self.live().is_none()
         {
             self.settle(clusters, term);
+        }
+    }
+
+    /// The share of a cluster that has left the fleet stands, and the others take what is added.
+    fn grow_in_the_rest(&mut self) {
+        let mut spec = self.binding.spec.clone();
+        let has_left = |holder: &mut TargetCluster| {
+            self.member(&holder.name).is_none_or(|it| meta::is_terminating(&it.metadata))
+        };
+        let departed: Vec<_> = spec.clusters.extract_if(.., has_left).collect();
+        if is_divided(&spec) {
+            spec.replicas = departed
+                .iter()
+                .fold(spec.replicas, |rest, it| rest.saturating_sub(it.replicas).max(0));
+        }
+        let names = self.fleet.clusters.iter().map(|it| meta::name(&it.metadata));
+        let others = names.filter(|name| !spec.is_placed_on(name)).collect();
+        let (rest, term) = (spec.clusters.clone(), self.history.term.as_deref());
+        if let Ok(Decision { clusters, term, .. }) =
+            self.schedule_without(others, spec, Mode::Steady, term, self.fleet.reserved)
+            && total(&clusters) > total(&rest)
+            && self.live().is_none()
+        {
+            self.settle([restraints::without_trades(&rest, clusters), departed].concat(), term);
         }
     }
 

@@ -8,7 +8,7 @@ use super::*;
 use crate::drain::Gesture;
 use crate::drift::Notices;
 use crate::moves::{self, Conditions};
-use crate::testing::{Scene, at, binding, cluster, holdings, running, targets, typed};
+use crate::testing::{Scene, at, autoscaled, binding, cluster, holdings, running, targets, typed};
 use crate::traits::Traits;
 use crate::{meta, removal};
 
@@ -205,6 +205,45 @@ fn a_copy_that_is_found_larger_is_lowered_only_as_the_others_come_up() {
 }
 
 #[test]
+fn a_copy_is_dropped_in_a_move_while_those_that_stay_are_new() {
+    for (placed_at, is_move) in [(-900, false), (-1, true)] {
+        let (mut binding, works) = settled(NONE, &[("east", 2), ("west", 2)]);
+        (binding.spec.replicas, binding.spec.placement) = (2, Some(Default::default()));
+        History { at: Some(at(placed_at)), ..History::default() }.store(&mut binding);
+        confine_to(&mut binding, json!(["west"]));
+        place_in(&fleet(), &mut binding, &works, None);
+        assert_eq!(Record::of(&binding).is_some(), is_move, "{placed_at}");
+    }
+}
+
+#[test]
+fn a_pinned_workload_can_grow_after_one_of_its_members_has_left() {
+    let (mut binding, works) = settled(CLAIMS, &[("east", 2), ("west", 2)]);
+    for (replicas, east) in [(4, 2), (6, 4), (6, 4)] {
+        binding.spec.replicas = replicas;
+        assert_eq!(place_in(&fleet()[..2], &mut binding, &works[..1], None), Some("Pinned"));
+        assert_eq!(binding.spec.clusters, targets(&[("east", east), ("west", 2)]));
+    }
+}
+
+#[test]
+fn a_whole_autoscaled_copy_is_replaced_at_its_live_size() {
+    let (mut binding, _) = settled(NONE, &[("east", 2)]);
+    (binding.spec.replicas, binding.spec.placement) = (2, Some(Default::default()));
+    confine_to(&mut binding, json!(["west"]));
+    let old = autoscaled("east", 2, 10);
+    for (new, sizes) in [
+        (None, json!({"east": 2, "west": 10})),
+        (Some(running("west", 10, 2)), json!({"east": 2, "west": 10})),
+        (Some(running("west", 10, 10)), json!({"west": 10})),
+    ] {
+        let works = Vec::from_iter([old.clone()].into_iter().chain(new));
+        place_in(&fleet(), &mut binding, &works, None);
+        assert_eq!(next_sizes(&binding, &works), sizes);
+    }
+}
+
+#[test]
 fn a_singleton_ends_before_it_starts_elsewhere() {
     let (mut binding, mut works) = settled(SINGLETON, &[("east", 1)]);
     confine_to(&mut binding, json!(["west"]));
@@ -221,6 +260,8 @@ fn a_singleton_ends_before_it_starts_elsewhere() {
     removal::Order::write(Some(removal::Order::Unplaced), &mut works[0].metadata);
     assert_eq!(next_sizes(&binding, &works), json!({}));
     assert_eq!(next_sizes(&binding, &[]), json!({"west": 1}));
+    Record::clear(&mut binding);
+    assert_eq!(next_sizes(&binding, &works), json!({}), "with its record lost");
 
     assert_eq!(started_in(&binding, &works, &east), [""; 0], "it may still run");
     Traits { movable: Some(true), ..SINGLETON }.store(&mut binding);

@@ -135,6 +135,7 @@ pub(crate) struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot) -> Self {
         let mut ledger = Ledger::default();
+        ledger.note_offers(&Vec::from_iter(&snapshot.clusters));
         for (key, placed) in &snapshot.workloads {
             ledger.book(key, &placed.binding, &placed.holdings, ((), snapshot.now));
         }

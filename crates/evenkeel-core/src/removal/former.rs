@@ -4,6 +4,8 @@ use evenkeel_api::keys::annotation;
 use evenkeel_api::{ObjectMeta, Work};
 use serde_json::{Value, json};
 
+use crate::holding::Holding;
+use crate::kinds::{self, plain};
 use crate::manifest::{Identity, group};
 use crate::meta;
 
@@ -16,6 +18,12 @@ pub fn former_copies(work: &ObjectMeta) -> Vec<Value> {
 pub fn set_former_copies(work: &mut ObjectMeta, copies: &[Value]) {
     let text = (!copies.is_empty()).then(|| json!(copies).to_string());
     meta::set_annotation(work, annotation::FORMER_COPIES, text.as_deref());
+}
+
+/// Whether the Work's present copy has yet to get the status that its `former` one has.
+pub fn lacks_status(work: &Work, former: &Value) -> bool {
+    kinds::of(former).is_plain()
+        && plain::lacks_status(Holding::of(work).status.as_ref(), &former["status"])
 }
 
 /// Remembers the `earlier` manifest in the same write that replaces it, if the name has changed.

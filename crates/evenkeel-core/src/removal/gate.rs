@@ -171,7 +171,7 @@ pub fn decide(request: Request, found: &Findings) -> Fate {
         }
         (Some(in_use), _) => Fate::Keep(in_use),
         // Otherwise a run could begin between the look and the delete.
-        (None, Cause::Unplaced)
+        (None, Cause::Unplaced | Cause::Renamed)
             if nature == Nature::Schedule && !cron_job::is_suspended(request.object) =>
         {
             Fate::Keep(Reason::Unsuspended)

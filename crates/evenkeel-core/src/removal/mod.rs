@@ -5,6 +5,7 @@ mod former;
 mod gate;
 mod order;
 mod pods;
+pub(crate) mod retention;
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Cluster, Condition, SyncMode, WorkStatus, condition};
@@ -12,7 +13,7 @@ use jiff::Timestamp;
 
 pub use self::contents::{Content, Tenure, tenure};
 pub(crate) use self::former::note_renaming;
-pub use self::former::{former_copies, set_former_copies};
+pub use self::former::{former_copies, lacks_status, set_former_copies};
 pub use self::gate::{Cause, Fate, Findings, Nature, Reason, Request, decide};
 pub use self::order::{Order, is_leaving};
 pub use self::pods::{is_owner, is_run_by, is_unfinished, needs, pod_selector};

@@ -59,7 +59,7 @@ fn the_gate_answers_for_every_kind_and_cause() {
         ("v1/PersistentVolume", phase("Available"), &nothing, "DKKHH"),
         ("batch/v1/CronJob", suspended.clone(), &nothing, "DDDHD"),
         ("batch/v1/CronJob", suspended, &used, "DKKHK"),
-        ("batch/v1/CronJob", json!({}), &nothing, "DKDHD"),
+        ("batch/v1/CronJob", json!({}), &nothing, "DKKHD"),
         ("v1/Namespace", json!({}), &incidental, "DDDHD"),
         ("v1/Namespace", json!({}), &ours, "KKKHK"),
         ("v1/Namespace", json!({}), &mixed, "HHHHH"),

@@ -161,4 +161,8 @@ fn a_pod_that_waits_or_only_crashes_is_not_at_work() {
             json!({"status": {"phase": phase, "containerStatuses": [{"state": {state: {}}}]}});
         assert_eq!(is_at_work(&pod), wanted, "{phase} {state}");
     }
+    for (state, wanted) in [("running", true), ("waiting", false)] {
+        let status = json!({"phase": "Pending", "initContainerStatuses": [{"state": {state: {}}}]});
+        assert_eq!(is_at_work(&json!({"status": status})), wanted, "an init container {state}");
+    }
 }

@@ -38,9 +38,11 @@ pub(super) fn crowding(workload: &Workload, cluster: &Cluster) -> Option<Crowdin
     let times = |(name, needed): &(&str, Quantity)| {
         count(name, room.left(name)).checked_div(count(name, *needed)).unwrap_or(i64::MAX)
     };
+    let (resource, _) = needs.min_by_key(times)?;
     Some(Crowding {
         cluster: name_of(cluster).into(),
-        resource: needs.min_by_key(times)?.0.into(),
+        resource: resource.into(),
+        allocated: room.summary.allocated.get(resource),
         pending_pods: room.pending.map_or(0, |pending| pending.get(PODS).units()),
     })
 }

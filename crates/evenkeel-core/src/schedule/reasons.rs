@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use evenkeel_api::{SpreadField, TaintEffect};
+use evenkeel_api::{Quantity, SpreadField, TaintEffect};
+
+pub(crate) const WORK_UNDER_WAY: &str = "WorkUnderWay";
 
 /// These keep a message to one readable line, whatever the size of the fleet.
 const MAX_GROUPS_SHOWN: usize = 3;
@@ -44,6 +46,8 @@ pub struct Crowding {
     pub resource: String,
     /// The pods there that have no node yet, and may get one.
     pub pending_pods: i64,
+    /// How much of the resource the pods on its nodes request.
+    pub allocated: Quantity,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -132,7 +136,7 @@ impl Failure {
             Some(Obstacle::LacksRoom { .. }) => "Unschedulable",
             Some(
                 Obstacle::WorkDone { .. } | Obstacle::AtWork { .. } | Obstacle::NoTaker { .. },
-            ) => "WorkUnderWay",
+            ) => WORK_UNDER_WAY,
             Some(Obstacle::Pinned { .. }) => "Pinned",
             Some(Obstacle::UnknownCluster { .. }) => "UnknownCluster",
             _ => "SchedulerError",

@@ -13,7 +13,7 @@ use crate::moves::{self, Pace};
 use crate::template::Template;
 use crate::{activation, meta, placing, pull, runs, suspension};
 
-const NO_POLICY: &str = "no policy is in force for it; see its events";
+pub(crate) const NO_POLICY: &str = "no policy is in force for it; see its events";
 const FELL_BEHIND: &str = "it was behind when the policy ceased to apply";
 
 /// What one pass has done about sending the template.

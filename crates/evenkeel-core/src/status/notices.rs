@@ -6,12 +6,11 @@ use serde::Serialize;
 
 use super::{PODS_STARTING, STALE, wanted};
 use crate::holding::{AUTOSCALED, CONTESTED, Holding};
-use crate::manifest::group;
 use crate::removal::KEPT;
 use crate::rules::Operation;
 use crate::schedule::abridge;
 use crate::template::Template;
-use crate::{meta, placing};
+use crate::{manifest, meta, placing};
 
 const DELETION_HELD: &str = "DeletionHeld";
 const DIVIDED: &str = "Divided";
@@ -105,8 +104,7 @@ pub fn report_notices(
 /// Kubernetes' own kinds have no replicas that we do not know of. A custom kind may.
 fn undivided(template: &Template, binding: &Binding) -> Option<String> {
     let (object, rules) = (template.identity(), template.rules());
-    let group = group(object.api_version);
-    let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
+    let is_custom = manifest::is_custom(object.api_version);
     let needed = [Operation::InterpretReplica, Operation::ReviseReplica];
     let missing =
         needed.into_iter().filter(|it| rules.source(*it).is_none()).map(Operation::function);

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::holding::{Delivery, Holding};
+use crate::kinds::plain;
 use crate::manifest::{Identity, at, group};
 use crate::placing::{self, History};
 use crate::template::Template;
@@ -99,7 +100,8 @@ pub fn is_ailing(template: &Template, binding: &Binding, held: &Holding) -> bool
         _ => {
             let runs_pods =
                 placing::is_workload(&binding.spec) || PodSearch::of(&template.object).is_some();
-            runs_pods && held.health == Health::Unhealthy
+            (runs_pods || plain::readiness(report) == Some(false))
+                && held.health == Health::Unhealthy
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use evenkeel_api::{Cluster, Kind, SyncMode, Work, duration, names};
+use evenkeel_api::{Cluster, Kind, Work, duration, names};
 use evenkeel_control::membership::{self, Departure};
 use evenkeel_core::cluster::is_ready;
 use evenkeel_core::{drain, meta};
@@ -87,7 +87,9 @@ impl Unjoin {
         if dry_run.is_asked() {
             return print(plan(&hub, &hub.cluster(&name).await?, delete).await?).map(drop);
         }
-        if let Some(cluster) = cluster.filter(|it| it.spec.sync_mode == SyncMode::Push) {
+        if let Some(cluster) = cluster {
+            let checked = membership::check_departure(&cluster, member.as_ref()).await;
+            checked.with_context(|| format!("cannot unjoin {name}"))?;
             note(plan(&hub, &cluster, delete).await?);
             if !yes {
                 confirm(&format!("Unjoin {name}?"))?;
@@ -96,6 +98,9 @@ impl Unjoin {
         let how = Departure { member: member.as_ref(), empties: delete, wait, force };
         let unjoined = membership::unjoin(&hub.client, &name, how).await;
         let unjoined = unjoined.with_context(|| format!("cannot unjoin {name}"))?;
+        for remark in &unjoined.remarks {
+            note(one_line(remark));
+        }
         for object in &unjoined.left_behind {
             note(one_line(&format!("Warning: {name} may still have {object}")));
         }

@@ -254,6 +254,8 @@ fn an_execution_namespace_is_restored() {
     eventually_eq("the label", "true", || metadata()["labels"]["karmada.io/system"].take());
 
     let first = metadata()["uid"].take();
-    fleet.hub.delete(name);
+    assert!(fleet.kubectl(&["delete", name]).failure().contains("evenkeel unjoin member1"));
+    let past_admission = ["--as=system:evenkeel:installer", "--as-group=system:masters"];
+    fleet.kubectl(&[&["delete", name, "--wait=false"][..], &past_admission].concat()).success();
     eventually("another namespace", || metadata()["uid"].as_str().is_some_and(|uid| uid != first));
 }

@@ -303,11 +303,15 @@ fn a_divided_job_does_each_completion_once() {
         condition(&binding(&fleet, "job/job"), "FullyApplied")["status"].clone()
     });
 
-    // member1 has done nothing yet, so its part moves.
+    // member1's pod runs, so its part is done there.
     place(&fleet, divided(&[(3, 1)]));
-    eventually_eq("completions", json!([null, null, 3]), completions);
-    assert_eq!(fleet.hub.get("job/job")["status"]["conditions"], Value::Null);
-    finish(fleet.member(3));
+    eventually_eq("the reason", json!("WorkUnderWay"), || {
+        condition(&binding(&fleet, "job/job"), "Scheduled")["reason"].clone()
+    });
+    eventually("its copy to finish and go", || {
+        turn(fleet.member(1), "Succeeded");
+        completions() == json!([null, null, null])
+    });
     fleet.kubectl(&["wait", "--for=condition=Complete", "job/job", "--timeout=90s"]).success();
     assert_eq!(fleet.hub.get("job/job")["status"]["succeeded"], 12);
 
@@ -333,8 +337,10 @@ fn a_job_fails_when_one_member_does() {
 #[test]
 fn daemon_sets_replica_sets_and_pods_move_without_a_gap() {
     let fleet = Fleet::shared();
+    let mut server = pod("Unready");
+    server["spec"]["restartPolicy"] = json!("Always");
     let objects =
-        [workload("DaemonSet", 0, "Unready"), workload("ReplicaSet", 3, "Unready"), pod("Unready")];
+        [workload("DaemonSet", 0, "Unready"), workload("ReplicaSet", 3, "Unready"), server];
     propagate(&fleet, &objects, &divided(&[(1, 1)]));
     let pods = |number| fleet.member(number).list("pods", "").len();
     eventually_eq("pods", 6, || pods(1));

@@ -161,3 +161,55 @@ fn a_singleton_is_not_rebalanced_and_its_old_pod_ends_before_its_new_one_starts(
     let old = fleet.member(1).list("pods", "");
     assert!(old.iter().all(|pod| pod["status"]["phase"] != "Running"), "{old:?}");
 }
+
+#[test]
+fn emptying_a_member_lets_its_job_finish_and_moves_its_cron_job() {
+    let (fleet, schedule) = (Fleet::private(2, &[]), "cronjob/task");
+    let whole = |member| {
+        let mut policy = even_policy(named(member));
+        policy["spec"]["resourceSelectors"] =
+            ["Job", "CronJob"].map(|kind| json!({"apiVersion": "batch/v1", "kind": kind})).into();
+        policy["spec"]["placement"]["replicaScheduling"]["replicaDivisionPreference"] =
+            json!("Aggregated");
+        policy
+    };
+    fleet.hub.apply(whole(&[1]));
+    fleet.hub.create(job("Ready", "task"));
+    fleet.hub.create(cron_job());
+    eventually("its pod to run", || fleet.hub.get(TASK)["status"]["ready"] == 1);
+    fleet.hub.apply(whole(&[1, 2]));
+    eventually("both to be placed anew", || {
+        [TASK, schedule].iter().all(|it| {
+            let applied = &binding(&fleet, it)["metadata"]["annotations"];
+            text(&applied["policy.karmada.io/applied-placement"]).contains("member2")
+        })
+    });
+    assert_eq!([TASK, schedule].map(|it| fleet.holders(it)), [[1], [1]]);
+
+    let waited = fleet.evenkeel(&["unjoin", "member1", "--delete", "--wait=3s"]);
+    assert!(waited.failure().contains("Job task has yet to end"), "{waited:?}");
+    eventually_eq("the schedule's holders", [2], || fleet.holders(schedule));
+    assert_eq!(pods(&fleet), [1, 0]);
+    finish_pods(&fleet, 1);
+    eventually("the member to go", || !fleet.hub.has("cluster/member1"));
+    await_complete(&fleet);
+    stays("copies of the Job", 0, 2, || fleet.holders(TASK).len());
+}
+
+#[test]
+fn a_renamed_cron_job_finishes_its_run_first() {
+    let (fleet, schedule) = (Fleet::shared(), "cronjob/task");
+    fleet.hub.apply(copy_to(&["CronJob"], &[1]));
+    fleet.hub.create(cron_job());
+    await_uid(fleet.member(1), schedule);
+    fleet.kubectl(&["--context=member1", "create", "job", "run", "--from=cronjob/task"]).success();
+    eventually_eq("pods", [1, 0, 0], || pods(&fleet));
+
+    fleet.hub.apply(renaming(&fleet, json!({"apiVersion": "batch/v1", "kind": "CronJob"}), "new"));
+    await_condition(&fleet, schedule, ["FullyApplied", "FullyAppliedFailed", "member1"]);
+    eventually("its suspension", || fleet.member(1).get(schedule)["spec"]["suspend"] == true);
+    assert!(!fleet.member(1).has("cronjob/new"));
+    finish_pods(&fleet, 1);
+    await_uid(fleet.member(1), "cronjob/new");
+    assert!(!fleet.member(1).has(schedule));
+}

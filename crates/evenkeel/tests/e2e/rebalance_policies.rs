@@ -124,7 +124,7 @@ fn a_trigger_survives_a_restart_and_is_served_once(fleet: &Fleet) {
 
 fn a_join_is_held_to_the_cooldown_and_the_threshold(fleet: &Fleet) {
     add_policy(fleet, "picky", "unselected", json!({"clusterJoined": true}));
-    fleet.evenkeel(&["unjoin", "member2", "--cluster-context=member2"]).success();
+    fleet.evenkeel(&["unjoin", "member2", "--delete", "--cluster-context=member2"]).success();
     eventually_eq("sizes", LOPSIDED, || pair(fleet, WEB));
     fleet.evenkeel(&["join", "member2"]).success();
     await_state(fleet, "CoolingDown");

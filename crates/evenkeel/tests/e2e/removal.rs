@@ -111,6 +111,78 @@ fn a_moved_stateful_set_leaves_its_claims_whatever_its_retention_policy() {
 }
 
 #[test]
+fn a_moved_custom_resource_leaves_the_claims_that_its_children_own() {
+    let fleet = Fleet::shared();
+    let (group, first) = (define_gadgets(&fleet, &[1, 2]), fleet.member(1));
+    let selector = json!({"apiVersion": format!("{group}/v1"), "kind": "Gadget"});
+    let to =
+        |member| policy_for("it", selector.clone(), json!({"clusterAffinity": named(&[member])}));
+    fleet.hub.apply(to(1));
+    fleet.hub.apply(gadget(&group, "it"));
+    let object = format!("gadget.{group}/it");
+    await_uid(first, &object);
+    let owned = |mut child: Value, owner: Value| {
+        let Value::Object(metadata) = &owner["metadata"] else { unreachable!() };
+        child["metadata"]["ownerReferences"] = json!([{
+            "apiVersion": owner["apiVersion"], "kind": owner["kind"],
+            "name": metadata["name"], "uid": metadata["uid"],
+        }]);
+        first.create(child)
+    };
+    owned(claim("data"), owned(settings("between"), first.get(&object)));
+    let disk = bind(&fleet, first, "data");
+
+    fleet.hub.apply(to(2));
+    eventually_eq("its holders", [2], || fleet.holders(&object));
+    assert_eq!(first.get(DATA)["metadata"]["ownerReferences"], Value::Null);
+    assert_eq!(uid(first, DATA), disk);
+}
+
+#[test]
+fn what_a_workloads_next_pod_will_need_stays() {
+    let fleet = Fleet::shared();
+    let to = |members| policy("it", &["ConfigMap"], json!({"clusterAffinity": named(members)}));
+    let stopped = mounting(deployment("web", 0), json!({"configMap": {"name": "it"}}));
+    let web = policy("web", &["Deployment"], json!({"clusterAffinity": named(&[1])}));
+    for object in [settings("it"), to(&[1]), stopped, web] {
+        fleet.hub.apply(object);
+    }
+    for object in [WEB, "configmap/it"] {
+        await_uid(fleet.member(1), object);
+    }
+    fleet.hub.apply(to(&[2]));
+    await_kept(&fleet, 1, "configmap/it", "InUse");
+    fleet.hub.delete(WEB);
+    eventually_eq("its holders", [2], || fleet.holders("configmap/it"));
+}
+
+#[test]
+fn a_dependency_keeps_an_override_that_is_deleted_with_its_parents_policy() {
+    let fleet = Fleet::shared();
+    let mut it = settings("it");
+    it["data"] = json!({"password": "the hub's"});
+    let replace = json!({"path": "/data/password", "operator": "replace", "value": "its own"});
+    let spec = json!({
+        "resourceSelectors": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "it"}],
+        "overrideRules": [{"overriders": {"plaintext": [replace]}}],
+    });
+    for object in [
+        json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "OverridePolicy", "metadata": {"name": "it"}, "spec": spec}),
+        it,
+        mounting(deployment("web", 1), json!({"configMap": {"name": "it"}})),
+        copy_to(&["Deployment"], &[1]),
+    ] {
+        fleet.hub.apply(object);
+    }
+    let password = || fleet.member(1).get("configmap/it")["data"]["password"].clone();
+    eventually_eq("the override", "its own", password);
+    fleet.hub.delete("propagationpolicy/web");
+    fleet.hub.delete("overridepolicy/it");
+    await_condition(&fleet, "configmap/it", ["FullyApplied", "FullyAppliedFailed", "override"]);
+    assert_eq!(password(), "its own");
+}
+
+#[test]
 fn a_workload_at_zero_keeps_its_copy_and_its_dependencies() {
     let fleet = Fleet::shared();
     let mut policy = even_policy(named(&[2]));
@@ -280,14 +352,13 @@ fn a_copy_that_is_renamed_away_goes_once_its_successor_is_up() {
     let fleet = Fleet::shared();
     run_on(&fleet, &[1], &gated("web", 2));
     let meter = fleet.meter("app=web");
-    let mut web = deployments_named("web");
-    web["namespace"] = json!(fleet.namespace);
-    let rename = json!({"plaintext": [{"path": "/metadata/name", "operator": "replace", "value": "web-east"}]});
-    let spec = json!({"resourceSelectors": [web], "overrideRules": [{"overriders": rename}]});
-    fleet.hub.apply(json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterOverridePolicy", "metadata": {"name": fleet.namespace}, "spec": spec}));
+    fleet.hub.patch(WEB, json!({"metadata": {"annotations": {"evenkeel.io/release-delay": "1h"}}}));
+    fleet.hub.apply(renaming(&fleet, deployments_named("web"), "web-east"));
     await_sizes(&fleet, "deployment/web-east", &[2, 0, 0]);
     stays("the old copy", true, 2, || fleet.member(1).has(WEB));
     bring_up(fleet.member(1), "web", 2);
+    await_kept(&fleet, 1, WEB, "Renamed");
+    fleet.hub.patch(WEB, json!({"metadata": {"annotations": {"evenkeel.io/release-delay": "1s"}}}));
     await_sizes(&fleet, WEB, &[0, 0, 0]);
     meter.assert_never_below(2);
     fleet.hub.delete(WEB);
@@ -345,7 +416,9 @@ fn a_drain_and_an_unjoin_keep_the_data_and_say_so() {
         plan.contains("Handed over to member1: persistentvolumeclaim/data")
             && fleet.hub.has("cluster/member1")
     );
-    fleet.evenkeel(&["unjoin", "member1", "--delete"]).success();
+    let unjoined = fleet.evenkeel(&["unjoin", "member1", "--delete"]);
+    unjoined.success();
+    assert!(unjoined.stderr.contains("data in member1 is left to the member"), "{unjoined:?}");
     assert_eq!(uid(fleet.member(1), DATA), disk);
 
     let copies = || [WEB, DATA].map(|object| uid(fleet.member(2), object));

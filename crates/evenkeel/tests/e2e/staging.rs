@@ -340,3 +340,12 @@ fn api_version(kind: &str) -> &'static str {
         _ => "apps/v1",
     }
 }
+
+/// An override that gives the selected copies another name.
+pub(crate) fn renaming(fleet: &Fleet, mut selector: Value, name: &str) -> Value {
+    selector["namespace"] = json!(fleet.namespace);
+    let rename =
+        json!({"plaintext": [{"path": "/metadata/name", "operator": "replace", "value": name}]});
+    let spec = json!({"resourceSelectors": [selector], "overrideRules": [{"overriders": rename}]});
+    json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterOverridePolicy", "metadata": {"name": fleet.namespace}, "spec": spec})
+}

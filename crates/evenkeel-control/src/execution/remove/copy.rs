@@ -3,19 +3,17 @@
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Kind, ObjectMeta, Work, names};
 use evenkeel_core::manifest::Identity;
-use evenkeel_core::removal::{self, Cause, Fate, Reason, Request};
-use evenkeel_core::{kinds, member, meta, render};
-use evenkeel_runtime::{Client, Error, ObjectKey, Part, Remote, Severity};
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use evenkeel_core::removal::{self, Cause, Fate, Nature, Reason, Request};
+use evenkeel_core::{kinds, member, meta, render, traits};
+use evenkeel_runtime::{Client, Error, Part, Severity};
 use serde_json::{Value, json};
 
-use super::findings;
+use super::{claims, findings};
 use crate::execution::apply::{self, Trouble};
 use crate::execution::connection;
 use crate::execution::members::Member;
 use crate::hub::{Hub, MetadataOnly, Subject};
 use crate::refusals::redact;
-use crate::setup;
 
 pub(super) struct Removal<'a> {
     pub(super) hub: &'a Hub,
@@ -50,6 +48,9 @@ impl Removal<'_> {
         if meta::is_terminating(&metadata) {
             return Ok(Some(held_by(&metadata, manifest)));
         }
+        if cause == Cause::Renamed && removal::lacks_status(work, &object) {
+            return Ok(Some(Reason::Unreplaced));
+        }
         let is_preserved =
             work.spec.preserve_resources_on_deletion == Some(true) && cause != Cause::Renamed;
         let request = Request { object: &object, cause, is_preserved };
@@ -61,7 +62,14 @@ impl Removal<'_> {
         };
         let hide = |error| redact(error, &[&object]);
         match fate {
-            Fate::Keep(why) => Ok(Some(why)),
+            Fate::Keep(why) => {
+                // No Work describes it any more, so none can suspend it.
+                if cause == Cause::Renamed && Nature::of(&object) == Nature::Schedule {
+                    let suspended = json!({"spec": {"suspend": true}});
+                    store.remote().patch(&key, Part::Main, &suspended).await?;
+                }
+                Ok(Some(why))
+            }
             Fate::HandOver(why) => {
                 store
                     .remote()
@@ -81,7 +89,7 @@ impl Removal<'_> {
             }
             Fate::Delete => {
                 if cause != Cause::Deleted {
-                    free_claims(&client, store.remote(), &object).await?;
+                    claims::untie(&client, store.remote(), &object).await?;
                 }
                 store.delete(&metadata).await.map_err(hide)?;
                 match store.get(&key).found() {
@@ -101,7 +109,7 @@ impl Removal<'_> {
         };
         let matters = match self.cause {
             Cause::Deleted | Cause::Unjoined => false,
-            Cause::Unplaced => !is_back(),
+            Cause::Unplaced => !is_back() || traits::is_singleton(manifest),
             Cause::Renamed | Cause::Emptied => true,
         };
         if !matters || !kinds::runs_pods(workload.api_version, workload.kind) {
@@ -119,36 +127,6 @@ fn held_by(object: &ObjectMeta, manifest: &Value) -> Reason {
         None | Some([]) => Reason::Ending(findings::title(manifest)),
         Some(finalizers) => Reason::Finalizer(finalizers.join(", ")),
     }
-}
-
-/// Unties the claims that the garbage collector would delete with their owner.
-async fn free_claims(client: &Client, owners: &Remote, owner: &Value) -> Result<(), Error> {
-    const RETENTION: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted";
-    let Identity { api_version, kind, namespace, name } = Identity::of(owner);
-    if owner.pointer(RETENTION).is_some_and(|policy| policy == "Delete") {
-        // Its controller would tie them again. The delete that follows conflicts, and is tried anew.
-        let retain = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
-        let patch = json!({"spec": {"persistentVolumeClaimRetentionPolicy": retain}});
-        return owners.patch(&ObjectKey::new(namespace, name), Part::Main, &patch).await.map(drop);
-    }
-    let is_custom = api_version.contains('.') && kinds::named(api_version, kind).is_plain();
-    if namespace.is_empty() || kind != "StatefulSet" && !is_custom {
-        return Ok(());
-    }
-    let claims = setup::namespaced::<PersistentVolumeClaim>(client);
-    for raw in claims.list(namespace).await? {
-        let MetadataOnly { metadata } = raw.decode()?;
-        let mut references = metadata.owner_references.unwrap_or_default();
-        if references
-            .extract_if(.., |it| owner.pointer("/metadata/uid").is_some_and(|uid| *uid == it.uid))
-            .count()
-            > 0
-        {
-            let untied = json!({"resourceVersion": metadata.resource_version, "ownerReferences": references});
-            claims.patch(&raw.key(), Part::Main, &json!({"metadata": untied})).await?;
-        }
-    }
-    Ok(())
 }
 
 /// Tells of a copy where its user looks, which is at its hub object even if that is gone.

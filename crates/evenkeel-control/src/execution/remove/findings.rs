@@ -1,6 +1,8 @@
 //! Looking around a copy in its member, past every cache, for what its deletion would cost.
 
 use evenkeel_api::{Work, condition, names};
+use evenkeel_core::holding::Holding;
+use evenkeel_core::kinds::{self, Run};
 use evenkeel_core::manifest::{self, Identity};
 use evenkeel_core::removal::{self, Content, Findings, Nature};
 use evenkeel_runtime::{Client, Error, ObjectKey, Remote, ServedKind, WatchFilter};
@@ -48,11 +50,28 @@ pub(super) async fn around(
                 .await?
                 .iter()
                 .find(|pod| removal::needs(pod, object))
-                .map(title);
+                .map(title)
+                .or_else(|| next_user(hub, &space, object));
             found.hub_is_clearing = workload_in(hub, member, namespace).is_some();
         }
     }
     Ok(found)
+}
+
+/// A workload that stays, and whose next pod will need the object. It may have none just now.
+fn next_user(hub: &Hub, space: &str, object: &Value) -> Option<String> {
+    let namespace = Identity::of(object).namespace;
+    let works = hub.works.in_namespace(space);
+    let is_beside = |key: &ObjectKey| key.namespace == namespace && hub.runs_pods(key);
+    let staying = works
+        .iter()
+        .filter(|(_, it)| !it.is_unwanted() && it.binding.as_ref().is_some_and(is_beside));
+    staying.filter_map(|(_, stored)| stored.packed.unpack().ok()).find_map(|work| {
+        let manifest = work.spec.workload.manifests.first()?;
+        (removal::needs(kinds::of(manifest).pod(manifest)?, object)
+            && Holding::of(&work).run() != Some(Run::Finished))
+        .then(|| title(manifest))
+    })
 }
 
 /// The binding of a workload that still has a Work in this namespace of the member.

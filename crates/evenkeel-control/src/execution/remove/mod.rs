@@ -1,17 +1,20 @@
 //! The end of a Work: why its copy is to go, and the Work's release once it has.
 
+mod claims;
 mod copy;
 mod findings;
 mod pulled;
+pub(super) mod renamed;
 
 use std::time::Duration;
 
 use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Binding, Kind, Work, condition};
+use evenkeel_core::holding::Holding;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::moves::Record;
 use evenkeel_core::removal::{self, Cause, Order, Reason};
-use evenkeel_core::{meta, placing, render, status};
+use evenkeel_core::{meta, placing, render, runs, status};
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
@@ -102,32 +105,9 @@ pub(super) async fn attend(hub: &Hub, member: &Member, work: &Work) -> Result<Fl
         None => release(hub, work).await,
         Some(_) if may_give_up => release(hub, work).await,
         Some(why @ (Reason::Finalizer(_) | Reason::Ending(_))) => hold(hub, work, &why).await,
-        Some(why) if cause == Cause::Unplaced && is_spare => Ok(Flow::Stays(Some(why))),
+        Some(why) if is_spare => Ok(Flow::Stays(Some(why))),
         Some(why) => hold(hub, work, &why).await,
     }
-}
-
-/// Removes the copies that a Work had under other names. Returns what keeps one.
-pub(super) async fn former_copies(
-    hub: &Hub,
-    member: &Member,
-    work: &mut Work,
-) -> Result<Option<Reason>, Trouble> {
-    let (mut left, mut kept) = (Vec::new(), None);
-    for copy in removal::former_copies(&work.metadata) {
-        if let Some(why) = (Removal { hub, member, work, cause: Cause::Renamed }).run(&copy).await?
-        {
-            kept.get_or_insert(Reason::Former(Identity::of(&copy).name.into(), Box::new(why)));
-            left.push(copy);
-        }
-    }
-    let mut metadata = work.metadata.clone();
-    removal::set_former_copies(&mut metadata, &left);
-    let [old, new] = [&work.metadata, &metadata].map(|it| serde_json::json!({"metadata": it}));
-    if let Some(reply) = hub.works.update(&work.metadata, (&old, &new)).await? {
-        work.metadata = reply.decode::<MetadataOnly>().map_err(Error::from)?.metadata;
-    }
-    Ok(kept)
 }
 
 /// When to ask the gate again. No watch tells when the last pod has ended.
@@ -182,13 +162,17 @@ fn binding(hub: &Hub, work: &Work) -> Option<Binding> {
 /// leaves by a safe move, which ends with an order, and the objects beside it leave after it.
 fn awaited(hub: &Hub, member: &Member, work: &Work) -> Option<Reason> {
     let binding = binding(hub, work)?;
+    if runs::is_under_way(&binding, &Holding::of(work)) {
+        return work.spec.workload.manifests.first().map(findings::title).map(Reason::Ending);
+    }
     let scheduled = condition::find(&binding.status.conditions, status::SCHEDULED);
     let may_be_placed =
         placing::tie(&binding).is_none() && scheduled.is_none_or(|it| it.status == "True");
     let is_moving = if binding.spec.is_placed_on(&member.name) {
         may_be_placed
     } else {
-        Record::of(&binding).is_some()
+        // A spare copy has had its order, and its replacement may be waiting for it to go.
+        Record::of(&binding).is_some() && Order::on(&work.metadata).is_none()
     };
     let key = ObjectKey::of(&binding.metadata);
     if is_moving || hub.runs_pods(&key) {

@@ -112,7 +112,8 @@ fn preserved_copies_stay_without_their_marks_even_if_they_cannot_be_rendered() {
     eventually("member3's Work to go", || work(&fleet, 3, A).is_null());
     fleet.hub.delete(A);
     eventually("the other Works to go", || (1..=2).all(|member| work(&fleet, member, A).is_null()));
-    for member in &fleet.members {
+    assert_eq!(fleet.holders(A), [1, 2]);
+    for member in &fleet.members[..2] {
         let left = member.get(A);
         assert_eq!(left["data"]["key"], "1", "{}", member.name);
         assert_eq!(
@@ -156,22 +157,6 @@ fn a_work_that_has_lost_its_binding_says_so_and_can_be_deleted() {
     await_holders(&fleet, A, &[1]);
     space.delete(&format!("work/{name}"));
     await_holders(&fleet, A, &[]);
-}
-
-#[test]
-fn a_copy_that_an_override_renames_is_reported_as_left_behind() {
-    let fleet = Fleet::shared();
-    fleet.hub.apply(copy_policy("all", &[1]));
-    fleet.hub.apply(config_map("a", "1"));
-    await_condition(&fleet, A, ["FullyApplied", "FullyAppliedSuccess", ""]);
-    let rules = json!([{"overriders": plaintext("replace", "/metadata/name", "b".into())}]);
-    let here = json!([{"apiVersion": "v1", "kind": "ConfigMap", "namespace": fleet.namespace}]);
-    let mut renaming = cluster_wide(&fleet, override_policy("", rules), here);
-    renaming["kind"] = json!("ClusterOverridePolicy");
-    fleet.hub.apply(renaming);
-    await_holders(&fleet, "configmap/b", &[1]);
-    await_work_event(&fleet, text(&work(&fleet, 1, A)["metadata"]["name"]), "LeftBehind");
-    assert_eq!(fleet.holders(A), [1]);
 }
 
 #[track_caller]

@@ -1,0 +1,70 @@
+//! A StatefulSet may delete its own claims. That is for its user's scaling and deleting, not ours.
+
+use evenkeel_api::{Binding, Cluster, SyncMode, Work};
+use serde_json::{Value, json};
+
+use crate::holding::Holding;
+use crate::manifest::{self, at};
+use crate::moves::Record;
+use crate::placing::History;
+
+const POLICY: [&str; 2] = ["spec", "persistentVolumeClaimRetentionPolicy"];
+
+/// Has the `manifest` that is about to go into `work` keep the claims that a placement would cost.
+pub(crate) fn guard(
+    manifest: &mut Value,
+    work: &Work,
+    binding: &Binding,
+    (cluster, replicas): (&Cluster, Option<i32>),
+) {
+    if !at(manifest, &POLICY).is_object() {
+        return;
+    }
+    let (held, earlier) = (Holding::of(work), work.spec.workload.manifests.first());
+    let is_lowered = replicas < Some(held.sent);
+    // The claims of the replicas that it loses are at risk until their pods have ended.
+    let is_still_shrinking = earlier.is_some_and(|it| at(it, &POLICY)["whenScaled"] == "Retain")
+        && (replicas != Some(held.sent)
+            || held.current_counts().is_none_or(|it| it.pods > it.desired));
+    if Record::of(binding).is_some()
+        || is_lowered && History::of(binding).rearranges
+        || is_still_shrinking
+    {
+        manifest::set(manifest, &POLICY, json!({"whenDeleted": "Retain", "whenScaled": "Retain"}));
+    } else if cluster.spec.sync_mode == SyncMode::Pull {
+        // An agent deletes a moved copy as it is, and unties nothing first.
+        manifest::set(manifest, &[POLICY[0], POLICY[1], "whenDeleted"], "Retain".into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Scene, binding, cluster, holdings, running};
+
+    #[test]
+    fn only_its_users_scaling_costs_a_stateful_set_its_claims() {
+        let divide: fn(&mut Binding) = |it| it.spec.placement = binding(&[]).spec.placement;
+        let scale: fn(&mut Binding) = |it| it.spec.replicas = 2;
+        for (edit, mode, wanted) in [
+            (divide, SyncMode::Push, ["Retain", "Retain"]),
+            (scale, SyncMode::Push, ["Delete", "Delete"]),
+            (scale, SyncMode::Pull, ["Retain", "Delete"]),
+        ] {
+            let mut fleet = [cluster("a", 9), cluster("b", 9)];
+            let works = [running("a", 4, 4), running("b", 4, 4)];
+            let (mut whole, held) = (binding(&[("a", 4), ("b", 4)]), holdings(&works));
+            (whole.spec.replicas, whole.spec.placement) = (4, Some(Default::default()));
+            Scene::new(&fleet, &held).place(&mut whole, None).unwrap();
+            edit(&mut whole);
+            Scene::new(&fleet, &held).place(&mut whole, None).unwrap();
+
+            let asked = json!({"whenDeleted": "Delete", "whenScaled": "Delete"});
+            let mut manifest = json!({"spec": {POLICY[1]: asked}});
+            fleet[0].spec.sync_mode = mode;
+            guard(&mut manifest, &works[0], &whole, (&fleet[0], Some(2)));
+            let sent = at(&manifest, &POLICY);
+            assert_eq!([&sent["whenDeleted"], &sent["whenScaled"]], wanted);
+        }
+    }
+}
