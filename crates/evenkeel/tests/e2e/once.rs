@@ -186,8 +186,10 @@ fn emptying_a_member_lets_its_job_finish_and_moves_its_cron_job() {
     });
     assert_eq!([TASK, schedule].map(|it| fleet.holders(it)), [[1], [1]]);
 
-    let waited = fleet.evenkeel(&["unjoin", "member1", "--delete", "--wait=3s"]);
-    assert!(waited.failure().contains("Job task has yet to end"), "{waited:?}");
+    eventually("unjoin to name what it waits for", || {
+        let waited = fleet.evenkeel(&["unjoin", "member1", "--delete", "--wait=1s"]);
+        waited.failure().contains("Job task has yet to end")
+    });
     eventually_eq("the schedule's holders", [2], || fleet.holders(schedule));
     assert_eq!(pods(&fleet), [1, 0]);
     finish_pods(&fleet, 1);

@@ -113,7 +113,7 @@ fn a_moved_stateful_set_leaves_its_claims_whatever_its_retention_policy() {
 #[test]
 fn a_moved_custom_resource_leaves_the_claims_that_its_children_own() {
     let fleet = Fleet::shared();
-    let (group, first) = (define_gadgets(&fleet, &[1, 2]), fleet.member(1));
+    let (group, first) = (define_gadgets(&fleet, &[1, 2, 3]), fleet.member(1));
     let selector = json!({"apiVersion": format!("{group}/v1"), "kind": "Gadget"});
     let to =
         |member| policy_for("it", selector.clone(), json!({"clusterAffinity": named(&[member])}));
@@ -142,14 +142,17 @@ fn a_moved_custom_resource_leaves_the_claims_that_its_children_own() {
 fn what_a_workloads_next_pod_will_need_stays() {
     let fleet = Fleet::shared();
     let to = |members| policy("it", &["ConfigMap"], json!({"clusterAffinity": named(members)}));
-    let stopped = mounting(deployment("web", 0), json!({"configMap": {"name": "it"}}));
+    let workload = mounting(deployment("web", 1), json!({"configMap": {"name": "it"}}));
     let web = policy("web", &["Deployment"], json!({"clusterAffinity": named(&[1])}));
-    for object in [settings("it"), to(&[1]), stopped, web] {
+    for object in [settings("it"), to(&[1]), workload, web] {
         fleet.hub.apply(object);
     }
     for object in [WEB, "configmap/it"] {
         await_uid(fleet.member(1), object);
     }
+    fleet.hub.patch(WEB, json!({"spec": {"replicas": 0}}));
+    eventually_eq("sizes", [Some(0), None, None], || fleet.sizes(WEB));
+    eventually("its pods to end", || fleet.member(1).list("pods", "").is_empty());
     fleet.hub.apply(to(&[2]));
     await_kept(&fleet, 1, "configmap/it", "InUse");
     fleet.hub.delete(WEB);
