@@ -6,6 +6,7 @@ mod departure;
 mod due;
 mod history;
 mod placer;
+mod requests;
 mod restraints;
 
 use std::collections::{BTreeMap, BTreeSet};
