@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::kinds::{self, Counts, KindRules, Run, cron_job};
 use crate::manifest::{self, Section};
+use crate::member::Obstacle;
 use crate::moves::Record;
 use crate::removal::{self, Order};
 use crate::rules::{self, Operation, Rules};
@@ -187,6 +188,11 @@ impl Holding {
     /// A Job that was deleted and created again has its namesake's Works until they have gone.
     pub fn is_made_from(&self, uid: &str) -> bool {
         self.template_uid.as_ref().is_none_or(|own| own == uid)
+    }
+
+    /// Whether the member has an object of that name which is not the hub's.
+    pub(crate) fn is_unmanaged(&self) -> bool {
+        matches!(&self.delivery, Delivery::Refused(why) if why.contains(&Obstacle::NotOurs.to_string()))
     }
 
     /// How far a Job or a Pod has come.

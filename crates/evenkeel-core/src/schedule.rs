@@ -98,7 +98,7 @@ pub fn schedule(
 }
 
 /// The clusters that pass the filters for any of the placement's groups, in the order given.
-pub(crate) fn eligible<'c>(spec: &BindingSpec, clusters: &[&'c Cluster]) -> Vec<&'c Cluster> {
+pub fn eligible<'c>(spec: &BindingSpec, clusters: &[&'c Cluster]) -> Vec<&'c Cluster> {
     let request = Request { spec, mode: Mode::Steady, current_term: None };
     let Ok(workload) = Workload::new(&request, Rules::Karmada) else { return Vec::new() };
     let groups = Group::all(spec, workload.placement);

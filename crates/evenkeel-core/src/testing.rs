@@ -118,7 +118,7 @@ pub(crate) struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub(crate) fn new(clusters: &'a [Cluster], holdings: &'a [Holding]) -> Self {
         static NONE: BTreeSet<String> = BTreeSet::new();
-        let copies = Copies { holdings, retention_ends: false, silent: &NONE };
+        let copies = Copies { holdings, retention_ends: false, silent: &NONE, homes: &NONE };
         Self { clusters, copies, demand: Resources::default(), now: at(0) }
     }
 

@@ -44,6 +44,13 @@ pub enum Pin {
     Singleton,
     #[error("it may still run in a cluster that is out of reach; {WAY_OUT}")]
     OutOfReach,
+    #[error("a copy that the hub does not manage runs in its cluster; {WAY_OUT}")]
+    Unmanaged,
+    #[error(
+        "its member's own autoscaler would stay behind, and it would shrink to the hub's count; \
+         raise that or propagate an autoscaler, or else {WAY_OUT}"
+    )]
+    Autoscaled,
 }
 
 const WAY_OUT: &str = "to move it, annotate it with evenkeel.io/movable=true";
@@ -111,6 +118,12 @@ pub fn is_singleton(object: &Value) -> bool {
             ("apps", "Deployment") => at(object, &["spec", "strategy", "type"]) == "Recreate",
             _ => false,
         }
+}
+
+/// The name of the first claim that a StatefulSet of one replica makes for it.
+pub fn singletons_claim(object: &Value) -> Option<String> {
+    let claim = object.pointer("/spec/volumeClaimTemplates/0/metadata/name")?.as_str()?;
+    is_singleton(object).then(|| format!("{claim}-{}-0", Identity::of(object).name))
 }
 
 /// Custom kinds embed pod and claim templates under the same names, at any depth.

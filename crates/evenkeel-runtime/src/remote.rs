@@ -103,6 +103,13 @@ impl Remote {
         self.write(Method::POST, self.collection_path(namespace)?, JSON, &self.typed(object)).await
     }
 
+    /// Has the server validate and admit `object`, and store nothing.
+    pub async fn create_dry(&self, namespace: &str, object: Value) -> Result<(), Error> {
+        let path = self.collection_path(namespace)? + "?dryRun=All";
+        let body = serde_json::to_vec(&self.typed(object))?;
+        self.client.send(Method::POST, &path, Some((JSON, body))).await.map(drop)
+    }
+
     /// A full update, guarded by the `resourceVersion` in `object`.
     pub async fn replace(&self, key: &ObjectKey, object: Value) -> Result<RawObject, Error> {
         self.write(Method::PUT, self.object_path(key)?, JSON, &self.typed(object)).await

@@ -6,7 +6,7 @@ use evenkeel_api::Work;
 use evenkeel_core::drift::{self, Absence, Notices};
 use evenkeel_core::manifest::{self, Identity};
 use evenkeel_core::member::{self, Obstacle, Seen, Sighting};
-use evenkeel_core::removal::Order;
+use evenkeel_core::removal::{self, Order};
 use evenkeel_core::rules::Rules;
 use evenkeel_core::{meta, render};
 use evenkeel_runtime::{Client, Error, Lookup, ObjectKey, Store};
@@ -41,6 +41,10 @@ pub(crate) enum Trouble {
         "it was deleted in the member and may have done its work, so it is not made again; to run it anew, delete it on the hub and create it again"
     )]
     MayHaveRun,
+    #[error(
+        "an override renames it after it has started, so it is not made again; remove that override"
+    )]
+    RanUnderAnotherName,
 }
 
 impl Trouble {
@@ -241,6 +245,9 @@ impl Attempt<'_> {
         Ok(Some(match (absence, farewell) {
             (Absence::Finished, Some(last)) => Applied::Done(Seen::new(last, &self.rules)),
             (Absence::Finished, None) => Applied::Cleared,
+            _ if !removal::former_copies(metadata).is_empty() => {
+                Applied::Failed(Sighting::Unknown, Trouble::RanUnderAnotherName)
+            }
             _ => Applied::Failed(Sighting::Unknown, Trouble::MayHaveRun),
         }))
     }

@@ -3,11 +3,11 @@
 mod apply;
 mod drift;
 mod members;
+mod questions;
 mod remove;
 mod report;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use evenkeel_api::{Health, Work};
 use evenkeel_core::drift::Notices;
@@ -15,22 +15,18 @@ use evenkeel_core::holding::Delivery;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::member::{self, Outcome, Sighting, Verdict};
 use evenkeel_core::removal::{self, Reason};
-use evenkeel_core::runs;
-use evenkeel_runtime::{Client, Error, Next, ObjectKey, WatchFilter};
+use evenkeel_runtime::{Client, Error, Next, ObjectKey};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Pod;
-use serde_json::Value;
 use tokio::task::JoinSet;
 
 use self::apply::{Applied, Trouble};
 use self::members::Member;
 pub(crate) use self::members::{Arrivals, Members};
+pub(crate) use self::questions::{has_begun, look, read, rehearse};
 use self::remove::{Flow, renamed};
 use crate::hub::{Delay, Hub};
-use crate::setup;
 
 const WORKERS_PER_MEMBER: usize = 8;
-const LOOK_WITHIN: Duration = Duration::from_secs(3);
 
 pub(crate) async fn run(hub: Arc<Hub>, mut arrivals: Arrivals) {
     let mut running = JoinSet::new();
@@ -43,40 +39,6 @@ pub(crate) async fn run(hub: Arc<Hub>, mut arrivals: Arrivals) {
                 .await;
         });
     }
-}
-
-/// Reads a Work's object from its member, past every cache.
-pub(crate) async fn look(hub: &Hub, work: &Work) -> Result<Option<Value>, Trouble> {
-    let member =
-        hub.queues.members.of(&ObjectKey::of(&work.metadata)).ok_or(Trouble::NoConnection)?;
-    // The caller's worker serves every member, so it must not wait for one that hangs.
-    if hub.fleet.is_unreachable(&member.name) {
-        return Err(Trouble::NoConnection);
-    }
-    let Some(manifest) = work.spec.workload.manifests.first() else { return Ok(None) };
-    let store = member.store(&connection(hub, &member)?, Identity::of(manifest)).await?;
-    Ok(apply::read(&store, manifest).await?)
-}
-
-/// Whether a pod of a Work's Job or Pod runs, or has succeeded. `None` if its member does not say.
-pub(crate) async fn has_begun(hub: &Hub, work: &Work, cluster: &str) -> Option<bool> {
-    let client = hub.fleet.connection(cluster).filter(|_| hub.fleet.is_reachable(cluster))?;
-    let manifest = work.spec.workload.manifests.first()?;
-    let object = Identity::of(manifest);
-    let (labels, fields) = match object.kind {
-        "Pod" => (None, Some(format!("metadata.name={}", object.name))),
-        _ if manifest.pointer("/spec/manualSelector").is_some_and(|it| *it == true) => {
-            (Some(removal::pod_selector(manifest)), None)
-        }
-        _ => (Some(format!("job-name={}", object.name)), None),
-    };
-    let (pods, filter) =
-        (setup::namespaced::<Pod>(&client), WatchFilter { labels, fields, namespace: None });
-    let pods = tokio::time::timeout(LOOK_WITHIN, pods.list_matching(object.namespace, &filter))
-        .await
-        .ok()?
-        .ok()?;
-    Some(pods.iter().filter_map(|raw| raw.decode().ok()).any(|pod| runs::is_at_work(&pod)))
 }
 
 fn connection(hub: &Hub, member: &Member) -> Result<Client, Trouble> {
@@ -152,7 +114,9 @@ async fn deliver(
         .or_sooner(drift::recheck(&notices));
     // The watch tells when a deletion has ended, and no retry brings back what was deleted.
     failure
-        .filter(|it| !matches!(it, Trouble::Terminating | Trouble::MayHaveRun))
+        .filter(|it| {
+            !matches!(it, Trouble::Terminating | Trouble::MayHaveRun | Trouble::RanUnderAnotherName)
+        })
         .map_or(Ok(next), Err)
 }
 

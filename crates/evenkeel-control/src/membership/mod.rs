@@ -49,9 +49,9 @@ pub enum Error {
     #[error("the member cannot be reached with its service account's token, as the hub would do")]
     TokenUnusable(#[source] evenkeel_runtime::Error),
     #[error(
-        "cluster {name:?} is still being removed after {waited:?}: `evenkeel run` must be running \
-         and able to reach the member. Run this again to wait longer, \
-         or with --force to leave these there as they are:\n  {}", left.join("\n  ")
+        "cluster {name:?} is still being removed after {waited:?}. Run this again to wait longer, or \
+         with --force to leave these there as they are. If none gives a reason, see that \
+         `evenkeel run` is running and able to reach the member:\n  {}", left.join("\n  ")
     )]
     StillLeaving { name: String, waited: Duration, left: Vec<String> },
 }

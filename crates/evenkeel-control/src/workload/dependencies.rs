@@ -6,7 +6,7 @@ use std::time::Duration;
 use evenkeel_api::{Binding, names};
 use evenkeel_core::dependencies::{self, Parent};
 use evenkeel_core::gates::Gate;
-use evenkeel_core::holding::{Delivery, staying};
+use evenkeel_core::holding::{Delivery, Holding, staying};
 use evenkeel_core::kinds::Dependency;
 use evenkeel_core::rules::ScriptError;
 use evenkeel_core::template::Template;
@@ -126,6 +126,17 @@ impl Pass<'_> {
             return (waiting, Next::After(left.min(RECHECK_AFTER)));
         }
         (BTreeSet::new(), Next::OnChange)
+    }
+
+    /// What the workload names, each with its binding's key and its copies.
+    pub(super) fn named_dependencies(&self) -> Vec<(Dependency, ObjectKey, Vec<Holding>)> {
+        let needs = Parent::of(&self.binding).into_iter().flat_map(|it| it.needs);
+        let with_copies = |needed: Dependency| {
+            let key = self.find(&needed).found()?;
+            let copies = holdings(&self.hub.works_of(&key).ok()?);
+            Some((needed, key, copies))
+        };
+        needs.filter_map(with_copies).collect()
     }
 
     /// The key of a dependency's binding. Those selected by labels may be any number, so are unknown.

@@ -1,6 +1,6 @@
 //! Taking the Works one step towards the placement. The only place where a workload shrinks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use evenkeel_api::{MoveOptions, ObjectMeta};
@@ -71,6 +71,7 @@ impl Pass<'_> {
             involved.filter(|name| self.hub.fleet.is_unreachable(name)).cloned().collect();
         let options = if is_moving { self.move_options() } else { MoveOptions::default() };
         let down = self.hub.down(unreachable.iter());
+        let barred = &if is_moving { self.barred().await } else { BTreeMap::new() };
         let (hub, key, binding, lingering) = (self.hub, self.key, &self.binding, &self.lingering);
         let mut route = |holdings: &[Holding], unreachable: &BTreeSet<String>| {
             let (mut probations, now) = (hub.probations.lock(), Timestamp::now());
@@ -94,7 +95,7 @@ impl Pass<'_> {
             moves::route(
                 binding,
                 holdings,
-                &Conditions { options, paused, unreachable, down, proven, lingering },
+                &Conditions { options, paused, unreachable, down, proven, lingering, barred },
             )
         };
         let planned = route(&self.holdings, &unreachable);

@@ -13,6 +13,7 @@ mod eviction;
 mod lingering;
 mod placement;
 mod reporting;
+mod scouting;
 mod scripts;
 mod sending;
 mod successes;

@@ -96,6 +96,8 @@ impl Pass<'_> {
     }
 
     async fn place(&mut self, order: Option<&Order>) -> Review {
+        let clusters = self.hub.fleet.clusters();
+        let homes = &self.homes(&Vec::from_iter(clusters.iter().map(AsRef::as_ref))).await;
         let (hub, key, binding) = (self.hub, self.key, &mut self.binding);
         let (give_up, descheduling) = if order.is_some() {
             let resource = binding.spec.resource.clone();
@@ -114,7 +116,6 @@ impl Pass<'_> {
                 message,
             );
         }
-        let clusters = hub.fleet.clusters();
         let clusters: Vec<&Cluster> = clusters.iter().map(AsRef::as_ref).collect();
         let (evictions, timer) = eviction::review(hub, key, binding, &self.holdings, &clusters);
         if order.or(give_up.as_ref()).is_some() || placing::may_uproot(binding, &clusters) {
@@ -127,6 +128,7 @@ impl Pass<'_> {
             holdings: &holding::without(&self.holdings, &self.lingering),
             retention_ends: retention_ends(hub, &self.located.template, &self.holdings),
             silent: &holders.filter(|name| hub.fleet.is_unreachable(name)).collect(),
+            homes,
         };
 
         // Deciding and booking under one lock, no two workloads are given the same room.

@@ -4,6 +4,7 @@ use evenkeel_api::Health;
 use serde_json::Value;
 
 use super::{KindRules, condition};
+use crate::manifest::{self, at};
 use crate::rules::is_behind;
 
 pub(super) struct Plain;
@@ -15,12 +16,23 @@ impl KindRules for Plain {
 
     fn health(&self, object: &Value) -> Health {
         match readiness(&object["status"]) {
+            None if is_plainly_down(object) => Health::Unhealthy,
             None => Health::Healthy,
             Some(true) if is_behind(object) => Health::Unknown,
             Some(true) => Health::Healthy,
             Some(false) => Health::Unhealthy,
         }
     }
+}
+
+/// For a status with no such condition, two other conventions that leave no doubt.
+fn is_plainly_down(object: &Value) -> bool {
+    let status = |field| at(object, &["status", field]);
+    // A count of zero is left out.
+    let ready = status("readyReplicas").as_i64();
+    let ready = ready.or((object["kind"] == "ReplicationController").then_some(0));
+    ["Pending", "Failed", "Error"].iter().any(|phase| status("phase") == phase)
+        || ready.zip(manifest::replicas(object)).is_some_and(|(ready, size)| ready < size.into())
 }
 
 /// What the `Ready` condition says, or else the `Available` one.
@@ -34,4 +46,27 @@ pub(crate) fn lacks_status(new: Option<&Value>, old: &Value) -> bool {
     let is_written = |status: &Value| status.as_object().is_some_and(|fields| !fields.is_empty());
     is_written(old) && !new.is_some_and(is_written)
         || readiness(old).is_some() && new.and_then(readiness).is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_phase_or_a_count_tells_where_no_condition_does() {
+        let ready = json!([{"type": "Ready", "status": "True"}]);
+        for (kind, status, wanted) in [
+            ("Database", json!({"phase": "Running"}), Health::Healthy),
+            ("Database", json!({"phase": "Failed"}), Health::Unhealthy),
+            ("Database", json!({"phase": "Pending", "conditions": ready}), Health::Healthy),
+            ("Database", json!({"readyReplicas": 1}), Health::Unhealthy),
+            ("Database", json!({"readyReplicas": 2}), Health::Healthy),
+            ("ReplicationController", json!({"replicas": 2}), Health::Unhealthy),
+        ] {
+            let object = json!({"kind": kind, "spec": {"replicas": 2}, "status": status});
+            assert_eq!(Plain.health(&object), wanted, "{object}");
+        }
+    }
 }

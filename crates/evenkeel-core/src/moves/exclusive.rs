@@ -13,6 +13,18 @@ const MUST_END: &str = "its copy must end before the new one starts";
 const UNKNOWN: &str =
     "it is down, and its copy may still run; evenkeel.io/movable=true goes on anyway";
 
+/// The clusters for whose first copy one that serves would now be stopped.
+pub fn awaiting_their_turn<'a>(binding: &'a Binding, holdings: &[Holding]) -> Vec<&'a str> {
+    let wanted = wanted(binding);
+    let would_stop = |held: &Holding| {
+        !held.leaving && !held.is_spare && !wanted.contains_key(held.cluster.as_str())
+    };
+    if !is_exclusive(binding) || runs::is_one(binding) || !holdings.iter().any(would_stop) {
+        return Vec::new();
+    }
+    wanted.into_keys().filter(|name| staying(holdings, name).is_none()).collect()
+}
+
 pub(crate) fn is_exclusive(binding: &Binding) -> bool {
     let bound = &binding.spec.resource;
     Traits::of(binding).singleton
@@ -36,7 +48,11 @@ pub(super) fn take_turns(
     }
     let is_held_back = |name: &str| suspension::holds_dispatch(&binding.spec, name);
     // What serves is not stopped for a cluster that could not start it.
-    let is_shut = |name: &&str| conditions.unreachable.contains(*name) || is_held_back(name);
+    let is_shut = |name: &&str| {
+        conditions.unreachable.contains(*name)
+            || conditions.barred.contains_key(*name)
+            || is_held_back(name)
+    };
     let may_stop = runs::is_one(binding) || !newcomers.iter().any(is_shut);
     let old = holdings.iter().filter(|held| !wanted.contains_key(held.cluster.as_str()));
     let mut must_wait = false;
@@ -55,6 +71,9 @@ pub(super) fn take_turns(
         route.blame(name, if is_down { UNKNOWN } else { held.kept.as_deref().unwrap_or(MUST_END) });
     }
     if must_wait {
+        for (name, why) in conditions.barred {
+            route.blame(name, why);
+        }
         route.sizes.retain(|name, _| !newcomers.contains(&name.as_str()));
     }
 }

@@ -11,6 +11,7 @@ mod trouble;
 
 pub use exceptions::route;
 pub(crate) use exceptions::{kept, required};
+pub use exclusive::awaiting_their_turn;
 pub(crate) use exclusive::is_exclusive;
 pub use probation::{Probation, Proven};
 pub use progress::{MOVING, Moving, Pace, report};

@@ -23,11 +23,14 @@ pub struct Conditions<'a> {
     pub proven: Option<&'a Proven>,
     /// Clusters that the placement has left, and whose copies pods may still use.
     pub lingering: &'a BTreeSet<String>,
+    /// Why a cluster could not run its new copy. No old one is given up for it.
+    pub barred: &'a BTreeMap<String, String>,
 }
 
 impl Default for Conditions<'_> {
     fn default() -> Self {
         static NONE: BTreeSet<String> = BTreeSet::new();
+        static NOWHERE: BTreeMap<String, String> = BTreeMap::new();
         Self {
             options: MoveOptions::default(),
             paused: false,
@@ -35,6 +38,7 @@ impl Default for Conditions<'_> {
             down: &NONE,
             proven: None,
             lingering: &NONE,
+            barred: &NOWHERE,
         }
     }
 }
@@ -104,7 +108,8 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
         let held = staying(holdings, cluster)
             .filter(|_| record.receivers.contains(cluster) && wanted.contains_key(cluster))?;
         let old = holdings.iter().filter(|other| !wanted.contains_key(other.cluster.as_str()));
-        doubt(binding, held, old, conditions.proven)
+        let bar = conditions.barred.get(cluster).map(|why| (0, why.clone()));
+        bar.or_else(|| doubt(binding, held, old, conditions.proven))
     };
     // A whole copy replaces one that its autoscaler may have made far larger than the template.
     let replaced = holdings.iter().filter(|held| {

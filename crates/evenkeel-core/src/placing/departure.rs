@@ -89,7 +89,11 @@ pub(super) fn record(
             // The copies were there first, or the record was lost: go by what the members run.
             let is_found_larger = held.iter().any(|held| held.is_oversized);
             let is_surprise = !is_explained || is_found_larger;
-            if is_surprise && sizes.keys().any(|cluster| up(cluster) > Some(want(cluster))) {
+            // A new rule that only lowers copies may yet leave the load to one that is not up.
+            let is_rearranged = is_explicit && raised.is_empty() && is_divided(&binding.spec);
+            if (is_surprise || is_rearranged)
+                && sizes.keys().any(|cluster| up(cluster) > Some(want(cluster)))
+            {
                 // If one report was that wrong, as after a restore, the others must be confirmed.
                 let is_doubted =
                     |cluster: &str| is_found_larger && sizes.get(cluster) <= Some(&want(cluster));

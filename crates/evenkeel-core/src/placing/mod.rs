@@ -50,6 +50,8 @@ pub struct Copies<'a> {
     pub retention_ends: bool,
     /// The clusters whose last report says nothing about the present.
     pub silent: &'a BTreeSet<String>,
+    /// Where a pinned workload was before its first placement, or its data still is.
+    pub homes: &'a BTreeSet<String>,
 }
 
 /// What is asked of one workload from outside its binding.

@@ -106,7 +106,26 @@ impl Placer<'_> {
     /// What has no copy yet has nothing to lose.
     fn pin(&self) -> Option<Pin> {
         let has_run = self.history.at.is_some() || !self.copies.holdings.is_empty();
-        Traits::of(self.binding).pin().filter(|_| has_run && !self.binding.spec.clusters.is_empty())
+        let pin = Traits::of(self.binding).pin().or_else(|| self.pin_by_copies());
+        pin.filter(|_| has_run && !self.binding.spec.clusters.is_empty())
+    }
+
+    fn pin_by_copies(&self) -> Option<Pin> {
+        if Traits::of(self.binding).is_movable_by_request() {
+            return None;
+        }
+        let placed = self.binding.spec.clusters.iter();
+        let mut copies =
+            placed.filter_map(|it| Some((it, staying(self.copies.holdings, &it.name)?)));
+        copies.find_map(|(share, held)| {
+            if held.is_unmanaged() && moves::is_exclusive(self.binding) {
+                return Some(Pin::Unmanaged);
+            }
+            // One that is down serves nobody, so a smaller copy elsewhere is the better one.
+            let is_serving =
+                held.autoscaled.is_some() && !self.copies.silent.contains(&held.cluster);
+            (is_serving && held.live_size() > share.replicas).then_some(Pin::Autoscaled)
+        })
     }
 
     /// A workload that cannot leave can still be scaled, which may be what mends it.
@@ -228,7 +247,11 @@ impl Placer<'_> {
                 self.pin().filter(|_| losers.next().is_some())
             }
             Cause::HolderRemoved if gainers.next().is_some() => {
-                self.pin().or(self.pin_by_handover())
+                // The copy is lost to the hub anyway. All that matters is its data, and whether it runs on.
+                let still_holds =
+                    |pin: &Pin| !matches!(pin, Pin::Singleton | Pin::Autoscaled | Pin::Unmanaged);
+                let pin = self.pin().filter(still_holds).or(self.pin_by_handover());
+                return pin.map_or(Ok(()), |pin| Err(Obstacle::Stranded { why: pin.to_string() }));
             }
             Cause::RulesChanged => {
                 let is_dropped = |name: &&str| {
@@ -284,14 +307,16 @@ impl Placer<'_> {
             shunned.retain(|cluster| !spec.is_placed_on(cluster));
         }
         let term = self.history.term.as_deref();
-        // A pinned workload starts again where it was stopped.
-        if self.pin().is_some()
+        // A pinned workload starts again where it was stopped, or was found.
+        let is_restarted = self.pin().is_some()
             && spec.replicas > 0
             && total(&spec.clusters) == 0
-            && is_divided(&spec)
-        {
+            && is_divided(&spec);
+        if is_restarted || !self.copies.homes.is_empty() {
             let names = self.fleet.clusters.iter().map(|it| meta::name(&it.metadata));
-            let others = names.filter(|name| !spec.is_placed_on(name)).collect();
+            let is_home =
+                |name: &&str| spec.is_placed_on(name) || self.copies.homes.contains(*name);
+            let others = names.filter(|name| !is_home(name)).collect();
             if let Ok(at_home) = self.schedule_without(others, spec.clone(), mode, term, reserved) {
                 return Ok(at_home);
             }
@@ -351,5 +376,7 @@ impl Placer<'_> {
 }
 
 pub(super) fn is_pinned(failure: &Failure) -> bool {
-    failure.attempts.iter().any(|attempt| matches!(attempt.obstacle, Obstacle::Pinned { .. }))
+    failure.attempts.iter().any(|attempt| {
+        matches!(attempt.obstacle, Obstacle::Pinned { .. } | Obstacle::Stranded { .. })
+    })
 }

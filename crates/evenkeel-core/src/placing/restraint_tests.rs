@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use super::*;
 use crate::drain::Gesture;
 use crate::drift::Notices;
+use crate::holding::Delivery;
 use crate::moves::{self, Conditions};
 use crate::testing::{Scene, at, autoscaled, binding, cluster, holdings, running, targets, typed};
 use crate::traits::Traits;
-use crate::{meta, removal};
+use crate::{member, meta, removal};
 
 const CLAIMS: Traits = Traits { has_claims: true, ..NONE };
 const SINGLETON: Traits = Traits { singleton: true, ..NONE };
@@ -78,7 +79,7 @@ fn a_pinned_workload_moves_only_by_a_policy_edit() {
         for (clusters, order, refusal) in [
             (&fleet(), Some(&rebalance()), Some("Pinned")),
             (&drained, None, Some("Pinned")),
-            (&unjoined, None, Some("Pinned")),
+            (&unjoined, None, Some("Stranded")),
             (&fleet(), Some(&cramped), None),
         ] {
             let mut after = before.clone();
@@ -221,7 +222,7 @@ fn a_pinned_workload_can_grow_after_one_of_its_members_has_left() {
     let (mut binding, works) = settled(CLAIMS, &[("east", 2), ("west", 2)]);
     for (replicas, east) in [(4, 2), (6, 4), (6, 4)] {
         binding.spec.replicas = replicas;
-        assert_eq!(place_in(&fleet()[..2], &mut binding, &works[..1], None), Some("Pinned"));
+        assert_eq!(place_in(&fleet()[..2], &mut binding, &works[..1], None), Some("Stranded"));
         assert_eq!(binding.spec.clusters, targets(&[("east", east), ("west", 2)]));
     }
 }
@@ -244,6 +245,53 @@ fn a_whole_autoscaled_copy_is_replaced_at_its_live_size() {
 }
 
 #[test]
+fn dividing_whole_copies_waits_for_one_that_is_not_up() {
+    let (mut binding, _) = settled(NONE, &[("east", 4), ("west", 4)]);
+    binding.spec.replicas = 4;
+    confine_to(&mut binding, json!(["east", "west"]));
+    let works = [running("east", 4, 4), running("west", 4, 0)];
+    place_in(&fleet(), &mut binding, &works, None);
+    assert_eq!(next_sizes(&binding, &works), json!({"east": 4, "west": 2}));
+}
+
+#[test]
+fn a_singleton_starts_elsewhere_only_if_its_member_is_emptied() {
+    for (empties, refusal) in [(None, Some("Stranded")), (Some("true"), None)] {
+        let ((mut binding, works), mut clusters) = (settled(SINGLETON, &[("east", 1)]), fleet());
+        clusters[0].metadata.deletion_timestamp = Some(Time(at(0)));
+        meta::set_annotation(&mut clusters[0].metadata, annotation::REMOVE_COPIES, empties);
+        assert_eq!(place_in(&clusters, &mut binding, &works, None), refusal);
+    }
+}
+
+#[test]
+fn a_copy_pins_if_its_members_autoscaler_has_raised_it_or_it_is_not_the_hubs() {
+    let mut drained = fleet();
+    Gesture::Drain.apply(&mut drained[0], at(0));
+    let raised = |size| {
+        let mut held = Holding::of(&autoscaled("east", 1, size));
+        held.autoscaled = Some("its own".into());
+        held
+    };
+    let mut foreign = Holding::of(&running("east", 1, 0));
+    foreign.delivery = Delivery::Refused(member::Obstacle::NotOurs.to_string());
+    for (kind, held, refusal) in [
+        ("Deployment", raised(4), Some("Pinned")),
+        ("Deployment", raised(1), None),
+        ("Deployment", foreign.clone(), None),
+        ("CronJob", foreign, Some("Pinned")),
+    ] {
+        let (mut binding, _) = settled(NONE, &[("east", 1)]);
+        if kind == "CronJob" {
+            (binding.spec.resource.api_version, binding.spec.resource.kind) =
+                ("batch/v1".into(), kind.into());
+        }
+        let placed = Scene::new(&drained, &[held]).place(&mut binding, None);
+        assert_eq!(placed.err().map(|it| it.reason()), refusal, "{kind}");
+    }
+}
+
+#[test]
 fn a_singleton_ends_before_it_starts_elsewhere() {
     let (mut binding, mut works) = settled(SINGLETON, &[("east", 1)]);
     confine_to(&mut binding, json!(["west"]));
@@ -254,6 +302,10 @@ fn a_singleton_ends_before_it_starts_elsewhere() {
         Vec::from_iter(moves::route(binding, &holdings(works), &conditions).sizes.into_keys())
     };
     assert_eq!(started_in(&binding, &works, &west), ["east"], "nothing could start it");
+    let barred = [("west".to_owned(), "it is refused".to_owned())].into();
+    let conditions = Conditions { barred: &barred, ..Conditions::default() };
+    let route = moves::route(&binding, &holdings(&works), &conditions);
+    assert_eq!(Vec::from_iter(route.sizes.into_keys()), ["east"], "nothing would accept it");
     assert_eq!(next_sizes(&binding, &works), json!({}));
 
     works[0].metadata.deletion_timestamp = Some(Time(at(0)));

@@ -178,8 +178,12 @@ impl<'a> Planner<'a> {
         if Claim::on(&binding.metadata).is_none() {
             return (binding, None);
         }
-        let copies =
-            Copies { holdings: &placed.holdings, retention_ends: false, silent: &BTreeSet::new() };
+        let copies = Copies {
+            holdings: &placed.holdings,
+            retention_ends: false,
+            silent: &BTreeSet::new(),
+            homes: &BTreeSet::new(),
+        };
         let outcome = self.with_fleet(|fleet| placing::place(&mut binding, copies, fleet, order));
         self.ledger.book(key, &binding, &placed.holdings, ((), self.snapshot.now));
         (binding, outcome.err())

@@ -22,6 +22,8 @@ pub struct Removal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outlook {
     Removed,
+    /// It stays for as long as a pod needs it, which may be one of the member's own.
+    RemovedIfUnused,
     /// Handed over instead if it holds anything that is not the hub's to delete.
     RemovedIfEmpty,
     KeptForData,
@@ -42,6 +44,7 @@ impl Removal {
             Some(Fate::Keep(_)) => Outlook::KeptForData,
             Some(Fate::HandOver(_)) => Outlook::HandedOver,
             None if Nature::of(&stub).holds_objects() => Outlook::RemovedIfEmpty,
+            None if Nature::of(&stub) != Nature::Schedule => Outlook::RemovedIfUnused,
             None | Some(Fate::Delete) => Outlook::Removed,
         };
         Self { cluster: held.cluster.clone(), outlook, object }

@@ -112,6 +112,10 @@ fn a_drains_plan_has_the_fate_of_every_dependency() {
         plan.removals.iter().map(|it| (it.object.name.as_str(), it.outlook)).collect();
     assert_eq!(
         fates,
-        [("web", Outlook::Removed), ("own", Outlook::Removed), ("data", Outlook::KeptForData)]
+        [
+            ("web", Outlook::Removed),
+            ("own", Outlook::RemovedIfUnused),
+            ("data", Outlook::KeptForData)
+        ]
     );
 }

@@ -23,14 +23,15 @@ pub(crate) fn guard(
     let (held, earlier) = (Holding::of(work), work.spec.workload.manifests.first());
     let is_lowered = replicas < Some(held.sent);
     // The claims of the replicas that it loses are at risk until their pods have ended.
-    let is_still_shrinking = earlier.is_some_and(|it| at(it, &POLICY)["whenScaled"] == "Retain")
+    let retained = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
+    let is_still_shrinking = earlier.is_some_and(|it| *at(it, &POLICY) == retained)
         && (replicas != Some(held.sent)
             || held.current_counts().is_none_or(|it| it.pods > it.desired));
     if Record::of(binding).is_some()
         || is_lowered && History::of(binding).rearranges
         || is_still_shrinking
     {
-        manifest::set(manifest, &POLICY, json!({"whenDeleted": "Retain", "whenScaled": "Retain"}));
+        manifest::set(manifest, &POLICY, retained);
     } else if cluster.spec.sync_mode == SyncMode::Pull {
         // An agent deletes a moved copy as it is, and unties nothing first.
         manifest::set(manifest, &[POLICY[0], POLICY[1], "whenDeleted"], "Retain".into());
@@ -40,7 +41,7 @@ pub(crate) fn guard(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{Scene, binding, cluster, holdings, running};
+    use crate::testing::{Scene, binding, cluster, holdings, running, sent};
 
     #[test]
     fn only_its_users_scaling_costs_a_stateful_set_its_claims() {
@@ -66,5 +67,15 @@ mod tests {
             let sent = at(&manifest, &POLICY);
             assert_eq!([&sent["whenDeleted"], &sent["whenScaled"]], wanted);
         }
+    }
+
+    #[test]
+    fn a_copy_that_has_yet_to_report_keeps_the_policy_that_it_was_sent() {
+        let mut work = sent("a", 2);
+        work.spec.workload.manifests[0]["spec"][POLICY[1]] =
+            json!({"whenDeleted": "Delete", "whenScaled": "Retain"});
+        let mut manifest = work.spec.workload.manifests[0].clone();
+        guard(&mut manifest, &work, &binding(&[("a", 2)]), (&cluster("a", 9), Some(2)));
+        assert_eq!(manifest, work.spec.workload.manifests[0]);
     }
 }

@@ -74,6 +74,8 @@ pub enum Obstacle {
     AtWork { cluster: String },
     #[error("it stays where it is: {why}")]
     Pinned { why: String },
+    #[error("its cluster leaves the fleet, and it is started in no other: {why}")]
+    Stranded { why: String },
     #[error(
         "its policy names the cluster {name:?}, which does not exist{hint}; {holder} keeps its copy"
     )]
@@ -138,6 +140,7 @@ impl Failure {
                 Obstacle::WorkDone { .. } | Obstacle::AtWork { .. } | Obstacle::NoTaker { .. },
             ) => WORK_UNDER_WAY,
             Some(Obstacle::Pinned { .. }) => "Pinned",
+            Some(Obstacle::Stranded { .. }) => "Stranded",
             Some(Obstacle::UnknownCluster { .. }) => "UnknownCluster",
             _ => "SchedulerError",
         }

@@ -71,6 +71,9 @@ fn copies(others: &[&Step], removals: &[Removal]) -> String {
         let heading = match outlook {
             None => format!("Added to {cluster}"),
             Some(Outlook::Removed) => format!("Removed from {cluster}"),
+            Some(Outlook::RemovedIfUnused) => {
+                format!("Removed from {cluster}, unless other pods there need them")
+            }
             Some(Outlook::RemovedIfEmpty) => {
                 format!("Removed from {cluster}, or handed over if they hold anything else")
             }

@@ -215,3 +215,25 @@ fn a_renamed_cron_job_finishes_its_run_first() {
     await_uid(fleet.member(1), "cronjob/new");
     assert!(!fleet.member(1).has(schedule));
 }
+
+#[test]
+fn a_cron_job_is_not_stopped_for_a_member_that_would_refuse_it() {
+    let (fleet, schedule) = (Fleet::shared(), "cronjob/task");
+    fleet.hub.apply(copy_to(&["CronJob"], &[1]));
+    fleet.hub.create(cron_job());
+    await_uid(fleet.member(1), schedule);
+    let is_held_for = |cause| {
+        await_condition(&fleet, schedule, ["Moving", "Moving", cause]);
+        assert_eq!(fleet.member(1).get(schedule)["spec"]["suspend"], false);
+    };
+    fleet.member(2).create(cron_job());
+    fleet.hub.apply(copy_to(&["CronJob"], &[2]));
+    is_held_for("not managed from the hub");
+
+    let none = json!({"hard": {"count/cronjobs.batch": 0}});
+    fleet.member(2).create(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": none}));
+    fleet.member(2).delete(schedule);
+    is_held_for("quota");
+    fleet.member(2).delete("resourcequota/none");
+    eventually_eq("its holders", [2], || fleet.holders(schedule));
+}

@@ -93,6 +93,51 @@ fn a_bound_claim_goes_only_with_its_own_hub_object() {
 }
 
 #[test]
+fn a_workload_with_a_claim_is_first_placed_where_it_runs_or_has_left_its_data() {
+    let fleet = Fleet::shared();
+    let mut policy = policy("web", &["Deployment"], weighted(&[1, 9]));
+    policy["spec"]["propagateDeps"] = json!(true);
+    policy["spec"]["conflictResolution"] = json!("Overwrite");
+    for object in [claim("data"), on_disk()] {
+        fleet.member(1).create(object);
+    }
+    bind(&fleet, fleet.member(1), "data");
+    for object in [policy, claim("data"), on_disk()] {
+        fleet.hub.apply(object);
+    }
+    let is_at_home = || {
+        await_condition(&fleet, WEB, ["FullyApplied", "FullyAppliedSuccess", ""]);
+        assert_eq!(fleet.holders(WEB), [1]);
+    };
+    is_at_home();
+
+    fleet.hub.delete(WEB);
+    await_kept(&fleet, 1, DATA, "HoldsData");
+    eventually("its binding to go", || binding(&fleet, WEB).is_null());
+    fleet.hub.apply(on_disk());
+    is_at_home();
+}
+
+#[test]
+fn a_move_waits_while_its_receiver_refuses_a_dependency() {
+    let fleet = Fleet::shared();
+    fleet.member(2).create(settings("it"));
+    for object in [
+        settings("it"),
+        mounting(deployment("web", 1), json!({"configMap": {"name": "it"}})),
+        copy_to(&["Deployment"], &[1]),
+    ] {
+        fleet.hub.apply(object);
+    }
+    await_condition(&fleet, WEB, ["FullyApplied", "FullyAppliedSuccess", ""]);
+    fleet.hub.apply(copy_to(&["Deployment"], &[2]));
+    await_condition(&fleet, WEB, ["Moving", "Moving", "its ConfigMap it is refused"]);
+    stays("the old copy", true, 2, || fleet.member(1).has(WEB));
+    fleet.member(2).delete("configmap/it");
+    await_sizes(&fleet, WEB, &[0, 1, 0]);
+}
+
+#[test]
 fn a_moved_stateful_set_leaves_its_claims_whatever_its_retention_policy() {
     let fleet = Fleet::shared();
     let mut database = stateful(deployment("web", 1));
