@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_eq, stays};
-use crate::staging::{events, policy_with};
+use crate::staging::{await_condition, events, policy_with};
 
 /// A policy that sends a Deployment, and what it needs, to one member.
 fn with_dependencies(name: &str, member: &str) -> Value {
@@ -77,6 +77,8 @@ fn a_shared_dependency_stays_while_any_parent_needs_it() {
     fleet.hub.delete(WEB);
     fleet.hub.patch("propagationpolicy/batch", json!({"spec": {"propagateDeps": false}}));
     eventually_eq("its parents", Some(1), parents);
+    await_condition(&fleet, "configmap/settings", ["Kept", "CopyLeft", "left in member3"]);
+    fleet.hub.delete("deployment/batch");
     eventually_eq("its holders", [1], || fleet.holders("configmap/settings"));
     assert_eq!(uid(), first);
 

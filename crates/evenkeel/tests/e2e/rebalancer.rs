@@ -25,7 +25,7 @@ fn kubectl_wait(fleet: &Fleet, rebalancer: &Rebalancer, condition: &str) {
 #[test]
 fn results_are_sorted_and_follow_edits_of_the_spec() {
     let fleet = Fleet::shared();
-    crowd_member1(&fleet, &[deployment("b", 3), deployment("c", 3), stateful(deployment("a", 1))]);
+    crowd_member1(&fleet, &[deployment("b", 3), deployment("c", 3), stateful(deployment("a", 3))]);
     let asked = ["StatefulSet/a", "Deployment/z", "Deployment/b", "Deployment/b"];
     let rebalancer = Rebalancer::start(&fleet, "edited", &asked, json!({}));
     kubectl_wait(&fleet, &rebalancer, "Failed");
