@@ -11,7 +11,7 @@ use crate::claim::Claim;
 use crate::cluster::is_ready;
 use crate::holding::AUTOSCALED;
 use crate::kinds::{self, Counts, KindRules};
-use crate::moves::{MOVING, Pace, Record, required, wanted};
+use crate::moves::{MOVING, Pace, Record, has_replicas, required, wanted};
 use crate::removal::KEPT;
 use crate::schedule::WORK_UNDER_WAY;
 use crate::status::{FULLY_APPLIED, NO_POLICY, Notice, PODS_STARTING, SCHEDULED, are_pods_refused};
@@ -162,7 +162,10 @@ fn ready(binding: &Binding, report: &AggregatedStatus, wanted: i32) -> i32 {
     }
     match counts(binding, report) {
         Some(counts) => counts.available,
-        None if report.health == Some(Health::Healthy) => wanted,
+        // A whole copy serves until it goes, though no placement wants it.
+        None if report.health == Some(Health::Healthy) => {
+            wanted.max((!has_replicas(binding)).into())
+        }
         None => 0,
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use evenkeel_api::{Cluster, ConflictResolution};
+use evenkeel_api::{Binding, Cluster, ConflictResolution};
 use evenkeel_core::holding::{Delivery, Holding, staying};
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::moves::{self, Size};
@@ -53,15 +53,18 @@ impl Pass<'_> {
         matches!(execution::read(self.hub, cluster, claim).await, Ok(Some(_)))
     }
 
-    /// Those that followed a workload of this name, whose end their binding may not have heard of.
+    /// A claim's binding may not have heard yet that the last workload of this name has gone.
     fn clusters_with_left_claims(&self) -> Vec<String> {
         let claims = self.named_dependencies().into_iter().filter(|(it, ..)| it.kind == CLAIM);
         let left = claims.flat_map(|(_, key, copies)| {
             let claim = self.hub.bindings.get(&key).found().and_then(|it| it.packed.unpack().ok());
-            let was_ours = claim.is_some_and(|claim| {
-                claim.spec.required_by.iter().any(|parent| parent.name == self.key.name)
-            });
-            copies.into_iter().filter(move |held| was_ours || held.is_spare)
+            let is_left = move |held: &Holding| {
+                claim.as_ref().is_some_and(|Binding { spec, .. }| {
+                    !spec.is_wanted_on(&held.cluster)
+                        || spec.required_by.iter().any(|parent| parent.name == self.key.name)
+                })
+            };
+            copies.into_iter().filter(is_left)
         });
         left.map(|held| held.cluster).collect()
     }
