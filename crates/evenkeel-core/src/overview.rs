@@ -105,7 +105,9 @@ impl Workload {
     /// The message, and each notice that it does not already give.
     pub fn remarks(&self) -> impl Iterator<Item = &str> {
         let notices = self.notices.iter().map(|notice| notice.message.as_str());
-        let others = notices.filter(|notice| !self.message.contains(notice));
+        // A move's message gives a member's reason without the notice's "in CLUSTER: ".
+        let gist = |notice| str::split_once(notice, ": ").map_or(notice, |(_, gist)| gist);
+        let others = notices.filter(move |notice| !self.message.contains(gist(notice)));
         [self.message.as_str()].into_iter().filter(|message| !message.is_empty()).chain(others)
     }
 }
