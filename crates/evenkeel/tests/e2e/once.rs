@@ -24,6 +24,19 @@ fn pods(fleet: &Fleet) -> Vec<usize> {
     fleet.members.iter().map(|member| member.list("pods", "").len()).collect()
 }
 
+#[track_caller]
+fn schedule_on_member1(fleet: &Fleet) {
+    fleet.hub.apply(copy_to(&["CronJob"], &[1]));
+    fleet.hub.create(cron_job());
+    await_uid(fleet.member(1), "cronjob/task");
+}
+
+#[track_caller]
+fn start_a_run(fleet: &Fleet) {
+    fleet.kubectl(&["--context=member1", "create", "job", "run", "--from=cronjob/task"]).success();
+    eventually_eq("pods", [1, 0, 0], || pods(fleet));
+}
+
 fn finish_pods(fleet: &Fleet, member: usize) {
     for pod in fleet.member(member).list("pods", "") {
         let name = format!("pod/{}", text(&pod["metadata"]["name"]));
@@ -120,11 +133,8 @@ fn an_indexed_job_and_a_cron_job_are_not_divided() {
 #[test]
 fn a_moving_cron_job_is_suspended_and_finishes_its_run_first() {
     let (fleet, schedule) = (Fleet::shared(), "cronjob/task");
-    fleet.hub.apply(copy_to(&["CronJob"], &[1]));
-    fleet.hub.create(cron_job());
-    await_uid(fleet.member(1), schedule);
-    fleet.kubectl(&["--context=member1", "create", "job", "run", "--from=cronjob/task"]).success();
-    eventually_eq("pods", [1, 0, 0], || pods(&fleet));
+    schedule_on_member1(&fleet);
+    start_a_run(&fleet);
 
     fleet.hub.apply(copy_to(&["CronJob"], &[2]));
     await_condition(&fleet, schedule, ["Moving", "Moving", "Job run still needs it"]);
@@ -201,11 +211,8 @@ fn emptying_a_member_lets_its_job_finish_and_moves_its_cron_job() {
 #[test]
 fn a_renamed_cron_job_finishes_its_run_first() {
     let (fleet, schedule) = (Fleet::shared(), "cronjob/task");
-    fleet.hub.apply(copy_to(&["CronJob"], &[1]));
-    fleet.hub.create(cron_job());
-    await_uid(fleet.member(1), schedule);
-    fleet.kubectl(&["--context=member1", "create", "job", "run", "--from=cronjob/task"]).success();
-    eventually_eq("pods", [1, 0, 0], || pods(&fleet));
+    schedule_on_member1(&fleet);
+    start_a_run(&fleet);
 
     fleet.hub.apply(renaming(&fleet, json!({"apiVersion": "batch/v1", "kind": "CronJob"}), "new"));
     await_condition(&fleet, schedule, ["FullyApplied", "FullyAppliedFailed", "member1"]);
@@ -219,9 +226,7 @@ fn a_renamed_cron_job_finishes_its_run_first() {
 #[test]
 fn a_cron_job_is_not_stopped_for_a_member_that_would_refuse_it() {
     let (fleet, schedule) = (Fleet::shared(), "cronjob/task");
-    fleet.hub.apply(copy_to(&["CronJob"], &[1]));
-    fleet.hub.create(cron_job());
-    await_uid(fleet.member(1), schedule);
+    schedule_on_member1(&fleet);
     let is_held_for = |cause| {
         await_condition(&fleet, schedule, ["Moving", "Moving", cause]);
         assert_eq!(fleet.member(1).get(schedule)["spec"]["suspend"], false);

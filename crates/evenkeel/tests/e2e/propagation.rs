@@ -12,7 +12,8 @@ use crate::harness::{
     Cluster, Fleet, WEB, condition, deployment, eventually, eventually_eq, stays,
 };
 use crate::staging::{
-    await_condition, await_sizes, binding, copies, even_policy, events, named, policy, text,
+    await_condition, await_sizes, binding, copies, even_policy, events, named, override_policy,
+    plaintext, policy, text,
 };
 
 const POLICY_NAME: &str = "propagationpolicy.karmada.io/name";
@@ -37,19 +38,6 @@ fn cluster_wide(fleet: &Fleet, mut policy: Value, selectors: Value) -> Value {
     policy["kind"] = json!("ClusterPropagationPolicy");
     policy["metadata"]["name"] = json!(fleet.namespace);
     with(policy, json!({"resourceSelectors": selectors}))
-}
-
-fn override_policy(name: &str, rules: Value) -> Value {
-    json!({
-        "apiVersion": "policy.karmada.io/v1alpha1",
-        "kind": "OverridePolicy",
-        "metadata": {"name": name},
-        "spec": {"overrideRules": rules},
-    })
-}
-
-fn plaintext(operator: &str, path: &str, value: Value) -> Value {
-    json!({"plaintext": [{"operator": operator, "path": path, "value": value}]})
 }
 
 #[track_caller]

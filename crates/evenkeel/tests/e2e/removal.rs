@@ -167,7 +167,7 @@ fn a_moved_custom_resource_leaves_the_claims_that_its_children_own() {
     let object = format!("gadget.{group}/it");
     await_uid(first, &object);
     let owned = |mut child: Value, owner: Value| {
-        let Value::Object(metadata) = &owner["metadata"] else { unreachable!() };
+        let metadata = &owner["metadata"];
         child["metadata"]["ownerReferences"] = json!([{
             "apiVersion": owner["apiVersion"], "kind": owner["kind"],
             "name": metadata["name"], "uid": metadata["uid"],
@@ -209,13 +209,12 @@ fn a_dependency_keeps_an_override_that_is_deleted_with_its_parents_policy() {
     let fleet = Fleet::shared();
     let mut it = settings("it");
     it["data"] = json!({"password": "the hub's"});
-    let replace = json!({"path": "/data/password", "operator": "replace", "value": "its own"});
-    let spec = json!({
-        "resourceSelectors": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "it"}],
-        "overrideRules": [{"overriders": {"plaintext": [replace]}}],
-    });
+    let rules = json!([{"overriders": plaintext("replace", "/data/password", "its own".into())}]);
+    let mut own_password = override_policy("it", rules);
+    own_password["spec"]["resourceSelectors"] =
+        json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "it"}]);
     for object in [
-        json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "OverridePolicy", "metadata": {"name": "it"}, "spec": spec}),
+        own_password,
         it,
         mounting(deployment("web", 1), json!({"configMap": {"name": "it"}})),
         copy_to(&["Deployment"], &[1]),

@@ -341,11 +341,25 @@ fn api_version(kind: &str) -> &'static str {
     }
 }
 
+pub(crate) fn override_policy(name: &str, rules: Value) -> Value {
+    json!({
+        "apiVersion": "policy.karmada.io/v1alpha1",
+        "kind": "OverridePolicy",
+        "metadata": {"name": name},
+        "spec": {"overrideRules": rules},
+    })
+}
+
+pub(crate) fn plaintext(operator: &str, path: &str, value: Value) -> Value {
+    json!({"plaintext": [{"operator": operator, "path": path, "value": value}]})
+}
+
 /// An override that gives the selected copies another name.
 pub(crate) fn renaming(fleet: &Fleet, mut selector: Value, name: &str) -> Value {
     selector["namespace"] = json!(fleet.namespace);
-    let rename =
-        json!({"plaintext": [{"path": "/metadata/name", "operator": "replace", "value": name}]});
-    let spec = json!({"resourceSelectors": [selector], "overrideRules": [{"overriders": rename}]});
-    json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterOverridePolicy", "metadata": {"name": fleet.namespace}, "spec": spec})
+    let rules = json!([{"overriders": plaintext("replace", "/metadata/name", name.into())}]);
+    let mut policy = override_policy(&fleet.namespace, rules);
+    policy["kind"] = json!("ClusterOverridePolicy");
+    policy["spec"]["resourceSelectors"] = json!([selector]);
+    policy
 }
