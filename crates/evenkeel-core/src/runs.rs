@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::cluster::is_ready;
 use crate::holding::{Holding, staying};
-use crate::kinds::{self, Run, job};
+use crate::kinds::{self, Run, items, job};
 use crate::manifest::at;
 use crate::meta;
 use crate::placing::is_divided;
@@ -207,13 +207,12 @@ fn reports(binding: &Binding, holdings: &[Holding]) -> BTreeMap<String, Value> {
 /// Whether a pod has done its work, or is doing it. One that only crashes is neither.
 pub fn is_at_work(pod: &Value) -> bool {
     let status = &pod["status"];
-    let listed = |list: &str| status[list].as_array().map_or(&[][..], Vec::as_slice);
     let is = |state| move |container: &Value| at(container, &["state", state]).is_object();
-    let containers = listed("containerStatuses");
+    let containers = || items(&status["containerStatuses"]);
     match status["phase"].as_str() {
         Some("Succeeded") => true,
-        Some("Running") => containers.is_empty() || !containers.iter().all(is("waiting")),
-        Some("Pending") => listed("initContainerStatuses").iter().any(is("running")),
+        Some("Running") => containers().next().is_none() || !containers().all(is("waiting")),
+        Some("Pending") => items(&status["initContainerStatuses"]).any(is("running")),
         _ => false,
     }
 }

@@ -28,6 +28,11 @@ impl ServedKind {
         let kind = GroupVersionKind::gvk(group, version, kind);
         Self { resource: ApiResource::from_gvk_with_plural(&kind, plural), namespaced }
     }
+
+    /// An object's key. A kind that is not namespaced has no use for `namespace`.
+    pub fn key(&self, namespace: &str, name: &str) -> ObjectKey {
+        ObjectKey::new(if self.namespaced { namespace } else { "" }, name)
+    }
 }
 
 /// Which part of an object a write is for.

@@ -119,10 +119,7 @@ pub(super) async fn manifest(
 
 pub(super) fn key(store: &Store<MemberObject>, manifest: &Value) -> ObjectKey {
     let object = Identity::of(manifest);
-    ObjectKey::new(
-        if store.remote().kind().namespaced { object.namespace } else { "" },
-        object.name,
-    )
+    store.remote().kind().key(object.namespace, object.name)
 }
 
 pub(super) async fn read(

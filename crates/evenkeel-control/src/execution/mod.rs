@@ -9,7 +9,7 @@ mod report;
 
 use std::sync::Arc;
 
-use evenkeel_api::{Health, Work};
+use evenkeel_api::{Health, Work, WorkStatus};
 use evenkeel_core::drift::Notices;
 use evenkeel_core::holding::Delivery;
 use evenkeel_core::manifest::Identity;
@@ -43,6 +43,10 @@ pub(crate) async fn run(hub: Arc<Hub>, mut arrivals: Arrivals) {
 
 fn connection(hub: &Hub, member: &Member) -> Result<Client, Trouble> {
     hub.fleet.connection(&member.name).ok_or(Trouble::NoConnection)
+}
+
+fn is_up(status: &WorkStatus) -> bool {
+    status.manifest_statuses.iter().all(|it| it.health == Some(Health::Healthy))
 }
 
 async fn reconcile(hub: Arc<Hub>, member: Arc<Member>, key: ObjectKey) -> Result<Next, Trouble> {
@@ -100,14 +104,14 @@ async fn deliver(
     }
     let now = Timestamp::now();
     let mut status = member::status(&work, &outcomes, |object| hub.rules(object), now);
-    let is_up = status.manifest_statuses.iter().all(|it| it.health == Some(Health::Healthy));
     if failure.is_none() {
         kept = kept.or(renamed::after_applying(hub, member, &mut work, &status).await?);
     }
     notices.report(&mut status, now);
     removal::report(&mut status, kept.as_ref(), now);
-    let is_final =
-        failure.as_ref().map_or(is_up || notices.oversized.is_some(), |it| !it.may_end_soon());
+    let is_final = failure
+        .as_ref()
+        .map_or(is_up(&status) || notices.oversized.is_some(), |it| !it.may_end_soon());
     let next = report::store(hub, &work, status, is_final).await?;
     let next = next
         .or_sooner(remove::recheck(hub, &work, kept.as_ref()))

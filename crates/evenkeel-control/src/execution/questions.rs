@@ -5,7 +5,7 @@ use std::time::Duration;
 use evenkeel_api::Work;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::{member, removal, runs};
-use evenkeel_runtime::{ObjectKey, Remote, WatchFilter};
+use evenkeel_runtime::{Client, ObjectKey, Remote, WatchFilter};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
@@ -31,7 +31,7 @@ pub(crate) async fn look(hub: &Hub, work: &Work) -> Result<Option<Value>, Troubl
 
 /// Whether a pod of a Work's Job or Pod runs, or has succeeded. `None` if its member does not say.
 pub(crate) async fn has_begun(hub: &Hub, work: &Work, cluster: &str) -> Option<bool> {
-    let client = hub.fleet.connection(cluster).filter(|_| hub.fleet.is_reachable(cluster))?;
+    let client = reachable(hub, cluster)?;
     let manifest = work.spec.workload.manifests.first()?;
     let object = Identity::of(manifest);
     let (labels, fields) = match object.kind {
@@ -70,16 +70,19 @@ pub(crate) async fn rehearse(hub: &Hub, cluster: &str, manifest: &Value) -> Resu
     Ok(())
 }
 
+fn reachable(hub: &Hub, cluster: &str) -> Option<Client> {
+    hub.fleet.connection(cluster).filter(|_| hub.fleet.is_reachable(cluster))
+}
+
 async fn locate(
     hub: &Hub,
     cluster: &str,
     object: Identity<'_>,
 ) -> Result<(Remote, ObjectKey), Trouble> {
-    let client = hub.fleet.connection(cluster).filter(|_| hub.fleet.is_reachable(cluster));
-    let client = client.ok_or(Trouble::NoConnection)?;
+    let client = reachable(hub, cluster).ok_or(Trouble::NoConnection)?;
     let kind = client.discover(object.api_version, object.kind).await?;
     let kind =
         kind.ok_or_else(|| Trouble::NotServed(KindName::new(object.api_version, object.kind)))?;
-    let key = ObjectKey::new(if kind.namespaced { object.namespace } else { "" }, object.name);
+    let key = kind.key(object.namespace, object.name);
     Ok((Remote::new(client, kind), key))
 }

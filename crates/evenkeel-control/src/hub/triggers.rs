@@ -41,7 +41,6 @@ impl Queues {
             rebalance_policies: Queue::new("rebalance-policy", limits),
             kinds: Queue::new("kind", limits),
             ripples: Queue::new("change", limits),
-
             members,
         }
     }

@@ -97,7 +97,8 @@ impl Pass<'_> {
 
     async fn place(&mut self, order: Option<&Order>) -> Review {
         let clusters = self.hub.fleet.clusters();
-        let homes = &self.homes(&Vec::from_iter(clusters.iter().map(AsRef::as_ref))).await;
+        let clusters: Vec<&Cluster> = clusters.iter().map(AsRef::as_ref).collect();
+        let homes = &self.homes(&clusters).await;
         let (hub, key, binding) = (self.hub, self.key, &mut self.binding);
         let (give_up, descheduling) = if order.is_some() {
             let resource = binding.spec.resource.clone();
@@ -116,7 +117,6 @@ impl Pass<'_> {
                 message,
             );
         }
-        let clusters: Vec<&Cluster> = clusters.iter().map(AsRef::as_ref).collect();
         let (evictions, timer) = eviction::review(hub, key, binding, &self.holdings, &clusters);
         if order.or(give_up.as_ref()).is_some() || placing::may_uproot(binding, &clusters) {
             look_for_begun_work(hub, &self.works, &mut self.holdings).await;

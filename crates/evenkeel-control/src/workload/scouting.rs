@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use evenkeel_api::{Binding, Cluster, ConflictResolution};
 use evenkeel_core::holding::{Delivery, Holding, staying};
+use evenkeel_core::kinds::CLAIM;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::moves::{self, Size};
 use evenkeel_core::placing::History;
@@ -18,7 +19,6 @@ use super::Pass;
 use crate::execution;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
-const CLAIM: &str = "PersistentVolumeClaim";
 
 impl Pass<'_> {
     /// The clusters that a pinned workload, which is new to the hub, runs in or has left its data in.

@@ -28,6 +28,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::references::CLAIM;
 pub(crate) use self::replicated::{
     GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS, TEMPLATE_GENERATION,
 };
@@ -203,7 +204,7 @@ pub fn of(object: &Value) -> &'static dyn KindRules {
     named(api_version, kind)
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 

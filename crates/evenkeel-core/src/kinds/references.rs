@@ -9,7 +9,7 @@ use crate::manifest::{Identity, at};
 
 const CONFIG_MAP: &str = "ConfigMap";
 pub(super) const SECRET: &str = "Secret";
-pub(super) const CLAIM: &str = "PersistentVolumeClaim";
+pub const CLAIM: &str = "PersistentVolumeClaim";
 
 /// A kind, and the path to the name of an object of that kind.
 type Reference = (&'static str, &'static [&'static str]);

@@ -17,6 +17,7 @@ pub use self::former::{former_copies, lacks_status, set_former_copies};
 pub use self::gate::{Cause, Fate, Findings, Nature, Reason, Request, decide};
 pub use self::order::{Order, is_leaving};
 pub use self::pods::{is_owner, is_run_by, is_unfinished, needs, pod_selector};
+pub use self::retention::retaining_patch;
 use crate::meta;
 
 /// A Work's condition while its copy stays although no placement wants it. It says why.

@@ -10,6 +10,16 @@ use crate::placing::History;
 
 const POLICY: [&str; 2] = ["spec", "persistentVolumeClaimRetentionPolicy"];
 
+fn retained() -> Value {
+    json!({"whenDeleted": "Retain", "whenScaled": "Retain"})
+}
+
+/// The merge patch that saves the claims of a copy whose deletion would take them along.
+pub fn retaining_patch(copy: &Value) -> Option<Value> {
+    (at(copy, &POLICY)["whenDeleted"] == "Delete")
+        .then(|| json!({POLICY[0]: {POLICY[1]: retained()}}))
+}
+
 /// Has the `manifest` that is about to go into `work` keep the claims that a placement would cost.
 pub(crate) fn guard(
     manifest: &mut Value,
@@ -17,13 +27,13 @@ pub(crate) fn guard(
     binding: &Binding,
     (cluster, replicas): (&Cluster, Option<i32>),
 ) {
-    if !at(manifest, &POLICY).is_object() {
+    let (asked, retained) = (at(manifest, &POLICY), retained());
+    if !asked.is_object() || *asked == retained {
         return;
     }
     let (held, earlier) = (Holding::of(work), work.spec.workload.manifests.first());
     let is_lowered = replicas < Some(held.sent);
     // The claims of the replicas that it loses are at risk until their pods have ended.
-    let retained = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
     let is_still_shrinking = earlier.is_some_and(|it| *at(it, &POLICY) == retained)
         && (replicas != Some(held.sent)
             || held.current_counts().is_none_or(|it| it.pods > it.desired));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use evenkeel_core::manifest::{self, Identity};
+use evenkeel_core::removal;
 use evenkeel_runtime::{Client, Error, ObjectKey, Part, Remote};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -11,14 +12,10 @@ use serde_json::{Value, json};
 use crate::hub::MetadataOnly;
 use crate::setup;
 
-const RETENTION: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted";
-
 pub(super) async fn untie(client: &Client, copies: &Remote, copy: &Value) -> Result<(), Error> {
     let Identity { api_version, kind, namespace, name } = Identity::of(copy);
-    if copy.pointer(RETENTION).is_some_and(|policy| policy == "Delete") {
+    if let Some(patch) = removal::retaining_patch(copy) {
         // Its controller would tie them again. The delete that follows conflicts, and is tried anew.
-        let retain = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
-        let patch = json!({"spec": {"persistentVolumeClaimRetentionPolicy": retain}});
         return copies.patch(&ObjectKey::new(namespace, name), Part::Main, &patch).await.map(drop);
     }
     if kind != "StatefulSet" && !manifest::is_custom(api_version) {
@@ -79,7 +76,7 @@ impl Lineage<'_> {
         let Some(kind) = self.client.discover(&object.api_version, &object.kind).await? else {
             return Ok(Vec::new());
         };
-        let key = ObjectKey::new(if kind.namespaced { namespace } else { "" }, &object.name);
+        let key = kind.key(namespace, &object.name);
         let found: Option<MetadataOnly> =
             setup::read(&Remote::new(self.client.clone(), kind), &key).await?;
         let owners = found.and_then(|it| it.metadata.owner_references).unwrap_or_default();

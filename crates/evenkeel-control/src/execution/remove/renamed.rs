@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evenkeel_api::{Health, MoveOptions, ObjectMeta, Work, WorkStatus};
+use evenkeel_api::{MoveOptions, ObjectMeta, Work, WorkStatus};
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::removal::{self, Cause, Nature, Reason};
 use evenkeel_core::{kinds, traits};
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::Flow;
 use super::copy::Removal;
 use crate::execution::apply::Trouble;
+use crate::execution::is_up;
 use crate::execution::members::Member;
 use crate::hub::{Delay, Hub, MetadataOnly, claimant};
 
@@ -41,8 +42,7 @@ pub(in crate::execution) async fn after_applying(
     status: &WorkStatus,
 ) -> Result<Option<Reason>, Trouble> {
     let probation = (Delay::Renaming, ObjectKey::of(&work.metadata));
-    let is_up = status.manifest_statuses.iter().all(|it| it.health == Some(Health::Healthy));
-    if !is_renamed(work) || !is_up {
+    if !is_renamed(work) || !is_up(status) {
         hub.delays.clear(&probation);
         return Ok(None);
     }
