@@ -306,7 +306,7 @@ pub struct BindingStatus {
     /// When scheduling last succeeded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_scheduled_time: Option<Time>,
-    /// Scheduled, FullyApplied and Moving.
+    /// Scheduled, FullyApplied and Moving, and Reconciling or Stalled while one is true.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<CheckedCondition>")]
     pub conditions: Vec<Condition>,

@@ -20,7 +20,13 @@ pub fn name(kind: Kind) -> String {
 
 /// The definition of one kind.
 pub fn definition(kind: Kind) -> Value {
-    let schema = schema(kind);
+    let mut schema = schema(kind);
+    // kstatus takes an object with no status for a finished one.
+    if schema.pointer("/properties/status/properties/observedGeneration").is_some()
+        && let Some(Value::Object(status)) = schema.pointer_mut("/properties/status")
+    {
+        status.insert("default".into(), json!({"observedGeneration": 0}));
+    }
     let subresources = schema.pointer("/properties/status").map(|_| json!({"status": {}}));
     let categories = (!matches!(
         kind,

@@ -51,6 +51,10 @@ pub mod annotation {
     pub const PULLED: &str = "evenkeel.io/pulled";
     /// On a Pull member's Work that was edited while its agent was down or suspended.
     pub const UNDELIVERED: &str = "evenkeel.io/undelivered";
+    /// On a copy: the names of the fields that the hub has set in it.
+    pub const MANAGED_FIELDS: &str = "evenkeel.io/managed-fields";
+    /// On a Service's Work: the node ports that the hub drew, which are not sent.
+    pub const DRAWN_PORTS: &str = "evenkeel.io/drawn-ports";
     /// On a ServiceAccount's copy: the Secrets that the hub named in it, unlike the member's own.
     pub const SENT_SECRETS: &str = "evenkeel.io/sent-secrets";
     pub const UNHEALTHY_SINCE: &str = "evenkeel.io/unhealthy-since";
@@ -71,6 +75,8 @@ pub mod annotation {
     pub const REMOVAL: &str = "evenkeel.io/removal";
     /// On a Work: the copies that it had under other names, and has yet to remove.
     pub const FORMER_COPIES: &str = "evenkeel.io/former-copies";
+    /// On a Work: what owned the pods of its custom resource when that was deleted.
+    pub const POD_OWNERS: &str = "evenkeel.io/pod-owners";
     /// On a member's namespace or CRD: the hub made it, left it, and may take it back.
     pub const HANDED_OVER: &str = "evenkeel.io/handed-over";
     /// On a Cluster: its copies are removed when it leaves, and not handed over.
@@ -91,6 +97,8 @@ pub mod finalizer {
     pub const CLUSTER_BINDING: &str = "karmada.io/cluster-resource-binding-controller";
     pub const DEPENDENCIES: &str = "karmada.io/binding-dependencies-distributor";
     pub const WORK: &str = "karmada.io/execution-controller";
+    /// On a Pull member's Work that is going: its pods may outlast the agent's own finalizer.
+    pub const PODS_ENDING: &str = "evenkeel.io/pods-ending";
     pub const CLUSTER: &str = "karmada.io/cluster-controller";
 }
 

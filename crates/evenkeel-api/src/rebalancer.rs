@@ -79,7 +79,7 @@ pub struct RebalancerStatus {
     /// When the last workload got its result.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finish_time: Option<Time>,
-    /// Complete and Failed.
+    /// Complete and Failed, and Reconciling or Stalled while one is true.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<CheckedCondition>")]
     pub conditions: Vec<Condition>,

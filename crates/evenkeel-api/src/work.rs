@@ -68,7 +68,7 @@ pub struct ManifestStatus {
     /// Whether the object is healthy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub health: Option<Health>,
-    /// A digest of the object as the member stores it, so that its defaults are not taken for drift.
+    /// Digests of the object as the member stores it, and of each value that the member adjusted, so that these are not taken for drift.
     #[serde(default, skip_serializing_if = "is_default")]
     pub digest: String,
 }

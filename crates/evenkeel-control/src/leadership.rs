@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use evenkeel_api::names;
-use evenkeel_runtime::{Client, Election, Error, LeaseTiming, ObjectKey};
+use evenkeel_runtime::{Client, Election, LeaseTiming, ObjectKey};
 use tokio::time::Instant;
 
 use crate::hub::Hub;
@@ -21,7 +21,7 @@ pub(crate) fn lease_key() -> ObjectKey {
 }
 
 /// The election of a replica that holds the port at `address`.
-pub fn election(hub: &Client, address: SocketAddr, timing: LeaseTiming) -> Result<Election, Error> {
+pub fn election(hub: &Client, address: SocketAddr, timing: LeaseTiming) -> Election {
     Election::new(hub, lease_key(), identity(address), timing)
 }
 
@@ -68,7 +68,8 @@ async fn show_presence(hub: &Client) {
         retry_period: seconds(2),
     };
     // Under one name for all, a restart takes it up at once.
-    while let Ok(mut presence) = Election::new(hub, key.clone(), "unelected".into(), timing) {
+    loop {
+        let mut presence = Election::new(hub, key.clone(), "unelected".into(), timing);
         let _someone_has_edited_it = presence.run().await;
     }
 }

@@ -4,6 +4,7 @@
 #![doc(hidden)]
 
 pub mod adoption;
+mod authority;
 mod execution;
 mod fleet;
 mod hub;

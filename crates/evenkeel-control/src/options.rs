@@ -6,6 +6,7 @@ use std::time::Duration;
 use evenkeel_api::MoveStrategy;
 use evenkeel_core::eviction;
 use evenkeel_core::gates::Gates;
+use evenkeel_core::status::DuplicatedStatus;
 use evenkeel_core::template::Exclusions;
 use evenkeel_runtime::RetryLimits;
 
@@ -13,6 +14,7 @@ use crate::FleetOptions;
 
 pub struct Options {
     pub controllers: Controllers,
+    pub duplicated_status: DuplicatedStatus,
     pub events: EventLevel,
     pub eviction: eviction::Settings,
     /// The time in which three evictions by taint may begin.

@@ -2,37 +2,47 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use axum::Router;
 use axum::routing::get;
+use evenkeel_runtime::{Client, Error, describe};
 use http::{StatusCode, header};
+use k8s_openapi::api::coordination::v1::Lease;
 use prometheus_client::encoding::text;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
+use tokio::time::timeout;
 
 use crate::hub::Hub;
-use crate::metrics;
+use crate::{leadership, metrics, setup};
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// For this long after the hub has served a request, it is not asked again. Lease traffic sees to
+/// that, and a hiccup then takes no webhook out of its Service.
+const TRUSTED_FOR: Duration = Duration::from_secs(10);
+const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 
 pub struct Probes {
     registry: Arc<Registry>,
+    hub: Client,
     is_ready: Arc<AtomicBool>,
 }
 
 impl Probes {
     pub(crate) fn new(hub: Arc<Hub>, is_ready: Arc<AtomicBool>) -> Self {
-        Self { registry: Arc::new(metrics::registry(hub)), is_ready }
+        Self { hub: hub.client.sibling(), registry: Arc::new(metrics::registry(hub)), is_ready }
     }
 
     pub async fn serve_health(&self, listener: TcpListener) -> std::io::Result<()> {
-        let is_ready = self.is_ready.clone();
+        let (hub, is_ready) = (self.hub.clone(), self.is_ready.clone());
         let readiness = move || async move {
-            if is_ready.load(Ordering::Relaxed) {
-                (StatusCode::OK, "ok")
-            } else {
-                (StatusCode::SERVICE_UNAVAILABLE, "the caches are not filled yet")
-            }
+            let obstacle = match hubs_objection(&hub).await {
+                None if is_ready.load(Ordering::Relaxed) => return Ok("ok"),
+                None => "the caches are not filled yet".into(),
+                Some(objection) => format!("the hub does not serve this replica: {objection}"),
+            };
+            Err((StatusCode::SERVICE_UNAVAILABLE, obstacle))
         };
         let routes = Router::new().route("/healthz", get("ok")).route("/readyz", get(readiness));
         axum::serve(listener, routes).await
@@ -46,5 +56,18 @@ impl Probes {
             Ok::<_, StatusCode>(([(header::CONTENT_TYPE, OPENMETRICS)], page))
         };
         axum::serve(listener, Router::new().route("/metrics", get(metrics))).await
+    }
+}
+
+/// Caches stay filled when the credentials run out or the hub is cut off, and grow ever staler.
+async fn hubs_objection(hub: &Client) -> Option<String> {
+    if hub.was_served_within(TRUSTED_FOR) {
+        return None;
+    }
+    let (leases, key) = (setup::namespaced::<Lease>(hub), leadership::lease_key());
+    match timeout(ANSWER_WITHIN, leases.get(&key)).await {
+        Ok(Ok(_) | Err(Error::Refused { code: 429, .. })) => None,
+        Ok(Err(error)) => Some(describe(&error)),
+        Err(_) => Some(format!("no answer in {ANSWER_WITHIN:?}")),
     }
 }

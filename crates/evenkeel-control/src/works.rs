@@ -66,6 +66,9 @@ pub(crate) async fn retire(
     let (mut last, hide) = (work.clone(), |error| redact_work(error, [work]));
     Order::write(Some(order), &mut last.metadata);
     binding.inspect(|binding| render::steer_last(&mut last, binding));
+    if order != Order::Spare {
+        removal::outlast_agent(&mut last);
+    }
     if let Some(reply) = hub.works.update(&work.metadata, (work, &last)).await.map_err(hide)? {
         last = reply.decode()?;
     }

@@ -11,6 +11,7 @@ mod taints;
 pub use apis::ApiList;
 pub use capacity::{Capacity, NodeTally, Offer, PodTally};
 pub use failover::Failover;
+pub(crate) use health::READY;
 pub use health::{Health, Thresholds, Verdict, is_ready, ready_since, record_silence};
 pub(crate) use requests::summable;
 pub use taints::{describe_taints, taint};

@@ -23,6 +23,8 @@ pub struct Notices {
     pub autoscaler: Option<String>,
     /// Who keeps changing which field.
     pub fight: Option<String>,
+    /// How the member's admission keeps the copy smaller than it was sent.
+    pub shortfall: Option<String>,
 }
 
 impl Notices {
@@ -35,7 +37,7 @@ impl Notices {
         for (kind, message) in [
             (OVERSIZED, self.oversized.map(size)),
             (AUTOSCALED, self.autoscaler.as_ref().map(scaler)),
-            (CONTESTED, self.fight.clone()),
+            (CONTESTED, self.fight.clone().or(self.shortfall.clone())),
         ] {
             match message {
                 Some(message) => {
@@ -92,6 +94,15 @@ pub fn is_sized_by_hub(work: &Work) -> bool {
 fn is_answered(work: &Work) -> bool {
     let answer = condition::find(&work.status.conditions, APPLIED);
     answer.is_some_and(|answer| answer.observed_generation == work.metadata.generation)
+}
+
+/// Of a copy that is as the member made it, and whose size nothing but the hub is meant to set.
+pub fn shortfall(manifest: &Value, copy: &Value, rules: &Rules) -> Option<String> {
+    let (sent, kept) = manifest::replicas(manifest).zip(manifest::replicas(copy))?;
+    let is_ours = rules.built_in().is_scalable()
+        && !manifest::retains_replicas(manifest)
+        && rules.source(Operation::Retain).is_none();
+    (is_ours && kept < sent).then(|| format!("admission allows {kept} of its {sent} replicas"))
 }
 
 /// Whether a HorizontalPodAutoscaler targets the object.

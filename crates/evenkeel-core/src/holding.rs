@@ -10,8 +10,8 @@ use serde_json::Value;
 use crate::kinds::{self, Counts, KindRules, Run, cron_job};
 use crate::manifest::{self, Section};
 use crate::member::Obstacle;
-use crate::moves::Record;
-use crate::removal::{self, Order};
+use crate::moves::{Census, Record};
+use crate::removal::{self, Nature, Order};
 use crate::rules::{self, Operation, Rules};
 use crate::{drift, meta, pull};
 
@@ -78,6 +78,11 @@ pub struct Holding {
     pub misread: Option<String>,
     /// A look at its pods has shown a Job at work, whatever its report says.
     pub has_begun: bool,
+    /// What a look at its pods has added to its report.
+    pub census: Census,
+    /// An agent applies the Work, and the hub cannot look at the copy.
+    pub(crate) is_pulled: bool,
+    is_claim: bool,
     /// The member has more replicas than the Work, and `sent` is their number.
     pub(crate) is_oversized: bool,
     /// The size that the Work itself has.
@@ -87,7 +92,7 @@ pub struct Holding {
     /// The hub object that the Work was rendered from.
     template_uid: Option<String>,
     /// Whether `sent` is a number of replicas.
-    pub(crate) is_sized: bool,
+    pub is_sized: bool,
     /// An agent has reported, perhaps on another size.
     pub(crate) is_untraceable: bool,
     /// The size that a script has just found the member's copy to have.
@@ -116,6 +121,9 @@ impl Holding {
             written,
             is_oversized: found.is_some(),
             has_begun: false,
+            census: Census::default(),
+            is_pulled,
+            is_claim: Nature::of(manifest) == Nature::Claim,
             is_suspended: cron_job::is_suspended(manifest) && delivery == Delivery::Applied,
             template_uid: Section::Annotations
                 .get(manifest, annotation::TEMPLATE_UID)
@@ -161,7 +169,52 @@ impl Holding {
 
     /// The latest counts, however old.
     pub fn counts(&self) -> Option<Counts> {
+        self.reported_counts().map(|counts| self.corrected(counts))
+    }
+
+    fn reported_counts(&self) -> Option<Counts> {
         self.rules.counts(self.status.as_ref()?)
+    }
+
+    /// A kind that reports no counts is up as a whole, or not at all.
+    fn claimed_counts(&self) -> Counts {
+        self.reported_counts().unwrap_or_else(|| {
+            // An override or a Retain script may keep it smaller than it was sent.
+            let size = self.found_size.unwrap_or(self.sent);
+            let (desired, pods) = (size, size);
+            let available = if self.health == Health::Healthy { size } else { 0 };
+            Counts { desired, pods, available, observed: true, shrinks_blindly: self.sent > 1 }
+        })
+    }
+
+    fn corrected(&self, counts: Counts) -> Counts {
+        let ceiling = self.census.ceiling.as_ref().map_or(i32::MAX, |it| it.count);
+        let observed = counts.observed && !self.census.is_behind;
+        Counts { available: counts.available.min(ceiling), observed, ..counts }
+    }
+
+    /// Why less is available than its report makes it seem.
+    pub(crate) fn overstatement(&self) -> Option<&str> {
+        let ceiling = self.census.ceiling.as_ref()?;
+        (self.is_claim || ceiling.count < self.claimed_counts().available).then_some(&ceiling.why)
+    }
+
+    /// Whether a look has found something that will change with no new report.
+    pub fn is_unsettled(&self) -> bool {
+        self.census.is_behind || self.census.surplus.is_some() || self.overstatement().is_some()
+    }
+
+    /// The pods that it last reported beyond its size, a rollout's surge apart.
+    pub(crate) fn spare_pods(&self) -> i32 {
+        let is_rolling = self.status.as_ref().is_some_and(|it| self.rules.may_surge(it));
+        let counts = self.counts().filter(|_| !is_rolling);
+        counts.map_or(0, |counts| counts.pods.saturating_sub(counts.desired).max(0))
+    }
+
+    /// A pending claim may lack only a pod that uses it, unless a look has shown otherwise.
+    pub(crate) fn awaits_consumer(&self) -> bool {
+        let is_pending = self.status.as_ref().is_some_and(|it| it["phase"] == "Pending");
+        self.is_claim && is_pending && self.census.ceiling.is_none()
     }
 
     /// The latest counts; for a kind that reports none, what its present health implies.
@@ -174,15 +227,7 @@ impl Holding {
         if self.delivery != Delivery::Applied || self.is_untraceable {
             return None;
         }
-        // A kind that reports no counts is up as a whole, or not at all.
-        let by_health = || {
-            // An override or a Retain script may keep it smaller than it was sent.
-            let size = self.found_size.unwrap_or(self.sent);
-            let (desired, pods) = (size, size);
-            let available = if self.health == Health::Healthy { size } else { 0 };
-            Counts { desired, pods, available, observed: true, shrinks_blindly: self.sent > 1 }
-        };
-        Some(self.counts().unwrap_or_else(by_health)).filter(|counts| counts.observed)
+        Some(self.corrected(self.claimed_counts())).filter(|counts| counts.observed)
     }
 
     /// A Job that was deleted and created again has its namesake's Works until they have gone.

@@ -15,6 +15,7 @@ pub mod drain;
 pub mod drift;
 pub mod eviction;
 pub mod explain;
+pub mod family;
 #[cfg(test)]
 mod fuzz;
 pub mod gates;
@@ -30,6 +31,7 @@ pub mod overrides;
 pub mod overview;
 pub mod placing;
 pub mod plan;
+pub mod progress;
 mod pull;
 pub mod rebalance;
 pub mod rebalance_policy;
@@ -47,5 +49,6 @@ pub mod template;
 #[cfg(test)]
 mod testing;
 pub mod traits;
+pub mod update;
 
 use evenkeel_api::condition::whole_seconds;

@@ -1,6 +1,7 @@
-//! What is written to a member's object, and what its Work says about it.
+//! What marks a member's object as the hub's, and what its Work says about it.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use evenkeel_api::keys::{annotation, label};
@@ -10,13 +11,14 @@ use serde_json::Value;
 
 use crate::holding::{APPLIED, Delivery};
 use crate::manifest::{self, Identity, Section};
+use crate::meta;
 use crate::removal::Reason;
 use crate::rules::{self, Operation, Rules, ScriptError};
-use crate::{meta, render};
+use crate::update::Adjustments;
 
 pub const DISPATCHING: &str = "Dispatching";
 /// The labels and annotations that tie a member's object to the hub.
-const MARKS: [&str; 21] = [
+const MARKS: [&str; 22] = [
     label::MANAGED,
     label::WORK_ID,
     label::BINDING_ID,
@@ -35,6 +37,7 @@ const MARKS: [&str; 21] = [
     annotation::TEMPLATE_GENERATION,
     annotation::MANAGED_LABELS,
     annotation::MANAGED_ANNOTATIONS,
+    annotation::MANAGED_FIELDS,
     annotation::CONFLICT_RESOLUTION,
     annotation::RESIZE,
     annotation::COMPLETIONS,
@@ -65,48 +68,6 @@ pub fn marked<'a>(manifest: &'a Value, work: &Work) -> Cow<'a, Value> {
     marked
 }
 
-/// The object to put in place of `existing`, or `None` if that is already right.
-pub fn update(
-    manifest: &Value,
-    existing: &Value,
-    rules: &Rules,
-) -> Result<Option<Value>, Obstacle> {
-    let was_ours = Section::Annotations.get(existing, annotation::HANDED_OVER).is_some();
-    if !is_managed(existing) && !was_ours && !render::overwrites(manifest) {
-        return Err(Obstacle::NotOurs);
-    }
-    let mut desired = manifest.clone();
-    for section in Section::BOTH {
-        let ours = Section::Annotations.get(existing, section.managed_list()).unwrap_or_default();
-        for (key, value) in section.entries(existing) {
-            if section.get(manifest, key).is_none() && !ours.split(',').any(|ours| ours == key) {
-                section.set(&mut desired, key, value);
-            }
-        }
-    }
-    Section::Annotations.remove(&mut desired, annotation::HANDED_OVER);
-    rules.retain(&mut desired, existing)?;
-    let order = |object| Section::Annotations.get(object, annotation::RESIZE);
-    let is_ordered = order(manifest).is_some() && order(manifest) != order(existing);
-    // No autoscaler raises a copy that the hub has scaled to zero.
-    let is_parked =
-        manifest::replicas(existing) == Some(0) && !manifest::retains_replicas(existing);
-    if manifest::retains_replicas(manifest) && !is_ordered && !is_parked {
-        manifest::copy(existing, &mut desired, &["spec", "replicas"]);
-    }
-    if essence(&desired) == essence(existing) {
-        return Ok(None);
-    }
-    for field in ["resourceVersion", "finalizers", "ownerReferences"] {
-        manifest::copy(existing, &mut desired, &["metadata", field]);
-    }
-    // A kind without the status subresource would lose its status to the update.
-    if desired.get("status").is_none() {
-        manifest::copy(existing, &mut desired, &["status"]);
-    }
-    Ok(Some(desired))
-}
-
 /// The part of an object that an update can change.
 pub fn essence(object: &Value) -> Value {
     let mut essence = object.clone();
@@ -124,8 +85,7 @@ pub fn digest(object: &Value, rules: &Rules) -> u64 {
 /// An object as the member has it.
 pub struct Seen {
     pub object: Value,
-    /// Of the part that an update can change.
-    pub digest: u64,
+    pub receipt: Receipt,
 }
 
 impl Seen {
@@ -135,14 +95,37 @@ impl Seen {
             // The digest goes into the Work, whose readers must not be able to test guesses with it.
             manifest::copy(&object, &mut compared, &["metadata", "uid"]);
         }
-        Self { digest: digest(&compared, rules), object }
+        Self { receipt: Receipt { digest: digest(&compared, rules), adjustments: None }, object }
     }
 
     /// Whether it is still what the member made of this generation of the Work.
     pub fn is_as_accepted(&self, work: &Work, ordinal: usize) -> bool {
         Delivery::of(work) == Delivery::Applied
-            && last_report(work, ordinal)
-                .is_some_and(|it| it.digest == format!("{:x}", self.digest))
+            && Receipt::of(work, ordinal).is_some_and(|it| it.digest == self.receipt.digest)
+    }
+}
+
+/// What a member made of a manifest. A Work's report holds it as `DIGEST/ADJUSTMENTS`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    /// Of the part of the object that an update can change.
+    pub digest: u64,
+    /// `None` until the object has been seen just as the member made it.
+    pub adjustments: Option<Adjustments>,
+}
+
+impl Receipt {
+    pub fn of(work: &Work, ordinal: usize) -> Option<Self> {
+        let mut parts = last_report(work, ordinal)?.digest.split('/');
+        let digest = u64::from_str_radix(parts.next()?, 16).ok()?;
+        Some(Self { digest, adjustments: parts.next().and_then(|text| text.parse().ok()) })
+    }
+}
+
+impl fmt::Display for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x}", self.digest)?;
+        self.adjustments.iter().try_for_each(|adjustments| write!(f, "/{adjustments}"))
     }
 }
 
@@ -208,7 +191,7 @@ pub fn status(
     {
         Sighting::Absent => None,
         Sighting::Unknown => last_report(work, ordinal).cloned(),
-        Sighting::Found(Seen { object, digest }) => {
+        Sighting::Found(Seen { object, receipt }) => {
             let rules = rules_of(object);
             let (status, health) = (rules.reflect(object), rules.health(object));
             failure = failure.take().or(health.as_ref().err().or(status.as_ref().err()).cloned());
@@ -216,7 +199,7 @@ pub fn status(
                 identifier: identifier(Identity::of(manifest), ordinal.try_into().ok()?),
                 status: status.unwrap_or_else(|_| last_report(work, ordinal)?.status.clone()),
                 health: Some(health.unwrap_or_default()),
-                digest: format!("{digest:x}"),
+                digest: receipt.to_string(),
             })
         }
     };
@@ -300,33 +283,13 @@ mod tests {
     use crate::holding::Holding;
     use crate::testing::{at, running, seen, sent, stale};
 
-    fn update(manifest: &Value, existing: &Value) -> Result<Option<Value>, Obstacle> {
-        super::update(manifest, existing, &Rules::of(manifest))
-    }
-
-    fn manifest(replicas: i32, labels: &[(&str, &str)], order: Option<&str>) -> Value {
-        let mut manifest = crate::testing::deployment(replicas).pruned();
-        Section::Labels.set(&mut manifest, label::MANAGED, "true");
-        labels.iter().for_each(|(key, value)| Section::Labels.set(&mut manifest, key, value));
-        order.inspect(|order| Section::Annotations.set(&mut manifest, annotation::RESIZE, order));
-        manifest::record_managed_keys(&mut manifest);
-        manifest
-    }
-
-    #[test]
-    fn what_others_added_stays_and_what_the_hub_dropped_goes() {
-        let mut existing = manifest(2, &[("dropped", "x")], None);
-        Section::Labels.set(&mut existing, "theirs", "x");
-        existing["metadata"]["finalizers"] = json!(["theirs"]);
-        let updated = update(&manifest(3, &[], None), &existing).unwrap().unwrap();
-        assert_eq!(updated["metadata"]["labels"], json!({label::MANAGED: "true", "theirs": "x"}));
-        assert_eq!(updated["metadata"]["finalizers"], json!(["theirs"]));
-        assert_eq!(update(&manifest(3, &[], None), &updated), Ok(None));
+    fn manifest(replicas: i32) -> Value {
+        crate::testing::deployment(replicas).pruned()
     }
 
     #[test]
     fn what_the_member_made_of_a_manifest_is_recognised_until_either_changes() {
-        let (mut work, mut stored) = (sent("a", 2), manifest(2, &[], None));
+        let (mut work, mut stored) = (sent("a", 2), manifest(2));
         stored["spec"]["defaulted"] = json!(true);
         work.status = status(&work, &[Outcome::right(seen(&stored))], Rules::of, at(0));
         stored["status"] = json!({"replicas": 2});
@@ -337,9 +300,20 @@ mod tests {
     }
 
     #[test]
+    fn a_receipt_is_read_back_from_its_report() {
+        for adjustments in [None, "".parse().ok(), "1f,a0".parse().ok()] {
+            let (mut work, mut copy) = (sent("a", 2), seen(&manifest(2)));
+            copy.receipt.adjustments = adjustments;
+            let receipt = copy.receipt.clone();
+            work.status = status(&work, &[Outcome::right(copy)], Rules::of, at(0));
+            assert_eq!(Receipt::of(&work, 0), Some(receipt));
+        }
+    }
+
+    #[test]
     fn a_report_outlives_silence_but_not_its_object() {
         let (work, refused) = (running("a", 2, 2), || Verdict::Refused("no".into()));
-        let found = || Sighting::Found(seen(&manifest(1, &[], None)));
+        let found = || Sighting::Found(seen(&manifest(1)));
         for (object, verdict, reports, accepted, is_pending) in [
             (Sighting::Unknown, refused(), 1, false, false),
             (Sighting::Absent, refused(), 0, false, false),
@@ -351,29 +325,6 @@ mod tests {
             assert_eq!(status.manifest_statuses.len(), reports);
             let held = Holding::of(&Work { status, ..work.clone() });
             assert_eq!((held.accepted, held.delivery == Delivery::Pending), (accepted, is_pending));
-        }
-    }
-
-    #[test]
-    fn a_strangers_object_is_taken_only_when_asked() {
-        let (mut ours, theirs) = (manifest(1, &[], None), crate::testing::deployment(1).object);
-        assert_eq!(update(&ours, &theirs), Err(Obstacle::NotOurs));
-        Section::Annotations.set(&mut ours, annotation::CONFLICT_RESOLUTION, "overwrite");
-        assert!(update(&ours, &theirs).unwrap().is_some());
-    }
-
-    #[test]
-    fn a_retained_count_changes_only_on_a_new_order() {
-        let retained = [(label::RETAIN_REPLICAS, "true")];
-        for (sent, carried_out, size) in [
-            (None, None, 9),
-            (Some("4@a"), Some("4@a"), 9),
-            (Some("4@b"), Some("4@a"), 4),
-            (Some("4@a"), None, 4),
-        ] {
-            let existing = manifest(9, &retained, carried_out);
-            let updated = update(&manifest(4, &retained, sent), &existing).unwrap();
-            assert_eq!(manifest::replicas(&updated.unwrap_or(existing)), Some(size));
         }
     }
 }

@@ -44,6 +44,10 @@ pub(crate) fn set_json_annotation(meta: &mut ObjectMeta, key: &str, value: &impl
     set_annotation(meta, key, serde_json::to_string(value).ok().as_deref());
 }
 
+pub fn has_finalizer(meta: &ObjectMeta, finalizer: &str) -> bool {
+    meta.finalizers.iter().flatten().any(|held| held == finalizer)
+}
+
 pub(crate) fn add_finalizer(meta: &mut ObjectMeta, finalizer: &str) {
     let held = meta.finalizers.get_or_insert_default();
     if !held.iter().any(|held| held == finalizer) {

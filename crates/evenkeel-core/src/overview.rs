@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use evenkeel_api::{AggregatedStatus, Binding, Cluster, Health, WorkloadReference, condition};
 use serde::Serialize;
 
+use crate::autoscale::REPLICAS_SYNCED;
 use crate::claim::Claim;
 use crate::cluster::is_ready;
 use crate::holding::AUTOSCALED;
@@ -15,7 +16,7 @@ use crate::moves::{MOVING, Pace, Record, has_replicas, required, wanted};
 use crate::removal::KEPT;
 use crate::schedule::WORK_UNDER_WAY;
 use crate::status::{FULLY_APPLIED, NO_POLICY, Notice, PODS_STARTING, SCHEDULED, are_pods_refused};
-use crate::{meta, plan, runs};
+use crate::{meta, plan, runs, status};
 
 /// An object without replicas counts as one in each of its clusters.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -85,9 +86,14 @@ impl Workload {
         let names: BTreeSet<_> = wanted.keys().copied().chain(holders).collect();
         let notices = Notice::all(&binding.status.conditions);
         let is_autoscaled = notices.iter().any(|notice| notice.kind == AUTOSCALED);
+        // An override or an autoscaler may have chosen another size than the placement's.
+        let are_sizes_final = status::are_sizes_final(binding, &binding.status)
+            && condition::find(&binding.status.conditions, REPLICAS_SYNCED).is_none();
         let share = |name: &str| {
             let report = reports.iter().find(|report| report.cluster_name == name);
-            let own_size = report.and_then(|it| counts(binding, it)).filter(|_| is_autoscaled);
+            let own_size = report
+                .and_then(|it| counts(binding, it))
+                .filter(|_| is_autoscaled || are_sizes_final);
             let wanted =
                 wanted.get(name).map_or(0, |share| own_size.map_or(*share, |it| it.desired));
             let ready = report.map_or(0, |report| ready(binding, report, wanted));
@@ -190,7 +196,7 @@ fn lacks_new_pods(binding: &Binding, report: &AggregatedStatus) -> bool {
 }
 
 /// A Job that has failed has no use for a pod, so its counts look like those of one that is up.
-fn failure(binding: &Binding) -> Option<String> {
+pub(crate) fn failure(binding: &Binding) -> Option<String> {
     let retired = runs::retired(binding);
     let live = binding.status.aggregated_status.iter();
     let live = live.filter_map(|report| Some((&report.cluster_name, report.status.as_ref()?)));
@@ -276,6 +282,16 @@ mod tests {
             let seen = Workload::of(&reported(&shares, &up, &down));
             assert_eq!(Vec::from_iter(seen.clusters.iter().map(|it| it.count.ready)), ready);
             assert_eq!((seen.total.wanted, seen.state), (4, state), "{up:?} {down:?}");
+        }
+    }
+
+    #[test]
+    fn a_copy_that_an_override_has_made_smaller_is_ready_at_that_size() {
+        for (is_sent, wanted, state) in [(true, 2, State::Ready), (false, 5, State::NotReady)] {
+            let mut binding = reported(&[("a", 5)], &[("a", 2)], &[]);
+            condition::set(&mut binding.status.conditions, FULLY_APPLIED, is_sent, "R", "", at(0));
+            let seen = Workload::of(&binding);
+            assert_eq!((seen.total, seen.state), (Count { wanted, ready: 2 }, state));
         }
     }
 

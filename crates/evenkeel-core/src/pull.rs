@@ -80,6 +80,9 @@ pub(crate) fn report(work: &Work) -> Option<Value> {
     fields.insert(TEMPLATE_GENERATION.into(), (stamp / STAMPS_PER_GENERATION).into());
     fields.extend(size.map(|size| (SPEC_REPLICAS.into(), size.into())));
     fields.insert("minimumAvailable".into(), size.is_some_and(|size| available >= size).into());
+    if manifest["kind"] == "ReplicaSet" {
+        fields.insert("fullyLabeledReplicas".into(), pods.into());
+    }
     // The right number of pods must stand in for it.
     if rules.agent_omits_observed_generation() && size == Some(pods) {
         fields.insert(OBSERVED_GENERATION.into(), generation.into());

@@ -181,7 +181,7 @@ impl<'a> Renderer<'a> {
         if is_pulled {
             // The agent knows no orders, so a copy that a move resizes is not retained until it ends.
             let was_retained = earlier.is_some_and(manifest::retains_replicas);
-            if Record::of(binding).is_some() && (size.resize.is_some() || !was_retained) {
+            if Record::resizing(binding).is_some() && (size.resize.is_some() || !was_retained) {
                 Section::Labels.remove(&mut manifest, label::RETAIN_REPLICAS);
             }
         } else if let Some(order) = size.resize.as_deref().or(standing)
@@ -239,6 +239,7 @@ impl<'a> Renderer<'a> {
         cluster: &Cluster,
     ) -> Result<(), Error> {
         let applied = overrides::apply(manifest, cluster, self.overrides)?.annotations();
+        self.template.rules().built_in().withhold(manifest, self.template, &mut work.metadata);
         if manifest::is_too_deep(manifest) {
             return Err(Error::TooDeep);
         }

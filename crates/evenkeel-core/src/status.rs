@@ -7,6 +7,7 @@ mod outage;
 mod starting;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
 
 use evenkeel_api::{AggregatedStatus, Binding, BindingStatus, Health, Time, condition};
 use jiff::Timestamp;
@@ -22,7 +23,9 @@ pub use self::starting::{
     report_troubles,
 };
 use crate::holding::{Delivery, Holding};
-use crate::placing::{History, Refusal};
+use crate::kinds::{Summing, Tally};
+use crate::moves::Record;
+use crate::placing::{self, History, Refusal};
 use crate::rules::{Operation, ScriptError};
 use crate::runs;
 use crate::template::Template;
@@ -34,6 +37,26 @@ const STALE: &str = "StatusStale";
 
 /// Why a cluster's Work could not be written, by cluster.
 pub type Obstacles = BTreeMap<String, String>;
+
+/// What a template shows of copies that each have all its replicas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DuplicatedStatus {
+    LeastAdvanced,
+    /// As in Karmada.
+    Sum,
+}
+
+impl FromStr for DuplicatedStatus {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "leastadvanced" => Ok(Self::LeastAdvanced),
+            "sum" => Ok(Self::Sum),
+            _ => Err("must be LeastAdvanced or Sum"),
+        }
+    }
+}
 
 /// Fills in the scheduler's part of the status.
 pub fn report_scheduling(
@@ -113,12 +136,20 @@ pub fn of_template(
     template: &Template,
     binding: &Binding,
     status: &BindingStatus,
+    duplicated: DuplicatedStatus,
     now: Timestamp,
 ) -> Result<Option<Value>, ScriptError> {
     let rules = template.rules();
+    let is_divided = rules.built_in().has_replicas() && placing::is_divided(&binding.spec);
+    let tally = if is_divided || duplicated == DuplicatedStatus::Sum {
+        Tally::Sum
+    } else {
+        Tally::LeastAdvanced { sizes_are_final: are_sizes_final(binding, status) }
+    };
+    let summing = Summing { tally, now };
     // Scripts are written for the binding's list as it is.
     if rules.source(Operation::AggregateStatus).is_some() {
-        return rules.aggregate(&template.object, &status.aggregated_status, now);
+        return rules.aggregate(&template.object, &status.aggregated_status, summing);
     }
     let (spec, retired) = (&binding.spec, runs::retired(binding));
     let placed: i64 = spec.clusters.iter().map(|target| i64::from(target.replicas)).sum();
@@ -142,7 +173,19 @@ pub fn of_template(
     if lacks_a_place || members.is_empty() && !is_scaled_away {
         members.push(silent(""));
     }
-    rules.aggregate(&template.object, &members, now)
+    rules.aggregate(&template.object, &members, summing)
+}
+
+/// Whether each member reports the size that it is to keep.
+pub(crate) fn are_sizes_final(binding: &Binding, status: &BindingStatus) -> bool {
+    condition::is_true(&status.conditions, FULLY_APPLIED)
+        && !condition::is_true(&status.conditions, crate::holding::CONTESTED)
+        && Record::of(binding).is_none()
+}
+
+/// What to write in place of a template's status that the hub has refused as invalid.
+pub fn for_older_hub(template: &Template, refused: &Value) -> Option<Value> {
+    template.rules().built_in().for_older_hub(refused)
 }
 
 /// Whether nothing more is expected soon, so that holding the status back would save no write.

@@ -86,11 +86,11 @@ mod tests {
         ] {
             let mut binding = suspended(&[("a", 2), ("b", 2)], on(cluster));
             let (from, receivers) = (targets(&[("a", 4)]), ["b".to_owned()].into());
-            Record { from, receivers, since: at(0), by: None }.store(&mut binding);
+            Record { from, receivers, since: at(0), ..Record::default() }.store(&mut binding);
             let route = route(&binding, held);
             assert_eq!(sizes(&route), held);
             assert_eq!(Vec::from_iter(route.waits.iter().map(ToString::to_string)), [wait]);
-            assert!(route.remaining > 0 && !route.releases);
+            assert!(route.remaining > 0 && !route.needs_look);
         }
     }
 

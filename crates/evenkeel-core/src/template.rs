@@ -22,6 +22,8 @@ pub struct Template {
     pub meta: ObjectMeta,
     pub object: Value,
     rules: Rules,
+    /// As JSON, which few kinds have a reason to read.
+    managed_fields: Option<Box<str>>,
 }
 
 impl Template {
@@ -32,7 +34,17 @@ impl Template {
 
     pub fn with_rules(rules: Rules, object: Value) -> Result<Self, serde_json::Error> {
         let meta = ObjectMeta::deserialize(manifest::at(&object, &["metadata"]))?;
-        Ok(Self { meta, object, rules })
+        Ok(Self { meta, object, rules, managed_fields: None })
+    }
+
+    /// With the `managedFields` that the object was read without.
+    #[must_use]
+    pub fn written_by(self, managed_fields: Option<&str>) -> Self {
+        Self { managed_fields: managed_fields.map(Into::into), ..self }
+    }
+
+    pub(crate) fn managed_fields(&self) -> Option<Value> {
+        serde_json::from_str(self.managed_fields.as_ref()?).ok()
     }
 
     pub fn identity(&self) -> Identity<'_> {

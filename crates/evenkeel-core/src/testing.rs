@@ -34,6 +34,18 @@ pub(crate) fn deployment(replicas: i32) -> Template {
     .unwrap()
 }
 
+/// A member's object whose UID is its name.
+pub(crate) fn owned(api_version: &str, kind: &str, name: &str, owner: Option<&Value>) -> Value {
+    let reference = |owner: &Value| {
+        let name = &owner["metadata"]["name"];
+        json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": name})
+    };
+    let owners = Vec::from_iter(owner.map(reference));
+    let metadata =
+        json!({"namespace": "shop", "name": name, "uid": name, "ownerReferences": owners});
+    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
+}
+
 pub(crate) fn targets(shares: &[(&str, i32)]) -> Vec<TargetCluster> {
     shares.iter().map(|&(name, replicas)| TargetCluster { name: name.into(), replicas }).collect()
 }

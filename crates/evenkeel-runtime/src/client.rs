@@ -5,22 +5,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::OptionFuture;
-use http::response::Parts;
-use http::{Method, StatusCode, header};
-use http_body_util::BodyExt;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList, Status};
-use parking_lot::Mutex;
+use http::{Method, Request, StatusCode, header};
+use kube::client::Body;
 use serde::de::DeserializeOwned;
 
-use crate::error::root_cause;
-use crate::remote::version_path;
-use crate::throttle::Throttle;
-use crate::{Error, Fence, ServedKind, metrics, transport};
-
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(32);
-/// An API server allows 100 streams on a connection, and a watch never gives its stream back.
-const WATCHES_PER_CONNECTION: usize = 64;
-const USER_AGENT: &str = concat!("evenkeel/", env!("CARGO_PKG_VERSION"));
+use crate::connections::{Access, Connections};
+use crate::reply::{Patience, Reply};
+use crate::{Error, Fence, metrics};
 
 /// A cheap handle to one API server.
 #[derive(Clone)]
@@ -29,24 +20,23 @@ pub struct Client {
     fence: Option<Fence>,
 }
 
-struct Connections {
-    config: kube::Config,
-    requests: kube::Client,
-    writes: Throttle,
-    watches: Mutex<Vec<Arc<kube::Client>>>,
-}
-
 impl Client {
     /// The `fieldManager` of every write made through [`crate::Remote`].
     pub const FIELD_MANAGER: &str = "evenkeel";
 
     /// Prepares a client; nothing is sent until the first request. Needs a tokio runtime.
-    pub fn new(mut config: kube::Config) -> Result<Self, Error> {
-        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT)));
-        let requests = transport::connect(&config)?;
-        let (writes, watches) = (Throttle::new(), Mutex::default());
-        let connections = Arc::new(Connections { config, requests, writes, watches });
-        Ok(Self { connections, fence: None })
+    pub fn new(config: kube::Config) -> Result<Self, Error> {
+        Ok(Self::with(Access::new(config)?.into()))
+    }
+
+    /// An unfenced client with connections of its own, whose credentials are renewed with these.
+    #[must_use]
+    pub fn sibling(&self) -> Self {
+        Self::with(self.connections.access.clone())
+    }
+
+    fn with(access: Arc<Access>) -> Self {
+        Self { connections: Connections::new(access).into(), fence: None }
     }
 
     /// The same client, whose writes fail while `fence` is closed.
@@ -55,7 +45,18 @@ impl Client {
         Self { fence, ..self }
     }
 
-    /// Whether both were made by the same call of [`Self::new`].
+    /// Goes on with `config`, which is for the same server, and says whether anything was new in
+    /// it or in its files. One that cannot be used changes nothing. Blocks while a plugin runs.
+    pub fn renew(&self, config: kube::Config) -> Result<bool, Error> {
+        self.connections.access.renew(config)
+    }
+
+    /// Whether a request of this client or a sibling has succeeded so lately.
+    pub fn was_served_within(&self, time: Duration) -> bool {
+        self.connections.access.was_served_within(time)
+    }
+
+    /// Whether both use the same connections.
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.connections, &other.connections)
     }
@@ -64,130 +65,99 @@ impl Client {
         self.fence.clone()
     }
 
-    /// The same connection, for kube's typed `Api`. Such requests have no deadline of their own.
+    /// The same connection, for kube's typed `Api`. Such requests have no deadline of their own,
+    /// and take a proxy's status codes for the server's.
     pub fn kube(&self) -> kube::Client {
-        self.connections.requests.clone()
+        self.connections.for_requests()
     }
 
+    /// What it was made from, before any renewal.
     pub fn config(&self) -> &kube::Config {
-        &self.connections.config
+        &self.connections.access.config
     }
 
     pub async fn get_bytes(&self, path: &str) -> Result<Bytes, Error> {
-        self.send(Method::GET, path, None).await
+        Ok(self.get(path, Patience::USUAL).await?.body)
     }
 
     pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        Ok(serde_json::from_slice(&self.get_bytes(path).await?)?)
+        Ok(serde_json::from_slice(&self.send(Method::GET, path, None).await?)?)
     }
 
-    /// Which status of success the server answers `path` with, if it does so within `timeout`.
+    /// Which status of success a health endpoint answers with, if it does so within `timeout`.
     pub async fn probe(&self, path: &str, timeout: Duration) -> Result<StatusCode, Error> {
-        Ok(self.exchange(Method::GET, path, None, timeout).await?.0)
-    }
-
-    /// The resources of a group and version, without subresources. `None` if it is not served.
-    pub async fn resources(&self, api_version: &str) -> Result<Option<Vec<APIResource>>, Error> {
-        let mut served: APIResourceList = match self.get_json(&version_path(api_version)?).await {
-            Err(error) if error.is_not_found() => return Ok(None),
-            reply => reply?,
-        };
-        served.resources.retain(|resource| !resource.name.contains('/'));
-        Ok(Some(served.resources))
-    }
-
-    /// Asks the server how it serves a kind. `None` means that it does not, or cannot watch it.
-    pub async fn discover(
-        &self,
-        api_version: &str,
-        kind: &str,
-    ) -> Result<Option<ServedKind>, Error> {
-        let found = self.resources(api_version).await?.into_iter().flatten().find(|resource| {
-            resource.kind == kind && resource.verbs.iter().any(|verb| verb == "watch")
-        });
-        Ok(found.map(|found| ServedKind::new(api_version, kind, &found.name, found.namespaced)))
-    }
-
-    /// A connection with a stream to spare, counted as in use until the handle is dropped.
-    pub(crate) fn watch_connection(&self) -> Result<Arc<kube::Client>, Error> {
-        let mut watches = self.connections.watches.lock();
-        if let Some(spare) = watches.iter().find(|c| Arc::strong_count(c) <= WATCHES_PER_CONNECTION)
-        {
-            return Ok(spare.clone());
+        let reply = self.get(path, Patience::of(timeout)).await?;
+        if reply.status == StatusCode::OK && reply.body.trim_ascii() != b"ok" {
+            // Something in front of the server has answered, which may or may not reach it.
+            self.greet(timeout).await?;
         }
-        let fresh = Arc::new(transport::connect(&self.connections.config)?);
-        watches.push(fresh.clone());
-        Ok(fresh)
+        Ok(reply.status)
     }
 
+    pub(crate) fn watch_connection(&self) -> Arc<kube::Client> {
+        self.connections.for_a_watch()
+    }
+
+    pub(crate) async fn get(&self, path: &str, patience: Patience) -> Result<Reply, Error> {
+        let request = Request::get(path).body(Body::empty()).map_err(Error::setup)?;
+        self.exchange(None, request, patience).await
+    }
+
+    /// A request whose answer is a JSON object.
     pub(crate) async fn send(
         &self,
         method: Method,
         path: &str,
         body: Option<(&str, Vec<u8>)>,
     ) -> Result<Bytes, Error> {
-        Ok(self.exchange(method, path, body, REQUEST_TIMEOUT).await?.1)
+        let request = Request::builder().method(method).uri(path);
+        let request = match body {
+            Some((media, bytes)) => request.header(header::CONTENT_TYPE, media).body(bytes.into()),
+            None => request.body(Body::empty()),
+        };
+        let reply = self.exchange(None, request.map_err(Error::setup)?, Patience::USUAL).await?;
+        if reply.is_object() { Ok(reply.body) } else { Err(self.intercepted(reply.status)) }
     }
 
-    async fn exchange(
+    /// Over `connection`, or else over the one for requests. Only a success is returned.
+    pub(crate) async fn exchange(
         &self,
-        method: Method,
-        path: &str,
-        body: Option<(&str, Vec<u8>)>,
-        timeout: Duration,
-    ) -> Result<(StatusCode, Bytes), Error> {
+        connection: Option<&kube::Client>,
+        request: Request<Body>,
+        patience: Patience,
+    ) -> Result<Reply, Error> {
+        let (method, uri) = (request.method().clone(), request.uri().clone());
         let turn = if method.is_safe() { None } else { Some(self.connections.writes.turn().await) };
         let fence = self.fence.as_ref().filter(|_| turn.is_some());
         let _in_flight = fence.map(Fence::pass).transpose()?;
-        let request = http::Request::builder().method(&method).uri(path);
-        let request = match body {
-            Some((media, bytes)) => request.header(header::CONTENT_TYPE, media).body(bytes.into()),
-            None => request.body(kube::client::Body::empty()),
-        };
-        let request = request.map_err(Error::setup)?;
-        let exchange = async {
-            let (head, body) = self.connections.requests.send(request).await?.into_parts();
-            Ok::<_, kube::Error>((head, body.collect().await?.to_bytes()))
-        };
+        let connection = connection.cloned().unwrap_or_else(|| self.kube());
         // A write that is still on its way must not land under the next leader.
         let lapse = OptionFuture::from(fence.map(Fence::lapsed));
-        let answer = tokio::select! {
+        let reply = tokio::select! {
             biased;
             Some(()) = lapse => Err("no answer while this replica held the lease".into()),
-            answer = exchange => answer.map_err(|error| root_cause(&error)),
-            () = tokio::time::sleep(timeout) => Err(format!("no answer in {timeout:?}")),
+            reply = Reply::to(request, &connection, patience) => reply,
         };
-        let answer = answer.map_err(|cause| self.unreachable(cause));
-        let head = answer.as_ref().ok().map(|(head, _)| head);
         if let Some(turn) = turn {
-            turn.end(head.and_then(retry_after));
+            turn.end(reply.as_ref().ok().and_then(|reply| reply.retry_after));
         }
-        let host =
-            self.connections.config.cluster_url.authority().map(http::uri::Authority::as_str);
-        metrics::count_request(host.unwrap_or_default(), &method, head.map(|head| head.status));
-        let (Parts { status, .. }, bytes) = answer?;
-        if status.is_success() { Ok((status, bytes)) } else { Err(refusal(status, &bytes)) }
+        let host = self.config().cluster_url.authority().map(http::uri::Authority::as_str);
+        let status = reply.as_ref().ok().map(|reply| reply.status);
+        metrics::count_request(host.unwrap_or_default(), &method, status);
+        let reply = reply.map_err(|cause| Error::Unreachable { server: self.server(), cause })?;
+        self.connections.access.note_answer(reply.status);
+        if reply.status.is_success() {
+            Ok(reply)
+        } else {
+            Err(reply.refusal(uri.path()).unwrap_or_else(|| self.intercepted(reply.status)))
+        }
     }
 
-    fn unreachable(&self, cause: String) -> Error {
-        let server =
-            self.connections.config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        Error::Unreachable { server, cause }
+    pub(crate) fn intercepted(&self, status: StatusCode) -> Error {
+        Error::Intercepted { server: self.server(), status }
     }
-}
 
-/// How long a server that has too many requests wants to be left alone.
-fn retry_after(answer: &Parts) -> Option<Duration> {
-    let seconds = || answer.headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok();
-    let is_overloaded = answer.status == StatusCode::TOO_MANY_REQUESTS;
-    is_overloaded.then(|| Duration::from_secs(seconds().unwrap_or(1)))
-}
-
-fn refusal(code: StatusCode, body: &[u8]) -> Error {
-    let status: Status = serde_json::from_slice(body).unwrap_or_default();
-    Error::Refused {
-        code: code.as_u16(),
-        reason: status.reason.unwrap_or_default(),
-        message: status.message.unwrap_or_else(|| format!("the server answered {code}")),
+    fn server(&self) -> String {
+        self.config().cluster_url.to_string().trim_end_matches('/').to_owned()
     }
 }

@@ -45,26 +45,12 @@ pub struct Election {
 
 impl Election {
     /// No two living processes may share an `identity`.
-    pub fn new(
-        hub: &Client,
-        key: ObjectKey,
-        identity: String,
-        timing: LeaseTiming,
-    ) -> Result<Self, Error> {
+    pub fn new(hub: &Client, key: ObjectKey, identity: String, timing: LeaseTiming) -> Self {
         // A client of its own, so that a renewal never waits behind other writes.
         let kind = ServedKind::new("coordination.k8s.io/v1", "Lease", "leases", true);
-        let leases = Remote::new(Client::new(hub.config().clone())?, kind);
+        let leases = Remote::new(hub.sibling(), kind);
         let fence = Fence::default();
-        Ok(Self {
-            leases,
-            key,
-            identity,
-            timing,
-            fence,
-            has_led: false,
-            written: None,
-            rival: None,
-        })
+        Self { leases, key, identity, timing, fence, has_led: false, written: None, rival: None }
     }
 
     /// Open while this replica leads.

@@ -1,10 +1,15 @@
 //! What can go wrong between us and an API server.
 
+use http::StatusCode;
+
 /// A failed request. A refusal's message may quote the object, which may be a Secret.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{message}")]
     Refused { code: u16, reason: String, message: String },
+    /// It says nothing about the object: a proxy's 404 is not "absent", nor its 409 "exists".
+    #[error("{server} answered {status}, but not as an API server does; check any proxy before it")]
+    Intercepted { server: String, status: StatusCode },
     #[error("cannot reach {server}: {cause}")]
     Unreachable { server: String, cause: String },
     #[error("this replica does not hold the lease")]
@@ -22,6 +27,16 @@ impl Error {
         matches!(self, Self::Refused { code: 404, .. })
     }
 
+    /// A 404 without a `Status`, which anything may have sent.
+    pub fn is_bare_not_found(&self) -> bool {
+        matches!(self, Self::Intercepted { status: StatusCode::NOT_FOUND, .. })
+    }
+
+    /// The server, or something before it, is out of order. The request itself may be fine.
+    pub fn is_server_fault(&self) -> bool {
+        matches!(self, Self::Refused { code: 500.., .. } | Self::Intercepted { .. })
+    }
+
     /// The object changed since it was read, or already exists.
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Refused { code: 409, .. })
@@ -29,7 +44,7 @@ impl Error {
 
     /// The write may have been made all the same.
     pub(crate) fn leaves_doubt(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Refused { code: 500.., .. })
+        self.is_server_fault() || matches!(self, Self::Unreachable { .. } | Self::Json(_))
     }
 
     /// Nothing can be created in the namespace any more.

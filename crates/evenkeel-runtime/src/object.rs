@@ -43,11 +43,12 @@ impl fmt::Display for ObjectKey {
 }
 
 /// An object of any kind, undecoded, so that one malformed object cannot fail a whole list.
-/// Its `managedFields` are already blanked. Items of a list may lack `apiVersion` and `kind`.
+/// Its `managedFields` are kept apart. Items of a list may lack `apiVersion` and `kind`.
 #[derive(Clone)]
 pub struct RawObject {
     identity: ObjectMeta,
     json: String,
+    managed_fields: Option<Box<str>>,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +83,7 @@ impl RawObject {
         Ok(Self {
             identity: ObjectMeta { name, namespace, resource_version, ..Default::default() },
             json,
+            managed_fields: managed_fields.map(|fields| fields.get().into()),
         })
     }
 
@@ -94,8 +96,18 @@ impl RawObject {
         self.identity.resource_version.as_deref().and_then(|text| text.parse().ok()).unwrap_or(0)
     }
 
+    /// The version as the server wrote it.
+    pub(crate) fn resource_version(&self) -> Option<&str> {
+        self.identity.resource_version.as_deref().filter(|text| !text.is_empty())
+    }
+
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, serde_json::Error> {
         serde_json::from_str(&self.json)
+    }
+
+    /// As JSON.
+    pub fn managed_fields(&self) -> Option<&str> {
+        self.managed_fields.as_deref()
     }
 
     pub(crate) fn json(&self) -> &str {
@@ -152,11 +164,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn managed_fields_are_dropped_and_nothing_else() {
+    fn managed_fields_are_set_apart_and_nothing_else() {
         let text = r#"{"metadata":{"name":"é","managedFields":[{"manager":"]"}],"resourceVersion":"7"},
             "spec":{"managedFields":[1]}}"#;
         let object = RawObject::parse(text).unwrap();
         assert_eq!((object.key(), object.version()), (ObjectKey::cluster_scoped("é"), 7));
+        assert_eq!(object.managed_fields(), Some(r#"[{"manager":"]"}]"#));
         assert_eq!(
             object.decode::<Value>().unwrap(),
             json!({"metadata": {"name": "é", "managedFields": null, "resourceVersion": "7"},

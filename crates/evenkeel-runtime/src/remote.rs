@@ -1,5 +1,6 @@
 //! Uncached reads and writes of one kind on one server.
 
+use bytes::Bytes;
 use http::Method;
 use kube::core::{ApiResource, GroupVersionKind};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -7,13 +8,13 @@ use serde::Deserialize;
 use serde::de::Error as _;
 use serde_json::{Value, json};
 
-use crate::WatchFilter;
-use crate::{Client, Error, ObjectKey, RawObject};
+use crate::listing::{Detail, Selection};
+use crate::reply::Patience;
+use crate::{Client, Error, ObjectKey, RawObject, WatchEvent, WatchFilter};
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-pub(crate) const PAGE_SIZE: u32 = 250;
 
 /// A kind and how a server serves it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +41,7 @@ impl ServedKind {
 pub enum Part {
     Main,
     Status,
+    Scale,
 }
 
 #[derive(Clone)]
@@ -62,10 +64,14 @@ impl Remote {
     }
 
     pub async fn get(&self, key: &ObjectKey) -> Result<Option<RawObject>, Error> {
-        match self.client.get_json(&self.object_path(key)?).await {
+        match self.get_existing(key).await {
             Err(error) if error.is_not_found() => Ok(None),
             reply => reply.map(Some),
         }
+    }
+
+    pub(crate) async fn get_existing(&self, key: &ObjectKey) -> Result<RawObject, Error> {
+        Ok(serde_json::from_slice(&self.send(Method::GET, &self.object_path(key)?, None).await?)?)
     }
 
     /// Every object in a namespace, or in all of them if `namespace` is empty.
@@ -79,28 +85,15 @@ impl Remote {
         namespace: &str,
         filter: &WatchFilter,
     ) -> Result<Vec<RawObject>, Error> {
-        #[derive(Deserialize)]
-        struct Page {
-            items: Vec<RawObject>,
-            metadata: kube::core::ListMeta,
-        }
-        let collection = self.collection_path(namespace)?;
-        let selectors = [("labelSelector", &filter.labels), ("fieldSelector", &filter.fields)];
-        let selectors = selectors.into_iter().filter_map(|(name, text)| {
-            Some(format!("&{name}={}", utf8_percent_encode(text.as_ref()?, ESCAPED)))
-        });
-        let selectors: String = selectors.collect();
-        let (mut objects, mut token) = (Vec::new(), String::new());
-        loop {
-            let escaped = utf8_percent_encode(&token, ESCAPED);
-            let path = format!("{collection}?limit={PAGE_SIZE}&continue={escaped}{selectors}");
-            let page: Page = self.client.get_json(&path).await?;
-            objects.extend(page.items);
-            token = page.metadata.continue_.unwrap_or_default();
-            if token.is_empty() {
-                return Ok(objects);
-            }
-        }
+        let filter = &WatchFilter { namespace: Some(namespace.into()), ..filter.clone() };
+        let mut objects = Vec::new();
+        let collect = |event| match event {
+            WatchEvent::Listed(object) => objects.push(object),
+            _ => objects.clear(),
+        };
+        let selection = Selection { remote: self, filter, detail: Detail::Whole };
+        selection.list(None, Patience::USUAL, collect).await?;
+        Ok(objects)
     }
 
     /// Creates `object`, filling in its `apiVersion` and `kind`.
@@ -112,7 +105,7 @@ impl Remote {
     pub async fn create_dry(&self, namespace: &str, object: Value) -> Result<(), Error> {
         let path = self.collection_path(namespace)? + "?dryRun=All";
         let body = serde_json::to_vec(&self.typed(object))?;
-        self.client.send(Method::POST, &path, Some((JSON, body))).await.map(drop)
+        self.send(Method::POST, &path, Some((JSON, body))).await.map(drop)
     }
 
     /// A full update, guarded by the `resourceVersion` in `object`.
@@ -130,6 +123,7 @@ impl Remote {
         let path = match part {
             Part::Main => self.object_path(key)?,
             Part::Status => self.object_path(key)? + "/status",
+            Part::Scale => self.object_path(key)? + "/scale",
         };
         self.write(Method::PATCH, path, MERGE_PATCH, patch).await
     }
@@ -152,9 +146,17 @@ impl Remote {
         body: &Value,
     ) -> Result<RawObject, Error> {
         let path = format!("{path}?fieldManager={}", Client::FIELD_MANAGER);
-        let reply =
-            self.client.send(method, &path, Some((media, serde_json::to_vec(body)?))).await?;
+        let reply = self.send(method, &path, Some((media, serde_json::to_vec(body)?))).await?;
         Ok(RawObject::parse(str::from_utf8(&reply).map_err(serde_json::Error::custom)?)?)
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, Vec<u8>)>,
+    ) -> Result<Bytes, Error> {
+        self.client.confirm(&self.kind, self.client.send(method, path, body).await).await
     }
 
     fn typed(&self, mut object: Value) -> Value {
@@ -165,7 +167,7 @@ impl Remote {
         object
     }
 
-    fn collection_path(&self, namespace: &str) -> Result<String, Error> {
+    pub(crate) fn collection_path(&self, namespace: &str) -> Result<String, Error> {
         let base = version_path(&self.kind.resource.api_version)?;
         let plural = segment(&self.kind.resource.plural)?;
         if self.kind.namespaced && !namespace.is_empty() {
@@ -214,7 +216,11 @@ fn segment(name: &str) -> Result<String, Error> {
     if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
         return Err(Error::InvalidName(name.to_owned()));
     }
-    Ok(utf8_percent_encode(name, ESCAPED).to_string())
+    Ok(escaped(name))
+}
+
+pub(crate) fn escaped(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
 #[cfg(test)]

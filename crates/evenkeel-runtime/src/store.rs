@@ -112,6 +112,22 @@ impl<T: Cached> Store<T> {
         Ok(reply)
     }
 
+    /// Sets the size of an object that is still at `version`, and reads the object back.
+    pub async fn scale(
+        &self,
+        key: &ObjectKey,
+        version: &str,
+        replicas: i32,
+    ) -> Result<RawObject, Error> {
+        let patch =
+            json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}});
+        let reply = self.remote.patch(key, Part::Scale, &patch).await;
+        reply.inspect_err(|error| self.note_doubt(key.clone(), error))?;
+        let object = self.remote.get_existing(key).await?;
+        self.cache.put_reply(&object);
+        Ok(object)
+    }
+
     /// Writes the difference between `old` and `new`, provided that the object is still as `stored`
     /// describes it. Fields that `O` does not know survive. `None` means that nothing differed.
     pub async fn update<O: Serialize + PartialEq>(

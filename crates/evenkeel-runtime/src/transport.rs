@@ -1,74 +1,113 @@
 //! The HTTP/2 stack under kube's client, whose own stack opens a connection per request in flight.
 
-use std::net::IpAddr;
+mod credentials;
+mod crypto;
+mod dial;
+mod trust;
+
 use std::time::Duration;
 
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
+use http::header::{HeaderValue, USER_AGENT};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::middleware::{AuthLayer, ExtraHeadersLayer};
 use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
+use self::credentials::Credentials;
+pub use self::credentials::as_typed;
+pub use self::crypto::install_crypto;
+use self::dial::Dialer;
+pub use self::dial::configured_proxy;
 use crate::Error;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
+const AGENT: &str = concat!("evenkeel/", env!("CARGO_PKG_VERSION"));
 
-/// Chooses the TLS implementation for the process. Calling it again does nothing.
-pub fn install_crypto() {
-    #[expect(deprecated, reason = "ring needs only a C compiler, and is what kube uses")]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+/// A configuration, and what was in the files that it names.
+pub(crate) struct Settings {
+    config: kube::Config,
+    credentials: Credentials,
 }
 
-/// A client with a connection of its own.
-pub(crate) fn connect(config: &kube::Config) -> Result<kube::Client, Error> {
-    install_crypto();
-    if needs_proxy(config) {
-        let mut config = config.clone();
-        // kube's retries would hold a worker for minutes on a sick server; our queues retry instead.
-        config.default_retry = false;
-        return kube::Client::try_from(config).map_err(Error::setup);
+/// All that connections to one server are made from.
+pub(crate) struct Transport {
+    settings: Settings,
+    dialer: Dialer,
+    authorization: Option<AuthLayer>,
+    headers: ExtraHeadersLayer,
+}
+
+impl Settings {
+    pub(crate) fn read(config: kube::Config) -> Result<Self, Error> {
+        Ok(Self { credentials: Credentials::read(&config.auth_info)?, config })
     }
 
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-
-    let tls = config.rustls_client_config().map_err(Error::setup)?;
-    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-    if let Some(name) = config.tls_server_name.clone() {
-        let name = name.try_into().map_err(Error::setup)?;
-        https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
+    pub(crate) fn has_plugin(&self) -> bool {
+        self.config.auth_info.exec.is_some()
     }
 
-    let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .pool_timer(TokioTimer::new())
-        .http2_keep_alive_interval(PING_INTERVAL)
-        .http2_keep_alive_timeout(PING_TIMEOUT)
-        .build::<_, Body>(https.enable_all_versions().wrap_connector(tcp));
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer().map_err(Error::setup)?)
-        .layer(config.extra_headers_layer().map_err(Error::setup)?)
-        .map_err(BoxError::from)
-        .service(pool);
-    Ok(kube::Client::new(service, config.default_namespace.clone()))
+    pub(crate) fn is_anonymous(&self) -> bool {
+        let user = &self.config.auth_info;
+        self.credentials.are_empty()
+            && !self.has_plugin()
+            && user.auth_provider.is_none()
+            && user.username.is_none()
+    }
 }
 
-/// Like kubectl, never sends loopback traffic to a proxy that only the environment names.
-fn needs_proxy(config: &kube::Config) -> bool {
-    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-    let loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    if loopback { configured_proxy(config).is_some() } else { config.proxy_url.is_some() }
+impl PartialEq for Settings {
+    fn eq(&self, other: &Self) -> bool {
+        let user = |config: &kube::Config| serde_json::to_value(&config.auth_info).ok();
+        let (ours, theirs) = (&self.config, &other.config);
+        self.credentials == other.credentials
+            && user(ours) == user(theirs)
+            && ours.root_cert == theirs.root_cert
+            && ours.accept_invalid_certs == theirs.accept_invalid_certs
+            && ours.tls_server_name == theirs.tls_server_name
+            && ours.proxy_url == theirs.proxy_url
+    }
 }
 
-/// The proxy of a kubeconfig, but not one that kube took from this process's environment.
-pub fn configured_proxy(config: &kube::Config) -> Option<&http::Uri> {
-    let mut from_environment = ["HTTPS_PROXY", "https_proxy"]
-        .into_iter()
-        .filter_map(|name| std::env::var(name).ok()?.parse::<http::Uri>().ok());
-    config.proxy_url.as_ref().filter(|proxy| !from_environment.any(|named| named == **proxy))
+impl Transport {
+    /// Blocks while an exec plugin runs.
+    pub(crate) fn new(settings: Settings) -> Result<Self, Error> {
+        install_crypto();
+        let mut config = settings.config.clone();
+        config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
+        settings.credentials.replace_in(&mut config.auth_info);
+        // The authorities are those that were read with the rest.
+        config.root_cert_file = None;
+
+        let mut tls = config.rustls_client_config().map_err(Error::setup)?;
+        trust::verify_as_kubectl_does(&mut tls, &config)?;
+        settings.credentials.present_in(&mut tls)?;
+        Ok(Self {
+            dialer: dial::dialer(&config, tls)?,
+            authorization: config.auth_layer().map_err(Error::setup)?,
+            headers: config.extra_headers_layer().map_err(Error::setup)?,
+            settings,
+        })
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// A client with a connection of its own. Needs a tokio runtime.
+    pub(crate) fn connect(&self) -> kube::Client {
+        let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .pool_timer(TokioTimer::new())
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .http2_keep_alive_timeout(PING_TIMEOUT)
+            .build::<_, Body>(self.dialer.clone());
+        let service = ServiceBuilder::new()
+            .layer(self.settings.config.base_uri_layer())
+            .option_layer(self.authorization.as_ref())
+            .layer(&self.headers)
+            .map_err(BoxError::from)
+            .service(pool);
+        kube::Client::new(service, self.settings.config.default_namespace.clone())
+    }
 }

@@ -6,6 +6,7 @@
 mod access;
 mod commands;
 
+mod kubeconfig;
 mod operator;
 
 use std::process::ExitCode;
@@ -58,6 +59,8 @@ enum Command {
     Schedule(commands::schedule::Args),
     /// Print a script that completes these commands in a shell
     Completion(commands::completion::Args),
+    #[command(subcommand, hide = true)]
+    ChartHook(commands::chart_hook::Hook),
     #[command(name = commands::exec_plugin::NAME, hide = true)]
     ExecPlugin(commands::exec_plugin::Args),
 }
@@ -80,7 +83,8 @@ impl Command {
             Self::Lab(args) => commands::lab::run(args).await,
             Self::Schedule(args) => commands::schedule::run(args),
             Self::Completion(args) => args.run(Cli::command()),
-            Self::ExecPlugin(args) => args.run(),
+            Self::ChartHook(hook) => hook.run().await,
+            Self::ExecPlugin(args) => args.run().await,
         }
     }
 }

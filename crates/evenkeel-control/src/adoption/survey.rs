@@ -6,7 +6,7 @@ use evenkeel_api::{Binding, Cluster, Customization, Kind, SyncMode, crd};
 use evenkeel_core::admission::{self, Rules};
 use evenkeel_core::{manifest, meta};
 use evenkeel_runtime::{Client, RawObject, Remote, ServedKind};
-use k8s_openapi::api::rbac::v1::ClusterRole;
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 
@@ -28,7 +28,10 @@ const BUNDLED_GROUPS: [&str; 9] = [
     "toolkit.fluxcd.io",
 ];
 /// Every hub has these, whether or not anyone uses the proxy.
-const ROUTINE_ROLES: [&str; 3] = ["cluster-proxy-admin", "karmada-edit", "karmada-view"];
+const ROUTINE_ROLES: [&str; 2] = ["karmada-edit", "karmada-view"];
+/// And this one, for one user. Karmada's chart puts its release's name before it.
+const PROXY_ADMIN_ROLE: &str = "cluster-proxy-admin";
+const PROXY_ADMIN: &str = "system:admin";
 const ROUTINE_FIELD: &str = "spec.impersonatorSecretRef";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,6 +61,7 @@ impl Finding {
 pub(super) async fn survey(hub: &Client) -> Result<Vec<Finding>, Error> {
     let mut findings = BTreeSet::from_iter(absent_kinds(hub).await?);
     findings.extend(absent_servers(hub).await?);
+    findings.extend(proxy_grants(hub).await?);
     let scripted = Kind::ResourceInterpreterCustomization;
     let scripts = list(hub, scripted).await?;
     let customizations: Vec<_> = scripts.iter().filter_map(|it| it.decode().ok()).collect();
@@ -108,11 +112,27 @@ async fn absent_servers(hub: &Client) -> Result<Vec<Finding>, Error> {
             findings.push(Finding::note(format!("APIService {}", route.key()), detail));
         }
     }
+    Ok(findings)
+}
+
+async fn proxy_grants(hub: &Client) -> Result<Vec<Finding>, Error> {
+    let mut granted_to_others = BTreeSet::new();
+    for binding in setup::global::<ClusterRoleBinding>(hub).list("").await? {
+        let ClusterRoleBinding { role_ref, subjects, .. } = binding.decode()?;
+        if subjects.iter().flatten().any(|subject| subject.name != PROXY_ADMIN) {
+            granted_to_others.insert(role_ref.name);
+        }
+    }
+    let is_routine = |name: &str| {
+        ROUTINE_ROLES.contains(&name)
+            || (name.ends_with(PROXY_ADMIN_ROLE) && !granted_to_others.contains(name))
+    };
+    let mut findings = Vec::new();
     for role in setup::global::<ClusterRole>(hub).list("").await? {
         let rules = role.decode::<ClusterRole>()?.rules.unwrap_or_default();
         let mut resources = rules.iter().flat_map(|rule| rule.resources.iter().flatten());
         let name = role.key().name;
-        if resources.any(|it| it == "clusters/proxy") && !ROUTINE_ROLES.contains(&name.as_str()) {
+        if resources.any(|it| it == "clusters/proxy") && !is_routine(&name) {
             let detail = "grants clusters/proxy, which will not be served";
             findings.push(Finding::gap(format!("ClusterRole {name}"), detail));
         }

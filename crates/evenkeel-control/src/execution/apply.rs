@@ -4,17 +4,19 @@ use std::time::{Duration, Instant};
 
 use evenkeel_api::Work;
 use evenkeel_core::drift::{self, Absence, Notices};
+use evenkeel_core::holding::Delivery;
 use evenkeel_core::manifest::{self, Identity};
-use evenkeel_core::member::{self, Obstacle, Seen, Sighting};
+use evenkeel_core::member::{self, Obstacle, Receipt, Seen, Sighting};
 use evenkeel_core::removal::{self, Order};
 use evenkeel_core::rules::Rules;
+use evenkeel_core::update::{Cause, Update, Write};
 use evenkeel_core::{meta, render};
 use evenkeel_runtime::{Client, Error, Lookup, ObjectKey, Store};
 use serde_json::Value;
 
 use super::members::{Member, MemberObject, Written};
+use super::write::Target;
 use crate::hub::{Hub, KindName};
-use crate::refusals::redact;
 
 /// After this long without a listing, objects are read one by one.
 const LISTING_WITHIN: Duration = Duration::from_secs(2);
@@ -49,13 +51,13 @@ pub(crate) enum Trouble {
 
 impl Trouble {
     /// Whether it says nothing about the manifest, and is not worth a report.
-    pub(super) fn is_passing(&self) -> bool {
+    pub(crate) fn is_passing(&self) -> bool {
         use Error::{Fenced, Refused, Unreachable};
         matches!(self, Self::Request(Refused { code: 409 | 429, .. } | Unreachable { .. } | Fenced))
     }
 
     pub(super) fn is_server_fault(&self) -> bool {
-        matches!(self, Self::Request(Error::Refused { code: 500.., .. }))
+        matches!(self, Self::Request(error) if error.is_server_fault())
     }
 
     /// An object's namespace may be a moment behind it, and most deletions take no longer.
@@ -109,6 +111,10 @@ pub(super) async fn manifest(
         Ok(Applied::Done(seen)) if seen.object.pointer("/metadata/deletionTimestamp").is_some() => {
             Applied::Failed(Sighting::Found(seen), Trouble::Terminating)
         }
+        Ok(Applied::Done(seen)) if attempt.notices.autoscaler.is_none() => {
+            attempt.notices.shortfall = drift::shortfall(&manifest, &seen.object, &attempt.rules);
+            Applied::Done(seen)
+        }
         Ok(applied) => applied,
         Err(trouble @ Trouble::Update(Obstacle::NotOurs)) => {
             Applied::Failed(Sighting::Absent, trouble)
@@ -127,6 +133,13 @@ pub(super) async fn read(
     manifest: &Value,
 ) -> Result<Option<Value>, Error> {
     Ok(store.remote().get(&key(store, manifest)).await?.map(|raw| raw.decode()).transpose()?)
+}
+
+/// Why a copy's size is left alone.
+enum Spared {
+    ForAutoscaler(String),
+    /// Lowering it from this size may be a move that the binding's controller does not know of yet.
+    UntilSafe(i32),
 }
 
 struct Attempt<'a> {
@@ -153,8 +166,18 @@ impl Attempt<'_> {
             Lookup::Absent => None,
             Lookup::Unknown => read(self.store, self.manifest).await?,
         };
-        self.existing = found.map(|object| Seen::new(object, &self.rules));
+        self.see(found);
         Ok(())
+    }
+
+    /// What the member is known to have adjusted holds until the next write.
+    fn see(&mut self, found: Option<Value>) {
+        self.existing = found.map(|object| Seen::new(object, &self.rules));
+        let written = self.member.written(meta::name(&self.work.metadata), self.ordinal);
+        let last = written.map(|it| it.result).or_else(|| Receipt::of(self.work, self.ordinal));
+        if let Some((existing, last)) = self.existing.as_mut().zip(last) {
+            existing.receipt.adjustments = last.adjustments;
+        }
     }
 
     async fn run(&mut self) -> Result<Applied, Trouble> {
@@ -162,7 +185,7 @@ impl Attempt<'_> {
             // The cache is behind, or the object lacks the label that the watch selects.
             Err(Trouble::Request(error)) if error.is_conflict() => {
                 let found = read(self.store, self.manifest).await?;
-                self.existing = found.map(|object| Seen::new(object, &self.rules));
+                self.see(found);
                 self.write().await
             }
             outcome => outcome,
@@ -178,53 +201,86 @@ impl Attempt<'_> {
         if drift::is_autoscaled(self.work) {
             self.notices.autoscaler = self.autoscaler().await?;
         }
-        let mut replacement = None;
-        if let Some(existing) = &self.existing {
-            // What we wrote while sparing its size is not what the manifest asks for.
-            let is_as_written = (!drift::spares_size(self.work)
-                || manifest::retains_replicas(self.manifest))
-                && (earlier
-                    .as_ref()
-                    .is_some_and(|it| it.result == existing.digest && !it.spared_size)
-                    || existing.is_as_accepted(self.work, self.ordinal));
-            if !is_as_written {
-                replacement = member::update(self.manifest, &existing.object, &self.rules)?;
+        let (write, spared) = match &self.existing {
+            None => match self.instead_of_creating().await? {
+                Some(outcome) => return Ok(outcome),
+                None => (None, None),
+            },
+            Some(existing) if self.is_as_written(existing, earlier.as_ref()) => {
+                self.learn_adjustments().await?;
+                (None, None)
             }
-        } else if let Some(outcome) = self.instead_of_creating().await? {
-            return Ok(outcome);
+            Some(existing) => self.compare(existing).await?,
+        };
+        let spared_size = spared.is_some();
+        match spared {
+            Some(Spared::ForAutoscaler(name)) => self.notices.autoscaler = Some(name),
+            Some(Spared::UntilSafe(size)) => self.notices.oversized = Some(size),
+            None => {}
         }
-        let spared_size = self.spare_size(&mut replacement).await?;
-        if let Some(right) = self.existing.take_if(|_| replacement.is_none()) {
+        if let Some(right) = self.existing.take_if(|_| write.is_none()) {
             return Ok(Applied::Done(right));
         }
         if self.work.spec.suspend_dispatching == Some(true) {
             return Ok(Applied::HeldBack(self.sighting()));
         }
-        let key = key(self.store, self.manifest);
-        let pause = earlier.as_ref().and_then(|it| BETWEEN_REPAIRS.checked_sub(it.at.elapsed()));
-        let is_changed =
-            |it: &Written| self.existing.as_ref().is_some_and(|seen| seen.digest != it.result);
-        let repairs = fought.map_or(0, |it| it.repairs.saturating_add(is_changed(it).into()));
-        if let Some((desired, existing)) = replacement.as_ref().zip(self.existing.as_ref())
-            && repairs >= REPAIRS_IN_A_FIGHT
-            && pause.is_none()
-            && self.notices.fight.is_none()
+        if let Some(left) =
+            earlier.as_ref().and_then(|it| BETWEEN_REPAIRS.checked_sub(it.at.elapsed()))
         {
-            self.notices.fight =
-                Some(super::drift::fight(self.store.remote(), desired, &existing.object).await);
+            return Ok(Applied::TooSoon(left));
         }
-        let reply = match (replacement, pause) {
-            (_, Some(left)) => return Ok(Applied::TooSoon(left)),
-            (Some(desired), None) => self.store.replace(&key, desired).await,
-            (None, None) => self.store.create(&key.namespace, self.manifest).await,
+        let is_changed = |it: &Written| {
+            self.existing.as_ref().is_some_and(|seen| seen.receipt.digest != it.result.digest)
         };
-        let objects = self.existing.iter().map(|seen| &seen.object).chain([self.manifest]);
-        let reply = reply.map_err(|error| redact(error, &objects.collect::<Vec<_>>()))?;
-        let seen = Seen::new(reply.decode().map_err(Error::from)?, &self.rules);
-        let (result, at, fight) = (seen.digest, Instant::now(), self.notices.fight.clone());
+        let repairs = fought.map_or(0, |it| it.repairs.saturating_add(is_changed(it).into()));
+        let seen = match write.zip(self.existing.as_ref()) {
+            Some((write, existing)) => {
+                if repairs >= REPAIRS_IN_A_FIGHT && self.notices.fight.is_none() {
+                    self.notices.fight = Some(self.target().fight(&write, &existing.object).await);
+                }
+                self.target().update(existing, write, spared_size).await?
+            }
+            None => self.target().create().await?,
+        };
+        let (result, at, fight) =
+            (seen.receipt.clone(), Instant::now(), self.notices.fight.clone());
         let written = Written { manifest: sent, result, at, spared_size, repairs, fight };
         self.member.remember(name, self.ordinal, written);
         Ok(Applied::Done(seen))
+    }
+
+    /// Whether the copy is still what the member made of this manifest.
+    fn is_as_written(&self, existing: &Seen, earlier: Option<&Written>) -> bool {
+        let is_result = |it: &Written| it.result.digest == existing.receipt.digest;
+        // What we wrote while sparing its size is not what the manifest asks for.
+        (!drift::spares_size(self.work) || manifest::retains_replicas(self.manifest))
+            && (earlier.is_some_and(|it| is_result(it) && !it.spared_size)
+                || existing.is_as_accepted(self.work, self.ordinal))
+    }
+
+    async fn learn_adjustments(&mut self) -> Result<(), Error> {
+        let target = Target { store: self.store, manifest: self.manifest, rules: &self.rules };
+        if let Some(seen) = self.existing.as_mut().filter(|it| it.receipt.adjustments.is_none()) {
+            seen.receipt.adjustments = Some(target.adjustments(&seen.object).await?);
+        }
+        Ok(())
+    }
+
+    /// What the copy needs, and why that leaves out its size.
+    async fn compare(&self, existing: &Seen) -> Result<(Option<Write>, Option<Spared>), Trouble> {
+        let mut update = Update::new(self.manifest, &existing.object, &self.rules)?;
+        let spared = self.spared(&update).await?;
+        if spared.is_some() {
+            update.spare_size()?;
+        }
+        let is_accepted = Delivery::of(self.work) == Delivery::Applied;
+        let cause = if is_accepted { Cause::Drift } else { Cause::Edit };
+        let ours = self.target().our_fields(&existing.object).await?;
+        Ok((update.write(&ours, existing.receipt.adjustments.as_ref(), cause)?, spared))
+    }
+
+    fn target(&self) -> Target<'_> {
+        Target { store: self.store, manifest: self.manifest, rules: &self.rules }
     }
 
     /// A copy that is missing stays so if it is not wanted, or may have done its work.
@@ -249,34 +305,22 @@ impl Attempt<'_> {
         }))
     }
 
-    /// Leaves the copy's size alone if an autoscaler sets it, or if lowering it may be a move that
-    /// the binding's controller does not know of yet. Returns whether it has.
-    async fn spare_size(&mut self, replacement: &mut Option<Value>) -> Result<bool, Trouble> {
-        let Some((desired, existing)) = replacement.as_mut().zip(self.existing.as_ref()) else {
-            return Ok(false);
-        };
-        let sizes =
-            drift::size(desired, &self.rules).zip(drift::size(&existing.object, &self.rules));
+    async fn spared(&self, update: &Update<'_>) -> Result<Option<Spared>, Error> {
         let is_unforeseen = |&(sent, found): &(i32, i32)| {
-            sent != found && drift::is_unforeseen(self.work, sent, found)
+            sent != found
+                && drift::is_unforeseen(self.work, sent, found)
+                && !manifest::retains_replicas(self.manifest)
         };
-        let Some((sent, found)) =
-            sizes.filter(is_unforeseen).filter(|_| !manifest::retains_replicas(self.manifest))
-        else {
-            return Ok(false);
-        };
-        self.notices.autoscaler =
-            if sent > 0 && found > 0 { self.autoscaler().await? } else { None };
-        if self.notices.autoscaler.is_none() {
-            if sent > found || !drift::is_sized_by_hub(self.work) || !self.is_placed_by_policy() {
-                return Ok(false);
-            }
-            self.notices.oversized = Some(found);
+        let Some((sent, found)) = update.sizes().filter(is_unforeseen) else { return Ok(None) };
+        if sent > 0
+            && found > 0
+            && let Some(name) = self.autoscaler().await?
+        {
+            return Ok(Some(Spared::ForAutoscaler(name)));
         }
-        self.rules.resize(desired, found).map_err(Obstacle::from)?;
-        replacement
-            .take_if(|desired| member::essence(desired) == member::essence(&existing.object));
-        Ok(true)
+        let may_be_a_move =
+            sent < found && drift::is_sized_by_hub(self.work) && self.is_placed_by_policy();
+        Ok(may_be_a_move.then_some(Spared::UntilSafe(found)))
     }
 
     /// Without a policy the Work is not rendered again, so nobody would lower the copy later.

@@ -1,13 +1,12 @@
-//! Before a copy is put right: whether its size is someone else's, and who keeps changing it.
+//! Before a copy is put right: whether its size is someone else's.
 
 use std::time::Duration;
 
 use evenkeel_core::drift::{self, Notices};
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::member;
-use evenkeel_runtime::{Client, Error, Next, Remote};
+use evenkeel_runtime::{Client, Error, Next};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
-use kube::api::{Api, DynamicObject};
 use serde_json::Value;
 
 use crate::hub::Hub;
@@ -15,7 +14,6 @@ use crate::setup;
 
 /// No watch tells when a member's autoscaler is deleted, or a rival gives up.
 const RECHECK_AFTER: Duration = Duration::from_secs(15);
-const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 
 pub(super) fn recheck(notices: &Notices) -> Next {
     let is_passing = notices.autoscaler.is_some() || notices.fight.is_some();
@@ -40,18 +38,4 @@ pub(super) async fn autoscaler(
         }
     }
     Ok(None)
-}
-
-/// Our own reads leave out `managedFields`, which name the rival.
-pub(super) async fn fight(remote: &Remote, desired: &Value, existing: &Value) -> String {
-    let Identity { namespace, name, .. } = Identity::of(existing);
-    let (client, kind) = (remote.client().kube(), &remote.kind().resource);
-    let api: Api<DynamicObject> = if remote.kind().namespaced {
-        Api::namespaced_with(client, namespace, kind)
-    } else {
-        Api::all_with(client, kind)
-    };
-    let read = tokio::time::timeout(ANSWER_WITHIN, api.get(name)).await.ok().and_then(Result::ok);
-    let writes = read.and_then(|object| object.metadata.managed_fields);
-    drift::fight(desired, existing, &serde_json::json!(writes))
 }

@@ -8,6 +8,7 @@ use compact_str::CompactString;
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::names;
 use evenkeel_core::manifest::{self, Identity};
+use evenkeel_core::member::Receipt;
 use evenkeel_core::{kinds, meta};
 use evenkeel_runtime::{
     Cached, Change, Client, ObjectKey, Packed, Packer, Queue, RawObject, Remote, RetryLimits,
@@ -43,7 +44,7 @@ pub(crate) struct Member {
 #[derive(Clone)]
 pub(super) struct Written {
     pub(super) manifest: u64,
-    pub(super) result: u64,
+    pub(super) result: Receipt,
     pub(super) at: Instant,
     /// It left the copy at another size than the manifest's.
     pub(super) spared_size: bool,

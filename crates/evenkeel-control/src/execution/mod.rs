@@ -2,10 +2,12 @@
 
 mod apply;
 mod drift;
+mod family;
 mod members;
 mod questions;
 mod remove;
 mod report;
+mod write;
 
 use std::sync::Arc;
 
@@ -22,7 +24,7 @@ use tokio::task::JoinSet;
 use self::apply::{Applied, Trouble};
 use self::members::Member;
 pub(crate) use self::members::{Arrivals, Members};
-pub(crate) use self::questions::{has_begun, look, read, rehearse};
+pub(crate) use self::questions::{census, has_begun, look, read, rehearse};
 use self::remove::{Flow, renamed};
 use crate::hub::{Delay, Hub};
 
@@ -52,7 +54,7 @@ fn is_up(status: &WorkStatus) -> bool {
 async fn reconcile(hub: Arc<Hub>, member: Arc<Member>, key: ObjectKey) -> Result<Next, Trouble> {
     let Some(stored) = hub.works.get(&key).found() else {
         member.forget(&key.name);
-        for delay in [Delay::WorkStatus, Delay::Removal, Delay::Renaming] {
+        for delay in [Delay::WorkStatus, Delay::Removal, Delay::GracePeriod, Delay::Renaming] {
             hub.delays.clear(&(delay, key.clone()));
         }
         return Ok(Next::OnChange);

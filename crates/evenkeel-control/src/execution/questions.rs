@@ -3,14 +3,20 @@
 use std::time::Duration;
 
 use evenkeel_api::Work;
+use evenkeel_core::holding::Holding;
 use evenkeel_core::manifest::Identity;
-use evenkeel_core::{member, removal, runs};
+use evenkeel_core::moves::Census;
+use evenkeel_core::removal::Nature;
+use evenkeel_core::update::Update;
+use evenkeel_core::{kinds, removal, runs};
 use evenkeel_runtime::{Client, ObjectKey, Remote, WatchFilter};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::Value;
 
 use super::apply::{self, Trouble};
-use super::connection;
+use super::{connection, family};
 use crate::hub::{Hub, KindName};
 use crate::setup;
 
@@ -27,6 +33,33 @@ pub(crate) async fn look(hub: &Hub, work: &Work) -> Result<Option<Value>, Troubl
     let Some(manifest) = work.spec.workload.manifests.first() else { return Ok(None) };
     let store = member.store(&connection(hub, &member)?, Identity::of(manifest)).await?;
     Ok(apply::read(&store, manifest).await?)
+}
+
+/// What the member has around a copy that has just been read, as far as that bears on a move.
+pub(crate) async fn census(
+    hub: &Hub,
+    held: &Holding,
+    copy: &Value,
+    move_began: Timestamp,
+) -> Result<Census, Trouble> {
+    let client = hub.fleet.connection(&held.cluster).ok_or(Trouble::NoConnection)?;
+    if Nature::of(copy) == Nature::Claim {
+        let name = copy.pointer("/spec/storageClassName").and_then(Value::as_str);
+        let class = match name.filter(|it| !it.is_empty()) {
+            Some(name) => {
+                let classes = setup::global::<StorageClass>(&client);
+                setup::read(&classes, &ObjectKey::cluster_scoped(name)).await?
+            }
+            None => None,
+        };
+        return Ok(Census::of_claim(copy, class.as_ref()));
+    }
+    // What is neither resized nor known to run pods is not worth a search of its namespace.
+    if !held.is_sized && kinds::of(copy).pod(copy).is_none() {
+        return Ok(Census::default());
+    }
+    let family = family::find(&client, copy).await?;
+    Ok(Census::of_pods(copy, &family, move_began, Timestamp::now()))
 }
 
 /// Whether a pod of a Work's Job or Pod runs, or has succeeded. `None` if its member does not say.
@@ -64,7 +97,7 @@ pub(crate) async fn read(
 pub(crate) async fn rehearse(hub: &Hub, cluster: &str, manifest: &Value) -> Result<(), Trouble> {
     let (remote, key) = locate(hub, cluster, Identity::of(manifest)).await?;
     match setup::read(&remote, &key).await? {
-        Some(existing) => drop(member::update(manifest, &existing, &hub.rules(manifest))?),
+        Some(existing) => drop(Update::new(manifest, &existing, &hub.rules(manifest))?),
         None => remote.create_dry(&key.namespace, manifest.clone()).await?,
     }
     Ok(())

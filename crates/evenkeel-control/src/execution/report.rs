@@ -5,8 +5,9 @@ use std::time::Duration;
 use evenkeel_api::{Kind, Work, WorkStatus, condition};
 use evenkeel_core::holding::Delivery;
 use evenkeel_core::member::{self, DISPATCHING};
-use evenkeel_core::{render, rules};
+use evenkeel_core::{progress, render, rules};
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
+use jiff::Timestamp;
 
 use crate::EventLevel;
 use crate::hub::{Delay, Hub, RERUN_SCRIPT_AFTER, Subject};
@@ -18,9 +19,10 @@ const COALESCE_FOR: Duration = Duration::from_millis(500);
 pub(super) async fn store(
     hub: &Hub,
     work: &Work,
-    status: WorkStatus,
+    mut status: WorkStatus,
     is_final: bool,
 ) -> Result<Next, Error> {
+    progress::report_work(&mut status, Timestamp::now());
     let delay = (Delay::WorkStatus, ObjectKey::of(&work.metadata));
     if status != work.status
         && !is_final

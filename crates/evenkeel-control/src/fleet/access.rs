@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use evenkeel_api::ClusterSpec;
-use evenkeel_runtime::{Cached, Client, ObjectKey, RawObject, describe};
-use http::Uri;
+use evenkeel_runtime::{Cached, Client, ObjectKey, RawObject, as_typed, describe};
+use http::uri::{Authority, Builder, Uri};
 use k8s_openapi::api::core::v1::Secret;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -30,6 +30,8 @@ pub(super) enum AccessError {
     BadEndpoint,
     #[error("spec.proxyURL must be an http, https or socks5 URL")]
     BadProxy,
+    #[error("the Secret's proxyAuth must be USER:PASSWORD, escaped as in a URL")]
+    BadProxyAuth,
     #[error("{0}")]
     Setup(String),
 }
@@ -39,6 +41,7 @@ pub(super) enum AccessError {
 pub(super) struct Credentials {
     token: Option<String>,
     ca_bundle: Option<String>,
+    proxy_auth: Option<String>,
 }
 
 impl Cached for Credentials {
@@ -47,7 +50,11 @@ impl Cached for Credentials {
     fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
         let data = object.decode::<Secret>()?.data.unwrap_or_default();
         let text = |key: &str| Some(String::from_utf8_lossy(&data.get(key)?.0).into_owned());
-        Ok(Self { token: text("token"), ca_bundle: text("caBundle") })
+        Ok(Self {
+            token: text("token"),
+            ca_bundle: text("caBundle"),
+            proxy_auth: text("proxyAuth"),
+        })
     }
 }
 
@@ -81,10 +88,22 @@ impl Access {
         config.accept_invalid_certs = self.skip_verification;
         config.root_cert = if self.skip_verification { Some(Vec::new()) } else { self.roots()? };
         if !self.proxy.is_empty() {
-            let proxy = url(&self.proxy, &["http", "https", "socks5"]);
-            config.proxy_url = Some(proxy.ok_or(AccessError::BadProxy)?);
+            config.proxy_url = Some(self.proxy()?);
         }
         Ok(config)
+    }
+
+    /// Many may read a Cluster, so the proxy's password can be in the Secret. The URL's own wins.
+    fn proxy(&self) -> Result<Uri, AccessError> {
+        let proxy = url(&self.proxy, &["http", "https", "socks5"]).ok_or(AccessError::BadProxy)?;
+        let login = as_typed(self.credentials.proxy_auth.as_deref().unwrap_or_default());
+        let address = proxy.authority().map(Authority::as_str).unwrap_or_default();
+        if login.is_empty() || address.contains('@') {
+            return Ok(proxy);
+        }
+        let authority = format!("{login}@{address}");
+        let with_login = Builder::from(proxy).authority(authority).build();
+        with_login.map_err(|_| AccessError::BadProxyAuth)
     }
 
     fn token(&self) -> Result<&str, AccessError> {
@@ -109,11 +128,6 @@ impl Access {
     }
 }
 
-/// A value without what an editor adds, since Secrets are often made from files.
-fn as_typed(value: &str) -> &str {
-    value.trim_start_matches('\u{feff}').trim()
-}
-
 fn url(text: &str, schemes: &[&str]) -> Option<Uri> {
     let url: Uri = text.parse().ok()?;
     schemes.contains(&url.scheme_str()?).then_some(url)
@@ -127,11 +141,29 @@ mod tests {
 
     const PEM: &str = "-----BEGIN CERTIFICATE-----\nAQID\n-----END CERTIFICATE-----\n";
 
-    fn config(extra: &Value, token: &str, ca: Option<&str>) -> Result<kube::Config, AccessError> {
+    fn access(extra: &Value, credentials: Credentials) -> Access {
         let mut spec = json!({"syncMode": "Push", "apiEndpoint": "https://member.example:6443"});
         json_patch::merge(&mut spec, extra);
-        let credentials = Credentials { token: Some(token.into()), ca_bundle: ca.map(Into::into) };
-        Access::new(&from_value(spec).unwrap(), Arc::new(credentials)).config()
+        Access::new(&from_value(spec).unwrap(), Arc::new(credentials))
+    }
+
+    fn config(extra: &Value, token: &str, ca: Option<&str>) -> Result<kube::Config, AccessError> {
+        let (token, ca_bundle) = (Some(token.into()), ca.map(Into::into));
+        access(extra, Credentials { token, ca_bundle, proxy_auth: None }).config()
+    }
+
+    #[test]
+    fn the_secret_logs_in_to_a_proxy_whose_url_does_not() {
+        for (url, login, expected) in [
+            ("socks5://proxy:1080", "me:p%40ss\n", Ok("socks5://me:p%40ss@proxy:1080/")),
+            ("http://own:word@proxy", "me:other", Ok("http://own:word@proxy/")),
+            ("http://proxy", "me:a/b", Err(AccessError::BadProxyAuth)),
+        ] {
+            let secret =
+                Credentials { token: None, ca_bundle: None, proxy_auth: Some(login.into()) };
+            let proxy = access(&json!({"proxyURL": url}), secret).proxy();
+            assert_eq!(proxy.map(|it| it.to_string()), expected.map(String::from));
+        }
     }
 
     #[test]

@@ -6,7 +6,6 @@ use evenkeel_api::{ApiEnablement, EnabledResource};
 use evenkeel_core::cluster::ApiList;
 use evenkeel_runtime::{Client, Error, Remote, ServedKind, watch_for_changes};
 use futures::{FutureExt, StreamExt, stream};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIVersions};
 use k8s_openapi::apimachinery::pkg::version::Info;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -56,15 +55,8 @@ pub(super) async fn follow_apis(client: Client, listed: impl Fn(Result<ApiList, 
 }
 
 async fn list_apis(client: &Client) -> Result<ApiList, Error> {
-    let (version, core, named) = tokio::try_join!(
-        client.get_json::<Info>("/version"),
-        client.get_json::<APIVersions>("/api"),
-        client.get_json::<APIGroupList>("/apis"),
-    )?;
-    let mut names = core.versions;
-    let versions = named.groups.into_iter().flat_map(|group| group.versions);
-    names.extend(versions.map(|version| version.group_version));
-
+    let (version, names) =
+        tokio::try_join!(client.get_json::<Info>("/version"), client.api_versions())?;
     let groups = stream::iter(names.clone()).map(|name| list_group(client, name));
     let groups: Vec<_> = groups.buffered(GROUPS_AT_ONCE).collect().await;
     let unread = names.into_iter().zip(&groups).filter(|(_, group)| group.is_err());

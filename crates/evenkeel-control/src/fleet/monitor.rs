@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use evenkeel_api::{ClusterStatus, ResourceModel};
 use evenkeel_core::cluster::{ApiList, Capacity, Health, Thresholds, Verdict};
-use evenkeel_runtime::{Client, Queue, Task, describe};
+use evenkeel_runtime::{Client, Error, Queue, Task, describe};
 use http::StatusCode;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -145,7 +145,9 @@ impl Prober {
             Err(error) => return Health::NoClient { cause: error.to_string() },
         };
         let answer = match client.probe("/readyz", PROBE_TIMEOUT).await {
-            Err(error) if error.is_not_found() => client.probe("/healthz", PROBE_TIMEOUT).await,
+            Err(error) if error.is_not_found() || error.is_bare_not_found() => {
+                probe_without_readyz(client).await
+            }
             answer => answer,
         };
         match answer {
@@ -196,4 +198,10 @@ impl Prober {
         self.findings.lock().report = Some(Arc::new(report));
         self.context.queue.add(self.name.clone());
     }
+}
+
+/// A balancer that has lost its route to the member may well have a `/healthz` of its own.
+async fn probe_without_readyz(client: &Client) -> Result<StatusCode, Error> {
+    let health = client.probe("/healthz", PROBE_TIMEOUT);
+    Ok(tokio::try_join!(client.greet(PROBE_TIMEOUT), health)?.1)
 }

@@ -85,6 +85,7 @@ pub(crate) enum Delay {
     RebalancerStatus,
     MissingBinding,
     Removal,
+    GracePeriod,
     Renaming,
     Diagnosis,
 }

@@ -15,6 +15,7 @@ use evenkeel_runtime::{
 use futures::future::join_all;
 use parking_lot::RwLock;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
@@ -28,6 +29,8 @@ const CATCH_UP_WITHIN: Duration = Duration::from_secs(30);
 
 pub(crate) struct StoredTemplate {
     packed: Packed<Value>,
+    /// A Service's, which tell its user's node ports from those that the hub drew.
+    managed_fields: Option<Box<str>>,
     generation: Option<i64>,
     pub(crate) claimant: Option<ObjectKey>,
     /// For an autoscaler, the key that its target's binding has or would have.
@@ -47,23 +50,26 @@ impl Cached for StoredTemplate {
 
     fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
         static PACKER: Packer = Packer::new();
-        #[derive(Deserialize)]
-        struct Autoscaler {
-            spec: AutoscalerSpec,
+        #[derive(Default, Deserialize)]
+        struct Object {
+            spec: Spec,
         }
-        #[derive(Deserialize)]
+        /// An item of a list does not say its kind, but only one has each of these.
+        #[derive(Default, Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct AutoscalerSpec {
-            scale_target_ref: ScaleTarget,
+        struct Spec {
+            scale_target_ref: Option<ScaleTarget>,
+            ip_families: Option<IgnoredAny>,
         }
         let MetadataOnly { metadata } = object.decode()?;
-        let scales = object.decode().ok().map(|Autoscaler { spec }| {
-            let target = spec.scale_target_ref;
+        let Object { spec } = object.decode().unwrap_or_default();
+        let managed_fields = spec.ip_families.and(object.managed_fields()).map(Into::into);
+        let scales = spec.scale_target_ref.map(|target| {
             let binding = names::binding(&target.kind, &target.name);
             Box::new((target, ObjectKey::new(meta::namespace(&metadata), &binding)))
         });
         let (generation, claimant) = (metadata.generation, claimant(&metadata));
-        Ok(Self { packed: PACKER.pack(object), generation, claimant, scales })
+        Ok(Self { packed: PACKER.pack(object), managed_fields, generation, claimant, scales })
     }
 
     fn tags(&self, key: &ObjectKey) -> Vec<TemplateTag> {
@@ -123,7 +129,8 @@ impl Located {
 
     fn follow(&mut self, reply: Option<RawObject>) -> Result<(), Error> {
         if let Some(reply) = reply {
-            self.template = Template::with_rules(self.template.rules().clone(), reply.decode()?)?;
+            let template = Template::with_rules(self.template.rules().clone(), reply.decode()?)?;
+            self.template = template.written_by(reply.managed_fields());
         }
         Ok(())
     }
@@ -150,6 +157,7 @@ impl Templates {
         let (mut object, kind) = (stored.packed.unpack()?, &store.remote().kind().resource);
         manifest::set_kind(&mut object, &kind.api_version, &kind.kind);
         let template = Template::with_rules(self.customizations.rules(&object), object)?;
+        let template = template.written_by(stored.managed_fields.as_deref());
         Ok(Located { template, store: store.clone() })
     }
 

@@ -16,7 +16,6 @@ pub(super) fn control_plane() -> String {
 /// The hub's audit log still names the administrator.
 pub fn as_installer(hub: &Client) -> Result<Client, Error> {
     let mut config = hub.config().clone();
-    config.headers.retain(|(name, _)| name != http::header::USER_AGENT);
     config.auth_info.impersonate = Some(INSTALLER.into());
     config.auth_info.impersonate_groups = Some(vec!["system:masters".into()]);
     Client::new(config)

@@ -1,6 +1,8 @@
 //! Turning a Kubernetes API server into a hub.
 
+pub mod chart;
 pub(crate) mod fitness;
+mod hub_keys;
 mod identity;
 mod permissions;
 mod registration;
@@ -45,6 +47,8 @@ pub enum Error {
     KarmadaPresent,
     #[error("{0} has not finished on this hub; run it again")]
     HandoverUnfinished(String),
+    #[error(transparent)]
+    Loss(#[from] chart::Loss),
 }
 
 /// How the hub reaches the webhook. What is not given stays as it is installed.

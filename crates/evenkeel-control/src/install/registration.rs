@@ -14,7 +14,7 @@ use crate::webhook::certificate::Certificate;
 const TIMEOUT_SECONDS: u32 = 10;
 
 /// Where the hub's API server reaches the webhook.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct WebhookUrl(http::uri::Authority);
 
 #[derive(Debug, thiserror::Error)]

@@ -36,16 +36,10 @@ pub async fn join(hub: &Client, member: &Client, name: &str) -> Result<Joined, E
     let fresh = Fresh { now: jiff::Timestamp::now(), id: &id };
     admission::apply_defaults(Kind::Cluster, &mut cluster, None, fresh);
     let warnings = admission::validate(Kind::Cluster, &cluster, None, Rules::default())?;
-    if access.root_cert.is_none() && !access.accept_invalid_certs {
-        return Err(Error::NoAuthority);
-    }
 
     let token = Account::new(member, name).grant().await?;
     try_token(access, &token).await.map_err(Error::TokenUnusable)?;
-    let credentials = json!({
-        "token": BASE64.encode(token),
-        "caBundle": access.root_cert.as_deref().map(|authorities| BASE64.encode(pem(authorities))),
-    });
+    let credentials = credentials(access, &token);
     let record = if is_known { Record::Renew(connection) } else { Record::Create(cluster) };
     register(hub, name, record, credentials).await.map_err(Error::Hub)?;
     Ok(Joined { warnings })
@@ -64,12 +58,12 @@ fn is_registered(clusters: Vec<Cluster>, name: &str, id: &str) -> Result<bool, E
         return Err(Error::IdTaken { id: id.into(), name: meta::name(&twin.metadata).into() });
     }
     let (Some(known), name) = (named.into_iter().next(), name.to_owned()) else { return Ok(false) };
-    if known.metadata.deletion_timestamp.is_some() {
-        Err(Error::Leaving(name))
-    } else if known.spec.id != id {
-        Err(Error::NameTaken { id: known.spec.id, name })
-    } else if known.spec.sync_mode == SyncMode::Pull {
+    if known.spec.sync_mode == SyncMode::Pull {
         Err(Error::PullMode(name))
+    } else if known.spec.id != id {
+        Err(Error::another_cluster(&known))
+    } else if known.metadata.deletion_timestamp.is_some() {
+        Err(Error::Leaving(name))
     } else {
         Ok(true)
     }
@@ -84,10 +78,42 @@ fn connection(name: &str, id: &str, access: &kube::Config) -> Value {
         "secretRef": {"namespace": CLUSTER_NAMESPACE, "name": name},
         "insecureSkipTLSVerification": access.accept_invalid_certs.then_some(true),
     }});
-    if let Some(proxy) = evenkeel_runtime::configured_proxy(access) {
-        json_patch::merge(&mut fields, &json!({"spec": {"proxyURL": proxy.to_string()}}));
+    if let Some(proxy) = Proxy::of(access) {
+        json_patch::merge(&mut fields, &json!({"spec": {"proxyURL": proxy.url}}));
     }
     fields
+}
+
+/// The data of the member's Secret, as a merge patch.
+fn credentials(access: &kube::Config, token: &str) -> Value {
+    let bundle = match access.root_cert.as_deref() {
+        Some(authorities) => Some(pem(authorities)),
+        None if access.accept_invalid_certs => None,
+        // An empty one stands for the system's roots.
+        None => Some(String::new()),
+    };
+    let encoded = |text: Option<&str>| text.map(|text| BASE64.encode(text));
+    let mut data = json!({"token": BASE64.encode(token), "caBundle": encoded(bundle.as_deref())});
+    if let Some((proxy, data)) = Proxy::of(access).zip(data.as_object_mut()) {
+        data.insert("proxyAuth".into(), encoded(proxy.login).into());
+    }
+    data
+}
+
+/// A kubeconfig's proxy, with its password apart: that is for the Secret, not the Cluster.
+struct Proxy<'a> {
+    url: String,
+    login: Option<&'a str>,
+}
+
+impl<'a> Proxy<'a> {
+    fn of(access: &'a kube::Config) -> Option<Self> {
+        let proxy = evenkeel_runtime::configured_proxy(access)?;
+        let authority = proxy.authority()?.as_str();
+        let (login, address) =
+            authority.rsplit_once('@').map_or((None, authority), |it| (Some(it.0), it.1));
+        Some(Self { url: format!("{}://{address}/", proxy.scheme_str()?), login })
+    }
 }
 
 /// Connects with only what the hub will be given: a kubeconfig can hold more than a Cluster can.

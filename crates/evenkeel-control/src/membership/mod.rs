@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use evenkeel_api::{Cluster, Kind};
 use evenkeel_core::admission::Refusal;
+use evenkeel_core::cluster::is_ready;
+use evenkeel_core::meta;
 use evenkeel_runtime::{Client, ObjectKey};
 
 pub use self::join::{Joined, join};
@@ -33,15 +35,23 @@ pub enum Error {
     #[error("this cluster (id {id}) has been registered already, as {name:?}")]
     IdTaken { id: String, name: String },
     #[error(
-        "the name {name:?} has been registered for another cluster (id {id}); nothing was changed"
+        "the name {name:?} has been registered for another cluster (id {id}), which is Ready at \
+         {address}; nothing was changed. Check the name and the member's context. If it was \
+         rebuilt there, first run `evenkeel unjoin {name}` with no --cluster-kubeconfig or \
+         --cluster-context"
     )]
-    NameTaken { id: String, name: String },
+    NameTaken { id: String, name: String, address: String },
+    #[error(
+        "the name {name:?} has been registered for another cluster (id {id}), which is not Ready; \
+         nothing was changed. If that one is gone for good, as after a rebuild, run \
+         `evenkeel unjoin {name}` with no --cluster-kubeconfig or --cluster-context, which deletes \
+         nothing in any member. The name is then free to join"
+    )]
+    Replaced { id: String, name: String },
     #[error("cluster {0:?} is in Pull mode, which join and unjoin do not handle")]
     PullMode(String),
     #[error("cluster {0:?} is still being removed; let `evenkeel unjoin` finish first")]
     Leaving(String),
-    #[error("the member's kubeconfig names no certificate authority, which the hub needs")]
-    NoAuthority,
     #[error("the member's namespace {0} is still being deleted")]
     NamespaceLeaving(&'static str),
     #[error("the member put no token in Secret {0}; is its controller manager running?")]
@@ -56,15 +66,27 @@ pub enum Error {
     StillLeaving { name: String, waited: Duration, left: Vec<String> },
 }
 
+impl Error {
+    /// For a member that is not the cluster which is `known` by its name.
+    fn another_cluster(known: &Cluster) -> Self {
+        let (id, name) = (known.spec.id.clone(), meta::name(&known.metadata).to_owned());
+        if is_ready(known) {
+            Self::NameTaken { id, name, address: known.spec.api_endpoint.clone() }
+        } else {
+            Self::Replaced { id, name }
+        }
+    }
+}
+
 async fn registered(hub: &Client) -> Result<Vec<Cluster>, Error> {
     let clusters = match setup::ours(hub, Kind::Cluster).list("").await {
         Err(error) if error.is_not_found() => return Err(Error::NotInstalled),
         listed => listed.map_err(Error::Hub)?,
     };
-    // Only what identifies each, so that a fault elsewhere in one Cluster stops no other's join.
+    // No sums, so that a bad quantity in one Cluster stops no other's join.
     let identify = |cluster: &evenkeel_runtime::RawObject| {
         let mut object: serde_json::Value = cluster.decode()?;
-        let omit = serde_json::json!({"status": null, "spec": {"resourceModels": null}});
+        let omit = serde_json::json!({"status": {"resourceSummary": null}, "spec": {"resourceModels": null}});
         json_patch::merge(&mut object, &omit);
         serde_json::from_value(object)
     };

@@ -49,7 +49,7 @@ pub async fn check_departure(cluster: &Cluster, member: Option<&Client>) -> Resu
         && !id.is_empty()
         && cluster_id(member, Error::Member).await? != *id
     {
-        return Err(Error::NameTaken { id: id.clone(), name: name.into() });
+        return Err(Error::another_cluster(cluster));
     }
     Ok(())
 }

@@ -9,10 +9,7 @@ use evenkeel_runtime::{Client, ObjectKey};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
-};
+use rcgen::ExtendedKeyUsagePurpose;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::CryptoProvider;
@@ -21,12 +18,11 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{RootCertStore, ServerConfig};
 use serde_json::{Value, json};
 
+use crate::authority::{Authority, DAY};
 use crate::setup;
 
 pub(super) type Unusable = Box<dyn std::error::Error + Send + Sync>;
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-const LIFETIME: Duration = DAY.saturating_mul(3650);
 const RENEWED_WITH_LESS_THAN: Duration = DAY.saturating_mul(30);
 
 pub(crate) fn secret_key() -> ObjectKey {
@@ -43,26 +39,12 @@ pub(crate) struct Certificate {
 
 impl Certificate {
     pub(crate) fn issue(host: &str, now: Timestamp) -> Result<Self, rcgen::Error> {
-        let params = |name: &str, hosts: Vec<String>| {
-            let mut params = CertificateParams::new(hosts)?;
-            params.distinguished_name.push(DnType::CommonName, name);
-            let now = rcgen::date_time_ymd(1970, 1, 1) + now.as_duration().unsigned_abs();
-            // The hub's clock may be behind ours.
-            (params.not_before, params.not_after) = (now - DAY, now + LIFETIME);
-            Ok::<_, rcgen::Error>(params)
-        };
-        let mut authority = params("evenkeel-webhook-ca", Vec::new())?;
-        authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-
-        let mut leaf = params("evenkeel-webhook", vec![host.to_owned()])?;
-        leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate()?;
+        let authority = Authority::new("evenkeel-webhook", now)?;
+        let issued = authority.issue(vec![host.into()], &[ExtendedKeyUsagePurpose::ServerAuth])?;
         Ok(Self {
             authority: ByteString(authority.pem().into()),
-            chain: ByteString(leaf.signed_by(&key, &authority)?.pem().into()),
-            key: ByteString(key.serialize_pem().into()),
+            chain: ByteString(issued.certificate.into()),
+            key: ByteString(issued.key.into()),
         })
     }
 
@@ -156,6 +138,7 @@ fn parse(pem: &ByteString) -> Result<Vec<CertificateDer<'static>>, Unusable> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::authority::LIFETIME;
 
     #[test]
     fn an_authority_is_taken_only_without_a_key() {

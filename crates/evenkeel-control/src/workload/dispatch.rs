@@ -5,19 +5,14 @@ use std::time::Duration;
 
 use evenkeel_api::{MoveOptions, ObjectMeta};
 use evenkeel_core::holding::Holding;
-use evenkeel_core::moves::{self, Conditions, Record, Route};
+use evenkeel_core::moves::{self, Conditions, Proven, Record, Route};
 use evenkeel_core::status::Obstacles;
 use evenkeel_core::{meta, rebalance};
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
-use futures::future::join_all;
 use jiff::Timestamp;
 
 use super::{Pass, holdings};
-use crate::execution;
 use crate::hub::Subject;
-
-/// A member that takes longer to confirm its report is taken for unreachable in this step.
-const CONFIRM_WITHIN: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct Dispatched {
@@ -41,7 +36,7 @@ impl Pass<'_> {
         if self.policy.is_none() && record.is_some() {
             return Ok(Dispatched { halted_by, ..Dispatched::default() });
         }
-        let route = self.route(record.is_some(), halted_by.is_some()).await;
+        let route = self.route(record.as_ref(), halted_by.is_some()).await;
         let mut dispatched = Dispatched { route, halted_by, ..Dispatched::default() };
         let (waiting, next) = self.awaiting_dependencies();
         self.next = self.next.or_sooner(next);
@@ -52,74 +47,75 @@ impl Pass<'_> {
             self.holdings = holdings(&self.works);
         }
 
-        if record.is_some() && dispatched.route.remaining == 0 && dispatched.error.is_none() {
-            let mut arrived = self.binding.clone();
-            Record::clear(&mut arrived);
+        if let Some(record) = record.filter(|_| dispatched.error.is_none()) {
+            let mut next = self.binding.clone();
+            if dispatched.route.remaining == 0 {
+                Record::clear(&mut next);
+            } else if dispatched.route.frees_autoscalers {
+                record.release(&mut next);
+            }
             let (store, old) = (self.hub.bindings.store(self.key), &self.binding);
-            if let Some(reply) = store.update(&old.metadata, (old, &arrived)).await? {
+            if let Some(reply) = store.update(&old.metadata, (old, &next)).await? {
                 self.binding = reply.decode()?;
             }
         }
         Ok(dispatched)
     }
 
-    async fn route(&mut self, is_moving: bool, paused: bool) -> Route {
+    async fn route(&mut self, record: Option<&Record>, paused: bool) -> Route {
         let targets = self.binding.spec.clusters.iter().map(|target| &target.name);
         let involved = targets.chain(self.holdings.iter().map(|held| &held.cluster));
         // One that has not been probed since a restart still counts towards the surge.
         let mut unreachable: BTreeSet<_> =
-            involved.filter(|name| self.hub.fleet.is_unreachable(name)).cloned().collect();
-        let options = if is_moving { self.move_options() } else { MoveOptions::default() };
-        let down = self.hub.down(unreachable.iter());
-        let barred = &if is_moving { self.barred().await } else { BTreeMap::new() };
-        let (hub, key, binding, lingering) = (self.hub, self.key, &self.binding, &self.lingering);
-        let mut route = |holdings: &[Holding], unreachable: &BTreeSet<String>| {
-            let (mut probations, now) = (hub.probations.lock(), Timestamp::now());
-            let proven = options.release_delay.filter(|delay| !delay.is_zero()).map(|delay| {
-                probations.entry(key.clone()).or_default().observe(
-                    binding,
-                    (holdings, unreachable),
-                    delay,
-                    now,
-                )
-            });
-            match proven.as_ref().map(|proven| proven.next) {
-                Some(Some(due)) => {
-                    self.next =
-                        self.next.or_sooner(Next::After(due.duration_since(now).unsigned_abs()))
-                }
-                Some(None) => {}
-                None => drop(probations.remove(key)),
-            }
-            let (down, proven) = (&down, proven.as_ref());
-            moves::route(
-                binding,
-                holdings,
-                &Conditions { options, paused, unreachable, down, proven, lingering, barred },
-            )
+            involved.clone().filter(|name| self.hub.fleet.is_unreachable(name)).cloned().collect();
+        let is_failing =
+            |name: &&String| record.is_some() && self.hub.fleet.is_out_of_service(name);
+        let out_of_service = &involved.filter(is_failing).cloned().collect();
+        let options = record.map(|_| self.move_options()).unwrap_or_default();
+        let (down, lingering) = (&self.hub.down(unreachable.iter()), &self.lingering.clone());
+        let barred = &if record.is_some() { self.barred().await } else { BTreeMap::new() };
+        let known = Conditions {
+            options,
+            paused,
+            down,
+            out_of_service,
+            lingering,
+            barred,
+            ..Conditions::default()
         };
-        let planned = route(&self.holdings, &unreachable);
-        if !planned.releases {
-            return planned;
+        let reported = Conditions { unreachable: &unreachable, ..known };
+        let reported = moves::route(&self.binding, &self.holdings, &reported);
+        let Some(record) = record else {
+            self.hub.probations.lock().remove(self.key);
+            return reported;
+        };
+        // The release delay is timed on what the pods show, so it is left out until they are seen.
+        let holdings = if reported.needs_look {
+            self.confirm(record, &mut unreachable).await
+        } else {
+            self.holdings.clone()
+        };
+        let proven = self.proven((&holdings, &unreachable), options.release_delay);
+        let confirmed = Conditions { unreachable: &unreachable, proven: proven.as_ref(), ..known };
+        moves::route(&self.binding, &holdings, &confirmed)
+    }
+
+    fn proven(
+        &mut self,
+        seen: (&[Holding], &BTreeSet<String>),
+        delay: Option<Duration>,
+    ) -> Option<Proven> {
+        let (mut probations, now) = (self.hub.probations.lock(), Timestamp::now());
+        let Some(delay) = delay.filter(|delay| !delay.is_zero()) else {
+            probations.remove(self.key);
+            return None;
+        };
+        let probation = probations.entry(self.key.clone()).or_default();
+        let proven = probation.observe(&self.binding, seen, delay, now);
+        if let Some(due) = proven.next {
+            self.next = self.next.or_sooner(Next::After(due.duration_since(now).unsigned_abs()));
         }
-        // A report can be a second old, or older than a restart: look before taking replicas away.
-        let mut confirmed = self.holdings.clone();
-        let looks = self
-            .works
-            .iter()
-            .map(|work| tokio::time::timeout(CONFIRM_WITHIN, execution::look(self.hub, work)));
-        for (held, look) in confirmed.iter_mut().zip(join_all(looks).await) {
-            if self.hub.fleet.is_pulled(&held.cluster) {
-                // Only its agent can look, so its report must do, if the agent is there.
-                unreachable.extend(self.hub.unheard([&held.cluster].into_iter()));
-            } else if let Ok(Ok(object)) = look {
-                held.observe(object.as_ref(), self.located.template.rules());
-                unreachable.remove(&held.cluster);
-            } else {
-                unreachable.insert(held.cluster.clone());
-            }
-        }
-        route(&confirmed, &unreachable)
+        Some(proven)
     }
 
     fn paused_by(&self, record: &Record) -> Option<String> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use evenkeel_api::{Binding, names};
 use evenkeel_core::holding::Holding;
 use evenkeel_core::removal::Nature;
-use evenkeel_core::{eviction, placing};
+use evenkeel_core::{eviction, manifest, placing};
 use evenkeel_runtime::ObjectKey;
 
 use crate::hub::{Hub, KindName, StoredWork, Templates, claimant};
@@ -52,7 +52,12 @@ fn waits_for(
     };
     let bound = &binding.spec.resource;
     // DaemonSets may serve workloads, but must not wait for one another.
-    let runs_pods = neighbour.has_replicas || !hub.runs_pods(key) && hub.runs_pods(owner);
+    let is_custom = |key| {
+        hub.bindings.get(key).found().is_some_and(|it| manifest::is_custom(&it.kind.api_version))
+    };
+    // Nor must custom resources, any of which may run pods.
+    let runs_pods = neighbour.has_replicas
+        || !hub.runs_pods(key) && (hub.runs_pods(owner) || is_custom(owner) && !is_custom(key));
     let may_use_it = runs_pods && (key.namespace.is_empty() || owner.namespace == key.namespace);
     // The member would delete the neighbour with it.
     let holds_it = || {

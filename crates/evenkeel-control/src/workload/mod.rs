@@ -4,6 +4,7 @@
 
 mod claiming;
 mod companions;
+mod confirming;
 mod deletion;
 mod dependencies;
 mod descheduling;

@@ -8,7 +8,7 @@ use evenkeel_core::holding::Delivery;
 use evenkeel_core::moves::{self, Moving, Pace, Record, Route};
 use evenkeel_core::placing::{self, History};
 use evenkeel_core::status::{Notice, Sending};
-use evenkeel_core::{dependencies, manifest, render, rules, status};
+use evenkeel_core::{dependencies, manifest, progress, render, rules, status};
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -59,6 +59,7 @@ impl Pass<'_> {
         next = next.or_sooner(self.report_scripts(status, dispatched, now));
         let (verdict, recheck) = self.judge_total(&mut reported, summed.as_ref(), now);
         next = next.or_sooner(recheck);
+        progress::report_binding(&mut reported, now);
         rebalancer::wake(hub, &self.binding);
 
         let delay = (Delay::BindingStatus, self.key.clone());
@@ -77,13 +78,23 @@ impl Pass<'_> {
         store.update_status(&old.metadata, (&old.status, &reported.status)).await?;
         self.announce(&reported.status);
         if let Some(summed) = summed {
-            self.located.set_status(summed).await?;
+            self.show_on_template(summed).await?;
         }
         hub.delays.clear(&delay);
         if let Verdict::Write(total) = verdict {
             self.located.set_replicas(total).await?;
         }
         Ok(next)
+    }
+
+    async fn show_on_template(&mut self, summed: Value) -> Result<(), Error> {
+        let plainer = status::for_older_hub(&self.located.template, &summed);
+        match (self.located.set_status(summed).await, plainer) {
+            (Err(Error::Refused { code: 422, .. }), Some(plainer)) => {
+                self.located.set_status(plainer).await
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     fn report_delivery(&self, status: &mut BindingStatus, dispatched: &Dispatched, now: Timestamp) {

@@ -19,7 +19,8 @@ impl Pass<'_> {
     /// The template's next status, if it is to change.
     pub(super) fn sum(&mut self, status: &BindingStatus, now: Timestamp) -> Option<Value> {
         let template = &self.located.template;
-        match evenkeel_core::status::of_template(template, &self.binding, status, now) {
+        let duplicated = self.hub.options.duplicated_status;
+        match evenkeel_core::status::of_template(template, &self.binding, status, duplicated, now) {
             Ok(summed) => summed.filter(|summed| Some(summed) != template.object.get("status")),
             Err(error) => {
                 self.script_error.get_or_insert(error);

@@ -42,11 +42,13 @@ pub fn apply_defaults(kind: Kind, object: &mut Value, old: Option<&Value>, fresh
     let old_id = old.and_then(|old| permanent_id(kind, old));
     match kind {
         Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => {
+            let is_replaced = old_id.is_some() && permanent_id(kind, object).is_none();
             // Even over a supplied id: a copy of a policy must not inherit the original's claims.
-            if old_id.is_none() {
-                set_id(kind, object, fresh.id);
+            if old_id.is_none() || is_replaced {
+                set_id(kind, object, old_id.unwrap_or(fresh.id));
             }
-            if old.is_none() {
+            let is_deleted = |old: &Value| old.pointer("/metadata/deletionTimestamp").is_some();
+            if old.is_none_or(|old| is_replaced && !is_deleted(old)) {
                 let namespaced = kind.is_namespaced();
                 let name = if namespaced { finalizer::POLICY } else { finalizer::CLUSTER_POLICY };
                 add_finalizer(object, name);

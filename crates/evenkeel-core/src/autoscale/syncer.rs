@@ -68,7 +68,7 @@ fn members_total(
         return Err(Hold::Scheduling);
     }
     let items = &binding.status.aggregated_status;
-    if Record::of(binding).is_some()
+    if Record::resizing(binding).is_some()
         || items.iter().any(|item| !binding.spec.is_placed_on(&item.cluster_name))
     {
         return Err(Hold::Move);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use evenkeel_api::{Cluster, ClusterStatus, condition};
 use jiff::Timestamp;
 
-pub(super) const READY: &str = "Ready";
+pub(crate) const READY: &str = "Ready";
 
 pub fn is_ready(cluster: &Cluster) -> bool {
     condition::is_true(&cluster.status.conditions, READY)

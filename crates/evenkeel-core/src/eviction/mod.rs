@@ -10,7 +10,7 @@ mod taints;
 
 use std::time::Duration;
 
-use evenkeel_api::{Binding, Cluster, EvictionTask, Health, PurgeMode, Time};
+use evenkeel_api::{Binding, Cluster, EvictionTask, Health, PurgeMode, Time, condition};
 use jiff::Timestamp;
 
 pub(crate) use self::application::DEFAULT_GRACE_SECONDS;
@@ -18,6 +18,7 @@ pub(crate) use self::json_path::check as check_json_path;
 pub(crate) use self::state::injected_labels;
 pub(crate) use self::taints::has_outstayed;
 pub use self::taints::{is_draining, most_are_down};
+use crate::cluster::READY;
 use crate::holding::{Holding, staying};
 use crate::moves::Record;
 use crate::{cluster, meta, whole_seconds};
@@ -31,7 +32,7 @@ pub struct Settings {
     pub by_taints: bool,
     /// For a policy that names no purge mode.
     pub purge_mode: PurgeMode,
-    /// After this long, a direct purge is no longer waited for, and a graceful one is a stall.
+    /// After this long, a graceful purge is a stall, and a direct one gives up on a member that is down.
     pub timeout: Duration,
     pub preserves_state: bool,
 }
@@ -137,10 +138,14 @@ impl Reviewer<'_> {
         // Another placement may be found long after the task began, and the clocks wait for it.
         let departed = moving_since.unwrap_or(began).max(began);
         let goes_on = if task.purge_mode.is_some_and(PurgeMode::is_direct) {
-            let deadline = departed.checked_add(self.settings.timeout);
-            let is_overdue = !stays && self.has_passed(deadline.ok(), review);
+            // A member that answers is waited for, however long its pods take to end.
+            let silent_since = self.down_since(name).map(|since| since.max(departed));
+            let deadline = silent_since.and_then(|it| it.checked_add(self.settings.timeout).ok());
+            if !stays && self.has_passed(deadline, review) {
+                task.suppress_deletion = Some(false);
+            }
             // The task outlives the wait, to hand its state to the new copy.
-            task.suppress_deletion = is_overdue.then_some(false);
+            let is_overdue = !stays && task.suppress_deletion == Some(false);
             if is_overdue { is_moving && !is_cornered } else { copy.is_some() || is_moving }
         } else if stays {
             if task.suppress_deletion.is_none()
@@ -176,6 +181,11 @@ impl Reviewer<'_> {
 
     fn is_down(&self, name: &str) -> bool {
         !self.cluster(name).is_some_and(cluster::is_ready)
+    }
+
+    fn down_since(&self, name: &str) -> Option<Timestamp> {
+        let ready = self.cluster(name).and_then(|it| condition::find(&it.status.conditions, READY));
+        self.is_down(name).then(|| ready.map_or(Timestamp::MIN, |it| it.last_transition_time.0))
     }
 
     fn cluster(&self, name: &str) -> Option<&Cluster> {

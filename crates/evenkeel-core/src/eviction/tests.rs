@@ -182,6 +182,25 @@ fn a_direct_purge_of_a_dead_member_is_awaited_for_the_timeout_and_still_hands_it
 }
 
 #[test]
+fn a_direct_purge_waits_for_as_long_as_its_member_answers() {
+    let mut binding = binding(&[("a", 4)]);
+    binding.spec.failover = typed(json!({"cluster": {"purgeMode": "Directly"}}));
+    let (mut works, mut clusters) = ([running("a", 4, 4)], [tainted("a"), cluster("b", 100)]);
+    assert_eq!(pass(&mut binding, &clusters, &works, 0).1, []);
+    works[0].metadata.deletion_timestamp = Some(Time(at(0)));
+    assert_eq!(pass(&mut binding, &clusters, &works, 900).1, []);
+
+    let mut overruled = binding.clone();
+    overruled.spec.graceful_eviction_tasks[0].suppress_deletion = Some(false);
+    assert_eq!(pass(&mut overruled, &clusters, &works, 901).1, sizes(&[("b", 4)]));
+
+    clusters[0] = down("a");
+    clusters[0].status.conditions[0].last_transition_time = Time(at(1000));
+    assert_eq!(pass(&mut binding, &clusters, &works, 1019).1, []);
+    assert_eq!(pass(&mut binding, &clusters, &works, 1020).1, sizes(&[("b", 4)]));
+}
+
+#[test]
 fn a_copy_that_recovers_is_returned_to_when_its_replacement_fails_too() {
     let clusters = [cluster("a", 100), cluster("b", 100)];
     let mut binding = failing_over(json!({"decisionConditions": {"tolerationSeconds": 10}}));

@@ -1,11 +1,10 @@
 //! `batch` CronJob. Every cluster that has a copy runs the schedule.
 
 use evenkeel_api::AggregatedStatus;
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::summary::{Summary, report, times};
-use super::{Dependency, KindRules, items, pod_template, references};
+use super::{Dependency, KindRules, Summing, items, pod_template, references};
 use crate::manifest::{self, at};
 
 const SUSPEND: [&str; 2] = ["spec", "suspend"];
@@ -25,7 +24,7 @@ impl KindRules for CronJob {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        _: Timestamp,
+        _: Summing,
     ) -> Option<Value> {
         let mut summary = Summary::of(template);
         let active = members.iter().flat_map(|member| items(&report(member)["active"]));

@@ -1,11 +1,12 @@
 //! `apps` DaemonSet.
 
 use evenkeel_api::{AggregatedStatus, Health};
-use jiff::Timestamp;
 use serde_json::Value;
 
+use super::summary::report;
 use super::{
-    Counts, Dependency, KindRules, healthy_if, number, pod_template, references, replicated,
+    Counts, Dependency, KindRules, OBSERVED_GENERATION, Summing, Tally, healthy_if, number,
+    pod_template, references, replicated, tally,
 };
 use crate::manifest::Section;
 
@@ -50,13 +51,19 @@ impl KindRules for DaemonSet {
         })
     }
 
+    /// Always sums: they are compared with the sum of the nodes, so no member hides behind another.
     fn aggregate(
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        _: Timestamp,
+        _: Summing,
     ) -> Option<Value> {
-        Some(replicated::aggregate(template, members, &COUNTERS, true).finish())
+        let mut summary = tally::summarize(template, members, (&COUNTERS, Tally::Sum), true);
+        // A member that has been added since has no nodes in the sums yet.
+        if members.iter().any(|member| number(report(member), OBSERVED_GENERATION) == 0) {
+            tally::reopen(&mut summary, template);
+        }
+        Some(summary.finish())
     }
 }
 

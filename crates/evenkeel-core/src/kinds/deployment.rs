@@ -1,13 +1,13 @@
 //! `apps` Deployment.
 
 use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::replicated::{self, SPEC_REPLICAS, is_caught_up};
 use super::summary::{Condition, is_stale, naming, report};
 use super::{
-    Counts, Dependency, KindRules, condition, healthy_if, holds, number, pod_template, references,
+    Counts, Dependency, KindRules, Summing, condition, healthy_if, holds, number, pod_template,
+    references, tally,
 };
 use crate::manifest::{self, Section};
 
@@ -67,14 +67,14 @@ impl KindRules for Deployment {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        now: Timestamp,
+        Summing { tally, now }: Summing,
     ) -> Option<Value> {
-        let may_advance = !replicated::sums_mislead(template, members)
+        let may_advance = !tally::may_mislead(template, members, tally)
             || members.iter().map(report).all(has_its_new_pods)
             || members.iter().map(report).any(has_timed_out);
-        let mut summary = replicated::aggregate(template, members, &COUNTERS, may_advance);
+        let mut summary = tally::summarize(template, members, (&COUNTERS, tally), may_advance);
         for condition in [available(template, members), progressing(template, members)] {
-            summary.condition(condition, "lastUpdateTime", now);
+            summary.condition(condition, Some("lastUpdateTime"), now);
         }
         Some(summary.finish())
     }
@@ -84,7 +84,7 @@ fn has_its_new_pods(reflected: &Value) -> bool {
     number(reflected, "updatedReplicas") >= number(reflected, SPEC_REPLICAS)
 }
 
-fn has_timed_out(reflected: &Value) -> bool {
+pub(crate) fn has_timed_out(reflected: &Value) -> bool {
     reflected["deadlineExceeded"] == true
 }
 

@@ -1,11 +1,10 @@
 //! `policy` PodDisruptionBudget. Each member enforces the whole budget on its own pods.
 
 use evenkeel_api::{AggregatedStatus, Health};
-use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::summary::{Summary, report};
-use super::{KindRules, count, healthy_if, replicated};
+use super::summary::{Condition, Summary, report, sum};
+use super::{KindRules, Summing, count, healthy_if, replicated};
 use crate::manifest;
 
 const COUNTERS: [&str; 4] =
@@ -32,7 +31,7 @@ impl KindRules for DisruptionBudget {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        _: Timestamp,
+        Summing { now, .. }: Summing,
     ) -> Option<Value> {
         let mut summary = Summary::of(template);
         summary.sum(members, &COUNTERS);
@@ -42,6 +41,25 @@ impl KindRules for DisruptionBudget {
         });
         summary
             .set(DISRUPTED, Some(disrupted.collect::<Map<_, _>>()).filter(|pods| !pods.is_empty()));
+        // Argo CD waits for it.
+        if !members.is_empty() && members.iter().all(|member| member.status.is_some()) {
+            summary.condition(allowance(members), None, now);
+        }
         Some(summary.finish())
+    }
+}
+
+fn allowance(members: &[AggregatedStatus]) -> Condition {
+    let is_allowed = sum(members, "disruptionsAllowed") > 0;
+    let (reason, message) = if is_allowed {
+        ("SufficientPods", "Some cluster can spare a pod.")
+    } else {
+        ("InsufficientPods", "No cluster can spare a pod.")
+    };
+    Condition {
+        kind: "DisruptionAllowed",
+        holds: Some(is_allowed),
+        reason,
+        message: message.into(),
     }
 }

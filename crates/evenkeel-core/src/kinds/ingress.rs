@@ -1,10 +1,9 @@
 //! `networking.k8s.io` Ingress.
 
 use evenkeel_api::{AggregatedStatus, Health};
-use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Dependency, KindRules, fill_in, items, load_balancer, references};
+use super::{Dependency, KindRules, Summing, fill_in, items, load_balancer, references};
 use crate::manifest::at;
 
 pub(super) struct Ingress;
@@ -29,8 +28,8 @@ impl KindRules for Ingress {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        _: Timestamp,
+        Summing { tally, .. }: Summing,
     ) -> Option<Value> {
-        Some(load_balancer::aggregate(template, members))
+        Some(load_balancer::aggregate(template, members, tally))
     }
 }

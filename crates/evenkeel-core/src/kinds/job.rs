@@ -3,16 +3,19 @@
 use evenkeel_api::Health;
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{AggregatedStatus, ReplicaRequirements};
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::healthy_if;
 use super::replicated::SPEC_REPLICAS;
 use super::summary::{self, Condition, Summary, naming, report, sum, times};
-use super::{Counts, Dependency, KindRules, Run, count, holds, number, pod_template, references};
+use super::{
+    Counts, Dependency, KindRules, Run, Summing, Tally, count, holds, items, number, pod_template,
+    references,
+};
 use crate::manifest::{self, Identity, Section, at};
 
 const COMPLETIONS: [&str; 2] = ["spec", "completions"];
+const CRITERIA_MET: &str = "SuccessCriteriaMet";
 const REFLECTED: [&str; 7] =
     ["active", "ready", "succeeded", "failed", "conditions", "startTime", "completionTime"];
 /// Ours alone: the copy's part of the template's completions.
@@ -126,19 +129,20 @@ impl KindRules for Job {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        now: Timestamp,
+        Summing { tally, now }: Summing,
     ) -> Option<Value> {
         if is_finished(&template["status"]) {
             return None;
         }
         let mut summary = Summary::of(template);
-        for name in ["succeeded", "failed"] {
-            summary.count(name, sum(members, name).max(count(&template["status"], name)));
+        let [succeeded, failed, active, ready] = pods(members, tally);
+        for (name, pods) in [("succeeded", succeeded), ("failed", failed)] {
+            summary.count(name, pods.max(count(&template["status"], name)));
         }
         let ending = ending(template, members);
-        let active = if ending.is_some() { 0 } else { sum(members, "active") };
+        let active = if ending.is_some() { 0 } else { active };
         summary.count("active", active);
-        summary.count("ready", sum(members, "ready").min(active));
+        summary.count("ready", ready.min(active));
         let all_started = times(members, "startTime").count() == members.len();
         if summary.get("startTime").is_null() && (all_started || ending.is_some()) {
             let earliest = times(members, "startTime").min().map(Value::from);
@@ -152,13 +156,36 @@ impl KindRules for Job {
                     .map(Value::from);
                 summary.set("completionTime", latest);
             }
-            summary.condition(condition, "lastProbeTime", now);
+            summary.condition(condition, Some("lastProbeTime"), now);
         }
         Some(summary.finish())
     }
+
+    /// Kubernetes 1.30 refuses the forerunner of `Complete` that 1.32 demands. Between them, and
+    /// beyond, feature gates decide, so only the server can tell.
+    fn for_older_hub(&self, status: &Value) -> Option<Value> {
+        holds(status, CRITERIA_MET).then(|| {
+            let others = items(&status["conditions"]).filter(|it| it["type"] != CRITERIA_MET);
+            let mut plainer = status.clone();
+            manifest::set(&mut plainer, &["conditions"], others.cloned().collect());
+            plainer
+        })
+    }
 }
 
-/// The two conditions that end a Job. A server accepts neither end without its forerunner.
+/// The pods that have succeeded, have failed, are active and are ready.
+fn pods(members: &[AggregatedStatus], tally: Tally) -> [i32; 4] {
+    if tally == Tally::Sum {
+        return ["succeeded", "failed", "active", "ready"].map(|name| sum(members, name));
+    }
+    let reports = || members.iter().filter(|it| !it.cluster_name.is_empty()).map(report);
+    let progress = |it: &&Value| (is_finished(it), count(it, "succeeded"), count(it, "ready"));
+    let last = reports().min_by_key(progress).unwrap_or(&Value::Null);
+    let failed = reports().map(|it| count(it, "failed")).max().unwrap_or(0);
+    [count(last, "succeeded"), failed, count(last, "active"), count(last, "ready")]
+}
+
+/// The two conditions that end a Job. A current server accepts neither end without its forerunner.
 fn ending(template: &Value, members: &[AggregatedStatus]) -> Option<[Condition; 2]> {
     let met = |kind, reason, message: &str| Condition {
         kind,
@@ -184,10 +211,7 @@ fn ending(template: &Value, members: &[AggregatedStatus]) -> Option<[Condition; 
         return failure("CompletionsLost", message);
     }
     let message = "The Job completed in every cluster.";
-    Some([
-        met("Complete", "Completed", message),
-        met("SuccessCriteriaMet", "CompletionsReached", message),
-    ])
+    Some([met("Complete", "Completed", message), met(CRITERIA_MET, "CompletionsReached", message)])
 }
 
 fn is_finished(status: &Value) -> bool {

@@ -6,7 +6,7 @@ use evenkeel_api::{AggregatedStatus, Health};
 use serde_json::{Value, json};
 
 use super::summary::{Summary, report};
-use super::{healthy_if, items, number};
+use super::{Tally, healthy_if, items, number};
 use crate::manifest::{self, at};
 
 pub(super) fn health(object: &Value) -> Health {
@@ -15,10 +15,20 @@ pub(super) fn health(object: &Value) -> Health {
 }
 
 /// Every member's addresses, each once with all its ports. Host names come first.
-pub(super) fn aggregate(template: &Value, members: &[AggregatedStatus]) -> Value {
+///
+/// Argo CD takes the first address for readiness, so that waits for every member. Once some are
+/// shown, others may rely on them, and a member that lacks its own takes none away.
+pub(super) fn aggregate(template: &Value, members: &[AggregatedStatus], tally: Tally) -> Value {
+    let has_none = |status| addresses(status).next().is_none();
+    let waits = tally != Tally::Sum
+        && has_none(&template["status"])
+        && members.iter().map(report).any(has_none);
     let mut merged = BTreeMap::new();
-    for address in members.iter().map(report).flat_map(addresses) {
+    for address in members.iter().filter(|_| !waits).map(report).flat_map(addresses) {
         let [host, ip, mode] = ["hostname", "ip", "ipMode"].map(|field| text(address, field));
+        // The hub would fill it in for a member that is too old to.
+        let lacks_mode = template["kind"] == "Service" && !ip.is_empty() && mode.is_empty();
+        let mode = if lacks_mode { "VIP" } else { mode };
         let (_, ports) =
             merged.entry((host.is_empty(), host, ip, mode)).or_insert((address, BTreeMap::new()));
         let keyed =
@@ -26,8 +36,11 @@ pub(super) fn aggregate(template: &Value, members: &[AggregatedStatus]) -> Value
         ports.extend(items(&address["ports"]).map(keyed));
     }
     let mut all = Vec::new();
-    for (address, ports) in merged.into_values() {
+    for ((.., mode), (address, ports)) in merged {
         let mut address = address.clone();
+        if !mode.is_empty() {
+            manifest::set(&mut address, &["ipMode"], mode.into());
+        }
         if !ports.is_empty() {
             manifest::set(&mut address, &["ports"], ports.into_values().cloned().collect());
         }

@@ -20,19 +20,22 @@ mod service;
 pub(crate) mod service_account;
 mod stateful_set;
 mod summary;
+mod tally;
 mod volume;
 mod volume_claim;
 
-use evenkeel_api::{AggregatedStatus, Health, LabelSelector, ReplicaRequirements};
-use jiff::Timestamp;
+use evenkeel_api::{AggregatedStatus, Health, LabelSelector, ObjectMeta, ReplicaRequirements};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::deployment::has_timed_out;
 pub use self::references::CLAIM;
 pub(crate) use self::replicated::{
     GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS, TEMPLATE_GENERATION,
 };
+pub use self::tally::{Summing, Tally};
 use crate::manifest::{self, Identity, group};
+use crate::template::Template;
 
 /// In a report, the last order to resize that the member has carried out.
 pub(crate) const RESIZED: &str = "resized";
@@ -80,6 +83,10 @@ pub trait KindRules: Sync {
     /// Removes what the hub assigned and a member must assign for itself.
     fn prune(&self, _manifest: &mut Value) {}
 
+    /// Removes what the hub's API server chose, unless an override has changed it. That comes after
+    /// the overrides, whose paths may lead through it.
+    fn withhold(&self, _manifest: &mut Value, _template: &Template, _work: &mut ObjectMeta) {}
+
     /// Carries over to `desired` what the member owns in its `existing` object.
     fn retain(&self, _desired: &mut Value, _existing: &Value) {}
 
@@ -122,8 +129,13 @@ pub trait KindRules: Sync {
         &self,
         _template: &Value,
         _members: &[AggregatedStatus],
-        _now: Timestamp,
+        _summing: Summing,
     ) -> Option<Value> {
+        None
+    }
+
+    /// What to write in place of a `status` that the hub has refused, if older servers want another.
+    fn for_older_hub(&self, _status: &Value) -> Option<Value> {
         None
     }
 }

@@ -1,14 +1,15 @@
 //! Pod: one replica, which cannot be resized.
 
-use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
-use jiff::Timestamp;
+use evenkeel_api::{AggregatedStatus, Health, ObjectMeta, ReplicaRequirements};
 use serde_json::{Value, json};
 
 use super::summary::{Condition, Summary, first_phase, is_stale, naming, report};
 use super::{
-    Dependency, KindRules, Run, count, fill_in, healthy_if, holds, items, pod_template, references,
+    Dependency, KindRules, Run, Summing, count, fill_in, healthy_if, holds, items, pod_template,
+    references,
 };
 use crate::manifest::{self, at};
+use crate::template::Template;
 
 /// What a member's scheduler and admission put in place of the hub's values.
 const ASSIGNED: [&str; 7] = [
@@ -50,6 +51,18 @@ impl KindRules for Pod {
         references::of_pod(template, &template["spec"])
     }
 
+    fn withhold(&self, manifest: &mut Value, template: &Template, _: &mut ObjectMeta) {
+        // Each cluster works these out from its own class, and refuses any other value.
+        for path in [["spec", "priority"], ["spec", "preemptionPolicy"]] {
+            if at(manifest, &path) == at(&template.object, &path) {
+                manifest::remove(manifest, &path);
+            }
+        }
+        if *at(manifest, &["spec", "securityContext"]) == json!({}) {
+            manifest::remove(manifest, &["spec", "securityContext"]);
+        }
+    }
+
     /// A server refuses to take anything out of a pod's spec, except its scheduling gates.
     fn retain(&self, desired: &mut Value, existing: &Value) {
         let (Some(spec), theirs) = (desired.get_mut("spec"), &existing["spec"]) else { return };
@@ -89,7 +102,7 @@ impl KindRules for Pod {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        now: Timestamp,
+        Summing { now, .. }: Summing,
     ) -> Option<Value> {
         let mut summary = Summary::of(template);
         summary.set("phase", first_phase(members, &["Failed", "Pending", "Running", "Succeeded"]));
@@ -113,7 +126,7 @@ impl KindRules for Pod {
         };
         summary.condition(
             Condition { kind: "Ready", holds, reason, message },
-            "lastProbeTime",
+            Some("lastProbeTime"),
             now,
         );
         Some(summary.finish())

@@ -1,14 +1,15 @@
 //! `apps` ReplicaSet.
 
 use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Counts, Dependency, KindRules, healthy_if, number, pod_template, references, replicated,
+    Counts, Dependency, KindRules, Summing, healthy_if, number, pod_template, references,
+    replicated, tally,
 };
 
-const COUNTERS: [&str; 3] = ["replicas", "readyReplicas", "availableReplicas"];
+const COUNTERS: [&str; 4] =
+    ["replicas", "fullyLabeledReplicas", "readyReplicas", "availableReplicas"];
 
 pub(super) struct ReplicaSet;
 
@@ -44,8 +45,8 @@ impl KindRules for ReplicaSet {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        _: Timestamp,
+        Summing { tally, .. }: Summing,
     ) -> Option<Value> {
-        Some(replicated::aggregate(template, members, &COUNTERS, true).finish())
+        Some(tally::summarize(template, members, (&COUNTERS, tally), true).finish())
     }
 }

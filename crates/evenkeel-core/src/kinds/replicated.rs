@@ -4,7 +4,7 @@ use evenkeel_api::AggregatedStatus;
 use evenkeel_api::keys::annotation;
 use serde_json::Value;
 
-use super::summary::{Summary, report};
+use super::summary::report;
 use super::{Counts, RESIZED, condition, count, number};
 use crate::manifest::{self, Section};
 use crate::status::PODS_REFUSED;
@@ -65,29 +65,4 @@ pub(super) fn is_observed(reflected: &Value) -> bool {
 pub(super) fn is_caught_up(member: &AggregatedStatus, template: &Value) -> bool {
     is_observed(report(member))
         && number(report(member), TEMPLATE_GENERATION) >= number(&template["metadata"], GENERATION)
-}
-
-/// Whether the members have more replicas than the template names, as whole copies do. kubectl
-/// compares the sums with `spec.replicas`, so one member's replicas could then hide another's lack.
-pub(super) fn sums_mislead(template: &Value, members: &[AggregatedStatus]) -> bool {
-    let most = |member| {
-        let counters = [SPEC_REPLICAS, "updatedReplicas", "readyReplicas"];
-        counters.into_iter().map(|name| i64::from(count(report(member), name))).max()
-    };
-    members.iter().filter_map(most).sum::<i64>() > number(&template["spec"], "replicas")
-}
-
-/// Sums the counters. `observedGeneration` advances when every member has caught up, if `may_advance`.
-pub(super) fn aggregate(
-    template: &Value,
-    members: &[AggregatedStatus],
-    counters: &[&str],
-    may_advance: bool,
-) -> Summary {
-    let mut summary = Summary::of(template);
-    summary.sum(members, counters);
-    if may_advance && members.iter().all(|member| is_caught_up(member, template)) {
-        summary.set(OBSERVED_GENERATION, number(&template["metadata"], GENERATION));
-    }
-    summary
 }

@@ -1,11 +1,13 @@
 //! Service.
 
-use evenkeel_api::{AggregatedStatus, Health};
-use jiff::Timestamp;
+mod chosen;
+
+use evenkeel_api::{AggregatedStatus, Health, ObjectMeta};
 use serde_json::{Value, json};
 
-use super::{KindRules, fill_in, items, load_balancer};
+use super::{KindRules, Summing, fill_in, items, load_balancer};
 use crate::manifest::{self, at};
+use crate::template::Template;
 
 const ADDRESSES: [[&str; 2]; 2] = [["spec", "clusterIP"], ["spec", "clusterIPs"]];
 const HEALTH_CHECK_PORT: [&str; 2] = ["spec", "healthCheckNodePort"];
@@ -19,11 +21,16 @@ impl KindRules for Service {
         }
     }
 
+    fn withhold(&self, manifest: &mut Value, template: &Template, work: &mut ObjectMeta) {
+        chosen::withhold(manifest, template, work);
+    }
+
     /// Only what the Service's new type has a use for: a server refuses the rest.
     fn retain(&self, desired: &mut Value, existing: &Value) {
         if !is(desired, "ExternalName") {
             ADDRESSES.iter().for_each(|path| fill_in(existing, desired, path));
             fill_in(existing, desired, &["spec", "ipFamilies"]);
+            fill_in(existing, desired, &["spec", "ipFamilyPolicy"]);
         }
         if is(desired, "LoadBalancer") {
             fill_in(existing, desired, &["spec", "loadBalancerClass"]);
@@ -33,13 +40,7 @@ impl KindRules for Service {
             }
         }
         if is(desired, "LoadBalancer") || is(desired, "NodePort") {
-            let ports = desired.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
-            for port in ports.into_iter().flatten() {
-                let mut theirs = items(at(existing, &["spec", "ports"]));
-                if let Some(theirs) = theirs.find(|it| it.get("name") == port.get("name")) {
-                    fill_in(theirs, port, &["nodePort"]);
-                }
-            }
+            keep_node_ports(desired, existing);
         }
     }
 
@@ -57,9 +58,25 @@ impl KindRules for Service {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        _: Timestamp,
+        Summing { tally, .. }: Summing,
     ) -> Option<Value> {
-        is(template, "LoadBalancer").then(|| load_balancer::aggregate(template, members))
+        is(template, "LoadBalancer").then(|| load_balancer::aggregate(template, members, tally))
+    }
+}
+
+/// A port is the same one if its name is, or if only its name has changed.
+fn keep_node_ports(desired: &mut Value, existing: &Value) {
+    let ours = at(desired, &["spec", "ports"]).clone();
+    let theirs = || items(at(existing, &["spec", "ports"]));
+    let is_renamed = |port: &&Value| items(&ours).all(|it| it["name"] != port["name"]);
+    let ports = desired.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
+    for port in ports.into_iter().flatten() {
+        let agrees = |other: &Value, field| other.get(field) == port.get(field);
+        let by_number = |it: &&Value| agrees(it, "port") && agrees(it, "protocol");
+        let same = theirs().find(|it| agrees(it, "name"));
+        if let Some(same) = same.or_else(|| theirs().filter(is_renamed).find(by_number)) {
+            fill_in(same, port, &["nodePort"]);
+        }
     }
 }
 

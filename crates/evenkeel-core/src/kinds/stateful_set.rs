@@ -1,13 +1,13 @@
 //! `apps` StatefulSet.
 
 use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
-use jiff::Timestamp;
 use serde_json::Value;
 
-use super::replicated::{self, GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS};
+use super::replicated::{self, SPEC_REPLICAS};
 use super::summary::{is_stale, report};
 use super::{
-    Counts, Dependency, KindRules, count, healthy_if, items, number, pod_template, references,
+    Counts, Dependency, KindRules, Summing, Tally, healthy_if, items, number, pod_template,
+    references, tally,
 };
 use crate::manifest::{self, at};
 
@@ -62,15 +62,23 @@ impl KindRules for StatefulSet {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        _: Timestamp,
+        Summing { tally, .. }: Summing,
     ) -> Option<Value> {
-        let may_advance = !replicated::sums_mislead(template, members)
-            || members.iter().all(|member| is_done(template, report(member)));
-        let mut summary = replicated::aggregate(template, members, &COUNTERS, may_advance);
+        let are_all_done = members.iter().all(|member| is_done(template, report(member)));
+        let may_advance = are_all_done || !tally::may_mislead(template, members, tally);
+        let mut summary = tally::summarize(template, members, (&COUNTERS, tally), may_advance);
         // kubectl would take one whole copy's ready pods for all, and has nothing else to wait on.
-        if !may_advance && replicated::is_current(template) && members.iter().any(is_stale) {
-            summary
-                .count(OBSERVED_GENERATION, (count(&template["metadata"], GENERATION) - 1).max(0));
+        if !may_advance && members.iter().any(is_stale) {
+            tally::reopen(&mut summary, template);
+        }
+        // A partition holds back as many pods in a small copy as in a large one.
+        if are_all_done && tally != Tally::Sum && partition(template) > 0 {
+            let [pods, updated] =
+                ["replicas", "updatedReplicas"].map(|name| summary.get(name).as_i64().unwrap_or(0));
+            let due = number(&template["spec"], "replicas").saturating_sub(partition(template));
+            if updated < due.min(pods) {
+                summary.set("updatedReplicas", due.min(pods));
+            }
         }
         // kubectl takes equal revisions for the end of a rollout, so show a member whose differ.
         let reports = || members.iter().filter_map(|member| member.status.as_ref());
@@ -86,9 +94,13 @@ impl KindRules for StatefulSet {
 
 /// Whether a member has updated every pod that its controller will, and all are ready.
 fn is_done(template: &Value, reflected: &Value) -> bool {
-    let (strategy, desired) =
-        (at(template, &["spec", "updateStrategy"]), number(reflected, SPEC_REPLICAS));
-    let due = desired.saturating_sub(number(&strategy["rollingUpdate"], "partition"));
+    let desired = number(reflected, SPEC_REPLICAS);
+    let due = desired.saturating_sub(partition(template));
+    let waits_for_deletes = at(template, &["spec", "updateStrategy", "type"]) == "OnDelete";
     number(reflected, "readyReplicas") >= desired
-        && (strategy["type"] == "OnDelete" || number(reflected, "updatedReplicas") >= due)
+        && (waits_for_deletes || number(reflected, "updatedReplicas") >= due)
+}
+
+fn partition(template: &Value) -> i64 {
+    number(at(template, &["spec", "updateStrategy", "rollingUpdate"]), "partition")
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::{count, items};
-use crate::manifest::at;
+use crate::manifest::{self, at};
 
 /// A template's status, as it was until a field is changed.
 pub(super) struct Summary(Map<String, Value>);
@@ -48,8 +48,8 @@ impl Summary {
         counters.iter().for_each(|name| self.count(name, sum(members, name)));
     }
 
-    /// `touched` is the kind's name for the time of a condition's last change of any sort.
-    pub(super) fn condition(&mut self, new: Condition, touched: &str, now: Timestamp) {
+    /// `touched` is the kind's name for the time of a condition's last change of any sort, if it has one.
+    pub(super) fn condition(&mut self, new: Condition, touched: Option<&str>, now: Timestamp) {
         let Condition { kind, holds, reason, message } = new;
         let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
         let mut all: Vec<_> = items(self.get("conditions")).cloned().collect();
@@ -63,10 +63,13 @@ impl Summary {
         }
         let now = time(now);
         let since = if earlier["status"] == status { &earlier["lastTransitionTime"] } else { &now };
-        let new = json!({
+        let mut new = json!({
             "type": kind, "status": status, "reason": reason, "message": message,
-            "lastTransitionTime": since, touched: now,
+            "lastTransitionTime": since,
         });
+        if let Some(touched) = touched {
+            manifest::set(&mut new, &[touched], now);
+        }
         match old {
             Some(old) => *old = new,
             None => all.push(new),

@@ -1,11 +1,10 @@
 //! PersistentVolume.
 
 use evenkeel_api::AggregatedStatus;
-use jiff::Timestamp;
 use serde_json::Value;
 
-use super::KindRules;
 use super::summary::{Summary, first_phase};
+use super::{KindRules, Summing};
 use crate::manifest::{self, at};
 
 const CLAIM: [&str; 2] = ["spec", "claimRef"];
@@ -23,7 +22,7 @@ impl KindRules for Volume {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        _: Timestamp,
+        _: Summing,
     ) -> Option<Value> {
         let mut summary = Summary::of(template);
         let phases = ["Failed", "Pending", "Available", "Bound", "Released"];

@@ -1,11 +1,10 @@
 //! PersistentVolumeClaim. Each member binds its copy to a volume of its own.
 
 use evenkeel_api::{AggregatedStatus, Health};
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::summary::{Summary, first_phase};
-use super::{KindRules, fill_in, healthy_if};
+use super::{KindRules, Summing, fill_in, healthy_if};
 use crate::manifest::{self, Section, at};
 
 const VOLUME: [&str; 2] = ["spec", "volumeName"];
@@ -32,7 +31,7 @@ impl KindRules for VolumeClaim {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        _: Timestamp,
+        _: Summing,
     ) -> Option<Value> {
         let mut summary = Summary::of(template);
         summary.set("phase", first_phase(members, &["Lost", "Pending", "Bound"]));

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use evenkeel_api::{Binding, EvictionTask, PurgeMode};
 
+use super::arrival::await_donors;
 use super::exclusive::{is_exclusive, take_turns};
 use super::route::{Conditions, Route, Size, walk};
 use super::{Record, wanted};
@@ -44,7 +45,13 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -
         let as_it_is =
             |held: &Holding| (held.cluster.clone(), Size { replicas: held.sent, resize: None });
         route.sizes = governed.iter().filter(|held| !held.leaving).map(as_it_is).collect();
-        route.blame(&task.from_cluster, "with purgeMode Directly, its copy must be gone first");
+        let copy = holdings.iter().find(|held| held.cluster == task.from_cluster);
+        let why = copy.and_then(|held| held.kept.as_ref()).map(|why| format!(", and {why}"));
+        let why = format!(
+            "with purgeMode Directly, its copy must be gone first{}",
+            why.unwrap_or_default()
+        );
+        route.blame(&task.from_cluster, &why);
     }
     for cluster in kept {
         let whole = required(binding).find(|(name, _)| *name == cluster).map(|(_, size)| size);
@@ -61,6 +68,7 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -
             size.replicas = held.sent;
         }
     }
+    await_donors(&mut route, binding, holdings, conditions);
     route
 }
 

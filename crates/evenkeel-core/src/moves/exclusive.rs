@@ -25,7 +25,7 @@ pub fn awaiting_their_turn<'a>(binding: &'a Binding, holdings: &[Holding]) -> Ve
     wanted.into_keys().filter(|name| staying(holdings, name).is_none()).collect()
 }
 
-pub(crate) fn is_exclusive(binding: &Binding) -> bool {
+pub fn is_exclusive(binding: &Binding) -> bool {
     let bound = &binding.spec.resource;
     Traits::of(binding).singleton
         || runs::is_one(binding)

@@ -1,16 +1,20 @@
-//! Moves under seeded random orders of late applies, late reports, crashes and new destinations.
+//! Moves under seeded random orders of late applies, lagging controllers, slow pods, late reports,
+//! crashes and new destinations.
 //!
-//! The hub's side is the real code: placing records the move, Works carry real statuses, and
-//! `route` reads them. Only the members and the network are modelled.
+//! The hub's side is the real code: placing records the move, Works carry real statuses, a census
+//! counts the pods, and `route` reads them. Only the members and the network are modelled.
 
-use evenkeel_api::{Binding, Budget, MoveOptions, Time, Work};
+mod member;
+
+use evenkeel_api::{Binding, Budget, MoveOptions, Time};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
+use self::member::{Kind, Member};
 use super::{Conditions, Record, route};
 use crate::holding::Holding;
-use crate::testing::{Scene, at, binding, cluster, counters, reported, running, sent, targets};
+use crate::testing::{Scene, at, binding, cluster, targets};
 
 const CLUSTERS: [&str; 3] = ["a", "b", "c"];
 const TOTAL: i32 = 4;
@@ -19,13 +23,34 @@ const TOTAL: i32 = 4;
 enum Event {
     /// The control plane takes a step, and crashes before the writes whose bits are clear.
     Step(u8),
-    Apply(usize),
-    /// The member's controller sees the spec, and removes unavailable pods first.
-    Sync(usize),
-    PodReady(usize),
-    TakeReport(usize),
-    DeliverReport(usize),
     Redirect([i32; 3]),
+    /// Back to where the workload began.
+    Return,
+    In(usize, Local),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Local {
+    Apply,
+    Sync,
+    BeginReplicaSetSync,
+    FinishReplicaSetSync,
+    StartPod,
+    EndPods,
+    TakeReport,
+    DeliverReport,
+}
+
+/// What the hub goes by.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Evidence {
+    /// A report on whichever generation of the Work.
+    AnyReport,
+    Report,
+    /// The member's object, read just now.
+    Status,
+    Pods,
+    AgentsReport,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,74 +60,60 @@ struct Setup {
     unavailable: u32,
     /// This cluster starts no pod until the end.
     broken: Option<usize>,
-}
-
-#[derive(Default)]
-struct Member {
-    work: Option<Work>,
-    /// The Work as it was last applied.
-    applied: Option<Work>,
-    observed: bool,
-    pods: i32,
-    ready: i32,
-    in_flight: Option<Work>,
+    /// In this one no deletion of a pod is completed until the end.
+    slow: Option<usize>,
 }
 
 struct World {
+    setup: Setup,
+    evidence: Evidence,
     binding: Binding,
     members: [Member; 3],
-    options: MoveOptions,
-    broken: Option<usize>,
-    /// Takes every report for current, as if the freshness check were not there.
-    credulous: bool,
 }
 
 fn shares(sizes: [i32; 3]) -> Vec<(&'static str, i32)> {
     CLUSTERS.into_iter().zip(sizes).filter(|(_, size)| *size > 0).collect()
 }
 
-fn size(work: Option<&Work>) -> i32 {
-    work.map(Holding::of).filter(|held| !held.leaving).map_or(0, |held| held.sent)
-}
-
 impl World {
-    fn new(setup: Setup, credulous: bool) -> Self {
-        let members = std::array::from_fn(|index| {
-            let pods = setup.start[index];
-            let work = (pods > 0).then(|| running(CLUSTERS[index], pods, pods));
-            Member {
-                applied: work.clone(),
-                work,
-                observed: true,
-                pods,
-                ready: pods,
-                in_flight: None,
-            }
-        });
-        let options = MoveOptions {
-            release_delay: None,
-            strategy: None,
-            max_surge: setup.surge.map(Budget::Count),
-            max_unavailable: Some(Budget::Count(setup.unavailable)),
-        };
-        Self {
+    fn new(setup: Setup, kind: Kind, evidence: Evidence) -> Self {
+        let mut world = Self {
+            setup: Setup { broken: None, slow: None, ..setup },
+            evidence,
             binding: binding(&shares(setup.start)),
-            members,
-            options,
-            broken: setup.broken,
-            credulous,
+            members: CLUSTERS
+                .map(|name| Member::new(name, kind, evidence == Evidence::AgentsReport)),
+        };
+        for (index, size) in setup.start.into_iter().enumerate().filter(|(_, size)| *size > 0) {
+            world.members[index].send(size);
+            catch_up(index).into_iter().for_each(|event| world.happen(event));
         }
+        Self { setup, ..world }
     }
 
     fn holdings(&self) -> Vec<Holding> {
         let works = self.members.iter().filter_map(|member| member.work.clone());
         let believed = works.map(|mut work| {
-            for condition in work.status.conditions.iter_mut().filter(|_| self.credulous) {
+            let is_credulous = self.evidence == Evidence::AnyReport;
+            for condition in work.status.conditions.iter_mut().filter(|_| is_credulous) {
                 condition.observed_generation = work.metadata.generation;
             }
             Holding::of(&work)
         });
         believed.collect()
+    }
+
+    fn confirmed(&self, mut holdings: Vec<Holding>) -> Vec<Holding> {
+        for (member, held) in self.members.iter().filter(|it| it.work.is_some()).zip(&mut holdings)
+        {
+            if matches!(self.evidence, Evidence::Status | Evidence::Pods) {
+                member.show_copy(held);
+            }
+            if self.evidence == Evidence::Pods {
+                member.show_pods(held);
+            }
+        }
+        holdings
     }
 
     fn redirect(&mut self, sizes: [i32; 3]) {
@@ -119,83 +130,78 @@ impl World {
     }
 
     fn step(&mut self, survives: u8) {
-        let conditions = Conditions { options: self.options, ..Conditions::default() };
-        let route = route(&self.binding, &self.holdings(), &conditions);
+        let options = MoveOptions {
+            max_surge: self.setup.surge.map(Budget::Count),
+            max_unavailable: Some(Budget::Count(self.setup.unavailable)),
+            ..MoveOptions::default()
+        };
+        let (conditions, holdings) =
+            (Conditions { options, ..Conditions::default() }, self.holdings());
+        let mut next = route(&self.binding, &holdings, &conditions);
+        if next.needs_look {
+            next = route(&self.binding, &self.confirmed(holdings), &conditions);
+        }
         for (index, member) in self.members.iter_mut().enumerate() {
-            let next = route.sizes.get(CLUSTERS[index]).map(|size| size.replicas);
-            match (&mut member.work, next) {
+            let (sent, size) = (member.size(), next.sizes.get(CLUSTERS[index]));
+            match (&mut member.work, size.map(|size| size.replicas)) {
                 _ if survives & 1 << index == 0 => {}
                 (Some(work), _) if work.metadata.deletion_timestamp.is_some() => {}
                 (Some(work), None) => work.metadata.deletion_timestamp = Some(Time(at(0))),
-                (Some(work), Some(next)) if next != size(Some(work)) => {
-                    work.spec = sent(CLUSTERS[index], next).spec;
-                    work.metadata.generation = work.metadata.generation.map(|number| number + 1);
-                }
-                (work @ None, Some(next)) => *work = Some(sent(CLUSTERS[index], next)),
+                (_, Some(size)) if size != sent => member.send(size),
                 _ => {}
             }
         }
-        if route.remaining == 0 && survives == u8::MAX {
+        if next.remaining == 0 && survives == u8::MAX {
             Record::clear(&mut self.binding);
         }
     }
 
     fn happen(&mut self, event: Event) {
-        match event {
-            Event::Step(survives) => self.step(survives),
-            Event::Redirect(sizes) => self.redirect(sizes),
-            Event::Apply(index) => self.members[index].apply(),
-            Event::Sync(index) => self.members[index].sync(),
-            Event::PodReady(index) if self.broken == Some(index) => {}
-            Event::PodReady(index) => {
-                let member = &mut self.members[index];
-                member.ready = member.pods.min(member.ready + 1);
+        let (member, local) = match event {
+            Event::Step(survives) => return self.step(survives),
+            Event::Redirect(sizes) => return self.redirect(sizes),
+            Event::Return => return self.redirect(self.setup.start),
+            Event::In(index, Local::StartPod) if self.setup.broken == Some(index) => return,
+            Event::In(index, Local::EndPods) if self.setup.slow == Some(index) => return,
+            Event::In(index, Local::FinishReplicaSetSync)
+                if self.setup.slow == Some(index) && self.members[index].is_deleting() =>
+            {
+                return;
             }
-            Event::TakeReport(index) => self.members[index].take_report(),
-            Event::DeliverReport(index) => self.members[index].deliver_report(),
+            Event::In(index, local) => (&mut self.members[index], local),
+        };
+        match local {
+            Local::Apply => member.apply(),
+            Local::Sync => member.sync(),
+            Local::BeginReplicaSetSync => member.begin_replica_set_sync(),
+            Local::FinishReplicaSetSync => member.finish_replica_set_sync(),
+            Local::StartPod => member.start_pod(),
+            Local::EndPods => member.end_pods(),
+            Local::TakeReport => member.take_report(),
+            Local::DeliverReport => member.deliver_report(),
         }
     }
 
-    fn check(&self, setup: Setup) -> Result<(), TestCaseError> {
-        let ready: i32 = self.members.iter().map(|member| member.ready).sum();
-        prop_assert!(ready >= TOTAL - setup.unavailable.cast_signed(), "dip to {ready}");
-        let sent: i32 = self.members.iter().map(|member| size(member.work.as_ref())).sum();
+    fn undergo(&mut self, event: Event) -> Result<(), TestCaseError> {
+        let was_moving = matches!(event, Event::Step(_)) && self.is_moving();
+        self.happen(event);
+        let Setup { surge, unavailable, .. } = self.setup;
+        let ready: i32 = self.members.iter().map(Member::serving).sum();
+        prop_assert!(ready >= TOTAL - unavailable.cast_signed(), "dip to {ready}");
+        let sent: i32 = self.members.iter().map(Member::size).sum();
         prop_assert!(
-            setup.surge.is_none_or(|surge| sent <= TOTAL + surge.cast_signed()),
+            surge.is_none_or(|surge| sent <= TOTAL + surge.cast_signed()),
             "surge to {sent}"
         );
+        if was_moving && !self.is_moving() && self.evidence == Evidence::Pods {
+            let running = self.members.each_ref().map(Member::running);
+            prop_assert_eq!(&targets(&shares(running)), &self.binding.spec.clusters, "early end");
+        }
         Ok(())
     }
-}
 
-impl Member {
-    fn apply(&mut self) {
-        if self.work.as_ref().is_some_and(|work| work.metadata.deletion_timestamp.is_some()) {
-            *self = Self::default();
-        } else if self.applied.as_ref().map(|work| &work.metadata)
-            != self.work.as_ref().map(|work| &work.metadata)
-        {
-            (self.applied, self.observed) = (self.work.clone(), false);
-        }
-    }
-
-    fn sync(&mut self) {
-        self.pods = size(self.applied.as_ref());
-        self.ready = self.ready.min(self.pods);
-        self.observed = true;
-    }
-
-    fn take_report(&mut self) {
-        let mut status = counters(self.pods, self.ready);
-        status["observedGeneration"] = json!(i32::from(self.observed));
-        self.in_flight =
-            self.applied.clone().map(|work| reported(work, size(self.applied.as_ref()), status));
-    }
-
-    fn deliver_report(&mut self) {
-        if let Some((work, report)) = self.work.as_mut().zip(self.in_flight.take()) {
-            work.status = report.status;
-        }
+    fn is_moving(&self) -> bool {
+        Record::of(&self.binding).is_some()
     }
 }
 
@@ -212,71 +218,103 @@ fn bursts() -> impl Strategy<Value = Vec<Event>> {
         1 => any::<u8>().prop_map(|survives| vec![Step(survives)]),
         2 => placements().prop_map(|sizes| vec![Redirect(sizes), Step(u8::MAX)]),
         1 => placements().prop_map(|sizes| vec![Redirect(sizes)]),
-        5 => (member(), 0..64_u8).prop_map(|(at, chosen)| {
-            let steps = [Apply(at), Sync(at), PodReady(at), PodReady(at), TakeReport(at), DeliverReport(at)];
-            (0..6).filter(|bit| chosen & 1 << bit != 0).map(|bit| steps[bit]).collect()
+        1 => Just(vec![Return, Step(u8::MAX)]),
+        5 => (member(), any::<u32>()).prop_map(|(at, chosen)| {
+            let all = catch_up(at).into_iter().zip(0..);
+            all.filter(|(_, bit)| chosen & 1 << bit != 0).map(|(event, _)| event).collect()
         }),
+        4 => Just(round()),
+        1 => placements().prop_map(there_and_straight_back),
         3 => member().prop_map(catch_up),
     ]
 }
 
-fn catch_up(at: usize) -> Vec<Event> {
-    let ready = [Event::PodReady(at); TOTAL as usize];
-    [
-        &[Event::Apply(at), Event::Sync(at)][..],
-        &ready,
-        &[Event::TakeReport(at), Event::DeliverReport(at)],
-    ]
-    .concat()
+/// The donors have begun to shrink, and have not reported on that.
+fn there_and_straight_back(sizes: [i32; 3]) -> Vec<Event> {
+    use Event::*;
+    let beginnings = [Local::Apply, Local::Sync, Local::BeginReplicaSetSync];
+    let begun = (0..CLUSTERS.len()).flat_map(|at| beginnings.map(|local| In(at, local)));
+    let there = [Redirect(sizes), Step(u8::MAX)].into_iter().chain(round());
+    there.chain(begun).chain([Return, Step(u8::MAX), Step(u8::MAX)]).collect()
 }
 
-fn run(credulous: bool) -> Result<(), TestError<impl std::fmt::Debug>> {
+fn round() -> Vec<Event> {
+    (0..CLUSTERS.len()).flat_map(catch_up).chain([Event::Step(u8::MAX)]).collect()
+}
+
+fn catch_up(at: usize) -> Vec<Event> {
+    use Local::*;
+    let controllers = [Sync, BeginReplicaSetSync, FinishReplicaSetSync];
+    let pods = [StartPod; TOTAL as usize];
+    let report = [EndPods, Sync, TakeReport, DeliverReport];
+    let all = [&[Apply][..], &controllers, &pods, &controllers, &report].concat();
+    all.into_iter().map(|local| Event::In(at, local)).collect()
+}
+
+fn run(kind: Kind, evidence: Evidence) -> Result<(), String> {
+    run_with(kind, evidence, Config { cases: 120, max_shrink_iters: 300, ..Config::default() })
+}
+
+fn run_with(kind: Kind, evidence: Evidence, effort: Config) -> Result<(), String> {
     let budgets = prop_oneof![3 => Just((None, 0)), 1 => Just((Some(1), 0)), 1 => Just((Some(0), 1)), 1 => Just((Some(2), 1))];
-    let setups =
-        (placements(), budgets, proptest::option::weighted(0.3, 0..CLUSTERS.len())).prop_map(
-            |(start, (surge, unavailable), broken)| Setup { start, surge, unavailable, broken },
-        );
-    let config = Config {
-        cases: 600,
-        rng_seed: RngSeed::Fixed(12),
-        failure_persistence: None,
-        max_shrink_iters: 300,
-        ..Config::default()
-    };
-    TestRunner::new(config).run(
-        &(setups, proptest::collection::vec(bursts(), 10..60)),
-        |(setup, bursts)| {
-            let mut world = World::new(setup, credulous);
-            for event in bursts.into_iter().flatten() {
-                world.happen(event);
-                world.check(setup)?;
-            }
-            // Once nothing is late or broken, every move must end.
-            world.broken = None;
-            for _ in 0..4 * TOTAL {
-                if Record::of(&world.binding).is_none() {
-                    break;
-                }
-                for event in (0..CLUSTERS.len()).flat_map(catch_up).chain([Event::Step(u8::MAX)]) {
-                    world.happen(event);
-                    world.check(setup)?;
-                }
-            }
-            prop_assert!(Record::of(&world.binding).is_none(), "deadlock");
-            let sizes = world.members.each_ref().map(|member| size(member.work.as_ref()));
-            prop_assert_eq!(targets(&shares(sizes)), world.binding.spec.clusters);
-            Ok(())
+    let ailing = |chance| proptest::option::weighted(chance, 0..CLUSTERS.len());
+    let setups = (placements(), budgets, ailing(0.3), ailing(0.6)).prop_map(
+        |(start, (surge, unavailable), broken, slow)| Setup {
+            start,
+            surge,
+            unavailable,
+            broken,
+            slow,
         },
-    )
+    );
+    let config = Config { rng_seed: RngSeed::Fixed(12), failure_persistence: None, ..effort };
+    let stories = (setups, proptest::collection::vec(bursts(), 8..40));
+    let outcome = TestRunner::new(config).run(&stories, |(setup, bursts)| {
+        let mut world = World::new(setup, kind, evidence);
+        bursts.into_iter().flatten().try_for_each(|event| world.undergo(event))?;
+        // Once nothing is late or broken, every move must end.
+        (world.setup.broken, world.setup.slow) = (None, None);
+        for _ in 0..4 * TOTAL {
+            round().into_iter().try_for_each(|event| world.undergo(event))?;
+            if !world.is_moving() {
+                break;
+            }
+        }
+        prop_assert!(!world.is_moving(), "deadlock");
+        let sizes = world.members.each_ref().map(Member::size);
+        prop_assert_eq!(targets(&shares(sizes)), world.binding.spec.clusters);
+        Ok(())
+    });
+    outcome.map_err(|failure| format!("{kind:?} by {evidence:?}: {failure}"))
+}
+
+#[track_caller]
+fn assert_dips(kind: Kind, evidence: Evidence) {
+    let until_it_fails = Config { cases: 1000, max_shrink_iters: 0, ..Config::default() };
+    let failure = run_with(kind, evidence, until_it_fails).unwrap_err();
+    assert!(failure.contains("dip to"), "{failure}");
 }
 
 #[test]
-fn no_order_of_events_dips_exceeds_the_surge_or_deadlocks() {
-    run(false).unwrap();
+fn no_order_of_events_dips_exceeds_the_surge_ends_early_or_deadlocks() {
+    run(Kind::Deployment, Evidence::Pods).unwrap();
+    run(Kind::StatefulSet, Evidence::Pods).unwrap();
+}
+
+#[test]
+fn no_order_of_events_dips_in_pull_members() {
+    run(Kind::Deployment, Evidence::AgentsReport).unwrap();
+    run(Kind::StatefulSet, Evidence::AgentsReport).unwrap();
 }
 
 #[test]
 fn trusting_a_report_of_an_earlier_generation_loses_replicas() {
-    let failure = run(true).unwrap_err().to_string();
-    assert!(failure.contains("dip to"), "{failure}");
+    run(Kind::Ideal, Evidence::Report).unwrap();
+    assert_dips(Kind::Ideal, Evidence::AnyReport);
+}
+
+#[test]
+fn trusting_a_current_status_over_the_pods_loses_replicas() {
+    assert_dips(Kind::Deployment, Evidence::Status);
+    assert_dips(Kind::StatefulSet, Evidence::Status);
 }

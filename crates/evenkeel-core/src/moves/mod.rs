@@ -1,5 +1,7 @@
 //! Walking the Works to a new placement without losing a ready replica.
 
+mod arrival;
+mod census;
 mod exceptions;
 mod exclusive;
 mod probation;
@@ -9,10 +11,10 @@ mod route;
 mod step;
 mod trouble;
 
+pub use census::Census;
 pub use exceptions::route;
 pub(crate) use exceptions::{kept, required};
-pub use exclusive::awaiting_their_turn;
-pub(crate) use exclusive::is_exclusive;
+pub use exclusive::{awaiting_their_turn, is_exclusive};
 pub use probation::{Probation, Proven};
 pub use progress::{MOVING, Moving, Pace, report};
 pub use record::{Mover, Record};

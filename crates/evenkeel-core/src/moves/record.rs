@@ -20,6 +20,10 @@ pub struct Record {
     /// Absent when the cause was not a rebalancer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<Mover>,
+    /// Every copy has its last size, and only pods are left to end. That may take an hour, in which
+    /// autoscalers must be free again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_released: bool,
 }
 
 /// The rebalancer that asked for a move. Its budgets are kept here, to outlast it.
@@ -40,6 +44,15 @@ impl Record {
             ..Self::default()
         };
         Some(serde_json::from_str(text).unwrap_or_else(|_| cautious()))
+    }
+
+    /// The record of a move that still sets its copies' sizes.
+    pub(crate) fn resizing(binding: &Binding) -> Option<Self> {
+        Self::of(binding).filter(|record| !record.is_released)
+    }
+
+    pub fn release(self, binding: &mut Binding) {
+        Self { is_released: true, ..self }.store(binding);
     }
 
     pub(crate) fn store(&self, binding: &mut Binding) {

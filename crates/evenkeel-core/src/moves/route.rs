@@ -5,12 +5,15 @@ use std::fmt;
 
 use evenkeel_api::{Binding, MoveOptions, MoveStrategy};
 
+use super::census::keeps_too_many;
 use super::step::{Limits, Report, Share, step};
 use super::{Proven, Record};
 use crate::holding::{Delivery, Holding, staying};
 use crate::kinds::plain;
 use crate::placing::{is_divided, is_workload};
 use crate::{kinds, suspension};
+
+pub(super) const UNREACHABLE: &str = "it is unreachable";
 
 /// What a step depends on besides the binding and its Works.
 pub struct Conditions<'a> {
@@ -20,6 +23,8 @@ pub struct Conditions<'a> {
     pub unreachable: &'a BTreeSet<String>,
     /// Those of them that are no longer Ready.
     pub down: &'a BTreeSet<String>,
+    /// Clusters that are down, or answer only that they are not ready.
+    pub out_of_service: &'a BTreeSet<String>,
     pub proven: Option<&'a Proven>,
     /// Clusters that the placement has left, and whose copies pods may still use.
     pub lingering: &'a BTreeSet<String>,
@@ -36,6 +41,7 @@ impl Default for Conditions<'_> {
             paused: false,
             unreachable: &NONE,
             down: &NONE,
+            out_of_service: &NONE,
             proven: None,
             lingering: &NONE,
             barred: &NOWHERE,
@@ -54,11 +60,13 @@ pub struct Size {
 pub struct Route {
     /// The Works that should exist. Any other is deleted.
     pub sizes: BTreeMap<String, Size>,
-    /// Whether this step takes replicas away in the course of a move.
-    pub releases: bool,
+    /// Whether this step takes replicas away, or may end a move. No report is good enough for that.
+    pub needs_look: bool,
     pub waits: Vec<Wait>,
-    /// The replicas yet to be sent, brought up or released. A move ends at 0.
+    /// The replicas yet to be sent, brought up, released or ended. A move ends at 0.
     pub remaining: i64,
+    /// Whether autoscaled copies have taken their last sizes, and only pods are left to end.
+    pub frees_autoscalers: bool,
 }
 
 impl Route {
@@ -96,7 +104,7 @@ impl fmt::Display for Wait {
 pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -> Route {
     let wanted = wanted(binding);
     let is_suspended = |cluster: &str| suspension::holds_dispatch(&binding.spec, cluster);
-    let Some(record) = Record::of(binding) else {
+    let Some(record) = Record::resizing(binding) else {
         let kept = holdings.iter().filter(|held| !held.leaving && is_suspended(&held.cluster));
         let kept = kept.map(|held| (held.cluster.as_str(), held.sent));
         let size = |(name, replicas): (&str, i32)| (name.into(), Size { replicas, resize: None });
@@ -116,6 +124,10 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
         held.retained && !held.leaving && !wanted.contains_key(held.cluster.as_str())
     });
     let autoscaled_size = replaced.map(Holding::live_size).max().filter(|_| !is_resized(binding));
+    let limits = limits(binding, &record, conditions.options);
+    // Nothing is gained by a truer report where no replica is held for it.
+    let is_urgent = limits.unavailable == i64::MAX
+        || clusters.iter().any(|cluster| conditions.out_of_service.contains(*cluster));
     let share = |&cluster: &&str| {
         let (want, held) = (wanted.get(cluster).copied().unwrap_or(0), staying(holdings, cluster));
         let is_receiver = record.receivers.contains(cluster);
@@ -133,6 +145,7 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
             want,
             sent: held.map_or(0, |held| sent(held, want, binding, &record)),
             is_receiver,
+            may_grow: is_urgent || !held.is_some_and(may_hide_ending_pods),
             report,
         }
     };
@@ -140,7 +153,6 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
     let next = if conditions.paused {
         shares.iter().map(|share| share.sent).collect()
     } else {
-        let limits = limits(binding, &record, conditions.options);
         // Such a copy keeps the size that it is created with, so it must be created whole.
         let is_fixed = !is_resized(binding) && holdings.iter().any(|held| held.retained);
         step(&shares, Limits { surge: limits.surge.filter(|_| !is_fixed), ..limits })
@@ -151,7 +163,7 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
         let held = staying(holdings, cluster);
         let is_held_back = is_suspended(cluster);
         let replicas = if is_held_back { share.sent } else { replicas };
-        route.releases |= replicas < share.sent;
+        route.needs_look |= replicas < share.sent;
         route.remaining += i64::from(share.sent.abs_diff(share.want)) + i64::from(share.lack());
         if share.lack() > 0
             || share.surplus() > 0 && (is_held_back || share.report == Report::Awaited)
@@ -223,11 +235,19 @@ fn sent(held: &Holding, want: i32, binding: &Binding, record: &Record) -> i32 {
     if is_resized(binding) && !order_stands { held.live_size() } else { held.sent }
 }
 
+/// The hub cannot count a Pull member's pods. If such a copy grew again before it had finished
+/// shrinking, its report would count pods that are ending.
+fn may_hide_ending_pods(held: &Holding) -> bool {
+    held.is_pulled && (held.delivery != Delivery::Applied || held.spare_pods() > 0)
+}
+
 fn report(held: Option<&Holding>, unreachable: bool) -> Report {
     match held.and_then(Holding::current_counts) {
         _ if unreachable => Report::Unreachable,
         Some(counts) => {
-            Report::Current { available: counts.available, shrinks_blindly: counts.shrinks_blindly }
+            let is_up = held.is_some_and(Holding::awaits_consumer);
+            let available = counts.available.max(is_up.into());
+            Report::Current { available, shrinks_blindly: counts.shrinks_blindly }
         }
         None => Report::Awaited,
     }
@@ -251,24 +271,34 @@ fn limits(binding: &Binding, record: &Record, options: MoveOptions) -> Limits {
 
 fn cause(held: Option<&Holding>, share: &Share) -> Option<String> {
     if share.report == Report::Unreachable {
-        return Some("it is unreachable".into());
+        return Some(UNREACHABLE.into());
     }
     let held = held?;
-    if let Delivery::Refused(message) = &held.delivery {
-        return Some(message.clone());
+    if !share.may_grow && share.want > share.sent && held.spare_pods() > 0 {
+        return Some(format!(
+            "{}, and grows again after that, or with Immediate",
+            keeps_too_many(held.spare_pods())
+        ));
     }
-    if held.misread.is_some() {
-        return held.misread.clone();
-    }
-    if held.is_untraceable {
-        return Some("its agent does not say which size it reports on".into());
-    }
-    let Some(counts) = held.current_counts() else {
-        return Some("it has not reported on the latest change".into());
+    let Some(counts) = held.current_counts().filter(|_| held.misread.is_none()) else {
+        return Some(silence(held));
     };
+    if let Some(why) = held.overstatement() {
+        return Some(why.into());
+    }
     if share.surplus() > 0 && share.shrinks_blindly() {
         return Some("it might drop its available replicas; max-unavailable lets it try".into());
     }
     let setter = if held.retained { "its autoscaler" } else { "an override" };
     (counts.desired < share.sent).then(|| format!("{setter} holds it at {}", counts.desired))
+}
+
+/// Why there is no report to go by.
+pub(super) fn silence(held: &Holding) -> String {
+    match (&held.delivery, &held.misread) {
+        (Delivery::Refused(why), _) | (_, Some(why)) => why.clone(),
+        _ if held.is_untraceable => "its agent does not say which size it reports on".into(),
+        _ if held.census.is_behind => "its controllers have yet to act on the latest change".into(),
+        _ => "it has not reported on the latest change".into(),
+    }
 }

@@ -17,6 +17,7 @@ pub(super) struct Share {
     pub(super) want: i32,
     pub(super) sent: i32,
     pub(super) is_receiver: bool,
+    pub(super) may_grow: bool,
     pub(super) report: Report,
 }
 
@@ -50,8 +51,17 @@ impl Share {
         if self.shrinks_blindly() { 0 } else { self.surplus().min(excess(self.sent, self.up())) }
     }
 
+    /// What a lowered receiver cannot shed safely, and yet never had: it stands in for nothing.
+    fn hollow_surplus(&self) -> i32 {
+        if self.is_receiver && self.shrinks_blindly() {
+            excess(self.surplus(), self.up())
+        } else {
+            0
+        }
+    }
+
     pub(super) fn shrinks_blindly(&self) -> bool {
-        matches!(self.report, Report::Current { shrinks_blindly: true, .. })
+        matches!(self.report, Report::Current { shrinks_blindly: true, .. }) && self.up() > 0
     }
 }
 
@@ -69,7 +79,8 @@ fn grow(shares: &[Share], sizes: &mut [i32], surge: Option<i64>) {
         total(shares, |share| share.want).saturating_add(surge) - total(shares, running)
     });
     // Smallest first, each with an even part of the room, so that no slow cluster takes it all.
-    let mut short: Vec<_> = shares.iter().zip(sizes).filter(|(s, _)| s.want > s.sent).collect();
+    let mut short: Vec<_> =
+        shares.iter().zip(sizes).filter(|(s, _)| s.want > s.sent && s.may_grow).collect();
     short.sort_by_key(|(share, _)| excess(share.want, share.sent));
     let mut waiting = short.iter().filter(|(s, _)| s.report != Report::Unreachable).count() as u64;
     for (share, size) in short {
@@ -91,7 +102,8 @@ fn release(shares: &[Share], sizes: &mut [i32], may_be_unavailable: i64) {
     if hold > 0 && shares.iter().any(in_the_dark) {
         return;
     }
-    let mut free = total(shares, Share::surplus) - hold;
+    let hollow = if hold > 0 { total(shares, Share::hollow_surplus) } else { 0 };
+    let mut free = total(shares, Share::surplus) - hollow - hold;
     for (share, size) in shares.iter().zip(sizes.iter_mut()) {
         *size -= take(&mut free, share.idle_surplus());
     }
@@ -126,11 +138,11 @@ mod tests {
     }
 
     fn donor(want: i32, sent: i32, report: Report) -> Share {
-        Share { want, sent, is_receiver: false, report }
+        Share { want, sent, is_receiver: false, may_grow: true, report }
     }
 
     fn receiver(want: i32, sent: i32, report: Report) -> Share {
-        Share { want, sent, is_receiver: true, report }
+        Share { want, sent, is_receiver: true, may_grow: true, report }
     }
 
     #[test]
@@ -167,6 +179,15 @@ mod tests {
         for (available, sizes) in [(2, [2, 4]), (3, [2, 3]), (4, [2, 2])] {
             let blind = Report::Current { available, shrinks_blindly: true };
             assert_eq!(step(&[donor(2, 2, up(2)), receiver(2, 4, blind)], UNLIMITED), sizes);
+        }
+    }
+
+    #[test]
+    fn an_abandoned_receivers_unready_replicas_stand_in_for_nothing() {
+        for (available, sent, sizes) in [(0, 4, [4, 0, 4]), (1, 3, [3, 4, 4])] {
+            let blind = Report::Current { available, shrinks_blindly: true };
+            let shares = [donor(0, sent, up(sent)), receiver(0, 4, blind), receiver(4, 4, up(0))];
+            assert_eq!(step(&shares, UNLIMITED), sizes);
         }
     }
 

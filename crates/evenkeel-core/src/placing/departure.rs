@@ -54,7 +54,7 @@ pub(super) fn record(
 
     let up = |cluster: &str| Some(staying(copies.holdings, cluster)?.known_counts()?.available);
     let is_lacking = |cluster: &str| up(cluster).unwrap_or(0) < want(cluster);
-    let mut record = match Record::of(binding) {
+    let mut record = match Record::resizing(binding) {
         Some(record) if cause.is_none() && retained => record,
         Some(mut record) => {
             raised.extend(newly_raised.map(|to| to.name.as_str()));
@@ -114,7 +114,7 @@ pub(super) fn record(
                 from,
                 receivers: raised.into_iter().map(Into::into).collect(),
                 since: now,
-                by: None,
+                ..Record::default()
             }
         }
     };

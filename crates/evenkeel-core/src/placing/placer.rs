@@ -364,7 +364,7 @@ impl Placer<'_> {
         if !is_divided(spec) || !holdings.iter().any(|held| held.retained) {
             return None;
         }
-        let at_rest = Record::of(self.binding).is_none();
+        let at_rest = Record::resizing(self.binding).is_none();
         let size = |target: &TargetCluster| {
             let held = staying(holdings, &target.name).filter(|held| held.retained && at_rest);
             let replicas = held.map_or(target.replicas, Holding::live_size);

@@ -14,8 +14,9 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::standing::{Shares, Standing, standing};
 use crate::manifest::size;
-use crate::moves::Mover;
+use crate::moves::{Mover, Pace};
 use crate::placing::RequestId;
+use crate::progress::Progress;
 use crate::{meta, whole_seconds};
 
 pub const COMPLETE: &str = "Complete";
@@ -109,6 +110,17 @@ pub fn status(
     let mut conditions = rebalancer.status.conditions.clone();
     condition::set(&mut conditions, COMPLETE, pending + failed == 0, reason, &message, now);
     condition::set(&mut conditions, FAILED, pending == 0 && failed > 0, reason, &message, now);
+    let is_stalled =
+        |it: &&ObservedWorkload| it.result.is_none() && it.reason == Pace::Stalled.reason();
+    let stall = entries.iter().find(is_stalled).filter(|_| !is_paused(rebalancer));
+    let stall = stall.map(|it| format!("{message}; {}: {}", it.workload.name, it.message));
+    let progress = match (pending, failed, &stall) {
+        (0, 0, _) => Progress::Done,
+        (0, ..) => Progress::Stalled(reason, &message),
+        (.., Some(stall)) => Progress::Stalled("MoveStalled", stall),
+        _ => Progress::Reconciling(reason, &message),
+    };
+    progress.record(&mut conditions, now);
 
     let observed_generation = rebalancer.metadata.generation.unwrap_or(0);
     for condition in &mut conditions {

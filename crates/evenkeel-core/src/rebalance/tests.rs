@@ -2,6 +2,7 @@ use evenkeel_api::RebalanceResult::{Failed, Successful};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::progress::tests::shown;
 use crate::testing::{at, targets, typed};
 
 fn reference(name: &str) -> Value {
@@ -50,17 +51,28 @@ fn a_result_that_changes_in_place_is_a_new_status() {
 
 #[test]
 fn the_conditions_wait_for_the_last_result() {
-    for (results, complete, failed) in [
-        ([Some(Successful), None], false, false),
-        ([Some(Failed), None], false, false),
-        ([Some(Successful), Some(Failed)], false, true),
-        ([Some(Successful), Some(Successful)], true, false),
+    for (results, complete, failed, progress) in [
+        ([Some(Successful), None], false, false, "Reconciling InProgress"),
+        ([Some(Failed), None], false, false, "Reconciling InProgress"),
+        ([Some(Successful), Some(Failed)], false, true, "Stalled WorkloadsFailed"),
+        ([Some(Successful), Some(Successful)], true, false, ""),
     ] {
         let status = with_results(rebalancer(1, &["a", "b"]), &results, 0).status;
         let holds = |type_| condition::is_true(&status.conditions, type_);
         assert_eq!((holds(COMPLETE), holds(FAILED)), (complete, failed), "{results:?}");
         assert_eq!(status.finish_time.is_some(), complete || failed);
+        assert_eq!(shown(&status.conditions), progress);
     }
+}
+
+#[test]
+fn one_stalled_move_stalls_the_rebalancer() {
+    let rebalancer = rebalancer(1, &["a", "b"]);
+    let mut entries = entries(&rebalancer);
+    Standing::Underway { pace: Pace::Stalled, message: "why".into() }.write_to(&mut entries[1]);
+    let conditions = status(&rebalancer, entries, at(0)).conditions;
+    assert_eq!(shown(&conditions), "Stalled MoveStalled");
+    assert!(conditions.iter().any(|it| it.message.ends_with("b: why")));
 }
 
 #[test]

@@ -5,6 +5,8 @@ use std::fmt;
 use evenkeel_api::{RebalancePolicyStatus, condition};
 use jiff::Timestamp;
 
+use crate::progress::Progress;
+
 const ACTIVE: &str = "Active";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +47,13 @@ impl Activity {
         let is_active = run.is_some_and(|run| run.finish_time.is_none());
         let (conditions, message) = (&mut status.conditions, self.to_string());
         condition::set(conditions, ACTIVE, is_active, self.reason(), &message, now);
+        // A run is the policy at work, and must not hold up whoever waits for the policy.
+        let progress = match self {
+            Self::InvalidSchedule(_) => Progress::Stalled(self.reason(), &message),
+            Self::Retrying(_) => Progress::Reconciling(self.reason(), &message),
+            _ => Progress::Done,
+        };
+        progress.record(conditions, now);
         for condition in conditions {
             condition.observed_generation = Some(status.observed_generation);
         }
@@ -90,6 +99,26 @@ impl fmt::Display for Activity {
             Self::WaitingForList { kind } => write!(f, "the hub has not listed {kind} yet"),
             Self::InvalidSchedule(why) => write!(f, "the schedule cannot be used: {why}"),
             Self::Retrying(why) => write!(f, "cannot create a rebalancer: {why}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::progress::tests::shown;
+    use crate::testing::at;
+
+    #[test]
+    fn only_a_policy_that_cannot_do_its_work_is_not_current() {
+        let mut status = RebalancePolicyStatus::default();
+        for (activity, expected) in [
+            (Activity::InvalidSchedule("why".into()), "Stalled InvalidSchedule"),
+            (Activity::Retrying("why".into()), "Reconciling Retrying"),
+            (Activity::Rebalancing { rebalancer: "a".into(), progress: "b".into() }, ""),
+        ] {
+            activity.record(&mut status, at(0));
+            assert_eq!(shown(&status.conditions), expected);
         }
     }
 }

@@ -91,6 +91,8 @@ pub enum Reason {
     Finalizer(String),
     #[error("{0} has yet to end")]
     Ending(String),
+    #[error("its pods have {0} seconds to end, and the hub cannot see them")]
+    GracePeriod(u64),
     #[error("its earlier copy {0} stays, as {1}")]
     Former(String, Box<Self>),
     #[error("it cannot be removed: {0}")]
@@ -107,7 +109,7 @@ impl Reason {
             Self::Preserved | Self::Unjoined => "HandedOver",
             Self::Unreplaced => "Unreplaced",
             Self::Finalizer(_) => "HeldByFinalizer",
-            Self::Ending(_) => "PodsEnding",
+            Self::Ending(_) | Self::GracePeriod(_) => "PodsEnding",
             Self::Former(..) => "Renamed",
             Self::Failed(_) => "RemovalFailed",
         }

@@ -1,6 +1,7 @@
 //! Taking a copy out of a member. Whatever the cause, [`decide`] has the last word.
 
 mod contents;
+mod ending;
 mod former;
 mod gate;
 mod order;
@@ -12,11 +13,12 @@ use evenkeel_api::{Cluster, Condition, SyncMode, WorkStatus, condition};
 use jiff::Timestamp;
 
 pub use self::contents::{Content, Tenure, tenure};
+pub use self::ending::{grace_period, note_pod_owners, outlast_agent, pod_owners};
 pub(crate) use self::former::note_renaming;
 pub use self::former::{former_copies, lacks_status, set_former_copies};
 pub use self::gate::{Cause, Fate, Findings, Nature, Reason, Request, decide};
 pub use self::order::{Order, is_leaving};
-pub use self::pods::{is_owner, is_run_by, is_unfinished, needs, pod_selector};
+pub use self::pods::{is_owned_by, is_owner, is_run_by, is_unfinished, needs, pod_selector};
 pub use self::retention::retaining_patch;
 use crate::meta;
 

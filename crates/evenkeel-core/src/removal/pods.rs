@@ -1,7 +1,10 @@
 //! How a member's pods relate to a copy that is to go.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
+use crate::family::owners;
 use crate::kinds::{self, Run, references};
 use crate::manifest::{Identity, Section, at};
 
@@ -23,6 +26,10 @@ pub fn is_unfinished(object: &Value) -> bool {
 
 pub fn is_owner(owner: &Value, object: &Value) -> bool {
     owners(object).any(|it| it["uid"] == *at(owner, &["metadata", "uid"]))
+}
+
+pub fn is_owned_by(object: &Value, uids: &BTreeSet<String>) -> bool {
+    owners(object).any(|it| it["uid"].as_str().is_some_and(|uid| uids.contains(uid)))
 }
 
 /// Goes by names, since the workload and whatever stood between it and its pods may be gone.
@@ -47,8 +54,4 @@ pub fn pod_selector(manifest: &Value) -> String {
         at(manifest, &["spec", "selector", "matchLabels"]).as_object().into_iter().flatten();
     let tests = labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)));
     tests.collect::<Vec<_>>().join(",")
-}
-
-fn owners(object: &Value) -> impl Iterator<Item = &Value> {
-    at(object, &["metadata", "ownerReferences"]).as_array().into_iter().flatten()
 }

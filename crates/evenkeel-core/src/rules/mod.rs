@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub use self::operation::Operation;
-use crate::kinds::{self, Dependency, KindRules};
+use crate::kinds::{self, Dependency, KindRules, Summing};
 use crate::{meta, secrecy};
 
 /// A condition that a binding or a Work has, as `False`, only while a script fails for it.
@@ -162,10 +162,10 @@ impl Rules {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        now: Timestamp,
+        summing: Summing,
     ) -> Result<Option<Value>, ScriptError> {
         let Some(script) = self.script(Operation::AggregateStatus) else {
-            return Ok(self.built_in.aggregate(template, members, now));
+            return Ok(self.built_in.aggregate(template, members, summing));
         };
         // Scripts are written to expect nil, not an empty list, before any member has a copy.
         let members = if members.is_empty() { Value::Null } else { json!(members) };

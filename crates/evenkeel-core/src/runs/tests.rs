@@ -122,7 +122,15 @@ fn a_finished_copy_counts_after_it_has_gone() {
             &[].into(),
             at(0),
         );
-        let summed = status::of_template(&template, &binding, &reported, at(0)).unwrap().unwrap();
+        let summed = status::of_template(
+            &template,
+            &binding,
+            &reported,
+            status::DuplicatedStatus::LeastAdvanced,
+            at(0),
+        )
+        .unwrap()
+        .unwrap();
         assert_eq!(summed["succeeded"], succeeded);
         assert_eq!(summed["conditions"][0]["type"] == "Complete", is_complete);
     }

@@ -41,6 +41,11 @@ impl Case {
         &self.binding.status
     }
 
+    fn shown(&self, duplicated: DuplicatedStatus) -> Value {
+        let Self { template, binding, .. } = self;
+        of_template(template, binding, &binding.status, duplicated, at(0)).unwrap().unwrap()
+    }
+
     fn set(&mut self, type_: &str, holds: bool, reason: &str) {
         condition::set(&mut self.binding.status.conditions, type_, holds, reason, "why", at(0));
     }
@@ -135,11 +140,34 @@ fn a_cluster_that_is_down_or_left_adds_nothing_ready() {
         let mut case = Case::new();
         edit(&mut case);
         let status = case.report().clone();
-        let summed = of_template(&case.template, &case.binding, &status, at(0)).unwrap().unwrap();
+        let summed = case.shown(DuplicatedStatus::LeastAdvanced);
         assert_eq!([&summed["replicas"], &summed["availableReplicas"]], counts);
         assert_eq!(condition::find(&status.conditions, STALE).is_some(), is_stale);
         assert_eq!(status.aggregated_status[1].health == Some(Health::Unknown), is_stale);
         assert!(is_settled(&holdings(&case.works)));
+    }
+}
+
+#[test]
+fn a_small_whole_copy_counts_as_full_only_if_it_is_meant_to_be_small() {
+    use DuplicatedStatus::{LeastAdvanced, Sum};
+    let cases: [(Edit, DuplicatedStatus, i64); 6] = [
+        (|_| {}, LeastAdvanced, 4),
+        (|_| {}, Sum, 6),
+        (|it| it.down = ["b".into()].into(), LeastAdvanced, 0),
+        (|it| it.works.truncate(1), LeastAdvanced, 0),
+        (|it| it.binding.spec.clusters[1].replicas = 2, LeastAdvanced, 2),
+        (|it| Record::default().store(&mut it.binding), LeastAdvanced, 2),
+    ];
+    for (number, (edit, duplicated, available)) in cases.into_iter().enumerate() {
+        let mut case = Case::new();
+        case.binding.spec.placement = typed(json!({}));
+        case.binding.spec.clusters.iter_mut().for_each(|target| target.replicas = 4);
+        case.works[0] = running("a", 4, 4);
+        edit(&mut case);
+        case.report();
+        let shown = case.shown(duplicated)["availableReplicas"].as_i64();
+        assert_eq!(shown.unwrap_or(0), available, "{number}");
     }
 }
 

@@ -38,6 +38,12 @@ fn the_kube_module_reads_quantities_and_pod_templates() {
         ("getResourceQuantity('1Ki')", json!(1024)),
         ("accuratePodRequirements(object)", needs),
         ("accuratePodRequirements({})", Value::Null),
+        // As in Karmada, whose own scripts test for it.
+        ("accuratePodRequirements({spec = {containers = {{name = 'web'}}}}) == nil", json!(true)),
+        (
+            "accuratePodRequirements({spec = {nodeSelector = {disk = 'ssd'}}})",
+            json!({"nodeClaim": {"nodeSelector": {"disk": "ssd"}}}),
+        ),
         ("getPodDependencies(object, 'shop')", config_map("shop")),
         ("getPodDependencies(object, nil)", config_map("default")),
     ] {

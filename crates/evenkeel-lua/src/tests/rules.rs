@@ -2,6 +2,7 @@
 
 use evenkeel_api::{AggregatedStatus, Health};
 use evenkeel_core::admission::validate_customization;
+use evenkeel_core::kinds::{Summing, Tally};
 use jiff::Timestamp;
 
 use super::*;
@@ -48,7 +49,11 @@ fn each_script_replaces_its_own_rule() {
     let status = rules.reflect(&copy).unwrap();
     let east = [AggregatedStatus { cluster_name: "east".into(), status, ..Default::default() }];
     for (members, expected) in [(&east[..], "east2"), (&[], "none")] {
-        let summed = rules.aggregate(&widget(), members, Timestamp::UNIX_EPOCH);
+        let summed = rules.aggregate(
+            &widget(),
+            members,
+            Summing { tally: Tally::Sum, now: Timestamp::UNIX_EPOCH },
+        );
         assert_eq!(summed, Ok(Some(json!({"members": expected}))));
     }
 }

@@ -1,9 +1,12 @@
 //! `evenkeel init`
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use evenkeel_api::duration;
 use evenkeel_control::install::{Step, Webhook, WebhookUrl, install, runs_workloads};
+use evenkeel_runtime::Client;
 
 use crate::access::HubAccess;
 use crate::operator::output::{note, print};
@@ -13,7 +16,34 @@ pub(crate) struct Args {
     #[command(flatten)]
     webhook: WebhookFlags,
     #[command(flatten)]
-    hub: HubAccess,
+    hub: StartingHub,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct StartingHub {
+    /// How long to keep trying a hub that cannot be reached yet
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
+    wait_for_hub: Duration,
+    #[command(flatten)]
+    access: HubAccess,
+}
+
+impl StartingHub {
+    pub(super) async fn connect(&self) -> anyhow::Result<Client> {
+        let start = Instant::now();
+        let may_pass = |error: &anyhow::Error| {
+            matches!(error.downcast_ref(), Some(evenkeel_runtime::Error::Unreachable { .. }))
+        };
+        loop {
+            match self.access.connect().await {
+                Err(error) if may_pass(&error) && start.elapsed() < self.wait_for_hub => {
+                    note(format!("Waiting: {error}"));
+                    tokio::time::sleep(Duration::from_secs(2)).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
 }
 
 #[derive(clap::Args)]

@@ -1,5 +1,6 @@
 //! One module per subcommand.
 pub(crate) mod adopt;
+pub(crate) mod chart_hook;
 pub(crate) mod completion;
 pub(crate) mod demo;
 pub(crate) mod exec_plugin;

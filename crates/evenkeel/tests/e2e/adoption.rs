@@ -15,6 +15,7 @@ use crate::staging::{Rebalancer, await_sizes, confine_to_member1, open, text};
 
 const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1";
 const BINDINGS: &str = "customresourcedefinition/resourcebindings.work.karmada.io";
+const TEAMS_ROLE: &str = "team-cluster-proxy-admin";
 const NOTE: &str = "configmap/evenkeel-handover";
 const THEIR_HOOKS: &str = "mutatingwebhookconfiguration/mutating-config";
 
@@ -169,14 +170,28 @@ spec:
 {apiVersion: remedy.karmada.io/v1alpha1, kind: Remedy, metadata: {name: dns}}
 ",
     );
+    // The first is as Karmada's chart makes it, for the release `prod`.
+    for (role, user) in [("prod-cluster-proxy-admin", "system:admin"), (TEAMS_ROLE, "ada")] {
+        let rbac = "rbac.authorization.k8s.io";
+        let (version, metadata) = (format!("{rbac}/v1"), json!({"name": role}));
+        let rule = json!({"apiGroups": ["cluster.karmada.io"], "resources": ["clusters/proxy"], "verbs": ["*"]});
+        fleet.hub.create(json!({"apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": [rule]}));
+        fleet.hub.create(json!({
+            "apiVersion": version, "kind": "ClusterRoleBinding", "metadata": metadata,
+            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "User", "name": user}],
+        }));
+    }
     let check = adopt(&["--check"]);
     check.failure();
-    let findings = "Gap: Remedy dns: nothing will act on this kind\n\
+    let findings = "Gap: ClusterRole team-cluster-proxy-admin: grants clusters/proxy, which will not be served\n\
+                    Gap: Remedy dns: nothing will act on this kind\n\
                     Note: karmada-scheduler: is running, and must be stopped\n";
     assert_eq!(check.stdout, findings);
     assert!(adopt(&[]).failure().contains("uses what Evenkeel lacks"));
     assert!(adopt(&["--force"]).failure().contains("leases run out: karmada-scheduler"));
     fleet.hub.delete("remedy/dns");
+    fleet.hub.delete(&format!("clusterrole/{TEAMS_ROLE}"));
     system.delete("lease/karmada-scheduler");
     assert_says(
         &adopt(&["--check"]).success(),

@@ -1,6 +1,11 @@
 //! What the Cluster objects of Push members say, and how members are reached and removed.
 
+mod certificates;
 mod connections;
+mod fronts;
+mod kubeconfigs;
+mod rotation;
+mod tunnels;
 
 use serde_json::{Value, json};
 

@@ -155,7 +155,7 @@ fn a_custom_workload_is_divided_summed_and_keeps_what_its_member_assigns() {
     let (fleet, path) = (&widgets.fleet, widgets.path("web"));
     widgets.customize("retention", &[("retention", RETENTION)]);
     widgets.divide_over(&["member1", "member2"]);
-    widgets.apply("web", json!({"size": 6, "scratch": {}, "args": []}));
+    widgets.apply("web", json!({"size": 6, "scratch": {}, "args": [], "address": "hub"}));
     eventually_eq("sizes", [3, 3, 0], || widgets.sizes("web"));
     widgets.bring_up(1, "web");
     widgets.bring_up(2, "web");
@@ -178,7 +178,11 @@ fn a_custom_workload_is_divided_summed_and_keeps_what_its_member_assigns() {
     let spec = || fleet.member(1).get(&path)["spec"].clone();
     eventually_eq("the copy", json!({"size": 4, "scratch": {}, "args": [], "address": "a"}), spec);
     fleet.hub.delete(&format!("resourceinterpretercustomization/{}-retention", fleet.namespace));
-    eventually_eq("the copy", json!({"size": 4, "scratch": {}, "args": []}), spec);
+    eventually_eq(
+        "the copy",
+        json!({"size": 4, "scratch": {}, "args": [], "address": "hub"}),
+        spec,
+    );
 }
 
 #[test]

@@ -145,8 +145,10 @@ fn kubectl_waits_for_the_slowest_member() {
     }
 
     turn_all(&fleet, 1, "Ready");
-    hub_shows(&fleet, "deployment/deployment", "/status/availableReplicas", json!(1));
-    hub_shows(&fleet, "statefulset/statefulset", "/status/readyReplicas", json!(1));
+    for workload in ["deployment-deployment", "statefulset-statefulset"] {
+        let first = "/status/aggregatedStatus/0/health";
+        hub_shows(&fleet, &format!("resourcebinding/{workload}"), first, json!("Healthy"));
+    }
     hub_shows(&fleet, "daemonset/daemonset", "/status/numberAvailable", json!(2));
     hub_shows(&fleet, "pod/pod", "/status/containerStatuses/0/ready", json!(true));
     for wait in waits {
@@ -324,7 +326,7 @@ fn a_divided_job_does_each_completion_once() {
 fn a_job_fails_when_one_member_does() {
     let fleet = Fleet::shared();
     propagate(&fleet, &[job(1, 1, "Ready")], &whole(&[1, 2]));
-    hub_shows(&fleet, "job/job", "/status/ready", json!(2));
+    hub_shows(&fleet, "job/job", "/status/ready", json!(1));
     assert_editable_and_at_rest(&fleet, &["job/job"]);
     turn(fleet.member(2), "Failed");
     fleet.kubectl(&["wait", "--for=condition=Failed", "job/job", "--timeout=90s"]).success();

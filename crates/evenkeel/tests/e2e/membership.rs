@@ -1,5 +1,7 @@
 //! `init`, `join` and `unjoin`.
 
+mod rebuilt;
+
 use std::fs;
 use std::net::TcpListener;
 use std::process::Command;

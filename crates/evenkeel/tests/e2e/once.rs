@@ -8,7 +8,7 @@ use crate::staging::*;
 
 const TASK: &str = "job/task";
 
-fn job(state: &str, image: &str) -> Value {
+pub(crate) fn job(state: &str, image: &str) -> Value {
     let pod = json!({"restartPolicy": "Never", "containers": [{"name": "task", "image": format!("registry.invalid/{image}")}]});
     let template = json!({"metadata": {"annotations": {STATE: state}}, "spec": pod});
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "task"}, "spec": {"template": template}})
@@ -47,7 +47,7 @@ fn finish_pods(fleet: &Fleet, member: usize) {
 }
 
 #[track_caller]
-fn await_complete(fleet: &Fleet) {
+pub(crate) fn await_complete(fleet: &Fleet) {
     eventually("Complete", || condition(&fleet.hub.get(TASK), "Complete")["status"] == "True");
 }
 

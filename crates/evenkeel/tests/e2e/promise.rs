@@ -1,5 +1,7 @@
 //! The promise has no side doors: what looks up but is not, and what lowers a copy unannounced.
 
+mod endings;
+
 use evenkeel_lab::kubelet::STATE;
 use serde_json::{Value, json};
 

@@ -1,6 +1,7 @@
 //! From a template and a policy to the members, and status back.
 
 mod copies;
+mod fields;
 mod kinds;
 mod outages;
 mod policies;

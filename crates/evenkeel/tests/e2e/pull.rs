@@ -4,6 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use evenkeel_api::keys::annotation::TEMPLATE_GENERATION;
+use evenkeel_api::keys::finalizer::{PODS_ENDING, WORK};
 use evenkeel_api::keys::taint::UNREACHABLE;
 use serde_json::{Value, json};
 
@@ -37,6 +38,8 @@ fn a_move_waits_for_the_agents_report_on_its_own_step_and_a_silent_agent_is_noti
             }
         });
         move_half_to_the_agent(fleet);
+        the_agents_pods_get_their_grace_period(fleet);
+        move_half_to_the_agent(fleet);
     });
 
     let cluster = || fleet.hub.get("cluster/member2");
@@ -48,7 +51,9 @@ fn a_move_waits_for_the_agents_report_on_its_own_step_and_a_silent_agent_is_noti
 }
 
 fn move_half_to_the_agent(fleet: &Fleet) {
-    run_on(fleet, &[1], &deployment("web", 4));
+    let mut web = deployment("web", 4);
+    web["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(6);
+    run_on(fleet, &[1], &web);
     fleet.hub.apply(even_policy(named(&[1, 2])));
     let space = fleet.hub.within("karmada-es-member2");
     let work = eventually("the Work", || space.list("works", "").pop());
@@ -73,4 +78,18 @@ fn move_half_to_the_agent(fleet: &Fleet) {
     await_sizes(fleet, WEB, &[2, 0]);
     await_condition(fleet, WEB, ["Moving", "Arrived", ""]);
     fleet.kubectl(&["rollout", "status", WEB, "--timeout=90s"]).success();
+}
+
+fn the_agents_pods_get_their_grace_period(fleet: &Fleet) {
+    fleet.hub.apply(even_policy(named(&[1])));
+    let space = fleet.hub.within("karmada-es-member2");
+    let work = eventually("the Work's deletion", || {
+        space.list("works", "").pop().filter(|it| it["metadata"]["deletionTimestamp"].is_string())
+    });
+    assert_eq!(work["metadata"]["finalizers"], json!([WORK, PODS_ENDING]));
+    let work = format!("work/{}", text(&work["metadata"]["name"]));
+    space.patch(&work, json!([{"op": "remove", "path": "/metadata/finalizers/0"}]));
+    await_condition(fleet, WEB, ["Moving", "Moving", "its pods have 6 seconds to end"]);
+    await_condition(fleet, WEB, ["Moving", "Arrived", ""]);
+    assert!(!space.has(&work));
 }

@@ -97,7 +97,7 @@ fn a_run_under_way_starts_nothing_inside_the_window(fleet: &Fleet) {
         "spec": {"workloads": [web]},
     }));
     let earlier = "workloadrebalancer/earlier";
-    eventually("its status", || fleet.hub.get(earlier)["status"].is_object());
+    eventually("its status", || fleet.hub.get(earlier)["status"]["observedGeneration"] == 1);
     stays("sizes", LOPSIDED, 2, || pair(fleet, WEB));
     fleet.hub.delete(earlier);
 }

@@ -1,5 +1,7 @@
 //! The gate: what leaves a member, what stays there, and what becomes the member's own.
 
+mod endings;
+
 use serde_json::{Value, json};
 
 use crate::harness::{

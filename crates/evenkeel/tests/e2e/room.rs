@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, deployment, eventually_eq};
+use crate::harness::{Fleet, deployment, eventually, eventually_eq};
 use crate::staging::{await_condition, deployments_named, named, policy, policy_for, stateful};
 
 #[test]
@@ -63,6 +63,9 @@ fn replicas_that_a_quota_refuses_hold_none(fleet: &Fleet) {
 }
 
 fn a_refusal_names_the_holder(fleet: &Fleet) {
+    // It would take the quota that picky gives back.
+    fleet.hub.delete("statefulset/greedy");
+    eventually("greedy to go", || !fleet.member(1).has("statefulset/greedy"));
     fleet.hub.delete("deployment/picky");
     fleet.hub.patch("deployment/first", json!({"spec": {"replicas": 200}}));
     let holder = "in member1, room for cpu is held by default/second-deployment (2 placed)";

@@ -1,15 +1,14 @@
 //! Certificates, credentials, Secrets, and how far a tenant or the control plane can reach.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use evenkeel_lab::{CONTROL_PLANE, CONTROL_PLANE_USER, HUB};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::commands::{Background, assert_says, words};
-use crate::harness::{EVENKEEL, Fleet, Replica, block_on, deployment, eventually, run, stays};
+use crate::harness::{EVENKEEL, Fleet, Replica, deployment, eventually, run, stays};
 use crate::staging::{
     await_condition, await_sizes, binding, bring_up, crowd_member1, even_policy, gated, named,
     policy, run_on, text,
@@ -41,10 +40,7 @@ fn the_control_plane_cannot_make_or_delete_users_objects(fleet: &Fleet) {
 }
 
 fn any_kind_of_kubeconfig_joins_and_none_of_it_is_stored(fleet: &Fleet) {
-    let member = |args: &[&str]| fleet.kubectl(&[&["--context=member1"], args].concat()).success();
-    let grant = ["--clusterrole=cluster-admin", "--serviceaccount=default:default"];
-    member(&[&["create", "clusterrolebinding", "operator"], &grant[..]].concat());
-    let token = member(&["create", "token", "default"]).trim().to_owned();
+    let token = fleet.administrator("member1", "operator");
     let version = "client.authentication.k8s.io/v1";
     let credential =
         json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}});
@@ -52,27 +48,12 @@ fn any_kind_of_kubeconfig_joins_and_none_of_it_is_stored(fleet: &Fleet) {
 
     // The lab's own join used a client certificate.
     for user in [json!({"token": token}), json!({"exec": plugin})] {
-        let file = kubeconfig(fleet, "member1", user);
+        let file = fleet.kubeconfig("member1", &json!({}), &user);
         fleet
             .evenkeel(&["join", "member1", "--cluster-kubeconfig", file.to_str().unwrap()])
             .success();
         assert_ne!(members_token(fleet), token);
     }
-}
-
-/// A file with which `user` reaches one of the lab's clusters.
-fn kubeconfig(fleet: &Fleet, cluster: &str, user: Value) -> PathBuf {
-    let server = block_on(fleet.lab.connect(cluster)).unwrap().config().cluster_url.to_string();
-    let authority = fleet.lab.pki(cluster).join("ca.crt");
-    let content = json!({
-        "current-context": "it",
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority": authority}}],
-        "users": [{"name": "it", "user": user}],
-    });
-    let file = fleet.lab.dir().join(format!("{}.kubeconfig", fleet.namespace));
-    std::fs::write(&file, content.to_string()).unwrap();
-    file
 }
 
 fn members_token(fleet: &Fleet) -> String {
@@ -270,7 +251,7 @@ fn what_a_failing_exec_plugin_prints_is_never_shown() {
             "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": mode,
             "command": "sh", "args": ["-c", script], "env": [{"name": "LEAK", "value": PASSWORD}],
         });
-        kubeconfig(&fleet, HUB, json!({"exec": plugin})).to_str().unwrap().to_owned()
+        fleet.kubeconfig(HUB, &json!({}), &json!({"exec": plugin})).to_str().unwrap().to_owned()
     };
     let failures = [
         ("echo $LEAK; echo please log in >&2; exit 3", "please log in"),

@@ -1,6 +1,6 @@
 //! What tests set their scenes with: policies, workloads, rebalancers and denials.
 
-use evenkeel_lab::kubelet::{READY_AFTER, STATE};
+use evenkeel_lab::kubelet::{ENDS_AFTER, READY_AFTER, STATE};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Fleet, condition, deployment, eventually, eventually_eq};
@@ -171,6 +171,30 @@ pub(crate) fn stateful(mut workload: Value) -> Value {
     workload["kind"] = json!("StatefulSet");
     workload["spec"]["podManagementPolicy"] = json!("Parallel");
     workload
+}
+
+/// A workload whose deleted pods run on until [`end_pod`].
+pub(crate) fn slow_to_end(mut workload: Value) -> Value {
+    let pod = &mut workload["spec"]["template"];
+    pod["metadata"]["annotations"][ENDS_AFTER] = json!("600");
+    pod["spec"]["terminationGracePeriodSeconds"] = json!(600);
+    workload
+}
+
+pub(crate) fn end_pod(member: &Cluster, pod: &Value) {
+    let at_once = json!({"metadata": {"annotations": {ENDS_AFTER: "0"}}});
+    member.patch(&format!("pod/{}", text(&pod["metadata"]["name"])), at_once);
+}
+
+/// Waits until so many pods are terminating, and ends them.
+#[track_caller]
+pub(crate) fn end_pods(member: &Cluster, count: usize) {
+    let terminating = eventually("terminating pods", || {
+        let mut pods = member.list("pods", "");
+        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_string());
+        (pods.len() == count).then_some(pods)
+    });
+    terminating.iter().for_each(|pod| end_pod(member, pod));
 }
 
 /// Makes at most `most` gated pods ready, and returns how many.

@@ -1,5 +1,9 @@
 //! What the hub and the commands say of a workload is true.
 
+mod helm;
+mod tools;
+mod versions;
+
 use serde_json::{Value, json};
 
 use crate::commands::{assert_says, squeeze, words};
@@ -147,7 +151,7 @@ fn nothing_is_believed_of_a_member_or_a_control_plane_that_is_down() {
 
     fleet.kill("member2");
     let ready = || workloads.map(|it| fleet.hub.get(it)["status"]["readyReplicas"].take());
-    eventually_eq("ready replicas", [2, 2], ready);
+    eventually_eq("ready replicas", [json!(2), Value::Null], ready);
     assert_eq!(workloads.map(is_rolled_out), [false; 2]);
 
     fleet.kill("control-plane");
@@ -156,7 +160,9 @@ fn nothing_is_believed_of_a_member_or_a_control_plane_that_is_down() {
     assert_says(&explained.success(), &["2 of 4 ready"]);
     assert_says(&explained.stderr, &[NO_LEADER]);
 
-    let _unelected = Replica::start(&fleet, 1, &fleet.lab.kubeconfig(), &["--leader-elect=false"]);
+    let flags = ["--leader-elect=false", "--duplicated-status=Sum"];
+    let _unelected = Replica::start(&fleet, 1, &fleet.lab.kubeconfig(), &flags);
     eventually_eq("the warnings", "", || run(&fleet, "get").stderr);
-    assert_eq!(ready(), [2, 2]);
+    eventually_eq("the sums", [2, 2], ready);
+    assert_eq!(workloads.map(is_rolled_out), [false; 2]);
 }

@@ -48,6 +48,9 @@ fn a_stalled_move_carries_on_and_no_pod_restarts() {
         }
         assert_eq!(holders(fleet, number)[0]["data"]["password"], encoded(PASSWORD));
     }
+    eventually("the leftover to go", || {
+        fleet.member(1).get(WEB)["spec"]["minReadySeconds"].is_null()
+    });
     stays("the move", (copies(&[3, 4]), json!("True"), vec![1, 2]), 3, || {
         let moving = condition(&binding(fleet, WEB), "Moving")["status"].clone();
         (fleet.sizes(WEB), moving, fleet.holders("service/web"))
@@ -82,6 +85,10 @@ fn load(fleet: &Fleet) {
                 uids.iter().fold(object.to_string(), |json, [old, new]| json.replace(old, new));
             let mut object: Value = serde_json::from_str(&json).unwrap();
             let old = object["metadata"]["uid"].take();
+            if cluster.name == "member1" && object["kind"] == "Deployment" {
+                // As if the template had dropped it while no control plane ran.
+                object["spec"]["minReadySeconds"] = json!(1);
+            }
             let created =
                 eventually("the hub to do without the webhook", || cluster.try_create(&object));
             uids.push([&old, &created["metadata"]["uid"]].map(|uid| text(uid).to_owned()));

@@ -2,16 +2,17 @@
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Kind, ObjectMeta, Work, names};
+use evenkeel_core::family::{Descent, selector};
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::removal::{self, Cause, Fate, Nature, Reason, Request};
-use evenkeel_core::{kinds, member, meta, render, traits};
+use evenkeel_core::{kinds, member, meta, render};
 use evenkeel_runtime::{Client, Error, Part, Severity};
 use serde_json::{Value, json};
 
 use super::{claims, findings};
 use crate::execution::apply::{self, Trouble};
-use crate::execution::connection;
 use crate::execution::members::Member;
+use crate::execution::{connection, family};
 use crate::hub::{Hub, MetadataOnly, Subject};
 use crate::refusals::redact;
 
@@ -91,34 +92,61 @@ impl Removal<'_> {
                 if cause != Cause::Deleted {
                     claims::untie(&client, store.remote(), &object).await?;
                 }
+                let noted = self.note_pods(&client, &object).await?;
                 store.delete(&metadata).await.map_err(hide)?;
                 match store.get(&key).found() {
                     Some(_) => Ok(Some(held_by(&metadata, manifest))),
+                    None if noted.is_some() => Ok(noted),
                     None => self.last_pod(&client, manifest).await,
                 }
             }
         }
     }
 
-    /// A workload has left a cluster only when its pods have ended there.
-    async fn last_pod(&self, client: &Client, manifest: &Value) -> Result<Option<Reason>, Trouble> {
-        let workload = Identity::of(manifest);
-        let is_back = || {
-            super::binding(self.hub, self.work)
-                .is_some_and(|it| it.spec.is_placed_on(&self.member.name))
-        };
-        let matters = match self.cause {
-            Cause::Deleted | Cause::Unjoined => false,
-            Cause::Unplaced => !is_back() || traits::is_singleton(manifest),
+    /// Whether the Work is to stay until the copy's pods have ended.
+    fn awaits_pods(&self, manifest: &Value) -> bool {
+        match self.cause {
+            Cause::Unjoined => false,
+            Cause::Deleted | Cause::Unplaced => {
+                !super::is_replaced_in_place(self.hub, self.member, self.work, manifest)
+            }
             Cause::Renamed | Cause::Emptied => true,
-        };
-        if !matters || !kinds::runs_pods(workload.api_version, workload.kind) {
+        }
+    }
+
+    /// Notes whose pods to wait for, where their names will not tell. Returns one of them.
+    async fn note_pods(&self, client: &Client, copy: &Value) -> Result<Option<Reason>, Trouble> {
+        if Descent::of(copy) != Descent::Unknown || !self.awaits_pods(copy) {
             return Ok(None);
         }
-        let pods =
-            findings::pods(client, workload.namespace, &removal::pod_selector(manifest)).await?;
-        let last = pods.iter().find(|pod| removal::is_run_by(pod, workload));
-        Ok(last.map(|pod| Reason::Ending(findings::title(pod))))
+        let family = match family::find(client, copy).await.map_err(Trouble::from) {
+            // What its user has deleted must not stay for a fault in some other pod's owner.
+            Err(trouble) if self.cause == Cause::Deleted && !trouble.is_passing() => {
+                return Ok(None);
+            }
+            found => found?,
+        };
+        let Some(pod) = family.pods().first() else { return Ok(None) };
+        let (stored, mut noted) = (&self.work.metadata, self.work.metadata.clone());
+        removal::note_pod_owners(&mut noted, &family);
+        let [old, new] = [stored, &noted].map(|it| json!({"metadata": it}));
+        self.hub.works.update(stored, (&old, &new)).await?;
+        Ok(Some(Reason::Ending(format!("Pod {}", pod.name()))))
+    }
+
+    /// A workload has left a cluster only when its pods have ended there.
+    async fn last_pod(&self, client: &Client, manifest: &Value) -> Result<Option<Reason>, Trouble> {
+        let (workload, owners) = (Identity::of(manifest), removal::pod_owners(&self.work.metadata));
+        let runs_pods = kinds::runs_pods(workload.api_version, workload.kind) || !owners.is_empty();
+        if !runs_pods || !self.awaits_pods(manifest) {
+            return Ok(None);
+        }
+        let pods: Vec<Value> =
+            family::pods(client, workload.namespace, &selector(manifest)).await?;
+        let last = pods
+            .iter()
+            .find(|pod| removal::is_run_by(pod, workload) || removal::is_owned_by(pod, &owners));
+        Ok(last.map(|pod| Reason::Ending(findings::pod_title(pod))))
     }
 }
 

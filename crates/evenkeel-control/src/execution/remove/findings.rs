@@ -3,21 +3,20 @@
 use evenkeel_api::{Work, condition, names};
 use evenkeel_core::holding::Holding;
 use evenkeel_core::kinds::{self, Run};
-use evenkeel_core::manifest::{self, Identity};
+use evenkeel_core::manifest::Identity;
 use evenkeel_core::removal::{self, Content, Findings, Nature};
 use evenkeel_runtime::{Client, Error, ObjectKey, Remote, ServedKind, WatchFilter};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use serde_json::Value;
 
+use crate::execution::family::{list, pods};
 use crate::execution::members::Member;
 use crate::hub::{Hub, MetadataOnly};
 use crate::setup;
 
 const REQUESTS_AT_ONCE: usize = 8;
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 pub(super) async fn around(
     hub: &Hub,
@@ -46,11 +45,11 @@ pub(super) async fn around(
             found.user = jobs.iter().find(is_active).map(title);
         }
         Nature::Needed | Nature::Claim | Nature::Volume | Nature::Replaceable => {
-            found.user = pods(client, namespace, "")
+            found.user = pods::<Value>(client, namespace, "")
                 .await?
                 .iter()
                 .find(|pod| removal::needs(pod, object))
-                .map(title)
+                .map(pod_title)
                 .or_else(|| next_user(hub, &space, object));
             found.hub_is_clearing = workload_in(hub, member, namespace).is_some();
         }
@@ -81,33 +80,14 @@ pub(super) fn workload_in(hub: &Hub, member: &Member, namespace: &str) -> Option
     bindings.find(|it| it.namespace == namespace && hub.runs_pods(it)).cloned()
 }
 
-/// The pods that have not ended.
-pub(super) async fn pods(
-    client: &Client,
-    namespace: &str,
-    labels: &str,
-) -> Result<Vec<Value>, Error> {
-    let filter = WatchFilter {
-        labels: Some(labels.into()),
-        fields: Some(UNFINISHED.into()),
-        namespace: None,
-    };
-    list(&setup::namespaced::<Pod>(client), namespace, &filter).await
-}
-
 pub(super) fn title(object: &Value) -> String {
     let Identity { kind, name, .. } = Identity::of(object);
     format!("{kind} {name}")
 }
 
-async fn list(remote: &Remote, namespace: &str, filter: &WatchFilter) -> Result<Vec<Value>, Error> {
-    let kind = &remote.kind().resource;
-    let decode = |raw: &evenkeel_runtime::RawObject| {
-        let mut object = raw.decode()?;
-        manifest::set_kind(&mut object, &kind.api_version, &kind.kind);
-        Ok(object)
-    };
-    remote.list_matching(namespace, filter).await?.iter().map(decode).collect()
+/// For a pod from a list, which has no `kind`.
+pub(super) fn pod_title(pod: &Value) -> String {
+    format!("Pod {}", Identity::of(pod).name)
 }
 
 async fn contents(

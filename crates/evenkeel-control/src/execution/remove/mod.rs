@@ -14,10 +14,11 @@ use evenkeel_core::holding::Holding;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::moves::Record;
 use evenkeel_core::removal::{self, Cause, Order, Reason};
-use evenkeel_core::{meta, placing, render, runs, status};
+use evenkeel_core::{meta, moves, placing, render, runs, status, traits};
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
+use serde_json::Value;
 
 use self::copy::Removal;
 
@@ -75,7 +76,7 @@ pub(super) async fn attend(hub: &Hub, member: &Member, work: &Work) -> Result<Fl
         return if is_spare && !is_going {
             pulled::judge(hub, work).await
         } else {
-            Ok(Flow::Done(Next::OnChange))
+            pulled::outlast_pods(hub, member, work).await
         };
     }
     if !hub.fleet.is_reachable(&member.name) {
@@ -141,10 +142,14 @@ async fn hold(hub: &Hub, work: &Work, why: &Reason) -> Result<Flow, Trouble> {
 }
 
 async fn release(hub: &Hub, work: &Work) -> Result<Flow, Trouble> {
-    if meta::is_terminating(&work.metadata) {
-        hub.works.release(&work.metadata, finalizer::WORK).await?;
-    } else {
+    if !meta::is_terminating(&work.metadata) {
         works::retire(hub, work, None, Order::Unplaced).await?;
+    } else if meta::has_finalizer(&work.metadata, finalizer::PODS_ENDING) {
+        hub.works.release(&work.metadata, finalizer::PODS_ENDING).await?;
+        hub.delays.clear(&(Delay::GracePeriod, ObjectKey::of(&work.metadata)));
+        return Ok(Flow::Done(Next::After(Duration::ZERO)));
+    } else {
+        hub.works.release(&work.metadata, finalizer::WORK).await?;
     }
     Ok(Flow::Done(Next::OnChange))
 }
@@ -156,6 +161,18 @@ fn empties(hub: &Hub, member: &Member) -> bool {
 fn binding(hub: &Hub, work: &Work) -> Option<Binding> {
     let (namespace, name) = render::binding_of(&work.metadata)?;
     hub.bindings.get(&ObjectKey::new(namespace, name)).found()?.packed.unpack().ok()
+}
+
+/// Whether a new copy is waiting for this Work's name, and may start beside the last one's pods.
+fn is_replaced_in_place(hub: &Hub, member: &Member, work: &Work, manifest: &Value) -> bool {
+    let is_wanted =
+        |it: Binding| !meta::is_terminating(&it.metadata) && it.spec.is_placed_on(&member.name);
+    // A Job that has come back by a move is the same one, unlike one that was created again.
+    let takes_turns = |it: &Binding| {
+        Order::on(&work.metadata) == Some(Order::Unplaced) && moves::is_exclusive(it)
+    };
+    binding(hub, work).filter(|it| !takes_turns(it)).is_some_and(is_wanted)
+        && !traits::is_singleton(manifest)
 }
 
 /// What a copy waits for while its member is emptied. A workload that has somewhere else to go

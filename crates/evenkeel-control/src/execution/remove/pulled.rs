@@ -1,16 +1,18 @@
 //! The gate for a Pull member. The hub cannot look there, so it goes by the member's Works.
 
+use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Health, Work};
 use evenkeel_core::holding::Holding;
 use evenkeel_core::manifest::Identity;
-use evenkeel_core::removal::{self, Cause, Fate, Findings, Nature, Order, Request};
+use evenkeel_core::removal::{self, Cause, Fate, Findings, Nature, Order, Reason, Request};
 use evenkeel_core::{kinds, meta};
-use evenkeel_runtime::Next;
+use evenkeel_runtime::{Next, ObjectKey};
 use serde_json::Value;
 
 use super::{Flow, findings};
 use crate::execution::apply::Trouble;
-use crate::hub::Hub;
+use crate::execution::members::Member;
+use crate::hub::{Delay, Hub};
 use crate::works;
 
 /// Deletes a spare Work, which has the agent remove its copy, unless the gate keeps that.
@@ -29,6 +31,26 @@ pub(super) async fn judge(hub: &Hub, work: &Work) -> Result<Flow, Trouble> {
             works::retire(hub, work, None, Order::Unplaced).await?;
             Ok(Flow::Done(Next::OnChange))
         }
+    }
+}
+
+/// Keeps a Work that the agent has let go for as long as its pods may take to end.
+pub(super) async fn outlast_pods(hub: &Hub, member: &Member, work: &Work) -> Result<Flow, Trouble> {
+    if !meta::has_finalizer(&work.metadata, finalizer::PODS_ENDING) {
+        return Ok(Flow::Done(Next::OnChange));
+    }
+    let grace = removal::grace_period(work).unwrap_or_default();
+    let why = Reason::GracePeriod(grace.as_secs());
+    let is_replaced = |manifest| super::is_replaced_in_place(hub, member, work, manifest);
+    if hub.fleet.is_leaving(&member.name) || work.spec.workload.manifests.iter().any(is_replaced) {
+        return super::release(hub, work).await;
+    }
+    if meta::has_finalizer(&work.metadata, finalizer::WORK) {
+        return Ok(Flow::Done(super::recheck(hub, work, Some(&why))));
+    }
+    match hub.delays.wait(&(Delay::GracePeriod, ObjectKey::of(&work.metadata)), grace) {
+        Some(_) => super::hold(hub, work, &why).await,
+        None => super::release(hub, work).await,
     }
 }
 

@@ -1,4 +1,5 @@
 use super::*;
+use crate::admission::id_label;
 
 #[test]
 fn a_policy_keeps_its_scheduler_and_its_id() {
@@ -9,7 +10,7 @@ fn a_policy_keeps_its_scheduler_and_its_id() {
         (json!({"spec": {"priority": 3}}), Ok(vec![])),
         (json!({"spec": {"schedulerName": "theirs"}}), Err(Refusal::SchedulerChanged)),
         (id(json!("other")), Err(Refusal::IdChanged(label::POLICY_ID))),
-        (id(Value::Null), Err(Refusal::IdChanged(label::POLICY_ID))),
+        (id(Value::Null), Ok(vec![])),
     ] {
         assert_eq!(admit(kind, merged(old.clone(), change), Some(&old)), verdict);
     }
@@ -17,6 +18,16 @@ fn a_policy_keeps_its_scheduler_and_its_id() {
         validate(kind, &object(kind, json!({})), None, Rules::default()),
         Err(Refusal::IdMissing(label::POLICY_ID))
     );
+}
+
+#[test]
+fn a_policy_that_is_replaced_keeps_its_id_and_its_finalizer() {
+    for kind in [PropagationPolicy, ClusterPropagationPolicy] {
+        let written = object(kind, json!({}));
+        let mut old = defaulted(kind, written.clone(), None);
+        old["metadata"]["labels"][id_label(kind).unwrap()] = json!("first");
+        assert_eq!(defaulted(kind, written, Some(&old)), old);
+    }
 }
 
 #[test]

@@ -54,6 +54,16 @@ fn a_job_ends_only_as_its_members_have() {
 }
 
 #[test]
+fn an_older_hub_is_offered_the_end_without_its_forerunner() {
+    let template = job(json!({"completions": 1}));
+    for (end, offered) in [("Complete", Some(vec![json!("Complete")])), ("Failed", None)] {
+        let status = summed(&template, &reporting(&[ended(end, 1, LATE)]));
+        let kinds = |it: Value| items(&it["conditions"]).map(|it| it["type"].clone()).collect();
+        assert_eq!(of(&template).for_older_hub(&status).map(kinds), offered);
+    }
+}
+
+#[test]
 fn a_jobs_counters_never_fall() {
     let mut template = job(json!({}));
     template["status"] = json!({"succeeded": 5, "failed": 2});

@@ -1,6 +1,7 @@
 mod batch;
 mod objects;
 mod rollouts;
+mod waiting;
 
 use serde_json::json;
 
@@ -28,12 +29,19 @@ fn reporting(statuses: &[Value]) -> Vec<AggregatedStatus> {
     ('a'..).zip(statuses).map(member).collect()
 }
 
-/// The template's next status, which a later pass over the same reports must not change.
+const WHOLE: Tally = Tally::LeastAdvanced { sizes_are_final: true };
+
 fn summed(template: &Value, members: &[AggregatedStatus]) -> Value {
-    let status = of(template).aggregate(template, members, crate::testing::at(0)).unwrap();
+    tallied(template, members, Tally::Sum)
+}
+
+/// The template's next status, which a later pass over the same reports must not change.
+fn tallied(template: &Value, members: &[AggregatedStatus], tally: Tally) -> Value {
+    let at = |second| Summing { tally, now: crate::testing::at(second) };
+    let status = of(template).aggregate(template, members, at(0)).unwrap();
     let mut stored = template.clone();
     stored["status"] = status.clone();
-    let again = of(template).aggregate(&stored, members, crate::testing::at(9));
+    let again = of(template).aggregate(&stored, members, at(9));
     assert!(again.as_ref().is_none_or(|again| *again == status), "{status} became {again:?}");
     status
 }

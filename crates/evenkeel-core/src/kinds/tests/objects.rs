@@ -133,10 +133,12 @@ fn addresses_are_merged_in_a_fixed_order() {
         at(json!([{"ip": "2", "ports": [{"port": 443}]}, {"hostname": "z"}])),
         at(json!([{"ip": "2", "ports": [{"port": 80}]}, {"ip": "1"}])),
     ]);
-    let merged = at(
-        json!([{"hostname": "z"}, {"ip": "1"}, {"ip": "2", "ports": [{"port": 80}, {"port": 443}]}]),
-    );
     for (api_version, kind) in &KINDS[7..9] {
+        let mut all = json!([{"hostname": "z"}, {"ip": "1"}, {"ip": "2", "ports": [{"port": 80}, {"port": 443}]}]);
+        if *kind == "Service" {
+            (all[1]["ipMode"], all[2]["ipMode"]) = (json!("VIP"), json!("VIP"));
+        }
+        let merged = at(all);
         let mut template = object(api_version, kind, json!({"spec": {"type": "LoadBalancer"}}));
         assert_eq!(summed(&template, &members), merged);
         assert_eq!(of(&template).health(&template), Health::Unhealthy);
@@ -164,12 +166,17 @@ fn storage_is_bound_when_it_is_in_every_member() {
 fn budgets_and_autoscalers_are_summed() {
     let report = json!({"currentHealthy": 2, "disruptedPods": {"p": "t"}, "currentReplicas": 3});
     let members = reporting(&[report.clone(), report]);
+    let counts = |template| {
+        let mut status = summed(&template, &members);
+        status.as_object_mut().unwrap().remove("conditions");
+        status
+    };
     assert_eq!(
-        summed(&object("policy/v1", "PodDisruptionBudget", json!({})), &members),
+        counts(object("policy/v1", "PodDisruptionBudget", json!({}))),
         json!({"currentHealthy": 4, "disruptedPods": {"a/p": "t", "b/p": "t"}})
     );
     let autoscaler = object("autoscaling/v2", "HorizontalPodAutoscaler", json!({}));
-    assert_eq!(summed(&autoscaler, &members), json!({"currentReplicas": 6}));
+    assert_eq!(counts(autoscaler), json!({"currentReplicas": 6}));
 }
 
 #[test]
@@ -186,7 +193,8 @@ fn malformed_objects_are_neither_ready_nor_fatal() {
             assert_eq!((rules.dependencies(&odd), rules.requirements(&odd)), (vec![], None));
             assert_eq!(retained(odd.clone(), &odd)["kind"], kind);
             let members = reporting(&[rules.reflect(&odd).unwrap_or_default(), junk]);
-            let status = rules.aggregate(&odd, &members, crate::testing::at(0)).unwrap_or_default();
+            let summing = Summing { tally: WHOLE, now: crate::testing::at(0) };
+            let status = rules.aggregate(&odd, &members, summing).unwrap_or_default();
             assert!(
                 !["Available", "Complete", "Ready"].iter().any(|it| holds(&status, it)),
                 "{status}"

@@ -83,26 +83,27 @@ impl Watch<'_> {
         ensure!(eviction::is_draining(&cluster), "{name} was uncordoned before it was empty");
 
         let works: Vec<_> = self.works.all().collect();
+        let bindings: Vec<_> = self.bindings.iter().flat_map(Mirror::all).collect();
         let copies = works
             .iter()
             .filter_map(|it| Some((render::binding_of(&it.metadata)?, Holding::of(it))));
-        let copies: BTreeMap<_, _> = copies.collect();
+        let mut copies: BTreeMap<_, _> = copies.collect();
         let mut remainder = Remainder::default();
-        for binding in self.bindings.iter().flat_map(Mirror::all) {
+        for binding in &bindings {
             let key = (meta::namespace(&binding.metadata), meta::name(&binding.metadata));
             let is_expected = binding.spec.is_placed_on(name);
-            let departure = match copies.get(&key) {
+            let departure = match copies.remove(&key) {
                 None if !is_expected => continue,
                 Some(held) if (held.leaving || held.is_spare) && !is_expected => {
                     if !is_ready(&cluster) && (held.leaving || held.kept.is_none()) {
                         remainder.stranded += 1;
                         continue;
                     }
-                    drain::removal(&binding, held)
+                    drain::removal(binding, &held)
                 }
-                _ => drain::departure(&binding, name),
+                _ => drain::departure(binding, name),
             };
-            let workload = workload_of(&binding);
+            let workload = workload_of(binding);
             match departure {
                 Departure::Follows if !is_ready(&cluster) => remainder.stranded += 1,
                 Departure::Follows => remainder.followers += 1,
@@ -117,6 +118,15 @@ impl Watch<'_> {
                     let (from, to) = Default::default();
                     remainder.blocked.push(Step { workload, from, to, obstacle: Some(reason) });
                 }
+            }
+        }
+        // What was deleted on the hub has no binding, but may still have pods.
+        for ((_, binding), held) in copies.into_iter().filter(|(_, held)| held.leaving) {
+            if is_ready(&cluster) {
+                let wait = held.kept.as_deref().unwrap_or("its copy has yet to end");
+                remainder.leaving.push(format!("{binding}, which was deleted: Waiting: {wait}."));
+            } else {
+                remainder.stranded += 1;
             }
         }
         Ok(remainder)

@@ -14,6 +14,7 @@ use evenkeel_control::{ControlPlane, Controllers, EventLevel, FleetOptions, Opti
 use evenkeel_control::{election, install, webhook};
 use evenkeel_core::admission::Rules;
 use evenkeel_core::gates::{Gate, Gates};
+use evenkeel_core::status::DuplicatedStatus;
 use evenkeel_core::template::{ApiPattern, Exclusions, NamespacePattern};
 use evenkeel_runtime::{Client, Election, RetryLimits};
 use futures::future::OptionFuture;
@@ -48,6 +49,10 @@ pub(crate) struct Args {
     /// A move with no progress for this long is reported as stalled
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse_positive)]
     move_deadline: Duration,
+    /// What a template shows of whole copies: LeastAdvanced, the counts of the member that is
+    /// furthest behind, or Sum, as in Karmada, with which Helm and Flux wait for ever
+    #[arg(long, value_name = "COUNTS", default_value = "LeastAdvanced")]
+    duplicated_status: DuplicatedStatus,
     /// Refuse any change to the spec of a WorkloadRebalancer
     #[arg(long, switch_with_default = false)]
     immutable_rebalancers: bool,
@@ -146,7 +151,7 @@ impl Args {
             tracing::warn!("waiting for this hub to serve {kind}; run `evenkeel init`");
         }
         let address = webhooks.address()?;
-        let mut election = timing.map(|timing| election(&client, address, timing)).transpose()?;
+        let mut election = timing.map(|timing| election(&client, address, timing));
         // A thread of their own, so that no backlog of theirs delays a review or a renewal.
         let controllers = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let outcome = self.serve(&client, webhooks, election.as_mut(), &controllers).await;
@@ -174,7 +179,7 @@ impl Args {
         let plane = {
             let _on_their_thread = controllers.enter();
             let fence = election.as_deref().map(Election::fence);
-            ControlPlane::new(Client::new(hub.config().clone())?.behind(fence), self.options())
+            ControlPlane::new(hub.sibling().behind(fence), self.options())
         };
         let probes = plane.probes();
         let deposed = OptionFuture::from(election.map(Election::run));
@@ -201,6 +206,7 @@ impl Args {
     fn options(&self) -> Options {
         Options {
             controllers: self.controllers,
+            duplicated_status: self.duplicated_status,
             events: self.events,
             eviction: self.evictions.settings(self.feature_gates),
             between_evictions: self.evictions.between(),

@@ -1,12 +1,10 @@
 //! Credentials, certificates and proxies.
 
-use std::io::{BufRead, BufReader, Write, copy};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::mpsc;
-use std::thread::spawn;
+use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
+use super::tunnels::Tunnel;
 use super::{
     EVERY_SECOND, NOT_READY, QUICK, assert_capacity_flows, cluster, propagate_web, ready, summary,
     wait_for_web,
@@ -136,32 +134,9 @@ fn members_that_hang_hold_up_no_other() {
 #[test]
 fn a_member_is_reached_through_its_proxy() {
     let fleet = Fleet::private(1, QUICK);
-    let endpoint = cluster(&fleet, "member1")["spec"]["apiEndpoint"].take();
-    let member = endpoint.as_str().unwrap().strip_prefix("https://").unwrap().to_owned();
-    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", proxy.local_addr().unwrap());
-    let (asked, requests) = mpsc::channel();
-    let target = member.clone();
-    spawn(move || {
-        for client in proxy.incoming().flatten() {
-            let _ = tunnel(client, &target).map(|request| asked.send(request));
-        }
-    });
-
+    let proxy = Tunnel::http(&fleet, "member1");
+    let url = format!("http://ada:p%40ss@{}", proxy.address);
     fleet.hub.patch("cluster/member1", json!({"spec": {"proxyURL": url}}));
-    let request = eventually("the proxy to be used", || requests.try_recv());
-    assert_eq!(request, format!("CONNECT {member} HTTP/1.1"));
+    assert_eq!(proxy.next_login(), "ada:p@ss");
     assert_capacity_flows(&fleet, 1, 1);
-}
-
-/// Answers a CONNECT request by relaying to `target`, and returns the request's first line.
-fn tunnel(mut client: TcpStream, target: &str) -> std::io::Result<String> {
-    let head = BufReader::new(&client).lines().map_while(Result::ok);
-    let head: Vec<_> = head.take_while(|line| !line.is_empty()).collect();
-    let server = TcpStream::connect(target)?;
-    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-    for (mut from, mut to) in [(client.try_clone()?, server.try_clone()?), (server, client)] {
-        spawn(move || copy(&mut from, &mut to).and_then(|_| to.shutdown(Shutdown::Write)));
-    }
-    Ok(head.into_iter().next().unwrap_or_default())
 }

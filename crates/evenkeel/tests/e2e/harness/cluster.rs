@@ -38,10 +38,15 @@ pub(crate) struct Refusal {
 
 impl Cluster {
     pub(super) fn new(lab: &Lab, name: &str, namespace: &str) -> Self {
+        Self::through(must(block_on(lab.client(name))), name, namespace)
+    }
+
+    /// A cluster that is no lab's.
+    pub(crate) fn through(client: kube::Client, name: &str, namespace: &str) -> Self {
         Self {
             name: name.to_owned(),
             namespace: namespace.to_owned(),
-            client: must(block_on(lab.client(name))),
+            client,
             kinds: Arc::default(),
             made: Arc::default(),
         }

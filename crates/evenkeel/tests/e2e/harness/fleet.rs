@@ -55,6 +55,12 @@ impl Fleet {
         Self::alone(&Options { bare: true, ..options(members, &[]) })
     }
 
+    /// A private lab in which these clusters run the oldest Kubernetes that is supported.
+    pub(crate) fn with_oldest(members: u8, clusters: &[&str]) -> Self {
+        let oldest = clusters.iter().map(ToString::to_string).collect();
+        Self::alone(&Options { oldest, ..options(members, &[]) })
+    }
+
     /// Waits until there is room for another private lab. A test that starts its own lab holds this.
     pub(crate) fn take_turn() -> Turn {
         Turn::take()

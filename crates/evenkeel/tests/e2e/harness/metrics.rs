@@ -30,7 +30,7 @@ pub(super) fn read(address: SocketAddr, series: &str) -> Option<f64> {
 }
 
 /// The status and body of a reply over plain HTTP, if one comes.
-pub(super) fn get(address: SocketAddr, path: &str) -> Option<(u16, String)> {
+pub(crate) fn get(address: SocketAddr, path: &str) -> Option<(u16, String)> {
     let (mut server, mut reply) = (TcpStream::connect(address).ok()?, String::new());
     server.set_read_timeout(Some(REQUEST_TIMEOUT)).ok()?;
     server.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;

@@ -10,11 +10,14 @@
 mod cluster;
 mod command;
 mod fleet;
+mod kubeconfig;
 mod metrics;
 mod proxy;
 mod replica;
+mod tls;
 mod turn;
 mod wait;
+mod webhook;
 
 use std::sync::LazyLock;
 
@@ -24,9 +27,11 @@ use tokio::runtime::Runtime;
 pub(crate) use self::cluster::Cluster;
 pub(crate) use self::command::{EVENKEEL, Output, evenkeel, run};
 pub(crate) use self::fleet::Fleet;
+pub(crate) use self::metrics::get as http_get;
 pub(crate) use self::proxy::{Call, Fault, Plan, Proxy, Verb};
 pub(crate) use self::replica::Replica;
 pub(crate) use self::wait::{eventually, eventually_eq, stays};
+pub(crate) use self::webhook::Webhook;
 
 /// The workload of most tests.
 pub(crate) const WEB: &str = "deployment/web";

@@ -9,22 +9,16 @@ use std::time::Duration;
 use axum::body::{Body, Bytes};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use axum::serve::Listener;
 use axum::{Json, Router};
 use evenkeel_lab::Lab;
 use evenkeel_runtime::Task;
 use futures::{StreamExt, stream};
 use http::{StatusCode, header};
 use http_body_util::BodyExt;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
 
-use super::{block_on, must};
+use super::{block_on, must, tls};
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(50);
 
@@ -34,6 +28,7 @@ pub(crate) struct Call {
     pub(crate) verb: Verb,
     /// Without the query.
     pub(crate) path: String,
+    pub(crate) query: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,6 +45,8 @@ pub(crate) enum Fault {
     /// The server never hears of the call. A watch ends with this error.
     Refuse(u16),
     Answer(Value),
+    /// A status and a body, as from a balancer that has lost its route to the server.
+    Intercept(u16, &'static str),
     /// The server acts, and the connection breaks.
     LoseReply,
     /// As `LoseReply`, with this run in between.
@@ -121,17 +118,15 @@ impl Plan {
 impl Proxy {
     /// It shows the server's own certificate, and calls the server as the lab's administrator.
     pub(crate) fn start(lab: &Lab, server: &str, plan: &Plan) -> Self {
+        Self::speaking(tls::PROTOCOLS, lab, server, plan)
+    }
+
+    pub(crate) fn speaking(protocols: &[&str], lab: &Lab, server: &str, plan: &Plan) -> Self {
         let keys = lab.pki(server);
         let upstream = must(block_on(lab.client(server)));
-        let chain = vec![CertificateDer::from_pem_file(keys.join("server.crt")).unwrap()];
-        let key = PrivateKeyDer::from_pem_file(keys.join("server.key")).unwrap();
-        let crypto = rustls::crypto::CryptoProvider::get_default().unwrap().clone();
-        let tls = rustls::ServerConfig::builder_with_provider(crypto)
-            .with_safe_default_protocol_versions();
-        let mut tls = tls.unwrap().with_no_client_auth().with_single_cert(chain, key).unwrap();
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        let tcp = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let address = tcp.local_addr().unwrap();
+        let (name, plan) = (server.to_owned(), plan.clone());
+        let routes = Router::new().fallback(move |request| relay(name, upstream, plan, request));
+        let (address, task) = tls::serve_speaking(protocols, &keys, routes);
 
         let kubeconfig = lab.dir().join(format!("proxy-{}.kubeconfig", address.port()));
         let cluster = json!({"server": format!("https://{address}"), "certificate-authority": keys.join("ca.crt")});
@@ -141,11 +136,7 @@ impl Proxy {
             "clusters": [{"name": server, "cluster": cluster}],
         });
         std::fs::write(&kubeconfig, content.to_string()).unwrap();
-
-        let (server, plan) = (server.to_owned(), plan.clone());
-        let routes = Router::new().fallback(move |request| relay(server, upstream, plan, request));
-        let serve = async { axum::serve(Tls(tcp, Arc::new(tls).into()), routes).await.unwrap() };
-        Self { address, kubeconfig, _server: block_on(async { Task::spawn(serve) }) }
+        Self { address, kubeconfig, _server: task }
     }
 }
 
@@ -156,13 +147,17 @@ async fn relay(server: String, upstream: kube::Client, plan: Plan, request: Requ
         Some(query) if query.contains("watch=true") => Verb::Watch,
         _ => Verb::Read,
     };
-    let call = Call { server, verb, path: head.uri.path().into() };
+    let query = head.uri.query().unwrap_or_default().into();
+    let call = Call { server, verb, path: head.uri.path().into(), query };
     let Ok(body) = body.collect().await else { return broken() };
     let fault = match plan.endure(&call).await {
         Fault::Refuse(code) => {
             return (StatusCode::from_u16(code).unwrap(), Json(status(code))).into_response();
         }
         Fault::Answer(reply) => return Json(reply).into_response(),
+        Fault::Intercept(code, body) => {
+            return (StatusCode::from_u16(code).unwrap(), body).into_response();
+        }
         fault => fault,
     };
 
@@ -210,26 +205,4 @@ fn status(code: u16) -> Value {
 fn broken() -> Response {
     let reset = stream::iter([Err::<Bytes, _>(io::Error::other("an injected fault"))]);
     Response::new(Body::from_stream(reset))
-}
-
-struct Tls(TcpListener, TlsAcceptor);
-
-impl Listener for Tls {
-    type Io = TlsStream<TcpStream>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        loop {
-            let (stream, peer) = Listener::accept(&mut self.0).await;
-            let _only_slower_without = stream.set_nodelay(true);
-            let handshake = tokio::time::timeout(Duration::from_secs(5), self.1.accept(stream));
-            if let Ok(Ok(stream)) = handshake.await {
-                return (stream, peer);
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
-    }
 }

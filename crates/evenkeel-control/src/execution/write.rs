@@ -1,0 +1,110 @@
+//! The requests that change a copy, and learning what the member made of them.
+
+use std::time::Duration;
+
+use evenkeel_core::drift;
+use evenkeel_core::member::{Receipt, Seen};
+use evenkeel_core::rules::Rules;
+use evenkeel_core::update::{self, Adjustments, Fields, Update, Write};
+use evenkeel_runtime::{Error, ObjectKey, RawObject, Store};
+use serde_json::Value;
+
+use super::apply;
+use super::members::MemberObject;
+use crate::refusals::redact;
+
+const NAME_RIVAL_WITHIN: Duration = Duration::from_secs(3);
+
+/// The object that a manifest stands for in one member.
+pub(super) struct Target<'a> {
+    pub(super) store: &'a Store<MemberObject>,
+    pub(super) manifest: &'a Value,
+    pub(super) rules: &'a Rules,
+}
+
+impl Target<'_> {
+    pub(super) async fn create(&self) -> Result<Seen, Error> {
+        let reply =
+            self.store.create(&self.key().namespace, &update::creation(self.manifest)).await;
+        self.learn(&reply.map_err(|error| redact(error, &[self.manifest]))?, false)
+    }
+
+    pub(super) async fn update(
+        &self,
+        existing: &Seen,
+        write: Write,
+        spares_size: bool,
+    ) -> Result<Seen, Error> {
+        let outcome = match write {
+            Write::Size(size) => self.resize(existing, size).await,
+            Write::Object { object, or_else } => {
+                let mut reply = self.store.replace(&self.key(), object).await;
+                for object in or_else {
+                    if let Err(Error::Refused { code: 422, .. }) = reply {
+                        reply = self.store.replace(&self.key(), object).await;
+                    }
+                }
+                reply.and_then(|reply| self.learn(&reply, spares_size))
+            }
+        };
+        outcome.map_err(|error| redact(error, &[&existing.object, self.manifest]))
+    }
+
+    async fn resize(&self, existing: &Seen, size: i32) -> Result<Seen, Error> {
+        let version = existing.object.pointer("/metadata/resourceVersion").and_then(Value::as_str);
+        let object =
+            self.store.scale(&self.key(), version.unwrap_or_default(), size).await?.decode()?;
+        // The object was read after the write, so anything else that has changed in it is drift.
+        let Seen { receipt, .. } = Seen::new(update::resized(&existing.object, size), self.rules);
+        let adjustments = existing.receipt.adjustments.clone();
+        Ok(Seen { object, receipt: Receipt { adjustments, ..receipt } })
+    }
+
+    fn learn(&self, reply: &RawObject, spares_size: bool) -> Result<Seen, Error> {
+        let mut seen = Seen::new(reply.decode()?, self.rules);
+        let ours = Fields::of(self.manifest);
+        seen.receipt.adjustments = Some(self.adjusted(&seen.object, &ours, spares_size));
+        Ok(seen)
+    }
+
+    /// Of an object that is just as the member made it.
+    pub(super) async fn adjustments(&self, object: &Value) -> Result<Adjustments, Error> {
+        Ok(self.adjusted(object, &self.our_fields(object).await?, false))
+    }
+
+    /// A script that fails here is reported when it first keeps a write back.
+    fn adjusted(&self, object: &Value, ours: &Fields, spares_size: bool) -> Adjustments {
+        let update = Update::new(self.manifest, object, self.rules).and_then(|mut update| {
+            spares_size.then(|| update.spare_size()).transpose().map(|_| update)
+        });
+        update.map(|update| update.adjustments(ours)).unwrap_or_default()
+    }
+
+    pub(super) async fn our_fields(&self, object: &Value) -> Result<Fields, Error> {
+        Ok(match Fields::noted_on(object) {
+            Some(noted) => noted,
+            None => Fields::inherited(self.manifest, object, &self.managed_fields().await?),
+        })
+    }
+
+    /// Who keeps changing which field.
+    pub(super) async fn fight(&self, write: &Write, existing: &Value) -> String {
+        let writes = tokio::time::timeout(NAME_RIVAL_WITHIN, self.managed_fields()).await;
+        let writes = writes.ok().and_then(Result::ok).unwrap_or_default();
+        match write {
+            Write::Size(size) => drift::fight(&update::resized(existing, *size), existing, &writes),
+            Write::Object { object, .. } => drift::fight(object, existing, &writes),
+        }
+    }
+
+    /// The cache leaves them out.
+    async fn managed_fields(&self) -> Result<Value, Error> {
+        let object = self.store.remote().get(&self.key()).await?;
+        let text = object.as_ref().and_then(RawObject::managed_fields);
+        Ok(text.map(serde_json::from_str).transpose()?.unwrap_or_default())
+    }
+
+    fn key(&self) -> ObjectKey {
+        apply::key(self.store, self.manifest)
+    }
+}

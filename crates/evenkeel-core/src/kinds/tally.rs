@@ -1,0 +1,115 @@
+//! How the members' counts of pods become one template's.
+//!
+//! kubectl, Argo CD and kstatus, which Helm and Flux use, compare those counts with `spec.replicas`.
+
+use evenkeel_api::AggregatedStatus;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::replicated::{GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS, is_caught_up};
+use super::summary::{Summary, report};
+use super::{count, number};
+
+/// What a template's next status depends on, beside the members' reports.
+#[derive(Clone, Copy, Debug)]
+pub struct Summing {
+    pub tally: Tally,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tally {
+    Sum,
+    /// For whole copies.
+    LeastAdvanced {
+        /// Whether a copy that is smaller than the template is meant to be, as by an override.
+        sizes_are_final: bool,
+    },
+}
+
+/// Whether the counts could pass for a finished rollout while some member's is not.
+pub(super) fn may_mislead(template: &Value, members: &[AggregatedStatus], tally: Tally) -> bool {
+    let asked = count(&template["spec"], "replicas");
+    if tally != Tally::Sum {
+        return members.iter().any(|member| size(member, asked) != asked);
+    }
+    // One member's replicas could hide another's lack.
+    let most = |member| {
+        let counters = [SPEC_REPLICAS, "updatedReplicas", "readyReplicas"];
+        counters.into_iter().map(|name| i64::from(count(report(member), name))).max()
+    };
+    members.iter().filter_map(most).sum::<i64>() > asked.into()
+}
+
+/// Fills in the counters. `observedGeneration` advances when every member has caught up, if `may_advance`.
+pub(super) fn summarize(
+    template: &Value,
+    members: &[AggregatedStatus],
+    (counters, tally): (&[&str], Tally),
+    may_advance: bool,
+) -> Summary {
+    let mut summary = Summary::of(template);
+    match tally {
+        Tally::Sum => summary.sum(members, counters),
+        Tally::LeastAdvanced { sizes_are_final } => counters.iter().for_each(|name| {
+            summary.count(name, least_advanced(template, members, name, sizes_are_final));
+        }),
+    }
+    if may_advance && members.iter().all(|member| is_caught_up(member, template)) {
+        summary.set(OBSERVED_GENERATION, number(&template["metadata"], GENERATION));
+    }
+    summary
+}
+
+/// Makes every tool wait again, where no counter can.
+pub(super) fn reopen(summary: &mut Summary, template: &Value) {
+    let generation = count(&template["metadata"], GENERATION);
+    if *summary.get(OBSERVED_GENERATION) == generation {
+        summary.count(OBSERVED_GENERATION, (generation - 1).max(0));
+    }
+}
+
+/// Counter by counter, since the tools differ in which they read.
+fn least_advanced(
+    template: &Value,
+    members: &[AggregatedStatus],
+    name: &str,
+    sizes_are_final: bool,
+) -> i32 {
+    let asked = count(&template["spec"], "replicas");
+    // kstatus takes a missing `observedGeneration` for a current one, so old counts would pass.
+    let is_guarded = number(&template["status"], OBSERVED_GENERATION) > 0;
+    // A copy that is meant to run nothing is done, but with no pod anywhere nothing is ready.
+    let sizes_are_final = sizes_are_final && members.iter().any(|member| size(member, asked) > 0);
+    let each = members.iter().filter(|member| !member.cluster_name.is_empty()).map(|member| {
+        let is_old = report(member).get(GENERATION).is_some() && !is_caught_up(member, template);
+        if member.status.is_none() || is_old && !is_guarded {
+            return 0;
+        }
+        let size = size(member, asked).max(if sizes_are_final { 0 } else { asked });
+        rescaled(name, count(report(member), name), size, asked)
+    });
+    let (least, most) = (each.clone().min().unwrap_or(0), each.max().unwrap_or(0));
+    if name == "unavailableReplicas" || name == "replicas" && most > asked { most } else { least }
+}
+
+/// The member's own `spec.replicas`.
+fn size(member: &AggregatedStatus, asked: i32) -> i32 {
+    report(member).get(SPEC_REPLICAS).map_or(asked, |_| count(report(member), SPEC_REPLICAS))
+}
+
+/// A count in a copy of `size`, as it would be in one of the size `asked`. It is rounded away from done.
+fn rescaled(name: &str, pods: i32, size: i32, asked: i32) -> i32 {
+    let rounds_up = name == "unavailableReplicas" || name == "replicas" && pods > size;
+    match (name, size) {
+        _ if size == asked => pods,
+        ("unavailableReplicas", 0) => pods,
+        ("replicas", 0) => asked.saturating_add(pods),
+        (_, 0) => asked,
+        _ => {
+            let [pods, size, asked] = [pods, size, asked].map(i64::from);
+            let slack = if rounds_up { size - 1 } else { 0 };
+            ((pods * asked + slack) / size).try_into().unwrap_or(i32::MAX)
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What a member made of the values that it was sent: a tag pinned to a digest, a default in a list,
+//! a field that it does not know. These are no drift, and a resize or a repair must not undo them.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::num::ParseIntError;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+/// Keeps a Work's status small. A copy with more is still left alone until something changes.
+const MOST: usize = 256;
+
+/// One value in which a copy differs from its manifest.
+pub(super) struct Difference<'a> {
+    pub(super) field: &'a str,
+    /// A digest of the path and the object's UID, without which a Work's readers cannot test guesses
+    /// at a Secret.
+    pub(super) place: u64,
+    pub(super) wanted: Option<&'a Value>,
+    pub(super) found: Option<&'a Value>,
+}
+
+impl Difference<'_> {
+    fn digest(&self) -> u32 {
+        let [a, b, c, d, ..] = hash((self.place, self.wanted, self.found)).to_le_bytes();
+        u32::from_le_bytes([a, b, c, d])
+    }
+
+    /// Whether the copy has the wanted image by digest. Some webhooks leave the tag out, and then
+    /// only an unedited template tells that it is the same.
+    pub(super) fn is_pinned_image(&self, is_unedited: bool) -> bool {
+        let [wanted, found] = [self.wanted, self.found].map(|it| it.and_then(Value::as_str));
+        let Some((wanted, (pinned, _))) = wanted.zip(found.and_then(|it| it.split_once('@')))
+        else {
+            return false;
+        };
+        let is_untagged = || wanted.rsplit_once(':').is_some_and(|(name, _)| name == pinned);
+        self.field == "image" && (wanted == pinned || is_unedited && is_untagged())
+    }
+}
+
+pub(super) fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// The digests of differences.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Adjustments(BTreeSet<u32>);
+
+impl Adjustments {
+    pub(super) fn add(&mut self, difference: &Difference) {
+        if self.0.len() < MOST {
+            self.0.insert(difference.digest());
+        }
+    }
+
+    pub(super) fn has(&self, difference: &Difference) -> bool {
+        self.0.contains(&difference.digest())
+    }
+}
+
+impl fmt::Display for Adjustments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let each: Vec<_> = self.0.iter().map(|digest| format!("{digest:x}")).collect();
+        f.write_str(&each.join(","))
+    }
+}
+
+impl FromStr for Adjustments {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, ParseIntError> {
+        let each = text.split_terminator(',').map(|it| u32::from_str_radix(it, 16));
+        each.collect::<Result<_, _>>().map(Self)
+    }
+}

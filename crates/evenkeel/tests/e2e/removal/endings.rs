@@ -1,0 +1,79 @@
+//! A copy is gone when its pods have ended, and what they use stays until then.
+
+use evenkeel_lab::kubelet::STATE;
+
+use super::*;
+use crate::commands::Background;
+
+#[test]
+fn a_direct_purge_starts_no_pod_before_the_old_ones_have_ended() {
+    let fleet = Fleet::private(2, &["--graceful-eviction-timeout=1s"]);
+    let (old, new) = (fleet.member(1), fleet.member(2));
+    let group = |member| json!({"affinityName": format!("g{member}"), "clusterNames": named(&[member])["clusterNames"]});
+    let failing_over = |seconds: u32| {
+        let rules =
+            json!({"purgeMode": "Directly", "decisionConditions": {"tolerationSeconds": seconds}});
+        let placement = json!({"clusterAffinities": [group(1), group(2)]});
+        let spec = json!({"placement": placement, "propagateDeps": true, "failover": {"application": rules}});
+        fleet.hub.apply(policy_with("web", spec));
+    };
+    failing_over(3600);
+    fleet.hub.apply(slow_to_end(deployment("web", 2)));
+    eventually("its pods", || fleet.hub.get(WEB)["status"]["availableReplicas"] == 2);
+    let sick = format!("pod/{}", text(&old.list("pods", "")[0]["metadata"]["name"]));
+    old.patch(&sick, json!({"metadata": {"annotations": {STATE: "Unready"}}}));
+    failing_over(1);
+
+    await_condition(&fleet, WEB, ["Moving", "Stalled", "must be gone first, and Pod web-"]);
+    failing_over(3600);
+    stays("a new copy", false, 3, || new.has(WEB));
+    end_pods(old, 2);
+    await_uid(new, WEB);
+    assert!(old.list("pods", "").iter().all(|pod| pod["status"]["phase"] == "Failed"));
+}
+
+#[test]
+fn a_drain_waits_for_the_last_pod_of_every_kind_and_leaves_it_what_it_uses() {
+    let fleet = Fleet::private(2, &[]);
+    let (group, drained) = (define_gadgets(&fleet, &[1, 2]), fleet.member(1));
+    let mut web = mounting(slow_to_end(deployment("web", 2)), json!({"configMap": {"name": "it"}}));
+    web["spec"]["template"]["spec"]["serviceAccountName"] = json!("it");
+    let mut policy = copy_to(&["Deployment"], &[1, 2]);
+    let selectors = policy["spec"]["resourceSelectors"].as_array_mut().unwrap();
+    selectors.push(json!({"apiVersion": format!("{group}/v1"), "kind": "Gadget"}));
+    selectors.push(json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role"}));
+    for object in [
+        settings("it"),
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "it"}}),
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "it"}}),
+        web,
+        slow_to_end(deployment("deleted", 1)),
+        gadget(&group, "it"),
+        policy,
+    ] {
+        fleet.hub.apply(object);
+    }
+    // As its operator would.
+    let mut child = slow_to_end(deployment("child", 1));
+    let owner = await_uid(drained, &format!("gadget.{group}/it"));
+    child["metadata"]["ownerReferences"] = json!([{"apiVersion": format!("{group}/v1"), "kind": "Gadget", "name": "it", "uid": owner}]);
+    drained.create(child);
+    let meter = fleet.meter("app");
+    eventually_eq("ready pods", [4, 3], || meter.ready());
+    let has = |objects: &[&str]| objects.iter().all(|object| !uid(drained, object).is_null());
+    let used = ["role/it", "configmap/it", "serviceaccount/it"];
+    eventually("what they use", || has(&used));
+
+    fleet.hub.delete("deployment/deleted");
+    let mut drain = Background::start(&fleet, "drain member1");
+    for (app, needs) in [("web", &used[..]), ("deleted", &used[..1]), ("child", &used[..1])] {
+        drain.await_line(&format!("Pod {app}-"));
+        stays("what it uses", true, 3, || has(needs));
+        for pod in drained.list("pods", &format!("app={app}")) {
+            end_pod(drained, &pod);
+        }
+    }
+    assert_eq!(drain.exit_code(), Some(0));
+    assert!(drained.list("pods", "").iter().all(|pod| pod["status"]["phase"] == "Failed"));
+    assert!(used.iter().all(|object| !drained.has(object)));
+}
