@@ -86,9 +86,15 @@ impl Component {
 
     /// The command to run in the lab's folder, to which its paths are relative.
     pub(crate) fn command(self, state: &State) -> Command {
+        let binaries = match self {
+            Self::ApiServer(cluster) | Self::Controllers(cluster) | Self::Scheduler(cluster) => {
+                state.own_binaries.get(&cluster.to_string()).unwrap_or(&state.binaries)
+            }
+            Self::Etcd | Self::Kubelet | Self::ControlPlane => &state.binaries,
+        };
         // A clean environment: etcd and the Kubernetes programs take settings from theirs.
         let stock = |program: &str| {
-            let mut command = Command::new(state.binaries.join(program));
+            let mut command = Command::new(binaries.join(program));
             command.env_clear();
             command
         };

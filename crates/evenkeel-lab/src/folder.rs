@@ -1,5 +1,6 @@
 //! A lab's folder: where its files are, and the state that outlives its processes.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -32,6 +33,9 @@ pub(crate) struct State {
     pub(crate) bare: bool,
     pub(crate) ports: Ports,
     pub(crate) binaries: PathBuf,
+    /// For the clusters that run another version.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) own_binaries: BTreeMap<String, PathBuf>,
     pub(crate) program: PathBuf,
     pub(crate) run_flags: Vec<String>,
 }

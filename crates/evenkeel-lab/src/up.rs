@@ -1,5 +1,6 @@
 //! Brings a lab up: new, stopped, or partly running.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -33,6 +34,8 @@ pub struct Options {
     pub run_flags: Vec<String>,
     /// A folder with the Kubernetes programs and etcd, in place of a download.
     pub binaries: Option<PathBuf>,
+    /// The clusters that are to run the oldest Kubernetes that Evenkeel supports.
+    pub oldest: Vec<String>,
     /// Hears of each stage as it begins.
     pub progress: fn(&str),
 }
@@ -45,6 +48,7 @@ impl Options {
             bare: false,
             run_flags: Vec::new(),
             binaries: None,
+            oldest: Vec::new(),
             progress: |_| (),
         }
     }
@@ -61,11 +65,11 @@ impl Options {
     async fn find_binaries(&self, earlier: Option<&State>) -> Result<PathBuf> {
         let variable = std::env::var_os(BINARIES_VARIABLE).filter(|dir| !dir.is_empty());
         if let Some(dir) = self.binaries.clone().or(variable.map(PathBuf::from)) {
-            return binaries::check(&dir);
+            return binaries::CURRENT.check(&dir);
         }
-        match earlier.and_then(|state| binaries::check(&state.binaries).ok()) {
+        match earlier.and_then(|state| binaries::CURRENT.check(&state.binaries).ok()) {
             Some(dir) => Ok(dir),
-            None => binaries::cached(self.progress).await,
+            None => binaries::CURRENT.cached(self.progress).await,
         }
     }
 }
@@ -79,6 +83,10 @@ impl Lab {
         let earlier = folder.state()?;
         let members = options.member_count(earlier.as_ref())?;
         let binaries = options.find_binaries(earlier.as_ref()).await?;
+        let mut own_binaries = BTreeMap::new();
+        for cluster in &options.oldest {
+            own_binaries.insert(cluster.clone(), binaries::OLDEST.cached(options.progress).await?);
+        }
         let (ports, _claim) = match &earlier {
             Some(state) => (state.ports, state.ports.claim()),
             None => Ports::choose().map(|(ports, claim)| (ports, Some(claim)))?,
@@ -89,6 +97,7 @@ impl Lab {
             bare: options.bare,
             ports,
             binaries,
+            own_binaries,
             program: options.program.clone(),
             run_flags: options.run_flags.clone(),
         };

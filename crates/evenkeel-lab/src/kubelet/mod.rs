@@ -22,7 +22,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use self::script::Step;
-pub use self::script::{READY_AFTER, STATE};
+pub use self::script::{ENDS_AFTER, READY_AFTER, STATE};
 pub(crate) use self::status::is_ready;
 pub use self::workload::deployment_spec;
 use crate::error::Result;

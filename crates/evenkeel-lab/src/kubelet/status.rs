@@ -15,11 +15,16 @@ pub(super) enum Stage {
 }
 
 pub(super) fn cannot_be_pulled(image: &str) -> bool {
-    image.contains("never")
+    image.contains("never") || image.starts_with("fake/")
 }
 
 pub(crate) fn is_ready(pod: &Pod) -> bool {
     pod.status.as_ref().is_some_and(|status| holds(status, "Ready"))
+}
+
+pub(super) fn runs_any(pod: &Pod) -> bool {
+    let mut reports = pod.status.iter().flat_map(|status| &status.container_statuses).flatten();
+    reports.any(|report| report.state.as_ref().is_some_and(|state| state.running.is_some()))
 }
 
 /// Whether every container has been reported running with the image that the spec now names.

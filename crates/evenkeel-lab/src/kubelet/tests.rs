@@ -2,11 +2,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::script::{READY_AFTER, STATE, Step, next};
+use super::script::{ENDS_AFTER, READY_AFTER, STATE, Step, next};
 use super::status::is_ready;
 
 fn pod(image: &str, annotations: &[(&str, &str)]) -> Pod {
@@ -63,7 +63,7 @@ fn the_state_annotation_decides_how_a_pod_goes_on() {
 
 #[test]
 fn a_bad_annotation_is_ignored_and_the_status_says_so() {
-    for (key, value) in [(READY_AFTER, "-1"), (READY_AFTER, "NaN"), (STATE, "asleep")] {
+    for (key, value) in [(READY_AFTER, "-1"), (ENDS_AFTER, "NaN"), (STATE, "asleep")] {
         let mut pod = pod("app:1", &[(key, value)]);
         settle(&mut pod, 3);
         assert!(is_ready(&pod));
@@ -72,12 +72,27 @@ fn a_bad_annotation_is_ignored_and_the_status_says_so() {
 }
 
 #[test]
-fn a_never_image_stays_pending() {
-    let mut pod = pod("app:never", &[]);
-    assert_eq!(settle(&mut pod, 600), Step::Rest);
-    assert_eq!((phase(&pod), is_ready(&pod)), ("Pending", false));
-    let waiting = &json!(pod)["status"]["containerStatuses"][0]["state"]["waiting"];
-    assert_eq!(waiting["reason"], "ImagePullBackOff");
+fn an_image_that_cannot_be_pulled_stays_pending() {
+    for image in ["app:never", "fake/nginx:1.19.0"] {
+        let mut pod = pod(image, &[]);
+        assert_eq!(settle(&mut pod, 600), Step::Rest);
+        assert_eq!((phase(&pod), is_ready(&pod)), ("Pending", false));
+        let waiting = &json!(pod)["status"]["containerStatuses"][0]["state"]["waiting"];
+        assert_eq!(waiting["reason"], "ImagePullBackOff");
+    }
+}
+
+#[test]
+fn a_jobs_pod_succeeds_unless_it_is_given_a_state() {
+    for (annotations, end) in [(&[][..], "Succeeded"), (&[(STATE, "Ready")], "Running")] {
+        let mut pod = pod("app:1", annotations);
+        pod.owner_references_mut()
+            .push(OwnerReference { kind: "Job".into(), ..Default::default() });
+        settle(&mut pod, 12);
+        assert!(is_ready(&pod));
+        assert_eq!(settle(&mut pod, 13), Step::Rest);
+        assert_eq!(phase(&pod), end);
+    }
 }
 
 #[test]
@@ -87,12 +102,37 @@ fn a_restarted_kubelet_leaves_ready_pods_ready() {
     assert_eq!(next(&pod, Duration::ZERO, Timestamp::MAX), Step::Rest);
 }
 
-#[test]
-fn a_deleted_pod_is_unready_at_once_and_goes_a_second_later() {
-    let mut pod = pod("app:1", &[]);
+fn deleted(mut pod: Pod) -> Pod {
     settle(&mut pod, 3);
     pod.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
-    assert_eq!(settle(&mut pod, 0), Step::Wait(Duration::from_secs(1)));
-    assert!(!is_ready(&pod));
-    assert_eq!(settle(&mut pod, 1), Step::Remove);
+    pod.metadata.deletion_grace_period_seconds = Some(30);
+    pod
+}
+
+#[test]
+fn a_deleted_pod_stays_ready_until_it_ends_and_goes_after_that_is_reported() {
+    for (annotations, seconds, exit_code) in
+        [(&[][..], 1, 143), (&[(ENDS_AFTER, "20")], 20, 143), (&[(ENDS_AFTER, "99")], 30, 137)]
+    {
+        let mut pod = deleted(pod("app:1", annotations));
+        assert_eq!(settle(&mut pod, seconds - 1), Step::Wait(Duration::from_secs(1)));
+        assert!(is_ready(&pod));
+        assert_eq!(settle(&mut pod, seconds), Step::Remove);
+        assert_eq!((phase(&pod), is_ready(&pod)), ("Failed", false));
+        let end = &json!(pod)["status"]["containerStatuses"][0]["state"]["terminated"];
+        assert_eq!(end["exitCode"], exit_code);
+    }
+}
+
+#[test]
+fn a_deleted_pod_can_still_turn_unready() {
+    let mut pod = deleted(pod("app:1", &[(ENDS_AFTER, "20")]));
+    pod.annotations_mut().insert(STATE.into(), "Unready".into());
+    assert_eq!(settle(&mut pod, 5), Step::Wait(Duration::from_secs(15)));
+    assert_eq!((phase(&pod), is_ready(&pod)), ("Running", false));
+}
+
+#[test]
+fn a_deleted_pod_that_never_started_goes_at_once() {
+    assert_eq!(settle(&mut deleted(pod("app:never", &[(ENDS_AFTER, "20")])), 0), Step::Remove);
 }
