@@ -2,6 +2,8 @@
 image: ""
 imagePullSecrets: []
 replicas: 2
+# The user and group of every pod. `auto` leaves them to a platform that assigns its own, such as OpenShift.
+userID: 65532
 # More flags for `evenkeel run`, such as --failover.
 args: []
 resources:
@@ -27,6 +29,17 @@ hub:
     registry: registry.k8s.io
     kubernetesVersion: v1.34.3
     etcdVersion: 3.6.5-0
+    apiServers: 1
+    # 1 or 3. It cannot change once etcd has a volume.
+    etcdMembers: 1
+    # Your own etcd, in place of the chart's.
+    externalEtcd:
+      # Such as https://etcd-0.example.com:2379.
+      servers: []
+      # A Secret with the servers' authority in ca.crt, and the hub's client certificate in tls.crt and tls.key.
+      certificateSecret: ""
+      # No other API server may keep its objects under it.
+      prefix: /evenkeel
     storage: 8Gi
     storageClass: ""
     # etcd refuses writes once its database has this size. Keep it under half of `storage`: defragmenting makes a copy.

@@ -19,7 +19,76 @@
 automountServiceAccountToken: false
 enableServiceLinks: false
 imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+  {{- /* Values that are reused from an earlier release have none. */}}
+  {{- $user := dig "userID" 65532 .Values.AsMap }}
+  {{- if ne (toString $user) "auto" }}
+  {{- if le (int64 $user) 0 }}
+  {{- fail "userID must be a number above 0, or auto" }}
+  {{- end }}
+  runAsUser: {{ int64 $user }}
+  runAsGroup: {{ int64 $user }}
+  fsGroup: {{ int64 $user }}
+  {{- end }}
+{{- end }}
+
+{{/* A component's pods go on different nodes where they can. */}}
+{{- define "evenkeel.spread" -}}
+[{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {{ include "evenkeel.labels" . }}}}]
+{{- end }}
+
+{{- define "evenkeel.budget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{ include "evenkeel.metadata" . }}
+spec:
+  maxUnavailable: 1
+  selector: {matchLabels: {{ include "evenkeel.labels" . }}}
+{{- end }}
+
+{{- define "evenkeel.webhookURL" -}}
+{{ .Values.webhook.url | default (printf "https://%s" (include "evenkeel.host" (list . "control-plane"))) }}
+{{- end }}
+
+{{/* The names of the first N members of the chart's etcd, between spaces. Takes the context and N. */}}
+{{- define "evenkeel.etcdHosts" -}}
+{{- $it := list (first .) "etcd" }}
+{{- range until (last . | int) }}{{ if . }} {{ end }}{{ include "evenkeel.name" $it }}-{{ . }}.{{ include "evenkeel.host" $it }}{{ end }}
+{{- end }}
+
+{{- define "evenkeel.etcdMembers" -}}
+{{- $members := dig "etcdMembers" 1 .Values.hub.dedicated | toString }}
+{{- if not (has $members (list "1" "3")) }}
+{{- fail "hub.dedicated.etcdMembers must be 1 or 3" }}
+{{- end }}
+{{- $members }}
+{{- end }}
+
+{{/* The metadata of a hook. Takes the context, its name, its events and its weight. */}}
+{{- define "evenkeel.hook" -}}
+name: {{ include "evenkeel.name" (slice . 0 2) }}
+labels: {{ include "evenkeel.labels" (slice . 0 2) }}
+annotations:
+  helm.sh/hook: {{ index . 2 | quote }}
+  helm.sh/hook-weight: {{ index . 3 | quote }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+
+{{/* The pod of a hook that acts as the hub's administrator. Takes the context, its name and its arguments. */}}
+{{- define "evenkeel.hookPod" -}}
+metadata: {labels: {{ include "evenkeel.labels" (initial .) }}}
+spec:
+  {{- include "evenkeel.pod" (first .) | nindent 2 }}
+  restartPolicy: Never
+  volumes: [{{ include "evenkeel.kubeconfig" (list (first .) "admin") }}]
+  containers:
+    - name: hook
+      image: {{ include "evenkeel.image" (first .) }}
+      args: {{ concat (list "chart-hook") (last .) (list "--kubeconfig=/hub/kubeconfig") | toJson }}
+      securityContext: {{ include "evenkeel.confined" "" }}
+      volumeMounts: [{name: hub, mountPath: /hub, readOnly: true}]
 {{- end }}
 
 {{- define "evenkeel.confined" -}}

@@ -1,7 +1,11 @@
 {{- $it := list . "control-plane" }}
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{ include "evenkeel.metadata" $it }}
+metadata:
+  name: {{ include "evenkeel.name" $it }}
+  labels: {{ include "evenkeel.labels" $it }}
+  # To Argo CD every upgrade is an install, and this keeps new pods behind `init` there too.
+  annotations: {argocd.argoproj.io/sync-wave: "1"}
 spec:
   replicas: {{ .Values.replicas }}
   strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
@@ -10,11 +14,7 @@ spec:
     metadata: {labels: {{ include "evenkeel.labels" $it }}}
     spec:
       {{- include "evenkeel.pod" . | nindent 6 }}
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector: {matchLabels: {{ include "evenkeel.labels" $it }}}
+      topologySpreadConstraints: {{ include "evenkeel.spread" $it }}
       volumes:
         - {{ include "evenkeel.kubeconfig" (list . "evenkeel") }}
         {{- with .Values.webhook.certificateSecret }}
@@ -58,9 +58,4 @@ spec:
   selector: {{ include "evenkeel.labels" $it }}
   ports: [{name: webhook, port: 443, targetPort: webhook}]
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {{ include "evenkeel.metadata" $it }}
-spec:
-  maxUnavailable: 1
-  selector: {matchLabels: {{ include "evenkeel.labels" $it }}}
+{{ include "evenkeel.budget" $it }}

@@ -1,38 +1,65 @@
 {{- if .Values.hub.dedicated.enabled }}
-{{- $it := list . "hub" }}
+{{- /* A Job makes the keys in the cluster, once. So no rendering of the chart holds one, or can change one. */}}
+{{- $it := list . "keys" }}
+{{- $name := include "evenkeel.name" $it }}
+{{- $events := "pre-install,pre-upgrade" }}
+{{- $rights := include "evenkeel.hook" (concat $it (list $events -2)) }}
 apiVersion: v1
-kind: Secret
-metadata:
-  name: {{ include "evenkeel.name" $it }}
-  labels: {{ include "evenkeel.labels" $it }}
-  # Like etcd's volume, it outlives the release.
-  annotations: {helm.sh/resource-policy: keep}
-data:
-  {{- with lookup "v1" "Secret" .Release.Namespace (include "evenkeel.name" $it) }}
-  {{- toYaml .data | nindent 2 }}
-  {{- else }}
-  {{- $host := include "evenkeel.host" $it }}
-  {{- $authority := genCA "evenkeel-hub-ca" 3650 }}
-  {{- $server := genSignedCert "hub" (list "127.0.0.1") (concat (list $host "localhost") .Values.hub.dedicated.names) 3650 $authority }}
-  {{- $etcdAuthority := genCA "evenkeel-etcd-ca" 3650 }}
-  {{- $etcd := genSignedCert "etcd" (list "127.0.0.1") (list (include "evenkeel.host" (list . "etcd")) "localhost") 3650 $etcdAuthority }}
-  server.crt: {{ b64enc $server.Cert }}
-  server.key: {{ b64enc $server.Key }}
-  etcd-ca.crt: {{ b64enc $etcdAuthority.Cert }}
-  etcd.crt: {{ b64enc $etcd.Cert }}
-  etcd.key: {{ b64enc $etcd.Key }}
-  service-accounts.key: {{ genPrivateKey "rsa" | b64enc }}
-  {{- /* Name, UID and group. Outside its group, the account would get the API server's small default share of requests. */}}
-  {{- $users := dict "admin" "admin,admin,system:masters" "controllers" "controllers,controllers,system:masters" "evenkeel" "system:serviceaccount:karmada-system:evenkeel,evenkeel,system:serviceaccounts" }}
-  {{- $tokens := "" }}
-  {{- range $name, $identity := $users }}
-  {{- $token := randAlphaNum 48 }}
-  {{- $tokens = printf "%s%s,%s\n" $tokens $token $identity }}
-  {{- $cluster := dict "name" "hub" "cluster" (dict "server" (printf "https://%s" $host) "certificate-authority-data" (b64enc $authority.Cert)) }}
-  {{- $context := dict "name" "hub" "context" (dict "cluster" "hub" "user" $name) }}
-  {{- $user := dict "name" $name "user" (dict "token" $token) }}
-  {{ $name }}.kubeconfig: {{ dict "apiVersion" "v1" "kind" "Config" "current-context" "hub" "clusters" (list $cluster) "contexts" (list $context) "users" (list $user) | toYaml | b64enc }}
-  {{- end }}
-  tokens.csv: {{ b64enc $tokens }}
-  {{- end }}
+kind: ServiceAccount
+metadata: {{ $rights | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{ $rights | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "evenkeel.name" (list . "hub") }}, {{ include "evenkeel.name" (list . "hub-storage") }}]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{ $rights | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}]
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {{ include "evenkeel.hook" (concat $it (list $events -1)) | nindent 2 }}
+spec:
+  backoffLimit: 3
+  template:
+    metadata: {labels: {{ include "evenkeel.labels" $it }}}
+    spec:
+      {{- omit (include "evenkeel.pod" . | fromYaml) "automountServiceAccountToken" | toYaml | nindent 6 }}
+      serviceAccountName: {{ $name }}
+      restartPolicy: Never
+      containers:
+        - name: hook
+          image: {{ include "evenkeel.image" . }}
+          args:
+            - chart-hook
+            - make-keys
+            - --release={{ .Release.Name }}
+            {{- $own := .Values.hub.dedicated.externalEtcd | default dict }}
+            - {{ printf "--etcd=%s" (ternary (include "evenkeel.etcdMembers" .) (toString $own.prefix) (empty $own.servers)) | quote }}
+            - --access-secret={{ include "evenkeel.name" (list . "hub") }}
+            - --storage-secret={{ include "evenkeel.name" (list . "hub-storage") }}
+            - --hub-host={{ include "evenkeel.host" (list . "hub") }}
+            {{- range .Values.hub.dedicated.names }}
+            - {{ printf "--hub-alias=%s" . | quote }}
+            {{- end }}
+            {{- range include "evenkeel.etcdHosts" (list . 3) | splitList " " }}
+            - --etcd-host={{ . }}
+            {{- end }}
+          securityContext: {{ include "evenkeel.confined" "" }}
+---
+# For the Secrets that were stored before the hub had its key.
+apiVersion: batch/v1
+kind: Job
+metadata: {{ include "evenkeel.hook" (list . "encrypt" "post-upgrade" 0) | nindent 2 }}
+spec:
+  backoffLimit: 3
+  template: {{ include "evenkeel.hookPod" (list . "encrypt" (list "encrypt-secrets" "--wait-for-hub=2m")) | nindent 4 }}
 {{- end }}

@@ -1,11 +1,14 @@
 {{- $upgrade := .Release.IsUpgrade }}
 {{- $certificate := .Values.webhook.certificateSecret }}
+{{- $url := include "evenkeel.webhookURL" . }}
+{{- /* A Job cannot be changed, and to a tool that only renders the chart every change is an install. */}}
+{{- $init := printf "init-%.8s" (list .Chart.Version .Values | toJson | sha256sum) }}
 # On an upgrade this is a hook, so that no new pod meets the old CRDs.
 # On an install it cannot be one: a dedicated hub does not exist yet.
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: {{ include "evenkeel.name" (list . (ternary "upgrade" "init" $upgrade)) }}
+  name: {{ include "evenkeel.name" (list . (ternary "upgrade" $init $upgrade)) }}
   labels: {{ include "evenkeel.labels" (list . "init") }}
   {{- if $upgrade }}
   annotations: {helm.sh/hook: pre-upgrade, helm.sh/hook-delete-policy: before-hook-creation}
@@ -27,11 +30,14 @@ spec:
       containers:
         - name: init
           image: {{ include "evenkeel.image" . }}
-          {{- $url := .Values.webhook.url | default (printf "https://%s" (include "evenkeel.host" (list . "control-plane"))) }}
           args:
             - init
             - --kubeconfig=/hub/kubeconfig
             - {{ printf "--webhook-url=%s" $url | quote }}
+            {{- if not $upgrade }}
+            # A Job's own delays double, and would go on long after the hub is up.
+            - --wait-for-hub=2m
+            {{- end }}
             {{- if $certificate }}
             - --webhook-ca-file=/certs/ca.crt
             {{- end }}

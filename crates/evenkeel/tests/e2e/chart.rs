@@ -1,15 +1,19 @@
 //! The Helm chart, installed by real `helm` on a lab's member. No container runs there.
 
-use std::process::Command;
+use std::cell::RefCell;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::thread;
 
-use k8s_openapi::api::core::v1::Secret;
+use evenkeel_lab::HUB;
+use evenkeel_lab::kubelet::STATE;
 use serde_json::{Value, json};
 
 use crate::harness::{Fleet, Output, evenkeel, eventually, eventually_eq, run, stays};
 use crate::staging::text;
 
-const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/evenkeel");
+pub(crate) const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/evenkeel");
 const DEDICATED: &str = "image=it,hub.dedicated.enabled=true";
 
 /// A lab whose one member admits only `restricted` pods.
@@ -20,33 +24,46 @@ fn strict_host() -> Fleet {
     fleet
 }
 
-fn install(fleet: &Fleet, release: &str, values: &str) -> Output {
+/// Runs Helm, with its own files beside the kubeconfig.
+pub(crate) fn helm(kubeconfig: &Path, args: &[&str]) -> Output {
     let mut helm = Command::new("helm");
-    helm.env("KUBECONFIG", fleet.lab.kubeconfig()).env("HOME", fleet.lab.dir());
-    helm.args(["upgrade", "--install", release, CHART, "--kube-context=member1", "--set", values]);
-    helm.arg("--timeout=2m");
+    helm.env("KUBECONFIG", kubeconfig).env("HOME", kubeconfig.parent().unwrap()).args(args);
     run(helm, "")
 }
 
-fn pods(fleet: &Fleet, release: &str) -> Vec<Value> {
-    fleet.member(1).list("pods", &format!("app.kubernetes.io/instance={release}"))
+fn render(values: &str) -> Output {
+    let home = tempfile::tempdir().unwrap();
+    helm(&home.path().join("kubeconfig"), &["template", "a", CHART, "--set", values])
 }
 
-/// Runs `meanwhile` while Helm waits for the hook, and then lets the hook's pod succeed.
-fn upgrade(fleet: &Fleet, release: &str, values: &str, meanwhile: impl FnOnce()) {
+fn install(fleet: &Fleet, release: &str, values: &str) -> Output {
+    install_while(fleet, release, values, |_| {})
+}
+
+/// Installs or upgrades. Each hook's pod succeeds once `meanwhile` has been told its Job's name.
+fn install_while(fleet: &Fleet, release: &str, values: &str, meanwhile: impl Fn(&str)) -> Output {
     let host = fleet.member(1);
-    let running = || {
-        let mut hooks = host.list("pods", &format!("job-name={release}-upgrade")).into_iter();
-        hooks.find(|pod| pod["status"]["phase"] == "Running")
-    };
+    let args = ["upgrade", "--install", release, CHART, "--kube-context=member1", "--set", values];
+    let hooks = format!("job-name in ({release}-keys,{release}-upgrade,{release}-encrypt)");
+    let done = json!({"metadata": {"annotations": {STATE: "Succeeded"}}});
+    let is_waiting = |pod: &&Value| pod["metadata"]["annotations"][STATE].is_null();
     thread::scope(|scope| {
-        let helm = scope.spawn(|| install(fleet, release, values));
-        let hook = eventually("the hook's pod", running);
-        meanwhile();
-        let done = json!({"metadata": {"annotations": {"evenkeel.io/lab-state": "Succeeded"}}});
-        host.patch(&format!("pod/{}", text(&hook["metadata"]["name"])), done);
-        helm.join().unwrap().success();
-    });
+        let helm = scope.spawn(|| helm(&fleet.lab.kubeconfig(), &args));
+        eventually("Helm to end", || {
+            for pod in host.list("pods", &hooks).iter().filter(is_waiting) {
+                meanwhile(text(&pod["metadata"]["labels"]["job-name"]));
+                host.patch(&format!("pod/{}", text(&pod["metadata"]["name"])), done.clone());
+            }
+            helm.is_finished()
+        });
+        helm.join().unwrap()
+    })
+}
+
+fn pods(fleet: &Fleet, release: &str) -> Vec<Value> {
+    let selector =
+        format!("app.kubernetes.io/instance={release},app.kubernetes.io/component!=keys");
+    fleet.member(1).list("pods", &selector)
 }
 
 /// A pod of ours that gets as far as reading this file has taken its flags.
@@ -88,22 +105,51 @@ fn both_kinds_of_install_are_admitted_as_restricted() {
 
 #[test]
 #[ignore = "needs helm on the PATH"]
-fn an_upgrade_runs_init_before_it_changes_a_pod_and_keeps_the_keys() {
+fn an_upgrade_runs_init_before_it_changes_a_pod() {
     let fleet = strict_host();
     let host = fleet.member(1);
     let image = |of| host.get(of)["spec"]["template"]["spec"]["containers"][0]["image"].take();
     install(&fleet, "a", DEDICATED).success();
-    let keys = host.get("secret/a-hub")["data"].take();
 
     // The second must replace the first one's Job.
     for (old, new) in [("it", "next"), ("next", "last")] {
-        upgrade(&fleet, "a", &format!("{DEDICATED},image={new}"), || {
-            assert_eq!(image("job/a-upgrade"), new);
-            stays("the replicas' image", old, 1, || image("deployment/a-control-plane"));
+        let hooks = RefCell::new(Vec::new());
+        let upgraded = install_while(&fleet, "a", &format!("{DEDICATED},image={new}"), |hook| {
+            hooks.borrow_mut().push(hook.to_owned());
+            if hook == "a-upgrade" {
+                assert_eq!(image("job/a-upgrade"), new);
+                stays("the replicas' image", old, 1, || image("deployment/a-control-plane"));
+            }
         });
+        upgraded.success();
+        assert_eq!(hooks.take(), ["a-keys", "a-upgrade", "a-encrypt"]);
         assert_eq!(image("deployment/a-control-plane"), new);
     }
-    assert!(host.get("secret/a-hub")["data"] == keys && !host.has("job/a-init"));
+    assert_eq!(host.list("jobs", "").len(), 1);
+}
+
+#[test]
+#[ignore = "needs helm on the PATH"]
+fn a_tool_that_only_renders_gets_no_keys_and_a_new_job_for_a_new_image() {
+    let first = render(DEDICATED).success();
+    assert!(first == render(DEDICATED).success() && !first.contains("kind: Secret"));
+    let job = |chart: &str| chart.lines().find(|line| line.contains("a-init")).unwrap().to_owned();
+    assert_ne!(job(&first), job(&render(&format!("{DEDICATED},image=next")).success()));
+}
+
+#[test]
+#[ignore = "needs helm on the PATH"]
+fn the_user_can_be_left_to_the_platform_and_bad_values_are_named() {
+    let chart = render(&format!("{DEDICATED},userID=auto")).success();
+    assert!(chart.contains("runAsNonRoot") && !chart.contains("65532"));
+    for (value, complaint) in [
+        ("userID=0", "userID must be"),
+        ("userID=nobody", "userID must be"),
+        ("hub.dedicated.etcdMembers=2", "1 or 3"),
+        ("hub.dedicated.externalEtcd.servers={https://etcd:2379}", "certificateSecret"),
+    ] {
+        assert!(render(&format!("{DEDICATED},{value}")).failure().contains(complaint), "{value}");
+    }
 }
 
 #[test]
@@ -131,9 +177,6 @@ fn a_certificate_and_the_size_of_the_hub_reach_the_pods() {
         assert_eq!(spec(component)["containers"][0]["resources"]["limits"]["memory"], memory);
     }
     assert!(has(&spec("etcd")["containers"][0]["command"], "--quota-backend-bytes=3221225472"));
-    let keys: Secret = serde_json::from_value(fleet.member(1).get("secret/a-hub")).unwrap();
-    let tokens = String::from_utf8(keys.data.unwrap().remove("tokens.csv").unwrap().0).unwrap();
-    assert!(tokens.contains(":karmada-system:evenkeel,evenkeel,system:serviceaccounts\n"));
 
     for (component, flag, files, first_read) in [
         ("init", "--webhook-ca-file=/certs/ca.crt", &["ca.crt"][..], "/certs/ca.crt"),
@@ -147,4 +190,59 @@ fn a_certificate_and_the_size_of_the_hub_reach_the_pods() {
         assert!(has(&container["volumeMounts"], mount) && has(&container["args"], flag));
         assert_reaches(container, first_read);
     }
+}
+
+#[test]
+fn the_keys_hook_replaces_no_lost_key_and_allows_no_other_etcd() {
+    let fleet = Fleet::shared();
+    let kubeconfig = fleet.lab.dir().join(format!("{}.kubeconfig", fleet.namespace));
+    let own = ["config", "view", "--minify", "--flatten"];
+    std::fs::write(&kubeconfig, fleet.kubectl(&own).success()).unwrap();
+    let file = kubeconfig.to_str().unwrap();
+    fleet.kubectl(&["--kubeconfig", file, "config", "set-context", "--current"]).success();
+    let hook = |etcd: &str| {
+        let names =
+            ["--release=a", "--access-secret=hub", "--storage-secret=storage", "--hub-host=hub"];
+        let mut command = fleet.evenkeel_command(&["chart-hook", "make-keys", "--etcd-host=etcd"]);
+        command.args(["--etcd", etcd]).args(names);
+        command.env("KUBECONFIG", &kubeconfig);
+        run(command, "")
+    };
+    // As an earlier chart rendered it.
+    let earlier = fleet
+        .hub
+        .apply("{apiVersion: v1, kind: Secret, metadata: {name: hub}, stringData: {a: b}}");
+    for other in ["3", "/evenkeel"] {
+        assert!(hook(other).failure().contains("would be another"));
+    }
+    assert!(!fleet.hub.has("secret/storage"));
+
+    hook("1").success();
+    let (access, storage) = (fleet.hub.get("secret/hub"), fleet.hub.get("secret/storage"));
+    assert_eq!(access["data"], earlier["data"]);
+    for secret in [&access, &storage] {
+        assert_eq!(secret["metadata"]["labels"]["app.kubernetes.io/instance"], "a");
+        assert!(secret["metadata"]["annotations"].to_string().contains("Prune=false"));
+    }
+    hook("/registry").success();
+    assert_eq!(fleet.hub.get("secret/storage")["data"], storage["data"]);
+
+    fleet.hub.delete("secret/storage");
+    assert!(hook("/registry").failure().contains("restore it"));
+    assert!(!fleet.hub.has("secret/storage"));
+}
+
+#[test]
+fn init_can_wait_for_a_hub_that_is_starting() {
+    let fleet = Fleet::bare(1);
+    fleet.stop(HUB);
+    assert!(fleet.evenkeel(&["init"]).failure().contains("cannot reach"));
+
+    let mut init = fleet.evenkeel_command(&["init", "--wait-for-hub=5m"]);
+    let mut init = init.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut notes = BufReader::new(init.stderr.take().unwrap()).lines();
+    assert!(notes.next().unwrap().unwrap().starts_with("Waiting"));
+    fleet.start(HUB);
+    let notes: Vec<_> = notes.collect();
+    assert!(init.wait().unwrap().success(), "{notes:?}");
 }
