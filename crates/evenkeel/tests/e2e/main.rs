@@ -12,6 +12,7 @@ mod chart;
 mod clusters;
 mod commands;
 mod commands_drain;
+mod containers;
 mod cost;
 mod customizations;
 mod demo;
