@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::num::ParseIntError;
 use std::str::FromStr;
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 /// Keeps a Work's status small. A copy with more is still left alone until something changes.
 const MOST: usize = 256;
@@ -17,14 +17,15 @@ pub(super) struct Difference<'a> {
     pub(super) field: &'a str,
     /// A digest of the path and the object's UID, without which a Work's readers cannot test guesses
     /// at a Secret.
-    pub(super) place: u64,
+    pub(super) place: Trail,
     pub(super) wanted: Option<&'a Value>,
     pub(super) found: Option<&'a Value>,
 }
 
 impl Difference<'_> {
     fn digest(&self) -> u32 {
-        let [a, b, c, d, ..] = hash((self.place, self.wanted, self.found)).to_le_bytes();
+        let text = |value: Option<&Value>| value.map(Value::to_string).unwrap_or_default();
+        let Trail([a, b, c, d, ..]) = self.place.then(&text(self.wanted)).then(&text(self.found));
         u32::from_le_bytes([a, b, c, d])
     }
 
@@ -41,10 +42,15 @@ impl Difference<'_> {
     }
 }
 
-pub(super) fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+/// A digest of a row of texts. Works hold these, so a change to how they are made would have every
+/// pinned image taken for drift.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Trail([u8; 32]);
+
+impl Trail {
+    pub(super) fn then(self, text: &str) -> Self {
+        Self(Sha256::new().chain_update(self.0).chain_update(text).finalize().into())
+    }
 }
 
 /// The digests of differences.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::adjustments::{Difference, hash};
+use super::adjustments::{Difference, Trail};
 use super::fields::{Fields, body};
 use super::parts::{Key, is_open, name_of, namesakes_before, parts};
 use crate::manifest::{self, at};
@@ -26,7 +26,8 @@ pub(super) fn merge(
     force: Force,
     stands: &mut dyn FnMut(&Difference) -> bool,
 ) -> Value {
-    let root = Place { field: "", path: hash(at(existing, &["metadata", "uid"])) };
+    let uid = at(existing, &["metadata", "uid"]).as_str().unwrap_or_default();
+    let root = Place { field: "", path: Trail::default().then(uid) };
     let (mut merger, mut merged) = (Merger { force, stands }, existing.clone());
     let mut put = |path: &[&str], ours| {
         let place = path.iter().fold(root, |place, field| place.within(field));
@@ -48,12 +49,12 @@ pub(super) fn merge(
 #[derive(Clone, Copy)]
 struct Place<'a> {
     field: &'a str,
-    path: u64,
+    path: Trail,
 }
 
 impl Place<'_> {
     fn within(self, field: &str) -> Place<'_> {
-        Place { field, path: hash((self.path, field)) }
+        Place { field, path: self.path.then(field) }
     }
 }
 

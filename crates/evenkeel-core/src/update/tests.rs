@@ -78,6 +78,13 @@ fn list(field: &str, names: &str) -> Value {
 }
 
 #[test]
+fn the_digests_that_works_hold_never_change() {
+    let mut copy = copy_of(&json!({"a": 1}), &json!({"a": 2}));
+    copy["metadata"]["uid"] = json!("u1");
+    assert_eq!(learned(&widget(&json!({"a": 1})), &copy).to_string(), "4eb378d9");
+}
+
+#[test]
 fn what_is_set_is_repaired_what_is_dropped_goes_and_the_rest_stays() {
     let env = |names| list("env", names);
     let mount = |path| json!({"name": "v", "mountPath": path});
