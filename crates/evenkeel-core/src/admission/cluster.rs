@@ -14,6 +14,10 @@ pub(super) fn check(cluster: &Cluster, findings: &mut Findings) {
     if let Some(detail) = endpoint_fault(&spec.api_endpoint) {
         findings.forbidden(at.field("apiEndpoint"), detail);
     }
+    if origin(&spec.api_endpoint).is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("http")) {
+        let note = "without TLS, the cluster's token and every Secret for it can be intercepted";
+        findings.warn(at.field("apiEndpoint"), note);
+    }
     if let Some(detail) = proxy_fault(&spec.proxy_url) {
         findings.forbidden(at.field("proxyURL"), detail);
     }

@@ -18,6 +18,7 @@ fn each_doubtful_field_is_named_by_its_path() {
         (Cluster, json!({"proxyHeader": {"a": "b"}}), "proxyHeader"),
         (Cluster, json!({"taints": [{"key": "a", "effect": "NoSchedule"}, {"key": "a", "effect": "NoExecute"}]}), "taints[1].effect"),
         (Cluster, json!({"insecureSkipTLSVerification": true}), "insecureSkipTLSVerification"),
+        (Cluster, json!({"apiEndpoint": "HTTP://east.example"}), "apiEndpoint"),
     ] {
         assert_eq!(admit(kind, object(kind, spec), None), Ok(vec![format!("spec.{path}")]));
     }
