@@ -86,8 +86,9 @@ impl Client {
 
     /// Which status of success a health endpoint answers with, if it does so within `timeout`.
     pub async fn probe(&self, path: &str, timeout: Duration) -> Result<StatusCode, Error> {
-        let reply = self.get(path, Patience::of(timeout)).await?;
-        if reply.status == StatusCode::OK && reply.body.trim_ascii() != b"ok" {
+        // Any balancer can say "ok", which is all that the server says unless it is asked for more.
+        let reply = self.get(&format!("{path}?verbose"), Patience::of(timeout)).await?;
+        if reply.status == StatusCode::OK && !reply.body.trim_ascii().ends_with(b"check passed") {
             // Something in front of the server has answered, which may or may not reach it.
             self.greet(timeout).await?;
         }

@@ -76,6 +76,7 @@ fn only_an_api_server_can_say_that_something_is_absent_or_exists_or_is_healthy()
         (302, ""),
         (200, "<html>Sign in</html>"),
         (200, "{}"),
+        (200, "ok"),
     ] {
         // With and without a way to the server's index.
         for prefix in ["/", "/api/v1", "/api/v1/namespaces"] {
