@@ -44,5 +44,5 @@ pub use queue::{Next, Queue};
 pub use remote::{Part, Remote, ServedKind};
 pub use store::Store;
 pub use task::Task;
-pub use transport::{as_typed, configured_proxy, install_crypto};
+pub use transport::{as_typed, install_crypto};
 pub use watch::{WatchEvent, WatchFilter, watch, watch_for_changes};

@@ -17,7 +17,6 @@ use self::credentials::Credentials;
 pub use self::credentials::as_typed;
 pub use self::crypto::install_crypto;
 use self::dial::Dialer;
-pub use self::dial::configured_proxy;
 use crate::Error;
 
 const PING_INTERVAL: Duration = Duration::from_secs(20);
@@ -79,7 +78,7 @@ impl Transport {
         // The authorities are those that were read with the rest.
         config.root_cert_file = None;
 
-        let mut tls = config.rustls_client_config().map_err(Error::setup)?;
+        let mut tls = config.rustls_client_config().map_err(credentials::with_remedy)?;
         trust::verify_as_kubectl_does(&mut tls, &config)?;
         settings.credentials.present_in(&mut tls)?;
         Ok(Self {

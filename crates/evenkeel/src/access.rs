@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use evenkeel_control::membership::Connection;
 use evenkeel_runtime::{Client, Error};
 
 use crate::commands::exec_plugin;
-use crate::kubeconfig::Source;
+use crate::kubeconfig::{Loaded, Source};
 
 const FIRST_ANSWER_WITHIN: Duration = Duration::from_secs(15);
 const READ_AGAIN_EVERY: Duration = Duration::from_secs(5);
@@ -44,7 +45,7 @@ impl HubAccess {
 
 impl Login {
     async fn load(&self) -> anyhow::Result<kube::Config> {
-        let mut config = self.source.load().await?;
+        let mut config = self.source.load().await?.config;
         config.auth_info.impersonate = self.acts_as.clone().or(config.auth_info.impersonate);
         Ok(config)
     }
@@ -81,8 +82,9 @@ impl Login {
 pub(crate) async fn connect(
     kubeconfig: Option<&Path>,
     context: Option<&str>,
-) -> anyhow::Result<Client> {
-    greet(Source::find(kubeconfig, context)?.load().await?).await
+) -> anyhow::Result<Connection> {
+    let Loaded { config, named_proxy } = Source::find(kubeconfig, context)?.load().await?;
+    Ok(Connection { client: greet(config).await?, proxy: named_proxy })
 }
 
 /// A client for a server that has just answered.

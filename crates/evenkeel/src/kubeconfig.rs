@@ -4,6 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
+use http::Uri;
 use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::commands::exec_plugin;
@@ -23,6 +24,12 @@ pub(crate) enum Source {
         file: Box<Kubeconfig>,
         context: String,
     },
+}
+
+pub(crate) struct Loaded {
+    pub(crate) config: kube::Config,
+    /// The kubeconfig's own. The one in `config` may be from this process's environment.
+    pub(crate) named_proxy: Option<Uri>,
 }
 
 impl Source {
@@ -46,12 +53,13 @@ impl Source {
     }
 
     /// What it says now.
-    pub(crate) async fn load(&self) -> anyhow::Result<kube::Config> {
+    pub(crate) async fn load(&self) -> anyhow::Result<Loaded> {
         let (mut file, context) = match self {
             Self::ServiceAccount => {
-                return kube::Config::incluster().map_err(|_| {
+                let config = kube::Config::incluster().map_err(|_| {
                     anyhow!("there is no ~/.kube/config and no service account; {ADVICE}")
-                });
+                })?;
+                return Ok(Loaded { config, named_proxy: None });
             }
             Self::Files { paths, context } => (read(paths)?, context),
             Self::Piped { file, context } => (Kubeconfig::clone(file), context),
@@ -64,9 +72,12 @@ impl Source {
             cluster.certificate_authority_data.take_if(|data| data.is_empty());
             cluster.tls_server_name.take_if(|name| name.is_empty());
         }
+        let named_proxy = proxy_of(&file, context).and_then(|url| url.parse().ok());
         let options = KubeConfigOptions { context: Some(context.clone()), ..Default::default() };
         let config = kube::Config::from_custom_kubeconfig(file, &options).await;
         let mut config = config.with_context(|| format!("cannot use context {context:?}"))?;
+        // kube lets NO_PROXY overrule it, and kubectl does not.
+        config.proxy_url = named_proxy.clone().or(config.proxy_url);
         ensure!(
             config.root_cert.is_none() || !config.accept_invalid_certs,
             "context {context:?} has both a certificate authority and insecure-skip-tls-verify; remove one"
@@ -79,8 +90,14 @@ impl Source {
         if let Some(plugin) = &mut config.auth_info.exec {
             exec_plugin::interpose(plugin)?;
         }
-        Ok(config)
+        Ok(Loaded { config, named_proxy })
     }
+}
+
+fn proxy_of<'a>(file: &'a Kubeconfig, context: &str) -> Option<&'a str> {
+    let context = file.contexts.iter().find(|named| named.name == context)?.context.as_ref()?;
+    let cluster = file.clusters.iter().find(|named| named.name == context.cluster)?;
+    cluster.cluster.as_ref()?.proxy_url.as_deref()
 }
 
 fn names(file: &Kubeconfig) -> String {

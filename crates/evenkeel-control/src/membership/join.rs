@@ -7,12 +7,20 @@ use evenkeel_api::{Cluster, Kind, SyncMode};
 use evenkeel_core::admission::{self, Fresh, Rules, Warning};
 use evenkeel_core::meta;
 use evenkeel_runtime::{Client, ObjectKey, Part};
+use http::Uri;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use super::account::Account;
 use super::{Error, cluster_id, registered};
 use crate::setup;
+
+/// A cluster as its administrator reaches it.
+pub struct Connection {
+    pub client: Client,
+    /// The one that the hub is to use too.
+    pub proxy: Option<Uri>,
+}
 
 #[derive(Debug)]
 pub struct Joined {
@@ -21,7 +29,8 @@ pub struct Joined {
 
 /// Gives the hub an account in `member` and records it as Cluster `name`. For a member that has
 /// that name already, renews its address and credentials. The control plane need not be running.
-pub async fn join(hub: &Client, member: &Client, name: &str) -> Result<Joined, Error> {
+pub async fn join(hub: &Client, member: &Connection, name: &str) -> Result<Joined, Error> {
+    let (proxy, member) = (member.proxy.as_ref().and_then(Proxy::of), &member.client);
     let id = cluster_id(member, Error::Member).await?;
     if id == cluster_id(hub, Error::Hub).await? {
         return Err(Error::IsTheHub);
@@ -30,7 +39,7 @@ pub async fn join(hub: &Client, member: &Client, name: &str) -> Result<Joined, E
 
     // Our own writes of a Cluster skip the webhook, so its rules are applied here.
     let access = member.config();
-    let connection = connection(name, &id, access);
+    let connection = connection(name, &id, access, proxy.as_ref());
     let mut cluster = json!({"metadata": {"name": name}});
     json_patch::merge(&mut cluster, &connection);
     let fresh = Fresh { now: jiff::Timestamp::now(), id: &id };
@@ -39,7 +48,7 @@ pub async fn join(hub: &Client, member: &Client, name: &str) -> Result<Joined, E
 
     let token = Account::new(member, name).grant().await?;
     try_token(access, &token).await.map_err(Error::TokenUnusable)?;
-    let credentials = credentials(access, &token);
+    let credentials = credentials(access, proxy.as_ref(), &token);
     let record = if is_known { Record::Renew(connection) } else { Record::Create(cluster) };
     register(hub, name, record, credentials).await.map_err(Error::Hub)?;
     Ok(Joined { warnings })
@@ -70,7 +79,7 @@ fn is_registered(clusters: Vec<Cluster>, name: &str, id: &str) -> Result<bool, E
 }
 
 /// The fields of a Cluster that join owns, as a merge patch.
-fn connection(name: &str, id: &str, access: &kube::Config) -> Value {
+fn connection(name: &str, id: &str, access: &kube::Config, proxy: Option<&Proxy>) -> Value {
     let mut fields = json!({"spec": {
         "id": id,
         "syncMode": SyncMode::Push,
@@ -78,14 +87,14 @@ fn connection(name: &str, id: &str, access: &kube::Config) -> Value {
         "secretRef": {"namespace": CLUSTER_NAMESPACE, "name": name},
         "insecureSkipTLSVerification": access.accept_invalid_certs.then_some(true),
     }});
-    if let Some(proxy) = Proxy::of(access) {
+    if let Some(proxy) = proxy {
         json_patch::merge(&mut fields, &json!({"spec": {"proxyURL": proxy.url}}));
     }
     fields
 }
 
 /// The data of the member's Secret, as a merge patch.
-fn credentials(access: &kube::Config, token: &str) -> Value {
+fn credentials(access: &kube::Config, proxy: Option<&Proxy>, token: &str) -> Value {
     let bundle = match access.root_cert.as_deref() {
         Some(authorities) => Some(pem(authorities)),
         None if access.accept_invalid_certs => None,
@@ -94,7 +103,7 @@ fn credentials(access: &kube::Config, token: &str) -> Value {
     };
     let encoded = |text: Option<&str>| text.map(|text| BASE64.encode(text));
     let mut data = json!({"token": BASE64.encode(token), "caBundle": encoded(bundle.as_deref())});
-    if let Some((proxy, data)) = Proxy::of(access).zip(data.as_object_mut()) {
+    if let Some((proxy, data)) = proxy.zip(data.as_object_mut()) {
         data.insert("proxyAuth".into(), encoded(proxy.login).into());
     }
     data
@@ -107,8 +116,7 @@ struct Proxy<'a> {
 }
 
 impl<'a> Proxy<'a> {
-    fn of(access: &'a kube::Config) -> Option<Self> {
-        let proxy = evenkeel_runtime::configured_proxy(access)?;
+    fn of(proxy: &'a Uri) -> Option<Self> {
         let authority = proxy.authority()?.as_str();
         let (login, address) =
             authority.rsplit_once('@').map_or((None, authority), |it| (Some(it.0), it.1));

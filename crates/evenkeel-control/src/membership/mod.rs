@@ -12,7 +12,7 @@ use evenkeel_core::cluster::is_ready;
 use evenkeel_core::meta;
 use evenkeel_runtime::{Client, ObjectKey};
 
-pub use self::join::{Joined, join};
+pub use self::join::{Connection, Joined, join};
 pub use self::unjoin::{Departure, Unjoined, check_departure, unjoin};
 use crate::setup;
 

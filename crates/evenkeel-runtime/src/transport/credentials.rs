@@ -34,6 +34,11 @@ enum Fault {
     KeyKind,
     #[error("client-key is not the key of client-certificate")]
     Mismatch,
+    #[error(
+        "the exec plugin gives an X.509 version 1 certificate: have it issue version 3, or name \
+         the certificate and key as client-certificate and client-key"
+    )]
+    PluginVersion,
 }
 
 impl From<Fault> for Error {
@@ -109,6 +114,15 @@ impl Credentials {
         tls.client_auth_cert_resolver =
             Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key)));
         Ok(())
+    }
+}
+
+/// kube reads a plugin's certificate itself, and rustls has no name of its own for this fault.
+pub(super) fn with_remedy(error: kube::Error) -> Error {
+    if format!("{error:?}").contains("UnsupportedCertVersion") {
+        Fault::PluginVersion.into()
+    } else {
+        Error::setup(error)
     }
 }
 

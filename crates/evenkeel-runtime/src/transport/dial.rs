@@ -131,15 +131,13 @@ fn with_remedy(error: BoxError) -> BoxError {
 fn proxy_for(config: &kube::Config) -> Option<&Uri> {
     let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
     let loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    if loopback { configured_proxy(config) } else { config.proxy_url.as_ref() }
-}
-
-/// The proxy of a kubeconfig, but not one that kube took from this process's environment.
-pub fn configured_proxy(config: &kube::Config) -> Option<&Uri> {
     let mut from_environment = ["HTTPS_PROXY", "https_proxy"]
         .into_iter()
         .filter_map(|name| std::env::var(name).ok()?.parse::<Uri>().ok());
-    config.proxy_url.as_ref().filter(|proxy| !from_environment.any(|named| named == **proxy))
+    config
+        .proxy_url
+        .as_ref()
+        .filter(|proxy| !(loopback && from_environment.any(|it| it == **proxy)))
 }
 
 #[cfg(test)]

@@ -67,7 +67,7 @@ impl Hook {
 
 impl Keys {
     async fn make(self) -> anyhow::Result<()> {
-        let (host, now) = (access::connect(None, None).await?, jiff::Timestamp::now());
+        let (host, now) = (access::connect(None, None).await?.client, jiff::Timestamp::now());
         let key = |name| ObjectKey::new(&host.config().default_namespace, name);
         let access = Files::for_access(&self.hub_host, &self.hub_alias, now);
         let storage = Files::for_storage(&self.etcd_host, now);

@@ -8,7 +8,7 @@ use evenkeel_api::{Cluster, Kind, Work, duration, names};
 use evenkeel_control::membership::{self, Departure};
 use evenkeel_core::cluster::is_ready;
 use evenkeel_core::{drain, meta};
-use evenkeel_runtime::{Client, ObjectKey};
+use evenkeel_runtime::ObjectKey;
 
 use crate::access::{self, HubAccess};
 use crate::operator::hub::Hub;
@@ -82,7 +82,7 @@ impl Unjoin {
         let Self { name, delete, yes, dry_run, wait, force, member, hub: hub_access } = self;
         let hub = Hub::connect(&hub_access).await?;
         let member =
-            if member.is_given() { Some(member.connect(&hub_access).await?) } else { None };
+            if member.is_given() { Some(member.connect(&hub_access).await?.client) } else { None };
         let cluster = hub.get::<Cluster>(Kind::Cluster, &ObjectKey::cluster_scoped(&name)).await?;
         if dry_run.is_asked() {
             return print(plan(&hub, &hub.cluster(&name).await?, delete).await?).map(drop);
@@ -136,7 +136,7 @@ impl MemberAccess {
         self.cluster_kubeconfig.is_some() || self.cluster_context.is_some()
     }
 
-    async fn connect(&self, hub: &HubAccess) -> anyhow::Result<Client> {
+    async fn connect(&self, hub: &HubAccess) -> anyhow::Result<membership::Connection> {
         let file = self.cluster_kubeconfig.as_deref().or(hub.kubeconfig.as_deref());
         let member = access::connect(file, self.cluster_context.as_deref()).await;
         member.context("cannot connect to the member")

@@ -72,6 +72,15 @@ fn unusual_client_certificates(fleet: &Fleet) {
         });
         assert_joins(fleet, &json!({}), &user);
     }
+
+    let ada = Holder::new("ada", Curve::P256);
+    let certificate = authority.certify(&ada, Form::Version1);
+    let status = json!({"clientCertificateData": certificate, "clientKeyData": ada.key_pem});
+    let printed = fleet.write_file("credential", &json!({"status": status}).to_string());
+    let version = "client.authentication.k8s.io/v1beta1";
+    let user = json!({"exec": {"apiVersion": version, "command": "cat", "args": [printed]}});
+    let refusal = join(fleet, &fleet.kubeconfig(MEMBER, &json!({}), &user)).failure();
+    assert!(refusal.contains("have it issue version 3"), "{refusal}");
 }
 
 fn the_systems_roots(fleet: &Fleet, user: &Value) {
@@ -97,6 +106,17 @@ fn a_socks_proxy_with_a_password(fleet: &Fleet, user: &Value) {
     let rotated = json!({"stringData": {"proxyAuth": "ada:rotated"}});
     fleet.hub.within("karmada-cluster").patch("secret/member1", rotated);
     eventually_eq("the control plane's login", "ada:rotated", || proxy.next_login());
+    fleet.hub.patch("cluster/member1", json!({"spec": {"proxyURL": null}}));
+
+    // The environment neither adds to what the hub is told, nor takes from it.
+    let stored = json!(format!("socks5://{}/", proxy.address));
+    for (named, expected) in [(&json!({}), Value::Null), (&settings, stored)] {
+        let mut command = fleet.evenkeel_command(&["join", MEMBER, "--cluster-kubeconfig"]);
+        command.arg(fleet.kubeconfig(MEMBER, named, user)).env("NO_PROXY", "127.0.0.1");
+        command.env("HTTPS_PROXY", settings["proxy-url"].as_str().unwrap());
+        run(command, "").success();
+        assert_eq!(cluster(fleet, MEMBER)["spec"]["proxyURL"], expected);
+    }
     fleet.hub.patch("cluster/member1", json!({"spec": {"proxyURL": null}}));
 }
 
