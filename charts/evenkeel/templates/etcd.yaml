@@ -75,6 +75,10 @@ spec:
             - --initial-cluster={{ join "," $peers }}
             {{- end }}
           env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]
+          {{- if $clustered }}
+          # For replacing a member. A value of the chart would restart the two that hold the quorum.
+          envFrom: [{configMapRef: {name: {{ include "evenkeel.name" $it }}, optional: true}}]
+          {{- end }}
           # At its quota etcd can still be read, and an unready pod would hold up the rollout of a larger one.
           readinessProbe: {httpGet: {path: "/health?exclude=NOSPACE", port: 2381}, periodSeconds: 2, timeoutSeconds: 5}
           resources: {{ toJson ($hub.resources).etcd }}

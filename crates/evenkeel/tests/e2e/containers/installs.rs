@@ -6,10 +6,11 @@ use regex_lite::Regex;
 use serde_json::{Map, Value, json};
 
 use super::docker::{TOOLS, docker, mount};
-use super::kubernetes::keys;
+use super::kubernetes::{connect, keys};
+use super::node::items;
 use super::release::{DEDICATED, Host, Hub, IMAGE, await_pods, container, is_ready, page, web};
 use crate::chart::CHART;
-use crate::harness::{WEB, eventually, eventually_eq};
+use crate::harness::{WEB, block_on, eventually, eventually_eq};
 use crate::staging::{even_policy, named, text};
 
 /// The chart as it was when its templates made the keys, and Secrets were not encrypted.
@@ -41,6 +42,38 @@ fn assert_encrypts_secrets(hub: &Hub, etcd: &str) {
     hub.apply(&secret("new", "for-no-eyes"));
     hub.apply(&config_map("new", "for-all-eyes"));
     assert!(!await_stored(etcd, "for-all-eyes").contains("for-no-eyes"));
+}
+
+fn restart_first_etcd(host: &Host, before: &Value) -> Value {
+    host.cluster.api.delete("pod/a-etcd-0");
+    eventually("the member to return", || {
+        let pod = host.cluster.api.get("pod/a-etcd-0");
+        (pod["metadata"]["uid"] != before["metadata"]["uid"] && is_ready(&pod)).then_some(pod)
+    })
+}
+
+/// As `etcdctl member VERB` does, through the second member.
+fn etcd_call(host: &Host, verb: &str, body: &Value) -> Value {
+    let address = host.cluster.api.get("pod/a-etcd-1")["status"]["podIP"].take();
+    let keys = host.cluster.api.get("secret/a-hub-storage")["data"].take();
+    let server = json!({
+        "server": format!("https://{}:2379", text(&address)),
+        "tls-server-name": "a-etcd-1.a-etcd.default.svc",
+        "certificate-authority-data": keys["ca.crt"],
+    });
+    let user =
+        json!({"client-certificate-data": keys["tls.crt"], "client-key-data": keys["tls.key"]});
+    let file = json!({
+        "current-context": "it",
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": server}],
+        "users": [{"name": "it", "user": user}],
+    });
+    let client = connect(&host.network.folder([("etcd", file.to_string())]).join("etcd"));
+    eventually(verb, || {
+        let request = http::Request::post(format!("/v3/cluster/member/{verb}"));
+        block_on(client.request(request.body(body.to_string().into()).unwrap()))
+    })
 }
 
 fn leads(pod: &Value) -> bool {
@@ -129,12 +162,20 @@ fn three_etcds_and_two_api_servers_outlive_one_of_each() {
     hub.apply(&even_policy(named(&[1])));
     hub.apply(&config_map("after", "missed-by-one"));
 
-    host.cluster.api.delete("pod/a-etcd-0");
-    let returned = eventually("the member to return", || {
-        let pod = host.cluster.api.get("pod/a-etcd-0");
-        (is_ready(&pod) && container(&pod) != container(&etcds[0])).then_some(pod)
-    });
+    let returned = restart_first_etcd(&host, &etcds[0]);
     await_stored(container(&returned), "missed-by-one");
+
+    // The manual's steps for a lost volume.
+    let members = etcd_call(&host, "list", &json!({}));
+    let lost = items(&members["members"]).iter().find(|it| it["name"] == "a-etcd-0").unwrap();
+    docker(&["exec", container(&returned), "rm", "-r", "/data/etcd"]).success();
+    etcd_call(&host, "remove", &json!({"ID": lost["ID"]}));
+    let mut state = config_map("a-etcd", "");
+    state["data"] = json!({"ETCD_INITIAL_CLUSTER_STATE": "existing"});
+    host.cluster.api.apply(state);
+    etcd_call(&host, "add", &json!({"peerURLs": lost["peerURLs"]}));
+    await_stored(container(&restart_first_etcd(&host, &returned)), "missed-by-one");
+
     let refusal = host.helm(&["upgrade", "a", CHART, "--set", &values]).failure();
     assert!(refusal.contains("etcdMembers must stay 3"), "{refusal}");
 }

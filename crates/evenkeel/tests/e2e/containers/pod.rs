@@ -92,6 +92,12 @@ impl Container {
             format!("--env=KUBERNETES_SERVICE_HOST={}", node.api_server),
             "--env=KUBERNETES_SERVICE_PORT=6443".into(),
         ]);
+        for source in items(&container["envFrom"]) {
+            let name = text(&source["configMapRef"]["name"]);
+            let map = node.call("GET", &format!("{NAMESPACE}/configmaps/{name}"), &Value::Null)?;
+            let variables = map["data"].as_object().into_iter().flatten();
+            args.extend(variables.map(|(name, value)| format!("--env={name}={}", text(value))));
+        }
         if let Some(service) = spec["subdomain"].as_str() {
             args.push(format!("--network-alias={service}.default.svc"));
             args.push(format!("--network-alias={name}.{service}.default.svc"));
