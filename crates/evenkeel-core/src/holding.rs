@@ -11,7 +11,7 @@ use crate::kinds::{self, Counts, KindRules, Run, cron_job};
 use crate::manifest::{self, Section};
 use crate::member::Obstacle;
 use crate::moves::{Census, Record};
-use crate::removal::{self, Nature, Order};
+use crate::removal::{self, Nature};
 use crate::rules::{self, Operation, Rules};
 use crate::{drift, meta, pull};
 
@@ -130,7 +130,7 @@ impl Holding {
                 .map(Into::into),
             rendered,
             leaving: removal::is_leaving(&work.metadata),
-            is_spare: Order::on(&work.metadata) == Some(Order::Spare),
+            is_spare: removal::is_spare(Nature::of(manifest), &work.metadata),
             kept: notice(removal::KEPT),
             contested: notice(CONTESTED),
             autoscaled: notice(AUTOSCALED),

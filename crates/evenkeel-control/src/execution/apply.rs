@@ -286,7 +286,7 @@ impl Attempt<'_> {
     /// A copy that is missing stays so if it is not wanted, or may have done its work.
     async fn instead_of_creating(&mut self) -> Result<Option<Applied>, Trouble> {
         let metadata = &self.work.metadata;
-        if meta::is_terminating(metadata) || Order::on(metadata) == Some(Order::Spare) {
+        if meta::is_terminating(metadata) || Order::on(metadata).is_some() {
             return Ok(Some(Applied::HeldBack(Sighting::Unknown)));
         }
         let farewell = self.member.farewell(meta::name(metadata), self.manifest);

@@ -62,7 +62,10 @@ impl Target<'_> {
 
     fn learn(&self, reply: &RawObject, spares_size: bool) -> Result<Seen, Error> {
         let mut seen = Seen::new(reply.decode()?, self.rules);
-        let ours = Fields::of(self.manifest);
+        let ours = match Fields::noted_on(&seen.object) {
+            Some(noted) => noted,
+            None => Fields::inherited(self.manifest, &seen.object, &managed_fields_of(reply)?),
+        };
         seen.receipt.adjustments = Some(self.adjusted(&seen.object, &ours, spares_size));
         Ok(seen)
     }
@@ -100,11 +103,14 @@ impl Target<'_> {
     /// The cache leaves them out.
     async fn managed_fields(&self) -> Result<Value, Error> {
         let object = self.store.remote().get(&self.key()).await?;
-        let text = object.as_ref().and_then(RawObject::managed_fields);
-        Ok(text.map(serde_json::from_str).transpose()?.unwrap_or_default())
+        object.as_ref().map_or(Ok(Value::Null), managed_fields_of)
     }
 
     fn key(&self) -> ObjectKey {
         apply::key(self.store, self.manifest)
     }
+}
+
+fn managed_fields_of(object: &RawObject) -> Result<Value, Error> {
+    Ok(object.managed_fields().map(serde_json::from_str).transpose()?.unwrap_or_default())
 }

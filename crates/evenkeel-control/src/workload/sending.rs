@@ -38,7 +38,8 @@ impl Pass<'_> {
             !held.leaving && !sizes.contains_key(&held.cluster) && self.may_change(&held.cluster)
         };
         let object = template.identity();
-        let order = Order::for_unplaced(Nature::named(object.api_version, object.kind));
+        let nature = Nature::named(object.api_version, object.kind);
+        let order = |work: &Work| Order::for_unplaced(nature, &work.metadata);
         // What has lost its policy keeps its last rendered form, unless it is only a dependency.
         let is_rendered = self.policy.is_some()
             || !self.parents.is_empty()
@@ -46,9 +47,9 @@ impl Pass<'_> {
         // A spare copy is still managed, so it is rendered like any other, with its order.
         let (spare, over): (Vec<_>, Vec<_>) =
             (self.works.iter().zip(&self.holdings).filter(is_over))
-                .partition(|_| order == Order::Spare && is_rendered);
+                .partition(|(work, _)| order(work) == Order::Spare && is_rendered);
         let spare = spare.iter().map(|(_, held)| {
-            (&held.cluster, (Size { replicas: held.sent, resize: None }, Some(order)))
+            (&held.cluster, (Size { replicas: held.sent, resize: None }, Some(Order::Spare)))
         });
         let is_due = |cluster: &&String| {
             let is_first = staying(&self.holdings, cluster).is_none();
@@ -65,8 +66,9 @@ impl Pass<'_> {
                     .map(|(cluster, (size, order))| self.send(&renderer, cluster, size, *order)),
             ),
             join_all(
-                over.iter()
-                    .map(|(work, _)| works::retire(self.hub, work, Some(&self.binding), order)),
+                over.iter().map(|(work, _)| {
+                    works::retire(self.hub, work, Some(&self.binding), order(work))
+                }),
             ),
         )
         .await;

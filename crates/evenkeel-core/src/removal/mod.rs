@@ -17,6 +17,7 @@ pub use self::ending::{grace_period, note_pod_owners, outlast_agent, pod_owners}
 pub(crate) use self::former::note_renaming;
 pub use self::former::{former_copies, lacks_status, set_former_copies};
 pub use self::gate::{Cause, Fate, Findings, Nature, Reason, Request, decide};
+pub(crate) use self::order::is_spare;
 pub use self::order::{Order, is_leaving};
 pub use self::pods::{is_owned_by, is_owner, is_run_by, is_unfinished, needs, pod_selector};
 pub use self::retention::retaining_patch;

@@ -25,9 +25,11 @@ impl Order {
         [Self::Deleted, Self::Unplaced, Self::Spare].into_iter().find(|it| it.as_str() == text)
     }
 
-    /// For a copy that no placement wants any more.
-    pub fn for_unplaced(nature: Nature) -> Self {
-        if nature == Nature::Replaceable { Self::Unplaced } else { Self::Spare }
+    /// For the Work of a copy that no placement wants any more. Once the gate has let a spare copy
+    /// go, its Work has `Unplaced` until it is deleted, and that is not taken back.
+    pub fn for_unplaced(nature: Nature, work: &ObjectMeta) -> Self {
+        let may_be_kept = nature != Nature::Replaceable && Self::on(work) != Some(Self::Unplaced);
+        if may_be_kept { Self::Spare } else { Self::Unplaced }
     }
 
     pub fn write(order: Option<Self>, work: &mut ObjectMeta) {
@@ -40,6 +42,15 @@ impl Order {
             Self::Unplaced => "Unplaced",
             Self::Spare => "Spare",
         }
+    }
+}
+
+/// Whether a Work's copy is spare, or was until the gate let it go a moment ago.
+pub(crate) fn is_spare(nature: Nature, work: &ObjectMeta) -> bool {
+    match Order::on(work) {
+        Some(Order::Spare) => true,
+        Some(Order::Unplaced) => nature != Nature::Replaceable && !meta::is_terminating(work),
+        Some(Order::Deleted) | None => false,
     }
 }
 

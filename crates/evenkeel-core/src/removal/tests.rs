@@ -144,3 +144,14 @@ fn a_work_remembers_every_name_but_its_present_one() {
     let copies = former_copies(&work.metadata);
     assert_eq!(Vec::from_iter(copies.iter().map(|it| Identity::of(it).name)), ["two", "three"]);
 }
+
+#[test]
+fn a_spare_copy_that_the_gate_has_let_go_is_not_made_spare_again() {
+    let (claim, mut work) = (Nature::Claim, Work::default().metadata);
+    let mut steps = Vec::new();
+    for order in [None, Some(Order::Spare), Some(Order::Unplaced)] {
+        Order::write(order, &mut work);
+        steps.push((is_spare(claim, &work), Order::for_unplaced(claim, &work)));
+    }
+    assert_eq!(steps, [(false, Order::Spare), (true, Order::Spare), (true, Order::Unplaced)]);
+}

@@ -38,13 +38,15 @@ pub fn report_delivery(status: &mut BindingStatus, sending: &Sending, now: Times
     let mut everywhere = expected.clone();
     everywhere.extend(status.aggregated_status.iter().map(|item| item.cluster_name.as_str()));
 
-    let unsent = sending.unsent(status);
+    let unsent = sending.unsent();
     let lag = everywhere.into_iter().find_map(|cluster| {
         let cause = sending.lag(status, cluster).or_else(|| unsent.clone())?;
         Some(format!("{cluster} lacks the latest version: {cause}"))
     });
     let is_nowhere = expected.is_empty() && runs::retired(binding).is_empty();
-    let failure = lag.or_else(|| is_nowhere.then(|| "The object is placed on no cluster.".into()));
+    let failure = lag
+        .or_else(|| is_nowhere.then(|| "The object is placed on no cluster.".into()))
+        .or_else(|| sending.unplaced(status));
     let (reason, message) = match &failure {
         None => ("FullyAppliedSuccess", "Every member has accepted its copy."),
         Some(message) => ("FullyAppliedFailed", message.as_str()),
@@ -54,17 +56,19 @@ pub fn report_delivery(status: &mut BindingStatus, sending: &Sending, now: Times
 
 impl Sending<'_> {
     /// Why an edit has been sent to no cluster.
-    fn unsent(&self, status: &BindingStatus) -> Option<String> {
+    fn unsent(&self) -> Option<String> {
         if !self.is_followed {
             return self.unsent_without_policy().map(Into::into);
         }
-        if let Some(cause) = self.halted_by {
-            return Some(cause.into());
-        }
+        self.halted_by.map(Into::into)
+    }
+
+    /// Why a new placement or size is not in force. The rest of an edit still reaches the copies.
+    fn unplaced(&self, status: &BindingStatus) -> Option<String> {
         let Binding { metadata, spec, .. } = self.binding;
         let scheduled = condition::find(&status.conditions, SCHEDULED);
         let cause = match scheduled.filter(|it| it.status == "False") {
-            _ if spec.placement.is_none() => return None,
+            _ if !self.is_followed || spec.placement.is_none() => return None,
             _ if suspension::holds_scheduling(spec) => "its scheduling is suspended",
             Some(refusal) => &refusal.message,
             None => return None,
@@ -76,7 +80,7 @@ impl Sending<'_> {
             && placed != i64::from(spec.replicas)
             && runs::retired(self.binding).is_empty();
         (is_miscounted || applied.is_some() && applied != spec.placement)
-            .then(|| format!("the edit could not be placed: {cause}"))
+            .then(|| format!("An edit of the size or the policy could not be placed: {cause}"))
     }
 
     /// The binding's digest is that of the last version that a policy or a parent had it send.

@@ -89,7 +89,7 @@ fn fully_applied_means_the_latest_version_everywhere() {
                 it.binding.spec.replicas = 9;
                 it.set(SCHEDULED, false, "Unschedulable");
             },
-            Some("the edit could not be placed: why"),
+            Some("An edit of the size or the policy could not be placed: why"),
         ),
         (
             |it| {
@@ -98,7 +98,7 @@ fn fully_applied_means_the_latest_version_everywhere() {
                 );
                 it.set(SCHEDULED, false, "NoClusterFit");
             },
-            Some("the edit could not be placed: why"),
+            Some("An edit of the size or the policy could not be placed: why"),
         ),
         (
             |it| it.binding.spec.placement = typed(json!({})),

@@ -10,8 +10,8 @@ use crate::manifest::{self, Identity, Section};
 
 /// An object's annotations may take 256 KiB in all.
 const MOST_BYTES: usize = 16 * 1024;
-/// Where the search for a depth that fits begins.
-const FEWER_LEVELS: usize = 8;
+/// Stands for a note that would be longer. The server's `managedFields` then name the hub's fields.
+pub(super) const TOO_MANY: &str = "too-many";
 
 /// Names only: a value may be a Secret's.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,19 +32,12 @@ pub(super) fn body(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
 impl Fields {
     const NONE: Self = Self::Parts(BTreeMap::new());
 
-    /// What a manifest sets. Of a very large one the hub owns bigger pieces, whole.
+    /// What a manifest sets.
     pub fn of(manifest: &Value) -> Self {
-        let down_to = |levels| {
-            let each =
-                |(field, value): (&String, _)| (field.clone(), Self::to(field, value, levels));
-            Self::Parts(body(manifest).map(each).collect())
+        let each = |(field, value): (&String, _)| {
+            (field.clone(), Self::to(field, value, manifest::MOST_LEVELS))
         };
-        let depths = [manifest::MOST_LEVELS].into_iter().chain((0..=FEWER_LEVELS).rev());
-        depths
-            .map(down_to)
-            .find(|it| it.bytes() <= MOST_BYTES)
-            .unwrap_or(Self::Whole)
-            .with_exclusive(manifest)
+        Self::Parts(body(manifest).map(each).collect()).with_exclusive(manifest)
     }
 
     fn to(field: &str, value: &Value, levels: usize) -> Self {
@@ -78,14 +71,16 @@ impl Fields {
         self
     }
 
-    /// `None` for a copy that was written without a note, or by someone else.
+    /// `None` for a copy that was written without a note, by someone else, or with too many fields.
     pub fn noted_on(copy: &Value) -> Option<Self> {
         let note = Section::Annotations.get(copy, annotation::MANAGED_FIELDS)?;
         serde_json::from_str(note).ok().map(Self::from_json)
     }
 
     pub(super) fn note_on(&self, copy: &mut Value) {
-        Section::Annotations.set(copy, annotation::MANAGED_FIELDS, &self.to_json().to_string());
+        let note = self.to_json().to_string();
+        let note = if note.len() <= MOST_BYTES { &note } else { TOO_MANY };
+        Section::Annotations.set(copy, annotation::MANAGED_FIELDS, note);
     }
 
     pub(super) fn part(&self, key: &str) -> Option<&Self> {
@@ -100,12 +95,6 @@ impl Fields {
         let Self::Parts(parts) = self else { return *other != Self::NONE };
         let mut values = parts.iter().filter(|(key, _)| !is_identity(key));
         values.any(|(key, ours)| other.part(key).is_some_and(|theirs| ours.overlaps(theirs)))
-    }
-
-    /// The length of the note, but for escapes.
-    fn bytes(&self) -> usize {
-        let Self::Parts(parts) = self else { return 1 };
-        2 + parts.iter().map(|(key, part)| key.len() + 4 + part.bytes()).sum::<usize>()
     }
 
     fn to_json(&self) -> Value {

@@ -1,22 +1,33 @@
 //! The hub's fields in a copy that has no note of them: one that Karmada or an earlier release wrote,
-//! or one that is being taken over. The server's `managedFields` know what its authors set.
+//! one that is being taken over, or one with too many to note. The server's `managedFields` know what its authors set.
 
+use evenkeel_api::keys::annotation;
 use serde_json::{Value, json};
 
-use super::fields::{Fields, body};
+use super::fields::{Fields, TOO_MANY, body};
 use super::parts::{name_of, parts};
 use crate::kinds::items;
+use crate::manifest::Section;
+
+const HUB_MARKS: [&str; 2] = [
+    "/f:metadata/f:labels/f:karmada.io~1managed",
+    "/f:metadata/f:annotations/f:evenkeel.io~1managed-fields",
+];
 
 impl Fields {
     /// An author is whoever set something that the manifest sets. What admission added has none,
     /// and a restart or an operator's addition has another, so those stay.
     pub fn inherited(manifest: &Value, copy: &Value, managed_fields: &Value) -> Self {
         let sent = Self::of(manifest);
+        // Once the hub has written the copy, whoever else edits it is no author.
+        let is_changing_over =
+            Section::Annotations.get(copy, annotation::MANAGED_FIELDS) != Some(TOO_MANY);
         let is_author = |set: &&Value| {
             let began = |(field, _)| set[format!("f:{field}")].get(".").is_some();
-            body(manifest).any(began)
-                || set.pointer("/f:metadata/f:labels/f:karmada.io~1managed").is_some()
-                || in_body(copy, set).overlaps(&sent)
+            let is_hub = HUB_MARKS.iter().any(|mark| set.pointer(mark).is_some());
+            is_hub
+                || is_changing_over
+                    && (body(manifest).any(began) || in_body(copy, set).overlaps(&sent))
         };
         let writes = items(managed_fields).filter(|write| write["subresource"].is_null());
         let mut all = json!({});

@@ -353,8 +353,8 @@ fn a_note_has_no_values_and_stays_small() {
     let note = |copy: &Value| copy["metadata"]["annotations"][annotation::MANAGED_FIELDS].clone();
     assert_eq!(note(&creation(&secret(1))), r#"{"data":{"key-0":1}}"#);
     let large = creation(&secret(5000));
-    assert_eq!(note(&large), r#"{"data":1}"#);
-    assert_eq!(updated(&secret(1), &large)["data"], secret(1)["data"]);
+    assert_eq!(note(&large), "too-many");
+    assert_eq!(Fields::noted_on(&large), None);
 }
 
 /// Specs from few enough names that they often meet.

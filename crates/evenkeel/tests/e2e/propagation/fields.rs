@@ -201,6 +201,31 @@ fn a_copy_without_a_note_changes_over_with_no_restart_and_no_leftover() {
     await_field(member, WEB, &format!("{APP}/env"), Value::Null);
 }
 
+#[test]
+fn a_members_key_stays_beside_more_of_the_hubs_than_a_note_can_name() {
+    const TEXTS: &str = "configmap/texts";
+    let fleet = Fleet::shared();
+    let member = fleet.member(1);
+    let key = |number| format!("some-long-translation-key-{number}");
+    let data = |keys, theirs: &[&str]| {
+        let all = (0..keys).map(key).chain(theirs.iter().map(|it| it.to_string()));
+        Value::from_iter(all.map(|key| (key, "text")))
+    };
+    fleet.hub.apply(copy_to(&["ConfigMap"], &[1]));
+    let metadata = json!({"name": "texts"});
+    let texts = |keys| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data(keys, &[])});
+    fleet.hub.apply(texts(700));
+    await_uid(member, TEXTS);
+    assert_eq!(member.get(TEXTS)["metadata"]["annotations"][MANAGED_FIELDS], "too-many");
+
+    member.patch(TEXTS, json!({"data": {"theirs": "text", key(0): "drift"}}));
+    await_field(member, TEXTS, "/data", data(700, &["theirs"]));
+    for keys in [699, 2, 700, 0] {
+        fleet.hub.apply(texts(keys));
+        await_field(member, TEXTS, "/data", data(keys, &["theirs"]));
+    }
+}
+
 fn service(ports: Value) -> Value {
     let spec = json!({"type": "LoadBalancer", "externalTrafficPolicy": "Local", "ports": ports});
     json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "shop"}, "spec": spec})
