@@ -183,7 +183,8 @@ impl Holding {
             let size = self.found_size.unwrap_or(self.sent);
             let (desired, pods) = (size, size);
             let available = if self.health == Health::Healthy { size } else { 0 };
-            Counts { desired, pods, available, observed: true, shrinks_blindly: self.sent > 1 }
+            let shrinks_blindly = self.sent > 1;
+            Counts { desired, pods, available, observed: true, shrinks_blindly, shrink_margin: 0 }
         })
     }
 

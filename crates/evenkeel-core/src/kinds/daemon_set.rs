@@ -48,6 +48,7 @@ impl KindRules for DaemonSet {
             available: (runs && covers_its_nodes(reflected)).into(),
             observed: replicated::is_observed(reflected),
             shrinks_blindly: runs,
+            shrink_margin: 0,
         })
     }
 

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::replicated::{self, SPEC_REPLICAS, is_caught_up};
 use super::summary::{Condition, is_stale, naming, report};
 use super::{
-    Counts, Dependency, KindRules, Summing, condition, healthy_if, holds, number, pod_template,
-    references, tally,
+    Counts, Dependency, KindRules, Summing, condition, count, healthy_if, holds, number,
+    pod_template, references, tally,
 };
 use crate::manifest::{self, Section};
 
@@ -56,7 +56,13 @@ impl KindRules for Deployment {
 
     fn counts(&self, reflected: &Value) -> Option<Counts> {
         // Mid-rollout, each ReplicaSet shrinks in proportion, whichever has the available pods.
-        replicated::counts(reflected, self.may_surge(reflected))
+        let counts = replicated::counts(reflected, self.may_surge(reflected))?;
+        // The surge shrinks too, down to one pod, and all that goes may be available.
+        let unavailable = count(reflected, "unavailableReplicas");
+        let is_surging =
+            counts.shrinks_blindly && counts.available.saturating_add(unavailable) > counts.desired;
+        let shrink_margin = if is_surging { unavailable.saturating_sub(1).max(0) } else { 0 };
+        Some(Counts { shrink_margin, ..counts })
     }
 
     fn may_surge(&self, reflected: &Value) -> bool {

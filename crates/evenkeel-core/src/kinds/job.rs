@@ -108,7 +108,7 @@ impl KindRules for Job {
         let [desired, pods, ready, wanted] =
             [SPEC_REPLICAS, "active", "ready", WANTED].map(|name| count(reflected, name));
         let available = if ready >= wanted { desired } else { ready };
-        Some(Counts { desired, pods, available, observed: true, shrinks_blindly: false })
+        Some(Counts { desired, pods, available, observed: true, ..Counts::default() })
     }
 
     fn wanted_pods(&self, reflected: &Value) -> Option<i32> {

@@ -155,7 +155,7 @@ pub struct Dependency {
 }
 
 /// A member's replicas of one workload.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     /// The member's own `spec.replicas`.
     pub desired: i32,
@@ -165,6 +165,9 @@ pub struct Counts {
     pub observed: bool,
     /// Whether shrinking may remove available pods while unavailable ones stay.
     pub shrinks_blindly: bool,
+    /// Where a shrink can end more pods than it lowers the size by: how far below the new size the
+    /// available ones may fall.
+    pub shrink_margin: i32,
 }
 
 /// How far a copy has come with work that must not be done twice.

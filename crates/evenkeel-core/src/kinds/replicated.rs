@@ -54,6 +54,7 @@ pub(super) fn counts(reflected: &Value, shrinks_blindly: bool) -> Option<Counts>
         available: count(reflected, "availableReplicas"),
         observed: is_observed(reflected),
         shrinks_blindly,
+        shrink_margin: 0,
     })
 }
 

@@ -146,6 +146,7 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
             sent: held.map_or(0, |held| sent(held, want, binding, &record)),
             is_receiver,
             may_grow: is_urgent || !held.is_some_and(may_hide_ending_pods),
+            margin: held.and_then(Holding::current_counts).map_or(0, |it| it.shrink_margin),
             report,
         }
     };
@@ -165,8 +166,10 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
         let replicas = if is_held_back { share.sent } else { replicas };
         route.needs_look |= replicas < share.sent;
         route.remaining += i64::from(share.sent.abs_diff(share.want)) + i64::from(share.lack());
+        let keeps_a_margin = share.margin > 0 && share.shrinks_blindly();
         if share.lack() > 0
-            || share.surplus() > 0 && (is_held_back || share.report == Report::Awaited)
+            || share.surplus() > 0
+                && (is_held_back || keeps_a_margin || share.report == Report::Awaited)
         {
             let (available, want) = (share.up(), share.want.min(share.up() + share.lack()));
             let cause = is_held_back.then(|| suspension::CAUSE.into()).or(cause(held, &share));
@@ -287,7 +290,10 @@ fn cause(held: Option<&Holding>, share: &Share) -> Option<String> {
         return Some(why.into());
     }
     if share.surplus() > 0 && share.shrinks_blindly() {
-        return Some("it might drop its available replicas; max-unavailable lets it try".into());
+        let who = if share.margin > 0 { "its unfinished rollout" } else { "it" };
+        return Some(format!(
+            "{who} might drop its available replicas; max-unavailable lets it try"
+        ));
     }
     let setter = if held.retained { "its autoscaler" } else { "an override" };
     (counts.desired < share.sent).then(|| format!("{setter} holds it at {}", counts.desired))

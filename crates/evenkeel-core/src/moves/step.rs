@@ -18,6 +18,8 @@ pub(super) struct Share {
     pub(super) sent: i32,
     pub(super) is_receiver: bool,
     pub(super) may_grow: bool,
+    /// How many replicas more it must keep than are to stay available, unless it keeps none.
+    pub(super) margin: i32,
     pub(super) report: Report,
 }
 
@@ -70,6 +72,7 @@ pub(super) fn step(shares: &[Share], limits: Limits) -> Vec<i32> {
     let mut sizes: Vec<_> = shares.iter().map(|share| share.sent).collect();
     grow(shares, &mut sizes, limits.surge);
     release(shares, &mut sizes, limits.unavailable);
+    keep_margins(shares, &mut sizes, limits.unavailable);
     sizes
 }
 
@@ -112,6 +115,17 @@ fn release(shares: &[Share], sizes: &mut [i32], may_be_unavailable: i64) {
     }
 }
 
+/// Only what is left of the budget lets a copy shrink into its margin.
+fn keep_margins(shares: &[Share], sizes: &mut [i32], may_be_unavailable: i64) {
+    let mut unspent = may_be_unavailable.saturating_sub(total(shares, Share::lack));
+    for (share, size) in shares.iter().zip(sizes) {
+        if share.shrinks_blindly() && (1..share.sent).contains(size) {
+            let margin = share.margin - take(&mut unspent, share.margin);
+            *size = size.saturating_add(margin).min(share.sent);
+        }
+    }
+}
+
 /// Takes up to `wanted` out of `budget`.
 fn take(budget: &mut i64, wanted: i32) -> i32 {
     let taken = (*budget).clamp(0, wanted.max(0).into());
@@ -138,11 +152,11 @@ mod tests {
     }
 
     fn donor(want: i32, sent: i32, report: Report) -> Share {
-        Share { want, sent, is_receiver: false, may_grow: true, report }
+        Share { want, sent, is_receiver: false, may_grow: true, margin: 0, report }
     }
 
     fn receiver(want: i32, sent: i32, report: Report) -> Share {
-        Share { want, sent, is_receiver: true, may_grow: true, report }
+        Share { want, sent, is_receiver: true, may_grow: true, margin: 0, report }
     }
 
     #[test]
@@ -188,6 +202,25 @@ mod tests {
             let blind = Report::Current { available, shrinks_blindly: true };
             let shares = [donor(0, sent, up(sent)), receiver(0, 4, blind), receiver(4, 4, up(0))];
             assert_eq!(step(&shares, UNLIMITED), sizes);
+        }
+    }
+
+    #[test]
+    fn a_donor_in_a_stuck_rollout_keeps_a_margin_until_it_keeps_nothing() {
+        let blind = Report::Current { available: 9, shrinks_blindly: true };
+        for (keeps, arrived, unavailable, size) in [
+            (0, 1, 0, 9),
+            (0, 3, 0, 8),
+            (0, 8, 0, 3),
+            (0, 9, 0, 0),
+            (4, 5, 0, 6),
+            (4, 5, 1, 5),
+            (4, 0, i64::MAX, 4),
+        ] {
+            let stuck = Share { margin: 2, ..donor(keeps, 9, blind) };
+            let shares = [stuck, receiver(9 - keeps, 9 - keeps, up(arrived))];
+            let sizes = step(&shares, Limits { surge: None, unavailable });
+            assert_eq!(sizes[0], size, "{keeps} {arrived} {unavailable}");
         }
     }
 

@@ -448,8 +448,9 @@ fn a_drain_and_an_unjoin_keep_the_data_and_say_so() {
     fleet.evenkeel(&["uncordon", "member1"]).success();
     fleet.hub.patch(WEB, json!({"metadata": {"annotations": {"evenkeel.io/movable": "true"}}}));
     let kept = "Kept in member1, as they hold data: persistentvolumeclaim/data in default";
-    eventually("the plan", || {
-        fleet.evenkeel(&["drain", "member1", "--dry-run"]).success().contains(kept)
+    eventually_eq("the plan", kept, || {
+        let plan = fleet.evenkeel(&["drain", "member1", "--dry-run"]).success();
+        if plan.contains(kept) { kept.into() } else { plan }
     });
     fleet.evenkeel(&["drain", "member1", "--no-wait"]).success();
     bind(&fleet, fleet.member(2), "data");

@@ -79,12 +79,19 @@ fn a_deployment_is_healthy_when_its_current_spec_is_fully_available() {
 
 #[test]
 fn counts_tell_desired_replicas_from_a_rollouts_pods() {
-    let status = json!({"observedGeneration": 2, "replicas": 5, "updatedReplicas": 2, "availableReplicas": 3});
+    let status = json!({"observedGeneration": 2, "replicas": 5, "updatedReplicas": 2, "availableReplicas": 3, "unavailableReplicas": 2});
     let object = deployment(4, status);
     let rules = of(&object);
     assert_eq!(
         rules.counts(&rules.reflect(&object).unwrap()),
-        Some(Counts { desired: 4, pods: 5, available: 3, observed: true, shrinks_blindly: true })
+        Some(Counts {
+            desired: 4,
+            pods: 5,
+            available: 3,
+            observed: true,
+            shrinks_blindly: true,
+            shrink_margin: 1
+        })
     );
     assert_eq!(rules.counts(&json!({})), None);
 }

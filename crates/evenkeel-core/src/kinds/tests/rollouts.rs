@@ -97,8 +97,7 @@ fn a_stateful_sets_revisions_differ_while_any_members_do() {
 fn a_replica_set_counts_its_available_pods() {
     let status = json!({"observedGeneration": 2, "replicas": 3, "availableReplicas": 2});
     let set = object("apps/v1", "ReplicaSet", deployment(3, status));
-    let counts =
-        Counts { desired: 3, pods: 3, available: 2, observed: true, shrinks_blindly: false };
+    let counts = Counts { desired: 3, pods: 3, available: 2, observed: true, ..Counts::default() };
     assert_eq!(of(&set).counts(&of(&set).reflect(&set).unwrap()), Some(counts));
     assert_eq!(of(&set).health(&set), Health::Unhealthy);
 }

@@ -60,6 +60,28 @@ fn a_deployment_is_not_believed_while_its_replica_set_lags() {
     meter.assert_never_below(4);
 }
 
+/// Shrunk by one, such a Deployment ends two ready pods: one for its size, and one for its surge.
+#[test]
+fn a_donor_whose_rollout_is_stuck_gives_up_no_more_than_has_arrived() {
+    let (fleet, mut workload) = (Fleet::shared(), gated("web", 9));
+    workload["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 0}});
+    run_on(&fleet, &[1], &workload);
+    let meter = fleet.meter("app=web");
+    let broken = plaintext("replace", "/spec/template/spec/containers/0/image", json!("never"));
+    let rule = json!({"targetCluster": named(&[1]), "overriders": broken});
+    fleet.hub.apply(override_policy("broken", json!([rule])));
+    eventually("the surge", || fleet.hub.get(WEB)["status"]["unavailableReplicas"] == 3);
+
+    fleet.hub.apply(even_policy(named(&[2])));
+    for (more, sizes) in [(1, [9, 9, 0]), (2, [8, 9, 0]), (6, [0, 9, 0])] {
+        bring_up(fleet.member(2), "web", more);
+        await_sizes(&fleet, WEB, &sizes);
+        stays("sizes", copies(&sizes), 2, || fleet.sizes(WEB));
+    }
+    await_arrival(&fleet, WEB);
+    meter.assert_never_below(9);
+}
+
 #[test]
 fn a_rapid_run_of_policy_edits_costs_no_replica() {
     let fleet = Fleet::shared();
