@@ -111,6 +111,6 @@ impl Target<'_> {
     }
 }
 
-fn managed_fields_of(object: &RawObject) -> Result<Value, Error> {
+pub(super) fn managed_fields_of(object: &RawObject) -> Result<Value, Error> {
     Ok(object.managed_fields().map(serde_json::from_str).transpose()?.unwrap_or_default())
 }

@@ -14,6 +14,9 @@ use futures::future::join_all;
 use crate::hub::{Delay, Hub, KindName, MetadataOnly, Subject, claimant};
 use crate::{setup, works};
 
+/// What `kubectl delete --cascade=foreground` puts on an object until its dependents have gone.
+const FOREGROUND: &str = "foregroundDeletion";
+
 /// Drops what is remembered about a binding that does not exist.
 pub(super) fn forget(hub: &Hub, key: &ObjectKey) {
     hub.ledger.lock().close(key);
@@ -34,6 +37,8 @@ pub(super) fn forget(hub: &Hub, key: &ObjectKey) {
 pub(super) enum Ending {
     /// Its template is gone, and so its copies go.
     Finalized,
+    /// The same, but whoever deleted the template waits for that, and so the binding stays meanwhile.
+    Awaited,
     /// Its template is still there. It has been released, to be made again like this.
     Reborn(Box<Binding>),
     /// It serves on: its namespace is going, or its template is not known yet.
@@ -84,6 +89,7 @@ pub(super) async fn end(hub: &Hub, key: &ObjectKey, binding: &Binding) -> Result
     let is_live = |object: &ObjectMeta| !meta::is_terminating(object);
     let template = read(hub, Identity { api_version, kind, namespace, name }).await?;
     let (store, finalizer) = (hub.bindings.store(key), ScopeKeys::of(&binding.metadata).finalizer);
+    let is_awaited = template.as_ref().is_some_and(|it| meta::has_finalizer(it, FOREGROUND));
     if template.filter(is_live).is_some_and(|template| meta::uid(&template) == uid) {
         // The hub empties a namespace kind by kind, and the template's turn will come.
         let home =
@@ -106,6 +112,9 @@ pub(super) async fn end(hub: &Hub, key: &ObjectKey, binding: &Binding) -> Result
     let retired =
         join_all(left.map(|work| works::retire(hub, work, Some(binding), Order::Deleted))).await;
     retired.into_iter().collect::<Result<(), _>>()?;
+    if is_awaited && works.iter().any(|work| !hub.is_down(&Holding::of(work).cluster)) {
+        return Ok(Ending::Awaited);
+    }
     store.release(&binding.metadata, finalizer).await?;
     crate::rebalancer::wake(hub, binding);
     for parent in &binding.spec.required_by {

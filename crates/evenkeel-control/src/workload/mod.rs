@@ -110,7 +110,7 @@ async fn bind<'h>(
     let mut successor = None;
     if let Some(binding) = stored.as_ref().filter(|it| meta::is_terminating(&it.metadata)) {
         match deletion::end(hub, key, binding).await? {
-            Ending::Finalized => return Ok(Err(Next::OnChange)),
+            Ending::Finalized | Ending::Awaited => return Ok(Err(Next::OnChange)),
             Ending::Reborn(binding) => (stored, successor) = (None, Some(*binding)),
             Ending::Deferred => {}
         }

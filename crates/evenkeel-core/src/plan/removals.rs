@@ -40,7 +40,8 @@ impl Removal {
     ) -> Self {
         let stub =
             json!({"apiVersion": object.api_version, "kind": object.kind, "status": held.status});
-        let outlook = match (Request { object: &stub, cause, is_preserved }).foregone() {
+        let request = Request { object: &stub, writers: &Value::Null, cause, is_preserved };
+        let outlook = match request.foregone() {
             Some(Fate::Keep(_)) => Outlook::KeptForData,
             Some(Fate::HandOver(_)) => Outlook::HandedOver,
             None if Nature::of(&stub).holds_objects() => Outlook::RemovedIfEmpty,

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{Content, Tenure};
 use crate::kinds::cron_job;
 use crate::manifest::{Identity, at, group};
+use crate::update::Fields;
 
 /// Why a copy is to go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +43,8 @@ pub enum Nature {
 pub struct Request<'a> {
     /// As the member has it.
     pub object: &'a Value,
+    /// Its `managedFields`, if they were read.
+    pub writers: &'a Value,
     pub cause: Cause,
     /// `preserveResourcesOnDeletion` holds for this removal.
     pub is_preserved: bool,
@@ -143,8 +146,9 @@ impl Request<'_> {
     /// The answer, if nothing that could be found in the member would change it.
     pub fn foregone(self) -> Option<Fate> {
         let nature = Nature::of(self.object);
-        let holds_data =
-            nature == Nature::Volume || nature == Nature::Claim && is_bound(self.object);
+        let holds_data = nature == Nature::Volume
+            || nature == Nature::Claim && is_bound(self.object)
+            || self.has_members_key();
         match self.cause {
             Cause::Unjoined => Some(Fate::HandOver(Reason::Unjoined)),
             Cause::Emptied if holds_data => Some(Fate::HandOver(Reason::HoldsData)),
@@ -155,6 +159,23 @@ impl Request<'_> {
             Cause::Deleted => Some(Fate::Delete),
             _ => (nature == Nature::Replaceable).then_some(Fate::Delete),
         }
+    }
+
+    /// Whether it is a ConfigMap or a Secret with a key that the hub could not make again.
+    fn has_members_key(self) -> bool {
+        let Self { object, writers, .. } = self;
+        let Identity { api_version, kind, .. } = Identity::of(object);
+        let has_keys = api_version == "v1" && matches!(kind, "ConfigMap" | "Secret");
+        let is_refilled = object["type"] == "kubernetes.io/service-account-token";
+        if !has_keys || is_refilled || writers.is_null() {
+            return false;
+        }
+        let ours = Fields::noted_on(object)
+            .unwrap_or_else(|| Fields::inherited(&Value::Null, object, writers));
+        ["data", "binaryData"].into_iter().any(|section| {
+            let mut keys = object[section].as_object().into_iter().flatten();
+            keys.any(|(key, _)| ours.part(section).and_then(|it| it.part(key)).is_none())
+        })
     }
 }
 

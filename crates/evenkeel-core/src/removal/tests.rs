@@ -17,7 +17,12 @@ fn object(kind: &str, fields: Value) -> Value {
 
 /// Delete, Keep or Hand over, for each of the causes.
 fn fates(object: &Value, is_preserved: bool, found: &Findings) -> String {
-    let fate = |cause| match decide(Request { object, cause, is_preserved }, found) {
+    let label = json!({"f:labels": {"f:karmada.io/managed": {}}});
+    let writers = &json!([
+        {"fieldsV1": {"f:metadata": label, "f:data": {".": {}, "f:ours": {}}}},
+        {"fieldsV1": {"f:data": {"f:theirs": {}}}},
+    ]);
+    let fate = |cause| match decide(Request { object, writers, cause, is_preserved }, found) {
         Fate::Delete => 'D',
         Fate::Keep(_) => 'K',
         Fate::HandOver(_) => 'H',
@@ -39,6 +44,9 @@ fn the_gate_answers_for_every_kind_and_cause() {
     let phase = |phase: &str| json!({"status": {"phase": phase}});
     let binding = json!({"spec": {"volumeName": "disk"}, "status": {"phase": "Pending"}});
     let suspended = json!({"spec": {"suspend": true}});
+    let note = json!({"annotations": {annotation::MANAGED_FIELDS: r#"{"data":{"noted":1}}"#}});
+    let noted = json!({"metadata": note, "data": {"noted": ""}});
+    let token = json!({"type": "kubernetes.io/service-account-token", "data": {"token": ""}});
     let (claim, crd) =
         ("v1/PersistentVolumeClaim", "apiextensions.k8s.io/v1/CustomResourceDefinition");
     // Deleted, unplaced, renamed, unjoined, emptied.
@@ -47,6 +55,11 @@ fn the_gate_answers_for_every_kind_and_cause() {
         ("example.com/v1/Service", json!({}), &used, "DDDHD"),
         ("v1/ConfigMap", json!({}), &nothing, "DDDHD"),
         ("v1/ConfigMap", json!({}), &used, "DKKHH"),
+        ("v1/ConfigMap", json!({"data": {"ours": ""}}), &nothing, "DDDHD"),
+        ("v1/ConfigMap", json!({"binaryData": {"theirs": ""}}), &nothing, "DKKHH"),
+        ("v1/Secret", json!({"data": {"ours": "", "theirs": ""}}), &nothing, "DKKHH"),
+        ("v1/Secret", noted, &nothing, "DDDHD"),
+        ("v1/Secret", token, &nothing, "DDDHD"),
         ("v1/Secret", json!({}), &clearing, "DKKHK"),
         ("v1/ServiceAccount", json!({}), &used, "DKKHH"),
         ("v1/Service", json!({}), &used, "DKKHH"),

@@ -83,7 +83,7 @@ impl Fields {
         Section::Annotations.set(copy, annotation::MANAGED_FIELDS, note);
     }
 
-    pub(super) fn part(&self, key: &str) -> Option<&Self> {
+    pub(crate) fn part(&self, key: &str) -> Option<&Self> {
         match self {
             Self::Whole => Some(self),
             Self::Parts(parts) => parts.get(key),

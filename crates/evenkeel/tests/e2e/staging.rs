@@ -357,7 +357,7 @@ pub(crate) fn text(value: &Value) -> &str {
 
 fn api_version(kind: &str) -> &'static str {
     match kind {
-        "ConfigMap" | "PersistentVolumeClaim" | "Pod" | "Service" => "v1",
+        "ConfigMap" | "Secret" | "PersistentVolumeClaim" | "Pod" | "Service" => "v1",
         "CronJob" | "Job" => "batch/v1",
         "PodDisruptionBudget" => "policy/v1",
         "HorizontalPodAutoscaler" => "autoscaling/v2",

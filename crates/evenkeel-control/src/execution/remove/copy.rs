@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::{claims, findings};
 use crate::execution::apply::{self, Trouble};
 use crate::execution::members::Member;
+use crate::execution::write::managed_fields_of;
 use crate::execution::{connection, family};
 use crate::hub::{Hub, MetadataOnly, Subject};
 use crate::refusals::redact;
@@ -54,7 +55,8 @@ impl Removal<'_> {
         }
         let is_preserved =
             work.spec.preserve_resources_on_deletion == Some(true) && cause != Cause::Renamed;
-        let request = Request { object: &object, cause, is_preserved };
+        let writers = &managed_fields_of(&raw)?;
+        let request = Request { object: &object, writers, cause, is_preserved };
         let fate = match request.foregone() {
             Some(fate) => fate,
             None => {

@@ -23,8 +23,9 @@ pub(super) async fn judge(hub: &Hub, work: &Work) -> Result<Flow, Trouble> {
     }
     let is_preserved = work.spec.preserve_resources_on_deletion == Some(true);
     let found = Findings { user: user(hub, work, &object), ..Findings::default() };
-    match removal::decide(Request { object: &object, cause: Cause::Unplaced, is_preserved }, &found)
-    {
+    let request =
+        Request { object: &object, writers: &Value::Null, cause: Cause::Unplaced, is_preserved };
+    match removal::decide(request, &found) {
         Fate::Keep(why) => super::hold(hub, work, &why).await,
         // The Work is preserved in every case in which the gate hands over.
         Fate::Delete | Fate::HandOver(_) => {

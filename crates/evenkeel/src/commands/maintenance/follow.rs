@@ -13,7 +13,7 @@ use evenkeel_core::{eviction, meta, render};
 use tokio::time::{Instant, timeout_at};
 
 use crate::operator::hub::{Hub, Mirror};
-use crate::operator::output::{title, workloads};
+use crate::operator::output::title;
 use crate::operator::progress::Progress;
 
 /// A refusal may be older than the taint, so the control plane gets this long to think again.
@@ -62,7 +62,8 @@ pub(super) async fn follow(hub: &Hub, name: &str) -> anyhow::Result<Remainder> {
             Some(format!("{}: Blocked: {}", title(&step.workload), step.obstacle.as_ref()?))
         });
         let details = blocked.chain(remainder.leaving.iter().cloned()).collect();
-        progress.show(format!("{} left on {name}", workloads(left)), details);
+        let objects = if left == 1 { "object" } else { "objects" };
+        progress.show(format!("{left} {objects} left on {name}"), details);
         if is_stuck && !is_moving {
             let deadline = *give_up_at.get_or_insert(Instant::now() + BLOCKED_FOR);
             if timeout_at(deadline, hub.changed()).await.is_err() {

@@ -33,6 +33,34 @@ fn a_direct_purge_starts_no_pod_before_the_old_ones_have_ended() {
 }
 
 #[test]
+fn a_foreground_deletion_lasts_until_the_pods_have_ended_in_each_member_that_is_up() {
+    let fleet = Fleet::private(2, &["--cluster-failure-threshold=1s"]);
+    run_on(&fleet, &[1, 2], &slow_to_end(deployment("web", 2)));
+    fleet.kubectl(&["delete", WEB, "--cascade=foreground", "--wait=false"]).success();
+    end_pods(fleet.member(1), 1);
+    await_sizes(&fleet, WEB, &[0, 0]);
+    stays("the template", true, 3, || fleet.hub.has(WEB));
+    fleet.kill("member2");
+    eventually("the template to go", || !fleet.hub.has(WEB));
+}
+
+#[test]
+fn a_move_leaves_a_copy_that_holds_a_key_of_the_members() {
+    let (fleet, object) = (Fleet::shared(), "secret/tls");
+    let metadata = json!({"name": "tls"});
+    fleet.hub.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"ours": "x"}}));
+    fleet.hub.apply(copy_to(&["Secret"], &[1, 2]));
+    eventually_eq("copies", [1, 2], || fleet.holders(object));
+    fleet.member(1).patch(object, json!({"stringData": {"theirs": "x"}}));
+    fleet.hub.apply(copy_to(&["Secret"], &[3]));
+    await_condition(&fleet, object, ["Kept", "CopyLeft", "it holds data"]);
+    eventually_eq("copies", [1, 3], || fleet.holders(object));
+
+    fleet.member(1).patch(object, json!({"data": {"theirs": null}}));
+    eventually_eq("copies", [3], || fleet.holders(object));
+}
+
+#[test]
 fn a_drain_waits_for_the_last_pod_of_every_kind_and_leaves_it_what_it_uses() {
     let fleet = Fleet::private(2, &[]);
     let (group, drained) = (define_gadgets(&fleet, &[1, 2]), fleet.member(1));

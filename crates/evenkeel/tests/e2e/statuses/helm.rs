@@ -4,7 +4,7 @@ use std::process::Command;
 use std::thread;
 
 use crate::commands::words;
-use crate::harness::{Cluster, Fleet, Output, WEB, eventually, eventually_eq, run, stays};
+use crate::harness::{Cluster, Fleet, Output, WEB, eventually, run, stays};
 use crate::staging::{await_sizes, crowd_member1, gated, let_up};
 
 const CHARTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/statuses/charts");
@@ -62,11 +62,7 @@ fn a_release_is_installed_upgraded_rolled_back_and_uninstalled() {
 
     helm(&fleet, "uninstall shop --wait --cascade=foreground --timeout=3m").success();
     for workload in WORKLOADS {
-        let is_live = |it: &&Cluster| {
-            it.has(workload) && it.get(workload)["metadata"]["deletionTimestamp"].is_null()
-        };
-        assert_eq!(fleet.members.iter().filter(is_live).count(), 0, "{workload}");
-        eventually_eq(workload, [0_usize; 0], || fleet.holders(workload));
+        assert_eq!(fleet.holders(workload), [0_usize; 0], "{workload}");
     }
     assert_eq!(fleet.hub.list("resourcebindings", "").len(), 0);
 }
