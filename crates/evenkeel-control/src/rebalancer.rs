@@ -198,7 +198,12 @@ impl Pass<'_> {
         let read = || Ok::<_, Error>((stored.packed.unpack()?, self.hub.works_of(&key)?));
         match read() {
             Ok((binding, works)) => {
-                let holdings = workload::holdings(&works);
+                let mut holdings = workload::holdings(&works);
+                // The workloads that it stays for may never leave.
+                let lingering = workload::lingering::clusters(self.hub, &key, &binding, &holdings);
+                holdings.retain(|held| {
+                    binding.spec.is_placed_on(&held.cluster) || !lingering.contains(&held.cluster)
+                });
                 let down = self.hub.down(holdings.iter().map(|held| &held.cluster));
                 rebalance::standing(entry, &self.id(entry), &binding, &holdings, &down)
             }

@@ -15,7 +15,7 @@ use crate::hub::{Hub, KindName, StoredWork, Templates, claimant};
 pub(super) const RECHECK_AFTER: Duration = Duration::from_secs(2);
 
 /// The clusters whose copy stays for now, although it is to leave them.
-pub(super) fn clusters(
+pub(crate) fn clusters(
     hub: &Hub,
     key: &ObjectKey,
     binding: &Binding,

@@ -11,7 +11,7 @@ mod descheduling;
 mod diagnosis;
 mod dispatch;
 mod eviction;
-mod lingering;
+pub(crate) mod lingering;
 mod placement;
 mod reporting;
 mod scouting;

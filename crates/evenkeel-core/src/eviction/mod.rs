@@ -21,6 +21,7 @@ pub use self::taints::{is_draining, most_are_down};
 use crate::cluster::READY;
 use crate::holding::{Holding, staying};
 use crate::moves::Record;
+use crate::placing::is_short;
 use crate::{cluster, meta, whole_seconds};
 
 const TAINTED: &str = "TaintUntolerated";
@@ -156,7 +157,9 @@ impl Reviewer<'_> {
             // Its record carries a move on, while the cluster becomes eligible again. A copy may
             // be healthy only because it has shrunk, so it is a last resort.
             let may_return = cause_is_gone && (task.reason == TAINTED || is_cornered);
-            !(is_moving && may_return && task.suppress_deletion.is_none())
+            // With no record, only the task keeps a copy that a short placement cannot replace.
+            let keeps_the_copy = !is_moving && is_short(&binding.spec);
+            keeps_the_copy || !may_return || task.suppress_deletion.is_some()
         } else {
             is_moving
                 && task.reason == UNHEALTHY

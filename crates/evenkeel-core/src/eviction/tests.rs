@@ -88,6 +88,16 @@ fn the_only_copy_stays_and_its_task_ends_with_the_taint() {
 }
 
 #[test]
+fn a_copy_that_stays_behind_does_not_bar_its_cluster_once_the_taint_has_gone() {
+    let (mut binding, works) = (binding(&[("a", 4)]), [running("a", 4, 4), running("b", 4, 4)]);
+    pass(&mut binding, &[tainted("a"), cluster("b", 100)], &works[..1], 0);
+    Record::clear(&mut binding);
+    let ended = |it: &mut Binding, a| pass(it, &[a, cluster("b", 100)], &works, 1).0.ended;
+    assert_eq!(ended(&mut binding.clone(), tainted("a")), [""; 0]);
+    assert_eq!(ended(&mut binding, cluster("a", 100)), ["a"]);
+}
+
+#[test]
 fn a_toleration_delays_the_eviction_and_does_not_invite_the_workload_back() {
     let (mut binding, clusters) = (binding(&[("a", 4)]), [tainted("a"), cluster("b", 100)]);
     let placement = binding.spec.placement.as_mut().unwrap();

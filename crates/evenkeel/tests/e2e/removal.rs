@@ -445,7 +445,10 @@ fn a_drain_and_an_unjoin_keep_the_data_and_say_so() {
     assert!(refused.stdout.contains("persistent claims"), "{refused:?}");
     assert_eq!(fleet.sizes(WEB), [Some(1), None]);
 
+    // The control plane must have seen the drain end, or the workload leaves once it may.
+    await_condition(&fleet, WEB, ["Scheduled", "Pinned", ""]);
     fleet.evenkeel(&["uncordon", "member1"]).success();
+    await_condition(&fleet, WEB, ["Scheduled", "Success", ""]);
     fleet.hub.patch(WEB, json!({"metadata": {"annotations": {"evenkeel.io/movable": "true"}}}));
     let kept = "Kept in member1, as they hold data: persistentvolumeclaim/data in default";
     eventually_eq("the plan", kept, || {
