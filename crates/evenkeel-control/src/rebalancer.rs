@@ -200,12 +200,19 @@ impl Pass<'_> {
             Ok((binding, works)) => {
                 let mut holdings = workload::holdings(&works);
                 // The workloads that it stays for may never leave.
-                let lingering = workload::lingering::clusters(self.hub, &key, &binding, &holdings);
-                holdings.retain(|held| {
-                    binding.spec.is_placed_on(&held.cluster) || !lingering.contains(&held.cluster)
-                });
+                let mut lingering =
+                    workload::lingering::clusters(self.hub, &key, &binding, &holdings);
+                lingering.retain(|cluster| !binding.spec.is_placed_on(cluster));
+                holdings.retain(|held| !lingering.contains(&held.cluster));
                 let down = self.hub.down(holdings.iter().map(|held| &held.cluster));
-                rebalance::standing(entry, &self.id(entry), &binding, &holdings, &down)
+                let mut standing =
+                    rebalance::standing(entry, &self.id(entry), &binding, &holdings, &down);
+                if let Some((Standing::Arrived(message), cluster)) =
+                    Some(&mut standing).zip(lingering.first())
+                {
+                    *message += &format!("; its copy in {cluster} stays for the workloads there");
+                }
+                standing
             }
             Err(error) => {
                 self.error.get_or_insert(error);

@@ -6,6 +6,7 @@ use evenkeel_api::{Binding, BindingSpec, BindingSuspension, ObjectMeta, Policy, 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::holding::Holding;
+use crate::moves::Record;
 use crate::rules::{Demand, ScriptError};
 use crate::template::Template;
 use crate::{activation, claim, meta};
@@ -46,6 +47,14 @@ pub fn blank(template: &Template, id: &str) -> Binding {
     let id_label = ScopeKeys::of(&metadata).id_label;
     meta::set_label(&mut metadata, id_label, Some(id));
     Binding { metadata, ..Default::default() }
+}
+
+/// A deleted binding while it only waits for its copies to go. It holds no cluster, move or policy.
+pub fn vacate(binding: &mut Binding) {
+    binding.spec.clusters.clear();
+    binding.spec.graceful_eviction_tasks.clear();
+    Record::clear(binding);
+    claim::mark(&mut binding.metadata, None);
 }
 
 /// A deleted binding made again, with all that it knew of its copies and its move.

@@ -28,6 +28,11 @@ pub fn uid(meta: &ObjectMeta) -> &str {
     meta.uid.as_deref().unwrap_or_default()
 }
 
+/// Whether the object was deleted with `--cascade=foreground`, and stays until what it owns has gone.
+pub fn awaits_dependents(object: &ObjectMeta) -> bool {
+    is_terminating(object) && has_finalizer(object, "foregroundDeletion")
+}
+
 pub fn is_terminating(meta: &ObjectMeta) -> bool {
     meta.deletion_timestamp.is_some()
 }

@@ -214,7 +214,10 @@ fn state(binding: &Binding, shares: &[Share], notices: &[Notice]) -> (State, Str
     let if_status =
         |type_, status: &str| condition::find(conditions, type_).filter(|it| it.status == status);
     let message_if = |type_, status| if_status(type_, status).map(|found| found.message.clone());
-    if let Some(message) =
+    let deletion = notices.iter().find(|notice| notice.is_deletion());
+    if let Some(held) = deletion.filter(|_| meta::is_terminating(&binding.metadata)) {
+        (State::Deleting, held.message.clone())
+    } else if let Some(message) =
         message_if(KEPT, "True").filter(|_| shares.is_empty() && binding.spec.replicas == 0)
     {
         (State::Left, message)
@@ -227,7 +230,7 @@ fn state(binding: &Binding, shares: &[Share], notices: &[Notice]) -> (State, Str
             Some(Pace::Moving) | None => State::Moving,
         };
         (state, message_if(MOVING, "True").unwrap_or_default())
-    } else if let Some(held) = notices.iter().find(|notice| notice.is_deletion()) {
+    } else if let Some(held) = deletion {
         (State::Deleting, held.message.clone())
     } else if let Some(refusal) = if_status(SCHEDULED, "False") {
         let stays = ["Pinned", WORK_UNDER_WAY].contains(&refusal.reason.as_str());

@@ -16,7 +16,7 @@ use serde_json::Value;
 pub(crate) use self::delivery::NO_POLICY;
 pub use self::delivery::{Sending, report_delivery};
 pub use self::events::{event_trouble, first_unready};
-pub use self::notices::{Notice, report_notices};
+pub use self::notices::{Notice, report_last_copies, report_notices};
 pub(crate) use self::starting::{PODS_REFUSED, are_pods_refused};
 pub use self::starting::{
     PODS_STARTING, PodSearch, Trouble, blames_any, is_ailing, next_look, own_trouble,

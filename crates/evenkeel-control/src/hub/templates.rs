@@ -68,7 +68,9 @@ impl Cached for StoredTemplate {
             let binding = names::binding(&target.kind, &target.name);
             Box::new((target, ObjectKey::new(meta::namespace(&metadata), &binding)))
         });
-        let (generation, claimant) = (metadata.generation, claimant(&metadata));
+        // A deletion that waits for a member must not keep its policy from being deleted.
+        let claimant = claimant(&metadata).filter(|_| !meta::awaits_dependents(&metadata));
+        let generation = metadata.generation;
         Ok(Self { packed: PACKER.pack(object), managed_fields, generation, claimant, scales })
     }
 

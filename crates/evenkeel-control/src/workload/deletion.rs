@@ -7,15 +7,13 @@ use evenkeel_core::kinds;
 use evenkeel_core::manifest::Identity;
 use evenkeel_core::removal::{self, Order};
 use evenkeel_core::template::Template;
-use evenkeel_core::{claim, meta};
+use evenkeel_core::{claim, meta, status};
 use evenkeel_runtime::{Error, Lookup, ObjectKey, Remote, Severity};
 use futures::future::join_all;
+use jiff::Timestamp;
 
 use crate::hub::{Delay, Hub, KindName, MetadataOnly, Subject, claimant};
 use crate::{setup, works};
-
-/// What `kubectl delete --cascade=foreground` puts on an object until its dependents have gone.
-const FOREGROUND: &str = "foregroundDeletion";
 
 /// Drops what is remembered about a binding that does not exist.
 pub(super) fn forget(hub: &Hub, key: &ObjectKey) {
@@ -89,7 +87,7 @@ pub(super) async fn end(hub: &Hub, key: &ObjectKey, binding: &Binding) -> Result
     let is_live = |object: &ObjectMeta| !meta::is_terminating(object);
     let template = read(hub, Identity { api_version, kind, namespace, name }).await?;
     let (store, finalizer) = (hub.bindings.store(key), ScopeKeys::of(&binding.metadata).finalizer);
-    let is_awaited = template.as_ref().is_some_and(|it| meta::has_finalizer(it, FOREGROUND));
+    let is_awaited = template.as_ref().is_some_and(meta::awaits_dependents);
     if template.filter(is_live).is_some_and(|template| meta::uid(&template) == uid) {
         // The hub empties a namespace kind by kind, and the template's turn will come.
         let home =
@@ -112,7 +110,18 @@ pub(super) async fn end(hub: &Hub, key: &ObjectKey, binding: &Binding) -> Result
     let retired =
         join_all(left.map(|work| works::retire(hub, work, Some(binding), Order::Deleted))).await;
     retired.into_iter().collect::<Result<(), _>>()?;
-    if is_awaited && works.iter().any(|work| !hub.is_down(&Holding::of(work).cluster)) {
+    let mut awaited = super::holdings(&works);
+    awaited.retain(|held| is_awaited && !hub.is_down(&held.cluster));
+    if !awaited.is_empty() {
+        let mut vacated = binding.clone();
+        bind::vacate(&mut vacated);
+        if let Some(reply) = store.update(&binding.metadata, (binding, &vacated)).await? {
+            vacated = reply.decode()?;
+        }
+        let mut status = vacated.status.clone();
+        status::report_last_copies(&mut status, &awaited, Timestamp::now());
+        store.update_status(&vacated.metadata, (&vacated.status, &status)).await?;
+        crate::rebalancer::wake(hub, binding);
         return Ok(Ending::Awaited);
     }
     store.release(&binding.metadata, finalizer).await?;

@@ -139,6 +139,7 @@ impl Reviewer<'_> {
         // Another placement may be found long after the task began, and the clocks wait for it.
         let departed = moving_since.unwrap_or(began).max(began);
         let goes_on = if task.purge_mode.is_some_and(PurgeMode::is_direct) {
+            let stays = stays && !copy.is_some_and(|held| held.is_spare);
             // A member that answers is waited for, however long its pods take to end.
             let silent_since = self.down_since(name).map(|since| since.max(departed));
             let deadline = silent_since.and_then(|it| it.checked_add(self.settings.timeout).ok());

@@ -1,13 +1,15 @@
 //! Eviction by `NoExecute` taints.
 
 use evenkeel_api::keys::taint;
-use evenkeel_api::{Binding, BindingSpec, Cluster, EvictionTask, Taint, TaintEffect};
+use evenkeel_api::{
+    Binding, BindingSpec, Cluster, EvictionTask, ObjectReference, PurgeMode, Taint, TaintEffect,
+};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Settings, TAINTED};
 use crate::cluster::is_ready;
-use crate::meta;
 use crate::select::tolerates;
+use crate::{kinds, manifest, meta};
 
 /// When the workload must leave the cluster. `None` means never.
 pub(super) fn deadline(spec: &BindingSpec, cluster: &Cluster) -> Option<Timestamp> {
@@ -45,8 +47,12 @@ pub fn most_are_down(clusters: &[&Cluster]) -> bool {
 
 pub(super) fn task(binding: &Binding, settings: Settings) -> EvictionTask {
     let asked = binding.spec.failover.as_ref().and_then(|failover| failover.cluster.as_ref());
+    let asked = asked.map_or(settings.purge_mode, |asked| asked.purge_mode);
+    // The old copy of a Secret or a claim may stay for good, and the new pods need theirs.
+    let ObjectReference { api_version, kind, .. } = &binding.spec.resource;
+    let may_run_pods = kinds::runs_pods(api_version, kind) || manifest::is_custom(api_version);
     EvictionTask {
-        purge_mode: Some(asked.map_or(settings.purge_mode, |asked| asked.purge_mode)),
+        purge_mode: Some(if may_run_pods { asked } else { PurgeMode::Gracefully }),
         reason: TAINTED.into(),
         producer: "TaintManager".into(),
         ..EvictionTask::default()

@@ -158,6 +158,22 @@ fn each_purge_mode_decides_when_the_old_copy_goes() {
 }
 
 #[test]
+fn only_what_may_run_pods_is_purged_directly() {
+    for (api_version, kind, mode) in [
+        ("apps/v1", "Deployment", PurgeMode::Directly),
+        ("example.com/v1", "Database", PurgeMode::Directly),
+        ("v1", "Secret", PurgeMode::Gracefully),
+        ("v1", "PersistentVolumeClaim", PurgeMode::Gracefully),
+    ] {
+        let mut binding = binding(&[("a", 4)]);
+        binding.spec.resource.api_version = api_version.into();
+        binding.spec.resource.kind = kind.into();
+        let settings = Settings { purge_mode: PurgeMode::Directly, ..SETTINGS };
+        assert_eq!(taints::task(&binding, settings).purge_mode, Some(mode), "{kind}");
+    }
+}
+
+#[test]
 fn a_direct_purge_comes_first_and_hands_its_state_on() {
     let preservation =
         json!({"rules": [{"aliasLabelName": "was", "jsonPath": "{.availableReplicas}"}]});

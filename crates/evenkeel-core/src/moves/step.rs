@@ -110,7 +110,10 @@ fn release(shares: &[Share], sizes: &mut [i32], may_be_unavailable: i64) {
     for (share, size) in shares.iter().zip(sizes.iter_mut()) {
         *size -= take(&mut free, share.idle_surplus());
     }
-    for (share, size) in shares.iter().zip(sizes) {
+    // A margin may undo a copy's release, which another could have used.
+    let mut donors: Vec<_> = shares.iter().zip(sizes).collect();
+    donors.sort_by_key(|(share, _)| share.margin);
+    for (share, size) in donors {
         *size -= take(&mut free, share.surplus() - share.idle_surplus());
     }
 }
@@ -222,6 +225,9 @@ mod tests {
             let sizes = step(&shares, Limits { surge: None, unavailable });
             assert_eq!(sizes[0], size, "{keeps} {arrived} {unavailable}");
         }
+        let stuck = Share { margin: 2, ..donor(0, 9, blind) };
+        let shares = [stuck, donor(0, 3, up(3)), receiver(12, 12, up(2))];
+        assert_eq!(step(&shares, UNLIMITED), [9, 1, 12]);
     }
 
     #[test]

@@ -1,9 +1,9 @@
 //! The one decision that every delete in a member passes.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Content, Tenure};
-use crate::kinds::cron_job;
+use crate::kinds::{cron_job, items};
 use crate::manifest::{Identity, at, group};
 use crate::update::Fields;
 
@@ -167,14 +167,22 @@ impl Request<'_> {
         let Identity { api_version, kind, .. } = Identity::of(object);
         let has_keys = api_version == "v1" && matches!(kind, "ConfigMap" | "Secret");
         let is_refilled = object["type"] == "kubernetes.io/service-account-token";
-        if !has_keys || is_refilled || writers.is_null() {
+        if !has_keys || is_refilled {
             return false;
         }
-        let ours = Fields::noted_on(object)
-            .unwrap_or_else(|| Fields::inherited(&Value::Null, object, writers));
+        // Without a note, the first keys are the hub's too, whoever wrote them before a takeover.
+        let inherited =
+            || Fields::inherited(&json!({"data": {}, "binaryData": {}}), object, writers);
+        let ours = Fields::noted_on(object).unwrap_or_else(inherited);
+        // What admission added has no writer, and would be added again.
+        let has_writer = |section, key| {
+            let path = ["fieldsV1", &format!("f:{section}"), &format!("f:{key}")];
+            items(writers).any(|write| !at(write, &path).is_null())
+        };
         ["data", "binaryData"].into_iter().any(|section| {
             let mut keys = object[section].as_object().into_iter().flatten();
-            keys.any(|(key, _)| ours.part(section).and_then(|it| it.part(key)).is_none())
+            let is_ours = |key| ours.part(section).and_then(|it| it.part(key)).is_some();
+            keys.any(|(key, _)| !is_ours(key) && has_writer(section, key))
         })
     }
 }

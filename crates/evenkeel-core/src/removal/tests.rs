@@ -19,8 +19,9 @@ fn object(kind: &str, fields: Value) -> Value {
 fn fates(object: &Value, is_preserved: bool, found: &Findings) -> String {
     let label = json!({"f:labels": {"f:karmada.io/managed": {}}});
     let writers = &json!([
-        {"fieldsV1": {"f:metadata": label, "f:data": {".": {}, "f:ours": {}}}},
-        {"fieldsV1": {"f:data": {"f:theirs": {}}}},
+        {"fieldsV1": {"f:data": {".": {}, "f:taken-over": {}}}},
+        {"fieldsV1": {"f:metadata": label, "f:data": {"f:ours": {}}}},
+        {"fieldsV1": {"f:data": {"f:theirs": {}, "f:noted": {}}, "f:binaryData": {"f:theirs": {}}}},
     ]);
     let fate = |cause| match decide(Request { object, writers, cause, is_preserved }, found) {
         Fate::Delete => 'D',
@@ -46,7 +47,7 @@ fn the_gate_answers_for_every_kind_and_cause() {
     let suspended = json!({"spec": {"suspend": true}});
     let note = json!({"annotations": {annotation::MANAGED_FIELDS: r#"{"data":{"noted":1}}"#}});
     let noted = json!({"metadata": note, "data": {"noted": ""}});
-    let token = json!({"type": "kubernetes.io/service-account-token", "data": {"token": ""}});
+    let token = json!({"type": "kubernetes.io/service-account-token", "data": {"theirs": ""}});
     let (claim, crd) =
         ("v1/PersistentVolumeClaim", "apiextensions.k8s.io/v1/CustomResourceDefinition");
     // Deleted, unplaced, renamed, unjoined, emptied.
@@ -55,7 +56,8 @@ fn the_gate_answers_for_every_kind_and_cause() {
         ("example.com/v1/Service", json!({}), &used, "DDDHD"),
         ("v1/ConfigMap", json!({}), &nothing, "DDDHD"),
         ("v1/ConfigMap", json!({}), &used, "DKKHH"),
-        ("v1/ConfigMap", json!({"data": {"ours": ""}}), &nothing, "DDDHD"),
+        ("v1/ConfigMap", json!({"data": {"ours": "", "taken-over": ""}}), &nothing, "DDDHD"),
+        ("v1/ConfigMap", json!({"data": {"injected": ""}}), &nothing, "DDDHD"),
         ("v1/ConfigMap", json!({"binaryData": {"theirs": ""}}), &nothing, "DKKHH"),
         ("v1/Secret", json!({"data": {"ours": "", "theirs": ""}}), &nothing, "DKKHH"),
         ("v1/Secret", noted, &nothing, "DDDHD"),

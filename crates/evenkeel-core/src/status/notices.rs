@@ -101,6 +101,19 @@ pub fn report_notices(
     }
 }
 
+/// The whole status of a binding whose deletion waits for these copies.
+pub fn report_last_copies(status: &mut BindingStatus, holdings: &[Holding], now: Timestamp) {
+    let wait = |held: &Holding| match &held.kept {
+        Some(why) => format!("{} ({why})", held.cluster),
+        None => held.cluster.clone(),
+    };
+    let waits = abridge(&Vec::from_iter(holdings.iter().map(wait)), MOST_CLUSTERS_NAMED, ", ");
+    let message = format!("its deletion waits for the copy in {waits}");
+    status.aggregated_status.clear();
+    status.conditions.retain(|it| it.type_ == DELETION_HELD);
+    condition::set(&mut status.conditions, DELETION_HELD, true, "CopiesEnding", &message, now);
+}
+
 /// Kubernetes' own kinds have no replicas that we do not know of. A custom kind may.
 fn undivided(template: &Template, binding: &Binding) -> Option<String> {
     let (object, rules) = (template.identity(), template.rules());

@@ -72,7 +72,9 @@ fn copies(others: &[&Step], removals: &[Removal]) -> String {
             None => format!("Added to {cluster}"),
             Some(Outlook::Removed) => format!("Removed from {cluster}"),
             Some(Outlook::RemovedIfUnused) => {
-                format!("Removed from {cluster}, unless other pods there need them")
+                format!(
+                    "Removed from {cluster}, unless other pods there need them or they hold others' data"
+                )
             }
             Some(Outlook::RemovedIfEmpty) => {
                 format!("Removed from {cluster}, or handed over if they hold anything else")

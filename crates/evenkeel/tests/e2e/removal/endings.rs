@@ -39,7 +39,11 @@ fn a_foreground_deletion_lasts_until_the_pods_have_ended_in_each_member_that_is_
     fleet.kubectl(&["delete", WEB, "--cascade=foreground", "--wait=false"]).success();
     end_pods(fleet.member(1), 1);
     await_sizes(&fleet, WEB, &[0, 0]);
-    stays("the template", true, 3, || fleet.hub.has(WEB));
+    await_condition(&fleet, WEB, ["DeletionHeld", "CopiesEnding", "copy in member2 (Pod web-"]);
+    assert!(fleet.evenkeel(&["get"]).success().contains("Deleting"));
+    fleet.evenkeel(&["drain", "member1", "--timeout=1m"]).success();
+    fleet.kubectl(&["delete", "propagationpolicy/web", "--timeout=1m"]).success();
+    assert!(fleet.hub.has(WEB));
     fleet.kill("member2");
     eventually("the template to go", || !fleet.hub.has(WEB));
 }
