@@ -187,7 +187,7 @@ fn a_half_collected_status_is_not_written() {
     fleet.hub.apply(deployment("web", 2));
     await_condition(&fleet, WEB, ["ReplicasSynced", "Waiting", "member2 has not been collected"]);
     assert_eq!(fleet.member(2).get(WEB)["status"], json!({}));
-    assert_eq!(fleet.hub.get(WEB)["status"]["replicas"], 1);
+    eventually("member1's pod", || fleet.hub.get(WEB)["status"]["replicas"] == 1);
     assert_eq!((total(&fleet, WEB), fleet.sizes(WEB)), (json!(2), copies(&[1, 1, 0])));
 
     allow(&fleet, fleet.member(2));

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rig::Rig;
-use crate::harness::{Fleet, WEB, deployment, eventually, eventually_eq};
+use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_eq};
 use crate::staging::{
     Rebalancer, await_sizes, binding, bring_up, copies, crowd_member1, even_policy, gated, named,
     run_on,
@@ -77,6 +77,12 @@ impl Story {
             Self::Deletion => return clear(fleet),
         }
         eventually_eq("available replicas", REPLICAS, available);
+        // A move outlasts its donor's copy by as long as the pods take to end.
+        eventually("the binding to rest", || {
+            let binding = binding(fleet, WEB);
+            condition(&binding, "Reconciling").is_null()
+                && binding["spec"]["gracefulEvictionTasks"][0].is_null()
+        });
     }
 }
 

@@ -22,8 +22,11 @@ fn a_suspended_cluster_gets_no_write_and_no_delete_but_still_reports() {
     fleet.hub.apply(deployment("web", 3));
     await_field(&fleet.hub, WEB, "/status/availableReplicas", 3);
     suspend(&fleet, &[1]);
-    let dispatching = || condition(&work(&fleet, 1, WEB), "Dispatching")["reason"].clone();
-    eventually_eq("Dispatching", "SuspendDispatching", dispatching);
+    let await_suspension = |member| {
+        let dispatching = || condition(&work(&fleet, member, WEB), "Dispatching")["reason"].clone();
+        eventually_eq("Dispatching", "SuspendDispatching", dispatching);
+    };
+    await_suspension(1);
 
     fleet.hub.patch(WEB, json!({"spec": {"replicas": 1}}));
     await_condition(&fleet, WEB, ["FullyApplied", "FullyAppliedFailed", SUSPENDED]);
@@ -34,6 +37,7 @@ fn a_suspended_cluster_gets_no_write_and_no_delete_but_still_reports() {
     await_sizes(&fleet, WEB, &[0, 1, 0]);
 
     suspend(&fleet, &[2]);
+    await_suspension(2);
     fleet.hub.patch(WEB, json!({"spec": {"replicas": 6}}));
     await_sizes(&fleet, WEB, &[2, 1, 0]);
     fleet.member(2).delete(WEB);
@@ -43,7 +47,7 @@ fn a_suspended_cluster_gets_no_write_and_no_delete_but_still_reports() {
     await_sizes(&fleet, WEB, &[2, 4, 0]);
 
     suspend(&fleet, &[1]);
-    eventually_eq("Dispatching", "SuspendDispatching", dispatching);
+    await_suspension(1);
     fleet.hub.delete(WEB);
     await_holders(&fleet, WEB, &[]);
 }
