@@ -72,7 +72,7 @@ spec:
   selector:
     matchLabels: {app: storefront}
 ---
-# Each member runs this autoscaler on its own share. See docs/autoscaling.md.
+# Each member runs this autoscaler on its own share. See docs/concepts/autoscaling.md.
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:
