@@ -1,6 +1,6 @@
 //! Fields that are accepted but do not do what they do in Karmada.
 //!
-//! When a field gains its behaviour, remove its row here and in `docs/admission.md`.
+//! When a field gains its behaviour, remove its row here and in `docs/reference/admission.md`.
 
 use evenkeel_api::Kind;
 use serde_json::Value;

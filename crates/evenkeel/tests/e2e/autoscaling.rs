@@ -319,7 +319,7 @@ fn removing_the_autoscaler_costs_no_ready_replica() {
 #[test]
 fn the_manuals_example_works() {
     let fleet = Fleet::shared();
-    let page = include_str!("../../../../docs/autoscaling.md");
+    let page = include_str!("../../../../docs/concepts/autoscaling.md");
     let (_, example) = page.split_once("```yaml\n").unwrap();
     fleet.hub.apply(example.split_once("```").unwrap().0);
     settles(&fleet, WEB, &[2, 2, 0]);

@@ -7,7 +7,7 @@ use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_e
 use crate::staging::policy;
 
 const POLICY: &str = "rebalancepolicy/bring-load-back";
-const MANUAL: &str = include_str!("../../../../docs/bring-load-back.md");
+const MANUAL: &str = include_str!("../../../../docs/tasks/bring-load-back.md");
 const BALANCED: [Option<u64>; 2] = [Some(2), Some(2)];
 const LOPSIDED: [Option<u64>; 2] = [Some(4), None];
 

@@ -313,7 +313,7 @@ fn a_terminal_is_asked_even_if_stderr_is_redirected() {
     fleet.hub.delete(&rebalancer);
 }
 
-/// Each user has one row of the table in docs/security.md, and nothing else.
+/// Each user has one row of the table in docs/reference/security.md, and nothing else.
 #[test]
 fn the_operators_commands_need_only_their_documented_rights() {
     const BINDINGS: &str = "resourcebindings,clusterresourcebindings";
