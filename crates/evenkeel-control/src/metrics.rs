@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::{Cluster, Quantity, ResourceSummary};
-use evenkeel_core::{cluster, eviction, meta};
+use evenkeel_core::cluster;
+use evenkeel_core::object::meta;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
@@ -71,7 +72,7 @@ impl Census {
     fn states(&self, clusters: &[&Cluster], encoder: &mut DescriptorEncoder) -> fmt::Result {
         let moving = self.0.bindings.tagged(&BindingTag::Moving);
         let stalled = moving.iter().filter(|(_, binding)| binding.is_stalled).count();
-        let suspended = self.0.options.eviction.by_taints && eviction::most_are_down(clusters);
+        let suspended = self.0.options.eviction.by_taints && cluster::most_are_down(clusters);
         let leads = self.0.role.leads() && self.0.client.fence().is_none_or(|it| it.is_open());
         for (name, help, count) in [
             ("leader_election_master_status", "1 while this replica leads", leads.into()),

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use evenkeel_api::Cluster;
 use evenkeel_api::keys::label;
-use evenkeel_core::meta;
+use evenkeel_core::interpret::template::Template;
+use evenkeel_core::object::meta;
 use evenkeel_core::render::Renderer;
-use evenkeel_core::template::Template;
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use futures::future::join_all;
 

@@ -4,10 +4,10 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use evenkeel_api::MoveStrategy;
-use evenkeel_core::eviction;
-use evenkeel_core::gates::Gates;
-use evenkeel_core::status::DuplicatedStatus;
-use evenkeel_core::template::Exclusions;
+use evenkeel_core::claim::gates::Gates;
+use evenkeel_core::interpret::template::Exclusions;
+use evenkeel_core::place::eviction;
+use evenkeel_core::report::status::DuplicatedStatus;
 use evenkeel_runtime::RetryLimits;
 
 use crate::FleetOptions;
@@ -16,7 +16,7 @@ pub struct Options {
     pub controllers: Controllers,
     pub duplicated_status: DuplicatedStatus,
     pub events: EventLevel,
-    pub eviction: eviction::Settings,
+    pub eviction: eviction::EvictionSettings,
     /// The time in which three evictions by taint may begin.
     pub between_evictions: Duration,
     pub descheduling_interval: Duration,

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::{Binding, Kind, RebalancePolicy, WorkloadRebalancer, WorkloadReference};
+use evenkeel_core::binding::shape;
 use evenkeel_core::claim::Claim;
 use evenkeel_core::moves::Pace;
-use evenkeel_core::plan::{self, Placed, Snapshot};
-use evenkeel_core::rebalance_policy::{self, Activity, Decision, Facts, Members, Survey};
-use evenkeel_core::{meta, select};
+use evenkeel_core::object::{meta, select};
+use evenkeel_core::rebalance::plan::{Placed, Snapshot};
+use evenkeel_core::rebalance::rebalance_policy::{
+    self, Activity, Candidates, MemberStates, PolicyDecision, Situation,
+};
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use jiff::Timestamp;
 
@@ -35,7 +38,7 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Err
         return Ok(Next::OnChange);
     };
     let old = &stored.0;
-    let Decision { mut status, create, delete, wake_at } = decide(&hub, old);
+    let PolicyDecision { mut status, create, delete, wake_at } = decide(&hub, old);
 
     let mut outcome = Ok(());
     if let Some(rebalancer) = create {
@@ -56,14 +59,14 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Err
     outcome.map(|()| Next::After(sleep.min(LONGEST_SLEEP)))
 }
 
-fn decide(hub: &Hub, policy: &RebalancePolicy) -> Decision {
+fn decide(hub: &Hub, policy: &RebalancePolicy) -> PolicyDecision {
     let all = hub.rebalancers.all();
     let is_own = |rebalancer: &&WorkloadRebalancer| {
         rebalance_policy::owner(rebalancer).is_some_and(|it| it.uid == meta::uid(&policy.metadata))
     };
     let own: Vec<_> = all.iter().map(|(_, stored)| &stored.0).filter(is_own).collect();
     with_members(hub, |members| {
-        let facts = Facts { members, rebalancers: &own, now: Timestamp::now() };
+        let facts = Situation { members, rebalancers: &own, now: Timestamp::now() };
         // Planning a large fleet takes seconds, in which other tasks must go on.
         rebalance_policy::decide(policy, &facts, |after| {
             tokio::task::block_in_place(|| survey(hub, policy, after))
@@ -71,18 +74,18 @@ fn decide(hub: &Hub, policy: &RebalancePolicy) -> Decision {
     })
 }
 
-fn with_members<T>(hub: &Hub, decide: impl FnOnce(Members) -> T) -> T {
+fn with_members<T>(hub: &Hub, decide: impl FnOnce(MemberStates) -> T) -> T {
     let clusters = hub.fleet.clusters();
     let clusters: Vec<_> = clusters.iter().map(AsRef::as_ref).collect();
     let silent = hub.unheard(clusters.iter().filter_map(|it| it.metadata.name.as_ref()));
-    decide(Members { clusters: &clusters, silent: &silent })
+    decide(MemberStates { clusters: &clusters, silent: &silent })
 }
 
 fn survey(
     hub: &Hub,
     policy: &RebalancePolicy,
     after: Option<&WorkloadReference>,
-) -> Result<Survey, Activity> {
+) -> Result<Candidates, Activity> {
     for selector in &policy.spec.resource_selectors {
         let kind = KindName::new(&selector.api_version, &selector.kind);
         let is_listed = hub.templates.store(&kind).is_some_and(|store| store.is_synced());
@@ -105,7 +108,7 @@ fn survey(
         let (Ok(binding), Ok(works)) = (stored.packed.unpack(), hub.works_of(&key)) else {
             continue;
         };
-        let workload = plan::workload_of(&binding);
+        let workload = shape::workload_of(&binding);
         if Some(&workload) > after && selects(hub, policy, &binding) {
             selected.insert(workload);
         }

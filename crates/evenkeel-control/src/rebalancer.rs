@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::{Binding, ObjectReference, ObservedWorkload, WorkloadRebalancer, names};
-use evenkeel_core::meta;
-use evenkeel_core::placing::{History, Order, Refusal, RequestId};
+use evenkeel_core::binding::history::{History, Refusal, RequestId};
+use evenkeel_core::object::meta;
+use evenkeel_core::place::placing::Instruction;
 use evenkeel_core::rebalance::{self, Standing};
 use evenkeel_runtime::{Error, Lookup, Next, ObjectKey};
 use jiff::Timestamp;
@@ -94,7 +95,7 @@ impl Pass<'_> {
                     if is_moving && rebalance::is_aborted(self.rebalancer) =>
                 {
                     let (id, mover) = (self.id(entry), rebalance::mover(self.rebalancer));
-                    let answer = self.order(entry, &Order::Abort { id, mover }).await;
+                    let answer = self.order(entry, &Instruction::Abort { id, mover }).await;
                     if matches!(answer, Answer::Served) && entry.result.is_none() {
                         let message = "aborted; no policy selects it, so it stays as it is";
                         Standing::failed(Refusal::ABORTED, message).write_to(entry);
@@ -141,7 +142,8 @@ impl Pass<'_> {
                 break;
             }
             let (id, mover) = (self.id(entry), rebalance::mover(self.rebalancer));
-            let order = Order::Rebalance { id, workload: entry.workload.clone(), created, mover };
+            let order =
+                Instruction::Rebalance { id, workload: entry.workload.clone(), created, mover };
             match self.order(entry, &order).await {
                 Answer::Served => {
                     placed += 1;
@@ -177,7 +179,7 @@ impl Pass<'_> {
         self.unfinished = self.unfinished.or_sooner(Next::After(delay));
     }
 
-    async fn order(&mut self, entry: &mut ObservedWorkload, order: &Order) -> Answer {
+    async fn order(&mut self, entry: &mut ObservedWorkload, order: &Instruction) -> Answer {
         let key = binding_key(entry);
         if let Err(error) = workload::serve(self.hub, &key, order).await {
             if !error.is_conflict() {

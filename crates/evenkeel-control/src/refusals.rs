@@ -1,6 +1,6 @@
 //! A server's admission rules may quote what they refuse, and that may be a Secret.
 
-use evenkeel_core::secrecy;
+use evenkeel_core::object::secrecy;
 use evenkeel_runtime::Error;
 use serde_json::Value;
 

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 
 use evenkeel_api::{Binding, Cluster, Work, names};
-use evenkeel_core::removal::{self, Order};
-use evenkeel_core::template::Template;
-use evenkeel_core::{meta, render, secrecy};
+use evenkeel_core::interpret::template::Template;
+use evenkeel_core::object::{meta, secrecy};
+use evenkeel_core::render;
+use evenkeel_core::work::owner;
+use evenkeel_core::work::removal::{self, RemovalOrder};
 use evenkeel_runtime::{Error, Lookup, ObjectKey};
 
 use crate::hub::Hub;
@@ -34,7 +36,7 @@ pub(crate) fn slot<'a>(
     unpacked: &'a [Work],
 ) -> Result<Slot<'a>, Error> {
     let cluster = meta::name(&cluster.metadata);
-    let name = render::work_name(template.identity());
+    let name = owner::work_name(template.identity());
     let stored = match hub.works.get(&ObjectKey::new(&names::execution_namespace(cluster), &name)) {
         Lookup::Found(stored) => stored,
         Lookup::Unknown => return Ok(Slot::Taken(format!("the Work {name} cannot be read"))),
@@ -61,18 +63,18 @@ pub(crate) async fn retire(
     hub: &Hub,
     work: &Work,
     binding: Option<&Binding>,
-    order: Order,
+    order: RemovalOrder,
 ) -> Result<(), Error> {
     let (mut last, hide) = (work.clone(), |error| redact_work(error, [work]));
-    Order::write(Some(order), &mut last.metadata);
+    RemovalOrder::write(Some(order), &mut last.metadata);
     binding.inspect(|binding| render::steer_last(&mut last, binding));
-    if order != Order::Spare {
+    if order != RemovalOrder::Spare {
         removal::outlast_agent(&mut last);
     }
     if let Some(reply) = hub.works.update(&work.metadata, (work, &last)).await.map_err(hide)? {
         last = reply.decode()?;
     }
-    if order == Order::Spare || meta::is_terminating(&last.metadata) {
+    if order == RemovalOrder::Spare || meta::is_terminating(&last.metadata) {
         return Ok(());
     }
     hub.works.delete(&last.metadata).await.map_err(hide)

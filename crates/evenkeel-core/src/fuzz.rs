@@ -7,11 +7,13 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::admission::{self, Rules};
-use crate::gates::Gates;
-use crate::template::{ApiPattern, NamespacePattern};
+use crate::admission::{self, AdmissionSettings};
+use crate::claim::gates::Gates;
+use crate::interpret::template::{ApiPattern, NamespacePattern};
+use crate::object::select;
+use crate::place::eviction;
+use crate::render::overrides;
 use crate::testing::{deployment, typed};
-use crate::{eviction, overrides, select};
 
 const NUMBERS: &str = "0|1|9|-|\\+|\\.|[0-9]{1,40}|2147483647|2147483648|9223372036854775807";
 
@@ -34,7 +36,7 @@ fn try_override(mut manifest: Value, overriders: Value) {
         evenkeel_api::Kind::ClusterOverridePolicy,
         &policy,
         None,
-        Rules::default(),
+        AdmissionSettings::default(),
     );
     let before = manifest.clone();
     if overrides::apply(&mut manifest, &Default::default(), &[&typed(policy)]).is_err() {

@@ -1,54 +1,40 @@
-//! Evenkeel's decisions, as pure functions.
+//! Every decision that Evenkeel makes, as pure functions of values and a given time.
 //!
-//! Internal to the `evenkeel` binary: not an interface for other programs.
+//! Nothing here is async, does I/O or reads a clock. The folders are listed from the lowest to the
+//! highest, and each imports only from those before it.
 #![doc(hidden)]
 
-pub mod activation;
-pub mod admission;
-pub mod autoscale;
-pub mod bind;
-pub mod claim;
+pub mod object;
+
+pub mod interpret;
+
 pub mod cluster;
-pub mod companions;
-pub mod dependencies;
-pub mod drain;
-pub mod drift;
-pub mod eviction;
-pub mod explain;
-pub mod family;
+
+pub mod claim;
+
+pub mod schedule;
+
+pub mod binding;
+
+pub mod work;
+
+pub mod moves;
+
+pub mod place;
+
+pub mod render;
+
+pub mod report;
+
+pub mod rebalance;
+
+pub mod view;
+
+pub mod admission;
+
 #[cfg(test)]
 mod fuzz;
-pub mod gates;
-pub mod holding;
-pub mod kinds;
-pub mod ledger;
-pub mod manifest;
-pub mod member;
-pub mod meta;
-pub mod moves;
-mod nearest;
-pub mod overrides;
-pub mod overview;
-pub mod placing;
-pub mod plan;
-pub mod progress;
-mod pull;
-pub mod rebalance;
-pub mod rebalance_policy;
-pub mod removal;
-pub mod render;
-pub mod rules;
-pub mod runs;
-pub mod schedule;
-pub mod secrecy;
-pub mod select;
-pub mod status;
-pub mod suspension;
-mod syntax;
-pub mod template;
 #[cfg(test)]
 mod testing;
-pub mod traits;
-pub mod update;
 
 use evenkeel_api::condition::whole_seconds;

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::holding::Holding;
-use crate::manifest::Section;
-use crate::member::{self, Outcome};
-use crate::placing::{self, Copies, Fleet, Order};
-use crate::rules::Rules;
+use crate::interpret::rules::Rules;
+use crate::interpret::template::Template;
+use crate::object::manifest::Section;
+use crate::place::placing::{self, Copies, FleetRoom, Instruction};
 use crate::schedule::Failure;
-use crate::template::Template;
+use crate::work::holding::Holding;
+use crate::work::member::{self, ManifestResult};
 
 pub(crate) fn typed<T: DeserializeOwned>(json: Value) -> T {
     serde_json::from_value(json).unwrap()
@@ -94,7 +94,7 @@ pub(crate) fn reported(mut work: Work, desired: i32, status: Value) -> Work {
     let mut object = deployment(desired).object;
     object["metadata"]["generation"] = json!(1);
     object["status"] = status;
-    work.status = member::status(&work, &[Outcome::right(seen(&object))], Rules::of, at(0));
+    work.status = member::status(&work, &[ManifestResult::right(seen(&object))], Rules::of, at(0));
     work
 }
 
@@ -137,10 +137,10 @@ impl<'a> Scene<'a> {
     pub(crate) fn place(
         &self,
         binding: &mut Binding,
-        order: Option<&Order>,
+        order: Option<&Instruction>,
     ) -> Result<(), Failure> {
         let clusters: Vec<_> = self.clusters.iter().collect();
-        let fleet = Fleet {
+        let fleet = FleetRoom {
             clusters: &clusters,
             reserved: &BTreeMap::new(),
             demand: &self.demand,

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use evenkeel_api::Quantity;
-use evenkeel_core::kinds;
+use evenkeel_core::interpret::kinds;
 use mlua::{Error, FromLuaMulti, Function, Lua, Table, Value as LuaValue, Variadic};
 use serde_json::{Value, json};
 

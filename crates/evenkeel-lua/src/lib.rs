@@ -15,7 +15,7 @@ mod tests;
 
 use std::rc::Rc;
 
-use evenkeel_core::rules::{Engine, Operation};
+use evenkeel_core::interpret::rules::{Engine, Operation};
 use mlua::chunk::ChunkMode;
 use mlua::{Error, Function, HookTriggers, Lua, LuaOptions, MultiValue, StdLib, VmState};
 use serde_json::Value;

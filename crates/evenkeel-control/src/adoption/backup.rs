@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use evenkeel_api::{Kind, crd};
-use evenkeel_core::manifest;
+use evenkeel_core::object::manifest;
 use evenkeel_runtime::{Client, RawObject, Remote};
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

@@ -14,8 +14,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use evenkeel_api::Kind;
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::moves::Record;
+use evenkeel_core::binding::record::MoveRecord;
+use evenkeel_core::object::manifest::Identity;
 use evenkeel_runtime::{Client, ObjectKey};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -110,7 +110,7 @@ impl Handover<'_> {
         }
         for kind in [true, false].map(Kind::binding).into_iter().filter(|_| !self.force) {
             for binding in setup::ours(hub, kind).list("").await? {
-                if binding.decode().is_ok_and(|binding| Record::of(&binding).is_some()) {
+                if binding.decode().is_ok_and(|binding| MoveRecord::of(&binding).is_some()) {
                     return Err(Error::Moving(binding.key()));
                 }
             }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use evenkeel_api::{Binding, Cluster, Customization, Kind, SyncMode, crd};
-use evenkeel_core::admission::{self, Rules};
-use evenkeel_core::{manifest, meta};
+use evenkeel_core::admission::{self, AdmissionSettings};
+use evenkeel_core::object::{manifest, meta};
 use evenkeel_runtime::{Client, RawObject, Remote, ServedKind};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -151,7 +151,10 @@ fn judge(kind: Kind, object: &RawObject, customizations: &[Customization]) -> Ve
             admission::validate_customization(&whole, None, customizations, &Aside)
         }
         _ => {
-            let rules = Rules { allows_no_execute_taint_policies: true, ..Rules::default() };
+            let rules = AdmissionSettings {
+                allows_no_execute_taint_policies: true,
+                ..AdmissionSettings::default()
+            };
             admission::validate(kind, &whole, None, rules)
         }
     };

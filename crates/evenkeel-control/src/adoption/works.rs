@@ -2,9 +2,9 @@
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Kind, Work, names};
-use evenkeel_core::meta;
-use evenkeel_core::removal::{self, Order};
-use evenkeel_core::secrecy::content;
+use evenkeel_core::object::meta;
+use evenkeel_core::render::content;
+use evenkeel_core::work::removal::{self, RemovalOrder};
 use evenkeel_runtime::{Client, Error, ObjectKey, Part};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
@@ -19,7 +19,7 @@ pub(super) async fn preserve_kept_copies(hub: &Client) -> Result<(), Error> {
     let preserve = json!({"spec": {"preserveResourcesOnDeletion": true}});
     for stored in works.list("").await?.iter().filter(|it| is_executed(&it.key())) {
         let Ok(Work { metadata, spec, .. }) = stored.decode() else { continue };
-        let is_kept = Order::on(&metadata) == Some(Order::Spare)
+        let is_kept = RemovalOrder::on(&metadata) == Some(RemovalOrder::Spare)
             || meta::is_terminating(&metadata) && !removal::is_leaving(&metadata);
         if is_kept && spec.preserve_resources_on_deletion != Some(true) {
             setup::patch_if_present(&works, &stored.key(), &preserve).await?;

@@ -3,14 +3,16 @@
 use std::time::{Duration, Instant};
 
 use evenkeel_api::Work;
-use evenkeel_core::drift::{self, Absence, Notices};
-use evenkeel_core::holding::Delivery;
-use evenkeel_core::manifest::{self, Identity};
-use evenkeel_core::member::{self, Obstacle, Receipt, Seen, Sighting};
-use evenkeel_core::removal::{self, Order};
-use evenkeel_core::rules::Rules;
-use evenkeel_core::update::{Cause, Update, Write};
-use evenkeel_core::{meta, render};
+use evenkeel_core::interpret::kinds;
+use evenkeel_core::interpret::rules::Rules;
+use evenkeel_core::object::manifest::{self, Identity};
+use evenkeel_core::object::meta;
+use evenkeel_core::work::drift::{self, Absence, Notices};
+use evenkeel_core::work::holding::Delivery;
+use evenkeel_core::work::member::{self, Receipt, Seen, Sighting, UpdateError};
+use evenkeel_core::work::owner;
+use evenkeel_core::work::removal::{self, RemovalOrder};
+use evenkeel_core::work::update::{Divergence, Update, Write};
 use evenkeel_runtime::{Client, Error, Lookup, ObjectKey, Store};
 use serde_json::Value;
 
@@ -32,7 +34,7 @@ pub(crate) enum Trouble {
     #[error(transparent)]
     Request(#[from] Error),
     #[error(transparent)]
-    Update(#[from] Obstacle),
+    Update(#[from] UpdateError),
     #[error("the member does not serve {0}")]
     NotServed(KindName),
     #[error("the member is unreachable")]
@@ -116,7 +118,7 @@ pub(super) async fn manifest(
             Applied::Done(seen)
         }
         Ok(applied) => applied,
-        Err(trouble @ Trouble::Update(Obstacle::NotOurs)) => {
+        Err(trouble @ Trouble::Update(UpdateError::NotOurs)) => {
             Applied::Failed(Sighting::Absent, trouble)
         }
         Err(trouble) => Applied::Failed(attempt.sighting(), trouble),
@@ -253,7 +255,7 @@ impl Attempt<'_> {
     fn is_as_written(&self, existing: &Seen, earlier: Option<&Written>) -> bool {
         let is_result = |it: &Written| it.result.digest == existing.receipt.digest;
         // What we wrote while sparing its size is not what the manifest asks for.
-        (!drift::spares_size(self.work) || manifest::retains_replicas(self.manifest))
+        (!drift::spares_size(self.work) || kinds::retains_replicas(self.manifest))
             && (earlier.is_some_and(|it| is_result(it) && !it.spared_size)
                 || existing.is_as_accepted(self.work, self.ordinal))
     }
@@ -274,7 +276,7 @@ impl Attempt<'_> {
             update.spare_size()?;
         }
         let is_accepted = Delivery::of(self.work) == Delivery::Applied;
-        let cause = if is_accepted { Cause::Drift } else { Cause::Edit };
+        let cause = if is_accepted { Divergence::Drift } else { Divergence::Edit };
         let ours = self.target().our_fields(&existing.object).await?;
         Ok((update.write(&ours, existing.receipt.adjustments.as_ref(), cause)?, spared))
     }
@@ -286,7 +288,7 @@ impl Attempt<'_> {
     /// A copy that is missing stays so if it is not wanted, or may have done its work.
     async fn instead_of_creating(&mut self) -> Result<Option<Applied>, Trouble> {
         let metadata = &self.work.metadata;
-        if meta::is_terminating(metadata) || Order::on(metadata).is_some() {
+        if meta::is_terminating(metadata) || RemovalOrder::on(metadata).is_some() {
             return Ok(Some(Applied::HeldBack(Sighting::Unknown)));
         }
         let farewell = self.member.farewell(meta::name(metadata), self.manifest);
@@ -309,7 +311,7 @@ impl Attempt<'_> {
         let is_unforeseen = |&(sent, found): &(i32, i32)| {
             sent != found
                 && drift::is_unforeseen(self.work, sent, found)
-                && !manifest::retains_replicas(self.manifest)
+                && !kinds::retains_replicas(self.manifest)
         };
         let Some((sent, found)) = update.sizes().filter(is_unforeseen) else { return Ok(None) };
         if sent > 0
@@ -325,7 +327,7 @@ impl Attempt<'_> {
 
     /// Without a policy the Work is not rendered again, so nobody would lower the copy later.
     fn is_placed_by_policy(&self) -> bool {
-        render::binding_of(&self.work.metadata).is_some_and(|(namespace, name)| {
+        owner::binding_of(&self.work.metadata).is_some_and(|(namespace, name)| {
             let binding = self.hub.bindings.get(&ObjectKey::new(namespace, name)).found();
             binding.is_none_or(|binding| binding.claimant.is_some())
         })

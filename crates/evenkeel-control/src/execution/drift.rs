@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use evenkeel_core::drift::{self, Notices};
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::member;
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::work::drift::{self, Notices};
+use evenkeel_core::work::member;
 use evenkeel_runtime::{Client, Error, Next};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::Value;

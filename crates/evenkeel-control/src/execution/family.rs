@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use evenkeel_core::family::{self, Descent, Family, Pod};
-use evenkeel_core::manifest::{self, Identity};
+use evenkeel_core::interpret::family::{self, Descent, Family, Pod};
+use evenkeel_core::object::manifest::{self, Identity};
 use evenkeel_runtime::{Client, Error, RawObject, Remote, WatchFilter};
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1 as core;

@@ -7,9 +7,10 @@ use std::time::Instant;
 use compact_str::CompactString;
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::names;
-use evenkeel_core::manifest::{self, Identity};
-use evenkeel_core::member::Receipt;
-use evenkeel_core::{kinds, meta};
+use evenkeel_core::interpret::kinds;
+use evenkeel_core::object::manifest::{self, Identity};
+use evenkeel_core::object::meta;
+use evenkeel_core::work::member::Receipt;
 use evenkeel_runtime::{
     Cached, Change, Client, ObjectKey, Packed, Packer, Queue, RawObject, Remote, RetryLimits,
     Store, WatchFilter,

@@ -12,11 +12,11 @@ mod write;
 use std::sync::Arc;
 
 use evenkeel_api::{Health, Work, WorkStatus};
-use evenkeel_core::drift::Notices;
-use evenkeel_core::holding::Delivery;
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::member::{self, Outcome, Sighting, Verdict};
-use evenkeel_core::removal::{self, Reason};
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::work::drift::Notices;
+use evenkeel_core::work::holding::Delivery;
+use evenkeel_core::work::member::{self, Acceptance, ManifestResult, Sighting};
+use evenkeel_core::work::removal::{self, KeepReason};
 use evenkeel_runtime::{Client, Error, Next, ObjectKey};
 use jiff::Timestamp;
 use tokio::task::JoinSet;
@@ -81,7 +81,7 @@ async fn deliver(
     hub: &Hub,
     member: &Member,
     mut work: Work,
-    mut kept: Option<Reason>,
+    mut kept: Option<KeepReason>,
 ) -> Result<Next, Trouble> {
     if let Flow::Done(next) = renamed::before_applying(hub, member, &mut work).await? {
         return Ok(next);
@@ -91,15 +91,19 @@ async fn deliver(
     for ordinal in 0..work.spec.workload.manifests.len() {
         outcomes.push(
             match apply::manifest(hub, member, &client, (&work, ordinal), &mut notices).await {
-                Applied::Done(seen) => Outcome::right(seen),
-                Applied::Cleared => Outcome { object: Sighting::Unknown, verdict: Verdict::Right },
-                Applied::HeldBack(object) => Outcome { object, verdict: Verdict::HeldBack },
+                Applied::Done(seen) => ManifestResult::right(seen),
+                Applied::Cleared => {
+                    ManifestResult { object: Sighting::Unknown, verdict: Acceptance::Right }
+                }
+                Applied::HeldBack(object) => {
+                    ManifestResult { object, verdict: Acceptance::HeldBack }
+                }
                 Applied::TooSoon(left) => return Ok(Next::After(left)),
                 Applied::Failed(_, trouble) if trouble.is_passing() => return Err(trouble),
                 Applied::Failed(object, trouble) => {
-                    let verdict = Verdict::Refused(trouble.to_string());
+                    let verdict = Acceptance::Refused(trouble.to_string());
                     failure.get_or_insert(trouble);
-                    Outcome { object, verdict }
+                    ManifestResult { object, verdict }
                 }
             },
         );
@@ -143,8 +147,8 @@ async fn report_outage(hub: &Hub, member: &Member, work: &Work) -> Result<Next, 
     let status = if work.spec.suspend_dispatching == Some(true) {
         member::suspension(work, Timestamp::now())
     } else if hub.is_down(&member.name) && Delivery::of(work) == Delivery::Pending {
-        let verdict = || Verdict::Refused(Trouble::NoConnection.to_string());
-        let refused = |_| Outcome { object: Sighting::Unknown, verdict: verdict() };
+        let verdict = || Acceptance::Refused(Trouble::NoConnection.to_string());
+        let refused = |_| ManifestResult { object: Sighting::Unknown, verdict: verdict() };
         let outcomes: Vec<_> = work.spec.workload.manifests.iter().map(refused).collect();
         member::status(work, &outcomes, |object| hub.rules(object), Timestamp::now())
     } else {

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use evenkeel_api::Work;
-use evenkeel_core::holding::Holding;
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::moves::Census;
-use evenkeel_core::removal::Nature;
-use evenkeel_core::update::Update;
-use evenkeel_core::{kinds, removal, runs};
+use evenkeel_core::interpret::{kinds, pods};
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::place::runs;
+use evenkeel_core::work::census::Census;
+use evenkeel_core::work::holding::Holding;
+use evenkeel_core::work::removal::Nature;
+use evenkeel_core::work::update::Update;
 use evenkeel_runtime::{Client, ObjectKey, Remote, WatchFilter};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
@@ -70,7 +71,7 @@ pub(crate) async fn has_begun(hub: &Hub, work: &Work, cluster: &str) -> Option<b
     let (labels, fields) = match object.kind {
         "Pod" => (None, Some(format!("metadata.name={}", object.name))),
         _ if manifest.pointer("/spec/manualSelector").is_some_and(|it| *it == true) => {
-            (Some(removal::pod_selector(manifest)), None)
+            (Some(pods::pod_selector(manifest)), None)
         }
         _ => (Some(format!("job-name={}", object.name)), None),
     };

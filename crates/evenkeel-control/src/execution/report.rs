@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use evenkeel_api::{Kind, Work, WorkStatus, condition};
-use evenkeel_core::holding::Delivery;
-use evenkeel_core::member::{self, DISPATCHING};
-use evenkeel_core::{progress, render, rules};
+use evenkeel_core::interpret::rules;
+use evenkeel_core::report::progress;
+use evenkeel_core::work::holding::Delivery;
+use evenkeel_core::work::member::{self, DISPATCHING};
+use evenkeel_core::work::owner;
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use jiff::Timestamp;
 
@@ -54,7 +56,7 @@ fn announce(hub: &Hub, before: &WorkStatus, work: &Work) {
     }
     // A Work that the hub renders remembers its earlier copies, and removes them.
     let is_rendered =
-        work.metadata.owner_references.is_some() || render::binding_of(&work.metadata).is_some();
+        work.metadata.owner_references.is_some() || owner::binding_of(&work.metadata).is_some();
     for old in member::abandoned(before, &work.status).into_iter().filter(|_| !is_rendered) {
         let object = ObjectKey::new(&old.namespace, &old.name);
         let message =

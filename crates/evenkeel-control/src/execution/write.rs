@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use evenkeel_core::drift;
-use evenkeel_core::member::{Receipt, Seen};
-use evenkeel_core::rules::Rules;
-use evenkeel_core::update::{self, Adjustments, Fields, Update, Write};
+use evenkeel_core::interpret::rules::Rules;
+use evenkeel_core::work::drift;
+use evenkeel_core::work::member::{Receipt, Seen};
+use evenkeel_core::work::update::{self, Adjustments, Fields, Update, Write};
 use evenkeel_runtime::{Error, ObjectKey, RawObject, Store};
 use serde_json::Value;
 

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Cluster, Kind, SyncMode, names};
-use evenkeel_core::cluster::{Failover, Health, describe_taints, is_ready, record_silence};
-use evenkeel_core::meta;
+use evenkeel_core::cluster::{
+    FailoverState, ProbeResult, describe_taints, is_ready, record_silence,
+};
+use evenkeel_core::object::meta;
 use evenkeel_runtime::{
     Cached, Change, Client, Error, Events, Lookup, Next, ObjectKey, Queue, RawObject, Severity,
     Store, WatchFilter, describe,
@@ -144,7 +146,7 @@ impl Controller {
         let member = self.members.get(meta::name(&old.metadata));
         let is_pulled = old.spec.sync_mode == SyncMode::Pull;
         let is_failing = member.map_or(is_pulled && !is_ready(&old), |it| it.is_failing());
-        if self.tainting.apply(&mut new, is_failing, || self.all()) == Failover::Suspended {
+        if self.tainting.apply(&mut new, is_failing, || self.all()) == FailoverState::Suspended {
             let message = tainting::SUSPENDED.into();
             self.events.publish(reference(&old), Severity::Warning, "FailoverSuspended", message);
         }
@@ -221,7 +223,7 @@ impl Controller {
         Ok(Next::OnChange)
     }
 
-    fn announce(&self, name: &str, cluster: &Cluster, health: &Health) {
+    fn announce(&self, name: &str, cluster: &Cluster, health: &ProbeResult) {
         let explanation = health.explanation();
         if health.is_ready() {
             tracing::info!("cluster {name} is ready");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use evenkeel_api::{ClusterStatus, ResourceModel};
-use evenkeel_core::cluster::{ApiList, Capacity, Health, Thresholds, Verdict};
+use evenkeel_core::cluster::{ApiList, Capacity, ProbeResult, SteadyHealth, Thresholds};
 use evenkeel_runtime::{Client, Error, Queue, Task, describe};
 use http::StatusCode;
 use jiff::Timestamp;
@@ -32,7 +32,7 @@ pub(super) struct Context {
 
 /// What a member's status should say. Parts that are `None` keep their stored values.
 pub(super) struct Report {
-    pub(super) health: Health,
+    pub(super) health: ProbeResult,
     apis: Option<Arc<ApiList>>,
     capacity: Option<Capacity>,
     pub(super) has_cordoned_node: bool,
@@ -58,7 +58,7 @@ impl Report {
 /// What a monitor has found out. Its successor, on the next connection, carries on from it.
 #[derive(Clone, Default)]
 pub(super) struct Findings {
-    pub(super) verdict: Verdict,
+    pub(super) verdict: SteadyHealth,
     /// `None` until the first probe.
     pub(super) reachable: Option<bool>,
     pub(super) report: Option<Arc<Report>>,
@@ -139,10 +139,10 @@ impl Prober {
         }
     }
 
-    async fn probe(&self) -> Health {
+    async fn probe(&self) -> ProbeResult {
         let client = match &self.connection {
             Ok(client) => client,
-            Err(error) => return Health::NoClient { cause: error.to_string() },
+            Err(error) => return ProbeResult::NoClient { cause: error.to_string() },
         };
         let answer = match client.probe("/readyz", PROBE_TIMEOUT).await {
             Err(error) if error.is_not_found() || error.is_bare_not_found() => {
@@ -151,14 +151,14 @@ impl Prober {
             answer => answer,
         };
         match answer {
-            Ok(StatusCode::OK) => Health::Ready,
-            Ok(_) => Health::NotReady,
-            Err(error) => Health::NotReachable { cause: describe(&error) },
+            Ok(StatusCode::OK) => ProbeResult::Ready,
+            Ok(_) => ProbeResult::NotReady,
+            Err(error) => ProbeResult::NotReachable { cause: describe(&error) },
         }
     }
 
     /// Takes in a probe, and returns the health to publish.
-    fn judge(&self, probe: Health) -> Health {
+    fn judge(&self, probe: ProbeResult) -> ProbeResult {
         let Context { options, listener, started, .. } = &self.context;
         let thresholds =
             Thresholds { success: options.success_threshold, failure: options.failure_threshold };
@@ -187,7 +187,7 @@ impl Prober {
         survey
     }
 
-    fn report(&self, health: &Health, survey: Option<&Survey>) {
+    fn report(&self, health: &ProbeResult, survey: Option<&Survey>) {
         let report = Report {
             taken_at: Instant::now(),
             health: health.clone(),

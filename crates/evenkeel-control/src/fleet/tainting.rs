@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::{Cluster, Kind, TaintPolicy};
-use evenkeel_core::cluster::{self, Failover};
-use evenkeel_core::meta;
+use evenkeel_core::cluster::{self, FailoverState};
+use evenkeel_core::object::meta;
 use evenkeel_runtime::{Cached, Client, RawObject, Store, WatchFilter};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -53,12 +53,12 @@ impl Tainting {
         cluster: &mut Cluster,
         is_failing: bool,
         fleet: impl FnOnce() -> Vec<Arc<Cluster>>,
-    ) -> Failover {
+    ) -> FailoverState {
         let now = Timestamp::now();
-        let failover = self.failover_after.map_or(Failover::NotDue, |after| {
+        let failover = self.failover_after.map_or(FailoverState::NotDue, |after| {
             let fleet = if is_failing { fleet() } else { Vec::new() };
             let fleet: Vec<_> = fleet.iter().map(AsRef::as_ref).collect();
-            Failover::of(cluster, is_failing, &fleet, after, now)
+            FailoverState::of(cluster, is_failing, &fleet, after, now)
         });
         // Part of the list could add a taint that the rest removes.
         let stored = self.policies.iter().filter(|store| store.is_synced());
@@ -67,7 +67,7 @@ impl Tainting {
         cluster::taint(cluster, &policies, failover, now);
 
         let (name, mut suspended) = (meta::name(&cluster.metadata), self.suspended.lock());
-        if failover != Failover::Suspended {
+        if failover != FailoverState::Suspended {
             suspended.remove(name);
         } else if suspended.insert(name.into()) {
             tracing::warn!("failover of cluster {name} is suspended. {SUSPENDED}");

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::{Customization, Kind};
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::rules::{Engine, Operation, Rules};
+use evenkeel_core::interpret::rules::{Engine, Operation, Rules};
+use evenkeel_core::object::manifest::Identity;
 use evenkeel_lua::Sandbox;
 use evenkeel_runtime::{Cached, Client, ObjectKey, RawObject, Store};
 use serde_json::Value;

@@ -1,7 +1,7 @@
 //! Telling users what has happened to an object.
 
 use evenkeel_api::{Kind, ObjectMeta};
-use evenkeel_core::template::Template;
+use evenkeel_core::interpret::template::Template;
 use evenkeel_runtime::Severity;
 use k8s_openapi::api::core::v1::ObjectReference;
 

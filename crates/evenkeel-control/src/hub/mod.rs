@@ -13,11 +13,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use evenkeel_api::{Kind, Work, names};
-use evenkeel_core::kinds;
-use evenkeel_core::ledger::Ledger;
-use evenkeel_core::meta;
+use evenkeel_core::interpret::kinds;
+use evenkeel_core::interpret::rules::Rules;
 use evenkeel_core::moves::Probation;
-use evenkeel_core::rules::Rules;
+use evenkeel_core::object::meta;
+use evenkeel_core::place::ledger::Ledger;
 use evenkeel_runtime::{
     Cached, Change, Client, Debounce, Error, Events, KeyedLock, ObjectKey, Queue, Store,
     WatchFilter,

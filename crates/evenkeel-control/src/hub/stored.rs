@@ -8,13 +8,16 @@ use evenkeel_api::{
     Binding, ObjectMeta, OverridePolicy, Policy, RebalancePolicy, Work, WorkloadRebalancer,
     condition,
 };
+use evenkeel_core::binding::conditions::SCHEDULED;
+use evenkeel_core::binding::dependencies::{DEPENDENCIES_FOUND, Parent};
+use evenkeel_core::binding::history::History;
+use evenkeel_core::binding::record::MoveRecord;
 use evenkeel_core::claim::Claim;
-use evenkeel_core::companions::Pods;
-use evenkeel_core::dependencies::{DEPENDENCIES_FOUND, Parent};
-use evenkeel_core::moves::{Pace, Record};
-use evenkeel_core::placing::History;
-use evenkeel_core::removal::Order;
-use evenkeel_core::{meta, render, status};
+use evenkeel_core::moves::Pace;
+use evenkeel_core::object::meta;
+use evenkeel_core::place::companions::Pods;
+use evenkeel_core::work::owner;
+use evenkeel_core::work::removal::RemovalOrder;
 use evenkeel_runtime::{Cached, ObjectKey, Packed, Packer, RawObject};
 use serde::Deserialize;
 
@@ -161,9 +164,9 @@ impl Cached for StoredBinding {
                 .iter()
                 .map(|it| it.name.as_str().into())
                 .collect(),
-            is_moving: Record::of(&binding).is_some(),
+            is_moving: MoveRecord::of(&binding).is_some(),
             is_stalled: Pace::of(&binding.status) == Some(Pace::Stalled),
-            is_unplaced: !condition::is_true(&binding.status.conditions, status::SCHEDULED),
+            is_unplaced: !condition::is_true(&binding.status.conditions, SCHEDULED),
         })
     }
 
@@ -202,7 +205,7 @@ pub(crate) struct StoredWork {
     pub(super) namespace: Option<CompactString>,
     pub(crate) has_replicas: bool,
     /// Changes whenever the member has something new to do.
-    pub(super) orders: (Option<i64>, bool, Option<Order>),
+    pub(super) orders: (Option<i64>, bool, Option<RemovalOrder>),
 }
 
 impl StoredWork {
@@ -229,13 +232,17 @@ impl Cached for StoredWork {
         Ok(Self {
             packed: PACKER.pack(object),
             version: object.version(),
-            binding: render::binding_of(&metadata)
+            binding: owner::binding_of(&metadata)
                 .map(|(namespace, name)| ObjectKey::new(namespace, name)),
             namespace: owners
                 .find(|owner| owner.kind == "Namespace")
                 .map(|owner| owner.name.as_str().into()),
             has_replicas: meta::annotation(&metadata, annotation::REPLICAS).is_some(),
-            orders: (metadata.generation, meta::is_terminating(&metadata), Order::on(&metadata)),
+            orders: (
+                metadata.generation,
+                meta::is_terminating(&metadata),
+                RemovalOrder::on(&metadata),
+            ),
         })
     }
 

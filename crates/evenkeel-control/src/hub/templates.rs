@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::{ObjectMeta, names};
-use evenkeel_core::autoscale::ScaleTarget;
-use evenkeel_core::template::Template;
-use evenkeel_core::{manifest, meta};
+use evenkeel_core::claim::marker::ScaleTarget;
+use evenkeel_core::interpret::template::Template;
+use evenkeel_core::object::{manifest, meta};
 use evenkeel_runtime::{
     Cached, Change, Error, Lookup, Next, ObjectKey, Packed, Packer, RawObject, Remote, Store,
     WatchFilter,

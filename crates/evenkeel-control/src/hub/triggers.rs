@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::Cluster;
-use evenkeel_core::{cluster, meta, rebalance, rebalance_policy};
+use evenkeel_core::cluster;
+use evenkeel_core::object::meta;
+use evenkeel_core::rebalance::{self, rebalance_policy};
 use evenkeel_runtime::{ObjectKey, Queue, RetryLimits};
 
 use super::ripples::Ripple;

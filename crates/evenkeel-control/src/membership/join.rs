@@ -4,8 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use evenkeel_api::names::CLUSTER_NAMESPACE;
 use evenkeel_api::{Cluster, Kind, SyncMode};
-use evenkeel_core::admission::{self, Fresh, Rules, Warning};
-use evenkeel_core::meta;
+use evenkeel_core::admission::{self, AdmissionSettings, PerRequest, Warning};
+use evenkeel_core::object::meta;
 use evenkeel_runtime::{Client, ObjectKey, Part};
 use http::Uri;
 use k8s_openapi::api::core::v1::Secret;
@@ -42,9 +42,10 @@ pub async fn join(hub: &Client, member: &Connection, name: &str) -> Result<Joine
     let connection = connection(name, &id, access, proxy.as_ref());
     let mut cluster = json!({"metadata": {"name": name}});
     json_patch::merge(&mut cluster, &connection);
-    let fresh = Fresh { now: jiff::Timestamp::now(), id: &id };
+    let fresh = PerRequest { now: jiff::Timestamp::now(), id: &id };
     admission::apply_defaults(Kind::Cluster, &mut cluster, None, fresh);
-    let warnings = admission::validate(Kind::Cluster, &cluster, None, Rules::default())?;
+    let warnings =
+        admission::validate(Kind::Cluster, &cluster, None, AdmissionSettings::default())?;
 
     let token = Account::new(member, name).grant().await?;
     try_token(access, &token).await.map_err(Error::TokenUnusable)?;

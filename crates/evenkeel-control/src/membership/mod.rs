@@ -7,9 +7,9 @@ mod unjoin;
 use std::time::Duration;
 
 use evenkeel_api::{Cluster, Kind};
-use evenkeel_core::admission::Refusal;
+use evenkeel_core::admission::Denial;
 use evenkeel_core::cluster::is_ready;
-use evenkeel_core::meta;
+use evenkeel_core::object::meta;
 use evenkeel_runtime::{Client, ObjectKey};
 
 pub use self::join::{Connection, Joined, join};
@@ -25,7 +25,7 @@ pub enum Error {
     #[error("this hub does not serve Clusters; run `evenkeel init` first")]
     NotInstalled,
     #[error(transparent)]
-    Invalid(#[from] Refusal),
+    Invalid(#[from] Denial),
     #[error("the server has no kube-system namespace, whose UID identifies a cluster")]
     NoIdentity,
     #[error(

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Cluster, Kind, SyncMode, Work, names};
-use evenkeel_core::holding::Holding;
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::meta;
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::object::meta;
+use evenkeel_core::work::holding::Holding;
 use evenkeel_runtime::{Client, ObjectKey, RawObject, WatchFilter};
 use k8s_openapi::api::core::v1::{Event, Namespace};
 use serde::de::IgnoredAny;

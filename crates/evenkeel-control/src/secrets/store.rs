@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{ObjectMeta, names};
-use evenkeel_core::meta;
-use evenkeel_core::secrecy::content::{self, Content};
+use evenkeel_core::object::meta;
+use evenkeel_core::render::content::{self, Content};
 use evenkeel_runtime::{
     Cached, Change, Client, Error, KeyedLock, ObjectKey, Packed, Packer, Queue, RawObject, Store,
     WatchFilter,

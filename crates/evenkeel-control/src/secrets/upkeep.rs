@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use evenkeel_api::{Work, names};
-use evenkeel_core::activation;
-use evenkeel_core::secrecy::content;
+use evenkeel_core::claim::activation;
+use evenkeel_core::render::content;
 use evenkeel_runtime::{Error, Lookup, Next, ObjectKey};
 
 use crate::hub::{Hub, KindName};

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use evenkeel_api::{Customization, Kind, ObjectMeta};
 use evenkeel_core::admission::{References, Warning};
-use evenkeel_core::meta;
+use evenkeel_core::object::meta;
 use evenkeel_runtime::{Client, Error};
 use parking_lot::Mutex;
 

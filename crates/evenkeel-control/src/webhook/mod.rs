@@ -18,7 +18,7 @@ use axum::routing::post;
 use axum::serve::Listener;
 use axum::{Json, Router};
 use evenkeel_api::Kind;
-use evenkeel_core::admission::{Bookkeeping, Rules};
+use evenkeel_core::admission::{AdmissionSettings, Bookkeeping};
 use evenkeel_runtime::Client;
 
 use self::certificate::{Certificate, Unusable, secret_key};
@@ -33,7 +33,7 @@ const BODY_LIMIT: usize = 8 << 20;
 pub struct Options {
     pub address: SocketAddr,
     pub source: Source,
-    pub rules: Rules,
+    pub rules: AdmissionSettings,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,7 +1,7 @@
 //! From an AdmissionReview to a decision of [`admission`], and back.
 
 use evenkeel_api::Kind;
-use evenkeel_core::admission::{self, Fresh, References, Refusal, Rules};
+use evenkeel_core::admission::{self, AdmissionSettings, Denial, PerRequest, References};
 use evenkeel_runtime::Error;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
@@ -29,13 +29,13 @@ pub(super) async fn answer(
     hub: &Lookups,
     hook: Hook,
     Review { request }: Review,
-    rules: Rules,
+    rules: AdmissionSettings,
 ) -> Value {
     let mut response = json!({"uid": request.uid, "allowed": true});
     let verdict = decide(hub, hook, &request, rules).await.unwrap_or_else(|refusal| {
         let (code, reason) = match refusal {
-            Refusal::Unreadable(_) => (400, "BadRequest"),
-            Refusal::Unchecked(_) => (500, "InternalError"),
+            Denial::Unreadable(_) => (400, "BadRequest"),
+            Denial::Unchecked(_) => (500, "InternalError"),
             _ => (403, "Forbidden"),
         };
         let status = json!({"code": code, "reason": reason, "message": refusal.to_string()});
@@ -50,11 +50,11 @@ async fn decide(
     hub: &Lookups,
     hook: Hook,
     request: &Request,
-    rules: Rules,
-) -> Result<Value, Refusal> {
+    rules: AdmissionSettings,
+) -> Result<Value, Denial> {
     let object = parse(request.object.as_deref())?.unwrap_or_default();
     let old = parse(request.old_object.as_deref())?;
-    let unchecked = |error: Error| Refusal::Unchecked(error.to_string());
+    let unchecked = |error: Error| Denial::Unchecked(error.to_string());
     match hook {
         Hook::Mutate(kind) => Ok(defaults(kind, &object, old.as_ref())),
         Hook::Validate(kind) => {
@@ -78,7 +78,7 @@ async fn decide(
             };
             what.validate_deletion(&old.unwrap_or_default(), &clusters).map(|()| json!({}))
         }
-        Hook::ConfineSecrets => Err(Refusal::NotItsSecret),
+        Hook::ConfineSecrets => Err(Denial::NotItsSecret),
     }
 }
 
@@ -89,13 +89,13 @@ fn defaults(kind: Kind, object: &Value, old: Option<&Value>) -> Value {
         kind,
         &mut filled,
         old,
-        Fresh { now: jiff::Timestamp::now(), id: &id },
+        PerRequest { now: jiff::Timestamp::now(), id: &id },
     );
     let patch = json!(json_patch::diff(object, &filled)).to_string();
     json!({"patchType": "JSONPatch", "patch": ByteString(patch.into_bytes())})
 }
 
-fn parse(object: Option<&RawValue>) -> Result<Option<Value>, Refusal> {
+fn parse(object: Option<&RawValue>) -> Result<Option<Value>, Denial> {
     let parsed = object.map(|object| serde_json::from_str(object.get())).transpose();
-    parsed.map_err(|error| Refusal::Unreadable(error.to_string()))
+    parsed.map_err(|error| Denial::Unreadable(error.to_string()))
 }

@@ -18,7 +18,7 @@ async fn serve() -> (SocketAddr, kube::Client) {
         std::fs::write(folder.path().join(name), pem.0).unwrap();
     }
     let (address, source) = (([127, 0, 0, 1], 0).into(), Source::Folder(folder.path().into()));
-    let options = Options { address, source, rules: Rules::default() };
+    let options = Options { address, source, rules: AdmissionSettings::default() };
     let no_hub = Client::new(kube::Config::new("http://127.0.0.1:0".parse().unwrap())).unwrap();
     let server = Server::bind(&no_hub, options).await.unwrap();
     let address = server.address().unwrap();

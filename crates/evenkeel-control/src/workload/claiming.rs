@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::{Binding, Kind, Policy};
-use evenkeel_core::claim::Claim;
-use evenkeel_core::manifest::group;
-use evenkeel_core::template::Template;
-use evenkeel_core::{activation, autoscale, bind, claim, meta};
+use evenkeel_core::claim::{self, Claim, activation, marker};
+use evenkeel_core::interpret::template::Template;
+use evenkeel_core::object::manifest::group;
+use evenkeel_core::object::meta;
+use evenkeel_core::place::bind;
 use evenkeel_runtime::{Error, Lookup, ObjectKey, Severity};
 
 use super::Pass;
@@ -91,8 +92,8 @@ pub(super) async fn claim(
         || policy.is_some_and(|policy| awaits_override(hub, template, policy));
     if hub.options.controllers.marker {
         match hub.is_autoscaled(template, key) {
-            Lookup::Found(()) => autoscale::mark(&mut marked, true),
-            Lookup::Absent => autoscale::mark(&mut marked, false),
+            Lookup::Found(()) => marker::mark(&mut marked, true),
+            Lookup::Absent => marker::mark(&mut marked, false),
             Lookup::Unknown => {}
         }
     }

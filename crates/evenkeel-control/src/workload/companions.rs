@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evenkeel_core::companions;
-use evenkeel_core::dependencies::Parent;
-use evenkeel_core::template::Template;
+use evenkeel_core::binding::dependencies::Parent;
+use evenkeel_core::interpret::template::Template;
+use evenkeel_core::place::companions;
 use evenkeel_runtime::{Next, ObjectKey};
 
 use crate::hub::{BindingTag, Hub, KindName, Templates, claimant};

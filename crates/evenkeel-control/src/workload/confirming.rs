@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_api::Work;
-use evenkeel_core::holding::Holding;
-use evenkeel_core::moves::{Census, Record};
+use evenkeel_core::binding::record::MoveRecord;
+use evenkeel_core::work::census::Census;
+use evenkeel_core::work::holding::Holding;
 use evenkeel_runtime::Next;
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -25,7 +26,7 @@ impl Pass<'_> {
     /// The holdings as the members have them now. Brings `unreachable` up to date too.
     pub(super) async fn confirm(
         &mut self,
-        record: &Record,
+        record: &MoveRecord,
         unreachable: &mut BTreeSet<String>,
     ) -> Vec<Holding> {
         let looks = self.works.iter().zip(&self.holdings);
@@ -50,7 +51,7 @@ impl Pass<'_> {
         confirmed
     }
 
-    async fn look_at(&self, work: &Work, held: &Holding, record: &Record) -> Option<Holding> {
+    async fn look_at(&self, work: &Work, held: &Holding, record: &MoveRecord) -> Option<Holding> {
         let (hub, mut held) = (self.hub, held.clone());
         if hub.fleet.is_pulled(&held.cluster) {
             // Only its agent can look, so its report must do, if the agent is there.

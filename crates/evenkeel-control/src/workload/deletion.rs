@@ -1,13 +1,16 @@
 //! The end of a binding.
 
 use evenkeel_api::{Binding, Kind, ObjectMeta, ObjectReference, Work};
-use evenkeel_core::bind::{self, ScopeKeys};
-use evenkeel_core::holding::Holding;
-use evenkeel_core::kinds;
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::removal::{self, Order};
-use evenkeel_core::template::Template;
-use evenkeel_core::{claim, meta, status};
+use evenkeel_core::binding::scope::ScopeKeys;
+use evenkeel_core::claim;
+use evenkeel_core::interpret::kinds;
+use evenkeel_core::interpret::template::Template;
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::object::meta;
+use evenkeel_core::place::bind;
+use evenkeel_core::report::status;
+use evenkeel_core::work::holding::Holding;
+use evenkeel_core::work::removal::{self, RemovalOrder};
 use evenkeel_runtime::{Error, Lookup, ObjectKey, Remote, Severity};
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -48,7 +51,7 @@ pub(super) enum Ending {
 pub(super) async fn attend_orphans(hub: &Hub, key: &ObjectKey) -> Result<(), Error> {
     for work in hub.works_of(key)?.iter().filter(|work| !removal::is_leaving(&work.metadata)) {
         if meta::is_terminating(&work.metadata) && has_no_template(hub, work).await? {
-            works::retire(hub, work, None, Order::Deleted).await?;
+            works::retire(hub, work, None, RemovalOrder::Deleted).await?;
             continue;
         }
         let message = format!(
@@ -108,7 +111,8 @@ pub(super) async fn end(hub: &Hub, key: &ObjectKey, binding: &Binding) -> Result
     let left = works.iter().filter(|work| !removal::is_leaving(&work.metadata));
     // A write that is dropped in flight may still land, so each is awaited.
     let retired =
-        join_all(left.map(|work| works::retire(hub, work, Some(binding), Order::Deleted))).await;
+        join_all(left.map(|work| works::retire(hub, work, Some(binding), RemovalOrder::Deleted)))
+            .await;
     retired.into_iter().collect::<Result<(), _>>()?;
     let mut awaited = super::holdings(&works);
     awaited.retain(|held| is_awaited && !hub.is_down(&held.cluster));
@@ -156,7 +160,7 @@ pub(super) async fn clear_namesake(
         !removal::is_leaving(&work.metadata) && !Holding::of(work).is_made_from(uid)
     });
     for work in &works {
-        works::retire(hub, work, None, Order::Deleted).await?;
+        works::retire(hub, work, None, RemovalOrder::Deleted).await?;
     }
     Ok(!works.is_empty())
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_api::{Binding, names};
-use evenkeel_core::dependencies::{self, Parent};
-use evenkeel_core::gates::Gate;
-use evenkeel_core::holding::{Delivery, Holding, staying};
-use evenkeel_core::kinds::Dependency;
-use evenkeel_core::rules::ScriptError;
-use evenkeel_core::template::Template;
+use evenkeel_core::binding::dependencies::{self, Parent};
+use evenkeel_core::claim::gates::Gate;
+use evenkeel_core::interpret::kinds::Dependency;
+use evenkeel_core::interpret::rules::ScriptError;
+use evenkeel_core::interpret::template::Template;
+use evenkeel_core::work::holding::{Delivery, Holding, staying};
 use evenkeel_runtime::{Lookup, Next, ObjectKey, Severity};
 
 use super::{Pass, companions, holdings};

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use evenkeel_api::{Binding, Work};
-use evenkeel_core::holding::Holding;
+use evenkeel_core::binding::shape;
 use evenkeel_core::moves;
-use evenkeel_core::placing::{self, Order};
+use evenkeel_core::place::placing::Instruction;
+use evenkeel_core::work::holding::Holding;
 use evenkeel_runtime::{Next, ObjectKey};
 use jiff::Timestamp;
 
@@ -19,7 +20,7 @@ pub(super) async fn cramped(
     binding: &Binding,
     works: &[Work],
     holdings: &[Holding],
-) -> (Option<Order>, Next) {
+) -> (Option<Instruction>, Next) {
     let is_short = |(_, held): &(&Work, &Holding)| {
         held.current_counts().is_some_and(|counts| counts.available < held.sent)
             && !held.retained
@@ -28,7 +29,7 @@ pub(super) async fn cramped(
     };
     let short: Vec<_> = works.iter().zip(holdings).filter(is_short).collect();
     let (delay, every) = ((Delay::Descheduling, key.clone()), hub.options.descheduling_interval);
-    if short.is_empty() || !placing::follows_capacity(&binding.spec) {
+    if short.is_empty() || !shape::follows_capacity(&binding.spec) {
         hub.delays.clear(&delay);
         return (None, Next::OnChange);
     }
@@ -45,5 +46,5 @@ pub(super) async fn cramped(
             moves::unschedulable(&pods, hub.options.unschedulable_threshold, Timestamp::now());
         unplaced.extend((count > 0).then(|| (held.cluster.clone(), count)));
     }
-    ((!unplaced.is_empty()).then_some(Order::GiveUp(unplaced)), Next::After(every))
+    ((!unplaced.is_empty()).then_some(Instruction::GiveUp(unplaced)), Next::After(every))
 }

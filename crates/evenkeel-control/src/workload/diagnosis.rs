@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use evenkeel_api::{BindingStatus, Work};
-use evenkeel_core::holding::Holding;
-use evenkeel_core::manifest::Identity;
 use evenkeel_core::moves;
-use evenkeel_core::status::{self, PodSearch, Trouble};
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::report::status::{self, PodSearch, StartFailure};
+use evenkeel_core::work::holding::Holding;
 use evenkeel_runtime::Next;
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -58,7 +58,7 @@ impl Pass<'_> {
         let Ok(_turn) = ASKING.try_acquire() else { return Next::After(TRY_AGAIN_AFTER) };
         let asked = ailing.iter().take(MOST_MEMBERS_ASKED).map(|(work, held)| async {
             let cause = members_reason(hub, &held.cluster, work).await?;
-            Some(Trouble { cluster: held.cluster.clone(), cause })
+            Some(StartFailure { cluster: held.cluster.clone(), cause })
         });
         let troubles: Vec<_> = join_all(asked).await.into_iter().flatten().collect();
         status::report_troubles(status, &troubles, now);

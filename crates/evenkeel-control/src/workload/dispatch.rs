@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use evenkeel_api::{MoveOptions, ObjectMeta};
-use evenkeel_core::holding::Holding;
-use evenkeel_core::moves::{self, Conditions, Proven, Record, Route};
-use evenkeel_core::status::Obstacles;
-use evenkeel_core::{meta, rebalance};
+use evenkeel_core::binding::record::MoveRecord;
+use evenkeel_core::moves::{self, Circumstances, Proven, Route};
+use evenkeel_core::object::meta;
+use evenkeel_core::rebalance;
+use evenkeel_core::report::status::Obstacles;
+use evenkeel_core::work::holding::Holding;
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use jiff::Timestamp;
 
@@ -25,7 +27,7 @@ pub(super) struct Dispatched {
 
 impl Pass<'_> {
     pub(super) async fn dispatch(&mut self) -> Result<Dispatched, Error> {
-        let record = Record::of(&self.binding);
+        let record = MoveRecord::of(&self.binding);
         if let Some(error) = self.uncounted() {
             return Ok(Dispatched { halted_by: Some(error.to_string()), ..Dispatched::default() });
         }
@@ -50,7 +52,7 @@ impl Pass<'_> {
         if let Some(record) = record.filter(|_| dispatched.error.is_none()) {
             let mut next = self.binding.clone();
             if dispatched.route.remaining == 0 {
-                Record::clear(&mut next);
+                MoveRecord::clear(&mut next);
             } else if dispatched.route.frees_autoscalers {
                 record.release(&mut next);
             }
@@ -62,7 +64,7 @@ impl Pass<'_> {
         Ok(dispatched)
     }
 
-    async fn route(&mut self, record: Option<&Record>, paused: bool) -> Route {
+    async fn route(&mut self, record: Option<&MoveRecord>, paused: bool) -> Route {
         let targets = self.binding.spec.clusters.iter().map(|target| &target.name);
         let involved = targets.chain(self.holdings.iter().map(|held| &held.cluster));
         // One that has not been probed since a restart still counts towards the surge.
@@ -74,16 +76,16 @@ impl Pass<'_> {
         let options = record.map(|_| self.move_options()).unwrap_or_default();
         let (down, lingering) = (&self.hub.down(unreachable.iter()), &self.lingering.clone());
         let barred = &if record.is_some() { self.barred().await } else { BTreeMap::new() };
-        let known = Conditions {
+        let known = Circumstances {
             options,
             paused,
             down,
             out_of_service,
             lingering,
             barred,
-            ..Conditions::default()
+            ..Circumstances::default()
         };
-        let reported = Conditions { unreachable: &unreachable, ..known };
+        let reported = Circumstances { unreachable: &unreachable, ..known };
         let reported = moves::route(&self.binding, &self.holdings, &reported);
         let Some(record) = record else {
             self.hub.probations.lock().remove(self.key);
@@ -96,7 +98,8 @@ impl Pass<'_> {
             self.holdings.clone()
         };
         let proven = self.proven((&holdings, &unreachable), options.release_delay);
-        let confirmed = Conditions { unreachable: &unreachable, proven: proven.as_ref(), ..known };
+        let confirmed =
+            Circumstances { unreachable: &unreachable, proven: proven.as_ref(), ..known };
         moves::route(&self.binding, &holdings, &confirmed)
     }
 
@@ -118,7 +121,7 @@ impl Pass<'_> {
         Some(proven)
     }
 
-    fn paused_by(&self, record: &Record) -> Option<String> {
+    fn paused_by(&self, record: &MoveRecord) -> Option<String> {
         let mover = record.by.as_ref()?;
         let stored = self.hub.rebalancers.get(&ObjectKey::cluster_scoped(&mover.name)).found()?;
         (meta::uid(&stored.0.metadata) == mover.uid && rebalance::is_paused(&stored.0))

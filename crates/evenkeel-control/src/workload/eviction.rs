@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use evenkeel_api::{Binding, Cluster};
-use evenkeel_core::eviction::{Review, Reviewer};
-use evenkeel_core::holding::Holding;
-use evenkeel_core::template::Template;
-use evenkeel_core::traits::Traits;
+use evenkeel_core::binding::traits::Traits;
+use evenkeel_core::interpret::template::Template;
+use evenkeel_core::place::eviction::{EvictionReview, Reviewer};
+use evenkeel_core::work::holding::Holding;
 use evenkeel_runtime::{Next, ObjectKey, Severity};
 use jiff::Timestamp;
 
@@ -46,7 +46,7 @@ pub(super) fn review(
     binding: &mut Binding,
     holdings: &[Holding],
     clusters: &[&Cluster],
-) -> (Review, Next) {
+) -> (EvictionReview, Next) {
     let (now, mut wait) = (Timestamp::now(), None);
     let reviewer = Reviewer { settings: hub.options.eviction, clusters, holdings, now };
     let review = reviewer.review(binding, || {
@@ -61,7 +61,7 @@ pub(super) fn review(
     (review, soonest.map_or(Next::OnChange, Next::After))
 }
 
-pub(super) fn announce(hub: &Hub, template: &Template, binding: &Binding, review: &Review) {
+pub(super) fn announce(hub: &Hub, template: &Template, binding: &Binding, review: &EvictionReview) {
     // A pinned workload goes nowhere, and its refusal says so.
     let begun = review
         .begun

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_api::{Binding, names};
-use evenkeel_core::holding::Holding;
-use evenkeel_core::removal::Nature;
-use evenkeel_core::{eviction, manifest, placing};
+use evenkeel_core::binding::shape;
+use evenkeel_core::cluster;
+use evenkeel_core::object::manifest;
+use evenkeel_core::work::holding::Holding;
+use evenkeel_core::work::removal::Nature;
 use evenkeel_runtime::ObjectKey;
 
 use crate::hub::{Hub, KindName, StoredWork, Templates, claimant};
@@ -23,14 +25,14 @@ pub(crate) fn clusters(
 ) -> BTreeSet<String> {
     // A schedule must stop at once, and its runs have the gate to wait for them.
     let bound = &binding.spec.resource;
-    if placing::is_workload(&binding.spec)
+    if shape::is_workload(&binding.spec)
         || Nature::named(&bound.api_version, &bound.kind) == Nature::Schedule
     {
         return BTreeSet::new();
     }
     let lingers = |held: &&Holding| {
         let is_draining =
-            hub.fleet.cluster(&held.cluster).is_some_and(|it| eviction::is_draining(&it));
+            hub.fleet.cluster(&held.cluster).is_some_and(|it| cluster::is_draining(&it));
         let neighbours = || hub.works.in_namespace(&names::execution_namespace(&held.cluster));
         !held.leaving
             && !held.is_spare

@@ -24,11 +24,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use evenkeel_api::{Binding, Work};
-use evenkeel_core::dependencies::Parent;
-use evenkeel_core::holding::Holding;
-use evenkeel_core::placing::{Order, Refusal};
-use evenkeel_core::rules::ScriptError;
-use evenkeel_core::{bind, meta};
+use evenkeel_core::binding::dependencies::Parent;
+use evenkeel_core::binding::history::Refusal;
+use evenkeel_core::interpret::rules::ScriptError;
+use evenkeel_core::object::meta;
+use evenkeel_core::place::bind;
+use evenkeel_core::place::placing::Instruction;
+use evenkeel_core::work::holding::Holding;
 use evenkeel_runtime::{Error, Lookup, Next, ObjectKey};
 use jiff::Timestamp;
 
@@ -72,7 +74,7 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Err
 }
 
 /// Places a workload for a rebalancer, under its present policy. Its own queue does the rest.
-pub(crate) async fn serve(hub: &Hub, key: &ObjectKey, order: &Order) -> Result<(), Error> {
+pub(crate) async fn serve(hub: &Hub, key: &ObjectKey, order: &Instruction) -> Result<(), Error> {
     let _only_pass = hub.passes.lock(key.clone()).await;
     bind(hub, key, Some(order)).await.map(drop)
 }
@@ -95,7 +97,7 @@ pub(crate) fn holdings(works: &[Work]) -> Vec<Holding> {
 async fn bind<'h>(
     hub: &'h Hub,
     key: &'h ObjectKey,
-    order: Option<&Order>,
+    order: Option<&Instruction>,
 ) -> Result<Result<Pass<'h>, Next>, Error> {
     hub.bindings.store(key).settle_doubts().await?;
     hub.works.settle_doubts().await?;

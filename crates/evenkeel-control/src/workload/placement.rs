@@ -3,31 +3,31 @@
 use std::time::Instant;
 
 use evenkeel_api::{Binding, Cluster, Work};
-use evenkeel_core::companions;
-use evenkeel_core::eviction::Review;
-use evenkeel_core::holding::{self, Holding};
-use evenkeel_core::kinds::{self, Run};
-use evenkeel_core::moves::Record;
-use evenkeel_core::placing::{self, Copies, History, Order};
-use evenkeel_core::rebalance::Shares;
+use evenkeel_core::binding::history::History;
+use evenkeel_core::binding::record::MoveRecord;
+use evenkeel_core::binding::shape::Shares;
+use evenkeel_core::binding::traits::{self, Traits};
+use evenkeel_core::claim;
+use evenkeel_core::interpret::kinds::{self, Run};
+use evenkeel_core::interpret::template::Template;
+use evenkeel_core::place::eviction::EvictionReview;
+use evenkeel_core::place::placing::{self, Copies, Instruction};
+use evenkeel_core::place::{bind, companions};
 use evenkeel_core::render::Renderer;
-use evenkeel_core::template::Template;
-use evenkeel_core::traits::{self, Traits};
-use evenkeel_core::{autoscale, bind, claim, suspension};
-use evenkeel_runtime::ObjectKey;
-use evenkeel_runtime::{Error, Next, Severity};
+use evenkeel_core::report::syncer;
+use evenkeel_core::work::holding::{self, Holding};
+use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use jiff::Timestamp;
 
 use super::{Pass, claiming, dependencies, descheduling, eviction, lingering};
-use crate::execution;
 use crate::hub::{Hub, Subject};
-use crate::rebalancer;
+use crate::{execution, rebalancer};
 
 impl Pass<'_> {
     pub(super) async fn store_binding(
         &mut self,
         stored: Option<&Binding>,
-        order: Option<&Order>,
+        order: Option<&Instruction>,
     ) -> Result<(), Error> {
         let (hub, template) = (self.hub, &self.located.template);
         let mut uncounted = None;
@@ -61,9 +61,11 @@ impl Pass<'_> {
         let is_bound = |name: &str| {
             hub.bindings.get(&ObjectKey::new(&self.key.namespace, name)).found().is_some()
         };
-        let dispute = evenkeel_core::dependencies::attach(&mut self.binding, &parents, is_bound);
-        let mut evictions = Review::default();
-        if let Some(error) = uncounted.filter(|_| !matches!(order, Some(Order::Abort { .. }))) {
+        let dispute =
+            evenkeel_core::binding::dependencies::attach(&mut self.binding, &parents, is_bound);
+        let mut evictions = EvictionReview::default();
+        if let Some(error) = uncounted.filter(|_| !matches!(order, Some(Instruction::Abort { .. })))
+        {
             self.refusal = Some(placing::refuse(&mut self.binding, &error, order));
         } else if self.policy.is_some() {
             evictions = self.place(order).await;
@@ -81,7 +83,7 @@ impl Pass<'_> {
             self.binding = reply.decode()?;
             stored.inspect(|old| announce(hub, template, (old, &self.binding), &self.holdings));
         }
-        if let Some(unplaced) = suspension::withdrawn(&self.binding, &self.holdings)
+        if let Some(unplaced) = bind::withdrawn(&self.binding, &self.holdings)
             && let Some(reply) =
                 store.update(&self.binding.metadata, (&self.binding, &unplaced)).await?
         {
@@ -95,7 +97,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn place(&mut self, order: Option<&Order>) -> Review {
+    async fn place(&mut self, order: Option<&Instruction>) -> EvictionReview {
         let clusters = self.hub.fleet.clusters();
         let clusters: Vec<&Cluster> = clusters.iter().map(AsRef::as_ref).collect();
         let homes = &self.homes(&clusters).await;
@@ -139,7 +141,7 @@ impl Pass<'_> {
         ledger.book(key, binding, copies.holdings, (Instant::now(), now));
         ledger.note_surveys(|cluster| hub.fleet.surveyed_at(cluster));
         let has_reservations = !ledger.reserved().is_empty();
-        let fleet = placing::Fleet {
+        let fleet = placing::FleetRoom {
             clusters: &clusters,
             reserved: ledger.reserved(),
             demand: ledger.demand(),
@@ -207,10 +209,10 @@ fn announce(
     (old, new): (&Binding, &Binding),
     holdings: &[Holding],
 ) {
-    if let Some(message) = autoscale::overruled(old, new, holdings) {
+    if let Some(message) = syncer::overruled(old, new, holdings) {
         hub.tell(Subject::template(template), Severity::Warning, "ReplicasRetained", message);
     }
-    if let (None, Some(record)) = (Record::of(old), Record::of(new)) {
+    if let (None, Some(record)) = (MoveRecord::of(old), MoveRecord::of(new)) {
         let message =
             format!("Moving from {} to {}.", Shares(&record.from), Shares(&new.spec.clusters));
         hub.tell(Subject::binding(&new.metadata), Severity::Normal, "MoveStarted", message);

@@ -3,12 +3,17 @@
 use std::time::{Duration, Instant};
 
 use evenkeel_api::{Binding, BindingStatus, condition, names};
-use evenkeel_core::autoscale::{self, Verdict};
-use evenkeel_core::holding::Delivery;
-use evenkeel_core::moves::{self, Moving, Pace, Record, Route};
-use evenkeel_core::placing::{self, History};
-use evenkeel_core::status::{Notice, Sending};
-use evenkeel_core::{dependencies, manifest, progress, render, rules, status};
+use evenkeel_core::binding::conditions::SCHEDULED;
+use evenkeel_core::binding::history::History;
+use evenkeel_core::binding::record::MoveRecord;
+use evenkeel_core::binding::{dependencies, shape};
+use evenkeel_core::interpret::{kinds, rules};
+use evenkeel_core::moves::{self, Moving, Pace, Route};
+use evenkeel_core::report::progress;
+use evenkeel_core::report::status::{self, DeliveryState, Notice};
+use evenkeel_core::report::syncer::{self, SyncDecision};
+use evenkeel_core::work::holding::Delivery;
+use evenkeel_core::work::owner;
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -33,7 +38,7 @@ impl Pass<'_> {
         let (hub, now) = (self.hub, Timestamp::now());
         let mut reported = self.binding.clone();
         let status = &mut reported.status;
-        if self.policy.is_some() && placing::is_ours(&self.binding.spec) {
+        if self.policy.is_some() && shape::is_ours(&self.binding.spec) {
             status::report_scheduling(status, &self.binding, self.refusal.as_ref(), now);
         }
         if self.policy.is_none() {
@@ -81,7 +86,7 @@ impl Pass<'_> {
             self.show_on_template(summed).await?;
         }
         hub.delays.clear(&delay);
-        if let Verdict::Write(total) = verdict {
+        if let SyncDecision::Write(total) = verdict {
             self.located.set_replicas(total).await?;
         }
         Ok(next)
@@ -98,13 +103,13 @@ impl Pass<'_> {
     }
 
     fn report_delivery(&self, status: &mut BindingStatus, dispatched: &Dispatched, now: Timestamp) {
-        let is_frozen = self.policy.is_none() && Record::of(&self.binding).is_some();
+        let is_frozen = self.policy.is_none() && MoveRecord::of(&self.binding).is_some();
         let halted_by = match self.uncounted() {
             Some(error) => Some(error.to_string()),
             None if is_frozen => dispatched.halted_by.clone(),
             None => dispatched.error.as_ref().map(|_| "a Work is yet to be written".into()),
         };
-        let sending = Sending {
+        let sending = DeliveryState {
             template: &self.located.template,
             binding: &self.binding,
             works: &self.works,
@@ -121,7 +126,7 @@ impl Pass<'_> {
         dispatched: &Dispatched,
         now: Timestamp,
     ) -> Next {
-        let Some(record) = Record::of(&self.binding) else {
+        let Some(record) = MoveRecord::of(&self.binding) else {
             moves::report(status, None, now);
             return Next::OnChange;
         };
@@ -161,7 +166,7 @@ impl Pass<'_> {
         for (cluster, obstacle) in &dispatched.obstacles {
             route.blame(cluster, obstacle);
         }
-        let work_name = render::work_name(self.located.template.identity());
+        let work_name = owner::work_name(self.located.template.identity());
         let asked = route.waits.iter_mut().filter(|_| is_stuck).map(|wait| async {
             let Some((work, held)) = self
                 .works
@@ -189,34 +194,29 @@ impl Pass<'_> {
         reported: &mut Binding,
         summed: Option<&Value>,
         now: Timestamp,
-    ) -> (Verdict, Next) {
+    ) -> (SyncDecision, Next) {
         let (hub, delay) = (self.hub, (Delay::SyncerComplaint, self.key.clone()));
-        let mut verdict = Verdict::NothingToDo;
+        let mut verdict = SyncDecision::NothingToDo;
         if hub.options.controllers.syncer
             && self.policy.is_some()
-            && manifest::retains_replicas(&self.located.template.object)
+            && kinds::retains_replicas(&self.located.template.object)
         {
             let mut template = self.located.template.clone();
             if let Some((fields, summed)) = template.object.as_object_mut().zip(summed) {
                 fields.insert("status".into(), summed.clone());
             }
             let unreachable = hub.unheard(reported.spec.clusters.iter().map(|to| &to.name));
-            verdict = autoscale::verdict(&template, reported, &self.holdings, &unreachable);
+            verdict = syncer::verdict(&template, reported, &self.holdings, &unreachable);
         }
-        let Verdict::Wait(hold) = &verdict else {
+        let SyncDecision::Wait(hold) = &verdict else {
             hub.delays.clear(&delay);
-            autoscale::report(&mut reported.status, None, &self.holdings, now);
+            syncer::report(&mut reported.status, None, &self.holdings, now);
             return (verdict, Next::OnChange);
         };
-        let is_shown = condition::find(&reported.status.conditions, autoscale::REPLICAS_SYNCED)
+        let is_shown = condition::find(&reported.status.conditions, syncer::REPLICAS_SYNCED)
             .is_some_and(|shown| shown.status == "False");
         let left = hub.delays.wait(&delay, LONG_WAIT).filter(|_| !is_shown);
-        autoscale::report(
-            &mut reported.status,
-            left.is_none().then_some(hold),
-            &self.holdings,
-            now,
-        );
+        syncer::report(&mut reported.status, left.is_none().then_some(hold), &self.holdings, now);
         (verdict, left.map_or(Next::OnChange, Next::After))
     }
 
@@ -236,9 +236,8 @@ impl Pass<'_> {
                 message.into(),
             );
         };
-        let scheduled = |status: &BindingStatus| {
-            condition::find(&status.conditions, status::SCHEDULED).cloned()
-        };
+        let scheduled =
+            |status: &BindingStatus| condition::find(&status.conditions, SCHEDULED).cloned();
         if let Some(refusal) =
             self.refusal.as_ref().filter(|_| scheduled(before) != scheduled(status))
         {

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use evenkeel_api::{Binding, Cluster, ConflictResolution};
-use evenkeel_core::holding::{Delivery, Holding, staying};
-use evenkeel_core::kinds::CLAIM;
-use evenkeel_core::manifest::Identity;
+use evenkeel_core::binding::history::History;
+use evenkeel_core::binding::traits::{self, Traits};
+use evenkeel_core::interpret::kinds::CLAIM;
 use evenkeel_core::moves::{self, Size};
-use evenkeel_core::placing::History;
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::object::meta;
 use evenkeel_core::render::{self, Renderer};
-use evenkeel_core::traits::{self, Traits};
-use evenkeel_core::{member, meta, schedule};
+use evenkeel_core::schedule;
+use evenkeel_core::work::holding::{Delivery, Holding, staying};
+use evenkeel_core::work::{member, owner};
 use futures::future::join_all;
 use tokio::time::timeout;
 
@@ -45,7 +47,7 @@ impl Pass<'_> {
         let (template, spec) = (&self.located.template, &self.binding.spec);
         let workload = template.identity();
         if let Ok(Some(found)) = execution::read(self.hub, cluster, workload).await {
-            return member::belongs_to(&found, &render::work_name(workload))
+            return member::belongs_to(&found, &owner::work_name(workload))
                 || spec.conflict_resolution == ConflictResolution::Overwrite;
         }
         let Some(name) = &traits::singletons_claim(&template.object) else { return false };

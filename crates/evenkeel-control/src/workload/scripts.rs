@@ -1,7 +1,7 @@
 //! What a pass does about a script that fails: it changes nothing on its account, and says so.
 
 use evenkeel_api::BindingStatus;
-use evenkeel_core::rules::{self, Operation, ScriptError};
+use evenkeel_core::interpret::rules::{self, Operation, ScriptError};
 use evenkeel_runtime::Next;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -20,7 +20,13 @@ impl Pass<'_> {
     pub(super) fn sum(&mut self, status: &BindingStatus, now: Timestamp) -> Option<Value> {
         let template = &self.located.template;
         let duplicated = self.hub.options.duplicated_status;
-        match evenkeel_core::status::of_template(template, &self.binding, status, duplicated, now) {
+        match evenkeel_core::report::status::of_template(
+            template,
+            &self.binding,
+            status,
+            duplicated,
+            now,
+        ) {
             Ok(summed) => summed.filter(|summed| Some(summed) != template.object.get("status")),
             Err(error) => {
                 self.script_error.get_or_insert(error);

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_api::keys::finalizer;
 use evenkeel_api::{SyncMode, Work};
-use evenkeel_core::holding::{Holding, staying};
-use evenkeel_core::kinds::Run;
+use evenkeel_core::interpret::kinds::Run;
 use evenkeel_core::moves::Size;
-use evenkeel_core::removal::{self, Nature, Order};
+use evenkeel_core::object::meta;
+use evenkeel_core::place::runs;
 use evenkeel_core::render::Renderer;
-use evenkeel_core::{meta, runs};
+use evenkeel_core::work::holding::{Holding, staying};
+use evenkeel_core::work::removal::{self, Nature, RemovalOrder};
 use evenkeel_runtime::{Error, Next, Severity};
 use futures::future::{join, join_all};
 
@@ -39,7 +40,7 @@ impl Pass<'_> {
         };
         let object = template.identity();
         let nature = Nature::named(object.api_version, object.kind);
-        let order = |work: &Work| Order::for_unplaced(nature, &work.metadata);
+        let order = |work: &Work| RemovalOrder::for_unplaced(nature, &work.metadata);
         // What has lost its policy keeps its last rendered form, unless it is only a dependency.
         let is_rendered = self.policy.is_some()
             || !self.parents.is_empty()
@@ -47,9 +48,9 @@ impl Pass<'_> {
         // A spare copy is still managed, so it is rendered like any other, with its order.
         let (spare, over): (Vec<_>, Vec<_>) =
             (self.works.iter().zip(&self.holdings).filter(is_over))
-                .partition(|(work, _)| order(work) == Order::Spare && is_rendered);
+                .partition(|(work, _)| order(work) == RemovalOrder::Spare && is_rendered);
         let spare = spare.iter().map(|(_, held)| {
-            (&held.cluster, (Size { replicas: held.sent, resize: None }, Some(Order::Spare)))
+            (&held.cluster, (Size { replicas: held.sent, resize: None }, Some(RemovalOrder::Spare)))
         });
         let is_due = |cluster: &&String| {
             let is_first = staying(&self.holdings, cluster).is_none();
@@ -97,7 +98,7 @@ impl Pass<'_> {
         renderer: &Renderer<'_>,
         name: &str,
         size: &Size,
-        order: Option<Order>,
+        order: Option<RemovalOrder>,
     ) -> Result<Option<String>, Error> {
         let (template, held) = (&self.located.template, staying(&self.holdings, name));
         let is_leaving = self.hub.fleet.is_leaving(name);
@@ -130,7 +131,7 @@ impl Pass<'_> {
                 .await
                 .map(|()| None);
         }
-        Order::write(order, &mut draft.work.metadata);
+        RemovalOrder::write(order, &mut draft.work.metadata);
         let obstacle = match renderer.bound(&mut draft.work, &self.binding, &cluster, size) {
             Err(error) => {
                 let about = Subject::template(template);

@@ -1,10 +1,11 @@
 //! Karmada's event for each step that has gone well, for those who ask for all events.
 
 use evenkeel_api::{Work, condition};
-use evenkeel_core::dependencies::Parent;
-use evenkeel_core::holding::{Delivery, Holding, staying};
-use evenkeel_core::rebalance::Shares;
-use evenkeel_core::{render, status};
+use evenkeel_core::binding::conditions::SCHEDULED;
+use evenkeel_core::binding::dependencies::Parent;
+use evenkeel_core::binding::shape::Shares;
+use evenkeel_core::render;
+use evenkeel_core::work::holding::{Delivery, Holding, staying};
 
 use super::Pass;
 use super::claiming::title;
@@ -29,7 +30,7 @@ impl Pass<'_> {
             let message = format!("Its dependencies are known: {} in all.", parent.needs.len());
             self.note("GetDependenciesSucceed", message);
         }
-        if self.refusal.is_none() && condition::is_true(&reported.conditions, status::SCHEDULED) {
+        if self.refusal.is_none() && condition::is_true(&reported.conditions, SCHEDULED) {
             let message = format!("It is placed on {}.", Shares(&spec.clusters));
             self.note_on_both("ScheduleBindingSucceed", &message);
         }

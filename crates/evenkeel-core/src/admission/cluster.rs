@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use evenkeel_api::{Cluster, ResourceModel, Taint, TaintEffect};
 
-use super::{FieldPath, Findings, syntax};
+use super::{FieldPath, Objections, syntax};
 
-pub(super) fn check(cluster: &Cluster, findings: &mut Findings) {
+pub(super) fn check(cluster: &Cluster, findings: &mut Objections) {
     let name = cluster.metadata.name.as_deref().unwrap_or_default();
     findings.spelling(FieldPath::new("metadata.name"), name, syntax::cluster_name);
 
@@ -76,7 +76,7 @@ fn proxy_fault(url: &str) -> Option<&'static str> {
     (!usable).then_some("must be a URL whose scheme is http, https, or socks5")
 }
 
-fn check_taints(taints: &[Taint], at: FieldPath, findings: &mut Findings) {
+fn check_taints(taints: &[Taint], at: FieldPath, findings: &mut Objections) {
     let mut seen = HashSet::new();
     for (at, taint) in at.items(taints) {
         check_taint(&taint.key, &taint.value, taint.effect, &at, findings);
@@ -91,7 +91,7 @@ pub(super) fn check_taint(
     value: &str,
     effect: TaintEffect,
     at: &FieldPath,
-    findings: &mut Findings,
+    findings: &mut Objections,
 ) {
     findings.spelling(at.field("key"), key, syntax::label_key);
     findings.spelling(at.field("value"), value, syntax::label_value);
@@ -102,7 +102,7 @@ pub(super) fn check_taint(
 }
 
 /// The defaults have sorted the grades and opened both ends.
-fn check_models(models: &[ResourceModel], at: FieldPath, findings: &mut Findings) {
+fn check_models(models: &[ResourceModel], at: FieldPath, findings: &mut Objections) {
     let mut previous: Option<&ResourceModel> = None;
     for (at, model) in at.items(models) {
         for (at, range) in at.field("ranges").items(&model.ranges) {

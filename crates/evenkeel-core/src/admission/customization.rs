@@ -3,9 +3,10 @@
 use evenkeel_api::Customization;
 use serde_json::Value;
 
-use super::{FieldPath, Findings, Refusal, Warning, decode};
-use crate::rules::{Engine, Operation};
-use crate::{kinds, meta};
+use super::{Denial, FieldPath, Objections, Warning, decode};
+use crate::interpret::kinds;
+use crate::interpret::rules::{Engine, Operation};
+use crate::object::meta;
 
 /// Judges a customization, given all that are `stored`. Its scripts are compiled but not run.
 pub fn validate_customization(
@@ -13,7 +14,7 @@ pub fn validate_customization(
     old: Option<&Value>,
     stored: &[Customization],
     engine: &dyn Engine,
-) -> Result<Vec<Warning>, Refusal> {
+) -> Result<Vec<Warning>, Denial> {
     if old.is_some_and(|old| old.get("spec") == object.get("spec")) {
         return Ok(Vec::new());
     }
@@ -27,18 +28,18 @@ pub fn validate_customization(
         if operation != Operation::InterpretDependency
             && let Some(rival) = siblings.iter().find(|sibling| has(sibling, operation))
         {
-            return Err(Refusal::ScriptTaken(operation, meta::name(&rival.metadata).into()));
+            return Err(Denial::ScriptTaken(operation, meta::name(&rival.metadata).into()));
         }
         if let Err(mut error) = engine.check(script) {
-            error.truncate(error.floor_char_boundary(crate::rules::MESSAGE_BYTES));
-            return Err(Refusal::ScriptInvalid(operation, error));
+            error.truncate(error.floor_char_boundary(crate::interpret::rules::MESSAGE_BYTES));
+            return Err(Denial::ScriptInvalid(operation, error));
         }
     }
     warnings(&new, &siblings).verdict()
 }
 
-fn warnings(new: &Customization, siblings: &[&Customization]) -> Findings {
-    let mut findings = Findings::default();
+fn warnings(new: &Customization, siblings: &[&Customization]) -> Objections {
+    let mut findings = Objections::default();
     let mut warn = |field, note| {
         findings.warn(FieldPath::new("spec.customizations").field(field), note);
     };

@@ -9,8 +9,9 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::{id_label, permanent_id};
-use crate::eviction::DEFAULT_GRACE_SECONDS;
-use crate::manifest;
+use crate::interpret::kinds;
+use crate::object::manifest;
+use crate::place::eviction::DEFAULT_GRACE_SECONDS;
 
 type Fields = Map<String, Value>;
 
@@ -31,14 +32,14 @@ const GRADE_BOUNDS: [(&str, &str); 10] = [
 
 /// What differs from one request to the next.
 #[derive(Clone, Copy, Debug)]
-pub struct Fresh<'a> {
+pub struct PerRequest<'a> {
     pub now: Timestamp,
     /// A new UUID, for an object that needs a permanent id.
     pub id: &'a str,
 }
 
 /// Fills in an object. `old` is absent on create.
-pub fn apply_defaults(kind: Kind, object: &mut Value, old: Option<&Value>, fresh: Fresh) {
+pub fn apply_defaults(kind: Kind, object: &mut Value, old: Option<&Value>, fresh: PerRequest) {
     let old_id = old.and_then(|old| permanent_id(kind, old));
     match kind {
         Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => {
@@ -128,7 +129,7 @@ fn manifests(work: &mut Value) {
     let id = permanent_id(Kind::Work, work).unwrap_or_default().to_owned();
     let list = work.pointer_mut("/spec/workload/manifests").and_then(Value::as_array_mut);
     for manifest in list.into_iter().flatten().filter(|manifest| manifest.is_object()) {
-        manifest::prune(manifest);
+        kinds::prune(manifest);
         set_id(Kind::Work, manifest, &id);
         manifest::record_managed_keys(manifest);
     }

@@ -4,9 +4,9 @@ use evenkeel_api::keys::annotation;
 use evenkeel_api::{Kind, ObjectMeta, crd, names};
 use serde_json::Value;
 
-use super::{Refusal, decode};
-use crate::removal::Order;
-use crate::{manifest, meta};
+use super::{Denial, decode};
+use crate::object::{manifest, meta};
+use crate::work::removal::RemovalOrder;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bookkeeping {
@@ -23,7 +23,7 @@ impl Bookkeeping {
     }
 
     /// Judges the deletion of `object`, given the registered `clusters`.
-    pub fn validate_deletion(self, object: &Value, clusters: &[ObjectMeta]) -> Result<(), Refusal> {
+    pub fn validate_deletion(self, object: &Value, clusters: &[ObjectMeta]) -> Result<(), Denial> {
         let metadata: ObjectMeta = decode(manifest::at(object, &["metadata"]))?;
         let name = meta::name(&metadata);
         let refusal = match self {
@@ -32,19 +32,21 @@ impl Bookkeeping {
             Self::Definition => clusters
                 .first()
                 .filter(|_| Kind::ALL.into_iter().any(|kind| crd::name(kind) == name))
-                .map(|cluster| Refusal::MembersRemain(meta::name(cluster).into())),
+                .map(|cluster| Denial::MembersRemain(meta::name(cluster).into())),
             Self::ExecutionNamespace => (clusters.iter())
                 .filter(|cluster| !meta::is_terminating(cluster))
                 .map(meta::name)
                 .find(|cluster| names::cluster_of(name) == Some(cluster))
-                .map(|cluster| Refusal::HoldsWorks(cluster.into())),
+                .map(|cluster| Denial::HoldsWorks(cluster.into())),
             Self::PulledWork => {
                 let is_pulled = meta::annotation(&metadata, annotation::PULLED).is_some()
                     && names::cluster_of(meta::namespace(&metadata)).is_some();
-                let is_meant =
-                    matches!(Order::on(&metadata), Some(Order::Deleted | Order::Unplaced))
-                        || manifest::at(object, &["spec", "preserveResourcesOnDeletion"]) == true;
-                (is_pulled && !is_meant).then_some(Refusal::AgentWouldDelete)
+                let is_meant = matches!(
+                    RemovalOrder::on(&metadata),
+                    Some(RemovalOrder::Deleted | RemovalOrder::Unplaced)
+                ) || manifest::at(object, &["spec", "preserveResourcesOnDeletion"])
+                    == true;
+                (is_pulled && !is_meant).then_some(Denial::AgentWouldDelete)
             }
         };
         refusal.map_or(Ok(()), Err)

@@ -4,14 +4,18 @@ use std::collections::HashSet;
 
 use evenkeel_api::{Cluster, Policy, StatePreservation, TaintEffect, TaintPolicy};
 
-use super::{FieldPath, Findings, Rules, cluster, placement};
-use crate::eviction;
-use crate::gates::Gate;
+use super::{AdmissionSettings, FieldPath, Objections, cluster, placement};
+use crate::claim::gates::Gate;
+use crate::place::eviction;
 
 const EVICTS_NOTHING: &str =
     "evicts nothing without --failover or --enable-no-execute-taint-eviction";
 
-pub(super) fn check_taint_policy(policy: &TaintPolicy, rules: Rules, findings: &mut Findings) {
+pub(super) fn check_taint_policy(
+    policy: &TaintPolicy,
+    rules: AdmissionSettings,
+    findings: &mut Objections,
+) {
     let (spec, at) = (&policy.spec, FieldPath::new("spec"));
     if !rules.gates.has(Gate::Failover) {
         let note = "has no effect without --failover or --feature-gates=Failover=true";
@@ -52,13 +56,17 @@ pub(super) fn check_taint_policy(policy: &TaintPolicy, rules: Rules, findings: &
     }
 }
 
-pub(super) fn warn_of_cluster(cluster: &Cluster, rules: Rules, findings: &mut Findings) {
+pub(super) fn warn_of_cluster(
+    cluster: &Cluster,
+    rules: AdmissionSettings,
+    findings: &mut Objections,
+) {
     for (at, taint) in FieldPath::new("spec.taints").items(&cluster.spec.taints) {
         warn_of_taint(taint.effect, &at, rules, findings);
     }
 }
 
-pub(super) fn warn_of_policy(policy: &Policy, rules: Rules, findings: &mut Findings) {
+pub(super) fn warn_of_policy(policy: &Policy, rules: AdmissionSettings, findings: &mut Objections) {
     let tolerations = FieldPath::new("spec.placement.clusterTolerations");
     for (at, toleration) in tolerations.items(&policy.spec.placement.cluster_tolerations) {
         if toleration.toleration_seconds.is_some() && !rules.evicts_by_taints {
@@ -78,7 +86,12 @@ pub(super) fn warn_of_policy(policy: &Policy, rules: Rules, findings: &mut Findi
     }
 }
 
-fn warn_of_taint(effect: TaintEffect, at: &FieldPath, rules: Rules, findings: &mut Findings) {
+fn warn_of_taint(
+    effect: TaintEffect,
+    at: &FieldPath,
+    rules: AdmissionSettings,
+    findings: &mut Objections,
+) {
     if effect == TaintEffect::NoExecute && !rules.evicts_by_taints {
         findings.warn(at.field("effect"), &format!("NoExecute {EVICTS_NOTHING}"));
     }
@@ -87,8 +100,8 @@ fn warn_of_taint(effect: TaintEffect, at: &FieldPath, rules: Rules, findings: &m
 fn warn_of_state(
     state: &Option<StatePreservation>,
     parent: &FieldPath,
-    rules: Rules,
-    findings: &mut Findings,
+    rules: AdmissionSettings,
+    findings: &mut Objections,
 ) {
     let (Some(state), at) = (state, parent.field("statePreservation")) else { return };
     if !rules.gates.has(Gate::StatefulFailoverInjection) {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::rules::Operation;
+use crate::interpret::rules::Operation;
 
 /// A refusal lists this many faults and counts the rest.
 const FAULTS_SHOWN: usize = 20;
@@ -13,7 +13,7 @@ const VALUE_CHARS_SHOWN: usize = 200;
 
 /// Why a write is denied.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum Denial {
     #[error("{}", list(.0))]
     Invalid(Vec<String>),
     #[error("unreadable object: {0}")]
@@ -110,12 +110,12 @@ impl FieldPath {
 }
 
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct Objections {
     faults: Vec<String>,
     warnings: Vec<Warning>,
 }
 
-impl Findings {
+impl Objections {
     pub(super) fn invalid(&mut self, path: FieldPath, value: impl Serialize, detail: &str) {
         self.fault(path, format!("Invalid value: {}: {detail}", quote(value)));
     }
@@ -161,9 +161,9 @@ impl Findings {
         self.warnings.push(path.warning(note.to_owned()));
     }
 
-    pub(super) fn verdict(mut self) -> Result<Vec<Warning>, Refusal> {
+    pub(super) fn verdict(mut self) -> Result<Vec<Warning>, Denial> {
         self.faults.dedup();
-        if self.faults.is_empty() { Ok(self.warnings) } else { Err(Refusal::Invalid(self.faults)) }
+        if self.faults.is_empty() { Ok(self.warnings) } else { Err(Denial::Invalid(self.faults)) }
     }
 
     fn fault(&mut self, path: FieldPath, problem: String) {

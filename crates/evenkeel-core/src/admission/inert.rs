@@ -5,7 +5,7 @@
 use evenkeel_api::Kind;
 use serde_json::Value;
 
-use super::{FieldPath, Findings};
+use super::{FieldPath, Objections};
 
 /// A path below `spec`, in which `[]` stands for every item, and what to say if it is set.
 type Row = (&'static str, &'static str);
@@ -27,7 +27,7 @@ const BINDING: &[Row] = &[
 
 const CLUSTER: &[Row] = &[("impersonatorSecretRef", NO_EFFECT), ("proxyHeader", NO_EFFECT)];
 
-pub(super) fn warn(kind: Kind, object: &Value, findings: &mut Findings) {
+pub(super) fn warn(kind: Kind, object: &Value, findings: &mut Objections) {
     let rows = match kind {
         Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => POLICY,
         Kind::ResourceBinding | Kind::ClusterResourceBinding => BINDING,

@@ -19,23 +19,24 @@ mod tests;
 use evenkeel_api::Kind;
 use evenkeel_api::keys::annotation::{ABORTED, IMMUTABLE, MOVABLE, PAUSED};
 use evenkeel_api::keys::label;
+use findings::{FieldPath, Objections};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::syntax;
+use crate::object::syntax;
+
 pub use customization::validate_customization;
-pub use defaults::{Fresh, apply_defaults};
+pub use defaults::{PerRequest, apply_defaults};
 pub use deletion::Bookkeeping;
-use findings::{FieldPath, Findings};
-pub use findings::{Refusal, Warning};
+pub use findings::{Denial, Warning};
 pub use references::References;
 
 /// The operator's choices.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Rules {
+pub struct AdmissionSettings {
     /// Freezes the spec of every rebalancer, not only of those that ask for it.
     pub immutable_rebalancers: bool,
-    pub gates: crate::gates::Gates,
+    pub gates: crate::claim::gates::Gates,
     pub evicts_by_taints: bool,
     pub allows_no_execute_taint_policies: bool,
 }
@@ -48,9 +49,9 @@ pub fn validate(
     kind: Kind,
     object: &Value,
     old: Option<&Value>,
-    rules: Rules,
-) -> Result<Vec<Warning>, Refusal> {
-    let mut findings = Findings::default();
+    rules: AdmissionSettings,
+) -> Result<Vec<Warning>, Denial> {
+    let mut findings = Objections::default();
     let spec_is_new = old.is_none_or(|old| old.get("spec") != object.get("spec"));
     match kind {
         Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => {
@@ -94,15 +95,15 @@ pub fn validate(
 }
 
 /// Judges the deletion of an object of any kind.
-pub fn validate_deletion(object: &Value) -> Result<(), Refusal> {
+pub fn validate_deletion(object: &Value) -> Result<(), Denial> {
     match metadata(object, "labels", label::DELETION_PROTECTED) {
-        Some("Always") => Err(Refusal::DeletionProtected),
+        Some("Always") => Err(Denial::DeletionProtected),
         _ => Ok(()),
     }
 }
 
 /// A misspelt value would count as unset, while its author believes a move frozen, stopped or barred.
-fn check_switches(keys: &[&str], object: &Value, old: Option<&Value>, findings: &mut Findings) {
+fn check_switches(keys: &[&str], object: &Value, old: Option<&Value>, findings: &mut Objections) {
     const VALUES: [&str; 2] = ["true", "false"];
     for key in keys {
         if let Some(value) = annotation(object, key)
@@ -114,7 +115,7 @@ fn check_switches(keys: &[&str], object: &Value, old: Option<&Value>, findings: 
     }
 }
 
-fn check_dependencies(binding: &Value, old: Option<&Value>, findings: &mut Findings) {
+fn check_dependencies(binding: &Value, old: Option<&Value>, findings: &mut Objections) {
     type References = Option<Vec<serde_json::Map<String, Value>>>;
     let key = evenkeel_api::keys::annotation::DEPENDENCIES;
     if let Some(text) = annotation(binding, key)
@@ -125,8 +126,8 @@ fn check_dependencies(binding: &Value, old: Option<&Value>, findings: &mut Findi
     }
 }
 
-fn decode<T: DeserializeOwned>(object: &Value) -> Result<T, Refusal> {
-    serde_path_to_error::deserialize(object).map_err(|error| Refusal::Unreadable(error.to_string()))
+fn decode<T: DeserializeOwned>(object: &Value) -> Result<T, Denial> {
+    serde_path_to_error::deserialize(object).map_err(|error| Denial::Unreadable(error.to_string()))
 }
 
 /// The label that holds an object's permanent id, for the kinds that have one.

@@ -2,12 +2,12 @@
 
 use evenkeel_api::{FieldOverrider, Operator, OverridePolicy, Overriders};
 
-use super::{FieldPath, Findings, placement, policy, syntax};
+use super::{FieldPath, Objections, placement, policy, syntax};
 
 /// Kubernetes' limit on the annotations of one object.
 const ANNOTATION_BYTES: usize = 256 << 10;
 
-pub(super) fn check(policy: &OverridePolicy, findings: &mut Findings) {
+pub(super) fn check(policy: &OverridePolicy, findings: &mut Objections) {
     let (spec, at) = (&policy.spec, FieldPath::new("spec"));
     let has_rules = !spec.override_rules.is_empty();
     if let Some(target) = &spec.target_cluster {
@@ -34,7 +34,7 @@ pub(super) fn check(policy: &OverridePolicy, findings: &mut Findings) {
     policy::check_selectors(&policy.metadata, &spec.resource_selectors, findings);
 }
 
-fn check_overriders(overriders: &Overriders, at: FieldPath, findings: &mut Findings) {
+fn check_overriders(overriders: &Overriders, at: FieldPath, findings: &mut Objections) {
     for (at, change) in at.field("annotationsOverrider").items(&overriders.annotations_overrider) {
         for key in change.value.keys() {
             findings.spelling(at.field("value"), key, syntax::annotation_key);
@@ -67,7 +67,7 @@ fn check_overriders(overriders: &Overriders, at: FieldPath, findings: &mut Findi
     }
 }
 
-fn check_field_overrider(change: &FieldOverrider, at: FieldPath, findings: &mut Findings) {
+fn check_field_overrider(change: &FieldOverrider, at: FieldPath, findings: &mut Objections) {
     match (change.json.is_empty(), change.yaml.is_empty()) {
         (true, true) => {
             findings.required(at.clone(), "FieldOverrider must have either JSON or YAML set");

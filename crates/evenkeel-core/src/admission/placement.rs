@@ -7,13 +7,13 @@ use evenkeel_api::{
     WorkloadAffinity,
 };
 
-use super::{FieldPath, Findings, syntax};
+use super::{FieldPath, Objections, syntax};
 use crate::schedule::Strategy;
 
 /// Overflow groups included. A placement may try each on every cluster, and say why it failed.
 const MAX_GROUPS: usize = 100;
 
-pub(super) fn check(placement: &Placement, at: FieldPath, findings: &mut Findings) {
+pub(super) fn check(placement: &Placement, at: FieldPath, findings: &mut Objections) {
     if let Some(affinity) = &placement.cluster_affinity {
         if !placement.cluster_affinities.is_empty() {
             let detail = "clusterAffinities cannot co-exist with clusterAffinity";
@@ -52,7 +52,11 @@ pub(super) fn check(placement: &Placement, at: FieldPath, findings: &mut Finding
     }
 }
 
-pub(super) fn check_affinity(affinity: &ClusterAffinity, at: &FieldPath, findings: &mut Findings) {
+pub(super) fn check_affinity(
+    affinity: &ClusterAffinity,
+    at: &FieldPath,
+    findings: &mut Objections,
+) {
     check_labels(&affinity.label_selector, at, findings);
     let Some(selector) = &affinity.field_selector else { return };
     let fault = selector.match_expressions.iter().find_map(|test| {
@@ -74,7 +78,7 @@ pub(super) fn check_affinity(affinity: &ClusterAffinity, at: &FieldPath, finding
 pub(super) fn check_labels(
     selector: &Option<LabelSelector>,
     parent: &FieldPath,
-    findings: &mut Findings,
+    findings: &mut Objections,
 ) {
     let Some(selector) = selector else { return };
     let tests = parent.field("labelSelector.matchExpressions");
@@ -93,7 +97,7 @@ fn check_overflow(
     placement: &Placement,
     term: &AffinityTerm,
     at: FieldPath,
-    findings: &mut Findings,
+    findings: &mut Objections,
 ) {
     let groups = &term.overflow_affinities;
     if !Strategy::of(placement).follows_capacity() {
@@ -117,7 +121,7 @@ fn check_overflow(
     }
 }
 
-fn check_spread(constraints: &[SpreadConstraint], list: FieldPath, findings: &mut Findings) {
+fn check_spread(constraints: &[SpreadConstraint], list: FieldPath, findings: &mut Objections) {
     let (mut fields, mut repeated) = (HashSet::new(), HashSet::new());
     for (at, constraint) in list.clone().items(constraints) {
         let SpreadConstraint { spread_by_field, spread_by_label, min_groups, max_groups } =
@@ -152,7 +156,7 @@ fn check_spread(constraints: &[SpreadConstraint], list: FieldPath, findings: &mu
     }
 }
 
-fn check_workload_affinity(rules: &WorkloadAffinity, at: FieldPath, findings: &mut Findings) {
+fn check_workload_affinity(rules: &WorkloadAffinity, at: FieldPath, findings: &mut Objections) {
     for (name, group) in [("affinity", &rules.affinity), ("antiAffinity", &rules.anti_affinity)] {
         if let Some(group) = group {
             let at = at.field(name).field("groupByLabelKey");

@@ -9,29 +9,33 @@ use evenkeel_api::{
 };
 use serde_json::Value;
 
-use super::{FieldPath, Findings, Refusal, annotation, id_label, permanent_id, placement, syntax};
+use super::{Denial, FieldPath, Objections, annotation, id_label, permanent_id, placement, syntax};
 use crate::claim;
-use crate::gates::Gates;
+use crate::claim::gates::Gates;
 
 /// Bindings find their scheduler and their policy by these two, so neither may change.
 pub(super) fn check_identity(
     kind: Kind,
     policy: &Value,
     old: Option<&Value>,
-) -> Result<(), Refusal> {
+) -> Result<(), Denial> {
     const SCHEDULER: &str = "/spec/schedulerName";
     if old.is_some_and(|old| old.pointer(SCHEDULER) != policy.pointer(SCHEDULER)) {
-        return Err(Refusal::SchedulerChanged);
+        return Err(Denial::SchedulerChanged);
     }
     let label = id_label(kind).unwrap_or_default();
     match (old.and_then(|old| permanent_id(kind, old)), permanent_id(kind, policy)) {
-        (Some(before), after) if after != Some(before) => Err(Refusal::IdChanged(label)),
-        (_, None) => Err(Refusal::IdMissing(label)),
+        (Some(before), after) if after != Some(before) => Err(Denial::IdChanged(label)),
+        (_, None) => Err(Denial::IdMissing(label)),
         _ => Ok(()),
     }
 }
 
-pub(super) fn check_move_annotations(policy: &Value, old: Option<&Value>, findings: &mut Findings) {
+pub(super) fn check_move_annotations(
+    policy: &Value,
+    old: Option<&Value>,
+    findings: &mut Objections,
+) {
     let read = |object: &Value| -> BTreeMap<String, String> {
         let entry = |key: &str| Some((key.into(), annotation(object, key)?.into()));
         [MOVE_STRATEGY, MAX_SURGE, MAX_UNAVAILABLE, RELEASE_DELAY]
@@ -54,7 +58,7 @@ pub(super) fn check_move_annotations(policy: &Value, old: Option<&Value>, findin
     }
 }
 
-pub(super) fn check(policy: &Policy, gates: Gates, findings: &mut Findings) {
+pub(super) fn check(policy: &Policy, gates: Gates, findings: &mut Objections) {
     let (spec, at) = (&policy.spec, FieldPath::new("spec"));
     placement::check(&spec.placement, at.field("placement"), findings);
 
@@ -102,7 +106,7 @@ pub(super) fn check(policy: &Policy, gates: Gates, findings: &mut Findings) {
 pub(super) fn check_selectors(
     policy: &ObjectMeta,
     selectors: &[ResourceSelector],
-    findings: &mut Findings,
+    findings: &mut Objections,
 ) {
     for (at, selector) in FieldPath::new("spec.resourceSelectors").items(selectors) {
         if policy.namespace.as_ref().is_some_and(|own| *own != selector.namespace) {
@@ -117,7 +121,7 @@ pub(super) fn check_selectors(
 fn check_application_failover(
     failover: &ApplicationFailover,
     at: FieldPath,
-    findings: &mut Findings,
+    findings: &mut Objections,
 ) {
     if let Some(seconds @ ..0) = failover.decision_conditions.toleration_seconds {
         let at = at.field("decisionConditions.tolerationSeconds");
@@ -135,7 +139,7 @@ fn check_application_failover(
     check_state(&failover.state_preservation, at, findings);
 }
 
-fn check_state(state: &Option<StatePreservation>, parent: FieldPath, findings: &mut Findings) {
+fn check_state(state: &Option<StatePreservation>, parent: FieldPath, findings: &mut Objections) {
     let Some(state) = state else { return };
     for (at, rule) in parent.field("statePreservation.rules").items(&state.rules) {
         findings.spelling(at.field("aliasLabelName"), &rule.alias_label_name, syntax::label_key);

@@ -2,12 +2,12 @@
 
 use evenkeel_api::RebalancePolicy;
 
-use super::{FieldPath, Findings, policy, rebalancer};
-use crate::rebalance_policy::{InvalidSchedule, Schedule};
+use super::{FieldPath, Objections, policy, rebalancer};
+use crate::rebalance::rebalance_policy::{InvalidSchedule, Schedule};
 
 pub(super) fn check(
     RebalancePolicy { metadata, spec, .. }: &RebalancePolicy,
-    findings: &mut Findings,
+    findings: &mut Objections,
 ) {
     policy::check_selectors(metadata, &spec.resource_selectors, findings);
     rebalancer::check_pacing(&spec.pacing, findings);

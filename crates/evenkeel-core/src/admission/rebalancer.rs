@@ -4,8 +4,8 @@ use evenkeel_api::keys::annotation::IMMUTABLE;
 use evenkeel_api::{MoveOptions, Pacing, WorkloadRebalancer};
 use serde_json::Value;
 
-use super::{FieldPath, Findings, Refusal, Rules, annotation, decode};
-use crate::manifest::size;
+use super::{AdmissionSettings, Denial, FieldPath, Objections, annotation, decode};
+use crate::object::manifest::size;
 
 /// With more, the status would not fit in one object.
 const MAX_WORKLOADS: usize = 5_000;
@@ -17,9 +17,9 @@ const RESULT_BYTES: usize = 70;
 pub(super) fn check_immutability(
     rebalancer: &Value,
     old: Option<&Value>,
-    rules: Rules,
-    findings: &mut Findings,
-) -> Result<(), Refusal> {
+    rules: AdmissionSettings,
+    findings: &mut Objections,
+) -> Result<(), Denial> {
     let before = old.and_then(|old| annotation(old, IMMUTABLE));
     let after = annotation(rebalancer, IMMUTABLE);
     if let Some(old) = old
@@ -28,7 +28,7 @@ pub(super) fn check_immutability(
         // Decoded, so that a client that only respells an empty field changes nothing.
         let spec = |object| decode::<WorkloadRebalancer>(object).map(|decoded| decoded.spec);
         if spec(old)? != spec(rebalancer)? {
-            return Err(Refusal::SpecFrozen);
+            return Err(Denial::SpecFrozen);
         }
     }
     if before == Some("true") && after != before {
@@ -38,7 +38,7 @@ pub(super) fn check_immutability(
     Ok(())
 }
 
-pub(super) fn check(rebalancer: &WorkloadRebalancer, findings: &mut Findings) {
+pub(super) fn check(rebalancer: &WorkloadRebalancer, findings: &mut Objections) {
     let (spec, at) = (&rebalancer.spec, FieldPath::new("spec.workloads"));
     let status_bytes = size(&spec.workloads) + spec.workloads.len() * RESULT_BYTES;
     if spec.workloads.len() > MAX_WORKLOADS {
@@ -52,7 +52,7 @@ pub(super) fn check(rebalancer: &WorkloadRebalancer, findings: &mut Findings) {
     check_pacing(&spec.pacing, findings);
 }
 
-pub(super) fn check_pacing(pacing: &Pacing, findings: &mut Findings) {
+pub(super) fn check_pacing(pacing: &Pacing, findings: &mut Objections) {
     let at = FieldPath::new("spec.pacing");
     match MoveOptions::from_pacing(pacing) {
         Err(bad) => findings.invalid(at.field(bad.key), &bad.value, &bad.problem),

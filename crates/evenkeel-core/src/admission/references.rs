@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::inert::find;
 use super::{FieldPath, Warning};
-use crate::manifest::{self, is_custom};
-use crate::nearest;
-use crate::rules::Operation;
+use crate::interpret::rules::Operation;
+use crate::object::manifest::{self, is_custom};
+use crate::object::nearest;
 
 /// The API server would drop further warnings, and each costs a search.
 const NAMES_SHOWN: usize = 20;

@@ -7,17 +7,17 @@ use evenkeel_api::{Cluster, condition};
 use jiff::Timestamp;
 
 use super::health::{READY, is_ready};
-use crate::eviction::most_are_down;
+use crate::object::meta;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Failover {
+pub enum FailoverState {
     NotDue,
     Due,
     /// It would be due, but most members are down.
     Suspended,
 }
 
-impl Failover {
+impl FailoverState {
     /// `is_failing` says that the member failed its latest probe. The stored condition is not
     /// enough: it is stale after a restart, and lags while members return one by one.
     pub fn of(
@@ -43,11 +43,21 @@ impl Failover {
     }
 }
 
+/// So many members seldom fail together, while the hub's own network can.
+/// One that has never been probed, or is being removed, is no evidence either way.
+pub fn most_are_down(clusters: &[&Cluster]) -> bool {
+    let witnesses = clusters.iter().filter(|cluster| {
+        !cluster.status.conditions.is_empty() && !meta::is_terminating(&cluster.metadata)
+    });
+    let down = witnesses.clone().filter(|cluster| !is_ready(cluster)).count();
+    down >= 2 && down * 2 > witnesses.count()
+}
+
 #[cfg(test)]
 mod tests {
     use evenkeel_api::Taint;
 
-    use super::Failover::{Due, NotDue, Suspended};
+    use super::FailoverState::{Due, NotDue, Suspended};
     use super::*;
     use crate::testing::at;
 
@@ -79,7 +89,7 @@ mod tests {
             let taint = Taint { key: FAILED.into(), ..Taint::default() };
             members[0].spec.taints.extend(is_tainted.then_some(taint));
             let (all, after) = (Vec::from_iter(&members), Duration::from_secs(60));
-            let found = Failover::of(all[0], is_failing, &all, after, at(second));
+            let found = FailoverState::of(all[0], is_failing, &all, after, at(second));
             assert_eq!(found, expected, "{fleet} {is_failing} {is_tainted} {second}");
         }
     }

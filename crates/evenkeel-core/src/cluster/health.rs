@@ -36,7 +36,7 @@ pub fn record_silence(status: &mut ClusterStatus, now: Timestamp) {
 
 /// The outcome of one probe.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Health {
+pub enum ProbeResult {
     Ready,
     /// The member answered with a success other than 200.
     NotReady,
@@ -50,7 +50,7 @@ pub enum Health {
     },
 }
 
-impl Health {
+impl ProbeResult {
     pub fn is_ready(&self) -> bool {
         *self == Self::Ready
     }
@@ -108,14 +108,19 @@ pub struct Thresholds {
 
 /// The health to publish, which follows the probes once they agree for long enough.
 #[derive(Clone, Debug, Default)]
-pub struct Verdict {
-    published: Option<Health>,
+pub struct SteadyHealth {
+    published: Option<ProbeResult>,
     contradicted_since: Option<Duration>,
 }
 
-impl Verdict {
+impl SteadyHealth {
     /// Takes in a probe made at `now` on a monotonic clock. The first one is believed at once.
-    pub fn observe(&mut self, probe: Health, now: Duration, thresholds: Thresholds) -> &Health {
+    pub fn observe(
+        &mut self,
+        probe: ProbeResult,
+        now: Duration,
+        thresholds: Thresholds,
+    ) -> &ProbeResult {
         let threshold = if probe.is_ready() { thresholds.success } else { thresholds.failure };
         let standing = self.published.take().filter(|published| {
             published.is_ready() != probe.is_ready()
@@ -138,11 +143,11 @@ impl Verdict {
 mod tests {
     use super::*;
 
-    fn health(sign: char) -> Health {
+    fn health(sign: char) -> ProbeResult {
         match sign {
-            '+' => Health::Ready,
-            '-' => Health::NotReachable { cause: "refused".into() },
-            _ => Health::NoClient { cause: "no Secret".into() },
+            '+' => ProbeResult::Ready,
+            '-' => ProbeResult::NotReachable { cause: "refused".into() },
+            _ => ProbeResult::NoClient { cause: "no Secret".into() },
         }
     }
 
@@ -160,7 +165,7 @@ mod tests {
             ("-?-", "-?-"),
             ("+----+++----", "++++---++++-"),
         ] {
-            let mut verdict = Verdict::default();
+            let mut verdict = SteadyHealth::default();
             let published: Vec<_> = (probes.chars().zip(0..))
                 .map(|(sign, step)| {
                     let now = Duration::from_secs(10 * step);
@@ -174,7 +179,7 @@ mod tests {
     #[test]
     fn a_threshold_of_zero_follows_every_probe() {
         let thresholds = Thresholds { success: Duration::ZERO, failure: Duration::ZERO };
-        let mut verdict = Verdict::default();
+        let mut verdict = SteadyHealth::default();
         for probe in "+-+".chars().map(health) {
             assert_eq!(verdict.observe(probe.clone(), Duration::ZERO, thresholds), &probe);
         }
@@ -184,7 +189,8 @@ mod tests {
     fn another_network_error_is_not_another_status() {
         let [first, second] = ["refused", "timed out"].map(|cause| {
             let mut status = ClusterStatus::default();
-            Health::NotReachable { cause: cause.into() }.record(&mut status, Timestamp::UNIX_EPOCH);
+            ProbeResult::NotReachable { cause: cause.into() }
+                .record(&mut status, Timestamp::UNIX_EPOCH);
             status
         });
         assert_eq!(first, second);

@@ -3,7 +3,7 @@
 use evenkeel_api::{Cluster, ConditionTest, PolicyTaint, Taint, TaintPolicy, Time, condition};
 use jiff::Timestamp;
 
-use crate::select::cluster_matches;
+use crate::object::select::cluster_matches;
 
 /// Applies the policies, oldest first. Within one policy, removal wins.
 pub(super) fn apply(cluster: &mut Cluster, policies: &[&TaintPolicy], now: Timestamp) {

@@ -1,20 +1,25 @@
 //! The taints that the control plane puts on a Cluster, and takes off.
 
-use evenkeel_api::keys::taint::{FAILED, NOT_READY, UNREACHABLE};
+use evenkeel_api::keys::taint::{DRAINING, FAILED, NOT_READY, UNREACHABLE};
 use evenkeel_api::{Cluster, Taint, TaintEffect, TaintPolicy, Time, condition};
 use jiff::Timestamp;
 
 use super::health::READY;
-use super::{Failover, taint_policies};
+use super::{FailoverState, taint_policies};
 
 /// Gives the cluster the taints that the policies, its health and failover call for.
-pub fn taint(cluster: &mut Cluster, policies: &[&TaintPolicy], failover: Failover, now: Timestamp) {
+pub fn taint(
+    cluster: &mut Cluster,
+    policies: &[&TaintPolicy],
+    failover: FailoverState,
+    now: Timestamp,
+) {
     let mut settled = cluster.spec.taints.clone();
     taint_policies::apply(cluster, policies, now);
     taint_by_health(cluster, now);
     let wanted = &mut cluster.spec.taints;
     wanted.retain(|taint| taint.key != FAILED);
-    wanted.extend((failover == Failover::Due).then(|| Taint {
+    wanted.extend((failover == FailoverState::Due).then(|| Taint {
         key: FAILED.into(),
         value: String::new(),
         effect: TaintEffect::NoExecute,
@@ -60,6 +65,10 @@ pub fn describe_taints(taints: &[Taint]) -> String {
     };
     let described: Vec<_> = taints.iter().map(describe).collect();
     format!("cluster now has taints([{}])", described.join(","))
+}
+
+pub fn is_draining(cluster: &Cluster) -> bool {
+    cluster.spec.taints.iter().any(|taint| taint.key == DRAINING)
 }
 
 #[cfg(test)]
@@ -134,11 +143,11 @@ mod tests {
         ] {
             let mut cluster = cluster(Some("True"), if before { &["ours"] } else { &[] });
             let policies = Vec::from_iter(&policies);
-            taint(&mut cluster, &policies, Failover::NotDue, at(10));
+            taint(&mut cluster, &policies, FailoverState::NotDue, at(10));
             assert_eq!(cluster.spec.taints.len(), usize::from(after), "{policies:?}");
 
             let settled = cluster.clone();
-            taint(&mut cluster, &policies, Failover::NotDue, at(20));
+            taint(&mut cluster, &policies, FailoverState::NotDue, at(20));
             assert_eq!(cluster, settled, "a later pass changes nothing");
         }
     }
@@ -146,13 +155,18 @@ mod tests {
     #[test]
     fn the_failover_taint_keeps_its_time_until_it_is_lifted() {
         let mut cluster = cluster(Some("False"), &[NOT_READY]);
-        let times = [Failover::Suspended, Failover::Due, Failover::Due, Failover::NotDue]
-            .into_iter()
-            .zip(1..)
-            .map(|(failover, second)| {
-                taint(&mut cluster, &[], failover, at(second));
-                Some(cluster.spec.taints.get(1)?.time_added.clone()?.0)
-            });
+        let times = [
+            FailoverState::Suspended,
+            FailoverState::Due,
+            FailoverState::Due,
+            FailoverState::NotDue,
+        ]
+        .into_iter()
+        .zip(1..)
+        .map(|(failover, second)| {
+            taint(&mut cluster, &[], failover, at(second));
+            Some(cluster.spec.taints.get(1)?.time_added.clone()?.0)
+        });
         assert_eq!(Vec::from_iter(times), [None, Some(at(2)), Some(at(2)), None]);
     }
 

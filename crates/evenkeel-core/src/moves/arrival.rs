@@ -2,19 +2,20 @@
 
 use evenkeel_api::Binding;
 
-use super::census::{Finding, keeps_too_many};
-use super::route::{Conditions, Route, UNREACHABLE, silence};
-use super::{Record, wanted};
-use crate::holding::{Delivery, Holding};
+use super::route::{Circumstances, Route, UNREACHABLE, silence};
+use super::wanted;
+use crate::binding::record::MoveRecord;
+use crate::work::census::{CountWithReason, keeps_too_many};
+use crate::work::holding::{Delivery, Holding};
 
 /// Adds the donors' last pods to what remains. Those of a cluster that is down cannot be known.
 pub(super) fn await_donors(
     route: &mut Route,
     binding: &Binding,
     holdings: &[Holding],
-    conditions: &Conditions,
+    conditions: &Circumstances,
 ) {
-    let Some(record) = Record::of(binding) else { return };
+    let Some(record) = MoveRecord::of(binding) else { return };
     let (wanted, is_last_step) = (wanted(binding), route.remaining == 0);
     let may_have_shrunk = |cluster: &str| {
         let mut before = record.from.iter().filter(|from| from.name == cluster);
@@ -43,8 +44,8 @@ pub(super) fn await_donors(
         let is_unreachable = conditions.unreachable.contains(&held.cluster);
         let silence = is_unreachable.then(|| UNREACHABLE.into()).or(silence);
         let count = held.spare_pods().max(1);
-        if let Some(Finding { count, why }) =
-            silence.map(|why| Finding { count, why }).or_else(|| surplus(held))
+        if let Some(CountWithReason { count, why }) =
+            silence.map(|why| CountWithReason { count, why }).or_else(|| surplus(held))
         {
             route.remaining += i64::from(count);
             if is_last_step {
@@ -60,9 +61,9 @@ fn has_answered(held: &Holding) -> bool {
     held.current_counts().is_some() || held.is_pulled && held.delivery == Delivery::Applied
 }
 
-fn surplus(held: &Holding) -> Option<Finding> {
+fn surplus(held: &Holding) -> Option<CountWithReason> {
     let count = held.spare_pods();
-    let reported = (count > 0).then(|| Finding { count, why: keeps_too_many(count) });
+    let reported = (count > 0).then(|| CountWithReason { count, why: keeps_too_many(count) });
     held.census.surplus.clone().or(reported)
 }
 
@@ -82,13 +83,13 @@ mod tests {
     fn autoscalers_are_free_while_the_last_pods_end() {
         let mut binding = binding(&[("b", 4)]);
         let (from, receivers) = (targets(&[("a", 4)]), ["b".into()].into());
-        let record = Record { from, receivers, ..Record::default() };
+        let record = MoveRecord { from, receivers, ..MoveRecord::default() };
         record.store(&mut binding);
         let mut leaving = running("a", 4, 4);
         leaving.metadata.deletion_timestamp = Some(Time(at(0)));
         let step = |binding: &Binding, live| {
             let holdings = holdings(&[leaving.clone(), autoscaled("b", 4, live)]);
-            let next = route(binding, &holdings, &Conditions::default());
+            let next = route(binding, &holdings, &Circumstances::default());
             (next.frees_autoscalers, next.sizes["b"].resize.is_some(), next.remaining > 0)
         };
         assert_eq!(
@@ -103,16 +104,16 @@ mod tests {
     fn a_pull_copy_that_is_still_shrinking_grows_at_once_if_nothing_is_held_for_it() {
         let mut binding = binding(&[("a", 6)]);
         let (from, receivers) = (targets(&[("a", 2), ("b", 4)]), ["a".into()].into());
-        Record { from, receivers, ..Record::default() }.store(&mut binding);
+        MoveRecord { from, receivers, ..MoveRecord::default() }.store(&mut binding);
         let mut holdings =
             holdings(&[reported(sent("a", 2), 2, counters(6, 6)), running("b", 4, 4)]);
         holdings[0].is_pulled = true;
         let options = MoveOptions { strategy: Some(MoveStrategy::Immediate), ..Default::default() };
         let out_of_service = &BTreeSet::from(["b".into()]);
         for (conditions, size) in [
-            (Conditions::default(), 2),
-            (Conditions { options, ..Conditions::default() }, 6),
-            (Conditions { out_of_service, ..Conditions::default() }, 6),
+            (Circumstances::default(), 2),
+            (Circumstances { options, ..Circumstances::default() }, 6),
+            (Circumstances { out_of_service, ..Circumstances::default() }, 6),
         ] {
             assert_eq!(route(&binding, &holdings, &conditions).sizes["a"].replicas, size);
         }
@@ -122,7 +123,7 @@ mod tests {
     fn a_move_waits_for_each_donor_that_is_not_down() {
         let mut binding = binding(&[("a", 2), ("b", 4)]);
         let (from, receivers) = (targets(&[("a", 4), ("c", 2)]), ["b".into()].into());
-        Record { from, receivers, ..Record::default() }.store(&mut binding);
+        MoveRecord { from, receivers, ..MoveRecord::default() }.store(&mut binding);
         let mut leaving = running("c", 2, 2);
         leaving.metadata.deletion_timestamp = Some(Time(at(0)));
         let down = &BTreeSet::from(["a".into(), "c".into()]);
@@ -136,11 +137,11 @@ mod tests {
             (vec![running("a", 2, 2), leaving], Some("c is to shrink (its copy has yet to end")),
         ] {
             let holdings = holdings(&[donors, vec![running("b", 4, 4)]].concat());
-            let next = route(&binding, &holdings, &Conditions::default());
+            let next = route(&binding, &holdings, &Circumstances::default());
             let waits = Vec::from_iter(next.waits.iter().map(ToString::to_string));
             assert_eq!(next.remaining > 0, wait.is_some(), "{waits:?}");
             assert!(wait.is_none_or(|wait| waits[0].starts_with(wait)), "{waits:?}");
-            let outage = Conditions { out_of_service: down, ..Conditions::default() };
+            let outage = Circumstances { out_of_service: down, ..Circumstances::default() };
             assert_eq!(route(&binding, &holdings, &outage).remaining, 0);
         }
     }

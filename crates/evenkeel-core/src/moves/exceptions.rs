@@ -7,14 +7,15 @@ use evenkeel_api::{Binding, EvictionTask, PurgeMode};
 
 use super::arrival::await_donors;
 use super::exclusive::{is_exclusive, take_turns};
-use super::route::{Conditions, Route, Size, walk};
-use super::{Record, wanted};
-use crate::holding::{Holding, staying};
-use crate::placing::is_short;
-use crate::suspension;
+use super::route::{Circumstances, Route, Size, walk};
+use super::wanted;
+use crate::binding::record::MoveRecord;
+use crate::binding::shape::is_short;
+use crate::binding::suspension;
+use crate::work::holding::{Holding, staying};
 
 /// The size that each Work should have next.
-pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -> Route {
+pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Circumstances) -> Route {
     let mut kept = kept(binding);
     kept.extend(conditions.lingering.iter().map(String::as_str));
     let expelled = || {
@@ -74,7 +75,7 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -
 
 /// The clusters outside the placement whose copies stay all the same.
 pub(crate) fn kept(binding: &Binding) -> BTreeSet<&str> {
-    let is_irreplaceable = is_short(&binding.spec) && Record::of(binding).is_none();
+    let is_irreplaceable = is_short(&binding.spec) && MoveRecord::of(binding).is_none();
     let held_back =
         departed(binding).filter(|task| task.suppress_deletion.unwrap_or(is_irreplaceable));
     let placed = wanted(binding);

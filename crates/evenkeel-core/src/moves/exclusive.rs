@@ -2,12 +2,12 @@
 
 use evenkeel_api::Binding;
 
-use super::route::{Conditions, Route, Size};
+use super::route::{Circumstances, Route, Size};
 use super::wanted;
-use crate::holding::{Holding, staying};
-use crate::kinds::cron_job;
-use crate::traits::Traits;
-use crate::{runs, suspension};
+use crate::binding::traits::Traits;
+use crate::binding::{shape, suspension};
+use crate::interpret::kinds::cron_job;
+use crate::work::holding::{Holding, staying};
 
 const MUST_END: &str = "its copy must end before the new one starts";
 const UNKNOWN: &str =
@@ -19,7 +19,7 @@ pub fn awaiting_their_turn<'a>(binding: &'a Binding, holdings: &[Holding]) -> Ve
     let would_stop = |held: &Holding| {
         !held.leaving && !held.is_spare && !wanted.contains_key(held.cluster.as_str())
     };
-    if !is_exclusive(binding) || runs::is_one(binding) || !holdings.iter().any(would_stop) {
+    if !is_exclusive(binding) || shape::runs_once(binding) || !holdings.iter().any(would_stop) {
         return Vec::new();
     }
     wanted.into_keys().filter(|name| staying(holdings, name).is_none()).collect()
@@ -28,7 +28,7 @@ pub fn awaiting_their_turn<'a>(binding: &'a Binding, holdings: &[Holding]) -> Ve
 pub fn is_exclusive(binding: &Binding) -> bool {
     let bound = &binding.spec.resource;
     Traits::of(binding).singleton
-        || runs::is_one(binding)
+        || shape::runs_once(binding)
         || cron_job::is_one(&bound.api_version, &bound.kind)
 }
 
@@ -37,7 +37,7 @@ pub(super) fn take_turns(
     route: &mut Route,
     binding: &Binding,
     holdings: &[Holding],
-    conditions: &Conditions,
+    conditions: &Circumstances,
     is_awaited: impl Fn(&str) -> bool,
 ) {
     let (wanted, traits) = (wanted(binding), Traits::of(binding));
@@ -53,7 +53,7 @@ pub(super) fn take_turns(
             || conditions.barred.contains_key(*name)
             || is_held_back(name)
     };
-    let may_stop = runs::is_one(binding) || !newcomers.iter().any(is_shut);
+    let may_stop = shape::runs_once(binding) || !newcomers.iter().any(is_shut);
     let old = holdings.iter().filter(|held| !wanted.contains_key(held.cluster.as_str()));
     let mut must_wait = false;
     for held in old.filter(|held| is_awaited(&held.cluster)) {

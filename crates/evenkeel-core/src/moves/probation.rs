@@ -9,8 +9,8 @@ use std::time::Duration;
 use evenkeel_api::Binding;
 use jiff::Timestamp;
 
-use crate::holding::Holding;
-use crate::kinds::{self, plain};
+use crate::interpret::kinds::{self, plain};
+use crate::work::holding::Holding;
 
 /// For each of one workload's clusters: rising counts, and since when it has had at least each.
 #[derive(Default)]

@@ -5,18 +5,19 @@ use std::fmt;
 
 use evenkeel_api::{Binding, MoveOptions, MoveStrategy};
 
-use super::census::keeps_too_many;
-use super::step::{Limits, Report, Share, step};
-use super::{Proven, Record};
-use crate::holding::{Delivery, Holding, staying};
-use crate::kinds::plain;
-use crate::placing::{is_divided, is_workload};
-use crate::{kinds, suspension};
+use super::Proven;
+use super::step::{KnownState, Limits, Share, step};
+use crate::binding::record::MoveRecord;
+use crate::binding::shape::{is_divided, is_workload};
+use crate::binding::suspension;
+use crate::interpret::kinds::{self, plain};
+use crate::work::census::keeps_too_many;
+use crate::work::holding::{Delivery, Holding, staying};
 
 pub(super) const UNREACHABLE: &str = "it is unreachable";
 
 /// What a step depends on besides the binding and its Works.
-pub struct Conditions<'a> {
+pub struct Circumstances<'a> {
     /// From the template, its policy and the flags. A rebalancer's own win over these.
     pub options: MoveOptions,
     pub paused: bool,
@@ -32,7 +33,7 @@ pub struct Conditions<'a> {
     pub barred: &'a BTreeMap<String, String>,
 }
 
-impl Default for Conditions<'_> {
+impl Default for Circumstances<'_> {
     fn default() -> Self {
         static NONE: BTreeSet<String> = BTreeSet::new();
         static NOWHERE: BTreeMap<String, String> = BTreeMap::new();
@@ -101,10 +102,10 @@ impl fmt::Display for Wait {
     }
 }
 
-pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditions) -> Route {
+pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Circumstances) -> Route {
     let wanted = wanted(binding);
     let is_suspended = |cluster: &str| suspension::holds_dispatch(&binding.spec, cluster);
-    let Some(record) = Record::resizing(binding) else {
+    let Some(record) = MoveRecord::resizing(binding) else {
         let kept = holdings.iter().filter(|held| !held.leaving && is_suspended(&held.cluster));
         let kept = kept.map(|held| (held.cluster.as_str(), held.sent));
         let size = |(name, replicas): (&str, i32)| (name.into(), Size { replicas, resize: None });
@@ -137,7 +138,8 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
             None => want,
         };
         let mut report = report(held, conditions.unreachable.contains(cluster));
-        if let (Report::Current { available, .. }, Some((most, _))) = (&mut report, doubt(cluster))
+        if let (KnownState::Current { available, .. }, Some((most, _))) =
+            (&mut report, doubt(cluster))
         {
             *available = most.min(*available);
         }
@@ -169,7 +171,7 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Conditi
         let keeps_a_margin = share.margin > 0 && share.shrinks_blindly();
         if share.lack() > 0
             || share.surplus() > 0
-                && (is_held_back || keeps_a_margin || share.report == Report::Awaited)
+                && (is_held_back || keeps_a_margin || share.report == KnownState::Awaited)
         {
             let (available, want) = (share.up(), share.want.min(share.up() + share.lack()));
             let cause = is_held_back.then(|| suspension::CAUSE.into()).or(cause(held, &share));
@@ -232,7 +234,7 @@ fn is_resized(binding: &Binding) -> bool {
 }
 
 /// A retained copy is as large as its autoscaler has made it, until it has been ordered to `want`.
-fn sent(held: &Holding, want: i32, binding: &Binding, record: &Record) -> i32 {
+fn sent(held: &Holding, want: i32, binding: &Binding, record: &MoveRecord) -> i32 {
     let is_ordered = held.resize == Some(record.resize_order(held.sent));
     let order_stands = is_ordered && (held.sent == want || held.delivery != Delivery::Applied);
     if is_resized(binding) && !order_stands { held.live_size() } else { held.sent }
@@ -244,19 +246,19 @@ fn may_hide_ending_pods(held: &Holding) -> bool {
     held.is_pulled && (held.delivery != Delivery::Applied || held.spare_pods() > 0)
 }
 
-fn report(held: Option<&Holding>, unreachable: bool) -> Report {
+fn report(held: Option<&Holding>, unreachable: bool) -> KnownState {
     match held.and_then(Holding::current_counts) {
-        _ if unreachable => Report::Unreachable,
+        _ if unreachable => KnownState::Unreachable,
         Some(counts) => {
             let is_up = held.is_some_and(Holding::awaits_consumer);
             let available = counts.available.max(is_up.into());
-            Report::Current { available, shrinks_blindly: counts.shrinks_blindly }
+            KnownState::Current { available, shrinks_blindly: counts.shrinks_blindly }
         }
-        None => Report::Awaited,
+        None => KnownState::Awaited,
     }
 }
 
-fn limits(binding: &Binding, record: &Record, options: MoveOptions) -> Limits {
+fn limits(binding: &Binding, record: &MoveRecord, options: MoveOptions) -> Limits {
     let options = record.by.as_ref().map_or(options, |mover| mover.options.or(options));
     if options.strategy == Some(MoveStrategy::Immediate) {
         return Limits { surge: None, unavailable: i64::MAX };
@@ -273,7 +275,7 @@ fn limits(binding: &Binding, record: &Record, options: MoveOptions) -> Limits {
 }
 
 fn cause(held: Option<&Holding>, share: &Share) -> Option<String> {
-    if share.report == Report::Unreachable {
+    if share.report == KnownState::Unreachable {
         return Some(UNREACHABLE.into());
     }
     let held = held?;

@@ -2,7 +2,7 @@
 
 /// What a cluster is known to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Report {
+pub(super) enum KnownState {
     /// Made for the Work's present generation.
     Current {
         available: i32,
@@ -20,7 +20,7 @@ pub(super) struct Share {
     pub(super) may_grow: bool,
     /// How many replicas more it must keep than are to stay available, unless it keeps none.
     pub(super) margin: i32,
-    pub(super) report: Report,
+    pub(super) report: KnownState,
 }
 
 /// Budgets, in replicas.
@@ -33,8 +33,8 @@ pub(super) struct Limits {
 impl Share {
     pub(super) fn up(&self) -> i32 {
         match self.report {
-            Report::Current { available, .. } => available.min(self.sent),
-            Report::Awaited | Report::Unreachable => 0,
+            KnownState::Current { available, .. } => available.min(self.sent),
+            KnownState::Awaited | KnownState::Unreachable => 0,
         }
     }
 
@@ -63,7 +63,7 @@ impl Share {
     }
 
     pub(super) fn shrinks_blindly(&self) -> bool {
-        matches!(self.report, Report::Current { shrinks_blindly: true, .. }) && self.up() > 0
+        matches!(self.report, KnownState::Current { shrinks_blindly: true, .. }) && self.up() > 0
     }
 }
 
@@ -77,7 +77,8 @@ pub(super) fn step(shares: &[Share], limits: Limits) -> Vec<i32> {
 }
 
 fn grow(shares: &[Share], sizes: &mut [i32], surge: Option<i64>) {
-    let running = |share: &Share| if share.report == Report::Unreachable { 0 } else { share.sent };
+    let running =
+        |share: &Share| if share.report == KnownState::Unreachable { 0 } else { share.sent };
     let mut room = surge.map_or(i64::MAX, |surge| {
         total(shares, |share| share.want).saturating_add(surge) - total(shares, running)
     });
@@ -85,9 +86,10 @@ fn grow(shares: &[Share], sizes: &mut [i32], surge: Option<i64>) {
     let mut short: Vec<_> =
         shares.iter().zip(sizes).filter(|(s, _)| s.want > s.sent && s.may_grow).collect();
     short.sort_by_key(|(share, _)| excess(share.want, share.sent));
-    let mut waiting = short.iter().filter(|(s, _)| s.report != Report::Unreachable).count() as u64;
+    let mut waiting =
+        short.iter().filter(|(s, _)| s.report != KnownState::Unreachable).count() as u64;
     for (share, size) in short {
-        if share.report == Report::Unreachable && surge.is_some() {
+        if share.report == KnownState::Unreachable && surge.is_some() {
             continue;
         }
         let mut part = room.max(0).unsigned_abs().div_ceil(waiting.max(1)).cast_signed();
@@ -101,7 +103,7 @@ fn grow(shares: &[Share], sizes: &mut [i32], surge: Option<i64>) {
 fn release(shares: &[Share], sizes: &mut [i32], may_be_unavailable: i64) {
     let hold = total(shares, Share::lack).saturating_sub(may_be_unavailable).max(0);
     // Without a donor's report there is no telling which of the held replicas are real.
-    let in_the_dark = |share: &Share| share.surplus() > 0 && share.report == Report::Awaited;
+    let in_the_dark = |share: &Share| share.surplus() > 0 && share.report == KnownState::Awaited;
     if hold > 0 && shares.iter().any(in_the_dark) {
         return;
     }
@@ -150,24 +152,24 @@ mod tests {
 
     const UNLIMITED: Limits = Limits { surge: None, unavailable: 0 };
 
-    fn up(available: i32) -> Report {
-        Report::Current { available, shrinks_blindly: false }
+    fn up(available: i32) -> KnownState {
+        KnownState::Current { available, shrinks_blindly: false }
     }
 
-    fn donor(want: i32, sent: i32, report: Report) -> Share {
+    fn donor(want: i32, sent: i32, report: KnownState) -> Share {
         Share { want, sent, is_receiver: false, may_grow: true, margin: 0, report }
     }
 
-    fn receiver(want: i32, sent: i32, report: Report) -> Share {
+    fn receiver(want: i32, sent: i32, report: KnownState) -> Share {
         Share { want, sent, is_receiver: true, may_grow: true, margin: 0, report }
     }
 
     #[test]
     fn old_replicas_go_as_new_ones_come_up() {
         for (reports, sizes) in [
-            ([up(0), Report::Awaited], [12, 4, 4]),
-            ([up(3), Report::Awaited], [9, 4, 4]),
-            ([up(4), Report::Unreachable], [8, 4, 4]),
+            ([up(0), KnownState::Awaited], [12, 4, 4]),
+            ([up(3), KnownState::Awaited], [9, 4, 4]),
+            ([up(4), KnownState::Unreachable], [8, 4, 4]),
             ([up(4), up(4)], [4, 4, 4]),
             ([up(9), up(0)], [8, 4, 4]),
         ] {
@@ -179,12 +181,12 @@ mod tests {
 
     #[test]
     fn unavailable_replicas_are_released_first() {
-        let rolling = Report::Current { available: 1, shrinks_blindly: true };
+        let rolling = KnownState::Current { available: 1, shrinks_blindly: true };
         for (second, sizes) in [
             (up(1), [4, 1, 8]),
-            (Report::Unreachable, [4, 1, 8]),
+            (KnownState::Unreachable, [4, 1, 8]),
             (rolling, [1, 4, 8]),
-            (Report::Awaited, [4, 4, 8]),
+            (KnownState::Awaited, [4, 4, 8]),
         ] {
             let shares = [donor(0, 4, up(4)), donor(0, 4, second), receiver(8, 8, up(3))];
             assert_eq!(step(&shares, UNLIMITED), sizes, "{second:?}");
@@ -194,7 +196,7 @@ mod tests {
     #[test]
     fn a_lowered_receiver_keeps_what_may_be_its_only_available_replicas() {
         for (available, sizes) in [(2, [2, 4]), (3, [2, 3]), (4, [2, 2])] {
-            let blind = Report::Current { available, shrinks_blindly: true };
+            let blind = KnownState::Current { available, shrinks_blindly: true };
             assert_eq!(step(&[donor(2, 2, up(2)), receiver(2, 4, blind)], UNLIMITED), sizes);
         }
     }
@@ -202,7 +204,7 @@ mod tests {
     #[test]
     fn an_abandoned_receivers_unready_replicas_stand_in_for_nothing() {
         for (available, sent, sizes) in [(0, 4, [4, 0, 4]), (1, 3, [3, 4, 4])] {
-            let blind = Report::Current { available, shrinks_blindly: true };
+            let blind = KnownState::Current { available, shrinks_blindly: true };
             let shares = [donor(0, sent, up(sent)), receiver(0, 4, blind), receiver(4, 4, up(0))];
             assert_eq!(step(&shares, UNLIMITED), sizes);
         }
@@ -210,7 +212,7 @@ mod tests {
 
     #[test]
     fn a_donor_in_a_stuck_rollout_keeps_a_margin_until_it_keeps_nothing() {
-        let blind = Report::Current { available: 9, shrinks_blindly: true };
+        let blind = KnownState::Current { available: 9, shrinks_blindly: true };
         for (keeps, arrived, unavailable, size) in [
             (0, 1, 0, 9),
             (0, 3, 0, 8),
@@ -237,7 +239,7 @@ mod tests {
             (up(12), Some(3), 0, [12, 2, 1]),
             (up(12), Some(0), 2, [10, 0, 0]),
             (up(12), None, 99, [4, 4, 4]),
-            (Report::Unreachable, Some(1), 0, [12, 4, 4]),
+            (KnownState::Unreachable, Some(1), 0, [12, 4, 4]),
         ] {
             assert_eq!(step(&start(first), Limits { surge, unavailable }), sizes);
         }

@@ -1,5 +1,7 @@
 //! A WorkloadRebalancer's entries: which there are, how far each has come, and their status.
 
+pub mod plan;
+pub mod rebalance_policy;
 mod standing;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,12 +14,14 @@ use evenkeel_api::{
 };
 use jiff::{SignedDuration, Timestamp};
 
-pub use self::standing::{Shares, Standing, standing};
-use crate::manifest::size;
-use crate::moves::{Mover, Pace};
-use crate::placing::RequestId;
-use crate::progress::Progress;
-use crate::{meta, whole_seconds};
+pub use self::standing::{Standing, standing};
+use crate::binding::history::RequestId;
+use crate::binding::record::Mover;
+use crate::moves::Pace;
+use crate::object::manifest::size;
+use crate::object::meta;
+use crate::report::progress::Progress;
+use crate::whole_seconds;
 
 pub const COMPLETE: &str = "Complete";
 pub const FAILED: &str = "Failed";

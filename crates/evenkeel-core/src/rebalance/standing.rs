@@ -1,13 +1,15 @@
 //! How far one entry of a rebalancer has come.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
-use evenkeel_api::{Binding, ObservedWorkload, RebalanceResult, TargetCluster, condition};
+use evenkeel_api::{Binding, ObservedWorkload, RebalanceResult, condition};
 
-use crate::holding::{Delivery, Holding, staying};
-use crate::moves::{MOVING, Pace, Record, kept, wanted};
-use crate::placing::{self, History, Refusal, RequestId};
+use crate::binding::history::{History, Refusal, RequestId};
+use crate::binding::record::MoveRecord;
+use crate::binding::shape;
+use crate::moves::{MOVING, Pace, kept, wanted};
+use crate::place::placing;
+use crate::work::holding::{Delivery, Holding, staying};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -43,22 +45,6 @@ impl Standing {
     }
 }
 
-/// A placement as people read it: `east=4 west=4`.
-pub struct Shares<'a>(pub &'a [TargetCluster]);
-
-impl fmt::Display for Shares<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let share = |target: &TargetCluster| match target.replicas {
-            0 => target.name.clone(),
-            replicas => format!("{}={replicas}", target.name),
-        };
-        match self.0 {
-            [] => f.write_str("nowhere"),
-            targets => f.write_str(&targets.iter().map(share).collect::<Vec<_>>().join(" ")),
-        }
-    }
-}
-
 /// Judges an entry by its binding, and notes its `from` and `to`.
 /// Clusters that are `down` cannot confirm a shrink, and are not waited for.
 pub fn standing(
@@ -68,7 +54,7 @@ pub fn standing(
     holdings: &[Holding],
     down: &BTreeSet<String>,
 ) -> Standing {
-    if !placing::is_for(&binding.spec, &entry.workload) {
+    if !shape::is_for(&binding.spec, &entry.workload) {
         let bound = &binding.spec.resource;
         let message = format!("the binding belongs to {} {}", bound.api_version, bound.name);
         return Standing::failed("ReferencedBindingNotFound", message);
@@ -82,7 +68,7 @@ pub fn standing(
     if let Some(refusal) = &served.refusal {
         return Standing::Failed(refusal.clone());
     }
-    if Record::of(binding).is_some() {
+    if MoveRecord::of(binding).is_some() {
         let moving = condition::find(&binding.status.conditions, MOVING);
         return match Pace::of(&binding.status).zip(moving) {
             Some((pace, moving)) => Standing::Underway { pace, message: moving.message.clone() },
@@ -92,7 +78,7 @@ pub fn standing(
     if let Some(message) = unfinished(binding, holdings, down) {
         return Standing::Underway { pace: Pace::Moving, message };
     }
-    let stayed = placing::same_shares(&entry.from, &entry.to);
+    let stayed = shape::same_shares(&entry.from, &entry.to);
     Standing::Arrived(match (history.term.as_deref().zip(history.skipped()), stayed) {
         (Some((used, why)), true) => format!("nothing moved: it stays on {used}; {why}"),
         (Some((used, why)), false) => format!("moved, but to {used}; {why}"),

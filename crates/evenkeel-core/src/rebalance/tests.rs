@@ -2,7 +2,7 @@ use evenkeel_api::RebalanceResult::{Failed, Successful};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::progress::tests::shown;
+use crate::report::progress::tests::shown;
 use crate::testing::{at, targets, typed};
 
 fn reference(name: &str) -> Value {

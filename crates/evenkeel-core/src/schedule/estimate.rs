@@ -4,7 +4,7 @@ use evenkeel_api::{
     Cluster, Quantity, ResourceModel, ResourceRange, ResourceSummary, Resources, SyncMode,
 };
 
-use super::{Crowding, Rules, Workload, name_of};
+use super::{Crowding, Dialect, Workload, name_of};
 
 /// No workload has more replicas, and the bound keeps sums of estimates from overflowing.
 pub(super) const UNLIMITED: i64 = i32::MAX as i64;
@@ -23,9 +23,9 @@ pub(super) fn free(workload: &Workload, cluster: &Cluster) -> i64 {
     let by_summary = fitting(request, pods, |name| Some(count(name, room.left(name))));
     match (Nodes::of(cluster, &room), workload.rules) {
         (None, _) => by_summary,
-        (Some(nodes), Rules::Karmada) => nodes.by_lower_bounds(request).min(pods),
+        (Some(nodes), Dialect::Karmada) => nodes.by_lower_bounds(request).min(pods),
         // Only the summary knows of reservations, and of resources that the grades lack.
-        (Some(nodes), Rules::Safeguarded { .. }) => nodes.by_free_room(request).min(by_summary),
+        (Some(nodes), Dialect::Safeguarded { .. }) => nodes.by_free_room(request).min(by_summary),
     }
 }
 
@@ -57,8 +57,8 @@ struct Room<'a> {
 impl<'a> Room<'a> {
     fn of(workload: &Workload<'a>, cluster: &'a Cluster) -> Option<Self> {
         let reserved = match workload.rules {
-            Rules::Karmada => None,
-            Rules::Safeguarded { reserved } => reserved.get(name_of(cluster)),
+            Dialect::Karmada => None,
+            Dialect::Safeguarded { reserved } => reserved.get(name_of(cluster)),
         };
         let summary = cluster.status.resource_summary.as_ref()?;
         // An agent's sum includes the pods that fit no node, and the others wait only for a moment.

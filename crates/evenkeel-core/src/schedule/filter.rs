@@ -7,7 +7,7 @@ use evenkeel_api::{
 
 use super::{Rejection, Workload, name_of};
 use crate::cluster::is_ready;
-use crate::select::{cluster_matches, tolerates};
+use crate::object::select::{cluster_matches, tolerates};
 
 /// Clusters that are tried together: `clusterAffinity`, or one entry of `clusterAffinities`.
 pub(super) struct Group<'a> {

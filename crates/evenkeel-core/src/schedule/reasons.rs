@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use evenkeel_api::{Quantity, SpreadField, TaintEffect};
+use evenkeel_api::{BindingSpec, Quantity, SpreadField, TaintEffect, names};
 
 pub(crate) const WORK_UNDER_WAY: &str = "WorkUnderWay";
 
@@ -25,7 +25,7 @@ pub struct Attempt {
     pub term: Option<String>,
     pub obstacle: Obstacle,
     /// One for each cluster, sorted by name.
-    pub verdicts: Vec<Verdict>,
+    pub verdicts: Vec<ClusterVerdict>,
     /// Present if it failed for lack of room.
     pub shortage: Option<Shortage>,
 }
@@ -33,7 +33,7 @@ pub struct Attempt {
 /// What it takes to find out who has the room that a workload lacks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shortage {
-    /// The binding that was refused, as [`crate::ledger`] names it.
+    /// The binding that was refused, as [`crate::place::ledger`] names it.
     pub asker: String,
     /// The clusters that could have taken more of it, sorted by name.
     pub clusters: Vec<Crowding>,
@@ -92,13 +92,13 @@ pub enum Obstacle {
 
 /// What the scheduler made of one cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verdict {
+pub struct ClusterVerdict {
     pub cluster: String,
-    pub standing: Standing,
+    pub standing: Fitness,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Fitness {
     /// `free` is how many more replicas fit, or `None` for an object that takes no room.
     Feasible {
         held: i64,
@@ -174,10 +174,10 @@ impl fmt::Display for Attempt {
             return if is_fleet_empty { f.write_str(" (there are none)") } else { Ok(()) };
         }
         // Clusters that the policy never asked for are the least news, so they are cut first.
-        let mut verdicts: Vec<&Verdict> = self.verdicts.iter().collect();
+        let mut verdicts: Vec<&ClusterVerdict> = self.verdicts.iter().collect();
         verdicts.sort_by_cached_key(|verdict| match &verdict.standing {
-            Standing::Rejected(Rejection::OutsideAffinity) => (2, String::new()),
-            standing @ Standing::Feasible { .. } => (1, standing.to_string()),
+            Fitness::Rejected(Rejection::OutsideAffinity) => (2, String::new()),
+            standing @ Fitness::Feasible { .. } => (1, standing.to_string()),
             standing => (0, standing.to_string()),
         });
         let reasons: Vec<String> = (verdicts.chunk_by(|one, other| one.standing == other.standing))
@@ -191,13 +191,13 @@ impl fmt::Display for Attempt {
     }
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for ClusterVerdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.cluster, self.standing)
     }
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for Fitness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Feasible { free: None, .. } => f.write_str("fits"),
@@ -218,4 +218,13 @@ pub(crate) fn abridge(items: &[impl fmt::Display], most: usize, separator: &str)
         shown.push(format!("and {} more", items.len() - most));
     }
     shown.join(separator)
+}
+
+/// A binding's namespace and name.
+pub(crate) fn holder_name(spec: &BindingSpec) -> String {
+    let name = names::binding(&spec.resource.kind, &spec.resource.name);
+    match spec.resource.namespace.as_str() {
+        "" => name,
+        namespace => format!("{namespace}/{name}"),
+    }
 }

@@ -2,7 +2,7 @@
 
 use evenkeel_api::{Cluster, DivisionPreference, Placement, SchedulingType, StaticWeight};
 
-use crate::select::cluster_matches;
+use crate::object::select::cluster_matches;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Strategy {

@@ -2,7 +2,7 @@
 
 use evenkeel_api::{AggregatedStatus, Health};
 use evenkeel_core::admission::validate_customization;
-use evenkeel_core::kinds::{Summing, Tally};
+use evenkeel_core::interpret::kinds::{Summing, Tally};
 use jiff::Timestamp;
 
 use super::*;

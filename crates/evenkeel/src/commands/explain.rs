@@ -2,14 +2,17 @@
 
 use anyhow::{Context, ensure};
 use evenkeel_api::{Binding, Kind, Policy, Work, names};
+use evenkeel_core::binding::record::MoveRecord;
+use evenkeel_core::binding::shape::{self, Shares};
+use evenkeel_core::binding::suspension;
 use evenkeel_core::claim::Claim;
-use evenkeel_core::explain::{self, Arithmetic, Outcome, Reasoning};
-use evenkeel_core::overview::Workload;
-use evenkeel_core::plan::{self, Placed};
-use evenkeel_core::rebalance::Shares;
-use evenkeel_core::status::Notice;
-use evenkeel_core::template::{Exclusions, Template};
-use evenkeel_core::{meta, moves, placing, render, suspension};
+use evenkeel_core::interpret::template::{Exclusions, Template};
+use evenkeel_core::object::meta;
+use evenkeel_core::rebalance::plan::{self, Placed};
+use evenkeel_core::report::overview::WorkloadRow;
+use evenkeel_core::report::status::Notice;
+use evenkeel_core::view::explain::{self, Arithmetic, Ranking, Reasoning};
+use evenkeel_core::work::owner;
 use evenkeel_runtime::ObjectKey;
 
 use crate::access::HubAccess;
@@ -50,7 +53,7 @@ impl Args {
         let mut sections = Vec::new();
         match placed.filter(|placed| plan::binds(&placed.binding, workload)) {
             Some(placed) => {
-                let seen = Workload::of(&placed.binding);
+                let seen = WorkloadRow::of(&placed.binding);
                 let (ready, wanted) = (seen.total.ready, seen.total.wanted);
                 let headline = format!(
                     "{} is {:?}, with {ready} of {wanted} ready.",
@@ -60,7 +63,7 @@ impl Args {
                 sections.push(section(&headline, &status(&placed.binding, &seen)));
                 sections.push(section("Policies:", &contest(&template, &policies)));
                 let is_ours = Claim::on(&placed.binding.metadata).is_some()
-                    && placing::is_ours(&placed.binding.spec);
+                    && shape::is_ours(&placed.binding.spec);
                 let reasoning = is_ours.then(|| explain::reasoning(&snapshot, placed));
                 sections.push(section(
                     "Clusters:",
@@ -101,16 +104,16 @@ fn unbound(template: &Template, policies: &[Policy]) -> &'static str {
     let candidacies = explain::candidacies(template, &Vec::from_iter(policies));
     if Exclusions::default().has(template.identity()) {
         "Objects in this namespace are left out, unless `evenkeel run` is told otherwise."
-    } else if candidacies.iter().any(|candidacy| candidacy.outcome == Outcome::Wins) {
+    } else if candidacies.iter().any(|candidacy| candidacy.outcome == Ranking::Wins) {
         "A policy selects it, but it has no binding. See its events, and that `evenkeel run` is running."
     } else {
         "No policy selects it. Apply a propagation policy whose resourceSelectors match it."
     }
 }
 
-fn status(binding: &Binding, seen: &Workload) -> String {
+fn status(binding: &Binding, seen: &WorkloadRow) -> String {
     let mut lines = Vec::new();
-    if let Some(record) = moves::Record::of(binding) {
+    if let Some(record) = MoveRecord::of(binding) {
         let by = record.by.map(|mover| format!(", for the rebalancer {}", mover.name));
         let (from, to) = (Shares(&record.from), Shares(&binding.spec.clusters));
         lines.push(format!(
@@ -126,7 +129,7 @@ fn status(binding: &Binding, seen: &Workload) -> String {
     );
     if suspension::holds_scheduling(&binding.spec) {
         lines.push("Its binding has suspension.scheduling set.".into());
-    } else if !placing::is_ours(&binding.spec) {
+    } else if !shape::is_ours(&binding.spec) {
         lines.push(format!("It is placed by {}.", binding.spec.scheduler_name));
     }
     lines.join("\n")
@@ -137,7 +140,7 @@ fn contest(template: &Template, policies: &[Policy]) -> String {
     if candidacies.is_empty() {
         return format!("None has a selector for the kind {}.", template.identity().kind);
     }
-    let rivals = candidacies.iter().filter(|it| !matches!(it.outcome, Outcome::AsksFor(_))).count();
+    let rivals = candidacies.iter().filter(|it| !matches!(it.outcome, Ranking::AsksFor(_))).count();
     let rows = candidacies.iter().take(rivals + MOST_NEAR_MISSES).map(|candidacy| {
         let metadata = &candidacy.policy.metadata;
         let kind = Kind::policy(!meta::namespace(metadata).is_empty());
@@ -149,7 +152,7 @@ fn contest(template: &Template, policies: &[Policy]) -> String {
     }
 }
 
-fn clusters(binding: &Binding, seen: &Workload, reasoning: Option<&Reasoning>) -> String {
+fn clusters(binding: &Binding, seen: &WorkloadRow, reasoning: Option<&Reasoning>) -> String {
     let verdicts = reasoning.map_or(&[][..], |reasoning| &reasoning.verdicts);
     let mut names: Vec<_> = verdicts.iter().map(|verdict| &verdict.cluster).collect();
     names.extend(seen.clusters.iter().map(|share| &share.name));
@@ -205,7 +208,7 @@ fn sums(Arithmetic { replicas, parts }: &Arithmetic) -> String {
 }
 
 async fn overrides(hub: &Hub, template: &Template, placed: &Placed) -> anyhow::Result<String> {
-    let (name, mut rows) = (render::work_name(template.identity()), Vec::new());
+    let (name, mut rows) = (owner::work_name(template.identity()), Vec::new());
     for held in placed.holdings.iter().filter(|held| !held.leaving) {
         let key = ObjectKey::new(&names::execution_namespace(&held.cluster), &name);
         let work: Option<Work> = hub.get(Kind::Work, &key).await?;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use evenkeel_api::{Binding, Cluster, Kind};
-use evenkeel_core::overview::{self, Count, Member, Workload};
-use evenkeel_core::plan;
-use evenkeel_core::status::Notice;
+use evenkeel_core::rebalance::plan;
+use evenkeel_core::report::overview::{self, ClusterRow, Count, WorkloadRow};
+use evenkeel_core::report::status::Notice;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -108,7 +108,7 @@ async fn list_workloads(
                 note(format!("Nothing is propagated {}.", selection.whereabouts()));
             }
         }
-        let mut workloads: Vec<_> = bindings.into_iter().map(Workload::of).collect();
+        let mut workloads: Vec<_> = bindings.into_iter().map(WorkloadRow::of).collect();
         workloads.sort_by_cached_key(|it| (it.workload.namespace.clone(), name(&it.workload)));
         let items = workloads
             .iter()
@@ -174,8 +174,8 @@ async fn list_clusters(hub: &Hub, names: &[&str], mut listing: Listing) -> anyho
     }
 }
 
-fn workload_row(seen: &Workload) -> Vec<String> {
-    let Workload { workload, total, clusters, state, .. } = seen;
+fn workload_row(seen: &WorkloadRow) -> Vec<String> {
+    let WorkloadRow { workload, total, clusters, state, .. } = seen;
     let message = Vec::from_iter(seen.remarks()).join("; ");
     let shares = clusters.iter().map(|share| format!("{}={}", share.name, fraction(share.count)));
     let shares = shares.collect::<Vec<_>>().join(" ");
@@ -183,7 +183,7 @@ fn workload_row(seen: &Workload) -> Vec<String> {
     row![namespace, name(workload), fraction(*total), state, or_dash(&shares), message]
 }
 
-fn member_row(member: &Member) -> Vec<String> {
+fn member_row(member: &ClusterRow) -> Vec<String> {
     let state = if member.healthy { "Ready" } else { "NotReady" };
     let [cpu, memory, pods] = ["cpu", "memory", "pods"].map(|name| {
         member.requested_percent.get(name).map_or("-".into(), |percent| format!("{percent}%"))

@@ -7,7 +7,8 @@ use anyhow::Context;
 use evenkeel_api::{Cluster, Kind, Work, duration, names};
 use evenkeel_control::membership::{self, Departure};
 use evenkeel_core::cluster::is_ready;
-use evenkeel_core::{drain, meta};
+use evenkeel_core::object::meta;
+use evenkeel_core::view::drain;
 use evenkeel_runtime::ObjectKey;
 
 use crate::access::{self, HubAccess};

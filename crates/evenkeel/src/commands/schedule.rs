@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use evenkeel_api::{Binding, Cluster};
-use evenkeel_core::schedule::{Mode, Request, Rules, schedule};
+use evenkeel_core::schedule::{Dialect, Mode, Request, schedule};
 use serde::{Deserialize, Serialize};
 
 /// Room for 1,000 clusters that each list every API they serve.
@@ -140,7 +140,7 @@ fn answer(
     };
     let current_term = Some(status.scheduler_observing_affinity_name.as_str());
     let clusters: Vec<&Cluster> = clusters.iter().collect();
-    match schedule(&Request { spec, mode, current_term }, &clusters, &Rules::Karmada) {
+    match schedule(&Request { spec, mode, current_term }, &clusters, &Dialect::Karmada) {
         Ok(decision) => {
             let skipped = decision.skipped.iter().map(ToString::to_string);
             let verdicts = decision.verdicts.iter().map(ToString::to_string);

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use evenkeel_api::{Binding, Cluster, Kind, Work};
-use evenkeel_core::holding::Holding;
-use evenkeel_core::plan::{Placed, Snapshot};
-use evenkeel_core::{meta, render};
+use evenkeel_core::object::meta;
+use evenkeel_core::rebalance::plan::{Placed, Snapshot};
+use evenkeel_core::work::holding::Holding;
+use evenkeel_core::work::owner;
 use evenkeel_runtime::{
     Cached, Client, Error, ObjectKey, RawObject, Remote, ServedKind, Store, WatchFilter,
 };
@@ -99,7 +100,7 @@ impl Hub {
         };
         let mut workloads: BTreeMap<_, _> = namespaced.chain(cluster_scoped).map(keyed).collect();
         for work in works {
-            let key = render::binding_of(&work.metadata).map(|(ns, name)| (ns.into(), name.into()));
+            let key = owner::binding_of(&work.metadata).map(|(ns, name)| (ns.into(), name.into()));
             if let Some(placed) = key.and_then(|key| workloads.get_mut(&key)) {
                 placed.holdings.push(Holding::of(&work));
             }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use evenkeel_api::WorkloadReference;
-use evenkeel_core::plan::{Load, Outlook, Plan, Removal, Step};
-use evenkeel_core::rebalance::Shares;
+use evenkeel_core::binding::shape::Shares;
+use evenkeel_core::rebalance::plan::{Load, Outlook, Plan, PlannedMove, PlannedRemoval};
 
 use super::output::{name, one_line, or_dash, row, table, title, workloads};
 
@@ -27,10 +27,10 @@ pub(crate) fn describe(plan: &Plan) -> String {
     let moving: Vec<_> = plan.steps.iter().filter(|step| step.moves()).collect();
     let blocked: Vec<_> = plan.steps.iter().filter(|step| step.obstacle.is_some()).collect();
     let mut parts = Vec::new();
-    let (workloads_moving, others): (Vec<&Step>, Vec<&Step>) =
+    let (workloads_moving, others): (Vec<&PlannedMove>, Vec<&PlannedMove>) =
         moving.iter().partition(|step| step.is_workload());
     if !workloads_moving.is_empty() {
-        let rows = workloads_moving.iter().map(|Step { workload, from, to, .. }| {
+        let rows = workloads_moving.iter().map(|PlannedMove { workload, from, to, .. }| {
             row![or_dash(&workload.namespace), name(workload), Shares(from), Shares(to)]
         });
         parts.push(table([row!["NAMESPACE", "WORKLOAD", "FROM", "TO"]].into_iter().chain(rows)));
@@ -57,14 +57,14 @@ pub(crate) fn describe(plan: &Plan) -> String {
 }
 
 /// One line for all that arrives in a member beside the workloads, and one for each way of leaving it.
-fn copies(others: &[&Step], removals: &[Removal]) -> String {
+fn copies(others: &[&PlannedMove], removals: &[PlannedRemoval]) -> String {
     let mut lines = BTreeMap::<_, Vec<_>>::new();
     for step in others {
         for to in step.to.iter().filter(|to| !step.from.contains(to)) {
             lines.entry((None, &to.name)).or_default().push(&step.workload);
         }
     }
-    for Removal { cluster, outlook, object } in removals {
+    for PlannedRemoval { cluster, outlook, object } in removals {
         lines.entry((Some(outlook), cluster)).or_default().push(object);
     }
     let line = |((outlook, cluster), objects): ((Option<&Outlook>, _), Vec<_>)| {
@@ -101,8 +101,8 @@ fn by_namespace(mut objects: Vec<&WorkloadReference>) -> String {
     groups.collect::<Vec<_>>().join("; ")
 }
 
-pub(crate) fn obstacles<'a>(steps: impl Iterator<Item = &'a Step>) -> String {
-    let rows = steps.filter_map(|Step { workload, obstacle, .. }| {
+pub(crate) fn obstacles<'a>(steps: impl Iterator<Item = &'a PlannedMove>) -> String {
+    let rows = steps.filter_map(|PlannedMove { workload, obstacle, .. }| {
         Some(row![or_dash(&workload.namespace), name(workload), obstacle.as_ref()?])
     });
     table([row!["NAMESPACE", "WORKLOAD", "CANNOT MOVE BECAUSE"]].into_iter().chain(rows))
@@ -114,7 +114,7 @@ mod tests {
 
     use super::*;
 
-    fn step(name: &str, from: [i32; 2], to: [i32; 2], obstacle: Option<&str>) -> Step {
+    fn step(name: &str, from: [i32; 2], to: [i32; 2], obstacle: Option<&str>) -> PlannedMove {
         let shares = |sizes: [i32; 2]| {
             let shares = ["east", "west"].into_iter().zip(sizes).filter(|(_, size)| *size > 0);
             shares.map(|(name, replicas)| TargetCluster { name: name.into(), replicas }).collect()
@@ -122,7 +122,12 @@ mod tests {
         let (kind, namespace) = ("Deployment".into(), "shop".into());
         let workload =
             WorkloadReference { kind, namespace, name: name.into(), ..Default::default() };
-        Step { workload, from: shares(from), to: shares(to), obstacle: obstacle.map(Into::into) }
+        PlannedMove {
+            workload,
+            from: shares(from),
+            to: shares(to),
+            obstacle: obstacle.map(Into::into),
+        }
     }
 
     #[test]

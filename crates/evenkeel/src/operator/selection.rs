@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use evenkeel_api::{Binding, WorkloadReference};
-use evenkeel_core::manifest::{self, group};
-use evenkeel_core::plan::workload_of;
-use evenkeel_core::template::{Exclusions, Template};
+use evenkeel_core::binding::shape::workload_of;
+use evenkeel_core::interpret::template::{Exclusions, Template};
+use evenkeel_core::object::manifest::{self, group};
 use evenkeel_runtime::{ObjectKey, Remote, ServedKind};
 use kube::api::{Api, DynamicObject, ListParams};
 
@@ -157,7 +157,10 @@ impl Selection {
             kind.resource.kind == bound.kind && kind.resource.group == group(&bound.api_version)
         };
         if !self.named.is_empty() {
-            return self.named.iter().any(|named| evenkeel_core::plan::binds(binding, named));
+            return self
+                .named
+                .iter()
+                .any(|named| evenkeel_core::rebalance::plan::binds(binding, named));
         }
         let is_here = match bound.namespace.as_str() {
             "" => self.reaches_cluster_scope(),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_core::manifest::{self, Identity};
-use evenkeel_core::removal;
+use evenkeel_core::object::manifest::{self, Identity};
+use evenkeel_core::render::retention;
 use evenkeel_runtime::{Client, Error, ObjectKey, Part, Remote};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -14,7 +14,7 @@ use crate::setup;
 
 pub(super) async fn untie(client: &Client, copies: &Remote, copy: &Value) -> Result<(), Error> {
     let Identity { api_version, kind, namespace, name } = Identity::of(copy);
-    if let Some(patch) = removal::retaining_patch(copy) {
+    if let Some(patch) = retention::retaining_patch(copy) {
         // Its controller would tie them again. The delete that follows conflicts, and is tried anew.
         return copies.patch(&ObjectKey::new(namespace, name), Part::Main, &patch).await.map(drop);
     }

@@ -2,10 +2,12 @@
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Kind, ObjectMeta, Work, names};
-use evenkeel_core::family::{Descent, selector};
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::removal::{self, Cause, Fate, Nature, Reason, Request};
-use evenkeel_core::{kinds, member, meta, render};
+use evenkeel_core::interpret::family::{Descent, selector};
+use evenkeel_core::interpret::{kinds, pods};
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::object::meta;
+use evenkeel_core::work::removal::{self, Cause, Fate, GateRequest, KeepReason, Nature};
+use evenkeel_core::work::{member, owner};
 use evenkeel_runtime::{Client, Error, Part, Severity};
 use serde_json::{Value, json};
 
@@ -26,7 +28,7 @@ pub(super) struct Removal<'a> {
 
 impl Removal<'_> {
     /// Returns why the copy is still there, if it is and is still ours.
-    pub(super) async fn run(&self, manifest: &Value) -> Result<Option<Reason>, Trouble> {
+    pub(super) async fn run(&self, manifest: &Value) -> Result<Option<KeepReason>, Trouble> {
         let Self { hub, member, work, cause } = *self;
         let client = connection(hub, member)?;
         let store = match member.store(&client, Identity::of(manifest)).await {
@@ -51,12 +53,12 @@ impl Removal<'_> {
             return Ok(Some(held_by(&metadata, manifest)));
         }
         if cause == Cause::Renamed && removal::lacks_status(work, &object) {
-            return Ok(Some(Reason::Unreplaced));
+            return Ok(Some(KeepReason::Unreplaced));
         }
         let is_preserved =
             work.spec.preserve_resources_on_deletion == Some(true) && cause != Cause::Renamed;
         let writers = &managed_fields_of(&raw)?;
-        let request = Request { object: &object, writers, cause, is_preserved };
+        let request = GateRequest { object: &object, writers, cause, is_preserved };
         let fate = match request.foregone() {
             Some(fate) => fate,
             None => {
@@ -79,7 +81,7 @@ impl Removal<'_> {
                     .replace(&key, member::released(object.clone(), &why))
                     .await
                     .map_err(hide)?;
-                if !matches!(why, Reason::Preserved | Reason::Unjoined) {
+                if !matches!(why, KeepReason::Preserved | KeepReason::Unjoined) {
                     tell(
                         hub,
                         work,
@@ -117,7 +119,11 @@ impl Removal<'_> {
     }
 
     /// Notes whose pods to wait for, where their names will not tell. Returns one of them.
-    async fn note_pods(&self, client: &Client, copy: &Value) -> Result<Option<Reason>, Trouble> {
+    async fn note_pods(
+        &self,
+        client: &Client,
+        copy: &Value,
+    ) -> Result<Option<KeepReason>, Trouble> {
         if Descent::of(copy) != Descent::Unknown || !self.awaits_pods(copy) {
             return Ok(None);
         }
@@ -133,11 +139,15 @@ impl Removal<'_> {
         removal::note_pod_owners(&mut noted, &family);
         let [old, new] = [stored, &noted].map(|it| json!({"metadata": it}));
         self.hub.works.update(stored, (&old, &new)).await?;
-        Ok(Some(Reason::Ending(format!("Pod {}", pod.name()))))
+        Ok(Some(KeepReason::Ending(format!("Pod {}", pod.name()))))
     }
 
     /// A workload has left a cluster only when its pods have ended there.
-    async fn last_pod(&self, client: &Client, manifest: &Value) -> Result<Option<Reason>, Trouble> {
+    async fn last_pod(
+        &self,
+        client: &Client,
+        manifest: &Value,
+    ) -> Result<Option<KeepReason>, Trouble> {
         let (workload, owners) = (Identity::of(manifest), removal::pod_owners(&self.work.metadata));
         let runs_pods = kinds::runs_pods(workload.api_version, workload.kind) || !owners.is_empty();
         if !runs_pods || !self.awaits_pods(manifest) {
@@ -147,15 +157,15 @@ impl Removal<'_> {
             family::pods(client, workload.namespace, &selector(manifest)).await?;
         let last = pods
             .iter()
-            .find(|pod| removal::is_run_by(pod, workload) || removal::is_owned_by(pod, &owners));
-        Ok(last.map(|pod| Reason::Ending(findings::pod_title(pod))))
+            .find(|pod| pods::is_run_by(pod, workload) || pods::is_owned_by(pod, &owners));
+        Ok(last.map(|pod| KeepReason::Ending(findings::pod_title(pod))))
     }
 }
 
-fn held_by(object: &ObjectMeta, manifest: &Value) -> Reason {
+fn held_by(object: &ObjectMeta, manifest: &Value) -> KeepReason {
     match object.finalizers.as_deref() {
-        None | Some([]) => Reason::Ending(findings::title(manifest)),
-        Some(finalizers) => Reason::Finalizer(finalizers.join(", ")),
+        None | Some([]) => KeepReason::Ending(findings::title(manifest)),
+        Some(finalizers) => KeepReason::Finalizer(finalizers.join(", ")),
     }
 }
 
@@ -170,7 +180,7 @@ pub(super) fn tell(hub: &Hub, work: &Work, severity: Severity, reason: &'static 
         .pointer("/metadata/annotations")
         .and_then(|it| it.get(annotation::TEMPLATE_UID)?.as_str());
     let template = ObjectMeta {
-        namespace: render::binding_of(&work.metadata)
+        namespace: owner::binding_of(&work.metadata)
             .filter(|_| !namespace.is_empty())
             .map(|it| it.0.into()),
         name: Some(name.into()),

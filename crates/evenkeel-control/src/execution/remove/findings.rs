@@ -1,10 +1,11 @@
 //! Looking around a copy in its member, past every cache, for what its deletion would cost.
 
 use evenkeel_api::{Work, condition, names};
-use evenkeel_core::holding::Holding;
-use evenkeel_core::kinds::{self, Run};
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::removal::{self, Content, Findings, Nature};
+use evenkeel_core::interpret::kinds::{self, Run};
+use evenkeel_core::interpret::pods;
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::work::holding::Holding;
+use evenkeel_core::work::removal::{self, Findings, Inhabitant, Nature};
 use evenkeel_runtime::{Client, Error, ObjectKey, Remote, ServedKind, WatchFilter};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::batch::v1::Job;
@@ -40,15 +41,14 @@ pub(super) async fn around(
         Nature::Schedule => {
             let jobs =
                 list(&setup::namespaced::<Job>(client), namespace, &WatchFilter::default()).await?;
-            let is_active =
-                |job: &&Value| removal::is_owner(object, job) && removal::is_unfinished(job);
+            let is_active = |job: &&Value| pods::is_owner(object, job) && pods::is_unfinished(job);
             found.user = jobs.iter().find(is_active).map(title);
         }
         Nature::Needed | Nature::Claim | Nature::Volume | Nature::Replaceable => {
             found.user = pods::<Value>(client, namespace, "")
                 .await?
                 .iter()
-                .find(|pod| removal::needs(pod, object))
+                .find(|pod| pods::needs(pod, object))
                 .map(pod_title)
                 .or_else(|| next_user(hub, &space, object));
             found.hub_is_clearing = workload_in(hub, member, namespace).is_some();
@@ -67,7 +67,7 @@ fn next_user(hub: &Hub, space: &str, object: &Value) -> Option<String> {
         .filter(|(_, it)| !it.is_unwanted() && it.binding.as_ref().is_some_and(is_beside));
     staying.filter_map(|(_, stored)| stored.packed.unpack().ok()).find_map(|work| {
         let manifest = work.spec.workload.manifests.first()?;
-        (removal::needs(kinds::of(manifest).pod(manifest)?, object)
+        (pods::needs(kinds::of(manifest).pod(manifest)?, object)
             && Holding::of(&work).run() != Some(Run::Finished))
         .then(|| title(manifest))
     })
@@ -96,7 +96,7 @@ async fn contents(
     space: &str,
     kinds: &[ServedKind],
     namespace: &str,
-) -> Result<Vec<Content>, Error> {
+) -> Result<Vec<Inhabitant>, Error> {
     let work_keeps = |name: &str| {
         let work: Work =
             hub.works.get(&ObjectKey::new(space, name)).found()?.packed.unpack().ok()?;
@@ -113,7 +113,7 @@ async fn contents(
             let MetadataOnly { metadata } = raw.decode()?;
             let tenure =
                 removal::tenure((&kind.api_version, &kind.kind), &metadata, is_judged, work_keeps);
-            Ok(Content { name: format!("{} {}", kind.kind, raw.key()), tenure })
+            Ok(Inhabitant { name: format!("{} {}", kind.kind, raw.key()), tenure })
         };
         listed.iter().map(content).collect::<Result<Vec<_>, Error>>()
     };

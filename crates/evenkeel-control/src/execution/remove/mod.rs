@@ -10,18 +10,22 @@ use std::time::Duration;
 
 use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Binding, Kind, Work, condition};
-use evenkeel_core::holding::Holding;
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::moves::Record;
-use evenkeel_core::removal::{self, Cause, Order, Reason};
-use evenkeel_core::{meta, moves, placing, render, runs, status, traits};
+use evenkeel_core::binding::conditions::SCHEDULED;
+use evenkeel_core::binding::record::MoveRecord;
+use evenkeel_core::binding::traits;
+use evenkeel_core::moves;
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::object::meta;
+use evenkeel_core::place::{placing, runs};
+use evenkeel_core::work::holding::Holding;
+use evenkeel_core::work::owner;
+use evenkeel_core::work::removal::{self, Cause, KeepReason, RemovalOrder};
 use evenkeel_runtime::{Error, Next, ObjectKey, Severity};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 
 use self::copy::Removal;
-
 use super::apply::Trouble;
 use super::members::Member;
 use crate::hub::{Delay, Hub, MetadataOnly, Subject};
@@ -36,13 +40,15 @@ pub(super) enum Flow {
     /// There is nothing to apply.
     Done(Next),
     /// The copy stays, for this reason if no placement wants it.
-    Stays(Option<Reason>),
+    Stays(Option<KeepReason>),
 }
 
 /// Removes a Work's copy if that is due and the gate allows it.
 pub(super) async fn attend(hub: &Hub, member: &Member, work: &Work) -> Result<Flow, Trouble> {
-    let (is_going, is_spare) =
-        (meta::is_terminating(&work.metadata), Order::on(&work.metadata) == Some(Order::Spare));
+    let (is_going, is_spare) = (
+        meta::is_terminating(&work.metadata),
+        RemovalOrder::on(&work.metadata) == Some(RemovalOrder::Spare),
+    );
     if !is_going && !is_spare {
         return Ok(Flow::Stays(None));
     }
@@ -50,13 +56,13 @@ pub(super) async fn attend(hub: &Hub, member: &Member, work: &Work) -> Result<Fl
         return Ok(Flow::Done(Next::OnChange));
     }
     let is_unjoining = is_going && hub.fleet.is_leaving(&member.name);
-    let cause = match (Order::on(&work.metadata), is_unjoining) {
-        (Some(Order::Deleted), _) => Cause::Deleted,
-        (Some(Order::Unplaced), _) | (Some(Order::Spare), false) => Cause::Unplaced,
+    let cause = match (RemovalOrder::on(&work.metadata), is_unjoining) {
+        (Some(RemovalOrder::Deleted), _) => Cause::Deleted,
+        (Some(RemovalOrder::Unplaced), _) | (Some(RemovalOrder::Spare), false) => Cause::Unplaced,
         (_, true) if empties(hub, member) => Cause::Emptied,
         (_, true) => Cause::Unjoined,
         // The binding's controller makes it again, or says what is to become of the copy.
-        (None, false) if render::binding_of(&work.metadata).is_some() => {
+        (None, false) if owner::binding_of(&work.metadata).is_some() => {
             return Ok(Flow::Stays(None));
         }
         (None, false)
@@ -80,7 +86,7 @@ pub(super) async fn attend(hub: &Hub, member: &Member, work: &Work) -> Result<Fl
         };
     }
     if !hub.fleet.is_reachable(&member.name) {
-        let why = Reason::Failed(Trouble::NoConnection.to_string());
+        let why = KeepReason::Failed(Trouble::NoConnection.to_string());
         return if is_going { hold(hub, work, &why).await } else { Ok(Flow::Stays(None)) };
     }
     if cause == Cause::Emptied
@@ -99,26 +105,28 @@ pub(super) async fn attend(hub: &Hub, member: &Member, work: &Work) -> Result<Fl
                 tell_left_behind(hub, member, work, &trouble);
                 None
             }
-            Err(trouble) => Some(Reason::Failed(trouble.to_string())),
+            Err(trouble) => Some(KeepReason::Failed(trouble.to_string())),
         });
     }
     match kept {
         None => release(hub, work).await,
         Some(_) if may_give_up => release(hub, work).await,
-        Some(why @ (Reason::Finalizer(_) | Reason::Ending(_))) => hold(hub, work, &why).await,
+        Some(why @ (KeepReason::Finalizer(_) | KeepReason::Ending(_))) => {
+            hold(hub, work, &why).await
+        }
         Some(why) if is_spare => Ok(Flow::Stays(Some(why))),
         Some(why) => hold(hub, work, &why).await,
     }
 }
 
 /// When to ask the gate again. No watch tells when the last pod has ended.
-pub(super) fn recheck(hub: &Hub, work: &Work, kept: Option<&Reason>) -> Next {
+pub(super) fn recheck(hub: &Hub, work: &Work, kept: Option<&KeepReason>) -> Next {
     match kept {
         None => {
             hub.delays.clear(&(Delay::Removal, ObjectKey::of(&work.metadata)));
             Next::OnChange
         }
-        Some(Reason::HoldsData) => Next::OnChange,
+        Some(KeepReason::HoldsData) => Next::OnChange,
         Some(_) => Next::After((waited(hub, work) / 4).clamp(RECHECK_SOONEST, RECHECK_LATEST)),
     }
 }
@@ -129,12 +137,12 @@ fn waited(hub: &Hub, work: &Work) -> Duration {
 }
 
 /// Says what the Work waits for, if that lasts.
-async fn hold(hub: &Hub, work: &Work, why: &Reason) -> Result<Flow, Trouble> {
+async fn hold(hub: &Hub, work: &Work, why: &KeepReason) -> Result<Flow, Trouble> {
     if waited(hub, work) >= REPORT_AFTER {
         let mut status = work.status.clone();
         removal::report(&mut status, Some(why), Timestamp::now());
         let written = hub.works.update_status(&work.metadata, (&work.status, &status)).await?;
-        if written.is_some() && matches!(why, Reason::Finalizer(_) | Reason::Failed(_)) {
+        if written.is_some() && matches!(why, KeepReason::Finalizer(_) | KeepReason::Failed(_)) {
             copy::tell(hub, work, Severity::Warning, "RemovalHeld", &format!("stays, as {why}"));
         }
     }
@@ -143,7 +151,7 @@ async fn hold(hub: &Hub, work: &Work, why: &Reason) -> Result<Flow, Trouble> {
 
 async fn release(hub: &Hub, work: &Work) -> Result<Flow, Trouble> {
     if !meta::is_terminating(&work.metadata) {
-        works::retire(hub, work, None, Order::Unplaced).await?;
+        works::retire(hub, work, None, RemovalOrder::Unplaced).await?;
     } else if meta::has_finalizer(&work.metadata, finalizer::PODS_ENDING) {
         hub.works.release(&work.metadata, finalizer::PODS_ENDING).await?;
         hub.delays.clear(&(Delay::GracePeriod, ObjectKey::of(&work.metadata)));
@@ -159,7 +167,7 @@ fn empties(hub: &Hub, member: &Member) -> bool {
 }
 
 fn binding(hub: &Hub, work: &Work) -> Option<Binding> {
-    let (namespace, name) = render::binding_of(&work.metadata)?;
+    let (namespace, name) = owner::binding_of(&work.metadata)?;
     hub.bindings.get(&ObjectKey::new(namespace, name)).found()?.packed.unpack().ok()
 }
 
@@ -169,7 +177,7 @@ fn is_replaced_in_place(hub: &Hub, member: &Member, work: &Work, manifest: &Valu
         |it: Binding| !meta::is_terminating(&it.metadata) && it.spec.is_placed_on(&member.name);
     // A Job that has come back by a move is the same one, unlike one that was created again.
     let takes_turns = |it: &Binding| {
-        Order::on(&work.metadata) == Some(Order::Unplaced) && moves::is_exclusive(it)
+        RemovalOrder::on(&work.metadata) == Some(RemovalOrder::Unplaced) && moves::is_exclusive(it)
     };
     binding(hub, work).filter(|it| !takes_turns(it)).is_some_and(is_wanted)
         && !traits::is_singleton(manifest)
@@ -177,26 +185,26 @@ fn is_replaced_in_place(hub: &Hub, member: &Member, work: &Work, manifest: &Valu
 
 /// What a copy waits for while its member is emptied. A workload that has somewhere else to go
 /// leaves by a safe move, which ends with an order, and the objects beside it leave after it.
-fn awaited(hub: &Hub, member: &Member, work: &Work) -> Option<Reason> {
+fn awaited(hub: &Hub, member: &Member, work: &Work) -> Option<KeepReason> {
     let binding = binding(hub, work)?;
     if runs::is_under_way(&binding, &Holding::of(work)) {
-        return work.spec.workload.manifests.first().map(findings::title).map(Reason::Ending);
+        return work.spec.workload.manifests.first().map(findings::title).map(KeepReason::Ending);
     }
-    let scheduled = condition::find(&binding.status.conditions, status::SCHEDULED);
+    let scheduled = condition::find(&binding.status.conditions, SCHEDULED);
     let may_be_placed =
         placing::tie(&binding).is_none() && scheduled.is_none_or(|it| it.status == "True");
     let is_moving = if binding.spec.is_placed_on(&member.name) {
         may_be_placed
     } else {
         // A spare copy has had its order, and its replacement may be waiting for it to go.
-        Record::of(&binding).is_some() && Order::on(&work.metadata).is_none()
+        MoveRecord::of(&binding).is_some() && RemovalOrder::on(&work.metadata).is_none()
     };
     let key = ObjectKey::of(&binding.metadata);
     if is_moving || hub.runs_pods(&key) {
-        return is_moving.then_some(Reason::Unreplaced);
+        return is_moving.then_some(KeepReason::Unreplaced);
     }
     findings::workload_in(hub, member, &key.namespace)
-        .map(|it| Reason::InUse(format!("the binding {}", it.name)))
+        .map(|it| KeepReason::InUse(format!("the binding {}", it.name)))
 }
 
 /// Whether the Work propagates a namespace that the hub still has. Asks the hub itself.

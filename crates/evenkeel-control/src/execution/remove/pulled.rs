@@ -2,10 +2,13 @@
 
 use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Health, Work};
-use evenkeel_core::holding::Holding;
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::removal::{self, Cause, Fate, Findings, Nature, Order, Reason, Request};
-use evenkeel_core::{kinds, meta};
+use evenkeel_core::interpret::{kinds, pods};
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::object::meta;
+use evenkeel_core::work::holding::Holding;
+use evenkeel_core::work::removal::{
+    self, Cause, Fate, Findings, GateRequest, KeepReason, Nature, RemovalOrder,
+};
 use evenkeel_runtime::{Next, ObjectKey};
 use serde_json::Value;
 
@@ -23,13 +26,17 @@ pub(super) async fn judge(hub: &Hub, work: &Work) -> Result<Flow, Trouble> {
     }
     let is_preserved = work.spec.preserve_resources_on_deletion == Some(true);
     let found = Findings { user: user(hub, work, &object), ..Findings::default() };
-    let request =
-        Request { object: &object, writers: &Value::Null, cause: Cause::Unplaced, is_preserved };
+    let request = GateRequest {
+        object: &object,
+        writers: &Value::Null,
+        cause: Cause::Unplaced,
+        is_preserved,
+    };
     match removal::decide(request, &found) {
         Fate::Keep(why) => super::hold(hub, work, &why).await,
         // The Work is preserved in every case in which the gate hands over.
         Fate::Delete | Fate::HandOver(_) => {
-            works::retire(hub, work, None, Order::Unplaced).await?;
+            works::retire(hub, work, None, RemovalOrder::Unplaced).await?;
             Ok(Flow::Done(Next::OnChange))
         }
     }
@@ -41,7 +48,7 @@ pub(super) async fn outlast_pods(hub: &Hub, member: &Member, work: &Work) -> Res
         return Ok(Flow::Done(Next::OnChange));
     }
     let grace = removal::grace_period(work).unwrap_or_default();
-    let why = Reason::GracePeriod(grace.as_secs());
+    let why = KeepReason::GracePeriod(grace.as_secs());
     let is_replaced = |manifest| super::is_replaced_in_place(hub, member, work, manifest);
     if hub.fleet.is_leaving(&member.name) || work.spec.workload.manifests.iter().any(is_replaced) {
         return super::release(hub, work).await;
@@ -73,7 +80,7 @@ fn user(hub: &Hub, work: &Work, object: &Value) -> Option<String> {
         let is_rolling = held.health != Health::Healthy
             || held.current_counts().is_none_or(|it| it.pods > it.desired);
         let pod = kinds::of(manifest).pod(manifest)?;
-        (removal::needs(pod, object) || is_rolling && kind != "Service")
+        (pods::needs(pod, object) || is_rolling && kind != "Service")
             .then(|| findings::title(manifest))
     })
 }

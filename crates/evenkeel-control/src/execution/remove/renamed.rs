@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use evenkeel_api::{MoveOptions, ObjectMeta, Work, WorkStatus};
-use evenkeel_core::manifest::Identity;
-use evenkeel_core::removal::{self, Cause, Nature, Reason};
-use evenkeel_core::{kinds, traits};
+use evenkeel_core::binding::traits;
+use evenkeel_core::interpret::kinds;
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::work::removal::{self, Cause, KeepReason, Nature};
 use evenkeel_runtime::{Error, ObjectKey};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -40,7 +41,7 @@ pub(in crate::execution) async fn after_applying(
     member: &Member,
     work: &mut Work,
     status: &WorkStatus,
-) -> Result<Option<Reason>, Trouble> {
+) -> Result<Option<KeepReason>, Trouble> {
     let probation = (Delay::Renaming, ObjectKey::of(&work.metadata));
     if !is_renamed(work) || !is_up(status) {
         hub.delays.clear(&probation);
@@ -48,7 +49,7 @@ pub(in crate::execution) async fn after_applying(
     }
     if hub.delays.wait(&probation, release_delay(hub, work)).is_some() {
         let former = removal::former_copies(&work.metadata);
-        return Ok(former.first().map(|copy| kept(copy, Reason::Unreplaced)));
+        return Ok(former.first().map(|copy| kept(copy, KeepReason::Unreplaced)));
     }
     remove(hub, member, work, status).await
 }
@@ -58,8 +59,8 @@ fn is_renamed(work: &Work) -> bool {
         && !removal::former_copies(&work.metadata).is_empty()
 }
 
-fn kept(copy: &Value, why: Reason) -> Reason {
-    Reason::Former(Identity::of(copy).name.into(), Box::new(why))
+fn kept(copy: &Value, why: KeepReason) -> KeepReason {
+    KeepReason::Former(Identity::of(copy).name.into(), Box::new(why))
 }
 
 /// The copy's own, else its policy's, else the flag's. What runs no pods cannot crash.
@@ -84,7 +85,7 @@ async fn remove(
     member: &Member,
     work: &mut Work,
     status: &WorkStatus,
-) -> Result<Option<Reason>, Trouble> {
+) -> Result<Option<KeepReason>, Trouble> {
     let successor = Work { status: status.clone(), ..work.clone() };
     let removal = Removal { hub, member, work: &successor, cause: Cause::Renamed };
     let (mut left, mut first) = (Vec::new(), None);

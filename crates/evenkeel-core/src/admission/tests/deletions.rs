@@ -8,13 +8,13 @@ use crate::testing::typed;
 fn definitions_and_execution_namespaces_outlast_the_members_that_need_them() {
     let fleet: Vec<ObjectMeta> =
         typed(json!([{"name": "east", "deletionTimestamp": NOW}, {"name": "west"}]));
-    let remain = || Some(Refusal::MembersRemain("east".into()));
+    let remain = || Some(Denial::MembersRemain("east".into()));
     for (what, name, clusters, refusal) in [
         (Definition, "works.work.karmada.io", &fleet[..], remain()),
         (Definition, "rebalancepolicies.evenkeel.io", &fleet[..1], remain()),
         (Definition, "works.work.karmada.io", &[], None),
         (Definition, "remedies.remedy.karmada.io", &fleet, None),
-        (ExecutionNamespace, "karmada-es-west", &fleet, Some(Refusal::HoldsWorks("west".into()))),
+        (ExecutionNamespace, "karmada-es-west", &fleet, Some(Denial::HoldsWorks("west".into()))),
         (ExecutionNamespace, "karmada-es-east", &fleet, None),
         (ExecutionNamespace, "karmada-es-north", &fleet, None),
         (ExecutionNamespace, "west", &fleet, None),

@@ -1,26 +1,26 @@
 use super::*;
 
-fn judged(kind: Kind, spec: &Value, rules: Rules) -> Result<Vec<String>, String> {
+fn judged(kind: Kind, spec: &Value, rules: AdmissionSettings) -> Result<Vec<String>, String> {
     let verdict = validate(kind, &defaulted(kind, object(kind, spec.clone()), None), None, rules);
     let paths = |warnings: Vec<crate::admission::Warning>| warnings.into_iter().map(|it| it.path);
     verdict.map(|warnings| paths(warnings).collect()).map_err(|refusal| refusal.to_string())
 }
 
-fn all_on() -> Rules {
-    Rules {
+fn all_on() -> AdmissionSettings {
+    AdmissionSettings {
         gates: "AllAlpha=true,AllBeta=true".parse().unwrap(),
         evicts_by_taints: true,
         allows_no_execute_taint_policies: true,
-        ..Rules::default()
+        ..AdmissionSettings::default()
     }
 }
 
 #[test]
 #[rustfmt::skip]
 fn a_field_is_warned_about_exactly_while_its_switch_is_off() {
-    let no_eviction = Rules { evicts_by_taints: false, ..all_on() };
-    let no_state = Rules { gates: "AllBeta=true".parse().unwrap(), ..all_on() };
-    let no_policies = Rules { gates: "AllAlpha=true".parse().unwrap(), ..all_on() };
+    let no_eviction = AdmissionSettings { evicts_by_taints: false, ..all_on() };
+    let no_state = AdmissionSettings { gates: "AllBeta=true".parse().unwrap(), ..all_on() };
+    let no_policies = AdmissionSettings { gates: "AllAlpha=true".parse().unwrap(), ..all_on() };
     let state = json!({"statePreservation": {"rules": [{"aliasLabelName": "a", "jsonPath": "{.a}"}]}});
     let application = merged(state.clone(), json!({"decisionConditions": {}, "purgeMode": "Directly"}));
     let taints = |effect| json!({"taints": [{"key": "a", "effect": effect}]});
@@ -67,7 +67,8 @@ fn a_taint_policy_is_refused_for_a_taint_that_no_cluster_may_get() {
             "spec.taints[1]: Duplicate value: \"Duplicate taint with the same key(a)",
         ),
     ] {
-        let verdict = judged(ClusterTaintPolicy, &json!({"taints": taints}), Rules::default());
+        let verdict =
+            judged(ClusterTaintPolicy, &json!({"taints": taints}), AdmissionSettings::default());
         assert!(verdict.as_ref().is_err_and(|why| why.starts_with(start)), "{verdict:?}");
     }
 }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::{Fresh, Refusal, Rules, apply_defaults, validate, validate_deletion};
+use super::{AdmissionSettings, Denial, PerRequest, apply_defaults, validate, validate_deletion};
 
 mod defaults;
 mod deletions;
@@ -42,20 +42,21 @@ fn annotated(object: Value, annotations: Value) -> Value {
 }
 
 fn defaulted(kind: Kind, mut object: Value, old: Option<&Value>) -> Value {
-    apply_defaults(kind, &mut object, old, Fresh { now: NOW.parse().unwrap(), id: "fresh" });
+    apply_defaults(kind, &mut object, old, PerRequest { now: NOW.parse().unwrap(), id: "fresh" });
     object
 }
 
 /// Both hooks in the API server's order, giving the paths that are warned about.
-fn admit(kind: Kind, object: Value, old: Option<&Value>) -> Result<Vec<String>, Refusal> {
-    let warnings = validate(kind, &defaulted(kind, object, old), old, Rules::default())?;
+fn admit(kind: Kind, object: Value, old: Option<&Value>) -> Result<Vec<String>, Denial> {
+    let warnings =
+        validate(kind, &defaulted(kind, object, old), old, AdmissionSettings::default())?;
     Ok(warnings.into_iter().map(|warning| warning.path).collect())
 }
 
 #[test]
 fn only_the_exact_label_protects_from_deletion() {
     let labelled = |value| json!({"metadata": {"labels": {label::DELETION_PROTECTED: value}}});
-    assert_eq!(validate_deletion(&labelled("Always")), Err(Refusal::DeletionProtected));
+    assert_eq!(validate_deletion(&labelled("Always")), Err(Denial::DeletionProtected));
     assert_eq!(validate_deletion(&labelled("always")), Ok(()));
     assert_eq!(validate_deletion(&Value::Null), Ok(()));
 }

@@ -10,7 +10,7 @@ fn assert_faults<const N: usize>(
 ) {
     for (part, path, words) in cases {
         let verdict = admit(kind, build(part.clone()), None);
-        let Err(Refusal::Invalid(faults)) = &verdict else { panic!("{part} gave {verdict:?}") };
+        let Err(Denial::Invalid(faults)) = &verdict else { panic!("{part} gave {verdict:?}") };
         let [fault] = faults.as_slice() else { panic!("{part} gave {faults:#?}") };
         assert!(
             fault.starts_with(&format!("{prefix}{path}: ")) && fault.contains(words),

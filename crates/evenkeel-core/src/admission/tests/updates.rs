@@ -8,15 +8,15 @@ fn a_policy_keeps_its_scheduler_and_its_id() {
     let id = |value: Value| json!({"metadata": {"labels": {label::POLICY_ID: value}}});
     for (change, verdict) in [
         (json!({"spec": {"priority": 3}}), Ok(vec![])),
-        (json!({"spec": {"schedulerName": "theirs"}}), Err(Refusal::SchedulerChanged)),
-        (id(json!("other")), Err(Refusal::IdChanged(label::POLICY_ID))),
+        (json!({"spec": {"schedulerName": "theirs"}}), Err(Denial::SchedulerChanged)),
+        (id(json!("other")), Err(Denial::IdChanged(label::POLICY_ID))),
         (id(Value::Null), Ok(vec![])),
     ] {
         assert_eq!(admit(kind, merged(old.clone(), change), Some(&old)), verdict);
     }
     assert_eq!(
-        validate(kind, &object(kind, json!({})), None, Rules::default()),
-        Err(Refusal::IdMissing(label::POLICY_ID))
+        validate(kind, &object(kind, json!({})), None, AdmissionSettings::default()),
+        Err(Denial::IdMissing(label::POLICY_ID))
     );
 }
 
@@ -37,7 +37,7 @@ fn an_invalid_stored_policy_can_lose_its_finalizer_but_not_be_edited() {
     let old = defaulted(kind, annotated(invalid, json!({annotation::MAX_SURGE: "?"})), None);
     let update = |change| admit(kind, merged(old.clone(), change), Some(&old));
     assert_eq!(update(json!({"metadata": {"finalizers": null}})), Ok(vec![]));
-    assert!(matches!(update(json!({"spec": {"priority": 1}})), Err(Refusal::Invalid(_))));
+    assert!(matches!(update(json!({"spec": {"priority": 1}})), Err(Denial::Invalid(_))));
 }
 
 #[test]
@@ -64,7 +64,8 @@ fn a_rebalancers_spec_is_frozen_by_the_flag_or_the_annotation() {
     ] {
         let old = merged(object(WorkloadRebalancer, json!({})), mark(json!(marked)));
         let new = merged(old.clone(), change);
-        let rules = Rules { immutable_rebalancers: flag, ..Rules::default() };
+        let rules =
+            AdmissionSettings { immutable_rebalancers: flag, ..AdmissionSettings::default() };
         assert_eq!(validate(WorkloadRebalancer, &old, None, rules), Ok(vec![]));
         match (validate(WorkloadRebalancer, &new, Some(&old), rules), refusal) {
             (Ok(_), None) => {}

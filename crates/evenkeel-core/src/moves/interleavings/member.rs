@@ -5,14 +5,16 @@ use evenkeel_api::keys::annotation;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::family::Family;
-use crate::holding::Holding;
-use crate::manifest::{self, Section};
-use crate::member::{self, Outcome};
-use crate::moves::Census;
-use crate::rules::Rules;
+use crate::interpret::family::Family;
+use crate::interpret::kinds;
+use crate::interpret::rules::Rules;
+use crate::object::manifest::{self, Section};
+use crate::object::meta;
 use crate::testing::{at, counters, owned, seen, sent, typed};
-use crate::{kinds, meta, pull};
+use crate::work::census::Census;
+use crate::work::holding::Holding;
+use crate::work::member::{self, ManifestResult};
+use crate::work::pull;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -58,7 +60,7 @@ struct Copy {
     pods: Vec<Pod>,
 }
 
-pub(super) struct Member {
+pub(super) struct SimulatedMember {
     name: &'static str,
     kind: Kind,
     is_pulled: bool,
@@ -69,7 +71,7 @@ pub(super) struct Member {
     in_flight: Option<Work>,
 }
 
-impl Member {
+impl SimulatedMember {
     pub(super) fn new(name: &'static str, kind: Kind, is_pulled: bool) -> Self {
         let (work, applied, in_flight) = Default::default();
         Self { name, kind, is_pulled, work, applied, copy: Copy::default(), in_flight }
@@ -174,7 +176,8 @@ impl Member {
 
     pub(super) fn take_report(&mut self) {
         self.in_flight = self.applied.clone().zip(self.object()).map(|(mut work, object)| {
-            work.status = member::status(&work, &[Outcome::right(seen(&object))], Rules::of, at(0));
+            work.status =
+                member::status(&work, &[ManifestResult::right(seen(&object))], Rules::of, at(0));
             let report = work.status.manifest_statuses[0].status.as_mut().unwrap();
             if self.is_pulled && self.kind == Kind::StatefulSet {
                 report.as_object_mut().unwrap().remove(kinds::OBSERVED_GENERATION);

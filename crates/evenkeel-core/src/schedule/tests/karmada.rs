@@ -3,7 +3,7 @@
 use super::*;
 
 fn karmada(request: Request, clusters: &[Cluster]) -> String {
-    placed(request, clusters, Rules::Karmada)
+    placed(request, clusters, Dialect::Karmada)
 }
 
 #[test]
@@ -115,7 +115,11 @@ fn room_is_estimated_by_models_or_else_by_the_summary() {
         (summary(Value::Null), json!({}), 0),
     ] {
         let cluster = graded("a").with(patch.clone());
-        assert_eq!(free(&cluster, request.clone(), Rules::Karmada), expected, "{patch} {request}");
+        assert_eq!(
+            free(&cluster, request.clone(), Dialect::Karmada),
+            expected,
+            "{patch} {request}"
+        );
     }
 }
 
@@ -170,7 +174,7 @@ fn half_of_a_hundred_regions_are_chosen_from_a_thousand_clusters() {
         .collect();
     let constraints = spread(&[("region", 50, 50), ("cluster", 500, 500)]);
     let spec = binding(50, duplicated(), "").with(constraints);
-    let decision = run(steady(&spec), &clusters, Rules::Karmada).unwrap();
+    let decision = run(steady(&spec), &clusters, Dialect::Karmada).unwrap();
     let roomy = (0..1000).filter(|index| index % 100 >= 50).map(|index| format!("c{index:03}"));
     assert!(decision.clusters.into_iter().map(|target| target.name).eq(roomy));
 }
@@ -188,7 +192,7 @@ fn groups_are_tried_from_the_current_one_onwards() {
         (6, Some("gone"), Err("NoClusterFit")),
     ] {
         let spec = binding(replicas, dynamic(), "").with(order.clone());
-        let result = run(Request { current_term, ..fresh(&spec) }, &clusters, Rules::Karmada);
+        let result = run(Request { current_term, ..fresh(&spec) }, &clusters, Dialect::Karmada);
         let term = result.as_ref().map(|decision| decision.term.as_deref().unwrap());
         assert_eq!(term.map_err(Failure::reason), expected, "{replicas} from {current_term:?}");
     }
@@ -217,12 +221,12 @@ fn a_failure_names_each_cluster_s_reason() {
     clusters.push(cluster("a", 9).with(tainted("NoSchedule")));
     let spec = binding(3, dynamic(), "").with(groups(&[("main", &["a", "b"]), ("spare", &["x"])]));
     assert_eq!(
-        run(steady(&spec), &clusters, Rules::Karmada).unwrap_err().to_string(),
+        run(steady(&spec), &clusters, Dialect::Karmada).unwrap_err().to_string(),
         "group main: there is room for 1 of 3 replicas (a: untolerated taint repair:NoSchedule; \
          b: room for 1; c, d: outside the cluster affinity); \
          group spare: no cluster fits (a, b, c, and 1 more: outside the cluster affinity)"
     );
-    let failure = run(steady(&binding(3, dynamic(), "")), &[], Rules::Karmada).unwrap_err();
+    let failure = run(steady(&binding(3, dynamic(), "")), &[], Dialect::Karmada).unwrap_err();
     assert_eq!(failure.to_string(), "no cluster fits (there are none)");
 }
 
@@ -231,6 +235,6 @@ fn a_failure_stays_short_in_a_large_fleet() {
     let clusters: Vec<_> =
         (0..1000).map(|index| cluster(&format!("c{index}"), index / 4)).collect();
     let spec = binding(i32::MAX, dynamic(), "").with(groups(&[("any", &[][..]); 20]));
-    let message = run(steady(&spec), &clusters, Rules::Karmada).unwrap_err().to_string();
+    let message = run(steady(&spec), &clusters, Dialect::Karmada).unwrap_err().to_string();
     assert!(message.len() < 1000 && message.ends_with("; and 17 more"), "{message}");
 }

@@ -12,7 +12,7 @@ use super::*;
 const NAMES: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
 
 #[derive(Clone, Debug)]
-struct Member {
+struct GeneratedCluster {
     free: i64,
     held: i32,
     reserved: i64,
@@ -23,7 +23,7 @@ struct Member {
 
 #[derive(Clone, Debug)]
 struct Case {
-    members: Vec<Member>,
+    members: Vec<GeneratedCluster>,
     clusters: Vec<Cluster>,
     spec: BindingSpec,
     mode: Mode,
@@ -31,12 +31,12 @@ struct Case {
 }
 
 impl Case {
-    fn run(&self, rules: Rules) -> Result<Decision, Failure> {
+    fn run(&self, rules: Dialect) -> Result<Decision, Failure> {
         run(Request { mode: self.mode, ..steady(&self.spec) }, &self.clusters, rules)
     }
 
-    fn safeguarded(&self) -> Rules<'_> {
-        Rules::Safeguarded { reserved: &self.reserved }
+    fn safeguarded(&self) -> Dialect<'_> {
+        Dialect::Safeguarded { reserved: &self.reserved }
     }
 
     fn strategy(&self) -> Strategy {
@@ -60,8 +60,8 @@ prop_compose! {
         weight in 1..5_i64,
         region in 0..3_u8,
         troubled in proptest::bool::weighted(0.2),
-    ) -> Member {
-        Member { free, held, reserved, weight, region, troubled }
+    ) -> GeneratedCluster {
+        GeneratedCluster { free, held, reserved, weight, region, troubled }
     }
 }
 
@@ -121,7 +121,7 @@ proptest! {
 
     #[test]
     fn a_division_adds_up_and_lists_no_empty_share(case in case(constraints())) {
-        for decision in [case.run(Rules::Karmada), case.run(case.safeguarded())].iter().flatten() {
+        for decision in [case.run(Dialect::Karmada), case.run(case.safeguarded())].iter().flatten() {
             let shares = || decision.clusters.iter().map(|target| target.replicas);
             prop_assert!(decision.clusters.is_sorted());
             prop_assert!(shares().all(|share| share > 0 && share <= case.spec.replicas));
@@ -133,7 +133,7 @@ proptest! {
 
     #[test]
     fn no_cluster_grows_beyond_its_room(case in case(constraints())) {
-        let (karmada, safeguarded) = (case.run(Rules::Karmada), case.run(case.safeguarded()));
+        let (karmada, safeguarded) = (case.run(Dialect::Karmada), case.run(case.safeguarded()));
         for (name, member) in NAMES.into_iter().zip(&case.members) {
             let growth = |result: &Result<Decision, Failure>| {
                 result.as_ref().map_or(0, |decision| i64::from(share(&decision.clusters, name) - member.held))
@@ -148,7 +148,7 @@ proptest! {
 
     #[test]
     fn replicas_that_fit_are_placed(case in case(Just(json!({})))) {
-        let room = |member: &Member| {
+        let room = |member: &GeneratedCluster| {
             let free = match (member.troubled, case.heeds_capacity()) {
                 (true, _) => 0,
                 (false, true) => (member.free - member.reserved).max(0),
@@ -167,14 +167,14 @@ proptest! {
             .prop_flat_map(|case| (Just(case.clone()), Just(case.clusters).prop_shuffle())),
     ) {
         let shuffled = Case { clusters, ..case.clone() };
-        prop_assert_eq!(case.run(Rules::Karmada), shuffled.run(Rules::Karmada));
+        prop_assert_eq!(case.run(Dialect::Karmada), shuffled.run(Dialect::Karmada));
         prop_assert_eq!(case.run(case.safeguarded()), shuffled.run(case.safeguarded()));
     }
 
     #[test]
     fn the_safeguards_change_nothing_in_a_healthy_idle_fleet(mut case in case(constraints())) {
         case.clusters.iter_mut().for_each(|cluster| cluster.spec.taints.clear());
-        prop_assert_eq!(case.run(SAFEGUARDED), case.run(Rules::Karmada));
+        prop_assert_eq!(case.run(SAFEGUARDED), case.run(Dialect::Karmada));
     }
 
     #[test]

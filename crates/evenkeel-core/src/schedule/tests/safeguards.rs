@@ -36,7 +36,7 @@ fn a_troubled_holder_keeps_its_share_and_growth_goes_elsewhere() {
         ] {
             let spec = binding(replicas, strategy, "a=3 b=3");
             let case = format!("{trouble} {}", json!(spec));
-            assert_eq!(placed(steady(&spec), &clusters, Rules::Karmada), by_karmada, "{case}");
+            assert_eq!(placed(steady(&spec), &clusters, Dialect::Karmada), by_karmada, "{case}");
             assert_eq!(placed(steady(&spec), &clusters, SAFEGUARDED), safeguarded, "{case}");
         }
     }
@@ -88,7 +88,7 @@ fn a_rebalance_returns_to_the_first_group_or_says_why_not() {
         binding(4, json!({}), "b=4").with(groups(&[("primary", &["a"]), ("backup", &["b"])]));
     let on_backup = |mode| Request { spec: &spec, mode, current_term: Some("backup") };
     let mut clusters = fleet(&[("a", 9), ("b", 9)]);
-    assert_eq!(placed(on_backup(Mode::Fresh), &clusters, Rules::Karmada), "b=4");
+    assert_eq!(placed(on_backup(Mode::Fresh), &clusters, Dialect::Karmada), "b=4");
     assert_eq!(placed(on_backup(Mode::Steady), &clusters, SAFEGUARDED), "b=4");
     assert_eq!(placed(on_backup(Mode::Fresh), &clusters, SAFEGUARDED), "a=4");
 
@@ -116,7 +116,7 @@ fn free_room_is_the_lesser_of_the_models_and_the_unreserved_summary() {
         (json!({"example.com/gpu": 1}), json!({"example.com/gpu": 2, "pods": 2}), 1),
         (json!({"example.com/tpu": 1}), json!({}), 0),
     ] {
-        let rules = Rules::Safeguarded { reserved: &reserving("a", reserved.clone()) };
+        let rules = Dialect::Safeguarded { reserved: &reserving("a", reserved.clone()) };
         assert_eq!(free(&graded("a"), request.clone(), rules), expected, "{request} {reserved}");
     }
 }
@@ -128,7 +128,7 @@ fn workloads_placed_between_two_reports_do_not_claim_the_same_room() {
     let one_pod: Resources = from_value(json!({"pods": 1})).unwrap();
     let mut reserved = BTreeMap::<String, Resources>::new();
     while let Ok(decision) =
-        run(steady(&spec), &clusters, Rules::Safeguarded { reserved: &reserved })
+        run(steady(&spec), &clusters, Dialect::Safeguarded { reserved: &reserved })
     {
         let total = reserved.entry(decision.clusters[0].name.clone()).or_default();
         total.add(&one_pod);
@@ -169,7 +169,7 @@ fn a_node_has_room_for_what_it_fits_whatever_its_grade() {
             expected,
             "{grade} {used} {request}"
         );
-        assert_eq!(free(&small, request, Rules::Karmada), 0);
+        assert_eq!(free(&small, request, Dialect::Karmada), 0);
     }
 }
 
@@ -187,7 +187,7 @@ fn a_minimum_of_groups_needs_no_maximum() {
     ] {
         let spec = binding(1, duplicated(), "").with(spread(&constraints));
         assert_eq!(placed(steady(&spec), &clusters, SAFEGUARDED), expected, "{constraints:?}");
-        assert!(run(steady(&spec), &clusters, Rules::Karmada).is_err());
+        assert!(run(steady(&spec), &clusters, Dialect::Karmada).is_err());
     }
 }
 
@@ -198,5 +198,5 @@ fn the_pending_pods_that_an_agent_reports_take_no_room() {
         "status": {"resourceSummary": {"allocating": {"cpu": 500, "pods": 1}}},
     }));
     let room = |rules| free(&pulled, json!({"cpu": 1}), rules);
-    assert_eq!([room(Rules::Karmada), room(SAFEGUARDED)], [0, 8]);
+    assert_eq!([room(Dialect::Karmada), room(SAFEGUARDED)], [0, 8]);
 }

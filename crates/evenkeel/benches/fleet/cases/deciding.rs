@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use evenkeel_api::{Binding, Cluster, TargetCluster};
-use evenkeel_core::schedule::{Mode, Request, Rules, schedule};
+use evenkeel_core::schedule::{Dialect, Mode, Request, schedule};
 use serde_json::{Value, json};
 
 use crate::cost::Metrics;
@@ -121,7 +121,7 @@ impl Question {
         let request = Request { spec: &binding.spec, mode: Mode::Steady, current_term: None };
         let (start, mut decisions) = (Instant::now(), 0.0);
         loop {
-            let decision = schedule(black_box(&request), black_box(&clusters), &Rules::Karmada);
+            let decision = schedule(black_box(&request), black_box(&clusters), &Dialect::Karmada);
             let answer = black_box(decision).map_err(|failure| anyhow!("{failure}"))?.clusters;
             decisions += 1.0;
             if start.elapsed() > OURS_FOR {

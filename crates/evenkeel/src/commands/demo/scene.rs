@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use evenkeel_api::{Binding, Cluster, Kind, ObservedWorkload, WorkloadRebalancer, names};
+use evenkeel_core::binding::record::MoveRecord;
 use evenkeel_core::cluster;
-use evenkeel_core::moves::Record;
 use evenkeel_lab::{HUB, Lab, kubelet};
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -56,7 +56,7 @@ impl Scene {
         Ok(cluster::is_ready(&member)
             && member.spec.taints.is_empty()
             && binding.spec.graceful_eviction_tasks.is_empty()
-            && Record::of(&binding).is_none())
+            && MoveRecord::of(&binding).is_none())
     }
 
     /// A Deployment, and a policy that divides it equally among the members that will take it.

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use evenkeel_api::{Binding, Cluster, Kind, Work, names};
-use evenkeel_core::cluster::is_ready;
-use evenkeel_core::drain::{self, Departure};
-use evenkeel_core::holding::Holding;
-use evenkeel_core::plan::{Step, workload_of};
-use evenkeel_core::{eviction, meta, render};
+use evenkeel_core::binding::shape::workload_of;
+use evenkeel_core::cluster::{self, is_ready};
+use evenkeel_core::object::meta;
+use evenkeel_core::rebalance::plan::PlannedMove;
+use evenkeel_core::view::drain::{self, DrainOutlook};
+use evenkeel_core::work::holding::Holding;
+use evenkeel_core::work::owner;
 use tokio::time::{Instant, timeout_at};
 
 use crate::operator::hub::{Hub, Mirror};
@@ -31,7 +33,7 @@ struct Watch<'a> {
 pub(super) struct Remainder {
     /// What each waits for.
     leaving: Vec<String>,
-    pub(super) blocked: Vec<Step>,
+    pub(super) blocked: Vec<PlannedMove>,
     /// Objects that go after the workloads that need them.
     followers: usize,
     /// Copies that the cluster is too sick to delete.
@@ -81,13 +83,12 @@ impl Watch<'_> {
         let name = self.name;
         let cluster = self.clusters.all().find(|cluster| meta::name(&cluster.metadata) == name);
         let cluster = cluster.with_context(|| format!("{name} has left the fleet"))?;
-        ensure!(eviction::is_draining(&cluster), "{name} was uncordoned before it was empty");
+        ensure!(cluster::is_draining(&cluster), "{name} was uncordoned before it was empty");
 
         let works: Vec<_> = self.works.all().collect();
         let bindings: Vec<_> = self.bindings.iter().flat_map(Mirror::all).collect();
-        let copies = works
-            .iter()
-            .filter_map(|it| Some((render::binding_of(&it.metadata)?, Holding::of(it))));
+        let copies =
+            works.iter().filter_map(|it| Some((owner::binding_of(&it.metadata)?, Holding::of(it))));
         let mut copies: BTreeMap<_, _> = copies.collect();
         let mut remainder = Remainder::default();
         for binding in &bindings {
@@ -106,18 +107,23 @@ impl Watch<'_> {
             };
             let workload = workload_of(binding);
             match departure {
-                Departure::Follows if !is_ready(&cluster) => remainder.stranded += 1,
-                Departure::Follows => remainder.followers += 1,
-                Departure::Underway(wait) => {
+                DrainOutlook::Follows if !is_ready(&cluster) => remainder.stranded += 1,
+                DrainOutlook::Follows => remainder.followers += 1,
+                DrainOutlook::Underway(wait) => {
                     let wait = if wait.is_empty() { "Leaving." } else { &wait };
                     remainder.leaving.push(format!("{}: {wait}", title(&workload)));
                 }
-                Departure::Left(why) => {
+                DrainOutlook::Left(why) => {
                     remainder.left.push(format!("{} is left in {name}: {why}.", title(&workload)))
                 }
-                Departure::Blocked(reason) => {
+                DrainOutlook::Blocked(reason) => {
                     let (from, to) = Default::default();
-                    remainder.blocked.push(Step { workload, from, to, obstacle: Some(reason) });
+                    remainder.blocked.push(PlannedMove {
+                        workload,
+                        from,
+                        to,
+                        obstacle: Some(reason),
+                    });
                 }
             }
         }

@@ -4,7 +4,7 @@ mod follow;
 
 use anyhow::{Context, bail};
 use evenkeel_api::Kind;
-use evenkeel_core::drain::{self, Gesture};
+use evenkeel_core::view::drain::{self, Maintenance};
 use evenkeel_runtime::{ObjectKey, Part};
 use jiff::Timestamp;
 use serde_json::json;
@@ -41,16 +41,16 @@ pub(crate) struct Drain {
 
 impl Target {
     pub(crate) async fn cordon(self) -> anyhow::Result<()> {
-        self.mark(Gesture::Cordon, "cordoned").await
+        self.mark(Maintenance::Cordon, "cordoned").await
     }
 
     pub(crate) async fn uncordon(self) -> anyhow::Result<()> {
-        self.mark(Gesture::Uncordon, "uncordoned").await?;
+        self.mark(Maintenance::Uncordon, "uncordoned").await?;
         note(format!("To bring load back: evenkeel rebalance -A --cluster {}", self.name()));
         Ok(())
     }
 
-    async fn mark(&self, gesture: Gesture, done: &str) -> anyhow::Result<()> {
+    async fn mark(&self, gesture: Maintenance, done: &str) -> anyhow::Result<()> {
         let changed = taint(&Hub::connect(&self.hub).await?, self.name(), gesture).await?;
         let already = if changed { "" } else { "already " };
         print(format!("cluster/{} {already}{done}", self.name())).map(drop)
@@ -73,7 +73,7 @@ impl Drain {
         if !self.yes {
             confirm(&format!("Drain {name}?"))?;
         }
-        taint(&hub, name, Gesture::Drain).await?;
+        taint(&hub, name, Maintenance::Drain).await?;
         if self.patience.no_wait {
             return print(format!("cluster/{name} draining")).map(drop);
         }
@@ -95,7 +95,7 @@ impl Drain {
 }
 
 /// Returns whether anything had to change.
-async fn taint(hub: &Hub, name: &str, gesture: Gesture) -> anyhow::Result<bool> {
+async fn taint(hub: &Hub, name: &str, gesture: Maintenance) -> anyhow::Result<bool> {
     for _ in 0..MOST_CONFLICTS {
         let stored = hub.cluster(name).await?;
         let mut cluster = stored.clone();

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use evenkeel_api::{Kind, ObservedWorkload, RebalanceResult, WorkloadRebalancer};
-use evenkeel_core::manifest::set_kind;
-use evenkeel_core::meta;
-use evenkeel_core::rebalance::{self, Shares};
+use evenkeel_core::binding::shape::Shares;
+use evenkeel_core::object::manifest::set_kind;
+use evenkeel_core::object::meta;
+use evenkeel_core::rebalance;
 use evenkeel_runtime::{RawObject, Task, WatchEvent, WatchFilter, watch};
 use serde_json::json;
 use tokio::sync::watch::{Receiver, channel};

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::CommandFactory;
-use evenkeel_api::duration;
-use evenkeel_api::{Budget, Kind, MoveOptions, Pacing, RebalancerSpec, WorkloadReference};
+use evenkeel_api::{
+    Budget, Kind, MoveOptions, Pacing, RebalancerSpec, WorkloadReference, duration,
+};
+use evenkeel_core::binding::shape;
 use evenkeel_core::claim::Claim;
-use evenkeel_core::plan::{self, Plan};
+use evenkeel_core::rebalance::plan::{self, Plan};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -186,7 +188,7 @@ async fn make_plan(
     }
     let workloads: BTreeSet<_> = if selection.named.is_empty() {
         let claimed = bindings.into_iter().filter(|binding| Claim::on(&binding.metadata).is_some());
-        claimed.map(plan::workload_of).collect()
+        claimed.map(shape::workload_of).collect()
     } else {
         selection.named.clone()
     };

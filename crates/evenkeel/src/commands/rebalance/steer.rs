@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow, ensure};
 use evenkeel_api::keys::annotation::{ABORTED, PAUSED};
 use evenkeel_api::{Kind, WorkloadRebalancer};
-use evenkeel_core::meta;
+use evenkeel_core::object::meta;
 use evenkeel_core::rebalance::is_aborted;
 use evenkeel_runtime::{ObjectKey, Part};
 use serde_json::json;

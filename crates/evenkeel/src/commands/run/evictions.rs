@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use evenkeel_api::PurgeMode;
-use evenkeel_api::duration;
-use evenkeel_core::eviction::Settings;
-use evenkeel_core::gates::{Gate, Gates};
+use evenkeel_api::{PurgeMode, duration};
+use evenkeel_core::claim::gates::{Gate, Gates};
+use evenkeel_core::place::eviction::EvictionSettings;
 
 use super::switch::Switch;
 
@@ -77,8 +76,8 @@ impl Evictions {
         self.enable_taint_manager && (self.failover || self.enable_no_execute_taint_eviction)
     }
 
-    pub(super) fn settings(&self, gates: Gates) -> Settings {
-        Settings {
+    pub(super) fn settings(&self, gates: Gates) -> EvictionSettings {
+        EvictionSettings {
             by_taints: self.by_taints(),
             purge_mode: self.no_execute_taint_eviction_purge_mode,
             timeout: self.graceful_eviction_timeout,

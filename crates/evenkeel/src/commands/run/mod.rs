@@ -8,14 +8,14 @@ mod switch;
 use std::io;
 use std::time::Duration;
 
-use evenkeel_api::MoveStrategy;
-use evenkeel_api::duration;
-use evenkeel_control::{ControlPlane, Controllers, EventLevel, FleetOptions, Options};
-use evenkeel_control::{election, install, webhook};
-use evenkeel_core::admission::Rules;
-use evenkeel_core::gates::{Gate, Gates};
-use evenkeel_core::status::DuplicatedStatus;
-use evenkeel_core::template::{ApiPattern, Exclusions, NamespacePattern};
+use evenkeel_api::{MoveStrategy, duration};
+use evenkeel_control::{
+    ControlPlane, Controllers, EventLevel, FleetOptions, Options, election, install, webhook,
+};
+use evenkeel_core::admission::AdmissionSettings;
+use evenkeel_core::claim::gates::{Gate, Gates};
+use evenkeel_core::interpret::template::{ApiPattern, Exclusions, NamespacePattern};
+use evenkeel_core::report::status::DuplicatedStatus;
 use evenkeel_runtime::{Client, Election, RetryLimits};
 use futures::future::OptionFuture;
 use tokio::runtime::{Builder, Runtime};
@@ -194,8 +194,8 @@ impl Args {
         }
     }
 
-    fn rules(&self) -> Rules {
-        Rules {
+    fn rules(&self) -> AdmissionSettings {
+        AdmissionSettings {
             immutable_rebalancers: self.immutable_rebalancers,
             gates: self.feature_gates,
             evicts_by_taints: self.evictions.by_taints(),

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use anyhow::Context;
 use evenkeel_control::Probes;
 use evenkeel_control::webhook::{self, Source};
-use evenkeel_core::admission::Rules;
+use evenkeel_core::admission::AdmissionSettings;
 use tokio::net::TcpListener;
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ pub(super) struct Serving {
 }
 
 impl Serving {
-    pub(super) fn webhook(&self, rules: Rules) -> webhook::Options {
+    pub(super) fn webhook(&self, rules: AdmissionSettings) -> webhook::Options {
         let address = SocketAddr::new(self.bind_address, self.secure_port);
         let source = self.cert_dir.clone().map_or(Source::Secret, Source::Folder);
         webhook::Options { address, source, rules }

@@ -2,7 +2,7 @@
 
 use evenkeel_api::Kind;
 use evenkeel_api::keys::label;
-use evenkeel_core::rules::{Engine, Operation};
+use evenkeel_core::interpret::rules::{Engine, Operation};
 use evenkeel_lua::Sandbox;
 use serde_json::{Value, json};
 

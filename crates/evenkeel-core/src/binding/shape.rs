@@ -1,0 +1,80 @@
+//! What a binding's spec says about its workload and its placement.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use evenkeel_api::{Binding, BindingSpec, DEFAULT_SCHEDULER, TargetCluster, WorkloadReference};
+use serde_json::Value;
+
+use crate::binding::suspension;
+use crate::binding::traits::Traits;
+use crate::interpret::kinds;
+use crate::object::manifest::group;
+use crate::schedule::Strategy;
+
+/// Whether the binding is ours to place now.
+pub fn is_ours(spec: &BindingSpec) -> bool {
+    ["", DEFAULT_SCHEDULER].contains(&spec.scheduler_name.as_str())
+        && !suspension::holds_scheduling(spec)
+}
+
+/// Whether a binding is this workload's, and not that of a namesake in another API group.
+pub(crate) fn is_for(spec: &BindingSpec, workload: &WorkloadReference) -> bool {
+    group(&workload.api_version) == group(&spec.resource.api_version)
+        && workload.name == spec.resource.name
+}
+
+pub fn is_workload(spec: &BindingSpec) -> bool {
+    spec.replicas > 0 || spec.replica_requirements.is_some()
+}
+
+pub(crate) fn is_divided(spec: &BindingSpec) -> bool {
+    spec.placement.as_ref().is_some_and(|rules| Strategy::of(rules) != Strategy::Duplicated)
+}
+
+pub fn follows_capacity(spec: &BindingSpec) -> bool {
+    spec.placement.as_ref().is_some_and(|rules| Strategy::of(rules).follows_capacity())
+}
+
+/// Whether the placement lacks replicas that the workload asks for.
+pub(crate) fn is_short(spec: &BindingSpec) -> bool {
+    let is_wanted = spec.replicas > 0 || !is_workload(spec);
+    is_wanted && (spec.clusters.is_empty() || total(&spec.clusters) < spec.replicas.into())
+}
+
+pub(crate) fn total(clusters: &[TargetCluster]) -> i64 {
+    clusters.iter().map(|target| i64::from(target.replicas)).sum()
+}
+
+pub(crate) fn same_shares(one: &[TargetCluster], other: &[TargetCluster]) -> bool {
+    BTreeSet::from_iter(one) == BTreeSet::from_iter(other)
+}
+
+pub fn workload_of(binding: &Binding) -> WorkloadReference {
+    let bound = binding.spec.resource.clone();
+    let (api_version, kind) = (bound.api_version, bound.kind);
+    WorkloadReference { api_version, kind, namespace: bound.namespace, name: bound.name }
+}
+
+/// A placement as people read it: `east=4 west=4`.
+pub struct Shares<'a>(pub &'a [TargetCluster]);
+
+impl fmt::Display for Shares<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let share = |target: &TargetCluster| match target.replicas {
+            0 => target.name.clone(),
+            replicas => format!("{}={replicas}", target.name),
+        };
+        match self.0 {
+            [] => f.write_str("nowhere"),
+            targets => f.write_str(&targets.iter().map(share).collect::<Vec<_>>().join(" ")),
+        }
+    }
+}
+
+/// Whether the workload's work comes to an end, as a Job's does.
+pub(crate) fn runs_once(binding: &Binding) -> bool {
+    let resource = &binding.spec.resource;
+    kinds::named(&resource.api_version, &resource.kind).run(&Value::Null).is_some()
+        && !Traits::of(binding).restarts
+}

@@ -1,0 +1,50 @@
+//! `batch` CronJob. Every cluster that has a copy runs the schedule.
+
+use evenkeel_api::AggregatedStatus;
+use serde_json::Value;
+
+use super::summary::{Summary, report, times};
+use super::{Dependency, KindRules, Summing, items, pod_template, references};
+use crate::object::manifest::{self, at};
+
+const SUSPEND: [&str; 2] = ["spec", "suspend"];
+
+pub(super) struct CronJob;
+
+impl KindRules for CronJob {
+    fn pod<'a>(&self, object: &'a Value) -> Option<&'a Value> {
+        object.pointer("/spec/jobTemplate/spec/template")
+    }
+
+    fn dependencies(&self, template: &Value) -> Vec<Dependency> {
+        references::of_pod(template, pod_template::spec(at(template, &["spec", "jobTemplate"])))
+    }
+
+    fn aggregate(
+        &self,
+        template: &Value,
+        members: &[AggregatedStatus],
+        _: Summing,
+    ) -> Option<Value> {
+        let mut summary = Summary::of(template);
+        let active = members.iter().flat_map(|member| items(&report(member)["active"]));
+        summary.set("active", active.cloned().collect::<Value>());
+        for field in ["lastScheduleTime", "lastSuccessfulTime"] {
+            let earlier = at(template, &["status", field]).as_str();
+            summary.set(field, times(members, field).max().max(earlier));
+        }
+        Some(summary.finish())
+    }
+}
+
+pub(crate) fn is_one(api_version: &str, kind: &str) -> bool {
+    (manifest::group(api_version), kind) == ("batch", "CronJob")
+}
+
+pub(crate) fn is_suspended(object: &Value) -> bool {
+    at(object, &SUSPEND) == true
+}
+
+pub(crate) fn suspend(manifest: &mut Value) {
+    manifest::set(manifest, &SUSPEND, true.into());
+}

@@ -1,0 +1,75 @@
+//! `apps` DaemonSet.
+
+use evenkeel_api::{AggregatedStatus, Health};
+use serde_json::Value;
+
+use super::summary::report;
+use super::{
+    Counts, Dependency, KindRules, OBSERVED_GENERATION, Summing, Tally, healthy_if, number,
+    pod_template, references, replicated, tally,
+};
+use crate::object::manifest::Section;
+
+const COUNTERS: [&str; 7] = [
+    "currentNumberScheduled",
+    "desiredNumberScheduled",
+    "updatedNumberScheduled",
+    "numberMisscheduled",
+    "numberReady",
+    "numberAvailable",
+    "numberUnavailable",
+];
+
+pub(super) struct DaemonSet;
+
+impl KindRules for DaemonSet {
+    fn dependencies(&self, template: &Value) -> Vec<Dependency> {
+        references::of_pod(template, pod_template::spec(template))
+    }
+
+    fn prune(&self, manifest: &mut Value) {
+        Section::Annotations.remove(manifest, "deprecated.daemonset.template.generation");
+    }
+
+    fn reflect(&self, object: &Value) -> Option<Value> {
+        Some(replicated::reflect(object, &COUNTERS))
+    }
+
+    fn health(&self, object: &Value) -> Health {
+        healthy_if(replicated::is_current(object) && covers_its_nodes(&object["status"]))
+    }
+
+    /// The whole copy is one replica. A copy that fits no node is healthy, but replaces nothing.
+    fn counts(&self, reflected: &Value) -> Option<Counts> {
+        let runs = number(reflected, "numberAvailable") > 0;
+        Some(Counts {
+            desired: 1,
+            pods: 1,
+            available: (runs && covers_its_nodes(reflected)).into(),
+            observed: replicated::is_observed(reflected),
+            shrinks_blindly: runs,
+            shrink_margin: 0,
+        })
+    }
+
+    /// Always sums: they are compared with the sum of the nodes, so no member hides behind another.
+    fn aggregate(
+        &self,
+        template: &Value,
+        members: &[AggregatedStatus],
+        _: Summing,
+    ) -> Option<Value> {
+        let mut summary = tally::summarize(template, members, (&COUNTERS, Tally::Sum), true);
+        // A member that has been added since has no nodes in the sums yet.
+        if members.iter().any(|member| number(report(member), OBSERVED_GENERATION) == 0) {
+            tally::reopen(&mut summary, template);
+        }
+        Some(summary.finish())
+    }
+}
+
+fn covers_its_nodes(status: &Value) -> bool {
+    let updated = number(status, "updatedNumberScheduled");
+    updated >= number(status, "desiredNumberScheduled")
+        && number(status, "numberAvailable") >= updated
+}

@@ -1,0 +1,134 @@
+//! Which replicas still await a pod, and for how long room is kept for them.
+
+use evenkeel_api::{Binding, Health, TargetCluster, condition};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::binding::conditions::PODS_STARTING;
+use crate::binding::history::History;
+use crate::binding::record::MoveRecord;
+use crate::binding::suspension;
+use crate::claim::Claim;
+use crate::interpret::kinds::are_pods_refused;
+use crate::work::holding::{Delivery, Holding, staying};
+
+/// The longest that room is kept after a placement, or after a move's last progress.
+pub(super) const PROMISED_FOR: SignedDuration = SignedDuration::from_mins(5);
+/// A controller that has nothing to wait for and makes no pod for so long is being refused. Those of
+/// StatefulSets and Jobs do not say so in their status.
+const IDLE_FOR: SignedDuration = SignedDuration::from_secs(20);
+
+/// One workload's replicas that have no pod in one cluster.
+#[derive(PartialEq)]
+pub(super) struct Promise {
+    pub(super) cluster: String,
+    pub(super) replicas: i32,
+    /// `None` once no room is kept for them.
+    pub(super) until: Option<Timestamp>,
+    /// The pods that the copy has.
+    pods: i32,
+    outlook: Outlook,
+    /// When the numbers or the outlook last changed.
+    since: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outlook {
+    /// The Work is on its way, or the next pod waits for an earlier one.
+    Underway,
+    /// Nothing is known to be wrong, and nothing is happening.
+    Idle,
+    Refused,
+}
+
+impl Promise {
+    pub(super) fn all(
+        binding: &Binding,
+        holdings: &[Holding],
+        earlier: &[Self],
+        now: Timestamp,
+    ) -> Vec<Self> {
+        let is_moving = MoveRecord::of(binding).is_some();
+        // A paced move may take long, and needs the room for its later steps.
+        let progress = binding.status.move_progress.as_ref().filter(|_| is_moving);
+        let renewed = History::of(binding).at.max(progress.map(|it| it.last_progress_time.0));
+        let promise = |target: &TargetCluster| {
+            let held = staying(holdings, &target.name);
+            let pods = pods(held);
+            let replicas = wanted_pods(binding, target, held, is_moving).saturating_sub(pods);
+            if replicas <= 0 {
+                return None;
+            }
+            let outlook = Outlook::of(binding, &target.name, held);
+            let same = earlier.iter().find(|it| {
+                it.cluster == target.name && (it.replicas, it.outlook) == (replicas, outlook)
+            });
+            let since = same.map_or(now, |it| it.since);
+            // A time that lies ahead must not make a promise last.
+            let start = renewed.filter(|at| *at <= now).unwrap_or(since);
+            let latest = start.checked_add(PROMISED_FOR).ok();
+            let until = match outlook {
+                Outlook::Underway => latest,
+                Outlook::Idle => latest.min(since.checked_add(IDLE_FOR).ok()),
+                Outlook::Refused => None,
+            };
+            let until = until.filter(|until| now < *until);
+            Some(Self { cluster: target.name.clone(), replicas, until, pods, outlook, since })
+        };
+        binding.spec.clusters.iter().filter_map(promise).collect()
+    }
+
+    /// How many of the replicas have got their pods since.
+    pub(super) fn arrived(&self, holdings: &[Holding]) -> i32 {
+        pods(staying(holdings, &self.cluster)).saturating_sub(self.pods).min(self.replicas)
+    }
+}
+
+fn pods(held: Option<&Holding>) -> i32 {
+    held.and_then(Holding::known_counts).map_or(0, |counts| counts.pods)
+}
+
+fn wanted_pods(
+    binding: &Binding,
+    target: &TargetCluster,
+    held: Option<&Holding>,
+    is_moving: bool,
+) -> i32 {
+    // An autoscaler or an override may have given the copy another size than its share.
+    let settled = held.filter(|held| !is_moving && held.sent == target.replicas);
+    let live = settled.and_then(|held| Some((held, held.current_counts()?)));
+    match live {
+        Some((held, counts)) => held.wanted_pods().unwrap_or(counts.desired),
+        // Without a policy, nothing more is sent.
+        None if Claim::on(&binding.metadata).is_none() => {
+            held.map_or(0, |held| held.sent.min(target.replicas))
+        }
+        None => target.replicas,
+    }
+}
+
+impl Outlook {
+    fn of(binding: &Binding, cluster: &str, held: Option<&Holding>) -> Self {
+        let mut reports = binding.status.aggregated_status.iter();
+        if reports.any(|it| it.cluster_name == cluster && !it.applied_message.is_empty())
+            || held.is_some_and(|held| matches!(held.delivery, Delivery::Refused(_)))
+        {
+            return Self::Refused;
+        }
+        if suspension::holds_dispatch(&binding.spec, cluster) {
+            return Self::Idle;
+        }
+        let Some((held, counts)) = held.and_then(|held| Some((held, held.current_counts()?)))
+        else {
+            return Self::Underway;
+        };
+        let is_up = held.health == Health::Healthy && counts.available >= counts.desired;
+        let is_diagnosed = condition::find(&binding.status.conditions, PODS_STARTING).is_some();
+        if is_diagnosed && !is_up || held.status.as_ref().is_some_and(are_pods_refused) {
+            Self::Refused
+        } else if counts.pods < counts.desired && counts.available >= counts.pods {
+            Self::Idle
+        } else {
+            Self::Underway
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! When a binding is placed, and what is recorded with its placement.
+//!
+//! The scheduler gives the answer; this is the policy around it.
+
+mod departure;
+mod due;
+
+mod placer;
+mod requests;
+mod restraints;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evenkeel_api::{Binding, Cluster, Resources, TargetCluster, WorkloadReference};
+use jiff::{SignedDuration, Timestamp};
+
+use self::departure::Transition;
+use self::due::Trigger;
+use self::placer::Placer;
+use crate::binding::history::{History, Refusal, RequestId, Served};
+use crate::binding::record::{MoveRecord, Mover};
+use crate::binding::{shape, suspension};
+use crate::claim::Claim;
+use crate::cluster;
+use crate::interpret::rules::{SCRIPT_FAILED, ScriptError};
+use crate::object::meta;
+use crate::place::runs;
+use crate::schedule::{self, Failure};
+use crate::work::holding::Holding;
+
+/// For this long after a placement, its copies must prove themselves before another is dropped.
+const UNPROVEN_FOR: SignedDuration = SignedDuration::from_mins(10);
+
+/// What a placement depends on besides the binding.
+pub struct FleetRoom<'a> {
+    pub clusters: &'a [&'a Cluster],
+    /// Room that is promised but does not show in the clusters' summaries yet.
+    pub reserved: &'a BTreeMap<String, Resources>,
+    /// What all workloads ask for together. Moving them does not change it.
+    pub demand: &'a Resources,
+    pub now: Timestamp,
+}
+
+/// A workload's copies.
+#[derive(Clone, Copy)]
+pub struct Copies<'a> {
+    pub holdings: &'a [Holding],
+    /// The autoscalers are about to lose the counts that they own.
+    pub retention_ends: bool,
+    /// The clusters whose last report says nothing about the present.
+    pub silent: &'a BTreeSet<String>,
+    /// Where a pinned workload was before its first placement, or its data still is.
+    pub homes: &'a BTreeSet<String>,
+}
+
+/// What is asked of one workload from outside its binding.
+#[derive(Clone, Debug)]
+pub enum Instruction {
+    Rebalance {
+        id: RequestId,
+        workload: WorkloadReference,
+        created: Timestamp,
+        mover: Mover,
+    },
+    Abort {
+        id: RequestId,
+        mover: Mover,
+    },
+    /// These clusters have no room for so many of their replicas.
+    GiveUp(BTreeMap<String, i32>),
+}
+
+/// What keeps a workload where it is, however much room there is elsewhere.
+pub fn tie(binding: &Binding) -> Option<Refusal> {
+    let spec = &binding.spec;
+    let (reason, message) = if Claim::on(&binding.metadata).is_none() {
+        ("NoPolicy", "no policy selects it any more".into())
+    } else if suspension::holds_scheduling(spec) {
+        ("SchedulingSuspended", "its binding has suspension.scheduling set".into())
+    } else if !shape::is_ours(spec) {
+        ("OtherScheduler", format!("it is placed by {}", spec.scheduler_name))
+    } else {
+        return None;
+    };
+    Some(Refusal { reason: reason.into(), message })
+}
+
+/// Whether placing the binding now could take a Job or a Pod away from one of its clusters.
+pub fn may_uproot(binding: &Binding, clusters: &[&Cluster]) -> bool {
+    let spec = &binding.spec;
+    let is_welcome = |holder: &TargetCluster| {
+        let eligible = schedule::eligible(spec, clusters);
+        eligible
+            .iter()
+            .any(|it| meta::name(&it.metadata) == holder.name && !cluster::is_draining(it))
+    };
+    let cause = || due::cause(binding, &History::of(binding), clusters, &BTreeSet::new());
+    shape::runs_once(binding)
+        && (cause().is_some_and(Trigger::is_explicit) || !spec.clusters.iter().all(is_welcome))
+}
+
+/// Places the binding if that is due or ordered, and records any move that follows from it.
+/// Returns whether it was placed. On failure the workload stays on the clusters that it has.
+pub fn place(
+    binding: &mut Binding,
+    copies: Copies,
+    fleet: &FleetRoom,
+    order: Option<&Instruction>,
+) -> Result<bool, Failure> {
+    let history = History::of(binding);
+    let before = binding.spec.clusters.clone();
+    let mut placer = Placer { binding, history: history.clone(), copies, fleet };
+    let outcome = match order {
+        _ if !shape::is_ours(&placer.binding.spec) => Ok(None),
+        Some(Instruction::Rebalance { id, workload, created, .. })
+            if history.served(id).is_none() && shape::is_for(&placer.binding.spec, workload) =>
+        {
+            placer.rebalance(id, *created).map(Some)
+        }
+        Some(Instruction::Abort { id, .. }) => Ok(placer.abort(id)),
+        Some(Instruction::GiveUp(unplaced)) if placer.due().is_none() => {
+            Ok(placer.give_up(unplaced))
+        }
+        _ => placer.run_if_due(),
+    };
+    let mut next = placer.history;
+    let mover = match order {
+        Some(Instruction::Rebalance { mover, .. } | Instruction::Abort { mover, .. }) => {
+            Some(mover)
+        }
+        Some(Instruction::GiveUp(_)) | None => None,
+    };
+    let cause = outcome.as_ref().ok().copied().flatten();
+    let mover = mover.filter(|_| cause == Some(Trigger::Asked));
+    runs::retire(binding, copies.holdings);
+    let is_new = !shape::same_shares(&before, &binding.spec.clusters);
+    // Only a placement that we have just made, from one that we knew, explains a surplus.
+    let is_explained = !shape::is_ours(&binding.spec)
+        || if is_new { history.at.is_some() } else { history.shrinks };
+    let is_hasty = history.at.is_some_and(|at| fleet.now.duration_since(at) < UNPROVEN_FOR);
+    let departure = Transition { before: &before, cause, mover, is_explained, is_hasty };
+    let lowers = departure::record(binding, &departure, copies, fleet.now);
+    next.shrinks =
+        MoveRecord::of(binding).is_none() && if is_new { lowers } else { history.shrinks };
+    next.rearranges = next.shrinks
+        && if is_new { cause.is_some_and(Trigger::is_explicit) } else { history.rearranges };
+    if next != history {
+        next.store(binding);
+    }
+    outcome.map(|cause| cause.is_some())
+}
+
+/// Leaves the placement as it is, since the replicas could not be counted. A rebalancer is told so.
+pub fn refuse(binding: &mut Binding, error: &ScriptError, order: Option<&Instruction>) -> Refusal {
+    let refusal = Refusal { reason: SCRIPT_FAILED.into(), message: error.to_string() };
+    let mut history = History::of(binding);
+    if let Some(Instruction::Rebalance { id, .. }) = order
+        && history.served(id).is_none()
+    {
+        let (from, term) = (binding.spec.clusters.clone(), history.term.clone());
+        history.remember(Served { id: id.clone(), from, term, refusal: Some(refusal.clone()) });
+        history.store(binding);
+    }
+    refusal
+}
+
+#[cfg(test)]
+mod restraint_tests;
+#[cfg(test)]
+mod tests;

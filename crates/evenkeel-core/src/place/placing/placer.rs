@@ -1,0 +1,387 @@
+//! Asking the scheduler on behalf of each cause, and storing its answer.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{
+    Binding, BindingSpec, Cluster, EvictionTask, Quantity, Resources, TargetCluster,
+};
+
+use super::due::{self, Trigger};
+use super::{Copies, FleetRoom, restraints};
+use crate::binding::history::{History, LiveTotal};
+use crate::binding::record::MoveRecord;
+use crate::binding::shape::{self, is_divided, same_shares, total};
+use crate::binding::traits::{Pin, Traits};
+use crate::object::meta;
+use crate::place::eviction;
+use crate::place::runs::{self, Occasion};
+use crate::schedule::{self, Decision, Dialect, Failure, Mode, Obstacle, Request};
+use crate::work::holding::{Holding, staying};
+use crate::work::removal;
+use crate::{cluster, moves, whole_seconds};
+
+pub(super) struct Placer<'a> {
+    pub(super) binding: &'a mut Binding,
+    pub(super) history: History,
+    pub(super) copies: Copies<'a>,
+    pub(super) fleet: &'a FleetRoom<'a>,
+}
+
+impl Placer<'_> {
+    pub(super) fn due(&mut self) -> Option<Trigger> {
+        let Copies { holdings, retention_ends, .. } = self.copies;
+        let is_retained = !retention_ends && holdings.iter().any(|held| held.retained);
+        let asked = self.binding.spec.replicas;
+        self.history.live_total.take_if(|total| total.asked != asked || !is_retained);
+        due::cause(self.binding, &self.history, self.fleet.clusters, &self.shunned())
+    }
+
+    /// The clusters that the workload must leave or stay out of, whatever its policy allows.
+    pub(super) fn shunned(&self) -> BTreeSet<&str> {
+        let spec = &self.binding.spec;
+        let is_shunned = |cluster: &&&Cluster| {
+            cluster::is_draining(cluster)
+                || !spec.is_placed_on(meta::name(&cluster.metadata))
+                    && eviction::has_outstayed(spec, cluster, self.fleet.now)
+        };
+        let tainted =
+            self.fleet.clusters.iter().filter(is_shunned).map(|it| meta::name(&it.metadata));
+        tainted
+            .chain(spec.graceful_eviction_tasks.iter().map(|task| task.from_cluster.as_str()))
+            .collect()
+    }
+
+    pub(super) fn run_if_due(&mut self) -> Result<Option<Trigger>, Failure> {
+        let Some(cause) = self.due() else { return Ok(None) };
+        if self.resumes_in_place() {
+            self.settle(self.binding.spec.clusters.clone(), None);
+            return Ok(Some(cause));
+        }
+        let decided = self.decide(cause);
+        if decided.is_err() && cause == Trigger::Evicted {
+            self.scale_in_place();
+        }
+        if decided.as_ref().is_err_and(is_pinned) && cause == Trigger::HolderRemoved {
+            self.grow_in_the_rest();
+        }
+        if decided.as_ref().is_err_and(is_pinned)
+            && matches!(cause, Trigger::Asked | Trigger::Retry)
+        {
+            // Waiting would not help, and would keep it from being scaled.
+            self.history.trigger =
+                self.binding.spec.reschedule_triggered_at.as_ref().map(|time| time.0);
+            self.history.retry = false;
+        }
+        let Decision { mut clusters, term, .. } = decided?;
+        if !cause.is_explicit() && same_shares(&clusters, &self.binding.spec.clusters) {
+            return Ok(None);
+        }
+        let asked = i64::from(self.binding.spec.replicas);
+        if let Some(live) = self.live().filter(|_| cause == Trigger::Scaled && asked > 0) {
+            let names_more = |one: &[TargetCluster], other: &[TargetCluster]| {
+                one.iter().any(|held| other.iter().all(|to| to.name != held.name))
+            };
+            // No count on the hub but 0 removes a copy that an autoscaler runs, and their own
+            // total starts no other, which would add to it.
+            let is_their_total = total(&live) == asked;
+            if names_more(&live, &clusters)
+                || is_their_total && names_more(&clusters, &self.binding.spec.clusters)
+            {
+                clusters = live;
+            }
+        }
+        self.settle(clusters, term);
+        Ok(Some(cause))
+    }
+
+    /// A pinned workload whose binding was lost stays where its copies are, if its policy allows.
+    fn resumes_in_place(&self) -> bool {
+        let spec = &self.binding.spec;
+        let is_eligible = |holder: &TargetCluster| {
+            let eligible = schedule::eligible(spec, self.fleet.clusters);
+            eligible.iter().any(|cluster| meta::name(&cluster.metadata) == holder.name)
+        };
+        self.history.at.is_none()
+            && self.pin().is_some()
+            && !spec.clusters.is_empty()
+            && spec.clusters.iter().all(is_eligible)
+    }
+
+    /// What has no copy yet has nothing to lose.
+    fn pin(&self) -> Option<Pin> {
+        let has_run = self.history.at.is_some() || !self.copies.holdings.is_empty();
+        let pin = Traits::of(self.binding).pin().or_else(|| self.pin_by_copies());
+        pin.filter(|_| has_run && !self.binding.spec.clusters.is_empty())
+    }
+
+    fn pin_by_copies(&self) -> Option<Pin> {
+        if Traits::of(self.binding).is_movable_by_request() {
+            return None;
+        }
+        let placed = self.binding.spec.clusters.iter();
+        let mut copies =
+            placed.filter_map(|it| Some((it, staying(self.copies.holdings, &it.name)?)));
+        copies.find_map(|(share, held)| {
+            if held.is_unmanaged() && moves::is_exclusive(self.binding) {
+                return Some(Pin::Unmanaged);
+            }
+            // One that is down serves nobody, so a smaller copy elsewhere is the better one.
+            let is_serving =
+                held.autoscaled.is_some() && !self.copies.silent.contains(&held.cluster);
+            (is_serving && held.live_size() > share.replicas).then_some(Pin::Autoscaled)
+        })
+    }
+
+    /// A workload that cannot leave can still be scaled, which may be what mends it.
+    fn scale_in_place(&mut self) {
+        let (spec, mut shunned) = (self.binding.spec.clone(), self.shunned());
+        shunned.retain(|cluster| !spec.is_placed_on(cluster));
+        let term = self.history.term.as_deref();
+        let placed = self.schedule_without(shunned, spec, Mode::Steady, term, self.fleet.reserved);
+        if let Ok(Decision { clusters, term, .. }) =
+            placed.and_then(|it| self.confine(it, Trigger::Scaled))
+            && total(&clusters) != total(&self.binding.spec.clusters)
+            && self.live().is_none()
+        {
+            self.settle(clusters, term);
+        }
+    }
+
+    /// The share of a cluster that has left the fleet stands, and the others take what is added.
+    fn grow_in_the_rest(&mut self) {
+        let mut spec = self.binding.spec.clone();
+        let has_left = |holder: &mut TargetCluster| {
+            self.member(&holder.name).is_none_or(|it| meta::is_terminating(&it.metadata))
+        };
+        let departed: Vec<_> = spec.clusters.extract_if(.., has_left).collect();
+        if is_divided(&spec) {
+            spec.replicas = departed
+                .iter()
+                .fold(spec.replicas, |rest, it| rest.saturating_sub(it.replicas).max(0));
+        }
+        let names = self.fleet.clusters.iter().map(|it| meta::name(&it.metadata));
+        let others = names.filter(|name| !spec.is_placed_on(name)).collect();
+        let (rest, term) = (spec.clusters.clone(), self.history.term.as_deref());
+        if let Ok(Decision { clusters, term, .. }) =
+            self.schedule_without(others, spec, Mode::Steady, term, self.fleet.reserved)
+            && total(&clusters) > total(&rest)
+            && self.live().is_none()
+        {
+            self.settle([restraints::without_trades(&rest, clusters), departed].concat(), term);
+        }
+    }
+
+    /// With no room elsewhere either, the replicas may as well wait where they are.
+    pub(super) fn give_up(&mut self, unplaced: &BTreeMap<String, i32>) -> Option<Trigger> {
+        let (mut spec, mut reserved) = (self.binding.spec.clone(), self.fleet.reserved.clone());
+        for holder in &mut spec.clusters {
+            let Some(count) = unplaced.get(&holder.name) else { continue };
+            let counts = staying(self.copies.holdings, &holder.name).and_then(Holding::counts);
+            let floor = counts.map_or(0, |counts| counts.available.min(holder.replicas));
+            holder.replicas = holder.replicas.saturating_sub(*count).max(floor);
+            let full = Quantity::from_units(i32::MAX.into());
+            reserved.entry(holder.name.clone()).or_default().insert("pods", full);
+        }
+        let Decision { clusters, term, .. } = self
+            .schedule(spec, Mode::Steady, &reserved)
+            .and_then(|placed| self.confine(placed, Trigger::Cramped))
+            .ok()?;
+        (!same_shares(&clusters, &self.binding.spec.clusters)).then(|| {
+            self.settle(clusters, term);
+            Trigger::Cramped
+        })
+    }
+
+    pub(super) fn decide(&self, cause: Trigger) -> Result<Decision, Failure> {
+        if let Some(pin) = self.pin().filter(|_| cause == Trigger::Evicted) {
+            return Err(Obstacle::Pinned { why: pin.to_string() }.into());
+        }
+        let mut spec = self.binding.spec.clone();
+        // The members' summaries already count the pods that their autoscalers have added.
+        let is_followed = |live: &Vec<_>| total(live) == i64::from(spec.replicas);
+        if let Some(live) = self.live().filter(|live| cause.is_explicit() || is_followed(live)) {
+            (spec.replicas, spec.clusters) = (total(&live).try_into().unwrap_or(i32::MAX), live);
+        }
+        let run = |mode| self.schedule(spec.clone(), mode, self.fleet.reserved);
+        let placed = match cause {
+            Trigger::Asked => run(Mode::Fresh),
+            // An earlier group of clusterAffinities is better than nowhere.
+            Trigger::Evicted => {
+                run(Mode::Steady).or_else(|failure| run(Mode::Fresh).or(Err(failure)))
+            }
+            _ => run(Mode::Steady),
+        };
+        self.confine(placed?, cause)
+    }
+
+    pub(super) fn confine(&self, decision: Decision, cause: Trigger) -> Result<Decision, Failure> {
+        let occasion = match cause {
+            Trigger::Scaled => Occasion::Scaling,
+            Trigger::Asked | Trigger::Cramped => Occasion::Rebalancing,
+            _ => Occasion::Other,
+        };
+        let (holdings, fleet) = (self.copies.holdings, self.fleet.clusters);
+        let shaped = self.shape(&decision, cause);
+        let clusters = runs::confine(self.binding, holdings, fleet, shaped, occasion)?;
+        self.check(&clusters, cause)?;
+        Ok(Decision { clusters, ..decision })
+    }
+
+    /// The scheduler's answer, as far as the workload can take it.
+    fn shape(&self, decision: &Decision, cause: Trigger) -> Vec<TargetCluster> {
+        let spec = &self.binding.spec;
+        if self.is_parked() {
+            restraints::parked(&spec.clusters, decision, is_divided(spec))
+        } else if self.is_indivisible() {
+            let holders = if cause == Trigger::Asked { &[][..] } else { &spec.clusters };
+            restraints::whole(holders, decision, spec.replicas, cause != Trigger::RulesChanged)
+        } else if cause == Trigger::Scaled && self.pin().is_some() && self.live().is_none() {
+            restraints::without_trades(&spec.clusters, decision.clusters.clone())
+        } else {
+            decision.clusters.clone()
+        }
+    }
+
+    fn check(&self, decided: &[TargetCluster], cause: Trigger) -> Result<(), Obstacle> {
+        let before = self.live().unwrap_or_else(|| self.binding.spec.clusters.clone());
+        let (mut losers, mut gainers) =
+            (restraints::losers(&before, decided), restraints::losers(decided, &before));
+        let pin = match cause {
+            Trigger::Asked | Trigger::Retry | Trigger::Cramped => {
+                self.pin().filter(|_| losers.next().is_some())
+            }
+            Trigger::HolderRemoved if gainers.next().is_some() => {
+                // The copy is lost to the hub anyway. All that matters is its data, and whether it runs on.
+                let still_holds =
+                    |pin: &Pin| !matches!(pin, Pin::Singleton | Pin::Autoscaled | Pin::Unmanaged);
+                let pin = self.pin().filter(still_holds).or(self.pin_by_handover());
+                return pin.map_or(Ok(()), |pin| Err(Obstacle::Stranded { why: pin.to_string() }));
+            }
+            Trigger::RulesChanged => {
+                let is_dropped = |name: &&str| {
+                    decided.iter().all(|to| to.name != *name)
+                        && self.member(name).is_some_and(|it| !meta::is_terminating(&it.metadata))
+                        && !self.shunned().contains(name)
+                };
+                let check = |name| restraints::check_names(self.binding, self.fleet.clusters, name);
+                return losers.find(is_dropped).map_or(Ok(()), check);
+            }
+            _ => None,
+        };
+        pin.map_or(Ok(()), |pin| Err(Obstacle::Pinned { why: pin.to_string() }))
+    }
+
+    /// A member that leaves the fleet goes on running its copy.
+    fn pin_by_handover(&self) -> Option<Pin> {
+        let runs_on = |holder: &TargetCluster| {
+            self.member(&holder.name)
+                .is_none_or(|it| meta::is_terminating(&it.metadata) && !removal::empties(it))
+        };
+        let must_wait =
+            moves::is_exclusive(self.binding) && !Traits::of(self.binding).is_movable_by_request();
+        (must_wait && self.binding.spec.clusters.iter().any(runs_on)).then_some(Pin::OutOfReach)
+    }
+
+    fn member(&self, name: &str) -> Option<&Cluster> {
+        self.fleet.clusters.iter().copied().find(|it| meta::name(&it.metadata) == name)
+    }
+
+    /// Whether it has been scaled to zero.
+    fn is_parked(&self) -> bool {
+        let spec = &self.binding.spec;
+        spec.replicas == 0 && !spec.clusters.is_empty() && moves::has_replicas(self.binding)
+    }
+
+    /// A Job that was divided before keeps its parts.
+    fn is_indivisible(&self) -> bool {
+        let spec = &self.binding.spec;
+        let is_dealt = spec.clusters.len() > 1 && shape::runs_once(self.binding);
+        Traits::of(self.binding).indivisible && is_divided(spec) && !is_dealt
+    }
+
+    fn schedule(
+        &self,
+        spec: BindingSpec,
+        mode: Mode,
+        reserved: &BTreeMap<String, Resources>,
+    ) -> Result<Decision, Failure> {
+        let mut shunned = self.shunned();
+        if self.pin().is_some() {
+            // Whatever else is placed meanwhile, a drain or a taint takes no copy away.
+            shunned.retain(|cluster| !spec.is_placed_on(cluster));
+        }
+        let term = self.history.term.as_deref();
+        // A pinned workload starts again where it was stopped, or was found.
+        let is_restarted = self.pin().is_some()
+            && spec.replicas > 0
+            && total(&spec.clusters) == 0
+            && is_divided(&spec);
+        if is_restarted || !self.copies.homes.is_empty() {
+            let names = self.fleet.clusters.iter().map(|it| meta::name(&it.metadata));
+            let is_home =
+                |name: &&str| spec.is_placed_on(name) || self.copies.homes.contains(*name);
+            let others = names.filter(|name| !is_home(name)).collect();
+            if let Ok(at_home) = self.schedule_without(others, spec.clone(), mode, term, reserved) {
+                return Ok(at_home);
+            }
+        }
+        self.schedule_without(shunned, spec, mode, term, reserved)
+    }
+
+    pub(super) fn schedule_without(
+        &self,
+        shunned: BTreeSet<&str>,
+        mut spec: BindingSpec,
+        mode: Mode,
+        current_term: Option<&str>,
+        reserved: &BTreeMap<String, Resources>,
+    ) -> Result<Decision, Failure> {
+        let task =
+            |name: &str| EvictionTask { from_cluster: name.into(), ..EvictionTask::default() };
+        spec.graceful_eviction_tasks = shunned.into_iter().map(task).collect();
+        // The scheduler chooses among clusters only for something that has a size.
+        if spec.replicas == 0 && (self.is_parked() || self.is_indivisible()) {
+            (spec.replicas, spec.replica_requirements) = (1, None);
+            spec.clusters.iter_mut().for_each(|holder| holder.replicas = 1);
+        }
+        let request = Request { spec: &spec, mode, current_term };
+        schedule::schedule(&request, self.fleet.clusters, &Dialect::Safeguarded { reserved })
+    }
+
+    pub(super) fn settle(&mut self, clusters: Vec<TargetCluster>, term: Option<String>) {
+        let (asked, placed) = (self.binding.spec.replicas, total(&clusters));
+        let follows_members = placed != i64::from(asked) && self.live().is_some();
+        self.history.live_total = follows_members.then_some(LiveTotal { asked, placed });
+        self.history.at = Some(whole_seconds(self.fleet.now));
+        self.history.term = term;
+        self.history.retry = false;
+        let Binding { metadata, spec, .. } = self.binding;
+        self.history.trigger = spec.reschedule_triggered_at.as_ref().map(|time| time.0);
+        meta::set_json_annotation(metadata, annotation::APPLIED_PLACEMENT, &spec.placement);
+        spec.clusters = clusters;
+    }
+
+    /// The members' own counts of a Divided workload that is retained, unless they are all 0.
+    /// A move under way has started from those, so its destination stands for them.
+    pub(super) fn live(&self) -> Option<Vec<TargetCluster>> {
+        let (spec, holdings) = (&self.binding.spec, self.copies.holdings);
+        if !is_divided(spec) || !holdings.iter().any(|held| held.retained) {
+            return None;
+        }
+        let at_rest = MoveRecord::resizing(self.binding).is_none();
+        let size = |target: &TargetCluster| {
+            let held = staying(holdings, &target.name).filter(|held| held.retained && at_rest);
+            let replicas = held.map_or(target.replicas, Holding::live_size);
+            TargetCluster { name: target.name.clone(), replicas }
+        };
+        let live = spec.clusters.iter().map(size).filter(|held| held.replicas > 0);
+        Some(live.collect::<Vec<_>>()).filter(|live| !live.is_empty())
+    }
+}
+
+pub(super) fn is_pinned(failure: &Failure) -> bool {
+    failure.attempts.iter().any(|attempt| {
+        matches!(attempt.obstacle, Obstacle::Pinned { .. } | Obstacle::Stranded { .. })
+    })
+}

@@ -1,0 +1,197 @@
+//! What would move where, found by running the controllers' own decisions on a copy of the hub.
+
+pub(crate) mod removals;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evenkeel_api::{
+    Binding, Cluster, MoveOptions, ObservedWorkload, TargetCluster, WorkloadReference, names,
+};
+use jiff::Timestamp;
+
+pub use self::removals::{Outlook, PlannedRemoval};
+use crate::binding::history::RequestId;
+use crate::binding::record::Mover;
+use crate::binding::shape::{self, workload_of};
+use crate::claim::Claim;
+use crate::place::ledger::Ledger;
+use crate::place::placing::{self, Copies, FleetRoom, Instruction};
+use crate::rebalance::{self, Standing};
+use crate::schedule::Failure;
+use crate::work::holding::Holding;
+
+/// A binding's namespace and name.
+pub type BindingKey = (String, String);
+
+/// The hub at one moment.
+#[derive(Clone)]
+pub struct Snapshot {
+    /// Sorted by name.
+    pub clusters: Vec<Cluster>,
+    pub workloads: BTreeMap<BindingKey, Placed>,
+    pub now: Timestamp,
+}
+
+#[derive(Clone)]
+pub struct Placed {
+    pub binding: Binding,
+    pub holdings: Vec<Holding>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    /// In the order in which a rebalancer takes them.
+    pub steps: Vec<PlannedMove>,
+    /// Every copy that is to leave a member, sorted.
+    pub removals: Vec<PlannedRemoval>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedMove {
+    pub workload: WorkloadReference,
+    pub from: Vec<TargetCluster>,
+    pub to: Vec<TargetCluster>,
+    /// Why it cannot move.
+    pub obstacle: Option<String>,
+}
+
+/// The replicas that one cluster has of the plan's workloads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    pub before: i64,
+    pub after: i64,
+}
+
+pub fn binding_key(workload: &WorkloadReference) -> BindingKey {
+    (workload.namespace.clone(), names::binding(&workload.kind, &workload.name))
+}
+
+/// Whether the binding is this workload's.
+pub fn binds(binding: &Binding, workload: &WorkloadReference) -> bool {
+    let bound = &binding.spec.resource;
+    (&bound.kind, &bound.namespace) == (&workload.kind, &workload.namespace)
+        && shape::is_for(&binding.spec, workload)
+}
+
+/// What a rebalancer of these workloads would do.
+pub fn rebalance(snapshot: &Snapshot, workloads: &BTreeSet<WorkloadReference>) -> Plan {
+    let mut planner = Planner::new(snapshot);
+    let steps: Vec<_> = workloads.iter().map(|workload| planner.rebalance(workload)).collect();
+    Plan { removals: removals::after(snapshot, &steps, None), steps }
+}
+
+/// The same for those of the workloads that are on `cluster`, or would move to it.
+pub fn rebalance_around(
+    snapshot: &Snapshot,
+    workloads: &BTreeSet<WorkloadReference>,
+    cluster: &str,
+) -> Plan {
+    let steps = rebalance(snapshot, workloads).steps.into_iter();
+    let concerned = steps.filter(|step| step.concerns(cluster)).map(|step| step.workload);
+    rebalance(snapshot, &concerned.collect())
+}
+
+impl Plan {
+    pub fn loads(&self) -> BTreeMap<&str, Load> {
+        let mut loads = BTreeMap::<_, Load>::new();
+        for step in &self.steps {
+            for share in &step.from {
+                loads.entry(share.name.as_str()).or_default().before += i64::from(share.replicas);
+            }
+            for share in &step.to {
+                loads.entry(share.name.as_str()).or_default().after += i64::from(share.replicas);
+            }
+        }
+        loads
+    }
+}
+
+impl PlannedMove {
+    pub fn moves(&self) -> bool {
+        !shape::same_shares(&self.from, &self.to)
+    }
+
+    /// Whether it is of something that runs pods or has replicas, as opposed to configuration.
+    pub fn is_workload(&self) -> bool {
+        crate::interpret::kinds::runs_pods(&self.workload.api_version, &self.workload.kind)
+            || self.from.iter().chain(&self.to).any(|share| share.replicas > 0)
+    }
+
+    fn concerns(&self, cluster: &str) -> bool {
+        self.from.iter().chain(&self.to).any(|share| share.name == cluster)
+    }
+}
+
+/// Decisions in a row, which share one ledger as the controllers' do.
+pub(crate) struct Planner<'a> {
+    snapshot: &'a Snapshot,
+    ledger: Ledger<BindingKey, ()>,
+}
+
+impl<'a> Planner<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot) -> Self {
+        let mut ledger = Ledger::default();
+        ledger.note_offers(&Vec::from_iter(&snapshot.clusters));
+        for (key, placed) in &snapshot.workloads {
+            ledger.book(key, &placed.binding, &placed.holdings, ((), snapshot.now));
+        }
+        Self { snapshot, ledger }
+    }
+
+    pub(crate) fn rebalance(&mut self, workload: &WorkloadReference) -> PlannedMove {
+        let key = binding_key(workload);
+        let mut entry = ObservedWorkload { workload: workload.clone(), ..Default::default() };
+        let standing = self.snapshot.workloads.get(&key).map_or_else(Standing::unbound, |placed| {
+            let id = RequestId { rebalancer: String::new(), uid: String::new(), generation: 1 };
+            let options = MoveOptions::default();
+            let mover = Mover { name: String::new(), uid: String::new(), options };
+            let (workload, created) = (workload.clone(), self.snapshot.now);
+            let order = Instruction::Rebalance { id: id.clone(), workload, created, mover };
+            if shape::is_for(&placed.binding.spec, &entry.workload) {
+                entry.from.clone_from(&placed.binding.spec.clusters);
+            }
+            let (binding, _kept_in_its_history) = self.place(&key, placed, Some(&order));
+            rebalance::standing(&mut entry, &id, &binding, &placed.holdings, &BTreeSet::new())
+        });
+        let ObservedWorkload { workload, from, to, .. } = entry;
+        match standing {
+            Standing::Failed(why) => {
+                PlannedMove { workload, to: from.clone(), from, obstacle: Some(why.message) }
+            }
+            Standing::Unserved => PlannedMove { workload, to: from.clone(), from, obstacle: None },
+            _ => PlannedMove { workload, from, to, obstacle: None },
+        }
+    }
+
+    /// The binding as the controllers would store it.
+    pub(crate) fn place(
+        &mut self,
+        key: &BindingKey,
+        placed: &Placed,
+        order: Option<&Instruction>,
+    ) -> (Binding, Option<Failure>) {
+        let mut binding = placed.binding.clone();
+        if Claim::on(&binding.metadata).is_none() {
+            return (binding, None);
+        }
+        let copies = Copies {
+            holdings: &placed.holdings,
+            retention_ends: false,
+            silent: &BTreeSet::new(),
+            homes: &BTreeSet::new(),
+        };
+        let outcome = self.with_fleet(|fleet| placing::place(&mut binding, copies, fleet, order));
+        self.ledger.book(key, &binding, &placed.holdings, ((), self.snapshot.now));
+        (binding, outcome.err())
+    }
+
+    pub(crate) fn with_fleet<T>(&self, decide: impl FnOnce(&FleetRoom) -> T) -> T {
+        let reserved = self.ledger.reserved();
+        let clusters: Vec<_> = self.snapshot.clusters.iter().collect();
+        let (demand, now) = (self.ledger.demand(), self.snapshot.now);
+        decide(&FleetRoom { clusters: &clusters, reserved, demand, now })
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests;

@@ -1,0 +1,132 @@
+//! What a plan takes out of the members: the gate's answers, as far as the hub can foresee them.
+
+use std::collections::BTreeMap;
+
+use evenkeel_api::{Work, WorkloadReference};
+use serde_json::{Value, json};
+
+use super::{BindingKey, Placed, PlannedMove, Snapshot, binding_key, workload_of};
+use crate::claim::Claim;
+use crate::interpret::kinds;
+use crate::object::manifest::Identity;
+use crate::work::holding::Holding;
+use crate::work::removal::{Cause, Fate, GateRequest, Nature};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PlannedRemoval {
+    pub cluster: String,
+    pub outlook: Outlook,
+    pub object: WorkloadReference,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outlook {
+    Removed,
+    /// It stays for as long as a pod needs it, which may be one of the member's own.
+    RemovedIfUnused,
+    /// Handed over instead if it holds anything that is not the hub's to delete.
+    RemovedIfEmpty,
+    KeptForData,
+    KeptForWorkloads,
+    HandedOver,
+}
+
+impl PlannedRemoval {
+    fn foresee(
+        object: WorkloadReference,
+        held: &Holding,
+        cause: Cause,
+        is_preserved: bool,
+    ) -> Self {
+        let stub =
+            json!({"apiVersion": object.api_version, "kind": object.kind, "status": held.status});
+        let request = GateRequest { object: &stub, writers: &Value::Null, cause, is_preserved };
+        let outlook = match request.foregone() {
+            Some(Fate::Keep(_)) => Outlook::KeptForData,
+            Some(Fate::HandOver(_)) => Outlook::HandedOver,
+            None if Nature::of(&stub).holds_objects() => Outlook::RemovedIfEmpty,
+            None if Nature::of(&stub) != Nature::Schedule => Outlook::RemovedIfUnused,
+            None | Some(Fate::Delete) => Outlook::Removed,
+        };
+        Self { cluster: held.cluster.clone(), outlook, object }
+    }
+
+    /// Of a Work whose member leaves the fleet.
+    pub(crate) fn of_work(work: &Work, cause: Cause) -> impl Iterator<Item = Self> {
+        let (held, is_preserved) =
+            (Holding::of(work), work.spec.preserve_resources_on_deletion == Some(true));
+        work.spec.workload.manifests.iter().map(move |manifest: &Value| {
+            let Identity { api_version, kind, namespace, name } = Identity::of(manifest);
+            let [api_version, kind, namespace, name] =
+                [api_version, kind, namespace, name].map(Into::into);
+            Self::foresee(
+                WorkloadReference { api_version, kind, namespace, name },
+                &held,
+                cause,
+                is_preserved,
+            )
+        })
+    }
+}
+
+/// The copies that the steps leave behind, and those of the dependencies that follow them.
+pub(crate) fn after(
+    snapshot: &Snapshot,
+    steps: &[PlannedMove],
+    drained: Option<&str>,
+) -> Vec<PlannedRemoval> {
+    let moved: BTreeMap<_, _> =
+        steps.iter().filter(|it| it.moves()).map(|it| (binding_key(&it.workload), it)).collect();
+    let will_be_on = |key: &BindingKey, cluster: &str| match moved.get(key) {
+        Some(step) => step.to.iter().any(|to| to.name == cluster),
+        None => snapshot.workloads.get(key).is_some_and(|it| it.binding.spec.is_placed_on(cluster)),
+    };
+    let mut removals = Vec::new();
+    for (key, Placed { binding, holdings }) in &snapshot.workloads {
+        let parents: Vec<_> = binding
+            .spec
+            .required_by
+            .iter()
+            .map(|it| (it.namespace.clone(), it.name.clone()))
+            .collect();
+        let anchors = || parents.iter().chain([key]);
+        let was_on = |key: &BindingKey, cluster: &str| {
+            moved.get(key).is_some_and(|it| it.from.iter().any(|from| from.name == cluster))
+        };
+        // What has no pods of its own stays for the workloads of its policy, and in a drain for all.
+        let lingers = |cluster: &str| {
+            let mut near = snapshot
+                .workloads
+                .iter()
+                .filter(|((namespace, _), _)| key.0.is_empty() || *namespace == key.0);
+            !runs_pods(binding)
+                && near.any(|(other, it)| {
+                    let shares_policy =
+                        Claim::on(&it.binding.metadata) == Claim::on(&binding.metadata);
+                    runs_pods(&it.binding)
+                        && will_be_on(other, cluster)
+                        && (shares_policy || drained == Some(cluster))
+                })
+        };
+        for held in holdings.iter().filter(|held| !held.leaving && !held.is_spare) {
+            let cluster = held.cluster.as_str();
+            let is_needed = anchors().any(|key| will_be_on(key, cluster));
+            let mut removal =
+                PlannedRemoval::foresee(workload_of(binding), held, Cause::Unplaced, false);
+            if was_on(key, cluster) && !will_be_on(key, cluster) && (is_needed || lingers(cluster))
+            {
+                removal.outlook = Outlook::KeptForWorkloads;
+                removals.push(removal);
+            } else if !is_needed && anchors().any(|key| was_on(key, cluster)) {
+                removals.push(removal);
+            }
+        }
+    }
+    removals.sort();
+    removals
+}
+
+fn runs_pods(binding: &evenkeel_api::Binding) -> bool {
+    let bound = &binding.spec.resource;
+    binding.spec.replicas > 0 || kinds::runs_pods(&bound.api_version, &bound.kind)
+}

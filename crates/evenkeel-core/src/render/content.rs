@@ -1,0 +1,181 @@
+//! A Work without its Secrets' content, and the Secrets beside it that hold that content.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use evenkeel_api::keys::{annotation, label};
+use evenkeel_api::{ObjectMeta, Work};
+use serde_json::{Value, json};
+
+use crate::object::manifest::{self, Section};
+use crate::object::meta;
+use crate::object::secrecy::{CONTENT_FIELDS, is_secret};
+use crate::render::overrides;
+
+/// `true` on a Secret that holds content. On a manifest that lacks its content, it names that Secret.
+pub const LABEL: &str = annotation::CONTENT;
+/// No label's value may have spaces. So if Karmada's agent or an earlier release applies such a
+/// manifest, the member refuses it, and its Secret is not emptied.
+const POINTER: &str = "withheld in Secret ";
+/// On a Secret that holds content.
+const DIGEST: &str = "evenkeel.io/content-digest";
+
+/// A Secret's `data` and `stringData`, as they were rendered.
+pub struct Content(Value);
+
+impl Content {
+    /// `None` for another kind, and for a Secret that has nothing in it.
+    pub fn of(manifest: &Value) -> Option<Self> {
+        let is_filled =
+            |it: &&Value| !it.is_null() && it.as_object().is_none_or(|it| !it.is_empty());
+        let field = |name| Some((name, manifest.get(name).filter(is_filled)?.clone()));
+        let fields = CONTENT_FIELDS.into_iter().filter(|_| is_secret(manifest)).filter_map(field);
+        let fields = Vec::from_iter(fields);
+        (!fields.is_empty()).then(|| Self(Value::from_iter(fields)))
+    }
+
+    /// Whether `holder` was made from this. The hub respells content, so that cannot be compared.
+    pub fn is_held_by(&self, holder: &ObjectMeta) -> bool {
+        meta::annotation(holder, DIGEST) == Some(&self.digest())
+    }
+
+    /// The Secret to keep it in for the Work named `work`. New content gets a new one.
+    pub fn holder(&self, name: &str, work: &str) -> Value {
+        let metadata = json!({
+            "name": name,
+            "labels": {LABEL: "true", label::SYSTEM: "true"},
+            "annotations": {annotation::WORK_NAME: work, DIGEST: self.digest()},
+        });
+        let mut holder = self.0.clone();
+        manifest::set_kind(&mut holder, "v1", "Secret");
+        manifest::set(&mut holder, &["metadata"], metadata);
+        manifest::set(&mut holder, &["immutable"], true.into());
+        holder
+    }
+
+    fn digest(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        self.0.hash(&mut hasher);
+        format!("{:x}", hasher.finish())
+    }
+}
+
+/// The name of the Secret with the content that a manifest lacks.
+pub fn holder_of(manifest: &Value) -> Option<&str> {
+    Section::Labels.get(manifest, LABEL)?.strip_prefix(POINTER).filter(|_| is_secret(manifest))
+}
+
+/// The names of the Secrets that a Work needs.
+pub fn holders(work: &Work) -> impl Iterator<Item = &str> {
+    work.spec.workload.manifests.iter().filter_map(holder_of)
+}
+
+/// Takes the content out of a manifest. A new `holder` changes the spec, and so the generation.
+pub fn withhold(manifest: &mut Value, holder: &str) {
+    CONTENT_FIELDS.into_iter().for_each(|field| manifest::remove(manifest, &[field]));
+    Section::Labels.set(manifest, LABEL, &format!("{POINTER}{holder}"));
+}
+
+/// Puts the content back. A key that was since added to the manifest by hand wins.
+pub fn restore(manifest: &mut Value, holder: &Value) {
+    for (key, value) in manifest::at(holder, &["data"]).as_object().into_iter().flatten() {
+        if manifest::at(manifest, &["data", key]).is_null() {
+            manifest::set(manifest, &["data", key], value.clone());
+        }
+    }
+    Section::Labels.remove(manifest, LABEL);
+}
+
+/// Makes the Work's annotation name the Secrets that its manifests do.
+pub fn note_holders(work: &mut Work) {
+    let names = Vec::from_iter(holders(work)).join(",");
+    let names = Some(names.as_str()).filter(|names| !names.is_empty());
+    meta::set_annotation(&mut work.metadata, annotation::CONTENT, names);
+}
+
+/// Takes out of a Work the quotations of content that an earlier release, Karmada or kubectl left.
+pub fn drop_quotations(work: &mut Work) {
+    let manifests = &mut work.spec.workload.manifests;
+    for manifest in manifests.iter_mut().filter(|it| manifest::has_snapshot(it)) {
+        manifest::record_managed_keys(manifest);
+    }
+    if manifests.iter().any(is_secret) {
+        overrides::redact_record(&mut work.metadata);
+        if let Some(annotations) = &mut work.metadata.annotations {
+            annotations.retain(|key, _| !manifest::is_snapshot(key));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::typed;
+
+    const KUBECTL: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+    fn secret(fields: Value) -> Value {
+        let metadata = json!({"name": "keys", "labels": {"team": "a"}});
+        let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+        json_patch::merge(&mut secret, &fields);
+        secret
+    }
+
+    #[test]
+    fn only_a_secret_with_something_in_it_has_content() {
+        for (fields, has_content) in [
+            (json!({"data": {"a": "YQ=="}}), true),
+            (json!({"stringData": {"a": ""}}), true),
+            (json!({"data": "misshapen"}), true),
+            (json!({"data": {}}), false),
+            (json!({}), false),
+            (json!({"kind": "ConfigMap", "data": {"a": "a"}}), false),
+            (json!({"apiVersion": "example.com/v1", "data": {"a": "a"}}), false),
+        ] {
+            assert_eq!(Content::of(&secret(fields.clone())).is_some(), has_content, "{fields}");
+        }
+    }
+
+    #[test]
+    fn what_is_withheld_comes_back_whole_and_no_member_takes_it_meanwhile() {
+        let mut whole = secret(json!({"type": "kubernetes.io/tls", "data": {"a": "YQ=="}}));
+        manifest::record_managed_keys(&mut whole);
+        let (mut manifest, content) = (whole.clone(), Content::of(&whole).unwrap());
+        let holder = content.holder("it", "work");
+        withhold(&mut manifest, "it");
+        assert_eq!((holder_of(&manifest), manifest.get("data")), (Some("it"), None));
+        assert!(Section::Labels.get(&manifest, LABEL).unwrap().contains(' '));
+
+        // As admission does, if the control plane's writes pass through it.
+        manifest::record_managed_keys(&mut manifest);
+        restore(&mut manifest, &holder);
+        assert_eq!(manifest, whole);
+
+        let holder = typed(holder["metadata"].clone());
+        let other = Content::of(&secret(json!({"data": {"a": "Yg=="}}))).unwrap();
+        assert!(content.is_held_by(&holder) && !other.is_held_by(&holder));
+    }
+
+    #[test]
+    fn a_key_that_is_added_by_hand_costs_no_other() {
+        let mut manifest = secret(json!({"data": {"b": "new"}}));
+        restore(&mut manifest, &json!({"data": {"a": "old", "b": "old"}}));
+        assert_eq!(manifest["data"], json!({"a": "old", "b": "new"}));
+    }
+
+    #[test]
+    fn a_stored_work_loses_every_quotation_once() {
+        let patch = json!({"path": "/data/a", "operator": "replace", "value": "hunter2"});
+        let rules = json!([{"policyName": "p", "overriders": {"plaintext": [patch]}}]).to_string();
+        let manifest = secret(json!({"metadata": {"annotations": {KUBECTL: "hunter2"}}}));
+        let mut work: Work = typed(json!({
+            "metadata": {"annotations": {annotation::APPLIED_OVERRIDES: rules, KUBECTL: "hunter2"}},
+            "spec": {"workload": {"manifests": [manifest]}},
+        }));
+        drop_quotations(&mut work);
+        let once = work.clone();
+        assert!(!json!(once).to_string().contains("hunter2"));
+        assert_eq!(crate::render::overridden_by(&once), ["p"]);
+        drop_quotations(&mut work);
+        assert_eq!(work, once);
+    }
+}

@@ -1,0 +1,169 @@
+//! Whether the members' total may be written to the template.
+
+use std::collections::BTreeSet;
+
+use evenkeel_api::{Binding, BindingStatus, condition};
+use jiff::Timestamp;
+
+use crate::binding::record::MoveRecord;
+use crate::binding::shape::is_divided;
+use crate::interpret::kinds;
+use crate::interpret::template::Template;
+use crate::object::manifest;
+use crate::work::holding::{Holding, staying};
+
+pub const REPLICAS_SYNCED: &str = "ReplicasSynced";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SyncDecision {
+    Write(i32),
+    NothingToDo,
+    Wait(Hold),
+}
+
+/// Why the members' total cannot be trusted yet.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Hold {
+    #[error("the template's count has not been scheduled yet")]
+    Scheduling,
+    #[error("a move is under way")]
+    Move,
+    #[error("{0} is unreachable")]
+    Unreachable(String),
+    #[error("the status of {0} has not been collected")]
+    Uncollected(String),
+    #[error("the template's status.replicas is {template}, but its members report {members}")]
+    TemplateStatus { template: i64, members: i64 },
+    #[error("every member is at 0, which is never written; scale a member up")]
+    AllZero,
+}
+
+/// Judges by what is stored all the way: in the Works, in the binding's status, in the template's.
+pub fn verdict(
+    template: &Template,
+    binding: &Binding,
+    holdings: &[Holding],
+    unreachable: &BTreeSet<String>,
+) -> SyncDecision {
+    let is_synced = kinds::retains_replicas(&template.object) && is_divided(&binding.spec);
+    // A count of 0 is an order to stop, which members that have yet to obey must not undo.
+    if !is_synced || template.replicas() == 0 {
+        return SyncDecision::NothingToDo;
+    }
+    match members_total(template, binding, holdings, unreachable) {
+        Ok(total) if total == template.replicas() => SyncDecision::NothingToDo,
+        Ok(total) => SyncDecision::Write(total),
+        Err(hold) => SyncDecision::Wait(hold),
+    }
+}
+
+fn members_total(
+    template: &Template,
+    binding: &Binding,
+    holdings: &[Holding],
+    unreachable: &BTreeSet<String>,
+) -> Result<i32, Hold> {
+    if binding.spec.replicas != template.replicas()
+        || binding.metadata.generation != Some(binding.status.scheduler_observed_generation)
+    {
+        return Err(Hold::Scheduling);
+    }
+    let items = &binding.status.aggregated_status;
+    if MoveRecord::resizing(binding).is_some()
+        || items.iter().any(|item| !binding.spec.is_placed_on(&item.cluster_name))
+    {
+        return Err(Hold::Move);
+    }
+    let (mut desired, mut pods) = (0_i32, 0_i64);
+    for cluster in binding.spec.clusters.iter().map(|target| &target.name) {
+        if unreachable.contains(cluster) {
+            return Err(Hold::Unreachable(cluster.clone()));
+        }
+        let item = items.iter().find(|item| item.cluster_name == *cluster);
+        let collected =
+            item.and_then(|item| template.rules().built_in().counts(item.status.as_ref()?));
+        let current = staying(holdings, cluster).and_then(Holding::current_counts);
+        let counts = collected
+            .filter(|counts| current == Some(*counts) && (counts.pods > 0 || counts.desired == 0))
+            .ok_or_else(|| Hold::Uncollected(cluster.clone()))?;
+        desired = desired.saturating_add(counts.desired);
+        pods += i64::from(counts.pods);
+    }
+    match manifest::at(&template.object, &["status", "replicas"]).as_i64().unwrap_or(0) {
+        summed if summed != pods => Err(Hold::TemplateStatus { template: summed, members: pods }),
+        _ if desired == 0 && template.replicas() > 0 => Err(Hold::AllZero),
+        _ => Ok(desired),
+    }
+}
+
+/// Shows a wait that has lasted, or else a member that no autoscaler will raise.
+pub fn report(
+    status: &mut BindingStatus,
+    long_wait: Option<&Hold>,
+    holdings: &[Holding],
+    now: Timestamp,
+) {
+    let conditions = &mut status.conditions;
+    let mut retained = holdings.iter().filter(|held| is_retained(held) && held.sent > 0);
+    if let Some(hold) = long_wait {
+        let message = format!("The members' total is not written to the template: {hold}.");
+        condition::set(conditions, REPLICAS_SYNCED, false, "Waiting", &message, now);
+    } else if let Some(held) = retained.find(|held| held.live_size() == 0) {
+        let message = format!(
+            "{} was scaled to 0 in the member, where no autoscaler raises it and the hub's count \
+             does not reach it. Scale it there, or rebalance.",
+            held.cluster
+        );
+        condition::set(conditions, REPLICAS_SYNCED, true, "MemberAtZero", &message, now);
+    } else {
+        condition::remove(conditions, REPLICAS_SYNCED);
+    }
+}
+
+fn is_retained(held: &Holding) -> bool {
+    held.retained && !held.leaving && !held.is_spare
+}
+
+/// What to tell a user whose change of the count on the hub will not resize the existing copies.
+pub fn overruled(before: &Binding, after: &Binding, holdings: &[Holding]) -> Option<String> {
+    let retained = || holdings.iter().filter(|held| is_retained(held));
+    let asked = after.spec.replicas;
+    // The syncer wrote the total in the stored status, and a member may have scaled again since.
+    let rules = kinds::named(&after.spec.resource.api_version, &after.spec.resource.kind);
+    let stored = before.status.aggregated_status.iter();
+    let stored = stored.filter_map(|item| rules.counts(item.status.as_ref()?));
+    let totals: [i64; 2] = [
+        stored.map(|counts| i64::from(counts.desired)).sum(),
+        retained().map(|held| i64::from(held.live_size())).sum(),
+    ];
+    let is_their_total = is_divided(&after.spec) && totals.contains(&i64::from(asked));
+    let has_share = |held: &&Holding| asked > 0 && after.spec.is_placed_on(&held.cluster);
+    let (kept, removed): (Vec<_>, Vec<_>) = retained().partition(has_share);
+    let sizes = |copies: &[&Holding]| {
+        let size = |held: &&Holding| format!("{}={}", held.cluster, held.live_size());
+        copies.iter().map(size).collect::<Vec<_>>().join(" ")
+    };
+    let is_restart = before.spec.replicas == 0;
+    (asked != before.spec.replicas && !is_restart && retained().next().is_some() && !is_their_total).then(|| {
+        if kept.is_empty() {
+            return format!(
+                "spec.replicas was changed to {asked}, which stops every copy ({}) although the \
+                 members' autoscalers own the count. Raise it to bring them back.",
+                sizes(&removed)
+            );
+        }
+        let loss = match sizes(&removed).as_str() {
+            "" => String::new(),
+            lost => format!(", except that those left without a share are removed ({lost})"),
+        };
+        format!(
+            "spec.replicas was changed to {asked}, but the members' autoscalers own the count and \
+             existing copies keep their sizes ({}){loss}. Change the autoscaler's minReplicas or \
+             maxReplicas instead, or remove the autoscaler and the retain-replicas label.",
+            sizes(&kept)
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests;

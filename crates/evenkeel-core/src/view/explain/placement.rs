@@ -1,0 +1,109 @@
+//! What the scheduler makes of each cluster now, and how it divides the replicas.
+
+use std::collections::BTreeMap;
+
+use evenkeel_api::{BindingSpec, Cluster, EvictionTask, TargetCluster};
+
+use crate::binding::history::History;
+use crate::binding::shape::{is_workload, same_shares, workload_of};
+use crate::cluster;
+use crate::object::meta;
+use crate::rebalance::plan::{Placed, PlannedMove, Planner, Snapshot};
+use crate::schedule::apportion::{TieBreak, apportion};
+use crate::schedule::{
+    self, Attempt, ClusterVerdict, Decision, Dialect, Fitness, Mode, Request, Strategy,
+};
+
+/// A fresh placement on the fleet as it is.
+#[derive(Debug)]
+pub struct Reasoning {
+    pub strategy: Strategy,
+    /// The `clusterAffinities` group that fits.
+    pub term: Option<String>,
+    /// The groups that do not.
+    pub skipped: Vec<Attempt>,
+    pub verdicts: Vec<ClusterVerdict>,
+    /// Absent unless weights alone give the shares.
+    pub arithmetic: Option<Arithmetic>,
+    /// What a rebalance would do.
+    pub step: PlannedMove,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Arithmetic {
+    /// What is left to divide after the frozen clusters' shares.
+    pub replicas: i64,
+    pub parts: Vec<WeightedShare>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct WeightedShare {
+    pub cluster: String,
+    pub weight: i64,
+    pub share: i64,
+}
+
+pub fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
+    let (mut spec, history) = (placed.binding.spec.clone(), History::of(&placed.binding));
+    let draining = snapshot.clusters.iter().filter(|cluster| cluster::is_draining(cluster));
+    spec.graceful_eviction_tasks.extend(draining.map(|cluster| EvictionTask {
+        from_cluster: meta::name(&cluster.metadata).into(),
+        ..EvictionTask::default()
+    }));
+    let spec = &spec;
+    let mut planner = Planner::new(snapshot);
+    let request = Request { spec, mode: Mode::Fresh, current_term: history.term.as_deref() };
+    let decided = planner.with_fleet(|fleet| {
+        let rules = Dialect::Safeguarded { reserved: fleet.reserved };
+        schedule::schedule(&request, fleet.clusters, &rules)
+    });
+    let (strategy, step) = (strategy(spec), planner.rebalance(&workload_of(&placed.binding)));
+    match decided {
+        Ok(decision) => {
+            // A rebalance may answer otherwise, as for a workload that members scale themselves.
+            let arithmetic = arithmetic(spec, &snapshot.clusters, &decision)
+                .filter(|_| same_shares(&decision.clusters, &step.to));
+            let Decision { term, skipped, verdicts, .. } = decision;
+            Reasoning { strategy, term, skipped, verdicts, arithmetic, step }
+        }
+        Err(failure) => {
+            let skipped = failure.attempts;
+            let verdicts = skipped.first().map(|first| first.verdicts.clone()).unwrap_or_default();
+            Reasoning { strategy, term: None, skipped, verdicts, arithmetic: None, step }
+        }
+    }
+}
+
+fn strategy(spec: &BindingSpec) -> Strategy {
+    let placement = spec.placement.as_ref().filter(|_| is_workload(spec));
+    placement.map_or(Strategy::Duplicated, Strategy::of)
+}
+
+/// The sum is done again, and is offered only if it comes to the scheduler's answer.
+fn arithmetic(spec: &BindingSpec, clusters: &[Cluster], decision: &Decision) -> Option<Arithmetic> {
+    let standings: BTreeMap<_, _> =
+        decision.verdicts.iter().map(|verdict| (&verdict.cluster, &verdict.standing)).collect();
+    let is_open = |share: &&TargetCluster| match standings.get(&share.name) {
+        Some(Fitness::Frozen { held, .. }) => *held > share.replicas.into(),
+        _ => true,
+    };
+    let part = |share: &TargetCluster| {
+        let weight = match (strategy(spec), standings.get(&share.name)?) {
+            (Strategy::Duplicated, _) => return None,
+            (Strategy::StaticWeight, _) => {
+                let cluster = clusters.iter().find(|it| meta::name(&it.metadata) == share.name)?;
+                schedule::static_weight(spec.placement.as_ref()?, cluster).unwrap_or(1)
+            }
+            (_, Fitness::Feasible { held, free }) => held + (*free)?,
+            _ => return None,
+        };
+        Some(WeightedShare { cluster: share.name.clone(), weight, share: share.replicas.into() })
+    };
+    let parts: Vec<_> =
+        decision.clusters.iter().filter(is_open).map(part).collect::<Option<_>>()?;
+    let replicas = parts.iter().map(|part| part.share).sum();
+    let weights: Vec<_> = parts.iter().map(|part| (part.cluster.as_str(), part.weight)).collect();
+    let shares = apportion(replicas, &weights, TieBreak::for_template(&spec.resource.uid));
+    let agrees = parts.iter().map(|part| part.share).eq(shares);
+    (agrees && replicas > 0).then_some(Arithmetic { replicas, parts })
+}

@@ -1,0 +1,187 @@
+//! Works that Karmada's agent applies, and how far its reports can be believed.
+//!
+//! The agent does not say which generation of a Work it reports on. But for kinds with replicas it
+//! echoes one number from the member's object, the template's generation. So each version of such a
+//! manifest gets a stamp of its own there, and a report counts only if it echoes the present one.
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Cluster, Work};
+use serde_json::Value;
+
+use crate::cluster::is_ready;
+use crate::interpret::kinds::{
+    self, GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS, TEMPLATE_GENERATION,
+};
+use crate::object::manifest::{self, Section};
+use crate::object::meta;
+
+/// A stamp is the template's generation times this, plus the Work's.
+const STAMPS_PER_GENERATION: i64 = 1_000_000;
+
+pub(crate) fn is_pulled(work: &Work) -> bool {
+    meta::annotation(&work.metadata, annotation::PULLED).is_some()
+}
+
+/// Stamps a Work that has just been rendered. It keeps its `earlier` stamp if nothing else changed.
+pub(crate) fn stamp(work: &mut Work, earlier: Option<&Value>) {
+    let Some(manifest) = work.spec.workload.manifests.first_mut().filter(|it| is_stamped(it))
+    else {
+        return;
+    };
+    let base = stamp_of(manifest).saturating_mul(STAMPS_PER_GENERATION);
+    let mut write = |serial: i64| {
+        let stamp = base.saturating_add(serial % STAMPS_PER_GENERATION).to_string();
+        Section::Annotations.set(manifest, annotation::TEMPLATE_GENERATION, &stamp);
+        earlier == Some(manifest)
+    };
+    if !write(earlier.map_or(0, stamp_of)) {
+        write(work.metadata.generation.unwrap_or(0).saturating_add(1));
+    }
+}
+
+/// Whether the agent is known not to have applied the Work as it is now.
+pub(crate) fn is_behind(work: &Work) -> bool {
+    let stamp = work.spec.workload.manifests.first().filter(|it| is_stamped(it)).map(stamp_of);
+    stamp.is_some() && stamp != status(work).and_then(|it| it.get(TEMPLATE_GENERATION)?.as_i64())
+        || meta::annotation(&work.metadata, annotation::UNDELIVERED).is_some()
+}
+
+/// For a kind with no echo, an edit is known to be undelivered while no agent can act on it.
+pub(crate) fn note_delivery(work: &mut Work, earlier: Option<&Value>, cluster: &Cluster) {
+    let can_arrive = is_ready(cluster) && work.spec.suspend_dispatching != Some(true);
+    if can_arrive || earlier != work.spec.workload.manifests.first() {
+        let mark = (!can_arrive).then_some("true");
+        meta::set_annotation(&mut work.metadata, annotation::UNDELIVERED, mark);
+    }
+}
+
+/// Whether the report may be about another size. It may if the kind has no echo, and has changed.
+pub(crate) fn is_untraceable(work: &Work) -> bool {
+    meta::annotation(&work.metadata, annotation::REPLICAS).is_some()
+        && work.metadata.generation > Some(1)
+        && !work.spec.workload.manifests.first().is_some_and(is_stamped)
+}
+
+/// The agent's report, with what the hub's own reports have besides.
+pub(crate) fn report(work: &Work) -> Option<Value> {
+    let (mut report, manifest) = (status(work)?.clone(), work.spec.workload.manifests.first()?);
+    let rules = kinds::of(manifest);
+    let may_surge = rules.may_surge(&report);
+    let Some(fields) = report.as_object_mut().filter(|_| is_stamped(manifest)) else {
+        return Some(report);
+    };
+    let number = |name| fields.get(name).and_then(Value::as_i64).unwrap_or(0);
+    let [stamp, generation, pods, available] =
+        [TEMPLATE_GENERATION, GENERATION, "replicas", "availableReplicas"].map(number);
+    let size = if kinds::retains_replicas(manifest) {
+        // The autoscaler's count shows only as pods.
+        (!may_surge).then_some(pods)
+    } else {
+        manifest::replicas(manifest).map(i64::from)
+    };
+    fields.insert(TEMPLATE_GENERATION.into(), (stamp / STAMPS_PER_GENERATION).into());
+    fields.extend(size.map(|size| (SPEC_REPLICAS.into(), size.into())));
+    fields.insert("minimumAvailable".into(), size.is_some_and(|size| available >= size).into());
+    if manifest["kind"] == "ReplicaSet" {
+        fields.insert("fullyLabeledReplicas".into(), pods.into());
+    }
+    // The right number of pods must stand in for it.
+    if rules.agent_omits_observed_generation() && size == Some(pods) {
+        fields.insert(OBSERVED_GENERATION.into(), generation.into());
+    }
+    Some(report)
+}
+
+fn status(work: &Work) -> Option<&Value> {
+    work.status.manifest_statuses.first()?.status.as_ref()
+}
+
+fn is_stamped(manifest: &Value) -> bool {
+    kinds::of(manifest).is_scalable()
+}
+
+fn stamp_of(manifest: &Value) -> i64 {
+    let text = Section::Annotations.get(manifest, annotation::TEMPLATE_GENERATION);
+    text.and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use evenkeel_api::SyncMode;
+    use evenkeel_api::keys::label;
+    use serde_json::json;
+
+    use super::*;
+    use crate::binding::record::MoveRecord;
+    use crate::interpret::template::Template;
+    use crate::moves::Size;
+    use crate::render::{self, Renderer};
+    use crate::testing::{binding, cluster, deployment, typed};
+    use crate::work::holding::Holding;
+
+    /// Renders the next step of a move, and counts generations as the hub does.
+    fn send(work: &mut Work, template: &Template, replicas: i32) {
+        let (mut cluster, mut moving) = (cluster("a", 9), binding(&[("a", replicas)]));
+        cluster.spec.sync_mode = SyncMode::Pull;
+        MoveRecord::default().store(&mut moving);
+        let (before, size) = (work.spec.clone(), Size { replicas, resize: Some("order".into()) });
+        Renderer::new(template, &[]).bound(work, &moving, &cluster, &size).unwrap();
+        *work.metadata.generation.get_or_insert(0) += i64::from(work.spec != before);
+    }
+
+    /// What the agent writes once the Work as it is now has this many available pods.
+    fn answer(work: &mut Work, available: i32) {
+        let stamp = stamp_of(&work.spec.workload.manifests[0]);
+        work.status = typed(json!({
+            "conditions": [{"type": "Applied", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "2025-01-01T00:00:00Z"}],
+            "manifestStatuses": [{
+                "identifier": {"ordinal": 0, "version": "v1", "kind": "", "resource": "", "name": ""},
+                "status": {"generation": 5, "observedGeneration": 5, "resourceTemplateGeneration": stamp, "availableReplicas": available},
+            }],
+        }));
+    }
+
+    #[test]
+    fn a_report_counts_only_for_the_step_that_it_echoes() {
+        let mut template = deployment(4);
+        template.meta.generation = Some(7);
+        let mut work = render::blank(&template, "a", "id");
+        let up = |work: &Work| Holding::of(work).current_counts().map(|counts| counts.available);
+        send(&mut work, &template, 4);
+        assert_eq!(up(&work), None);
+        answer(&mut work, 4);
+        send(&mut work, &template, 4);
+        assert_eq!((up(&work), work.metadata.generation), (Some(4), Some(1)));
+        assert_eq!(Holding::of(&work).status.unwrap()[TEMPLATE_GENERATION], 7);
+
+        // The agent may be about to apply the 2.
+        send(&mut work, &template, 2);
+        send(&mut work, &template, 4);
+        assert_eq!(up(&work), None);
+        answer(&mut work, 3);
+        assert_eq!(up(&work), Some(3));
+    }
+
+    #[test]
+    fn a_move_takes_the_count_from_the_autoscaler_since_the_agent_knows_no_orders() {
+        let mut template = deployment(4);
+        Section::Labels.set(&mut template.object, label::RETAIN_REPLICAS, "true");
+        let mut work = render::blank(&template, "a", "id");
+        send(&mut work, &template, 2);
+        let held = Holding::of(&work);
+        assert_eq!((held.retained, held.resize, held.rendered), (false, None, Some(2)));
+    }
+
+    #[test]
+    fn an_edit_is_undelivered_until_the_agent_is_back() {
+        let (up, down) = (cluster("a", 9), Cluster::default());
+        let (mut work, [old, new]) = (Work::default(), [1, 2].map(|it| json!({"data": it})));
+        work.spec.workload.manifests = vec![new.clone()];
+        for (earlier, cluster, wanted) in
+            [(&new, &down, false), (&old, &down, true), (&new, &down, true), (&new, &up, false)]
+        {
+            note_delivery(&mut work, Some(earlier), cluster);
+            assert_eq!(is_behind(&work), wanted);
+        }
+    }
+}

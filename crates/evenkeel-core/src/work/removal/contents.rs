@@ -1,0 +1,62 @@
+//! Whose the objects are that would go with a namespace or a CRD.
+
+use evenkeel_api::ObjectMeta;
+use evenkeel_api::keys::{annotation, label};
+
+use super::Nature;
+use crate::object::manifest::group;
+use crate::object::meta;
+
+pub struct Inhabitant {
+    /// `Kind name`
+    pub name: String,
+    pub tenure: Tenure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tenure {
+    /// A Work manages it, and may yet remove it.
+    Hubs,
+    /// The hub did not make it, or has left it there.
+    Members,
+    /// Kubernetes makes it by itself, or it goes with something else that is judged.
+    Incidental,
+}
+
+/// `is_judged` says whether owners of a kind are among the contents. `work_keeps` says whether the
+/// Work of that name keeps its copy for good, and is `None` if there is no such Work.
+pub fn tenure(
+    (api_version, kind): (&str, &str),
+    object: &ObjectMeta,
+    is_judged: impl Fn(&str) -> bool,
+    work_keeps: impl Fn(&str) -> Option<bool>,
+) -> Tenure {
+    let is_data = Nature::named(api_version, kind) == Nature::Claim;
+    let mut owners = object.owner_references.iter().flatten().peekable();
+    let is_owned = owners.peek().is_some() && owners.all(|owner| is_judged(&owner.kind));
+    let is_managed = meta::label(object, label::MANAGED) == Some("true");
+    let work = meta::annotation(object, annotation::WORK_NAME).filter(|_| is_managed);
+    match work.and_then(work_keeps) {
+        _ if meta::is_terminating(object) => Tenure::Incidental,
+        Some(true) => Tenure::Members,
+        Some(false) => Tenure::Hubs,
+        None if is_owned && !is_data || is_automatic(group(api_version), kind, object) => {
+            Tenure::Incidental
+        }
+        None => Tenure::Members,
+    }
+}
+
+fn is_automatic(group: &str, kind: &str, object: &ObjectMeta) -> bool {
+    match (group, kind, meta::name(object)) {
+        ("" | "events.k8s.io", "Event", _)
+        | ("", "ServiceAccount", "default")
+        | ("", "ConfigMap", "kube-root-ca.crt") => true,
+        // They have no owner, but their controller leaves one of these on those that it writes.
+        ("", "Endpoints", _) => {
+            meta::label(object, "endpoints.kubernetes.io/managed-by").is_some()
+                || meta::label(object, label::MANAGED).is_some()
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,45 @@
+//! Taking a copy out of a member. Whatever the cause, [`decide`] has the last word.
+
+mod contents;
+mod ending;
+mod former;
+mod gate;
+mod order;
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Cluster, Condition, SyncMode, WorkStatus, condition};
+use jiff::Timestamp;
+
+pub use self::contents::{Inhabitant, Tenure, tenure};
+pub use self::ending::{grace_period, note_pod_owners, outlast_agent, pod_owners};
+pub(crate) use self::former::note_renaming;
+pub use self::former::{former_copies, lacks_status, set_former_copies};
+pub use self::gate::{Cause, Fate, Findings, GateRequest, KeepReason, Nature, decide};
+pub(crate) use self::order::is_spare;
+pub use self::order::{RemovalOrder, is_leaving};
+use crate::object::meta;
+
+/// A Work's condition while its copy stays although no placement wants it. It says why.
+pub const KEPT: &str = "Kept";
+
+/// Whether a cluster that leaves the fleet is to lose its copies, as `unjoin --delete` asks.
+pub fn empties(cluster: &Cluster) -> bool {
+    meta::annotation(&cluster.metadata, annotation::REMOVE_COPIES) == Some("true")
+        && cluster.spec.sync_mode == SyncMode::Push
+}
+
+/// Whether a `Kept` condition stands until someone acts.
+pub fn is_for_good(kept: &Condition) -> bool {
+    kept.reason == KeepReason::HoldsData.word()
+}
+
+pub fn report(status: &mut WorkStatus, kept: Option<&KeepReason>, now: Timestamp) {
+    let conditions = &mut status.conditions;
+    match kept {
+        Some(why) => condition::set(conditions, KEPT, true, why.word(), &why.to_string(), now),
+        None => condition::remove(conditions, KEPT),
+    }
+}
+
+#[cfg(test)]
+mod tests;
