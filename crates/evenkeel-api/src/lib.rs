@@ -1,6 +1,6 @@
-//! Evenkeel's API types, CRDs, keys, names and quantities.
+//! The API: its types and CRDs, its labels and annotations, and the names derived from other names.
 //!
-//! Internal to the `evenkeel` binary: not an interface for other programs.
+//! What belongs here is what a user or a server can see. Nothing here decides anything.
 #![doc(hidden)]
 
 mod binding;
@@ -12,6 +12,7 @@ mod customization;
 pub mod duration;
 pub mod keys;
 mod kind;
+mod lookup;
 pub mod names;
 mod overrides;
 mod placement;
@@ -31,6 +32,7 @@ pub use cluster::*;
 pub use customization::*;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
 pub use kind::Kind;
+pub use lookup::{KindName, Lookup, MetadataOnly, ObjectKey};
 pub use overrides::*;
 pub use placement::*;
 pub use policy::*;

@@ -6,6 +6,11 @@ pub const SYSTEM_NAMESPACE: &str = "karmada-system";
 pub const CLUSTER_NAMESPACE: &str = "karmada-cluster";
 pub const EXECUTION_NAMESPACE_PREFIX: &str = "karmada-es-";
 
+/// The Lease of the control plane that leads, in the system namespace.
+pub const LEADER_LEASE: &str = "evenkeel";
+/// Renewed by a control plane that runs without an election, so that commands can tell that it runs.
+pub const UNELECTED_LEASE: &str = "evenkeel-unelected";
+
 const LONGEST_NAME: usize = 253;
 const LONGEST_KIND: usize = 63;
 /// With a hash and the longest kind after it, this still makes a name.

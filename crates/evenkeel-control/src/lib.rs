@@ -1,33 +1,19 @@
-//! Evenkeel's controllers and admission server.
+//! The control plane: what watches the hub, calls core's decisions and carries them out.
 //!
-//! Internal to the `evenkeel` binary: not an interface for other programs.
+//! What belongs here is queues, triggers and requests, and no decision. `index` is what is known,
+//! and is read-only. `writer` makes the writes. Each of the `controllers` is told of every change
+//! to the index, and has its own queue.
 #![doc(hidden)]
 
-pub mod adoption;
-mod authority;
-mod execution;
-mod fleet;
-mod hub;
-pub mod install;
+mod controllers;
+mod index;
 mod leadership;
-pub mod membership;
+mod links;
 mod metrics;
-mod namespaces;
 mod options;
 mod plane;
-mod policies;
-mod probes;
-mod rebalance_policies;
-mod rebalancer;
-mod refusals;
-mod secrets;
-mod setup;
-pub mod webhook;
-mod workload;
-mod works;
+mod writer;
 
-pub use fleet::FleetOptions;
 pub use leadership::election;
-pub use options::{Controllers, EventLevel, InvalidControllers, Options};
+pub use options::Options;
 pub use plane::ControlPlane;
-pub use probes::Probes;

@@ -1,79 +1,54 @@
-//! What `/metrics` says of scheduling, moves and members. Names are Karmada's where it has one.
+//! What `/metrics` says of moves and members. Names are Karmada's where it has one.
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use evenkeel_api::{Cluster, Quantity, ResourceSummary};
 use evenkeel_core::cluster;
+use evenkeel_core::facts::{BindingTag, Facts};
 use evenkeel_core::object::meta;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::hub::{BindingTag, Hub};
+use crate::controllers::{Controller, Handles};
 
-pub(crate) fn registry(hub: Arc<Hub>) -> Registry {
+pub(crate) fn registry(handles: Arc<Handles>, controllers: &[Arc<dyn Controller>]) -> Registry {
     let mut registry = Registry::default();
     evenkeel_runtime::register_metrics(&mut registry);
-    let Decisions { attempts, seconds } = &hub.decisions;
-    let (attempts, seconds) = (attempts.clone(), seconds.clone());
-    let scheduler = registry.sub_registry_with_prefix("karmada_scheduler");
-    scheduler.register("schedule_attempts", "Placements made or refused", attempts);
-    scheduler.register("scheduling_algorithm_duration_seconds", "Time to decide one", seconds);
-    registry.register_collector(Box::new(Census(hub)));
+    controllers.iter().for_each(|controller| controller.clone().register(&mut registry));
+    registry.register_collector(Box::new(Gauges(handles)));
     registry
 }
 
-pub(crate) struct Decisions {
-    attempts: Family<[(&'static str, &'static str); 1], Counter>,
-    seconds: Histogram,
-}
-
-impl Default for Decisions {
-    fn default() -> Self {
-        let seconds = Histogram::new(exponential_buckets(0.00001, 4.0, 9));
-        Self { attempts: Family::default(), seconds }
-    }
-}
-
-impl Decisions {
-    pub(crate) fn record(&self, is_placed: bool, took: Duration) {
-        let result = if is_placed { "scheduled" } else { "error" };
-        self.attempts.get_or_create(&[("result", result)]).inc();
-        self.seconds.observe(took.as_secs_f64());
-    }
-}
-
 /// Counted from the caches at each scrape, so the numbers are right after a restart too.
-struct Census(Arc<Hub>);
+struct Gauges(Arc<Handles>);
 
-impl fmt::Debug for Census {
+impl fmt::Debug for Gauges {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Census")
+        f.write_str("Gauges")
     }
 }
 
-impl Collector for Census {
+impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let clusters = self.0.fleet.clusters();
+        let clusters = self.0.index.clusters();
         let clusters: Vec<_> = clusters.iter().map(AsRef::as_ref).collect();
         self.states(&clusters, &mut encoder)?;
         members(&clusters, &mut encoder)
     }
 }
 
-impl Census {
+impl Gauges {
     fn states(&self, clusters: &[&Cluster], encoder: &mut DescriptorEncoder) -> fmt::Result {
-        let moving = self.0.bindings.tagged(&BindingTag::Moving);
+        let moving = self.0.index.bindings_tagged(&BindingTag::Moving);
         let stalled = moving.iter().filter(|(_, binding)| binding.is_stalled).count();
-        let suspended = self.0.options.eviction.by_taints && cluster::most_are_down(clusters);
-        let leads = self.0.role.leads() && self.0.client.fence().is_none_or(|it| it.is_open());
+        let suspended =
+            self.0.index.settings().eviction.by_taints && cluster::most_are_down(clusters);
+        let leads = self.0.role.leads()
+            && self.0.writer.stores.client.fence().is_none_or(|it| it.is_open());
         for (name, help, count) in [
             ("leader_election_master_status", "1 while this replica leads", leads.into()),
             ("evenkeel_moves_in_flight", "Workloads on their way to a new placement", moving.len()),

@@ -1,26 +1,26 @@
-//! The control plane: every controller, on one set of caches.
+//! The control plane: every controller, on one index.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use evenkeel_api::Kind;
-use evenkeel_runtime::{Client, Error, Next, ObjectKey, Queue};
+use evenkeel_runtime::{Client, Error};
+use futures::future::join_all;
+use prometheus_client::registry::Registry;
 use tokio::time::Instant;
 
-use crate::execution::{self, Arrivals, Members};
-use crate::hub::{self, Hub, Queues, Templates};
-use crate::install::renewal;
-use crate::{Options, Probes, leadership, namespaces, policies};
-use crate::{rebalance_policies, rebalancer, secrets, workload};
+use crate::controllers::{self, Controller, Handles};
+use crate::index::{Index, Observer, Stores};
+use crate::leadership::{self, Role};
+use crate::writer::Writer;
+use crate::{Options, metrics};
 
-const WORKLOAD_WORKERS: usize = 32;
-const WORKERS: usize = 4;
 const DISCOVER_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 pub struct ControlPlane {
-    hub: Arc<Hub>,
-    arrivals: Arrivals,
+    handles: Arc<Handles>,
+    controllers: Vec<Arc<dyn Controller>>,
     is_ready: Arc<AtomicBool>,
     /// Set if it led before its caches began to fill.
     has_led_since: Option<Instant>,
@@ -40,72 +40,77 @@ impl ControlPlane {
     /// Begins to fill the caches. A client with a fence makes it a standby until that opens.
     pub fn new(client: Client, options: Options) -> Self {
         let has_led_since = client.fence().is_none_or(|fence| fence.is_open()).then(Instant::now);
-        let (members, arrivals) = Members::new(options.retries);
-        let queues = Queues::new(options.retries, members);
-        Self {
-            hub: Arc::new(Hub::watch(client, options, queues)),
-            arrivals,
-            is_ready: Arc::default(),
-            has_led_since,
-        }
+        let stores = Arc::new(Stores::watch(client, &options));
+        let handles = Arc::new(Handles {
+            writer: Writer::new(stores.clone(), options.settings.events),
+            index: Index::new(stores.clone(), options.settings),
+            role: Role::default(),
+            retries: options.retries,
+            failover_after: options.failover_after,
+        });
+        let controllers = controllers::all(&handles);
+        stores.subscribe(
+            controllers.iter().map(|it| Arc::downgrade(it) as Weak<dyn Observer>).collect(),
+        );
+        Self { handles, controllers, is_ready: Arc::default(), has_led_since }
     }
 
-    pub fn probes(&self) -> Probes {
-        Probes::new(self.hub.clone(), self.is_ready.clone())
+    pub fn metrics(&self) -> Registry {
+        metrics::registry(self.handles.clone(), &self.controllers)
     }
 
-    /// Runs until it is dropped, which is safe at any instant.
-    pub async fn run(self) {
-        let Self { hub, arrivals, is_ready, has_led_since } = self;
-        hub.synced().await;
-        while let Err(error) = watch_standing_kinds(&hub).await {
+    /// Turns true once the caches are filled.
+    pub fn readiness(&self) -> Arc<AtomicBool> {
+        self.is_ready.clone()
+    }
+
+    /// Runs until it is dropped, which is safe at any instant. `duty` is whatever else the leader
+    /// alone must do, and is given the leader's client.
+    pub async fn run<F: Future<Output = ()>>(self, duty: impl FnOnce(Client) -> F) {
+        let lead = async {
+            self.fill_caches().await;
+            self.take_over().await;
+            tokio::join!(self.resume_after_outages(), duty(self.stores().client.clone()));
+        };
+        tokio::join!(lead, join_all(self.controllers.iter().map(|it| it.clone().run())));
+    }
+
+    fn stores(&self) -> &Stores {
+        &self.handles.writer.stores
+    }
+
+    async fn fill_caches(&self) {
+        self.stores().catch_up(None).await;
+        // The watches began before the controllers listened, and a standby has work for them too.
+        self.stores().tell_everything();
+        while let Err(error) = controllers::watch_standing_kinds(&self.handles).await {
             tracing::warn!("cannot discover the hub's kinds, still trying: {error}");
             tokio::time::sleep(DISCOVER_AGAIN_AFTER).await;
         }
-        is_ready.store(true, Ordering::Relaxed);
+        self.is_ready.store(true, Ordering::Relaxed);
         tracing::info!("the caches are filled");
-
-        let lead = async {
-            leadership::take_over(&hub, has_led_since).await;
-            tokio::join!(leadership::resume_after_outages(&hub), renewal::run(&hub.client));
-        };
-        let queues = &hub.queues;
-        tokio::join!(
-            lead,
-            queues.kinds.run(WORKERS, |kind| hub::watch_if_wanted(hub.clone(), kind)),
-            queues.ripples.run(1, |ripple| hub::spread(hub.clone(), ripple)),
-            control(&hub, &queues.policies, WORKERS, policies::reconcile),
-            control(&hub, &queues.namespaces, WORKERS, namespaces::reconcile),
-            control(&hub, &queues.workloads, WORKLOAD_WORKERS, workload::reconcile),
-            control(&hub, &queues.rebalancers, WORKERS, rebalancer::reconcile),
-            control(&hub, &queues.rebalance_policies, 1, rebalance_policies::reconcile),
-            control(&hub, &hub.contents.queue, WORKERS, secrets::upkeep::reconcile),
-            execution::run(hub.clone(), arrivals),
-        );
     }
-}
 
-/// A standby drops what is queued: a takeover queues everything.
-async fn control<F: Future<Output = Result<Next, Error>> + Send + 'static>(
-    hub: &Arc<Hub>,
-    queue: &Queue<ObjectKey>,
-    workers: usize,
-    reconcile: fn(Arc<Hub>, ObjectKey) -> F,
-) {
-    let pass = |key| {
-        let hub = hub.clone();
-        async move { if hub.role.leads() { reconcile(hub, key).await } else { Ok(Next::OnChange) } }
-    };
-    queue.run(workers, pass).await;
-}
+    /// Waits for the lease, and sets the controllers going.
+    async fn take_over(&self) {
+        if let Some(fence) = self.stores().client.fence() {
+            fence.opened().await;
+        }
+        // An old binding beside a new Work would look like an order to undo the last leader's step.
+        self.stores().catch_up(Some(self.has_led_since.unwrap_or_else(Instant::now))).await;
+        self.handles.role.begin_to_lead();
+        self.stores().tell_everything();
+        tracing::info!("the controllers are running");
+    }
 
-async fn watch_standing_kinds(hub: &Arc<Hub>) -> Result<(), Error> {
-    for kind in hub.standing_kinds() {
-        hub::watch_if_wanted(hub.clone(), kind).await?;
+    /// After an outage of the hub, cuts short the delays of all that has failed in it. Without an
+    /// election there is no fence to tell of one, and only a presence to keep up.
+    async fn resume_after_outages(&self) {
+        let hub = &self.stores().client;
+        let Some(fence) = hub.fence() else { return leadership::show_presence(hub).await };
+        loop {
+            fence.opened().await;
+            self.stores().tell_everything();
+        }
     }
-    // A workload must not be sent without its label because its autoscaler is not listed yet.
-    if let Some(autoscalers) = hub.templates.store(&Templates::autoscalers()) {
-        autoscalers.synced().await;
-    }
-    Ok(())
 }

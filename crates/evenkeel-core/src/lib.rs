@@ -8,6 +8,8 @@ pub mod object;
 
 pub mod interpret;
 
+pub mod event;
+
 pub mod cluster;
 
 pub mod claim;
@@ -26,7 +28,11 @@ pub mod render;
 
 pub mod report;
 
+pub mod facts;
+
 pub mod rebalance;
+
+pub mod pass;
 
 pub mod view;
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-use crate::backoff::TokenBucket;
+use crate::queue::backoff::TokenBucket;
 use crate::{Client, Remote, ServedKind, Task};
 
 const BACKLOG: usize = 1024;
@@ -35,12 +35,12 @@ struct Event {
 
 /// Events are hints: repeats, and whatever overflows the backlog, are dropped.
 #[derive(Clone)]
-pub struct Events {
+pub struct EventWriter {
     backlog: Arc<Mutex<Backlog>>,
     _writer: Arc<Task>,
 }
 
-impl Events {
+impl EventWriter {
     pub fn new(client: Client, per_second: u32) -> Self {
         let (backlog, events) = Backlog::new();
         let remote = Remote::new(client, ServedKind::new("v1", "Event", "events", true));

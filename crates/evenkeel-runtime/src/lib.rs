@@ -1,48 +1,33 @@
-//! Evenkeel's Kubernetes plumbing: client, cache, queue, election and events.
+//! Kubernetes plumbing that knows nothing of placements: a client, a cache, a queue, an election
+//! and an event writer.
 //!
-//! Internal to the `evenkeel` binary: not an interface for other programs.
+//! What belongs here is what any controller would need. `client` is the lowest folder.
 #![doc(hidden)]
 
-mod backoff;
 mod cache;
 mod client;
-mod connections;
-mod debounce;
-mod discovery;
-mod election;
-mod error;
 mod events;
-mod fence;
-mod listing;
-mod lock;
+mod leader;
 mod metrics;
-mod object;
-mod packed;
-mod patch;
 mod queue;
-mod remote;
-mod reply;
-mod store;
 mod task;
-mod throttle;
-mod transport;
-mod watch;
 
-pub use backoff::RetryLimits;
-pub use cache::{Cache, Cached, Change, Lookup};
+pub use cache::packed::{Packed, Packer};
+pub use cache::store::Store;
+pub use cache::{Cache, CacheChange, Cached};
 pub use client::Client;
-pub use debounce::Debounce;
-pub use election::{Deposed, Election, LeaseTiming};
-pub use error::{Error, describe};
-pub use events::{Events, Severity};
-pub use fence::Fence;
-pub use lock::KeyedLock;
+pub use client::error::{Error, describe};
+pub use client::fence::Fence;
+pub use client::object::RawObject;
+pub use client::remote::{Part, Remote, ServedKind};
+pub use client::repeatable::{Ensured, POLL_INTERVAL};
+pub use client::transport::{as_typed, install_crypto};
+pub use client::watch::{WatchEvent, WatchFilter, watch, watch_for_changes};
+pub use events::{EventWriter, Severity};
+pub use leader::{Deposed, Election, LeaseTiming};
 pub use metrics::register_metrics;
-pub use object::{ObjectKey, RawObject};
-pub use packed::{Packed, Packer};
-pub use queue::{Next, Queue};
-pub use remote::{Part, Remote, ServedKind};
-pub use store::Store;
+pub use queue::backoff::RetryLimits;
+pub use queue::debounce::Debounce;
+pub use queue::lock::KeyedLock;
+pub use queue::{Next, Queue, Tenant};
 pub use task::Task;
-pub use transport::{as_typed, install_crypto};
-pub use watch::{WatchEvent, WatchFilter, watch, watch_for_changes};

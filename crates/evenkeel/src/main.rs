@@ -1,19 +1,19 @@
-//! The `evenkeel` command.
+//! The `evenkeel` command. What belongs here is flags and printing.
 
-// These macros panic on a closed pipe; `operator::output` does not.
+// These macros panic on a closed pipe; `terminal::output` does not.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod access;
 mod commands;
 
-mod kubeconfig;
-mod operator;
+mod selection;
+mod terminal;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::operator::output::note;
+use crate::terminal::output::note;
 
 // Decoding objects is mostly small allocations, on which glibc spends a quarter of our time.
 #[global_allocator]
@@ -61,8 +61,8 @@ enum Command {
     Completion(commands::completion::Args),
     #[command(subcommand, hide = true)]
     ChartHook(commands::chart_hook::Hook),
-    #[command(name = commands::exec_plugin::NAME, hide = true)]
-    ExecPlugin(commands::exec_plugin::Args),
+    #[command(name = crate::access::exec_plugin::NAME, hide = true)]
+    ExecPlugin(crate::access::exec_plugin::Args),
 }
 
 impl Command {

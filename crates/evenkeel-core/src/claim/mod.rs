@@ -7,7 +7,7 @@ pub mod marker;
 use std::cmp::Reverse;
 
 use evenkeel_api::keys::{annotation, label};
-use evenkeel_api::{ObjectMeta, Policy, Preemption};
+use evenkeel_api::{ObjectKey, ObjectMeta, Policy, Preemption};
 
 use crate::claim::gates::{Gate, Gates};
 use crate::interpret::template::Template;
@@ -86,6 +86,11 @@ pub fn mark(object: &mut ObjectMeta, policy: Option<&Policy>) {
     meta::set_annotation(object, annotation::POLICY_NAMESPACE, namespaced.map(meta::namespace));
     meta::set_annotation(object, annotation::POLICY_NAME, namespaced.map(meta::name));
     meta::set_annotation(object, annotation::CLUSTER_POLICY_NAME, cluster_wide.map(meta::name));
+}
+
+/// The key of the policy that claims an object.
+pub fn claimant(object: &ObjectMeta) -> Option<ObjectKey> {
+    Claim::on(object).map(|claim| ObjectKey::new(claim.namespace, claim.name))
 }
 
 #[cfg(test)]

@@ -5,6 +5,8 @@ use std::time::Duration;
 use evenkeel_api::{Cluster, ClusterStatus, condition};
 use jiff::Timestamp;
 
+use crate::event::EventReason;
+
 pub(crate) const READY: &str = "Ready";
 
 pub fn is_ready(cluster: &Cluster) -> bool {
@@ -59,12 +61,12 @@ impl ProbeResult {
         matches!(self, Self::Ready | Self::NotReady)
     }
 
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> EventReason {
         match self {
-            Self::Ready => "ClusterReady",
-            Self::NotReady => "ClusterNotReady",
-            Self::NotReachable { .. } => "ClusterNotReachable",
-            Self::NoClient { .. } => "StatusCollectionFailed",
+            Self::Ready => EventReason::ClusterReady,
+            Self::NotReady => EventReason::ClusterNotReady,
+            Self::NotReachable { .. } => EventReason::ClusterNotReachable,
+            Self::NoClient { .. } => EventReason::StatusCollectionFailed,
         }
     }
 
@@ -90,11 +92,11 @@ impl ProbeResult {
 
     pub fn is_recorded(&self, status: &ClusterStatus) -> bool {
         condition::find(&status.conditions, READY)
-            .is_some_and(|ready| ready.reason == self.reason())
+            .is_some_and(|ready| ready.reason == self.reason().as_str())
     }
 
     pub fn record(&self, status: &mut ClusterStatus, now: Timestamp) {
-        let (reason, message) = (self.reason(), self.message());
+        let (reason, message) = (self.reason().as_str(), self.message());
         condition::set(&mut status.conditions, READY, self.is_ready(), reason, &message, now);
     }
 }

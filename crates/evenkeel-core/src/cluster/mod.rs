@@ -8,6 +8,8 @@ mod requests;
 mod taint_policies;
 mod taints;
 
+use evenkeel_api::Cluster;
+
 pub use apis::ApiList;
 pub use capacity::{Capacity, NodeTally, Offer, PodTally};
 pub use failover::{FailoverState, most_are_down};
@@ -15,3 +17,12 @@ pub(crate) use health::READY;
 pub use health::{ProbeResult, SteadyHealth, Thresholds, is_ready, ready_since, record_silence};
 pub(crate) use requests::summable;
 pub use taints::{describe_taints, is_draining, taint};
+
+/// Whether no filter of the scheduler and no override can tell two versions of a Cluster apart.
+pub fn looks_the_same(old: &Cluster, new: &Cluster) -> bool {
+    old.spec == new.spec
+        && old.metadata.labels == new.metadata.labels
+        && old.metadata.deletion_timestamp == new.metadata.deletion_timestamp
+        && old.status.api_enablements == new.status.api_enablements
+        && is_ready(old) == is_ready(new)
+}

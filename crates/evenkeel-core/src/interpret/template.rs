@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use evenkeel_api::{Kind, ObjectMeta, ObjectReference, names};
+use evenkeel_api::{Kind, KindName, ObjectMeta, ObjectReference, names};
 use regex_lite::Regex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -25,6 +25,8 @@ pub struct Template {
     rules: Rules,
     /// As JSON, which few kinds have a reason to read.
     managed_fields: Option<Box<str>>,
+    /// The object is nested too deeply to be read, and `object` has only its kind and metadata.
+    pub is_outline: bool,
 }
 
 impl Template {
@@ -35,7 +37,7 @@ impl Template {
 
     pub fn with_rules(rules: Rules, object: Value) -> Result<Self, serde_json::Error> {
         let meta = ObjectMeta::deserialize(manifest::at(&object, &["metadata"]))?;
-        Ok(Self { meta, object, rules, managed_fields: None })
+        Ok(Self { meta, object, rules, managed_fields: None, is_outline: false })
     }
 
     /// With the `managedFields` that the object was read without.
@@ -50,6 +52,10 @@ impl Template {
 
     pub fn identity(&self) -> Identity<'_> {
         Identity::of(&self.object)
+    }
+
+    pub fn kind(&self) -> KindName {
+        KindName::new(self.identity().api_version, self.identity().kind)
     }
 
     pub fn rules(&self) -> &Rules {

@@ -191,6 +191,12 @@ pub(crate) fn copy(from: &Value, to: &mut Value, path: &[&str]) {
 /// On a Secret: `HASH@VERSION`, its hash and the `resourceVersion` at which it first had that.
 pub(crate) const LAST_EDIT: &str = "evenkeel.io/last-edit";
 
+/// An object as people name it: `Deployment web`.
+pub fn title(object: &Value) -> String {
+    let Identity { kind, name, .. } = Identity::of(object);
+    format!("{kind} {name}")
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

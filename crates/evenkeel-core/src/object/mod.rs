@@ -1,5 +1,6 @@
 //! Kubernetes objects of any kind: their metadata, their JSON, and what selects them.
 
+pub mod digest;
 pub mod manifest;
 pub mod meta;
 pub mod nearest;

@@ -10,6 +10,8 @@ use crate::object::manifest::Identity;
 
 /// Shorter text hides nothing, and is part of any message.
 const SHORTEST: usize = 4;
+/// How much of a server's refusal is shown.
+const REFUSAL_BYTES: usize = 4096;
 pub(crate) const CONTENT_FIELDS: [&str; 2] = ["data", "stringData"];
 /// What is shown in place of a value.
 pub(crate) const REDACTED: &str = "<redacted>";
@@ -50,6 +52,11 @@ fn spellings(object: &Value) -> impl Iterator<Item = String> {
         let decoded = ByteString::deserialize(value).unwrap_or_default().0;
         [value.as_str().unwrap_or_default().to_owned(), String::from_utf8_lossy(&decoded).into()]
     })
+}
+
+/// Rewords a server's refusal of `objects`. Its admission rules may quote what they refuse.
+pub fn hide<'a>(objects: impl IntoIterator<Item = &'a Value>) -> impl FnOnce(&str) -> String {
+    |message| redact(message, &Vec::from_iter(objects), REFUSAL_BYTES)
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 pub mod plan;
 pub mod rebalance_policy;
+mod round;
 mod standing;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use evenkeel_api::{
 };
 use jiff::{SignedDuration, Timestamp};
 
+pub use self::round::{Conclusion, Round, RoundMemory};
 pub use self::standing::{Standing, standing};
 use crate::binding::history::RequestId;
 use crate::binding::record::Mover;

@@ -1,12 +1,17 @@
-//! A Work without its Secrets' content, and the Secrets beside it that hold that content.
-
-use std::hash::{DefaultHasher, Hash, Hasher};
+//! A Work without its manifests' content, and the Secrets beside it that hold that content.
+//!
+//! A Secret's content is held apart so that a Work's readers cannot see it, and a ConfigMap's text
+//! if it would not fit in the Work.
 
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::{ObjectMeta, Work};
+use k8s_openapi::ByteString;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::object::manifest::{self, Section};
+use super::size::{MOST_WORK_BYTES, stored_size};
+use crate::object::digest::Digester;
+use crate::object::manifest::{self, Identity, Section};
 use crate::object::meta;
 use crate::object::secrecy::{CONTENT_FIELDS, is_secret};
 use crate::render::overrides;
@@ -16,20 +21,26 @@ pub const LABEL: &str = annotation::CONTENT;
 /// No label's value may have spaces. So if Karmada's agent or an earlier release applies such a
 /// manifest, the member refuses it, and its Secret is not emptied.
 const POINTER: &str = "withheld in Secret ";
+/// Leaves room in a Work for its record of overrides.
+const MOST_INLINE_BYTES: usize = MOST_WORK_BYTES - 250_000;
 /// On a Secret that holds content.
 const DIGEST: &str = "evenkeel.io/content-digest";
 
-/// A Secret's `data` and `stringData`, as they were rendered.
+/// What is held apart, as a Secret's `data` and `stringData`.
 pub struct Content(Value);
 
 impl Content {
-    /// `None` for another kind, and for a Secret that has nothing in it.
+    /// `None` for a manifest that stays whole in its Work.
     pub fn of(manifest: &Value) -> Option<Self> {
-        let is_filled =
-            |it: &&Value| !it.is_null() && it.as_object().is_none_or(|it| !it.is_empty());
-        let field = |name| Some((name, manifest.get(name).filter(is_filled)?.clone()));
-        let fields = CONTENT_FIELDS.into_iter().filter(|_| is_secret(manifest)).filter_map(field);
-        let fields = Vec::from_iter(fields);
+        let for_a_secret = |(name, field): (&'static str, &Value)| match field.as_object() {
+            Some(texts) if !is_secret(manifest) => {
+                let encode =
+                    |text: &Value| json!(ByteString(text.as_str().unwrap_or_default().into()));
+                (name, texts.iter().map(|(key, text)| (key.clone(), encode(text))).collect())
+            }
+            _ => (name, field.clone()),
+        };
+        let fields = Vec::from_iter(fields(manifest).map(for_a_secret));
         (!fields.is_empty()).then(|| Self(Value::from_iter(fields)))
     }
 
@@ -53,15 +64,38 @@ impl Content {
     }
 
     fn digest(&self) -> String {
-        let mut hasher = DefaultHasher::new();
-        self.0.hash(&mut hasher);
-        format!("{:x}", hasher.finish())
+        format!("{:x}", Digester::default().value(&self.0).finish())
     }
+}
+
+/// The fields of a manifest that are held apart for a Push member.
+pub(super) fn fields(manifest: &Value) -> impl Iterator<Item = (&'static str, &Value)> {
+    let is_text =
+        |data: &Value| data.as_object().is_some_and(|it| it.values().all(Value::is_string));
+    let is_oversized = is_config_map(manifest)
+        && manifest.get("data").is_some_and(is_text)
+        && stored_size(manifest) > MOST_INLINE_BYTES;
+    let is_filled = |it: &&Value| !it.is_null() && it.as_object().is_none_or(|it| !it.is_empty());
+    let names = CONTENT_FIELDS.into_iter().filter(move |_| is_secret(manifest) || is_oversized);
+    names.filter_map(move |name| Some((name, manifest.get(name).filter(is_filled)?)))
+}
+
+/// Whether a Work has content to be held apart, or names a Secret that holds some.
+pub fn is_involved(work: &Work) -> bool {
+    let mut manifests = work.spec.workload.manifests.iter();
+    manifests.any(|it| is_secret(it) || holder_of(it).is_some() || fields(it).next().is_some())
+}
+
+fn is_config_map(manifest: &Value) -> bool {
+    matches!(Identity::of(manifest), Identity { api_version: "v1", kind: "ConfigMap", .. })
 }
 
 /// The name of the Secret with the content that a manifest lacks.
 pub fn holder_of(manifest: &Value) -> Option<&str> {
-    Section::Labels.get(manifest, LABEL)?.strip_prefix(POINTER).filter(|_| is_secret(manifest))
+    Section::Labels
+        .get(manifest, LABEL)?
+        .strip_prefix(POINTER)
+        .filter(|_| is_secret(manifest) || is_config_map(manifest))
 }
 
 /// The names of the Secrets that a Work needs.
@@ -79,7 +113,12 @@ pub fn withhold(manifest: &mut Value, holder: &str) {
 pub fn restore(manifest: &mut Value, holder: &Value) {
     for (key, value) in manifest::at(holder, &["data"]).as_object().into_iter().flatten() {
         if manifest::at(manifest, &["data", key]).is_null() {
-            manifest::set(manifest, &["data", key], value.clone());
+            let text = || {
+                String::from_utf8_lossy(&ByteString::deserialize(value).unwrap_or_default().0)
+                    .into()
+            };
+            let value = if is_secret(manifest) { value.clone() } else { text() };
+            manifest::set(manifest, &["data", key], value);
         }
     }
     Section::Labels.remove(manifest, LABEL);
@@ -177,5 +216,17 @@ mod tests {
         assert_eq!(crate::render::overridden_by(&once), ["p"]);
         drop_quotations(&mut work);
         assert_eq!(work, once);
+    }
+
+    #[test]
+    fn a_config_map_that_would_not_fit_has_its_text_held_apart() {
+        let data = json!({"index.html": "<p>é</p>".repeat(70_000), "empty": ""});
+        let whole = secret(json!({"kind": "ConfigMap", "data": data, "binaryData": {"a": "YQ=="}}));
+        let (mut manifest, holder) =
+            (whole.clone(), Content::of(&whole).unwrap().holder("it", "work"));
+        withhold(&mut manifest, "it");
+        assert!(holder_of(&manifest) == Some("it") && stored_size(&manifest) < 1000);
+        restore(&mut manifest, &holder);
+        assert!(manifest == whole);
     }
 }

@@ -3,6 +3,7 @@
 pub mod content;
 pub mod overrides;
 pub mod retention;
+mod size;
 
 use std::collections::BTreeMap;
 
@@ -13,8 +14,9 @@ use serde_json::Value;
 use crate::binding::record::MoveRecord;
 use crate::binding::scope::ScopeKeys;
 use crate::binding::{shape, suspension};
+use crate::event::EventReason;
 use crate::interpret::kinds::{self, cron_job, job, service_account};
-use crate::interpret::rules::{SCRIPT_FAILED, ScriptError};
+use crate::interpret::rules::ScriptError;
 use crate::interpret::template::Template;
 use crate::moves::Size;
 use crate::object::manifest::{self, Section};
@@ -35,15 +37,21 @@ pub enum Error {
     Script(#[from] ScriptError),
     #[error("it is nested more than {} levels deep", manifest::MOST_LEVELS)]
     TooDeep,
+    #[error(transparent)]
+    TooLarge(#[from] size::TooLarge),
+    #[error("the override policy {0} may apply to it, and cannot be decoded")]
+    UnreadableOverride(String),
 }
 
 impl Error {
     /// The reason of the event about it.
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> EventReason {
         match self {
-            Self::Override(_) => "ApplyOverridePolicyFailed",
-            Self::Script(_) => SCRIPT_FAILED,
-            Self::TooDeep => "NestedTooDeeply",
+            Self::Override(_) => EventReason::ApplyOverridePolicyFailed,
+            Self::Script(_) => EventReason::ScriptFailed,
+            Self::TooDeep => EventReason::NestedTooDeeply,
+            Self::TooLarge(_) => EventReason::TooLarge,
+            Self::UnreadableOverride(_) => EventReason::Unreadable,
         }
     }
 }
@@ -51,7 +59,9 @@ impl Error {
 pub struct Renderer<'a> {
     template: &'a Template,
     pruned: Value,
-    overrides: &'a [&'a OverridePolicy],
+    overrides: Vec<&'a OverridePolicy>,
+    /// The name of an override policy that selects the template and cannot be decoded.
+    unreadable_override: Option<String>,
     completions: BTreeMap<String, i32>,
     /// Each cluster's part of a disruption budget's `minAvailable`, if that is divided.
     minimums: Option<BTreeMap<String, i32>>,
@@ -100,14 +110,22 @@ pub fn overridden_by(work: &Work) -> Vec<String> {
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(template: &'a Template, overrides: &'a [&'a OverridePolicy]) -> Self {
+    pub fn new(template: &'a Template, overrides: &[&'a OverridePolicy]) -> Self {
         Self {
             template,
             pruned: template.pruned(),
-            overrides,
+            overrides: overrides.to_vec(),
+            unreadable_override: None,
             completions: BTreeMap::new(),
             minimums: None,
         }
+    }
+
+    /// Renders nothing if one of these, of which only the selectors could be read, selects the template.
+    #[must_use]
+    pub fn doubting<'o>(self, mut unreadable: impl Iterator<Item = &'o OverridePolicy>) -> Self {
+        let selecting = unreadable.find(|it| overrides::selects(it, &self.template.subject()));
+        Self { unreadable_override: selecting.map(|it| meta::name(&it.metadata).into()), ..self }
     }
 
     /// Takes account of the copies that exist, whose parts of a Job's completions are fixed.
@@ -125,7 +143,8 @@ impl<'a> Renderer<'a> {
     pub fn retains_replicas(&self, cluster: &Cluster) -> bool {
         let mut manifest = self.pruned.clone();
         // A copy that cannot be rendered stays as it is.
-        overrides::apply(&mut manifest, cluster, self.overrides).is_err()
+        self.unreadable_override.is_some()
+            || overrides::apply(&mut manifest, cluster, &self.overrides).is_err()
             || kinds::retains_replicas(&manifest)
     }
 
@@ -207,7 +226,7 @@ impl<'a> Renderer<'a> {
             pull::stamp(work, earlier.as_ref());
             pull::note_delivery(work, earlier.as_ref(), cluster);
         }
-        Ok(())
+        Ok(size::check(work, cluster.spec.sync_mode)?)
     }
 
     /// Makes `work` a copy that needs no binding and goes with its template, as a namespace's does.
@@ -220,7 +239,7 @@ impl<'a> Renderer<'a> {
             work.spec.preserve_resources_on_deletion = Some(true);
         }
         self.fill(work, manifest);
-        Ok(())
+        Ok(size::check(work, cluster.spec.sync_mode)?)
     }
 
     fn apply_overrides(
@@ -229,7 +248,10 @@ impl<'a> Renderer<'a> {
         manifest: &mut Value,
         cluster: &Cluster,
     ) -> Result<(), Error> {
-        let applied = overrides::apply(manifest, cluster, self.overrides)?.annotations();
+        if let Some(name) = &self.unreadable_override {
+            return Err(Error::UnreadableOverride(name.clone()));
+        }
+        let applied = overrides::apply(manifest, cluster, &self.overrides)?.annotations();
         self.template.rules().built_in().withhold(manifest, self.template, &mut work.metadata);
         if manifest::is_too_deep(manifest) {
             return Err(Error::TooDeep);

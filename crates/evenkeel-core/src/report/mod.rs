@@ -4,3 +4,4 @@ pub mod overview;
 pub mod progress;
 pub mod status;
 pub mod syncer;
+pub mod work_events;

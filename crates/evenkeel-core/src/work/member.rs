@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::{ManifestStatus, ResourceIdentifier, Work, WorkStatus, condition};
@@ -11,6 +10,7 @@ use serde_json::Value;
 
 use crate::interpret::kinds;
 use crate::interpret::rules::{self, Operation, Rules, ScriptError};
+use crate::object::digest::Digester;
 use crate::object::manifest::{self, Identity, Section};
 use crate::object::meta;
 use crate::work::holding::{APPLIED, Delivery};
@@ -78,9 +78,7 @@ pub fn essence(object: &Value) -> Value {
 
 /// Changes with the object, and with the script that retains.
 pub fn digest(object: &Value, rules: &Rules) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (object, rules.source(Operation::Retain)).hash(&mut hasher);
-    hasher.finish()
+    Digester::default().value(object).optional_text(rules.source(Operation::Retain)).finish()
 }
 
 /// An object as the member has it.

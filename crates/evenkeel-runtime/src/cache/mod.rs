@@ -1,46 +1,34 @@
 //! What we know of one kind on one server, from its watch and from the replies to our own writes.
 
+pub(crate) mod packed;
+pub(crate) mod store;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use evenkeel_api::{Lookup, ObjectKey};
 use parking_lot::RwLock;
 
-use crate::{ObjectKey, RawObject, WatchEvent};
+use crate::{RawObject, WatchEvent};
 
 /// An object reduced to what is worth keeping.
 pub trait Cached: Sized + Send + Sync + 'static {
     /// What the object can be found by, besides its key.
     type Tag: Ord + Clone + Send + Sync;
 
-    /// Whether its writer calls `Store::settle_doubts`. Otherwise no doubts are kept.
-    const SETTLES_DOUBTS: bool = false;
-
     fn reduce(object: &RawObject) -> Result<Self, serde_json::Error>;
+
+    /// What lists show of an object that cannot be decoded, so that it is not taken for absent.
+    fn outline(_object: &RawObject) -> Option<Self> {
+        None
+    }
 
     fn tags(&self, _key: &ObjectKey) -> Vec<Self::Tag> {
         Vec::new()
     }
 }
 
-/// The answer to "is it there?". Nothing may be deleted or shrunk on `Unknown`.
-#[derive(Debug, PartialEq)]
-pub enum Lookup<T> {
-    Found(T),
-    Absent,
-    /// The cache has not synced yet, or the object cannot be decoded.
-    Unknown,
-}
-
-impl<T> Lookup<T> {
-    pub fn found(self) -> Option<T> {
-        match self {
-            Self::Found(value) => Some(value),
-            Self::Absent | Self::Unknown => None,
-        }
-    }
-}
-
-pub enum Change<'a, T> {
+pub enum CacheChange<'a, T> {
     Object {
         key: &'a ObjectKey,
         old: Option<&'a T>,
@@ -50,7 +38,7 @@ pub enum Change<'a, T> {
     Synced,
 }
 
-type Listener<T> = Box<dyn Fn(Change<'_, T>) + Send + Sync>;
+type Listener<T> = Box<dyn Fn(CacheChange<'_, T>) + Send + Sync>;
 
 pub struct Cache<T: Cached> {
     state: RwLock<State<T>>,
@@ -75,7 +63,8 @@ struct Slot<T> {
 
 enum Content<T> {
     Object(Arc<T>),
-    /// With its last readable version, which lists keep: there, a gap would look like a deletion.
+    /// With its outline, or else its last readable version. Lists keep that, since there a gap
+    /// would look like a deletion.
     Unreadable(Option<Arc<T>>),
     /// Deleted by us, and kept until the watch agrees, so that a late event cannot revive it.
     Deleted,
@@ -99,7 +88,7 @@ enum Source {
 
 impl<T: Cached> Cache<T> {
     /// `listener` hears of each change once, with no lock held.
-    pub fn new(listener: impl Fn(Change<'_, T>) + Send + Sync + 'static) -> Self {
+    pub fn new(listener: impl Fn(CacheChange<'_, T>) + Send + Sync + 'static) -> Self {
         let state =
             State { slots: BTreeMap::new(), tags: BTreeSet::new(), watched_through: 0, listing: 0 };
         Self {
@@ -128,7 +117,7 @@ impl<T: Cached> Cache<T> {
     }
 
     /// The object as the lists have it.
-    pub fn last_readable(&self, key: &ObjectKey) -> Option<Arc<T>> {
+    pub fn listed(&self, key: &ObjectKey) -> Option<Arc<T>> {
         self.state.read().slots.get(key)?.content.object().cloned()
     }
 
@@ -146,6 +135,20 @@ impl<T: Cached> Cache<T> {
         let state = self.state.read();
         let from_first = state.slots.range(ObjectKey::new(namespace, "")..);
         from_first.take_while(|(key, _)| key.namespace == namespace).filter_map(entry).collect()
+    }
+
+    /// The first object of a namespace that `is_wanted`, which must not write to this cache.
+    pub fn find_in_namespace(
+        &self,
+        namespace: &str,
+        mut is_wanted: impl FnMut(&ObjectKey, &T) -> bool,
+    ) -> Option<(ObjectKey, Arc<T>)> {
+        let state = self.state.read();
+        let from_first = state.slots.range(ObjectKey::new(namespace, "")..);
+        let mut slots = from_first.take_while(|(key, _)| key.namespace == namespace);
+        slots
+            .find(|(key, slot)| slot.content.object().is_some_and(|it| is_wanted(key, it)))
+            .and_then(entry)
     }
 
     pub fn tagged(&self, tag: &T::Tag) -> Vec<(ObjectKey, Arc<T>)> {
@@ -200,8 +203,8 @@ impl<T: Cached> Cache<T> {
             Ok(reduced) => Content::Object(Arc::new(reduced)),
             Err(error) => {
                 // The error's text may quote the object, which may be a Secret.
-                tracing::warn!("ignoring {key}: it cannot be decoded at column {}", error.column());
-                Content::Unreadable(self.last_readable(&key))
+                tracing::warn!("{key} cannot be decoded at column {}", error.column());
+                Content::Unreadable(T::outline(object).map(Arc::new).or_else(|| self.listed(&key)))
             }
         };
         let new = content.object().cloned();
@@ -224,7 +227,7 @@ impl<T: Cached> Cache<T> {
         if state.slots.get(&key).is_some_and(|slot| slot.version <= version) {
             let old = state.replace(&key, None);
             drop(state);
-            (self.listener)(Change::Object { key: &key, old: old.as_deref(), new: None });
+            (self.listener)(CacheChange::Object { key: &key, old: old.as_deref(), new: None });
         }
     }
 
@@ -239,13 +242,13 @@ impl<T: Cached> Cache<T> {
             self.announce(&key, old, None);
         }
         if !self.synced.send_replace(true) {
-            (self.listener)(Change::Synced);
+            (self.listener)(CacheChange::Synced);
         }
     }
 
     fn announce(&self, key: &ObjectKey, old: Option<Arc<T>>, new: Option<Arc<T>>) {
         if old.is_some() || new.is_some() {
-            (self.listener)(Change::Object { key, old: old.as_deref(), new: new.as_deref() });
+            (self.listener)(CacheChange::Object { key, old: old.as_deref(), new: new.as_deref() });
         }
     }
 }

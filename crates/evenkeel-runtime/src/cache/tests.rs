@@ -15,6 +15,10 @@ impl Cached for Car {
         object.decode()
     }
 
+    fn outline(object: &RawObject) -> Option<Self> {
+        (object.key().name == "outlined").then(|| Self { colour: "unknown".into() })
+    }
+
     fn tags(&self, _key: &ObjectKey) -> Vec<String> {
         vec![self.colour.clone()]
     }
@@ -62,6 +66,18 @@ fn an_object_that_becomes_unreadable_stays_in_the_lists() {
     }
     cache.observe(WatchEvent::Deleted(car("a", 4, 7)));
     assert_eq!((cache.all().len(), cache.tagged(&"red".into()).len()), (0, 0));
+}
+
+#[test]
+fn an_object_that_was_never_readable_is_listed_by_its_outline() {
+    let cache = synced([car("outlined", 1, 7)]);
+    assert_eq!(colour(&cache, "outlined"), "Unknown");
+    assert_eq!(cache.tagged(&"unknown".into()).len(), 1);
+    cache.observe(WatchEvent::Changed(car("outlined", 2, "red")));
+    assert_eq!(
+        (colour(&cache, "outlined"), cache.has_tag(&"unknown".into())),
+        ("red".into(), false)
+    );
 }
 
 #[test]
@@ -128,8 +144,8 @@ fn tags_follow_their_objects() {
 fn each_change_is_announced_once() {
     let heard = Arc::new(Mutex::new(Vec::new()));
     let log = heard.clone();
-    let cache = Cache::new(move |change: Change<Car>| {
-        if let Change::Object { new, .. } = change {
+    let cache = Cache::new(move |change: CacheChange<Car>| {
+        if let CacheChange::Object { new, .. } = change {
             log.lock().push(new.map(|car| car.colour.clone()));
         }
     });

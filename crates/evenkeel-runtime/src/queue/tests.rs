@@ -113,3 +113,56 @@ async fn an_express_item_passes_the_backlog_runs_once_and_starves_nothing() {
     let order: String = log.lock().iter().map(|(key, _)| *key).collect();
     assert_eq!(order, "abxcydz");
 }
+
+type Starts = Arc<Mutex<Vec<(u32, Duration)>>>;
+
+/// Each thousand keys are a tenant. The first one's runs hang for ten seconds and fail; others take no time.
+fn start_shared() -> (Arc<Queue<u32>>, Starts, Task) {
+    let queue = Queue::shared("test", RetryLimits::default(), |key: &u32| Tenant::of(key / 1000));
+    let (log, began) = (Starts::default(), Instant::now());
+    let (running, runs) = (queue.clone(), log.clone());
+    let reconcile = move |key| {
+        runs.lock().push((key, began.elapsed()));
+        async move {
+            if key < 1000 {
+                pass(10_000).await;
+                return Err(Error);
+            }
+            Ok(Next::OnChange)
+        }
+    };
+    (queue, log, Task::spawn(async move { running.run(8, reconcile).await }))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_whose_runs_hang_keeps_another_waiting_for_a_moment_at_most() {
+    let (queue, log, _task) = start_shared();
+    (0..500).for_each(|key| queue.add(key));
+    for round in 0..2000 {
+        pass(200).await;
+        assert!(round == 0 || log.lock().iter().any(|(key, _)| *key == 999 + round), "{round}");
+        queue.add(1000 + round);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_tenant_has_only_so_many_runs_and_fewer_retries() {
+    let (queue, log, _task) = start_shared();
+    (0..200).for_each(|key| queue.add(key));
+    pass(9000).await;
+    assert_eq!(log.lock().len(), Lane::Common.most_per_tenant());
+    assert_eq!(log.lock()[8].1, workers::STALLED_AFTER);
+    pass(100_000).await;
+    log.lock().clear();
+    pass(10_000).await;
+    assert_eq!(log.lock().len(), Lane::Retry.most_per_tenant());
+}
+
+#[tokio::test(start_paused = true)]
+async fn tenants_take_turns() {
+    let (queue, log, _task) = start_shared();
+    [1001, 1002, 1003, 2001, 2002, 3001].into_iter().for_each(|key| queue.add(key));
+    pass(1).await;
+    let order: Vec<_> = log.lock().iter().map(|(key, _)| *key).collect();
+    assert_eq!(order, [1001, 2001, 3001, 1002, 2002, 1003]);
+}

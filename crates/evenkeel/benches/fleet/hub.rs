@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use evenkeel_runtime::{Client, ObjectKey, Part, Remote, ServedKind};
+use evenkeel_api::ObjectKey;
+use evenkeel_runtime::{Client, Part, Remote, ServedKind};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::sleep;

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use evenkeel_runtime::{
-    Cached, Client, ObjectKey, RawObject, Remote, ServedKind, Store, WatchFilter,
-};
+use evenkeel_api::ObjectKey;
+use evenkeel_runtime::{Cached, Client, RawObject, Remote, ServedKind, Store, WatchFilter};
 use serde::Deserialize;
 use tokio::sync::Notify;
 

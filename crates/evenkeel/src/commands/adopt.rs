@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use evenkeel_control::adoption::{self, Finding, Handover, Weight};
-use evenkeel_control::install;
+use evenkeel_ops::adoption::{self, Finding, Handover, Weight};
 use evenkeel_runtime::Client;
 
-use super::init::{self, WebhookFlags};
 use crate::access::HubAccess;
-use crate::operator::output::{note, print};
+use crate::terminal::output::{note, print};
+use super::init::{self, WebhookFlags};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -37,7 +36,8 @@ impl Args {
         if self.check {
             return check(&hub).await;
         }
-        let (hub, backup_folder) = (&install::as_installer(&hub)?, self.backup_dir.as_path());
+        let (hub, backup_folder) =
+            (&evenkeel_server::identity::as_installer(&hub)?, self.backup_dir.as_path());
         let handover = Handover { hub, backup_folder, force: self.force, report: init::report };
         if let Some(adoption) = &self.revert {
             let backup = handover.revert(adoption).await?;

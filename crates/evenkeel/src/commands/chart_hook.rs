@@ -1,13 +1,13 @@
 //! `evenkeel chart-hook`, which the Helm chart's Jobs run.
 
 use anyhow::Context;
-use evenkeel_control::install::WebhookUrl;
-use evenkeel_control::install::chart::{self, Files, HubKeys};
-use evenkeel_runtime::ObjectKey;
+use evenkeel_api::ObjectKey;
+use evenkeel_ops::install::chart::{self, Files, HubKeys};
+use evenkeel_server::registration::WebhookUrl;
 
 use super::init::{StartingHub, report};
 use crate::access::{self, HubAccess};
-use crate::operator::output::print;
+use crate::terminal::output::print;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Hook {

@@ -2,7 +2,7 @@
 
 use clap_complete::Shell;
 
-use crate::operator::output::print;
+use crate::terminal::output::print;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

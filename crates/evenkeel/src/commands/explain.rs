@@ -1,7 +1,7 @@
 //! `evenkeel explain`: why an object is where it is.
 
 use anyhow::{Context, ensure};
-use evenkeel_api::{Binding, Kind, Policy, Work, names};
+use evenkeel_api::{Binding, Kind, ObjectKey, Policy, Work, names};
 use evenkeel_core::binding::record::MoveRecord;
 use evenkeel_core::binding::shape::{self, Shares};
 use evenkeel_core::binding::suspension;
@@ -13,13 +13,12 @@ use evenkeel_core::report::overview::WorkloadRow;
 use evenkeel_core::report::status::Notice;
 use evenkeel_core::view::explain::{self, Arithmetic, Ranking, Reasoning};
 use evenkeel_core::work::owner;
-use evenkeel_runtime::ObjectKey;
+use evenkeel_ops::reading::HubReader;
 
 use crate::access::HubAccess;
-use crate::operator::hub::Hub;
-use crate::operator::leader;
-use crate::operator::output::{one_line, print, row, table, title};
-use crate::operator::selection::{Filters, Selection, targets};
+use crate::selection::{Filters, Selection, targets};
+use crate::terminal::leader;
+use crate::terminal::output::{one_line, print, row, table, title};
 
 /// Of the policies that do not select the object, a fleet may have thousands.
 const MOST_NEAR_MISSES: usize = 10;
@@ -40,7 +39,7 @@ impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let targets = targets(&self.object)?;
         ensure!(matches!(targets[..], [(_, Some(_))]), "name one object, such as deploy/web");
-        let hub = Hub::connect(&self.hub).await?;
+        let hub = self.hub.reader().await?;
         leader::warn_if_none(&hub.client).await;
         let filters = Filters { selector: None, namespace: self.namespace, all_namespaces: false };
         let selection = Selection::new(&hub, &targets, filters).await?;
@@ -87,7 +86,7 @@ impl Args {
     }
 }
 
-async fn policies(hub: &Hub, namespace: &str) -> anyhow::Result<Vec<Policy>> {
+async fn policies(hub: &HubReader, namespace: &str) -> anyhow::Result<Vec<Policy>> {
     let mut policies: Vec<_> = hub.list(Kind::ClusterPropagationPolicy, "").await?.collect();
     if !namespace.is_empty() {
         policies.extend(hub.list::<Policy>(Kind::PropagationPolicy, namespace).await?);
@@ -207,7 +206,11 @@ fn sums(Arithmetic { replicas, parts }: &Arithmetic) -> String {
     }))
 }
 
-async fn overrides(hub: &Hub, template: &Template, placed: &Placed) -> anyhow::Result<String> {
+async fn overrides(
+    hub: &HubReader,
+    template: &Template,
+    placed: &Placed,
+) -> anyhow::Result<String> {
     let (name, mut rows) = (owner::work_name(template.identity()), Vec::new());
     for held in placed.holdings.iter().filter(|held| !held.leaving) {
         let key = ObjectKey::new(&names::execution_namespace(&held.cluster), &name);

@@ -8,17 +8,17 @@ use evenkeel_api::{Binding, Cluster, Kind};
 use evenkeel_core::rebalance::plan;
 use evenkeel_core::report::overview::{self, ClusterRow, Count, WorkloadRow};
 use evenkeel_core::report::status::Notice;
+use evenkeel_ops::reading::{HubReader, Mirror};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::access::HubAccess;
-use crate::operator::hub::{Hub, Mirror};
-use crate::operator::leader;
-use crate::operator::output::{
+use crate::selection::{Filters, Selection, Target, targets};
+use crate::terminal::leader;
+use crate::terminal::output::{
     Format, Reader, arguments, name, note, or_dash, print, row, table, title,
 };
-use crate::operator::selection::{Filters, Selection, Target, targets};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -63,7 +63,7 @@ enum Source<T: DeserializeOwned + Send + Sync + 'static> {
 impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let targets = targets(&self.objects)?;
-        let hub = Hub::connect(&self.hub).await?;
+        let hub = self.hub.reader().await?;
         let is_leaderless = leader::warn_if_none(&hub.client).await;
         let _warnings = self.watch.then(|| leader::follow(hub.client.clone(), is_leaderless));
         let is_single = matches!(targets[..], [(_, Some(_))]);
@@ -88,7 +88,7 @@ fn means_clusters((kind, _): &Target) -> bool {
 }
 
 async fn list_workloads(
-    hub: &Hub,
+    hub: &HubReader,
     selection: &Selection,
     mut listing: Listing,
 ) -> anyhow::Result<()> {
@@ -122,7 +122,7 @@ async fn list_workloads(
 
 /// A watch may begin before its object has a policy.
 async fn check_names(
-    hub: &Hub,
+    hub: &HubReader,
     selection: &Selection,
     bindings: &[&Binding],
     watches: bool,
@@ -144,7 +144,11 @@ async fn check_names(
     Ok(())
 }
 
-async fn list_clusters(hub: &Hub, names: &[&str], mut listing: Listing) -> anyhow::Result<()> {
+async fn list_clusters(
+    hub: &HubReader,
+    names: &[&str],
+    mut listing: Listing,
+) -> anyhow::Result<()> {
     listing.header = row!["NAME", "STATE", "WORKLOADS", "READY", "CPU", "MEMORY", "PODS", "TAINTS"];
     for name in names {
         hub.cluster(name).await?;
@@ -205,7 +209,7 @@ impl Item {
 impl Listing {
     async fn source<T: DeserializeOwned + Send + Sync + 'static>(
         &self,
-        hub: &Hub,
+        hub: &HubReader,
         kind: Kind,
         namespace: &str,
     ) -> anyhow::Result<Source<T>> {

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use evenkeel_api::duration;
-use evenkeel_control::install::{Step, Webhook, WebhookUrl, install, runs_workloads};
+use evenkeel_ops::install::{InstalledObject, Webhook, install, runs_workloads};
 use evenkeel_runtime::Client;
+use evenkeel_server::registration::WebhookUrl;
 
 use crate::access::HubAccess;
-use crate::operator::output::{note, print};
+use crate::terminal::output::{note, print};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -71,7 +72,7 @@ impl WebhookFlags {
 }
 
 /// A line that cannot be written is no reason to leave the hub half changed.
-pub(super) fn report(Step { object, outcome }: Step) {
+pub(super) fn report(InstalledObject { object, outcome }: InstalledObject) {
     if let Err(error) = print(format!("{object} {outcome}")) {
         note(format!("Warning: {error:#}"));
     }

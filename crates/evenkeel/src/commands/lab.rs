@@ -8,7 +8,7 @@ use clap::Subcommand;
 use evenkeel_lab::{BINARIES_VARIABLE, Lab, MAX_MEMBERS, Options, ProcessStatus};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::operator::output::{Format, note, print, row, table};
+use crate::terminal::output::{Format, note, print, row, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

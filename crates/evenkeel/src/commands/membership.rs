@@ -4,17 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use evenkeel_api::{Cluster, Kind, Work, duration, names};
-use evenkeel_control::membership::{self, Departure};
+use evenkeel_api::{Cluster, Kind, ObjectKey, Work, duration, names};
 use evenkeel_core::cluster::is_ready;
 use evenkeel_core::object::meta;
 use evenkeel_core::view::drain;
-use evenkeel_runtime::ObjectKey;
+use evenkeel_ops::membership::{self, Departure};
+use evenkeel_ops::reading::HubReader;
 
 use crate::access::{self, HubAccess};
-use crate::operator::hub::Hub;
-use crate::operator::output::{confirm, note, one_line, print};
-use crate::operator::plan::{DryRun, describe};
+use crate::terminal::output::{confirm, note, one_line, print};
+use crate::terminal::plan::{DryRun, describe};
 
 #[derive(clap::Args)]
 pub(crate) struct Join {
@@ -81,7 +80,7 @@ impl Join {
 impl Unjoin {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let Self { name, delete, yes, dry_run, wait, force, member, hub: hub_access } = self;
-        let hub = Hub::connect(&hub_access).await?;
+        let hub = hub_access.reader().await?;
         let member =
             if member.is_given() { Some(member.connect(&hub_access).await?.client) } else { None };
         let cluster = hub.get::<Cluster>(Kind::Cluster, &ObjectKey::cluster_scoped(&name)).await?;
@@ -117,7 +116,7 @@ impl Unjoin {
     }
 }
 
-async fn plan(hub: &Hub, cluster: &Cluster, empties: bool) -> anyhow::Result<String> {
+async fn plan(hub: &HubReader, cluster: &Cluster, empties: bool) -> anyhow::Result<String> {
     let name = meta::name(&cluster.metadata);
     let works: Vec<Work> = hub.list(Kind::Work, &names::execution_namespace(name)).await?.collect();
     let plan = describe(&drain::plan_unjoin(hub.snapshot().await?, name, &works, empties));

@@ -3,7 +3,6 @@ pub(crate) mod adopt;
 pub(crate) mod chart_hook;
 pub(crate) mod completion;
 pub(crate) mod demo;
-pub(crate) mod exec_plugin;
 pub(crate) mod explain;
 pub(crate) mod get;
 pub(crate) mod init;

@@ -5,6 +5,7 @@ mod operation;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use evenkeel_api::{
     AggregatedStatus, Condition, Customization, Health, ReplicaRequirements, condition,
@@ -22,6 +23,8 @@ const INTERPRETED: &str = "Interpreted";
 pub const SCRIPT_FAILED: &str = "ScriptFailed";
 /// How much of a script's error is shown.
 pub(crate) const MESSAGE_BYTES: usize = 300;
+/// A script that has failed for an object is run again this often, and on any change.
+pub const RERUN_AFTER: Duration = Duration::from_secs(30);
 
 /// What runs scripts.
 pub trait Engine: Sync {

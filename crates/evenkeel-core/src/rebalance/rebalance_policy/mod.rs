@@ -6,6 +6,7 @@
 
 mod activity;
 mod members;
+mod observation;
 mod schedule;
 mod survey;
 
@@ -19,6 +20,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 pub use self::activity::Activity;
 pub use self::members::MemberStates;
+pub use self::observation::{holds_back, news, review};
 pub(crate) use self::schedule::{InvalidSchedule, Schedule};
 pub use self::survey::{Candidates, survey};
 use crate::object::meta;

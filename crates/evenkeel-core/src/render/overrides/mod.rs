@@ -23,6 +23,11 @@ const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/namespace", "/me
 /// For one object and one cluster. Every workload waits while this is spent.
 const MOST_WORK_MIB: usize = 32;
 
+/// For each of a Work's two records. An API server allows 256 KiB for all annotations together.
+const MOST_RECORD_BYTES: usize = 100 << 10;
+/// What a record shows in place of a value that is too long for it.
+const OMITTED: &str = "<omitted>";
+
 /// The rules that were applied.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AppliedOverrides {
@@ -46,9 +51,7 @@ impl AppliedOverrides {
         ]
         .into_iter()
         .filter(|(_, rules)| !rules.is_empty())
-        .filter_map(|(key, rules)| {
-            Some((key, json::Compact(&serde_json::to_string(rules).ok()?).to_string()))
-        })
+        .filter_map(|(key, rules)| Some((key, record(rules)?)))
         .collect()
     }
 
@@ -58,6 +61,27 @@ impl AppliedOverrides {
             values.filter(|value| !value.is_null()).for_each(|it| *it = secrecy::REDACTED.into());
         }
     }
+}
+
+/// The rules as JSON. If that is too long, the values are left out, and then all but the names.
+fn record(rules: &[AppliedRule]) -> Option<String> {
+    let spell = |rules: &[AppliedRule]| {
+        Some(json::Compact(&serde_json::to_string(rules).ok()?).to_string())
+    };
+    let fitting =
+        |rules: &[AppliedRule]| spell(rules).filter(|text| text.len() <= MOST_RECORD_BYTES);
+    fitting(rules).or_else(|| {
+        let mut rules = rules.to_vec();
+        for value in rules.iter_mut().flat_map(|rule| patch_values(&mut rule.overriders)).flatten()
+        {
+            *value = OMITTED.into();
+        }
+        fitting(&rules).or_else(|| {
+            rules.dedup_by(|one, other| one.policy_name == other.policy_name);
+            rules.iter_mut().for_each(|rule| rule.overriders = Overriders::default());
+            spell(&rules)
+        })
+    })
 }
 
 /// Takes the values out of the rules that a stored Work records.

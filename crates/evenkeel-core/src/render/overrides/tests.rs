@@ -378,3 +378,22 @@ fn the_record_of_a_secrets_overrides_quotes_no_value() {
         assert_eq!(manifest["stringData"]["token"], "hunter2");
     }
 }
+
+#[test]
+fn a_record_that_would_not_fit_in_an_annotation_is_abridged() {
+    let long = "a".repeat(300_000);
+    let rule = |overriders| AppliedRule {
+        policy_name: "big".into(),
+        overriders: crate::testing::typed(overriders),
+    };
+    let patch = rule(json!({"plaintext": [{"path": "/data/a", "operator": "add", "value": long}]}));
+    let recorded = record(&[patch]).unwrap();
+    assert!(
+        recorded.len() < 200 && recorded.contains("/data/a") && recorded.contains("omitted"),
+        "{recorded}"
+    );
+    let args = rule(
+        json!({"argsOverrider": [{"containerName": "web", "operator": "add", "value": [long]}]}),
+    );
+    assert_eq!(record(&[args.clone(), args]).unwrap(), r#"[{"policyName":"big","overriders":{}}]"#);
+}

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{STALE, wanted};
 use crate::binding::conditions::PODS_STARTING;
 use crate::binding::shape;
+use crate::event::EventReason;
 use crate::interpret::rules::Operation;
 use crate::interpret::template::Template;
 use crate::object::{manifest, meta};
@@ -57,12 +58,12 @@ impl Notice {
     }
 
     /// The reason of the warning event that goes with it, if it is news on the hub.
-    pub fn event(&self) -> Option<&'static str> {
+    pub fn event(&self) -> Option<EventReason> {
         match self.kind {
-            DELETION_HELD => Some(DELETION_HELD),
-            PODS_STARTING => Some("PodsCannotStart"),
-            CONTESTED => Some(CONTESTED),
-            DIVIDED => Some("NotDivisible"),
+            DELETION_HELD => Some(EventReason::DeletionHeld),
+            PODS_STARTING => Some(EventReason::PodsCannotStart),
+            CONTESTED => Some(EventReason::Contested),
+            DIVIDED => Some(EventReason::NotDivisible),
             _ => None,
         }
     }

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use self::picture::{Counts, Picture};
 use self::scene::{NAMESPACE, POD_START_SECONDS, PODS, REPLICAS, Scene};
 use super::lab::{Binaries, unless_interrupted};
-use crate::operator::output::{note, print};
+use crate::terminal::output::{note, print};
 
 const VICTIM: &str = "member3";
 /// The others go with the API server: left running, they would back off for longer than the outage.

@@ -5,7 +5,7 @@ use std::time::Instant;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::scene::REPLICAS;
-use crate::operator::output::print;
+use crate::terminal::output::print;
 
 /// Each member's ready pods, or `None` for a member that is down.
 pub(super) type Counts = [Option<usize>];

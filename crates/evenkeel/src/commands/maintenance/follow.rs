@@ -12,11 +12,11 @@ use evenkeel_core::rebalance::plan::PlannedMove;
 use evenkeel_core::view::drain::{self, DrainOutlook};
 use evenkeel_core::work::holding::Holding;
 use evenkeel_core::work::owner;
+use evenkeel_ops::reading::{HubReader, Mirror};
 use tokio::time::{Instant, timeout_at};
 
-use crate::operator::hub::{Hub, Mirror};
-use crate::operator::output::title;
-use crate::operator::progress::Progress;
+use crate::terminal::output::title;
+use crate::terminal::progress::Progress;
 
 /// A refusal may be older than the taint, so the control plane gets this long to think again.
 const BLOCKED_FOR: Duration = Duration::from_secs(3);
@@ -43,7 +43,7 @@ pub(super) struct Remainder {
 }
 
 /// Waits until nothing more will leave by itself.
-pub(super) async fn follow(hub: &Hub, name: &str) -> anyhow::Result<Remainder> {
+pub(super) async fn follow(hub: &HubReader, name: &str) -> anyhow::Result<Remainder> {
     let namespace = names::execution_namespace(name);
     let (clusters, namespaced, cluster_scoped, works) = tokio::try_join!(
         hub.mirror(Kind::Cluster, ""),

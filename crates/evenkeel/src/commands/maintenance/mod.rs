@@ -3,18 +3,18 @@
 mod follow;
 
 use anyhow::{Context, bail};
-use evenkeel_api::Kind;
+use evenkeel_api::{Kind, ObjectKey};
 use evenkeel_core::view::drain::{self, Maintenance};
-use evenkeel_runtime::{ObjectKey, Part};
+use evenkeel_ops::reading::{HubReader, refusal};
+use evenkeel_runtime::Part;
 use jiff::Timestamp;
 use serde_json::json;
 
 use self::follow::{Remainder, follow};
 use crate::access::HubAccess;
-use crate::operator::hub::{Hub, refusal};
-use crate::operator::output::{confirm, note, one_line, print, workloads};
-use crate::operator::plan::{DryRun, describe, obstacles};
-use crate::operator::progress::Patience;
+use crate::terminal::output::{confirm, note, one_line, print, workloads};
+use crate::terminal::plan::{DryRun, describe, obstacles};
+use crate::terminal::progress::Patience;
 
 const MOST_CONFLICTS: usize = 5;
 
@@ -51,7 +51,7 @@ impl Target {
     }
 
     async fn mark(&self, gesture: Maintenance, done: &str) -> anyhow::Result<()> {
-        let changed = taint(&Hub::connect(&self.hub).await?, self.name(), gesture).await?;
+        let changed = taint(&self.hub.reader().await?, self.name(), gesture).await?;
         let already = if changed { "" } else { "already " };
         print(format!("cluster/{} {already}{done}", self.name())).map(drop)
     }
@@ -63,7 +63,7 @@ impl Target {
 
 impl Drain {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let (hub, name) = (Hub::connect(&self.target.hub).await?, self.target.name());
+        let (hub, name) = (self.target.hub.reader().await?, self.target.name());
         hub.cluster(name).await?;
         let plan = describe(&drain::plan(hub.snapshot().await?, name));
         if self.dry_run.is_asked() {
@@ -95,7 +95,7 @@ impl Drain {
 }
 
 /// Returns whether anything had to change.
-async fn taint(hub: &Hub, name: &str, gesture: Maintenance) -> anyhow::Result<bool> {
+async fn taint(hub: &HubReader, name: &str, gesture: Maintenance) -> anyhow::Result<bool> {
     for _ in 0..MOST_CONFLICTS {
         let stored = hub.cluster(name).await?;
         let mut cluster = stored.clone();

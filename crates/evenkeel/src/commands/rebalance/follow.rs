@@ -8,16 +8,16 @@ use evenkeel_core::binding::shape::Shares;
 use evenkeel_core::object::manifest::set_kind;
 use evenkeel_core::object::meta;
 use evenkeel_core::rebalance;
+use evenkeel_ops::reading::{HubReader, in_time};
 use evenkeel_runtime::{RawObject, Task, WatchEvent, WatchFilter, watch};
 use serde_json::json;
 use tokio::sync::watch::{Receiver, channel};
 use tokio::time::timeout;
 
-use crate::operator::hub::{Hub, in_time};
-use crate::operator::output::{
+use crate::terminal::output::{
     Format, arguments, name, or_dash, print, row, table, title, workloads,
 };
-use crate::operator::progress::{Patience, Progress};
+use crate::terminal::progress::{Patience, Progress};
 
 /// A running control plane answers well within this.
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
@@ -37,7 +37,7 @@ struct Seen {
 }
 
 impl Follower {
-    pub(super) async fn start(hub: &Hub, name: &str) -> anyhow::Result<Self> {
+    pub(super) async fn start(hub: &HubReader, name: &str) -> anyhow::Result<Self> {
         ensure!(!name.contains([',', '=', '\\']), "{name:?} cannot be a rebalancer's name");
         let filter =
             WatchFilter { fields: Some(format!("metadata.name={name}")), ..Default::default() };

@@ -14,16 +14,16 @@ use evenkeel_api::{
 use evenkeel_core::binding::shape;
 use evenkeel_core::claim::Claim;
 use evenkeel_core::rebalance::plan::{self, Plan};
+use evenkeel_ops::reading::{HubReader, refusal};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use self::follow::Follower;
 use crate::access::HubAccess;
-use crate::operator::hub::{Hub, refusal};
-use crate::operator::output::{Format, confirm, note, print};
-use crate::operator::plan::{DryRun, describe};
-use crate::operator::progress::Patience;
-use crate::operator::selection::{Filters, Selection, targets};
+use crate::selection::{Filters, Selection, targets};
+use crate::terminal::output::{Format, confirm, note, print};
+use crate::terminal::plan::{DryRun, describe};
+use crate::terminal::progress::Patience;
 
 const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
 
@@ -86,7 +86,7 @@ impl Args {
         }
         self.check()?;
         let Self { objects, yes, dry_run, output, filters, cluster, settings, patience, .. } = self;
-        let (targets, hub) = (targets(&objects)?, Hub::connect(&self.hub).await?);
+        let (targets, hub) = (targets(&objects)?, self.hub.reader().await?);
         let selection = Selection::new(&hub, &targets, filters).await?;
         if let Some(format) = output {
             // An object for GitOps may name workloads that are yet to be applied.
@@ -174,7 +174,7 @@ impl Settings {
 }
 
 async fn make_plan(
-    hub: &Hub,
+    hub: &HubReader,
     selection: &Selection,
     cluster: Option<&str>,
 ) -> anyhow::Result<Plan> {
@@ -207,7 +207,7 @@ fn workloads(plan: Plan) -> Vec<WorkloadReference> {
     plan.steps.into_iter().map(|step| step.workload).collect()
 }
 
-async fn create(hub: &Hub, name: &str, manifest: Value) -> anyhow::Result<()> {
+async fn create(hub: &HubReader, name: &str, manifest: Value) -> anyhow::Result<()> {
     match hub.remote(Kind::WorkloadRebalancer).create("", manifest).await {
         Err(error) if error.is_conflict() => bail!(
             "the rebalancer {name} exists; see `evenkeel rebalance status {name}`, or choose another --name"

@@ -2,18 +2,18 @@
 
 use anyhow::{Context, anyhow, ensure};
 use evenkeel_api::keys::annotation::{ABORTED, PAUSED};
-use evenkeel_api::{Kind, WorkloadRebalancer};
+use evenkeel_api::{Kind, ObjectKey, WorkloadRebalancer};
 use evenkeel_core::object::meta;
 use evenkeel_core::rebalance::is_aborted;
-use evenkeel_runtime::{ObjectKey, Part};
+use evenkeel_ops::reading::{HubReader, refusal};
+use evenkeel_runtime::Part;
 use serde_json::json;
 
 use super::follow::{self, Follower, is_finished};
 use super::resource_name;
 use crate::access::HubAccess;
-use crate::operator::hub::{Hub, refusal};
-use crate::operator::output::{Format, print};
-use crate::operator::progress::Patience;
+use crate::terminal::output::{Format, print};
+use crate::terminal::progress::Patience;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Verb {
@@ -62,8 +62,8 @@ impl Verb {
 }
 
 impl Rebalancer {
-    async fn find(&self) -> anyhow::Result<(Hub, WorkloadRebalancer)> {
-        let hub = Hub::connect(&self.hub).await?;
+    async fn find(&self) -> anyhow::Result<(HubReader, WorkloadRebalancer)> {
+        let hub = self.hub.reader().await?;
         let name = bare_name(&self.name);
         let found = hub.get(Kind::WorkloadRebalancer, &ObjectKey::cluster_scoped(name)).await?;
         let missing = || anyhow!("the hub has no rebalancer {name:?}; see `kubectl get wr`");

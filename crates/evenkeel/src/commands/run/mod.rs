@@ -9,14 +9,17 @@ use std::io;
 use std::time::Duration;
 
 use evenkeel_api::{MoveStrategy, duration};
-use evenkeel_control::{
-    ControlPlane, Controllers, EventLevel, FleetOptions, Options, election, install, webhook,
-};
+use evenkeel_control::{ControlPlane, Options, election};
 use evenkeel_core::admission::AdmissionSettings;
-use evenkeel_core::claim::gates::{Gate, Gates};
+use evenkeel_core::claim::gates::Gates;
+use evenkeel_core::cluster::Thresholds;
+use evenkeel_core::facts::{Controllers, EventLevel, Settings};
 use evenkeel_core::interpret::template::{ApiPattern, Exclusions, NamespacePattern};
 use evenkeel_core::report::status::DuplicatedStatus;
+use evenkeel_member::probe::Probing;
+use evenkeel_ops::install;
 use evenkeel_runtime::{Client, Election, RetryLimits};
+use evenkeel_server::{Probes, renewal, webhook};
 use futures::future::OptionFuture;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
@@ -110,10 +113,10 @@ struct Retries {
     /// The longest delay of an item that has failed
     #[arg(long, value_name = "DURATION", default_value = "1000s", value_parser = duration::parse)]
     rate_limiter_max_delay: Duration,
-    /// Retries per second, for each queue
+    /// Retries per second, for each kind in each namespace
     #[arg(long, value_name = "N", default_value_t = 10)]
     rate_limiter_qps: u32,
-    /// Retries that a queue may make at once
+    /// Retries that a kind in a namespace may have at once
     #[arg(long, value_name = "N", default_value_t = 100)]
     rate_limiter_bucket_size: u32,
 }
@@ -181,10 +184,10 @@ impl Args {
             let fence = election.as_deref().map(Election::fence);
             ControlPlane::new(hub.sibling().behind(fence), self.options())
         };
-        let probes = plane.probes();
+        let probes = Probes::new(hub, plane.metrics(), plane.readiness());
         let deposed = OptionFuture::from(election.map(Election::run));
         tokio::select! {
-            ended = controllers.spawn(plane.run()) => Ok(ended?),
+            ended = controllers.spawn(plane.run(renewal::run)) => Ok(ended?),
             // It outlives this function: holding its port is what makes the lease ours.
             served = tokio::spawn(webhooks.serve()) => Ok(served??),
             served = self.serving.probes(&probes) => served,
@@ -204,7 +207,7 @@ impl Args {
     }
 
     fn options(&self) -> Options {
-        Options {
+        let settings = Settings {
             controllers: self.controllers,
             duplicated_status: self.duplicated_status,
             events: self.events,
@@ -216,18 +219,24 @@ impl Args {
                 namespaces: self.skipped_propagating_namespaces.clone(),
                 apis: self.skipped_propagating_apis.clone(),
             },
-            fleet: FleetOptions {
-                status_update_frequency: self.health.cluster_status_update_frequency,
-                success_threshold: self.health.cluster_success_threshold,
-                failure_threshold: self.health.cluster_failure_threshold,
-                failover_after: self.evictions.failover_after(),
-                agent_grace_period: self.health.cluster_monitor_grace_period,
-                follows_taint_policies: self.feature_gates.has(Gate::Failover),
-            },
             gates: self.feature_gates,
             move_deadline: self.move_deadline,
             move_strategy: self.move_strategy,
             release_delay: self.release_delay,
+            survey_interval: self.health.cluster_status_update_frequency,
+        };
+        let probing = Probing {
+            interval: self.health.cluster_status_update_frequency,
+            thresholds: Thresholds {
+                success: self.health.cluster_success_threshold,
+                failure: self.health.cluster_failure_threshold,
+            },
+        };
+        Options {
+            settings,
+            probing,
+            agent_grace_period: self.health.cluster_monitor_grace_period,
+            failover_after: self.evictions.failover_after(),
             retries: self.retries.limits(),
         }
     }

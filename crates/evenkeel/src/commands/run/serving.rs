@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::Context;
-use evenkeel_control::Probes;
-use evenkeel_control::webhook::{self, Source};
 use evenkeel_core::admission::AdmissionSettings;
+use evenkeel_server::Probes;
+use evenkeel_server::webhook::{self, CertificateSource};
 use tokio::net::TcpListener;
 
 #[derive(clap::Args)]
@@ -32,10 +32,11 @@ pub(super) struct Serving {
 }
 
 impl Serving {
-    pub(super) fn webhook(&self, rules: AdmissionSettings) -> webhook::Options {
+    pub(super) fn webhook(&self, rules: AdmissionSettings) -> webhook::WebhookOptions {
         let address = SocketAddr::new(self.bind_address, self.secure_port);
-        let source = self.cert_dir.clone().map_or(Source::Secret, Source::Folder);
-        webhook::Options { address, source, rules }
+        let source =
+            self.cert_dir.clone().map_or(CertificateSource::Secret, CertificateSource::Folder);
+        webhook::WebhookOptions { address, source, rules }
     }
 
     pub(super) async fn probes(&self, probes: &Probes) -> anyhow::Result<()> {

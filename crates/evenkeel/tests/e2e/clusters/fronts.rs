@@ -3,10 +3,9 @@
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
+use evenkeel_api::ObjectKey;
 use evenkeel_lab::HUB;
-use evenkeel_runtime::{
-    Client, Error, ObjectKey, Remote, ServedKind, Task, WatchEvent, WatchFilter, watch,
-};
+use evenkeel_runtime::{Client, Error, Remote, ServedKind, Task, WatchEvent, WatchFilter, watch};
 use kube::config::Kubeconfig;
 use serde_json::json;
 

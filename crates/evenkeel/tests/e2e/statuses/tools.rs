@@ -3,7 +3,7 @@
 use evenkeel_api::Kind;
 use evenkeel_api::keys::label;
 use evenkeel_core::interpret::rules::{Engine, Operation};
-use evenkeel_lua::Sandbox;
+use evenkeel_interpret::Sandbox;
 use serde_json::{Value, json};
 
 use super::run;

@@ -1,0 +1,272 @@
+//! Every write to a Cluster: its finalizer, status and taints, and its removal.
+
+mod execution_space;
+mod tainting;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_api::keys::finalizer;
+use evenkeel_api::{Cluster, Kind, Lookup, ObjectKey, SyncMode, names};
+use evenkeel_core::claim::gates::Gate;
+use evenkeel_core::cluster::{
+    FailoverState, ProbeResult, describe_taints, is_ready, record_silence,
+};
+use evenkeel_core::event::{Event, EventReason, Involved};
+use evenkeel_core::facts::Facts;
+use evenkeel_core::object::meta;
+use evenkeel_runtime::{Error, Next, Queue, RawObject, describe};
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+
+use self::execution_space::ExecutionSpaces;
+use self::tainting::Tainting;
+use super::{Controller, Handles};
+use crate::index::{Change, Observer, Stores};
+use crate::links::{LinkChange, PushLink};
+
+const WORKERS: usize = 5;
+/// A namespace's end is normally seen by the watch; this covers one that has lost its label.
+const REMOVAL_RECHECK: Duration = Duration::from_secs(10);
+const AGENT_RECHECK: Duration = Duration::from_secs(5);
+
+pub(super) struct Clusters {
+    handles: Arc<Handles>,
+    /// By the cluster's name.
+    queue: Arc<Queue<String>>,
+    spaces: ExecutionSpaces,
+    tainting: Tainting,
+}
+
+impl Observer for Clusters {
+    fn notice(&self, change: &Change) {
+        match change {
+            Change::Cluster(cluster) => self.queue.add(cluster.key.name.to_string()),
+            Change::Link(name, LinkChange::News) => self.queue.add((*name).into()),
+            Change::Everything => {
+                self.stores().links.agents.excuse_silence();
+                queue_all(&self.handles, &self.queue);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Controller for Clusters {
+    /// A standby keeps up its links to the members, and writes nothing.
+    fn run(self: Arc<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            tokio::join!(self.stores().clusters.synced(), self.spaces.synced());
+            queue_all(&self.handles, &self.queue);
+            self.queue.run(WORKERS, |name| self.clone().reconcile(name)).await;
+        })
+    }
+}
+
+impl Clusters {
+    pub(super) fn new(handles: &Arc<Handles>) -> Arc<Self> {
+        let (hub, queue) = (&handles.writer.stores.client, Queue::new("cluster", handles.retries));
+        let on_taint_policy = {
+            let (handles, queue) = (handles.clone(), queue.clone());
+            move || queue_all(&handles, &queue)
+        };
+        let follows_policies = handles.index.settings().gates.has(Gate::Failover);
+        Arc::new(Self {
+            handles: handles.clone(),
+            spaces: ExecutionSpaces::watch(hub, queue.clone()),
+            tainting: Tainting::new(hub, follows_policies, handles.failover_after, on_taint_policy),
+            queue,
+        })
+    }
+
+    fn stores(&self) -> &Stores {
+        &self.handles.writer.stores
+    }
+
+    async fn reconcile(self: Arc<Self>, name: String) -> Result<Next, Error> {
+        let mut cluster = match self.stores().clusters.get(&ObjectKey::cluster_scoped(&name)) {
+            Lookup::Found(stored) => stored.0.clone(),
+            Lookup::Absent => {
+                self.stores().links.push.dismiss(&name);
+                self.stores().links.agents.dismiss(&name);
+                return Ok(Next::OnChange);
+            }
+            Lookup::Unknown => return Ok(Next::OnChange),
+        };
+        // A Cluster that is being deleted keeps its connection: its objects are removed through it.
+        let (member, agents_time) = if cluster.spec.sync_mode == SyncMode::Push {
+            self.stores().links.agents.dismiss(&name);
+            (Some(self.stores().links.push.attend(&name, &cluster).await?), None)
+        } else {
+            self.stores().links.push.dismiss(&name);
+            (None, self.stores().links.agents.attend(&name, &cluster))
+        };
+        let next = agents_time.map_or(Next::OnChange, Next::After);
+        if !self.handles.role.leads() {
+            return Ok(next);
+        }
+
+        let mut space = Ok(());
+        if cluster.metadata.deletion_timestamp.is_none() {
+            if !is_held(&cluster) {
+                cluster = self.hold_and_taint(cluster).await?;
+            }
+            // Health is published even if this fails.
+            space = self.ensure_space(&name, &cluster).await;
+        }
+        if let Some(member) = member {
+            cluster = self.publish_status(&name, cluster, &member).await?;
+        } else if agents_time.is_none() {
+            cluster = self.publish_silence(&name, cluster).await?;
+        }
+        if cluster.metadata.deletion_timestamp.is_some() {
+            return self.remove(&name, &cluster).await;
+        }
+        let cluster = self.hold_and_taint(cluster).await?;
+        // No probe brings a Pull member here, and its failover may come due.
+        let is_failing_agent = cluster.spec.sync_mode == SyncMode::Pull && !is_ready(&cluster);
+        space.map(
+            |()| if is_failing_agent { next.or_sooner(Next::After(AGENT_RECHECK)) } else { next },
+        )
+    }
+
+    /// Puts on the finalizer, and the taints that the stored status calls for.
+    async fn hold_and_taint(&self, old: Arc<Cluster>) -> Result<Arc<Cluster>, Error> {
+        let mut new = Cluster::clone(&old);
+        if !is_held(&new) {
+            new.metadata.finalizers.get_or_insert_default().push(finalizer::CLUSTER.into());
+        }
+        let member = self.stores().links.push.get(meta::name(&old.metadata));
+        let is_pulled = old.spec.sync_mode == SyncMode::Pull;
+        let is_failing = member.map_or(is_pulled && !is_ready(&old), |it| it.contact().is_failing);
+        if self.tainting.apply(&mut new, is_failing, || self.handles.index.clusters())
+            == FailoverState::Suspended
+        {
+            let message = tainting::SUSPENDED.into();
+            self.tell(&old, EventReason::FailoverSuspended, message);
+        }
+        let written =
+            as_stored(&old, self.stores().clusters.update(&old.metadata, (&*old, &new)).await);
+        if new.spec.taints != old.spec.taints {
+            self.warn_of(&old, EventReason::TaintClusterFailed, &written);
+            if written.is_ok() {
+                let summary = describe_taints(&new.spec.taints);
+                tracing::info!("{}: {summary}", meta::name(&old.metadata));
+                self.tell(
+                    &old,
+                    EventReason::TaintClusterSucceed,
+                    format!("Taint cluster succeed: {summary}."),
+                );
+            }
+        }
+        written
+    }
+
+    async fn ensure_space(&self, name: &str, cluster: &Cluster) -> Result<(), Error> {
+        let created = self.spaces.ensure(name).await;
+        self.warn_of(cluster, EventReason::CreateExecutionSpaceFailed, &created);
+        if created? {
+            let namespace = names::execution_namespace(name);
+            let message = format!("Created execution space({namespace}) for cluster({name}).");
+            self.tell(cluster, EventReason::CreateExecutionSpaceSucceed, message);
+        }
+        Ok(())
+    }
+
+    async fn publish_status(
+        &self,
+        name: &str,
+        old: Arc<Cluster>,
+        member: &PushLink,
+    ) -> Result<Arc<Cluster>, Error> {
+        let Some(report) = member.report() else { return Ok(old) };
+        let mut status = old.status.clone();
+        report.record(&mut status, Timestamp::now());
+        let reply =
+            self.stores().clusters.update_status(&old.metadata, (&old.status, &status)).await;
+        let written = as_stored(&old, reply)?;
+        member.published(&report);
+        if !report.health.is_recorded(&old.status) {
+            self.announce(name, &written, &report.health);
+        }
+        Ok(written)
+    }
+
+    async fn publish_silence(&self, name: &str, old: Arc<Cluster>) -> Result<Arc<Cluster>, Error> {
+        let mut status = old.status.clone();
+        record_silence(&mut status, Timestamp::now());
+        let reply =
+            self.stores().clusters.update_status(&old.metadata, (&old.status, &status)).await?;
+        if reply.is_some() {
+            tracing::warn!("cluster {name} is not ready: its agent is silent");
+        }
+        as_stored(&old, Ok(reply))
+    }
+
+    async fn remove(&self, name: &str, cluster: &Cluster) -> Result<Next, Error> {
+        if !is_held(cluster) {
+            return Ok(Next::OnChange);
+        }
+        if cluster.spec.sync_mode == SyncMode::Pull {
+            self.spaces.preserve_copies(name).await?;
+        }
+        let gone = self.spaces.remove(name).await;
+        self.warn_of(cluster, EventReason::RemoveExecutionSpaceFailed, &gone);
+        if !gone? {
+            return Ok(Next::After(REMOVAL_RECHECK));
+        }
+        self.stores().clusters.release(&cluster.metadata, finalizer::CLUSTER).await?;
+        let message = format!("Removed execution space for cluster({name}).");
+        self.tell(cluster, EventReason::RemoveExecutionSpaceSucceed, message);
+        Ok(Next::OnChange)
+    }
+
+    fn announce(&self, name: &str, cluster: &Cluster, health: &ProbeResult) {
+        let explanation = health.explanation();
+        if health.is_ready() {
+            tracing::info!("cluster {name} is ready");
+        } else {
+            tracing::warn!("cluster {name} is not ready: {explanation}");
+        }
+        self.tell(cluster, health.reason(), explanation);
+    }
+
+    fn tell(&self, cluster: &Cluster, reason: EventReason, message: String) {
+        self.handles.writer.tell(Event::new(
+            Involved::ours(Kind::Cluster, &cluster.metadata),
+            reason,
+            message,
+        ));
+    }
+
+    /// A conflict is left out: it mends itself.
+    fn warn_of<T>(&self, cluster: &Cluster, reason: EventReason, outcome: &Result<T, Error>) {
+        if let Some(error) = outcome.as_ref().err().filter(|error| !error.is_conflict()) {
+            self.tell(cluster, reason, describe(error));
+        }
+    }
+}
+
+/// The Cluster after an update, which gives no reply if nothing differed.
+fn as_stored(
+    old: &Arc<Cluster>,
+    reply: Result<Option<RawObject>, Error>,
+) -> Result<Arc<Cluster>, Error> {
+    match reply? {
+        Some(reply) => Ok(reply.decode()?),
+        None => Ok(old.clone()),
+    }
+}
+
+fn is_held(cluster: &Cluster) -> bool {
+    cluster.metadata.finalizers.iter().flatten().any(|held| held == finalizer::CLUSTER)
+}
+
+fn queue_all(handles: &Handles, queue: &Queue<String>) {
+    handles
+        .index
+        .cluster_objects()
+        .all()
+        .iter()
+        .for_each(|(key, _)| queue.add(key.name.to_string()));
+}

@@ -1,0 +1,126 @@
+//! Holds content apart for the Works that no pass renders, and deletes content that no Work names.
+//!
+//! Such a Work is an earlier release's, Karmada's or a person's, or its member has changed its mode.
+
+use std::sync::Arc;
+
+use evenkeel_api::{KindName, Lookup, ObjectKey, Work, names};
+use evenkeel_core::claim::activation;
+use evenkeel_core::facts::Facts;
+use evenkeel_core::object::secrecy;
+use evenkeel_core::render::content;
+use evenkeel_runtime::{Error, Next, Queue};
+use futures::future::BoxFuture;
+
+use super::{Controller, Handles};
+use crate::index::{Change, Observer};
+
+const WORKERS: usize = 4;
+
+pub(super) struct Contents {
+    handles: Arc<Handles>,
+    queue: Arc<Queue<ObjectKey>>,
+}
+
+impl Contents {
+    pub(super) fn new(handles: &Arc<Handles>) -> Arc<Self> {
+        Arc::new(Self { handles: handles.clone(), queue: Queue::new("content", handles.retries) })
+    }
+
+    async fn reconcile(self: Arc<Self>, key: ObjectKey) -> Result<Next, Error> {
+        let _lock = self.handles.writer.lock_content(&key).await;
+        let needed = match self.handles.index.works().get(&key) {
+            Lookup::Unknown => return Ok(Next::OnChange),
+            Lookup::Absent => Vec::new(),
+            Lookup::Found(stored) => {
+                let needed = self.reform(&stored.packed.unpack()?).await?;
+                if let Some(binding) = &stored.summary.binding {
+                    self.drop_stale_hash(binding).await?;
+                }
+                needed
+            }
+        };
+        self.delete_spares(&key, &needed).await.map(|()| Next::OnChange)
+    }
+
+    /// Returns the names of the Secrets that the Work needs afterwards.
+    async fn reform(&self, stored: &Work) -> Result<Vec<String>, Error> {
+        let writer = &self.handles.writer;
+        let mut work = stored.clone();
+        content::drop_quotations(&mut work);
+        let work = match writer.without_content(work).await {
+            // The Work is about to go with its namespace.
+            Err(error) if error.is_namespace_terminating() => stored.clone(),
+            work => work?,
+        };
+        let written = writer.stores.works.update(&stored.metadata, (stored, &work)).await;
+        written.map_err(|error| error.reworded(secrecy::hide(&stored.spec.workload.manifests)))?;
+        Ok(content::holders(&work).map(Into::into).collect())
+    }
+
+    async fn drop_stale_hash(&self, key: &ObjectKey) -> Result<(), Error> {
+        let Handles { index, writer, .. } = &*self.handles;
+        if index.binding_summary(key).is_some_and(|it| it.kind == KindName::SECRET)
+            && let Some(old) = index.binding(key).found()
+            && let Some(new) = activation::without_stale_hash(&old)
+        {
+            writer.stores.binding_store(key).update(&old.metadata, (&old, &new)).await?;
+        }
+        Ok(())
+    }
+
+    async fn delete_spares(&self, key: &ObjectKey, needed: &[String]) -> Result<(), Error> {
+        let Handles { index, writer, .. } = &*self.handles;
+        let mut spares = index.holders().tagged(key);
+        spares.retain(|(holder, _)| !needed.iter().any(|name| holder.name == name));
+        if spares.is_empty() {
+            return Ok(());
+        }
+        // The cache lacks a write whose reply was lost, and this may be the only copy of the content.
+        let work: Option<Work> = writer.stores.works.remote().read(key).await?;
+        for (holder, spare) in spares {
+            if !work.iter().flat_map(content::holders).any(|name| holder.name == name) {
+                writer.stores.holders.delete(&spare.metadata).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Anyone may store a Work in a namespace of their own, where it means nothing.
+    fn queue(&self, works: impl IntoIterator<Item = ObjectKey>) {
+        let executed =
+            works.into_iter().filter(|work| names::cluster_of(&work.namespace).is_some());
+        executed.for_each(|work| self.queue.add(work));
+    }
+}
+
+impl Observer for Contents {
+    fn notice(&self, change: &Change) {
+        let index = &self.handles.index;
+        match change {
+            Change::Work(work) if work.differ_in(|it| it.summary.orders) => {
+                self.queue([work.key.clone()])
+            }
+            Change::Holder(holder) => self.queue(holder.both().filter_map(|it| it.work.clone())),
+            // A Work is whole for a Pull member, and for no other.
+            Change::Cluster(cluster) if cluster.differ_in(|it| it.0.spec.sync_mode) => {
+                let works =
+                    index.works().in_namespace(&names::execution_namespace(&cluster.key.name));
+                self.queue(works.into_iter().map(|(key, _)| key));
+            }
+            Change::Everything => {
+                self.queue(index.works().all().into_iter().map(|(key, _)| key));
+                self.queue(index.holders().all().into_iter().filter_map(|(_, it)| it.work.clone()));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Controller for Contents {
+    fn run(self: Arc<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            self.handles.lead(&self.queue, WORKERS, |key| self.clone().reconcile(key)).await
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! Carrying out the steps of one pass: its writes, its reads and its questions.
+
+use std::collections::BTreeSet;
+
+use evenkeel_api::ObjectKey;
+use evenkeel_core::facts::RequestError;
+use evenkeel_core::pass::{Context, Memory, Output, Step, Write, Written};
+use evenkeel_core::place::placing::Instruction;
+use evenkeel_runtime::Error;
+use futures::future::join_all;
+
+use super::Workloads;
+use crate::controllers::handles::{new_id, now};
+use crate::writer::request_error;
+
+/// What is kept of a binding between two passes.
+#[derive(Default)]
+pub(super) struct Remembered {
+    memory: Memory,
+    /// The next pass reads these back first, so that it still reads its own writes.
+    doubts: Vec<Doubt>,
+    pub(super) awaited: BTreeSet<ObjectKey>,
+}
+
+impl Remembered {
+    pub(super) fn is_blank(&self) -> bool {
+        self.memory.is_blank() && self.doubts.is_empty() && self.awaited.is_empty()
+    }
+}
+
+/// An object whose write got no clear answer, and so may have been made.
+enum Doubt {
+    Binding,
+    Work(ObjectKey),
+}
+
+impl Doubt {
+    fn about(write: &Write) -> Option<Self> {
+        match write {
+            Write::Template { .. } => None,
+            Write::Binding { .. }
+            | Write::BindingStatus { .. }
+            | Write::ReleaseBinding(_)
+            | Write::DeleteBinding(_) => Some(Self::Binding),
+            Write::Work { new, .. } | Write::RetireWork { new, .. } => {
+                Some(Self::Work(ObjectKey::of(&new.metadata)))
+            }
+            Write::ReleaseWork(work) => Some(Self::Work(ObjectKey::of(work))),
+        }
+    }
+}
+
+pub(super) struct Driver<'a> {
+    controller: &'a Workloads,
+    key: &'a ObjectKey,
+    instruction: Option<&'a Instruction>,
+    pub(super) remembered: Remembered,
+    pub(super) out: Output,
+}
+
+impl<'a> Driver<'a> {
+    pub(super) fn new(
+        controller: &'a Workloads,
+        key: &'a ObjectKey,
+        instruction: Option<&'a Instruction>,
+    ) -> Self {
+        let remembered = controller.remembered.lock().remove(key).unwrap_or_default();
+        Self { controller, key, instruction, remembered, out: Output::default() }
+    }
+
+    pub(super) async fn drive(
+        &mut self,
+        pass: fn(&mut Context) -> Step<()>,
+    ) -> Result<(), RequestError> {
+        self.settle_doubts().await.map_err(|error| request_error(&error))?;
+        let Workloads { handles, works, .. } = self.controller;
+        let mut step = self.decide(pass);
+        loop {
+            step = match step {
+                Step::Done(()) => return Ok(()),
+                Step::Stop(outcome) => return outcome,
+                Step::Write(writes, resume) => {
+                    let replies = self.write(writes).await;
+                    self.decide(|cx| resume(cx, replies))
+                }
+                Step::Read(read, resume) => {
+                    let reply =
+                        handles.writer.read(&read).await.map_err(|error| request_error(&error));
+                    self.decide(|cx| resume(cx, reply))
+                }
+                Step::Ask(questions, resume) => {
+                    let answers =
+                        join_all(questions.iter().map(|question| works.ask(question))).await;
+                    self.decide(|cx| resume(cx, answers))
+                }
+            };
+        }
+    }
+
+    /// Lets the pass go on as far as it can, and passes on at once what it has to say.
+    fn decide(&mut self, stages: impl FnOnce(&mut Context) -> Step<()>) -> Step<()> {
+        let Workloads { handles, works, queue, decisions, .. } = self.controller;
+        let shared = self.controller.shared();
+        let now = now();
+        let step = stages(&mut Context {
+            key: self.key,
+            instruction: self.instruction,
+            facts: &handles.index,
+            now,
+            new_id: &new_id,
+            memory: &mut self.remembered.memory,
+            shared,
+            out: &mut self.out,
+        });
+        self.out
+            .scheduled
+            .take()
+            .inspect(|is_placed| decisions.record(*is_placed, now.steady.elapsed()));
+        self.out.events.drain(..).for_each(|event| handles.writer.tell(event));
+        self.out.woken.drain(..).for_each(|binding| queue.add(binding));
+        self.out.hurried.drain(..).for_each(|work| works.send(&work));
+        step
+    }
+
+    async fn write(&mut self, writes: Vec<Write>) -> Vec<Result<Written, RequestError>> {
+        let Workloads { handles, works, queue, .. } = self.controller;
+        let is_express = queue.runs_express(self.key);
+        let write = async |write: Write| {
+            let target = Doubt::about(&write);
+            let reply = handles.writer.write(write).await;
+            if let Some(Doubt::Work(work)) = target.as_ref().filter(|_| is_express && reply.is_ok())
+            {
+                works.send_express(work);
+            }
+            (target, reply)
+        };
+        let mut replies = Vec::new();
+        for (target, reply) in join_all(writes.into_iter().map(write)).await {
+            self.remembered
+                .doubts
+                .extend(target.filter(|_| reply.as_ref().is_err_and(Error::leaves_doubt)));
+            replies.push(reply.map_err(|error| request_error(&error)));
+        }
+        replies
+    }
+
+    async fn settle_doubts(&mut self) -> Result<(), Error> {
+        let stores = &self.controller.handles.writer.stores;
+        while let Some(doubt) = self.remembered.doubts.last() {
+            match doubt {
+                Doubt::Binding => stores.binding_store(self.key).read_back(self.key).await?,
+                Doubt::Work(key) => stores.works.read_back(key).await?,
+            }
+            self.remembered.doubts.pop();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! Runs one pass for each binding, whenever anything that the binding depends on has changed.
+
+mod decisions;
+mod driver;
+mod sweeps;
+mod triggers;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, OnceLock};
+
+use evenkeel_api::ObjectKey;
+use evenkeel_core::facts::RequestError;
+use evenkeel_core::pass::{self, Shared};
+use evenkeel_core::place::placing::Instruction;
+use evenkeel_runtime::{KeyedLock, Next, Queue};
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
+
+use self::decisions::Decisions;
+use self::driver::{Driver, Remembered};
+use self::sweeps::Sweep;
+use super::handles::now;
+use super::works::Works;
+use super::{Controller, Handles};
+use crate::index;
+
+const WORKERS: usize = 32;
+
+pub(super) struct Workloads {
+    handles: Arc<Handles>,
+    works: Arc<Works>,
+    /// By the binding's key, whether or not the binding exists.
+    queue: Arc<Queue<ObjectKey>>,
+    sweeps: Arc<Queue<Sweep>>,
+    /// One pass at a time for each binding, whether its own queue or a rebalancer runs it.
+    passes: KeyedLock<ObjectKey>,
+    remembered: Mutex<HashMap<ObjectKey, Remembered>>,
+    /// Pairs of a binding, and one whose copy lingers for it.
+    waits: Mutex<BTreeSet<(ObjectKey, ObjectKey)>>,
+    shared: OnceLock<Shared>,
+    decisions: Decisions,
+}
+
+impl Workloads {
+    pub(super) fn new(handles: &Arc<Handles>, works: Arc<Works>) -> Arc<Self> {
+        Arc::new(Self {
+            handles: handles.clone(),
+            works,
+            queue: Queue::shared("binding", handles.retries, index::tenant_of),
+            sweeps: Queue::new("change", handles.retries),
+            passes: KeyedLock::default(),
+            remembered: Mutex::default(),
+            waits: Mutex::default(),
+            shared: OnceLock::new(),
+            decisions: Decisions::default(),
+        })
+    }
+
+    /// Places a workload for a rebalancer, under its present policy. Its own queue does the rest.
+    pub(super) async fn place(
+        &self,
+        key: &ObjectKey,
+        instruction: &Instruction,
+    ) -> Result<(), RequestError> {
+        let _only_pass = self.passes.lock(key.clone()).await;
+        let mut driver = Driver::new(self, key, Some(instruction));
+        let outcome = driver.drive(pass::place).await;
+        self.remember(key, driver.remembered);
+        outcome
+    }
+
+    async fn reconcile(self: Arc<Self>, key: ObjectKey) -> Result<Next, RequestError> {
+        let _only_pass = self.passes.lock(key.clone()).await;
+        let mut driver = Driver::new(&self, &key, None);
+        let outcome = driver.drive(pass::run).await;
+        let Driver { mut remembered, out, .. } = driver;
+        self.wait_for(
+            &key,
+            &std::mem::replace(&mut remembered.awaited, out.awaited),
+            &remembered.awaited,
+        );
+        self.remember(&key, remembered);
+        outcome.map(|()| out.wake_in.into())
+    }
+
+    /// It is derived when it is first needed, which is once this process leads.
+    fn shared(&self) -> &Shared {
+        self.shared.get_or_init(|| Shared::derive(&self.handles.index, now()))
+    }
+
+    fn remember(&self, key: &ObjectKey, remembered: Remembered) {
+        if !remembered.is_blank() {
+            self.remembered.lock().insert(key.clone(), remembered);
+        }
+    }
+
+    fn wait_for(&self, key: &ObjectKey, before: &BTreeSet<ObjectKey>, now: &BTreeSet<ObjectKey>) {
+        for awaited in before.difference(now) {
+            self.waits.lock().remove(&(awaited.clone(), key.clone()));
+        }
+        for awaited in now.difference(before) {
+            self.waits.lock().insert((awaited.clone(), key.clone()));
+            // It may have left since the pass looked, when nobody was known to wait for it.
+            self.queue.add(key.clone());
+        }
+    }
+
+    fn wake_those_waiting_for(&self, binding: &ObjectKey) {
+        let waits = self.waits.lock();
+        let from_first = waits.range((binding.clone(), ObjectKey::default())..);
+        from_first
+            .take_while(|(awaited, _)| awaited == binding)
+            .for_each(|(_, key)| self.queue.add(key.clone()));
+    }
+}
+
+impl Controller for Workloads {
+    fn run(self: Arc<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            tokio::join!(
+                self.handles.lead(&self.sweeps, 1, |sweep| self.clone().sweep(sweep)),
+                self.handles.lead(&self.queue, WORKERS, |key| self.clone().reconcile(key)),
+            );
+        })
+    }
+
+    fn register(self: Arc<Self>, registry: &mut Registry) {
+        self.decisions.register(registry);
+    }
+}

@@ -1,0 +1,127 @@
+//! Changes that touch many bindings. They are turned into keys outside the watches, and a burst of
+//! equal ones costs one search.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::Arc;
+
+use evenkeel_api::{KindName, ObjectKey, ResourceSelector, names};
+use evenkeel_core::claim;
+use evenkeel_core::facts::{BindingTag, Facts, Keyed};
+use evenkeel_runtime::Next;
+
+use super::Workloads;
+use crate::index::Index;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Sweep {
+    /// The bindings of one namespace, or all of them if it is empty.
+    Namespace(String),
+    /// The templates that a selector names. The namespace and the name may be empty.
+    Selected(KindName, ObjectKey),
+    Tagged(BindingTag),
+    /// What a policy claims, or could.
+    Policy(ObjectKey),
+    /// What waits for this override policy, because its own policy's `dependentOverrides` names it.
+    DependentOn(ObjectKey),
+    /// What a binding depends on.
+    Dependencies(ObjectKey),
+    /// The bindings that have a Work for this cluster.
+    Member(String),
+    Everything,
+}
+
+impl Sweep {
+    /// For a selector of a policy in the namespace `scope`, which is empty for a cluster-scoped one.
+    pub(super) fn selected(scope: &str, selector: &ResourceSelector) -> Self {
+        let (kind, by) = reach(scope, selector);
+        Self::Selected(kind, by)
+    }
+}
+
+impl fmt::Display for Sweep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl Workloads {
+    pub(super) async fn sweep(self: Arc<Self>, sweep: Sweep) -> Result<Next, Infallible> {
+        touched(&self.handles.index, sweep).into_iter().for_each(|binding| self.queue.add(binding));
+        Ok(Next::OnChange)
+    }
+}
+
+fn touched(index: &Index, sweep: Sweep) -> Vec<ObjectKey> {
+    match sweep {
+        Sweep::Namespace(name) if name.is_empty() => index.binding_keys(),
+        Sweep::Namespace(name) => keys(index.bindings().in_namespace(&name)),
+        Sweep::Selected(kind, by) => selected(index, &kind, &by),
+        Sweep::Tagged(tag) => keys(index.bindings().tagged(&tag)),
+        Sweep::Policy(key) => [index.claimed_by(&key), claimable_by(index, &key)].concat(),
+        Sweep::DependentOn(awaited) => {
+            let mut policies = index.policies().in_namespace(&awaited.namespace);
+            policies.retain(|(_, it)| {
+                it.policy.spec.dependent_overrides.iter().any(|name| awaited.name == name)
+            });
+            policies.iter().flat_map(|(key, _)| index.claimed_by(key)).collect()
+        }
+        Sweep::Dependencies(parent) => {
+            let summary = index.binding_summary(&parent);
+            let needed = summary
+                .iter()
+                .flat_map(|it| it.needs())
+                .flat_map(|(kind, by)| selected(index, &kind, &by));
+            needed.chain(keys(index.bindings().tagged(&BindingTag::RequiredBy(parent)))).collect()
+        }
+        Sweep::Member(name) => {
+            let works = index.works().in_namespace(&names::execution_namespace(&name));
+            works.iter().filter_map(|(_, work)| work.summary.binding.clone()).collect()
+        }
+        Sweep::Everything => {
+            let kinds = index.templates().kinds();
+            let templates =
+                kinds.iter().flat_map(|kind| selected(index, kind, &ObjectKey::default()));
+            // A Work may have outlived both its binding and its template.
+            let owners = index
+                .works()
+                .all()
+                .into_iter()
+                .filter_map(|(_, work)| work.summary.binding.clone());
+            index.binding_keys().into_iter().chain(templates).chain(owners).collect()
+        }
+    }
+}
+
+fn keys<T>(found: Keyed<T>) -> Vec<ObjectKey> {
+    found.into_iter().map(|(key, _)| key).collect()
+}
+
+fn selected(index: &Index, kind: &KindName, by: &ObjectKey) -> Vec<ObjectKey> {
+    index.templates().selected(kind, by).iter().map(|(key, _)| key.binding(&kind.kind)).collect()
+}
+
+fn claimable_by(index: &Index, key: &ObjectKey) -> Vec<ObjectKey> {
+    let Some(stored) = index.policies().listed(key) else { return Vec::new() };
+    let preempts = claim::preempts(&stored.policy, index.settings().gates);
+    let mut claimable = Vec::new();
+    for (kind, by) in
+        stored.policy.spec.resource_selectors.iter().map(|it| reach(&key.namespace, it))
+    {
+        let free = index
+            .templates()
+            .selected(&kind, &by)
+            .into_iter()
+            .filter(|(_, it)| preempts || it.claimant.is_none());
+        claimable.extend(free.map(|(template, _)| template.binding(&kind.kind)));
+    }
+    claimable
+}
+
+fn reach(scope: &str, selector: &ResourceSelector) -> (KindName, ObjectKey) {
+    let namespace = if scope.is_empty() { &selector.namespace } else { scope };
+    (
+        KindName::new(&selector.api_version, &selector.kind),
+        ObjectKey::new(namespace, &selector.name),
+    )
+}

@@ -1,0 +1,126 @@
+//! Which change brings on which passes. One that touches many bindings only queues a sweep.
+
+use evenkeel_api::{KindName, ObjectKey};
+use evenkeel_core::facts::{BindingTag, Facts};
+use evenkeel_core::rebalance;
+
+use super::Workloads;
+use super::sweeps::Sweep;
+use crate::index::{
+    Change, Holder, Observer, StoredBinding, StoredOverride, StoredTemplate, StoredWork, Versions,
+};
+use crate::links::LinkChange;
+
+impl Observer for Workloads {
+    fn notice(&self, change: &Change) {
+        if !self.handles.role.leads() {
+            return;
+        }
+        match change {
+            Change::Template(kind, template) => self.on_template(kind, template),
+            Change::Listed(kind) | Change::Customized(kind) => {
+                self.sweep_tagged(BindingTag::Kind((*kind).clone()))
+            }
+            Change::Policy(policy) => self.sweeps.add(Sweep::Policy(policy.key.clone())),
+            Change::Override(policy) => self.on_override(policy),
+            Change::Binding(binding) => self.on_binding(binding),
+            Change::Work(work) => self.on_work(work),
+            // If the Work still needs that content, its pass makes it again.
+            Change::Holder(Versions {
+                old: Some(Holder { work: Some(work), .. }),
+                new: None,
+                ..
+            }) => {
+                let work = self.handles.index.work_summary(work).found();
+                work.and_then(|it| it.binding.clone())
+                    .into_iter()
+                    .for_each(|binding| self.queue.add(binding));
+            }
+            Change::Cluster(cluster) if cluster.bear_on_placement() => {
+                self.sweeps.add(Sweep::Namespace(String::new()));
+                self.sweeps.add(Sweep::Member(cluster.key.name.to_string()));
+            }
+            // Room may have come free.
+            Change::Cluster(_) => self.sweep_tagged(BindingTag::Unplaced),
+            Change::Link(cluster, LinkChange::Contact) => {
+                self.sweeps.add(Sweep::Member((*cluster).into()))
+            }
+            Change::Rebalancer(it)
+                if it.differ_in(|it| (rebalance::is_paused(&it.0), it.0.metadata.generation)) =>
+            {
+                self.sweep_tagged(BindingTag::Moving);
+            }
+            Change::Everything => self.sweeps.add(Sweep::Everything),
+            Change::Holder(_)
+            | Change::Link(..)
+            | Change::Rebalancer(_)
+            | Change::RebalancePolicy(_) => {}
+        }
+    }
+}
+
+impl Workloads {
+    fn sweep_tagged(&self, tag: BindingTag) {
+        self.sweeps.add(Sweep::Tagged(tag));
+    }
+
+    fn on_template(&self, kind: &KindName, template: &Versions<StoredTemplate>) {
+        let binding = template.key.binding(&kind.kind);
+        // Someone is waiting for an edit, which a bulk of new objects or a policy must not delay.
+        if template.old.zip(template.new).is_some_and(|(old, new)| old.is_edited_in(new)) {
+            self.queue.add_express(binding);
+        } else {
+            self.queue.add(binding);
+        }
+        for scales in template.both().filter_map(|autoscaler| autoscaler.scales.as_ref()) {
+            self.queue.add(scales.1.clone());
+        }
+    }
+
+    fn on_override(&self, versions: &Versions<StoredOverride>) {
+        let scope = &versions.key.namespace;
+        for selectors in versions.both().map(|it| &it.policy.spec.resource_selectors) {
+            if selectors.is_empty() {
+                self.sweeps.add(Sweep::Namespace(scope.to_string()));
+            }
+            selectors.iter().for_each(|selector| self.sweeps.add(Sweep::selected(scope, selector)));
+        }
+        self.sweeps.add(Sweep::DependentOn(versions.key.clone()));
+    }
+
+    fn on_binding(&self, binding: &Versions<StoredBinding>) {
+        if binding.differ_in(|it| &it.summary.parent) {
+            for (kind, key) in binding.both().flat_map(|it| it.summary.needs()) {
+                self.sweeps.add(Sweep::Selected(kind, key));
+            }
+        }
+        if binding.differ_in(|it| (&it.summary.pods, &it.summary.claimant)) {
+            let neighbours =
+                |kind| Sweep::Selected(kind, ObjectKey::new(&binding.key.namespace, ""));
+            for pods in binding.both().filter_map(|it| it.summary.pods.as_ref()) {
+                let followers = [
+                    pods.may_stray.then_some(KindName::SERVICE),
+                    pods.is_divided.then_some(KindName::DISRUPTION_BUDGET),
+                ];
+                followers.into_iter().flatten().for_each(|kind| self.sweeps.add(neighbours(kind)));
+            }
+        }
+        if binding.differ_in(|it| &it.summary.claimant) {
+            self.wake_those_waiting_for(binding.key);
+        }
+        self.queue.add(binding.key.clone());
+    }
+
+    fn on_work(&self, work: &Versions<StoredWork>) {
+        let Some(binding) = work.latest().and_then(|it| it.summary.binding.as_ref()) else {
+            return;
+        };
+        self.queue.add(binding.clone());
+        if work.differ_in(|it| (it.summary.is_unwanted(), it.summary.has_replicas)) {
+            self.wake_those_waiting_for(binding);
+        }
+        if work.new.is_none() {
+            self.sweeps.add(Sweep::Dependencies(binding.clone()));
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What the index tells the controllers.
+
+use std::sync::{OnceLock, Weak};
+
+use evenkeel_api::{Cluster, KindName, ObjectKey, RebalancePolicy, WorkloadRebalancer};
+use evenkeel_core::cluster;
+
+use super::{
+    Holder, StoredBinding, StoredOverride, StoredPolicy, StoredTemplate, StoredWork, Whole,
+};
+use crate::links::LinkChange;
+
+pub(crate) enum Change<'a> {
+    Template(&'a KindName, Versions<'a, StoredTemplate>),
+    /// Every template of the kind is known now.
+    Listed(&'a KindName),
+    /// The kind's scripts have changed.
+    Customized(&'a KindName),
+    Policy(Versions<'a, StoredPolicy>),
+    Override(Versions<'a, StoredOverride>),
+    Binding(Versions<'a, StoredBinding>),
+    Work(Versions<'a, StoredWork>),
+    Holder(Versions<'a, Holder>),
+    Cluster(Versions<'a, Whole<Cluster>>),
+    Link(&'a str, LinkChange),
+    Rebalancer(Versions<'a, Whole<WorkloadRebalancer>>),
+    RebalancePolicy(Versions<'a, Whole<RebalancePolicy>>),
+    /// Any change may have been missed: the process has started, begun to lead, or regained the hub.
+    Everything,
+}
+
+/// One object before and after a change.
+pub(crate) struct Versions<'a, T> {
+    pub(crate) key: &'a ObjectKey,
+    pub(crate) old: Option<&'a T>,
+    pub(crate) new: Option<&'a T>,
+}
+
+impl<'a, T> Versions<'a, T> {
+    pub(crate) fn both(&self) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        self.old.into_iter().chain(self.new)
+    }
+
+    pub(crate) fn latest(&self) -> Option<&'a T> {
+        self.new.or(self.old)
+    }
+
+    /// Whether the object has come or gone, or this part of it has changed.
+    pub(crate) fn differ_in<P: PartialEq>(&self, part: impl Fn(&'a T) -> P) -> bool {
+        self.old.map(&part) != self.new.map(&part)
+    }
+}
+
+impl Versions<'_, Whole<Cluster>> {
+    /// Whether the change may bear on where objects go, or on how they are rendered.
+    pub(crate) fn bear_on_placement(&self) -> bool {
+        self.old.zip(self.new).is_none_or(|(old, new)| !cluster::looks_the_same(&old.0, &new.0))
+    }
+}
+
+pub(crate) trait Observer: Send + Sync {
+    /// It is called from a watch or a write, with no lock held, and should do little but add keys
+    /// to a queue.
+    fn notice(&self, change: &Change);
+}
+
+/// The observers hold the index, so it must not hold them.
+#[derive(Default)]
+pub(super) struct Observers(OnceLock<Vec<Weak<dyn Observer>>>);
+
+impl Observers {
+    pub(super) fn set(&self, observers: Vec<Weak<dyn Observer>>) {
+        self.0.get_or_init(|| observers);
+    }
+
+    pub(super) fn tell(&self, change: &Change) {
+        let observers = self.0.get().into_iter().flatten().filter_map(Weak::upgrade);
+        observers.for_each(|observer| observer.notice(change));
+    }
+}

@@ -1,0 +1,81 @@
+//! What is known of the hub and its members. Controllers read it and hear of its changes, and
+//! cannot write through it.
+
+mod change;
+mod facts;
+mod scoped;
+mod stored;
+mod stores;
+mod templates;
+
+use std::sync::Arc;
+
+use evenkeel_api::{Cluster, ObjectKey, RebalancePolicy, WorkloadRebalancer};
+use evenkeel_core::facts::{BindingTag, Settings};
+use evenkeel_runtime::{Cache, Tenant};
+
+pub(crate) use self::change::{Change, Observer, Versions};
+pub(crate) use self::scoped::Scoped;
+pub(crate) use self::stored::{
+    Holder, PolicyTag, StoredBinding, StoredOverride, StoredPolicy, StoredWork, Whole,
+};
+pub(crate) use self::stores::Stores;
+pub(crate) use self::templates::{StoredTemplate, Templates};
+
+/// It answers core's questions as [`Facts`](evenkeel_core::facts::Facts), and has the caches
+/// themselves for a controller that must find what a change touches.
+pub(crate) struct Index {
+    stores: Arc<Stores>,
+    settings: Settings,
+}
+
+impl Index {
+    pub(crate) fn new(stores: Arc<Stores>, settings: Settings) -> Self {
+        Self { stores, settings }
+    }
+
+    pub(crate) fn templates(&self) -> &Templates {
+        &self.stores.templates
+    }
+
+    pub(crate) fn policies(&self) -> &Scoped<StoredPolicy> {
+        &self.stores.policies
+    }
+
+    pub(crate) fn bindings(&self) -> &Scoped<StoredBinding> {
+        &self.stores.bindings
+    }
+
+    pub(crate) fn works(&self) -> &Cache<StoredWork> {
+        &self.stores.works
+    }
+
+    pub(crate) fn holders(&self) -> &Cache<Holder> {
+        &self.stores.holders
+    }
+
+    pub(crate) fn cluster_objects(&self) -> &Cache<Whole<Cluster>> {
+        &self.stores.clusters
+    }
+
+    pub(crate) fn rebalancers(&self) -> &Cache<Whole<WorkloadRebalancer>> {
+        &self.stores.rebalancers
+    }
+
+    pub(crate) fn rebalance_policies(&self) -> &Cache<Whole<RebalancePolicy>> {
+        &self.stores.rebalance_policies
+    }
+
+    /// The binding keys of all that has a policy's marks: templates, and bindings themselves.
+    pub(crate) fn claimed_by(&self, policy: &ObjectKey) -> Vec<ObjectKey> {
+        let bindings = self.bindings().tagged(&BindingTag::ClaimedBy(policy.clone()));
+        let mut claimed = self.templates().claimed_by(policy);
+        claimed.extend(bindings.into_iter().map(|(key, _)| key));
+        claimed
+    }
+}
+
+/// What is likely to fail or hang together with a binding: its kind, in its namespace.
+pub(crate) fn tenant_of(binding: &ObjectKey) -> Tenant {
+    Tenant::of((&binding.namespace, binding.name.rsplit('-').next()))
+}

@@ -1,0 +1,58 @@
+//! A namespaced kind and its cluster-scoped twin, as one.
+
+use std::sync::Arc;
+
+use evenkeel_api::{Lookup, ObjectKey};
+use evenkeel_core::facts::Keyed;
+use evenkeel_runtime::{Cached, Store};
+
+pub(crate) struct Scoped<T: Cached> {
+    namespaced: Store<T>,
+    cluster_wide: Store<T>,
+}
+
+impl<T: Cached> Scoped<T> {
+    /// `watch` is told whether it is for the namespaced kind.
+    pub(super) fn new(watch: impl Fn(bool) -> Store<T>) -> Self {
+        Self { namespaced: watch(true), cluster_wide: watch(false) }
+    }
+
+    pub(super) async fn catch_up(&self, moment: Option<tokio::time::Instant>) {
+        tokio::join!(self.namespaced.catch_up(moment), self.cluster_wide.catch_up(moment));
+    }
+
+    pub(super) fn store(&self, key: &ObjectKey) -> &Store<T> {
+        if key.namespace.is_empty() { &self.cluster_wide } else { &self.namespaced }
+    }
+
+    pub(crate) fn get(&self, key: &ObjectKey) -> Lookup<Arc<T>> {
+        self.store(key).get(key)
+    }
+
+    /// The object, or its outline if it cannot be decoded.
+    pub(crate) fn listed(&self, key: &ObjectKey) -> Option<Arc<T>> {
+        self.store(key).listed(key)
+    }
+
+    pub(crate) fn all(&self) -> Keyed<T> {
+        [self.namespaced.all(), self.cluster_wide.all()].concat()
+    }
+
+    /// An empty namespace stands for the cluster-scoped ones.
+    pub(crate) fn in_namespace(&self, namespace: &str) -> Keyed<T> {
+        self.store(&ObjectKey::new(namespace, "")).in_namespace(namespace)
+    }
+
+    /// Those in `namespace`, and the cluster-scoped ones.
+    pub(super) fn reaching(&self, namespace: &str) -> Keyed<T> {
+        [self.namespaced.in_namespace(namespace), self.cluster_wide.all()].concat()
+    }
+
+    pub(crate) fn tagged(&self, tag: &T::Tag) -> Keyed<T> {
+        [self.namespaced.tagged(tag), self.cluster_wide.tagged(tag)].concat()
+    }
+
+    pub(crate) fn has_tag(&self, tag: &T::Tag) -> bool {
+        self.namespaced.has_tag(tag) || self.cluster_wide.has_tag(tag)
+    }
+}

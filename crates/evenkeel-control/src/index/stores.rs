@@ -1,0 +1,177 @@
+//! The watches behind the index, each with the way to write to its kind.
+
+use std::sync::{Arc, Weak};
+
+use evenkeel_api::{Cluster, Kind, KindName, ObjectKey, RebalancePolicy, WorkloadRebalancer};
+use evenkeel_core::interpret::rules::Rules;
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::render::content;
+use evenkeel_interpret::SharedSandbox;
+use evenkeel_runtime::{CacheChange, Cached, Client, Error, Remote, Store, WatchFilter};
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
+
+use super::change::Observers;
+use super::stored::StoredCustomization;
+use super::{
+    Change, Holder, Observer, Scoped, StoredBinding, StoredOverride, StoredPolicy, StoredTemplate,
+    StoredWork, Templates, Versions, Whole,
+};
+use crate::Options;
+use crate::links::Links;
+
+pub(crate) struct Stores {
+    pub(crate) client: Client,
+    pub(crate) links: Links,
+    pub(crate) clusters: Store<Whole<Cluster>>,
+    pub(crate) works: Store<StoredWork>,
+    pub(crate) holders: Store<Holder>,
+    pub(crate) rebalancers: Store<Whole<WorkloadRebalancer>>,
+    pub(crate) rebalance_policies: Store<Whole<RebalancePolicy>>,
+    pub(super) policies: Scoped<StoredPolicy>,
+    pub(super) overrides: Scoped<StoredOverride>,
+    pub(super) bindings: Scoped<StoredBinding>,
+    pub(super) templates: Templates,
+    customizations: Store<StoredCustomization>,
+    observers: Arc<Observers>,
+}
+
+impl Stores {
+    /// Begins to fill the caches. Templates follow kind by kind, with [`Self::watch_templates`].
+    pub(crate) fn watch(client: Client, options: &Options) -> Self {
+        let observers = Arc::<Observers>::default();
+        let watcher = Watcher { client: &client, observers: &observers };
+        let told = observers.clone();
+        let holders = WatchFilter {
+            labels: Some(format!("{}=true", content::LABEL)),
+            ..WatchFilter::default()
+        };
+        Self {
+            links: Links::new(&client, options, move |name, change| {
+                told.tell(&Change::Link(name, change))
+            }),
+            clusters: watcher.ours(Kind::Cluster, |all, it| all.tell(&Change::Cluster(it))),
+            works: watcher.ours(Kind::Work, |all, it| all.tell(&Change::Work(it))),
+            holders: watcher.some(Remote::namespaced::<Secret>(&client), holders, |all, it| {
+                all.tell(&Change::Holder(it))
+            }),
+            rebalancers: watcher
+                .ours(Kind::WorkloadRebalancer, |all, it| all.tell(&Change::Rebalancer(it))),
+            rebalance_policies: watcher
+                .ours(Kind::RebalancePolicy, |all, it| all.tell(&Change::RebalancePolicy(it))),
+            policies: watcher.twins(Kind::policy, |all, it| all.tell(&Change::Policy(it))),
+            overrides: watcher
+                .twins(Kind::override_policy, |all, it| all.tell(&Change::Override(it))),
+            bindings: watcher.twins(Kind::binding, |all, it| all.tell(&Change::Binding(it))),
+            templates: Templates::default(),
+            customizations: watcher.ours(Kind::ResourceInterpreterCustomization, tell_of_scripts),
+            observers,
+            client,
+        }
+    }
+
+    /// From now on, each change is told to these. Only the first call counts.
+    pub(crate) fn subscribe(&self, observers: Vec<Weak<dyn Observer>>) {
+        self.observers.set(observers);
+    }
+
+    pub(crate) fn tell_everything(&self) {
+        self.observers.tell(&Change::Everything);
+    }
+
+    /// Waits until the caches hold every write made before `moment`. With none, waits until absence
+    /// from a cache means absence from the hub.
+    pub(crate) async fn catch_up(&self, moment: Option<tokio::time::Instant>) {
+        tokio::join!(
+            self.clusters.catch_up(moment),
+            self.works.catch_up(moment),
+            self.holders.catch_up(moment),
+            self.rebalancers.catch_up(moment),
+            self.rebalance_policies.catch_up(moment),
+            self.policies.catch_up(moment),
+            self.overrides.catch_up(moment),
+            self.bindings.catch_up(moment),
+            self.templates.catch_up(moment),
+            self.customizations.catch_up(moment),
+        );
+    }
+
+    /// Starts the watch on a kind, unless it runs. Returns false if the hub does not serve the kind.
+    pub(crate) async fn watch_templates(&self, kind: &KindName) -> Result<bool, Error> {
+        if self.templates.store(kind).is_some() {
+            return Ok(true);
+        }
+        let Some(served) = self.client.discover(&kind.api_version, &kind.kind).await? else {
+            return Ok(false);
+        };
+        let (observers, watched) = (self.observers.clone(), kind.clone());
+        let listener = move |change: CacheChange<StoredTemplate>| match change {
+            CacheChange::Object { key, old, new } => {
+                observers.tell(&Change::Template(&watched, Versions { key, old, new }))
+            }
+            CacheChange::Synced => observers.tell(&Change::Listed(&watched)),
+        };
+        let remote = Remote::new(self.client.clone(), served);
+        self.templates.add(kind, || Store::watch(remote, WatchFilter::default(), listener));
+        Ok(true)
+    }
+
+    pub(crate) fn unwatch_templates(&self, kind: &KindName) {
+        self.templates.remove(kind);
+    }
+
+    pub(crate) fn template_store(&self, kind: &KindName) -> Option<Arc<Store<StoredTemplate>>> {
+        self.templates.store(kind)
+    }
+
+    pub(crate) fn policy_store(&self, key: &ObjectKey) -> &Store<StoredPolicy> {
+        self.policies.store(key)
+    }
+
+    pub(crate) fn binding_store(&self, key: &ObjectKey) -> &Store<StoredBinding> {
+        self.bindings.store(key)
+    }
+
+    /// The rules in force for an object's kind.
+    pub(crate) fn rules(&self, object: &Value) -> Rules {
+        let Identity { api_version, kind, .. } = Identity::of(object);
+        let customizations =
+            self.customizations.tagged(&KindName::new(api_version, kind)).into_iter();
+        customizations.fold(Rules::of(object), |rules, (_, stored)| {
+            rules.with(stored.0.clone(), &SharedSandbox)
+        })
+    }
+}
+
+fn tell_of_scripts(observers: &Observers, versions: Versions<StoredCustomization>) {
+    if versions.differ_in(|it| &it.0.spec) {
+        versions.both().for_each(|it| observers.tell(&Change::Customized(&it.target())));
+    }
+}
+
+struct Watcher<'a> {
+    client: &'a Client,
+    observers: &'a Arc<Observers>,
+}
+
+/// Tells the observers of a change to one kind.
+type Herald<T> = fn(&Observers, Versions<T>);
+
+impl Watcher<'_> {
+    fn twins<T: Cached>(&self, kind: fn(bool) -> Kind, herald: Herald<T>) -> Scoped<T> {
+        Scoped::new(|is_namespaced| self.ours(kind(is_namespaced), herald))
+    }
+
+    fn ours<T: Cached>(&self, kind: Kind, herald: Herald<T>) -> Store<T> {
+        self.some(Remote::ours(self.client, kind), WatchFilter::default(), herald)
+    }
+
+    fn some<T: Cached>(&self, remote: Remote, filter: WatchFilter, herald: Herald<T>) -> Store<T> {
+        let observers = self.observers.clone();
+        Store::watch(remote, filter, move |change| {
+            if let CacheChange::Object { key, old, new } = change {
+                herald(&observers, Versions { key, old, new });
+            }
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! The content that a Push member's Work does not hold, such as a Secret's data.
+//!
+//! Each version is an immutable Secret in the Work's namespace. It is made before the Work names it,
+//! and deleted after the Work has ceased to, so a crash at any write leaves at worst a spare one.
+
+use std::sync::Arc;
+
+use evenkeel_api::{Kind, ObjectKey, ObjectMeta, SyncMode, Work, names};
+use evenkeel_core::event::{Event, EventReason, Involved};
+use evenkeel_core::object::{meta, secrecy};
+use evenkeel_core::render::content::{self, Content};
+use evenkeel_runtime::{Cached, Error};
+use serde_json::Value;
+
+use super::Writer;
+use crate::index::Holder;
+
+impl Writer {
+    /// Hold this from [`Self::without_content`] until the Work is written.
+    pub(crate) async fn lock_content(&self, work: &ObjectKey) -> impl Sized + use<'_> {
+        self.content_locks.lock(work.clone()).await
+    }
+
+    /// The Work with its manifests as the member is to get them. It fails if any content is missing.
+    pub(crate) async fn with_content(&self, mut work: Work) -> Result<Work, Error> {
+        let Work { metadata, spec, .. } = &mut work;
+        for manifest in &mut spec.workload.manifests {
+            self.restore(metadata, manifest).await?;
+        }
+        Ok(work)
+    }
+
+    /// The Work as the hub is to store it, with its content put away first.
+    pub(crate) async fn without_content(&self, mut work: Work) -> Result<Work, Error> {
+        let cluster = names::cluster_of(meta::namespace(&work.metadata));
+        let cluster =
+            cluster.and_then(|name| self.stores.clusters.listed(&ObjectKey::cluster_scoped(name)));
+        let Work { metadata, spec, .. } = &mut work;
+        for manifest in &mut spec.workload.manifests {
+            match cluster.as_ref().map(|it| it.0.spec.sync_mode) {
+                // Karmada's agent reads nothing but the Work.
+                Some(SyncMode::Pull) => self.restore(metadata, manifest).await?,
+                Some(SyncMode::Push) if Content::of(manifest).is_some() => {
+                    self.restore(metadata, manifest).await?;
+                    self.put_away(&ObjectKey::of(metadata), manifest).await?;
+                }
+                _ => {}
+            }
+        }
+        content::note_holders(&mut work);
+        Ok(work)
+    }
+
+    async fn put_away(&self, work: &ObjectKey, manifest: &mut Value) -> Result<(), Error> {
+        let Some(content) = Content::of(manifest) else { return Ok(()) };
+        let holders = self.stores.holders.tagged(work);
+        let holds =
+            |holder: &ObjectMeta| content.is_held_by(holder) && !meta::is_terminating(holder);
+        let name = match holders.iter().find(|(_, holder)| holds(&holder.metadata)) {
+            Some((key, _)) => key.name.to_string(),
+            None => {
+                // A name that followed from the content would let a Work's reader test guesses at it.
+                let name = format!("content-{}", uuid::Uuid::new_v4().simple());
+                let created = self
+                    .stores
+                    .holders
+                    .create(&work.namespace, &content.holder(&name, &work.name))
+                    .await;
+                created.map_err(|error| error.reworded(secrecy::hide([&*manifest])))?;
+                name
+            }
+        };
+        content::withhold(manifest, &name);
+        Ok(())
+    }
+
+    async fn restore(&self, work: &ObjectMeta, manifest: &mut Value) -> Result<(), Error> {
+        let Some(name) = content::holder_of(manifest) else { return Ok(()) };
+        let key = ObjectKey::of(work);
+        if let Some(holder) = self.read_holder(&key, name).await? {
+            content::restore(manifest, &holder);
+            return Ok(());
+        }
+        // A Work that has moved on since it was read is no cause for alarm.
+        let stored =
+            self.stores.works.get(&key).found().map(|it| it.packed.unpack()).transpose()?;
+        let is_needed = stored.is_some_and(|it| content::holders(&it).any(|needed| needed == name));
+        let message = format!(
+            "the Secret {}/{name} with its content is missing, so the member's copy stays as it is",
+            key.namespace
+        );
+        if is_needed {
+            self.tell(Event::new(
+                Involved::ours(Kind::Work, work),
+                EventReason::ContentMissing,
+                &message,
+            ));
+        }
+        Err(Error::Refused {
+            code: if is_needed { 404 } else { 409 },
+            reason: String::new(),
+            message,
+        })
+    }
+
+    /// The Secret `name`, if it is this Work's. Only the hub itself is believed that there is none.
+    async fn read_holder(&self, work: &ObjectKey, name: &str) -> Result<Option<Value>, Error> {
+        let key = ObjectKey::new(&work.namespace, name);
+        let holder = match self.stores.holders.get(&key).found() {
+            Some(cached) => Some(cached),
+            None => self
+                .stores
+                .holders
+                .remote()
+                .get(&key)
+                .await?
+                .as_ref()
+                .map(Holder::reduce)
+                .transpose()?
+                .map(Arc::new),
+        };
+        let own = holder.filter(|holder| holder.work.as_ref() == Some(work));
+        Ok(own.map(|holder| holder.packed.unpack()).transpose()?)
+    }
+}

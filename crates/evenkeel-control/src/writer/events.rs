@@ -1,0 +1,34 @@
+//! Writing core's events to the hub.
+
+use evenkeel_core::event::{Event, Importance};
+use evenkeel_core::facts::EventLevel;
+use evenkeel_runtime::{Client, EventWriter, Severity};
+
+const PER_SECOND: u32 = 10;
+/// A new workload has about twenty successes to tell of.
+const SUCCESSES_PER_SECOND: u32 = 50;
+
+pub(super) struct Events {
+    changes: EventWriter,
+    /// Present with `--events=all`. A writer of their own keeps them from crowding out a warning.
+    successes: Option<EventWriter>,
+}
+
+impl Events {
+    pub(super) fn new(hub: &Client, level: EventLevel) -> Self {
+        let successes =
+            (level == EventLevel::All).then(|| EventWriter::new(hub.clone(), SUCCESSES_PER_SECOND));
+        Self { changes: EventWriter::new(hub.clone(), PER_SECOND), successes }
+    }
+
+    pub(super) fn publish(&self, Event { about, reason, importance, message }: Event) {
+        let (writer, severity) = match importance {
+            Importance::Warning => (Some(&self.changes), Severity::Warning),
+            Importance::Change => (Some(&self.changes), Severity::Normal),
+            Importance::Success => (self.successes.as_ref(), Severity::Normal),
+        };
+        if let Some(writer) = writer {
+            writer.publish(about.0, severity, reason.as_str(), message);
+        }
+    }
+}

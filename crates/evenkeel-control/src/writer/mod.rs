@@ -1,0 +1,171 @@
+//! Every write to the hub, and every read that must not come from a cache. Each reply goes into
+//! the index, so a writer reads its own writes.
+
+mod content;
+mod events;
+
+use std::sync::Arc;
+
+use evenkeel_api::keys::finalizer;
+use evenkeel_api::{Kind, KindName, MetadataOnly, ObjectKey, ObjectMeta, Work};
+use evenkeel_core::binding::scope::ScopeKeys;
+use evenkeel_core::event::Event;
+use evenkeel_core::facts::{EventLevel, RequestError, RequestFault};
+use evenkeel_core::object::{meta, secrecy};
+use evenkeel_core::pass::{HubRead, TemplateChange, Write, Written};
+use evenkeel_core::render::content::is_involved;
+use evenkeel_runtime::{Cached, Error, KeyedLock, Remote, describe};
+use serde_json::json;
+
+use self::events::Events;
+use crate::index::{StoredTemplate, Stores};
+
+pub(crate) struct Writer {
+    /// For a controller's writes to its own kind.
+    pub(crate) stores: Arc<Stores>,
+    events: Events,
+    /// By Work. Keeps content that a Work is about to name from being taken for a spare.
+    content_locks: KeyedLock<ObjectKey>,
+}
+
+impl Writer {
+    pub(crate) fn new(stores: Arc<Stores>, level: EventLevel) -> Self {
+        Self {
+            events: Events::new(&stores.client, level),
+            content_locks: KeyedLock::default(),
+            stores,
+        }
+    }
+
+    pub(crate) fn tell(&self, event: Event) {
+        self.events.publish(event);
+    }
+
+    /// Makes a write that a decision has asked for.
+    pub(crate) async fn write(&self, write: Write) -> Result<Written, Error> {
+        let bindings = |binding| self.stores.binding_store(&ObjectKey::of(binding));
+        match write {
+            Write::Template { kind, stored, change } => {
+                return self.write_template(&kind, &stored, change).await;
+            }
+            Write::Binding { old, new } => {
+                let store = bindings(&new.metadata);
+                let reply = match old {
+                    Some(old) => store.update(&old.metadata, (&old, &new)).await?,
+                    None => Some(store.create(meta::namespace(&new.metadata), &new).await?),
+                };
+                return Ok(reply
+                    .map(|it| it.decode())
+                    .transpose()?
+                    .map_or(Written::Nothing, Written::Binding));
+            }
+            Write::BindingStatus { old, new } => {
+                bindings(&old.metadata).update_status(&old.metadata, (&old.status, &new)).await?;
+            }
+            Write::ReleaseBinding(binding) => {
+                bindings(&binding).release(&binding, ScopeKeys::of(&binding).finalizer).await?;
+            }
+            Write::DeleteBinding(binding) => bindings(&binding).delete(&binding).await?,
+            Write::Work { old, new } => self.write_work(old.as_deref(), &new).await?,
+            Write::RetireWork { old, new, deletes } => {
+                let retired = self.retire_work(&old, &new, deletes).await;
+                retired
+                    .map_err(|error| error.reworded(secrecy::hide(&old.spec.workload.manifests)))?;
+            }
+            Write::ReleaseWork(work) => self.stores.works.release(&work, finalizer::WORK).await?,
+        }
+        Ok(Written::Nothing)
+    }
+
+    /// The object as JSON. A kind that the hub does not serve has no objects.
+    pub(crate) async fn read(
+        &self,
+        HubRead { kind, key }: &HubRead,
+    ) -> Result<Option<String>, Error> {
+        let client = &self.stores.client;
+        let ours = Kind::ALL
+            .into_iter()
+            .find(|it| it.name() == kind.kind && it.api_version() == kind.api_version);
+        let watched = || self.stores.template_store(kind).map(|store| store.remote().clone());
+        let remote = match ours.map(|it| Remote::ours(client, it)).or_else(watched) {
+            Some(remote) => remote,
+            None => match client.discover(&kind.api_version, &kind.kind).await? {
+                Some(served) => Remote::new(client.clone(), served),
+                None => return Ok(None),
+            },
+        };
+        Ok(remote.get(key).await?.map(|object| object.json().to_owned()))
+    }
+
+    async fn write_template(
+        &self,
+        kind: &KindName,
+        stored: &ObjectMeta,
+        change: TemplateChange,
+    ) -> Result<Written, Error> {
+        let store = self.stores.template_store(kind).ok_or_else(|| Error::Refused {
+            code: 409,
+            reason: "Conflict".into(),
+            message: format!("{kind} is no longer watched"),
+        })?;
+        let reply = match change {
+            TemplateChange::Metadata(new) => {
+                store
+                    .update(stored, (&json!({"metadata": stored}), &json!({"metadata": new})))
+                    .await?
+            }
+            TemplateChange::Replicas(total) => {
+                store.update(stored, (&json!({}), &json!({"spec": {"replicas": total}}))).await?
+            }
+            TemplateChange::Status { old, new } => {
+                store.update_status(stored, (&old, &new)).await?
+            }
+        };
+        let reply = reply.as_ref().map(StoredTemplate::reduce).transpose()?;
+        let template = reply.and_then(|it| it.unpack(kind, |object| self.stores.rules(object)));
+        Ok(template.map_or(Written::Nothing, |it| Written::Template(it.into())))
+    }
+
+    async fn write_work(&self, old: Option<&Work>, new: &Work) -> Result<(), Error> {
+        let versions = || old.into_iter().chain([new]);
+        let written = if versions().any(is_involved) {
+            let _lock = self.lock_content(&ObjectKey::of(&new.metadata)).await;
+            let storable = self.without_content(new.clone()).await?;
+            self.store_work(old, &storable).await
+        } else {
+            self.store_work(old, new).await
+        };
+        written.map_err(|error| {
+            error.reworded(secrecy::hide(versions().flat_map(|it| &it.spec.workload.manifests)))
+        })
+    }
+
+    async fn store_work(&self, old: Option<&Work>, new: &Work) -> Result<(), Error> {
+        match old {
+            Some(old) => self.stores.works.update(&old.metadata, (old, new)).await.map(drop),
+            None => self.stores.works.create(meta::namespace(&new.metadata), new).await.map(drop),
+        }
+    }
+
+    async fn retire_work(&self, old: &Work, new: &Work, deletes: bool) -> Result<(), Error> {
+        let reply = self.stores.works.update(&old.metadata, (old, new)).await?;
+        if !deletes {
+            return Ok(());
+        }
+        let ordered = reply.map(|it| it.decode::<MetadataOnly>()).transpose()?;
+        self.stores.works.delete(ordered.as_ref().map_or(&old.metadata, |it| &it.metadata)).await
+    }
+}
+
+/// A failed request, as core understands it.
+pub(crate) fn request_error(error: &Error) -> RequestError {
+    let fault = match error {
+        _ if error.is_conflict() => RequestFault::Conflict,
+        _ if error.is_not_found() => RequestFault::NotFound,
+        _ if error.is_namespace_terminating() => RequestFault::NamespaceClosing,
+        Error::Refused { code: 422, .. } => RequestFault::Invalid,
+        Error::Refused { .. } => RequestFault::Refused,
+        _ => RequestFault::Unanswered,
+    };
+    RequestError { fault, message: describe(error) }
+}

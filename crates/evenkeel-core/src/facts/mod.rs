@@ -1,0 +1,131 @@
+//! What a decision may know of the hub and its members, and the questions that take more than one
+//! object to answer.
+//!
+//! The control plane's index implements [`Facts`] from its caches, and tests from plain maps.
+
+mod clock;
+mod failure;
+pub mod lingering;
+mod member_view;
+mod settings;
+mod summary;
+mod surroundings;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use evenkeel_api::{
+    Binding, Cluster, KindName, Lookup, ObjectKey, OverridePolicy, Policy, RebalancePolicy, Work,
+    WorkloadRebalancer,
+};
+use serde_json::Value;
+
+pub use self::clock::{Now, Timer};
+pub use self::failure::{RequestError, RequestFault};
+pub use self::member_view::{Contact, MemberView, Reachability};
+pub use self::settings::{Controllers, EventLevel, InvalidControllers, Settings};
+pub use self::summary::{BindingSummary, BindingTag, Orders, WorkSummary};
+pub use self::surroundings::{RemovalDue, Surroundings};
+use crate::claim::marker::ScaleTarget;
+use crate::interpret::rules::Rules;
+use crate::interpret::template::Template;
+use crate::object::manifest::Identity;
+use crate::render::Renderer;
+
+/// Objects with their keys, in the order of those.
+pub type Keyed<T> = Vec<(ObjectKey, Arc<T>)>;
+
+/// Every answer is at hand: none blocks, and none changes anything. An object that cannot be
+/// decoded, or whose kind has not been listed yet, is [`Lookup::Unknown`].
+pub trait Facts: Sync {
+    fn settings(&self) -> &Settings;
+
+    /// The rules in force for an object's kind.
+    fn rules(&self, object: &Value) -> Rules;
+
+    /// Sorted by name.
+    fn clusters(&self) -> Vec<Arc<Cluster>>;
+
+    fn member(&self, cluster: &str) -> MemberView;
+
+    /// Whether every template of the kind is known.
+    fn is_listed(&self, kind: &KindName) -> bool;
+
+    fn has_template(&self, kind: &KindName, key: &ObjectKey) -> Lookup<()>;
+
+    fn template(&self, kind: &KindName, key: &ObjectKey) -> Option<Template>;
+
+    /// Every template whose binding would have this key. A binding's name holds no API group.
+    fn templates_named_by(&self, binding: &ObjectKey) -> Vec<Template>;
+
+    /// The autoscalers whose target would have this binding.
+    fn autoscalers_of(&self, binding: &ObjectKey) -> Vec<Autoscaler>;
+
+    fn policy(&self, key: &ObjectKey) -> Lookup<Arc<Policy>>;
+
+    /// The policies that may select an object, going by its kind, namespace and name. One that
+    /// cannot be decoded is there with as much as could be read.
+    fn policies_near(&self, object: Identity) -> Vec<Arc<Policy>>;
+
+    /// The override policies of a namespace, and the cluster-scoped ones.
+    fn overrides(&self, namespace: &str) -> Overrides;
+
+    fn has_override(&self, key: &ObjectKey) -> bool;
+
+    fn binding(&self, key: &ObjectKey) -> Lookup<Binding>;
+
+    fn binding_summary(&self, key: &ObjectKey) -> Option<Arc<BindingSummary>>;
+
+    fn binding_keys(&self) -> Vec<ObjectKey>;
+
+    fn bindings_tagged(&self, tag: &BindingTag) -> Keyed<BindingSummary>;
+
+    fn work(&self, key: &ObjectKey) -> Lookup<Work>;
+
+    fn work_summary(&self, key: &ObjectKey) -> Lookup<Arc<WorkSummary>>;
+
+    fn work_summaries_of(&self, binding: &ObjectKey) -> Keyed<WorkSummary>;
+
+    fn works_of(&self, binding: &ObjectKey) -> Result<Vec<Work>, RequestError>;
+
+    /// The first Work for a cluster that `is_wanted`, which may ask about anything but Works.
+    fn find_work(
+        &self,
+        cluster: &str,
+        is_wanted: &mut dyn FnMut(&ObjectKey, &WorkSummary) -> bool,
+    ) -> Option<(ObjectKey, Arc<WorkSummary>)>;
+
+    fn rebalancer(&self, name: &str) -> Lookup<Arc<WorkloadRebalancer>>;
+
+    fn rebalance_policy(&self, name: &str) -> Option<Arc<RebalancePolicy>>;
+}
+
+/// A HorizontalPodAutoscaler on the hub.
+pub struct Autoscaler {
+    pub key: ObjectKey,
+    pub target: ScaleTarget,
+    pub is_claimed: bool,
+}
+
+#[derive(Default)]
+pub struct Overrides {
+    pub readable: Vec<Arc<OverridePolicy>>,
+    /// Of these, only the metadata and perhaps the selectors could be decoded.
+    pub unreadable: Vec<Arc<OverridePolicy>>,
+}
+
+impl Overrides {
+    pub fn renderer<'a>(&'a self, template: &'a Template) -> Renderer<'a> {
+        let readable: Vec<_> = self.readable.iter().map(AsRef::as_ref).collect();
+        Renderer::new(template, &readable).doubting(self.unreadable.iter().map(AsRef::as_ref))
+    }
+}
+
+/// Those of `clusters` of which `test` holds.
+pub fn clusters_where<'a>(
+    facts: &dyn Facts,
+    clusters: impl IntoIterator<Item = &'a String>,
+    test: fn(&MemberView) -> bool,
+) -> BTreeSet<String> {
+    clusters.into_iter().filter(|name| test(&facts.member(name))).cloned().collect()
+}

@@ -1,0 +1,130 @@
+//! What an operator can choose about the decisions. `evenkeel run` has a flag for each.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use evenkeel_api::MoveStrategy;
+
+use crate::claim::gates::Gates;
+use crate::interpret::template::Exclusions;
+use crate::place::eviction::EvictionSettings;
+use crate::report::status::DuplicatedStatus;
+
+pub struct Settings {
+    pub controllers: Controllers,
+    pub duplicated_status: DuplicatedStatus,
+    pub events: EventLevel,
+    pub eviction: EvictionSettings,
+    /// The time in which three evictions by taint may begin.
+    pub between_evictions: Duration,
+    pub descheduling_interval: Duration,
+    pub unschedulable_threshold: Duration,
+    pub exclusions: Exclusions,
+    pub gates: Gates,
+    pub move_deadline: Duration,
+    pub move_strategy: MoveStrategy,
+    pub release_delay: Duration,
+    /// How often a member's free room is measured.
+    pub survey_interval: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventLevel {
+    /// Warnings and changes of state.
+    Changes,
+    /// Every success as well, as in Karmada.
+    All,
+}
+
+impl FromStr for EventLevel {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "changes" => Ok(Self::Changes),
+            "all" => Ok(Self::All),
+            _ => Err("must be changes or all"),
+        }
+    }
+}
+
+/// The controllers that can be switched, under Karmada's names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Controllers {
+    pub namespace: bool,
+    pub rebalancer: bool,
+    pub marker: bool,
+    pub syncer: bool,
+}
+
+const NAMESPACE: &str = "namespace";
+const REBALANCER: &str = "workloadRebalancer";
+const MARKER: &str = "hpaScaleTargetMarker";
+const SYNCER: &str = "deploymentReplicasSyncer";
+const SWITCHABLE: [&str; 4] = [NAMESPACE, REBALANCER, MARKER, SYNCER];
+const ESSENTIAL: [&str; 6] =
+    ["cluster", "clusterStatus", "binding", "bindingStatus", "execution", "workStatus"];
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidControllers {
+    #[error("there is no controller {0:?}; these can be switched: {names}", names = SWITCHABLE.join(", "))]
+    Unknown(String),
+    #[error("{0} cannot be switched off; begin the list with *")]
+    Essential(&'static str),
+}
+
+impl FromStr for Controllers {
+    type Err = InvalidControllers;
+
+    /// The first `name` or `-name` decides; failing that, `*` turns it on.
+    fn from_str(list: &str) -> Result<Self, InvalidControllers> {
+        let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
+        let switches: Vec<_> = items
+            .map(|item| item.strip_prefix('-').map_or((item, true), |off| (off, false)))
+            .collect();
+        let is_known = |switch: &(&str, bool)| {
+            *switch == ("*", true)
+                || SWITCHABLE.contains(&switch.0)
+                || ESSENTIAL.contains(&switch.0)
+        };
+        if let Some((name, _)) = switches.iter().find(|switch| !is_known(switch)) {
+            return Err(InvalidControllers::Unknown((*name).into()));
+        }
+        let is_on = |name: &str| {
+            let named = switches.iter().find(|(named, _)| *named == name);
+            named.map_or(switches.contains(&("*", true)), |(_, on)| *on)
+        };
+        if let Some(name) = ESSENTIAL.into_iter().find(|name| !is_on(name)) {
+            return Err(InvalidControllers::Essential(name));
+        }
+        Ok(Self {
+            namespace: is_on(NAMESPACE),
+            rebalancer: is_on(REBALANCER),
+            marker: is_on(MARKER),
+            syncer: is_on(SYNCER),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_mention_decides() {
+        let default = Controllers { namespace: true, rebalancer: true, marker: true, syncer: true };
+        for (list, controllers) in [
+            ("*", Ok(default)),
+            (
+                "*, -hpaScaleTargetMarker,-deploymentReplicasSyncer",
+                Ok(Controllers { marker: false, syncer: false, ..default }),
+            ),
+            ("-namespace,*,namespace", Ok(Controllers { namespace: false, ..default })),
+            ("hpaScaleTargetMarker", Err(InvalidControllers::Essential("cluster"))),
+            ("*,-execution", Err(InvalidControllers::Essential("execution"))),
+            ("*,remedy", Err(InvalidControllers::Unknown("remedy".into()))),
+        ] {
+            assert_eq!(list.parse(), controllers, "{list}");
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! What is kept decoded of each binding and Work, since decisions about other objects ask for it.
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Binding, KindName, ObjectKey, ObjectMeta, Work, condition};
+
+use crate::binding::conditions::SCHEDULED;
+use crate::binding::dependencies::{DEPENDENCIES_FOUND, Parent};
+use crate::binding::history::History;
+use crate::binding::record::MoveRecord;
+use crate::claim;
+use crate::interpret::kinds;
+use crate::moves::Pace;
+use crate::object::{manifest, meta};
+use crate::place::companions::Pods;
+use crate::work::owner;
+use crate::work::removal::RemovalOrder;
+
+#[derive(Debug)]
+pub struct BindingSummary {
+    /// Of its template.
+    pub kind: KindName,
+    pub claimant: Option<ObjectKey>,
+    /// The names of the rebalancers that it has been placed for.
+    pub served: Box<[String]>,
+    pub is_moving: bool,
+    pub is_stalled: bool,
+    is_unplaced: bool,
+    /// Present if it has dependencies.
+    pub parent: Option<Box<Parent>>,
+    pub misses_dependency: bool,
+    /// Present if a Service or a disruption budget may have to follow it.
+    pub pods: Option<Box<Pods>>,
+    /// The names of the bindings that depend on it.
+    required_by: Box<[String]>,
+}
+
+/// What a binding can be found by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum BindingTag {
+    /// Of its template, or of a dependency.
+    Kind(KindName),
+    ClaimedBy(ObjectKey),
+    /// A dependency's namespace and name. The name is empty for one that is selected by labels.
+    Needs(KindName, ObjectKey),
+    RequiredBy(ObjectKey),
+    /// It has [`Pods`] in this namespace.
+    PodsIn(String),
+    Moving,
+    /// It has a policy, and its last scheduling failed or its first has not been reported.
+    Unplaced,
+}
+
+impl BindingSummary {
+    pub fn of(binding: &Binding) -> Self {
+        let conditions = &binding.status.conditions;
+        Self {
+            kind: KindName::of(&binding.spec.resource),
+            claimant: claim::claimant(&binding.metadata),
+            served: History::of(binding).requests.into_iter().map(|it| it.id.rebalancer).collect(),
+            is_moving: MoveRecord::of(binding).is_some(),
+            is_stalled: Pace::of(&binding.status) == Some(Pace::Stalled),
+            is_unplaced: !condition::is_true(conditions, SCHEDULED),
+            parent: Parent::of(binding).map(Box::new),
+            misses_dependency: condition::find(conditions, DEPENDENCIES_FOUND).is_some(),
+            pods: Pods::of(binding).map(Box::new),
+            required_by: binding.spec.required_by.iter().map(|it| it.name.clone()).collect(),
+        }
+    }
+
+    pub fn tags(&self, key: &ObjectKey) -> Vec<BindingTag> {
+        let own = [
+            Some(BindingTag::Kind(self.kind.clone())),
+            self.claimant.clone().map(BindingTag::ClaimedBy),
+            self.pods.as_ref().map(|_| BindingTag::PodsIn(key.namespace.to_string())),
+            self.is_moving.then_some(BindingTag::Moving),
+            (self.is_unplaced && self.claimant.is_some()).then_some(BindingTag::Unplaced),
+        ];
+        let needs = self
+            .needs()
+            .flat_map(|(kind, key)| [BindingTag::Kind(kind.clone()), BindingTag::Needs(kind, key)]);
+        let parents = self.required_by.iter().map(|name| ObjectKey::new(&key.namespace, name));
+        own.into_iter().flatten().chain(needs).chain(parents.map(BindingTag::RequiredBy)).collect()
+    }
+
+    /// The kind and key of each dependency.
+    pub fn needs(&self) -> impl Iterator<Item = (KindName, ObjectKey)> {
+        self.parent.iter().flat_map(|parent| &parent.needs).map(|needed| {
+            (
+                KindName::new(&needed.api_version, &needed.kind),
+                ObjectKey::new(&needed.namespace, &needed.name),
+            )
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct WorkSummary {
+    version: u64,
+    pub binding: Option<ObjectKey>,
+    /// The name of the namespace that the Work propagates without a binding.
+    pub namespace: Option<Box<str>>,
+    pub has_replicas: bool,
+    /// Its object is of a built-in kind that runs pods.
+    pub runs_pods: bool,
+    /// Its object is a custom resource, which may run pods for all that the hub knows.
+    pub is_custom: bool,
+    pub orders: Orders,
+}
+
+/// Changes whenever a Work's member has something new to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Orders {
+    generation: Option<i64>,
+    is_terminating: bool,
+    removal: Option<RemovalOrder>,
+}
+
+impl WorkSummary {
+    /// `kind` is that of the Work's first manifest.
+    pub fn of(work: &ObjectMeta, kind: &KindName) -> Self {
+        let mut owners = work.owner_references.iter().flatten();
+        Self {
+            version: version(work),
+            binding: owner::binding_of(work)
+                .map(|(namespace, name)| ObjectKey::new(namespace, name)),
+            namespace: owners.find(|it| it.kind == "Namespace").map(|it| it.name.as_str().into()),
+            has_replicas: meta::annotation(work, annotation::REPLICAS).is_some(),
+            runs_pods: kinds::runs_pods(&kind.api_version, &kind.kind),
+            is_custom: manifest::is_custom(&kind.api_version),
+            orders: Orders {
+                generation: work.generation,
+                is_terminating: meta::is_terminating(work),
+                removal: RemovalOrder::on(work),
+            },
+        }
+    }
+
+    /// Whether no placement wants its copy any more.
+    pub fn is_unwanted(&self) -> bool {
+        self.orders.removal.is_some()
+    }
+
+    /// Whether it was made from this version of the Work. No two Works have the same version.
+    pub fn describes(&self, work: &Work) -> bool {
+        version(&work.metadata) == self.version
+    }
+
+    pub fn is_bound_in(&self, namespace: &str) -> bool {
+        self.binding.as_ref().is_some_and(|binding| binding.namespace == namespace)
+    }
+}
+
+fn version(object: &ObjectMeta) -> u64 {
+    object.resource_version.as_deref().and_then(|text| text.parse().ok()).unwrap_or(0)
+}

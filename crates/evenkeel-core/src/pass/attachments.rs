@@ -1,0 +1,192 @@
+//! Objects that go where a workload goes: its dependencies, its Service and its disruption budget.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use evenkeel_api::{Binding, KindName, Lookup, ObjectKey, names};
+
+use super::Context;
+use super::workload::{Workload, holdings_of};
+use crate::binding::dependencies::{self, Parent};
+use crate::claim;
+use crate::claim::gates::Gate;
+use crate::event::{EventReason, Involved};
+use crate::facts::{BindingTag, Facts};
+use crate::interpret::kinds::Dependency;
+use crate::interpret::rules::ScriptError;
+use crate::interpret::template::Template;
+use crate::place::companions;
+use crate::work::holding::{Delivery, Holding, staying};
+
+/// A dependency that is suspended or cannot be rendered holds up a new copy for no longer than this.
+const ARRIVAL_WITHIN: Duration = Duration::from_secs(15);
+const RECHECK_ARRIVAL_AFTER: Duration = Duration::from_secs(1);
+/// While a budget's slack does not go round, a node's cordon is noticed within this time.
+const LEND_EVERY: Duration = Duration::from_secs(5);
+
+/// The bindings that a template must follow, in the order of their keys.
+pub(super) fn parents(
+    facts: &dyn Facts,
+    template: &Template,
+    binding: Option<&Binding>,
+) -> Vec<(ObjectKey, Parent)> {
+    if facts.settings().exclusions.has(template.identity()) {
+        return Vec::new();
+    }
+    let subject = template.subject();
+    let tags = [subject.name, ""]
+        .map(|name| BindingTag::Needs(template.kind(), ObjectKey::new(subject.namespace, name)));
+    let naming =
+        tags.iter().flat_map(|tag| facts.bindings_tagged(tag)).filter_map(|(key, summary)| {
+            Some((
+                key,
+                summary.parent.as_deref().filter(|parent| parent.refers_to(&subject))?.clone(),
+            ))
+        });
+    // A parent whose binding is gone, or is being made again, may still have copies.
+    let unbound = binding.into_iter().flat_map(|binding| {
+        let keys =
+            binding.spec.required_by.iter().map(|it| ObjectKey::new(&it.namespace, &it.name));
+        let keys = keys.filter(|key| {
+            facts.binding_summary(key).is_none() && !facts.work_summaries_of(key).is_empty()
+        });
+        keys.map(|key| (key.clone(), Parent::remembered(binding, &key.name)))
+    });
+    let with_holders = |(key, parent): (ObjectKey, Parent)| {
+        let works = facts.work_summaries_of(&key);
+        (
+            key,
+            parent.also_on(works.iter().filter_map(|(work, _)| names::cluster_of(&work.namespace))),
+        )
+    };
+    let mut parents: Vec<_> =
+        naming.chain(unbound).chain(served_by(facts, template)).map(with_holders).collect();
+    parents.sort_by(|(one, _), (other, _)| one.cmp(other));
+    parents.dedup_by(|(one, _), (other, _)| one == other);
+    parents
+}
+
+/// The workloads of a Service's own policy that it selects.
+fn served_by(facts: &dyn Facts, service: &Template) -> Vec<(ObjectKey, Parent)> {
+    if service.kind() != KindName::SERVICE {
+        return Vec::new();
+    }
+    let Some(policy) = claim::claimant(&service.meta) else { return Vec::new() };
+    let mut neighbours =
+        facts.bindings_tagged(&BindingTag::PodsIn(service.identity().namespace.into()));
+    neighbours.retain(|(_, it)| {
+        it.claimant.as_ref() == Some(&policy)
+            && it.pods.as_ref().is_some_and(|pods| pods.may_stray && pods.serve(&service.object))
+    });
+    let followed =
+        |(key, _)| facts.binding(&key).found().map(|binding| (key, Parent::followed(&binding)));
+    neighbours.into_iter().filter_map(followed).collect()
+}
+
+/// Notes on a claimed template's binding what it needs. On a failure the old list stands.
+pub(super) fn declare(
+    cx: &mut Context,
+    template: &Template,
+    binding: &mut Binding,
+) -> Result<(), ScriptError> {
+    let is_asked =
+        binding.spec.propagate_deps && cx.facts.settings().gates.has(Gate::PropagateDeps);
+    let needs =
+        if is_asked { template.rules().dependencies(&template.object)? } else { Vec::new() };
+    if let Err(error) = dependencies::declare(binding, needs) {
+        cx.tell(
+            Involved::template(template),
+            EventReason::GetDependenciesFailed,
+            error.to_string(),
+        );
+    }
+    Ok(())
+}
+
+/// Lets the parents that still lack a copy somewhere see whether it can be made now.
+pub(super) fn wake_parents(cx: &mut Context, parents: &[(ObjectKey, Parent)]) {
+    for (key, parent) in parents {
+        let misses_one = cx.facts.binding_summary(key).is_some_and(|it| it.misses_dependency);
+        if misses_one || cx.facts.work_summaries_of(key).len() < parent.clusters.len() {
+            cx.out.woken.push(key.clone());
+        }
+    }
+}
+
+/// The dependencies, named one by one, that the hub does not have.
+pub(super) fn missing(facts: &dyn Facts, binding: &Binding) -> Vec<Dependency> {
+    needs(binding).filter(|needed| binding_of(facts, needed).is_absent()).collect()
+}
+
+/// The clusters whose first copy must wait, because a dependency is still on its way there.
+pub(super) fn awaiting_dependencies(cx: &mut Context, workload: &Workload) -> BTreeSet<String> {
+    let targets = workload.binding.spec.clusters.iter().map(|target| &target.name);
+    let new: Vec<_> = targets.filter(|name| staying(&workload.holdings, name).is_none()).collect();
+    let mut waiting = BTreeSet::new();
+    for needed in
+        needs(&workload.binding).filter(|needed| !new.is_empty() && !needed.name.is_empty())
+    {
+        let copies = match binding_of(cx.facts, &needed) {
+            Lookup::Absent => continue,
+            Lookup::Unknown => Vec::new(),
+            Lookup::Found(key) => holdings_of(&cx.facts.works_of(&key).unwrap_or_default()),
+        };
+        let has_answered = |name: &str| {
+            staying(&copies, name)
+                .is_some_and(|held| held.accepted || held.delivery != Delivery::Pending)
+        };
+        waiting.extend(new.iter().filter(|name| !has_answered(name)).map(|name| (*name).clone()));
+    }
+    if waiting.is_empty() {
+        cx.memory.dependencies_awaited.stop();
+    } else if let Some(left) = cx.memory.dependencies_awaited.left(ARRIVAL_WITHIN, cx.now) {
+        cx.wake_in(left.min(RECHECK_ARRIVAL_AFTER));
+        return waiting;
+    }
+    BTreeSet::new()
+}
+
+/// A dependency that a workload names, and that the hub has.
+pub(super) struct NamedDependency {
+    pub(super) needed: Dependency,
+    pub(super) binding: ObjectKey,
+    pub(super) copies: Vec<Holding>,
+}
+
+pub(super) fn named(facts: &dyn Facts, binding: &Binding) -> Vec<NamedDependency> {
+    let with_copies = |needed: Dependency| {
+        let binding = binding_of(facts, &needed).found()?;
+        let copies = holdings_of(&facts.works_of(&binding).ok()?);
+        Some(NamedDependency { needed, binding, copies })
+    };
+    needs(binding).filter_map(with_copies).collect()
+}
+
+/// Each cluster's part of a disruption budget's `minAvailable`. `None` for any other object.
+pub(super) fn minimums(cx: &mut Context, budget: &Template) -> Option<BTreeMap<String, i32>> {
+    companions::minimum(&budget.object)?;
+    let neighbours =
+        cx.facts.bindings_tagged(&BindingTag::PodsIn(budget.identity().namespace.into()));
+    let workloads = neighbours.iter().filter_map(|(_, summary)| summary.pods.as_deref());
+    let has_cordoned_node = |name: &str| cx.facts.member(name).contact.has_cordoned_node;
+    let divided = companions::divide(&budget.object, workloads, has_cordoned_node)?;
+    if divided.is_scarce {
+        cx.wake_in(LEND_EVERY);
+    }
+    Some(divided.by_cluster)
+}
+
+fn needs(binding: &Binding) -> impl Iterator<Item = Dependency> + use<> {
+    Parent::of(binding).into_iter().flat_map(|parent| parent.needs)
+}
+
+/// The key of a dependency's binding. Those selected by labels may be any number, so are unknown.
+fn binding_of(facts: &dyn Facts, needed: &Dependency) -> Lookup<ObjectKey> {
+    if needed.name.is_empty() {
+        return Lookup::Unknown;
+    }
+    let key = ObjectKey::new(&needed.namespace, &needed.name);
+    facts
+        .has_template(&KindName::new(&needed.api_version, &needed.kind), &key)
+        .map(|()| key.binding(&needed.kind))
+}

@@ -1,0 +1,163 @@
+//! Choosing a template's policy, and marking the template with it.
+
+use std::sync::Arc;
+
+use evenkeel_api::{Kind, KindName, ObjectKey, Policy, condition};
+
+use super::workload::{Claimed, KnownBinding, Located};
+use super::{Context, Step, Write, ending, step, write};
+use crate::binding::conditions::FULLY_APPLIED;
+use crate::claim::{self, Claim, activation, marker};
+use crate::event::{EventReason, Involved};
+use crate::facts::{Autoscaler, Facts, RequestError, RequestFault};
+use crate::interpret::template::Template;
+use crate::object::{manifest, meta};
+use crate::render;
+use crate::report::progress;
+
+pub(super) fn claim(cx: &mut Context, located: Located) -> Step<Claimed> {
+    let Located { template, binding } = located;
+    let is_going = meta::is_terminating(&template.meta) && binding.any().is_none();
+    let policy = policy_for(cx.facts, &template).filter(|_| !is_going);
+    if let Some((reason, why)) = undecodable(cx.facts, &template, policy.as_deref()) {
+        return hold(cx, &template, &binding, reason, &why);
+    }
+
+    let mut marked = template.meta.clone();
+    claim::mark(&mut marked, policy.as_deref());
+    let waits = activation::awaits_edit(&mut marked, &template, policy.as_deref(), binding.any())
+        || policy.as_ref().is_some_and(|policy| awaits_override(cx, &template, policy));
+    if let Some(is_targeted) = is_autoscaled(cx, &template) {
+        marker::mark(&mut marked, is_targeted);
+    }
+    let preemption = policy.as_ref().and_then(|policy| preemption(cx.facts, &template, policy));
+
+    step::attempt(Write::template_metadata(&template, marked)).then(cx, move |cx, reply| {
+        let template = match reply {
+            Ok(written) => written.template_or(template),
+            Err(error) => return fail_unbound(cx, &template, error),
+        };
+        if let Some(message) = preemption {
+            cx.tell(Involved::template(&template), EventReason::PreemptPolicySucceed, message);
+        }
+        match binding {
+            KnownBinding::Stored(binding) if template.is_outline => {
+                ending::let_go_of_policy(cx, &binding).and_rest(cx)
+            }
+            _ if template.is_outline => Step::rest(),
+            binding => Step::Done(Claimed {
+                located: Located { template, binding },
+                policy: policy.filter(|_| !waits),
+            }),
+        }
+    })
+}
+
+pub(super) fn policy_for(facts: &dyn Facts, template: &Template) -> Option<Arc<Policy>> {
+    if facts.settings().exclusions.has(template.identity()) {
+        return None;
+    }
+    let near = facts.policies_near(template.identity());
+    let policies: Vec<_> = near.iter().map(AsRef::as_ref).collect();
+    let chosen = claim::choose(template, &policies, facts.settings().gates)?;
+    near.iter().find(|policy| std::ptr::eq(policy.as_ref(), chosen)).cloned()
+}
+
+/// What the pass would have to act on, and cannot read.
+fn undecodable(
+    facts: &dyn Facts,
+    template: &Template,
+    chosen: Option<&Policy>,
+) -> Option<(EventReason, String)> {
+    let policies = [claim::claimant(&template.meta), chosen.map(|it| ObjectKey::of(&it.metadata))];
+    if let Some(key) = policies.into_iter().flatten().find(|key| facts.policy(key).is_unknown()) {
+        let kind = Kind::policy(!key.namespace.is_empty());
+        return Some((EventReason::Unreadable, format!("{kind} {} cannot be decoded", key.name)));
+    }
+    (template.is_outline && chosen.is_some())
+        .then(|| (EventReason::NestedTooDeeply, render::Error::TooDeep.to_string()))
+}
+
+/// Leaves everything as it is, and says why.
+fn hold(
+    cx: &mut Context,
+    template: &Template,
+    binding: &KnownBinding,
+    reason: EventReason,
+    why: &str,
+) -> Step<Claimed> {
+    let message = format!("Nothing is sent, and any copies stay as they are: {why}.");
+    cx.tell(Involved::template(template), reason, &message);
+    let KnownBinding::Stored(binding) = binding else { return Step::rest() };
+    let mut shown = binding.clone();
+    condition::set(
+        &mut shown.status.conditions,
+        FULLY_APPLIED,
+        false,
+        "FullyAppliedFailed",
+        &message,
+        cx.now.wall,
+    );
+    progress::report_binding(&mut shown, cx.now.wall);
+    step::write(cx, Write::binding_status(binding, &shown.status)).and_rest(cx)
+}
+
+/// Whether an autoscaler that reaches the members targets the template. `None` leaves its mark alone.
+fn is_autoscaled(cx: &Context, template: &Template) -> Option<bool> {
+    if !cx.facts.settings().controllers.marker || !cx.facts.is_listed(&KindName::AUTOSCALER) {
+        return None;
+    }
+    let object = template.identity();
+    Some(cx.facts.autoscalers_of(cx.key).iter().any(|Autoscaler { key, target, is_claimed }| {
+        let is_target = manifest::group(&target.api_version) == manifest::group(object.api_version)
+            && target.kind == object.kind
+            && target.name == object.name;
+        // One that has lost its policy keeps its copies.
+        is_target
+            && (*is_claimed
+                || cx.facts.binding_summary(&key.binding(&KindName::AUTOSCALER.kind)).is_some())
+    }))
+}
+
+/// Says so if `winner` takes the template from a policy that still selects it.
+fn preemption(facts: &dyn Facts, template: &Template, winner: &Policy) -> Option<String> {
+    Claim::on(&template.meta).filter(|held| *held != Claim::by(winner))?;
+    let loser = facts.policy(&claim::claimant(&template.meta)?).found()?;
+    claim::fit(&loser, template)?;
+    Some(format!("{} has taken it from {}.", title(winner), title(&loser)))
+}
+
+pub(super) fn title(policy: &Policy) -> String {
+    let Claim { namespace, name } = Claim::by(policy);
+    format!("{} {name}", Kind::policy(!namespace.is_empty()))
+}
+
+/// Fails the pass, and shows on the template why the hub will not store its claim or its binding.
+pub(super) fn fail_unbound<T: 'static>(
+    cx: &mut Context,
+    template: &Template,
+    error: RequestError,
+) -> Step<T> {
+    let error = write::redacted(error, template);
+    if matches!(error.fault, RequestFault::Refused | RequestFault::Invalid) {
+        cx.tell(
+            Involved::template(template),
+            EventReason::ApplyPolicyFailed,
+            format!("It cannot be bound: {error}"),
+        );
+    }
+    Step::fail(error)
+}
+
+pub(super) fn missing_override<'a>(facts: &dyn Facts, policy: &'a Policy) -> Option<&'a String> {
+    let key = |name| ObjectKey::new(meta::namespace(&policy.metadata), name);
+    policy.spec.dependent_overrides.iter().find(|name| !facts.has_override(&key(name)))
+}
+
+fn awaits_override(cx: &mut Context, template: &Template, policy: &Policy) -> bool {
+    let Some(missing) = missing_override(cx.facts, policy) else { return false };
+    let message =
+        format!("It waits for the override policy {missing}, which dependentOverrides names.");
+    cx.tell(Involved::template(template), EventReason::ApplyPolicyFailed, message);
+    true
+}

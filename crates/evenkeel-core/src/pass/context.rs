@@ -1,0 +1,122 @@
+//! What every stage of a pass is given, and what it leaves behind besides its writes.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use evenkeel_api::ObjectKey;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::eviction_turns::EvictionTurns;
+use crate::event::{Event, EventReason, Involved};
+use crate::facts::{Facts, Now, Timer};
+use crate::moves::Probation;
+use crate::place::ledger::Ledger;
+use crate::place::placing::Instruction;
+use crate::work::holding::Holding;
+
+/// Made anew each time that a pass is resumed, so that `now` is current.
+pub struct Context<'a> {
+    /// The binding's, whether or not that exists.
+    pub key: &'a ObjectKey,
+    /// What a rebalancer asks of the workload.
+    pub instruction: Option<&'a Instruction>,
+    pub facts: &'a dyn Facts,
+    pub now: Now,
+    /// Makes the permanent ID of a new binding or Work.
+    pub new_id: &'a dyn Fn() -> String,
+    pub memory: &'a mut Memory,
+    pub shared: &'a Shared,
+    pub out: &'a mut Output,
+}
+
+/// What one binding's passes hand on to each other. Losing it only makes them wait longer.
+#[derive(Default)]
+pub struct Memory {
+    /// Since when a new status has been held back, so that members' reports can share a write.
+    pub(super) status_held: Timer,
+    /// Since when the replica syncer has been waiting.
+    pub(super) syncer_waiting: Timer,
+    /// Since when a first copy has been waiting for its dependencies.
+    pub(super) dependencies_awaited: Timer,
+    /// Since members were last asked for pods that have no room.
+    pub(super) descheduling: Timer,
+    /// Since members were last asked why pods do not start.
+    pub(super) diagnosis: Timer,
+    /// Present while it moves.
+    pub(super) probation: Option<Probation>,
+}
+
+impl Memory {
+    pub fn is_blank(&self) -> bool {
+        let timers = [
+            self.status_held,
+            self.syncer_waiting,
+            self.dependencies_awaited,
+            self.descheduling,
+            self.diagnosis,
+        ];
+        self.probation.is_none() && timers.iter().all(|timer| *timer == Timer::default())
+    }
+}
+
+/// What all bindings compete for.
+#[derive(Default)]
+pub struct Shared {
+    pub(super) ledger: Mutex<Ledger<ObjectKey, Instant>>,
+    pub(super) eviction_turns: Mutex<EvictionTurns>,
+}
+
+impl Shared {
+    /// Books the room that was promised before this process led, so that its first decisions know of it.
+    pub fn derive(facts: &dyn Facts, now: Now) -> Self {
+        let shared = Self::default();
+        for key in facts.binding_keys() {
+            if let (Some(binding), Ok(works)) = (facts.binding(&key).found(), facts.works_of(&key))
+            {
+                let holdings: Vec<_> = works.iter().map(Holding::of).collect();
+                shared.ledger.lock().book(&key, &binding, &holdings, (now.steady, now.wall));
+            }
+        }
+        shared
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    pub events: Vec<Event>,
+    /// When to run again, if no change comes first.
+    pub wake_in: Option<Duration>,
+    /// Other bindings, which may be able to go on now.
+    pub woken: Vec<ObjectKey>,
+    /// Works that a move waits for, and that should be tried again without their back-off.
+    pub hurried: Vec<ObjectKey>,
+    /// The bindings whose copies must leave a cluster before this one's may.
+    pub awaited: BTreeSet<ObjectKey>,
+    /// If the scheduler was asked: whether it found a placement.
+    pub scheduled: Option<bool>,
+}
+
+impl Context<'_> {
+    pub(super) fn wake_in(&mut self, delay: Duration) {
+        self.out.wake_in = Some(self.out.wake_in.map_or(delay, |sooner| sooner.min(delay)));
+    }
+
+    pub(super) fn wake_at(&mut self, deadline: Timestamp) {
+        self.wake_in(self.now.until(deadline));
+    }
+
+    pub(super) fn tell(
+        &mut self,
+        about: Involved,
+        reason: EventReason,
+        message: impl Into<String>,
+    ) {
+        self.out.events.push(Event::new(about, reason, message));
+    }
+
+    /// Gives up the binding's place among those that are due for eviction.
+    pub(super) fn leave_eviction_line(&mut self) {
+        self.out.woken.extend(self.shared.eviction_turns.lock().leave(self.key));
+    }
+}

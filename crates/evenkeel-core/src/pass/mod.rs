@@ -1,0 +1,61 @@
+//! One pass takes a template all the way: claim, bind, place, step, send, report.
+//!
+//! A pass does nothing itself. It goes as far as it can on what [`Facts`](crate::facts::Facts)
+//! tells it, and returns a [`Step`]: the writes or the questions that it needs, and how to go on
+//! with the replies. Its events and its time to wake collect in an [`Output`]. The control plane
+//! carries the steps out on real servers, and `stories` does so in memory.
+
+mod attachments;
+mod binding;
+mod claiming;
+mod context;
+mod diagnosing;
+mod ending;
+mod eviction_turns;
+mod locating;
+pub mod namespaces;
+mod placing;
+mod question;
+mod reporting;
+mod scouting;
+mod sending;
+mod slot;
+mod step;
+mod stepping;
+#[cfg(test)]
+mod stories;
+mod successes;
+mod workload;
+mod write;
+
+pub use self::context::{Context, Memory, Output, Shared};
+pub use self::question::{Answer, Inquiry, Look, Question};
+pub use self::step::{HubRead, Resume, Step};
+use self::workload::Workload;
+pub use self::write::{TemplateChange, Write, Written};
+
+/// The whole pass. Each stage takes what the one before it returns.
+pub fn run(cx: &mut Context) -> Step<()> {
+    bind(cx)
+        .then(cx, stepping::route)
+        .then(cx, sending::send)
+        .then(cx, stepping::record_progress)
+        .then(cx, diagnosing::diagnose)
+        .then(cx, reporting::report)
+}
+
+/// Only places the workload, for a rebalancer. The change to its binding brings on a whole pass.
+pub fn place(cx: &mut Context) -> Step<()> {
+    bind(cx).map(drop)
+}
+
+/// The stages up to a stored binding.
+fn bind(cx: &mut Context) -> Step<Workload> {
+    ending::settle_deletion(cx)
+        .then(cx, locating::locate)
+        .then(cx, ending::clear_namesake)
+        .then(cx, claiming::claim)
+        .then(cx, binding::draft)
+        .then(cx, placing::place)
+        .then(cx, binding::store)
+}

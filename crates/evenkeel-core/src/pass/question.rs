@@ -1,0 +1,62 @@
+//! What a pass asks of a member directly, when its reports will not do. None changes anything there.
+
+use evenkeel_api::{Work, names};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::Value;
+
+use crate::object::meta;
+use crate::work::census::Census;
+
+#[derive(Debug)]
+pub struct Question {
+    pub cluster: String,
+    /// The object that it is about. Of some inquiries, only its kind and name matter.
+    pub manifest: Value,
+    pub inquiry: Inquiry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inquiry {
+    /// The object, which may have no Work. The answer is [`Answer::Look`].
+    Object,
+    /// The copy and what its pods say. `is_sized` is true if the hub gives it a number of replicas.
+    /// The answer is [`Answer::Look`].
+    Census { is_sized: bool, move_began: Timestamp },
+    /// Whether a pod of this Job or Pod runs, or has succeeded. The answer is [`Answer::Begun`].
+    HasBegun,
+    /// Whether the manifest would be accepted. The answer is [`Answer::Accepted`].
+    Rehearsal,
+    /// The pods that its selector names. The answer is [`Answer::Pods`].
+    Pods,
+    /// The member's own words for why it does not come up. The answer is [`Answer::Cause`].
+    WhyNotUp,
+}
+
+pub enum Answer {
+    Look(Box<Look>),
+    Begun(bool),
+    Accepted,
+    Pods(Vec<Pod>),
+    Cause(Option<String>),
+    /// The member has refused the request, or has not answered in time. This says which.
+    Failed(String),
+}
+
+pub struct Look {
+    /// `None` if the member has no such object.
+    pub object: Option<Value>,
+    /// An error says why the member refuses to show the pods.
+    pub census: Result<Census, String>,
+}
+
+impl Question {
+    /// About the object of a Work.
+    pub(super) fn about(work: &Work, inquiry: Inquiry) -> Self {
+        Self {
+            cluster: names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default().into(),
+            manifest: work.spec.workload.manifests.first().cloned().unwrap_or_default(),
+            inquiry,
+        }
+    }
+}

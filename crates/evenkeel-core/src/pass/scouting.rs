@@ -1,0 +1,202 @@
+//! Asking members before a workload is sent to them, or taken from them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use evenkeel_api::{Binding, Cluster, ConflictResolution, Work};
+use serde_json::json;
+
+use super::attachments::{self, NamedDependency};
+use super::workload::Workload;
+use super::{Answer, Context, Inquiry, Question, Step, step};
+use crate::binding::history::History;
+use crate::binding::shape;
+use crate::binding::traits::{self, Traits};
+use crate::facts::Facts;
+use crate::interpret::kinds::{self, CLAIM, Run};
+use crate::moves::{self, Size};
+use crate::object::manifest::Identity;
+use crate::object::meta;
+use crate::work::holding::{Delivery, Holding, staying};
+use crate::work::{member, owner};
+use crate::{render, schedule};
+
+/// The clusters that a pinned workload, which is new to the hub, runs in or has left its data in.
+pub(super) fn homes(
+    cx: &mut Context,
+    workload: &Workload,
+    clusters: &[Arc<Cluster>],
+) -> Step<BTreeSet<String>> {
+    let Workload { template, binding, .. } = workload;
+    if Traits::of(binding).pin().is_none() || History::of(binding).at.is_some() {
+        return Step::Done(BTreeSet::new());
+    }
+    let object = template.identity();
+    let claim = traits::singletons_claim(&template.object);
+    let claim =
+        claim.as_deref().map(|name| Identity { api_version: "v1", kind: CLAIM, name, ..object });
+    let clusters: Vec<_> = clusters.iter().map(AsRef::as_ref).collect();
+    let mut questions = Vec::new();
+    for cluster in schedule::eligible(&binding.spec, &clusters) {
+        let name = meta::name(&cluster.metadata);
+        questions
+            .extend(claim.map(|claim| ((name.to_owned(), Sought::Claim), look_for(name, claim))));
+        questions.push(((name.to_owned(), Sought::Workload), look_for(name, object)));
+    }
+    let work_name = owner::work_name(object);
+    let overwrites = binding.spec.conflict_resolution == ConflictResolution::Overwrite;
+    let mut homes = with_left_claims(cx, binding);
+    step::ask(questions).map(move |answers| {
+        // The workload is asked for last, so where it is found, it decides.
+        let mut is_home = BTreeMap::new();
+        for ((cluster, sought), answer) in answers {
+            if let Answer::Look(look) = answer
+                && let Some(found) = &look.object
+            {
+                is_home.insert(
+                    cluster,
+                    sought == Sought::Claim || overwrites || member::belongs_to(found, &work_name),
+                );
+            }
+        }
+        homes.extend(
+            is_home.into_iter().filter_map(|(cluster, is_home)| is_home.then_some(cluster)),
+        );
+        homes
+    })
+}
+
+#[derive(PartialEq)]
+enum Sought {
+    Claim,
+    Workload,
+}
+
+fn look_for(cluster: &str, Identity { api_version, kind, namespace, name }: Identity) -> Question {
+    let manifest = json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}});
+    Question { cluster: cluster.into(), manifest, inquiry: Inquiry::Object }
+}
+
+/// The clusters where an earlier workload of this name has left a volume claim. The claim's own
+/// binding may not have heard yet that that workload has gone.
+fn with_left_claims(cx: &Context, binding: &Binding) -> BTreeSet<String> {
+    let mut clusters = BTreeSet::new();
+    for named in
+        attachments::named(cx.facts, binding).into_iter().filter(|it| it.needed.kind == CLAIM)
+    {
+        let Some(Binding { spec, .. }) = cx.facts.binding(&named.binding).found() else { continue };
+        let is_ours = spec.required_by.iter().any(|parent| parent.name == cx.key.name);
+        let holders = named.copies.into_iter().map(|held| held.cluster);
+        clusters.extend(holders.filter(|cluster| is_ours || !spec.is_wanted_on(cluster)));
+    }
+    clusters
+}
+
+/// How many replicas each member has no room for. Those that stay short of their share are asked
+/// once in each interval.
+pub(super) fn cramped(cx: &mut Context, workload: &Workload) -> Step<BTreeMap<String, i32>> {
+    let is_short = |(_, held): &(&Work, &Holding)| {
+        let is_ours_to_size = !held.retained && !held.is_spare && held.autoscaled.is_none();
+        is_ours_to_size && held.current_counts().is_some_and(|counts| counts.available < held.sent)
+    };
+    let mut short: Vec<_> = workload.copies().filter(is_short).collect();
+    let settings = cx.facts.settings();
+    if short.is_empty() || !shape::follows_capacity(&workload.binding.spec) {
+        cx.memory.descheduling.stop();
+        return Step::Done(BTreeMap::new());
+    }
+    if let Some(left) = cx.memory.descheduling.left(settings.descheduling_interval, cx.now) {
+        cx.wake_in(left);
+        return Step::Done(BTreeMap::new());
+    }
+    cx.memory.descheduling.restart(cx.now);
+    cx.wake_in(settings.descheduling_interval);
+    short.retain(|(_, held)| cx.facts.member(&held.cluster).is_reachable());
+    let questions = short
+        .iter()
+        .map(|(work, held)| (held.cluster.clone(), Question::about(work, Inquiry::Pods)));
+    let (threshold, now) = (settings.unschedulable_threshold, cx.now.wall);
+    let unplaced = move |(cluster, answer)| {
+        let Answer::Pods(pods) = answer else { return None };
+        Some((cluster, moves::unschedulable(&pods, threshold, now))).filter(|(_, count)| *count > 0)
+    };
+    step::ask(questions.collect())
+        .map(move |answers| answers.into_iter().filter_map(unplaced).collect())
+}
+
+/// The clusters where a Job is at work although its report does not say so. A report is a moment
+/// old, and leaves out a pod that runs without being ready, or has only just succeeded.
+pub(super) fn begun(cx: &Context, workload: &Workload) -> Step<BTreeSet<String>> {
+    let may_have_begun = |(work, held): &(&Work, &Holding)| {
+        !held.leaving
+            && work.spec.workload.manifests.iter().any(kinds::runs_once)
+            && held.run().is_none_or(|run| run == Run::NothingDone)
+            && !cx.facts.member(&held.cluster).is_pulled()
+    };
+    let doubtful = workload.copies().filter(may_have_begun);
+    let questions = doubtful
+        .map(|(work, held)| (held.cluster.clone(), Question::about(work, Inquiry::HasBegun)));
+    step::ask(questions.collect()).map(|answers| {
+        // Not knowing is no ground for starting it elsewhere.
+        let begun =
+            answers.into_iter().filter(|(_, answer)| !matches!(answer, Answer::Begun(false)));
+        begun.map(|(cluster, _)| cluster).collect()
+    })
+}
+
+/// Why each of a move's new clusters could not run its copy as the old ones do.
+pub(super) fn barred(cx: &Context, workload: &Workload) -> Step<BTreeMap<String, String>> {
+    let mut barred = refused_dependencies(cx.facts, workload);
+    let mut rehearsals = Vec::new();
+    for name in moves::awaiting_their_turn(&workload.binding, &workload.holdings) {
+        match rehearsal(cx, workload, name) {
+            Ok(question) => rehearsals.extend(question.map(|it| (name.to_owned(), it))),
+            Err(error) => drop(barred.insert(name.into(), error.to_string())),
+        }
+    }
+    step::ask(rehearsals).map(move |answers| {
+        for (cluster, answer) in answers {
+            if let Answer::Failed(why) = answer {
+                barred.insert(cluster, why);
+            }
+        }
+        barred
+    })
+}
+
+/// A dependency bars a cluster only if a cluster that runs the workload has accepted it. If every
+/// member refuses it, because each has its own object of that name, a new one is no worse off.
+fn refused_dependencies(facts: &dyn Facts, workload: &Workload) -> BTreeMap<String, String> {
+    let mut refused = BTreeMap::new();
+    for NamedDependency { needed, copies, .. } in attachments::named(facts, &workload.binding) {
+        let is_served =
+            |held: &Holding| staying(&copies, &held.cluster).is_some_and(|it| it.accepted);
+        if !workload.holdings.iter().any(is_served) {
+            continue;
+        }
+        for held in copies.iter().filter(|it| workload.binding.spec.is_placed_on(&it.cluster)) {
+            if let Delivery::Refused(why) = &held.delivery {
+                refused.insert(
+                    held.cluster.clone(),
+                    format!("its {} {} is refused: {why}", needed.kind, needed.name),
+                );
+            }
+        }
+    }
+    refused
+}
+
+/// Renders the cluster's copy, so that the member can say whether it would accept it.
+fn rehearsal(
+    cx: &Context,
+    workload: &Workload,
+    name: &str,
+) -> Result<Option<Question>, render::Error> {
+    let member = cx.facts.member(name);
+    let Some(cluster) = &member.cluster else { return Ok(None) };
+    let mut work = render::blank(&workload.template, name, "0");
+    let overrides = cx.facts.overrides(&cx.key.namespace);
+    let one = Size { replicas: 1, resize: None };
+    overrides.renderer(&workload.template).bound(&mut work, &workload.binding, cluster, &one)?;
+    Ok((!member.is_pulled()).then(|| Question::about(&work, Inquiry::Rehearsal)))
+}

@@ -1,0 +1,279 @@
+//! Finding each Work's next size. The only place where a workload shrinks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use evenkeel_api::{Binding, Lookup, MoveOptions, ObjectMeta, Work};
+
+use super::workload::{Routed, Workload};
+use super::{Answer, Context, Inquiry, Question, Step, Write, scouting, step};
+use crate::binding::record::{MoveRecord, Mover};
+use crate::event::EventReason;
+use crate::facts::{self, Facts, MemberView};
+use crate::moves::{self, Circumstances, Proven, Route};
+use crate::object::meta;
+use crate::rebalance;
+use crate::report::status::Obstacles;
+use crate::work::census::Census;
+use crate::work::holding::Holding;
+
+const LOOK_AGAIN_SOONEST: Duration = Duration::from_millis(500);
+const LOOK_AGAIN_LATEST: Duration = Duration::from_secs(20);
+
+/// What a step depends on besides the binding and its Works, as [`Circumstances`] borrows it.
+#[derive(Default)]
+struct Terrain {
+    options: MoveOptions,
+    is_paused: bool,
+    /// A member that has not been probed since a restart is not among these, and so still counts
+    /// towards the surge.
+    unreachable: BTreeSet<String>,
+    down: BTreeSet<String>,
+    out_of_service: BTreeSet<String>,
+    barred: BTreeMap<String, String>,
+}
+
+pub(super) fn route(cx: &mut Context, workload: Workload) -> Step<Routed> {
+    if let Some(error) = workload.uncounted().map(ToString::to_string) {
+        return Step::Done(frozen(workload, error));
+    }
+    let Some(record) = MoveRecord::of(&workload.binding) else {
+        cx.memory.probation = None;
+        let terrain =
+            Terrain { is_paused: workload.policy.is_none(), ..Terrain::of(cx.facts, &workload) };
+        let route = terrain.route(&workload, &workload.holdings, None);
+        return Step::Done(routed(workload, route, None));
+    };
+    if workload.policy.is_none() {
+        let why = "No policy selects the workload, so its copies stay as they are.";
+        return Step::Done(frozen(workload, why.into()));
+    }
+    scouting::barred(cx, &workload).then(cx, |cx, barred| route_move(cx, workload, record, barred))
+}
+
+fn routed(workload: Workload, route: Route, halted_by: Option<String>) -> Routed {
+    Routed {
+        workload,
+        route,
+        halted_by,
+        is_frozen: false,
+        obstacles: Obstacles::new(),
+        error: None,
+    }
+}
+
+fn frozen(workload: Workload, why: String) -> Routed {
+    Routed { is_frozen: true, ..routed(workload, Route::default(), Some(why)) }
+}
+
+fn route_move(
+    cx: &mut Context,
+    workload: Workload,
+    record: MoveRecord,
+    barred: BTreeMap<String, String>,
+) -> Step<Routed> {
+    let halted_by = paused_by(cx.facts, &record);
+    let mut terrain = Terrain {
+        options: move_options(cx, &workload),
+        is_paused: halted_by.is_some(),
+        out_of_service: facts::clusters_where(
+            cx.facts,
+            involved(&workload),
+            MemberView::is_out_of_service,
+        ),
+        barred,
+        ..Terrain::of(cx.facts, &workload)
+    };
+    // The release delay is timed on what the pods show, so it is left out until they are seen.
+    let needs_look = terrain.route(&workload, &workload.holdings, None).needs_look;
+    let looks = if needs_look { looks(cx.facts, &workload, &record) } else { Vec::new() };
+    step::ask(looks).then(cx, move |cx, answers| {
+        let mut holdings = workload.holdings.clone();
+        if needs_look
+            && confirm(cx.facts, &workload, answers, &mut holdings, &mut terrain.unreachable)
+        {
+            look_again_soon(cx, &workload.binding, &record);
+        }
+        let proven = proven(cx, &workload.binding, &holdings, &terrain);
+        let route = terrain.route(&workload, &holdings, proven.as_ref());
+        Step::Done(routed(workload, route, halted_by))
+    })
+}
+
+impl Terrain {
+    fn of(facts: &dyn Facts, workload: &Workload) -> Self {
+        let unreachable =
+            facts::clusters_where(facts, involved(workload), MemberView::is_unreachable);
+        Self {
+            down: facts::clusters_where(facts, &unreachable, MemberView::is_down),
+            unreachable,
+            ..Self::default()
+        }
+    }
+
+    fn route(&self, workload: &Workload, holdings: &[Holding], proven: Option<&Proven>) -> Route {
+        let circumstances = Circumstances {
+            options: self.options,
+            paused: self.is_paused,
+            unreachable: &self.unreachable,
+            down: &self.down,
+            out_of_service: &self.out_of_service,
+            proven,
+            lingering: &workload.lingering,
+            barred: &self.barred,
+        };
+        moves::route(&workload.binding, holdings, &circumstances)
+    }
+}
+
+fn involved(workload: &Workload) -> impl Iterator<Item = &String> {
+    let targets = workload.binding.spec.clusters.iter().map(|target| &target.name);
+    targets.chain(workload.holdings.iter().map(|held| &held.cluster))
+}
+
+/// Before replicas are released or a move ends, each copy and its pods are read from the member.
+fn looks(facts: &dyn Facts, workload: &Workload, record: &MoveRecord) -> Vec<(String, Question)> {
+    let look = |(work, held): (&Work, &Holding)| {
+        let is_staying = !held.leaving && !held.is_spare;
+        let census = Inquiry::Census { is_sized: held.is_sized, move_began: record.since };
+        (
+            held.cluster.clone(),
+            Question::about(work, if is_staying { census } else { Inquiry::Object }),
+        )
+    };
+    workload
+        .copies()
+        .filter(|(_, held)| !facts.member(&held.cluster).is_pulled())
+        .map(look)
+        .collect()
+}
+
+/// Puts what the members have shown in place of their reports. Returns whether any of it may change
+/// with no new report.
+fn confirm(
+    facts: &dyn Facts,
+    workload: &Workload,
+    answers: Vec<(String, Answer)>,
+    holdings: &mut [Holding],
+    unreachable: &mut BTreeSet<String>,
+) -> bool {
+    let mut answers = BTreeMap::from_iter(answers);
+    let mut is_unsettled = false;
+    for held in holdings {
+        let has_answered = match answers.remove(&held.cluster) {
+            Some(Answer::Look(look)) => {
+                held.observe(look.object.as_ref(), workload.template.rules());
+                held.census = look.census.unwrap_or_else(|why| {
+                    held.misread = Some(format!("its pods cannot be read: {why}"));
+                    Census::unknown()
+                });
+                true
+            }
+            Some(_) => false,
+            // Only its agent can look into a Pull member, so the agent's report must do.
+            None => facts.member(&held.cluster).is_reachable(),
+        };
+        is_unsettled |= !has_answered || held.is_unsettled();
+        if has_answered {
+            unreachable.remove(&held.cluster);
+        } else {
+            unreachable.insert(held.cluster.clone());
+        }
+    }
+    is_unsettled
+}
+
+/// No watch tells when a pod has ended, or a ReplicaSet has caught up.
+fn look_again_soon(cx: &mut Context, binding: &Binding, record: &MoveRecord) {
+    let since =
+        binding.status.move_progress.as_ref().map_or(record.since, |it| it.last_progress_time.0);
+    let waited = cx.now.wall.duration_since(since).unsigned_abs();
+    cx.wake_in((waited / 4).clamp(LOOK_AGAIN_SOONEST, LOOK_AGAIN_LATEST));
+}
+
+/// How many of the new replicas have stayed available for the release delay, if there is one.
+fn proven(
+    cx: &mut Context,
+    binding: &Binding,
+    holdings: &[Holding],
+    terrain: &Terrain,
+) -> Option<Proven> {
+    let Some(delay) = terrain.options.release_delay.filter(|delay| !delay.is_zero()) else {
+        cx.memory.probation = None;
+        return None;
+    };
+    let probation = cx.memory.probation.get_or_insert_default();
+    let proven = probation.observe(binding, (holdings, &terrain.unreachable), delay, cx.now.wall);
+    proven.next.inspect(|due| cx.wake_at(*due));
+    Some(proven)
+}
+
+fn paused_by(facts: &dyn Facts, record: &MoveRecord) -> Option<String> {
+    let Mover { name, uid, .. } = record.by.as_ref()?;
+    match facts.rebalancer(name) {
+        Lookup::Found(it) if meta::uid(&it.metadata) == uid && rebalance::is_paused(&it) => {
+            Some(format!("The rebalancer {name} is paused."))
+        }
+        Lookup::Unknown => {
+            Some(format!("The rebalancer {name} cannot be decoded, and may be paused."))
+        }
+        Lookup::Found(_) | Lookup::Absent => None,
+    }
+}
+
+/// The template's annotations, else its policy's, else the flags.
+fn move_options(cx: &mut Context, workload: &Workload) -> MoveOptions {
+    let mut problems = Vec::new();
+    let mut asked_by = |object: &ObjectMeta| match object
+        .annotations
+        .as_ref()
+        .map(MoveOptions::from_annotations)
+    {
+        Some(Ok(options)) => options,
+        Some(Err(invalid)) => {
+            problems.push(invalid.to_string());
+            MoveOptions::default()
+        }
+        None => MoveOptions::default(),
+    };
+    let by_policy =
+        workload.policy.as_ref().map(|policy| asked_by(&policy.metadata)).unwrap_or_default();
+    let options = asked_by(&workload.template.meta).or(by_policy);
+    if options.leaves_no_room() {
+        problems.push("max-surge and max-unavailable are both 0, so a surge of 1 is used".into());
+    }
+    for problem in problems {
+        workload.tell(
+            cx,
+            EventReason::InvalidMoveOption,
+            format!("A move option is ignored: {problem}."),
+        );
+    }
+    let settings = cx.facts.settings();
+    options.or(MoveOptions {
+        strategy: Some(settings.move_strategy),
+        release_delay: Some(settings.release_delay),
+        ..MoveOptions::default()
+    })
+}
+
+/// Once the step's Works are written, notes on the binding that the move is over, or that only
+/// pods are left to end.
+pub(super) fn record_progress(cx: &mut Context, mut routed: Routed) -> Step<Routed> {
+    let binding = &routed.workload.binding;
+    let Some(record) =
+        MoveRecord::of(binding).filter(|_| !routed.is_frozen && routed.error.is_none())
+    else {
+        return Step::Done(routed);
+    };
+    let mut next = binding.clone();
+    if routed.route.remaining == 0 {
+        MoveRecord::clear(&mut next);
+    } else if routed.route.frees_autoscalers {
+        record.release(&mut next);
+    }
+    step::write(cx, Write::binding(Some(binding), &next)).map(|written| {
+        routed.workload.binding = written.binding_or(routed.workload.binding);
+        routed
+    })
+}

@@ -1,0 +1,71 @@
+//! How long things wait, and that they wait without a timer where a change will end the wait.
+
+use std::time::Duration;
+
+use super::*;
+
+#[test]
+fn an_old_replica_goes_only_after_its_replacement_has_lasted_the_release_delay() {
+    for delay in [0, 3, 10, 45] {
+        let mut world = placed_on(&["east"]);
+        world.hub.settings.release_delay = Duration::from_secs(delay.into());
+        set_policy(&mut world, &["west"]);
+        world.run_until(|world| world.serving()[2] > 0);
+        let waited = world.run_until(|world| world.serving()[0] < REPLICAS);
+        assert!((delay..delay + 8).contains(&waited), "{waited} s for a delay of {delay} s");
+    }
+}
+
+#[test]
+fn a_taint_is_tolerated_for_as_long_as_the_policy_says() {
+    for seconds in [0, 5, 60, 300] {
+        let mut world = placed_on(&["east", "west"]);
+        let toleration = json!({"key": "outage", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
+        world.hub.policy.as_mut().unwrap().spec.placement.cluster_tolerations =
+            vec![typed(toleration)];
+        world.settle();
+        taint(&mut world, "east");
+        let waited = world.run_until(|world| world.events.contains(&EventReason::EvictionStarted));
+        assert_eq!(waited, u32::max(seconds, 1));
+    }
+}
+
+#[test]
+fn a_move_to_a_broken_member_keeps_every_replica_and_stalls_with_the_members_reason() {
+    for deadline in [10, 60, 600] {
+        let mut world = placed_on(&["east"]);
+        world.hub.settings.move_deadline = Duration::from_secs(deadline.into());
+        world.broken.insert("west");
+        set_policy(&mut world, &["west"]);
+        let waited = world.run_until(|world| world.events.contains(&EventReason::MoveStalled));
+        assert!(
+            (deadline..deadline + 5).contains(&waited),
+            "{waited} s for a deadline of {deadline} s"
+        );
+        assert!(shown(&world, "Moving").unwrap().message.contains("ImagePullBackOff"));
+
+        world.broken.clear();
+        world.run_until(|world| world.serving() == [0, 0, REPLICAS]);
+    }
+}
+
+#[test]
+fn configuration_lingers_behind_a_blocked_workload_with_no_timer() {
+    let mut world = placed_on(&["east"]);
+    let metadata = json!({"namespace": "shop", "name": "settings", "uid": "settings"});
+    world.hub.put_template(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+    world.settle();
+    let settings = ObjectKey::new("shop", "settings-configmap");
+    let copies =
+        |world: &World| crate::facts::Facts::work_summaries_of(&world.hub, &settings).len();
+
+    world.broken.insert("west");
+    set_policy(&mut world, &["west"]);
+    world.settle();
+    let waiting = &world.outputs[&settings];
+    assert_eq!((copies(&world), waiting.wake_in, &waiting.awaited), (2, None, &[web()].into()));
+
+    world.broken.clear();
+    world.run_until(|world| copies(world) == 1);
+    assert_eq!(world.serving(), [0, 0, REPLICAS]);
+}

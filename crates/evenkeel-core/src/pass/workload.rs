@@ -1,0 +1,130 @@
+//! The values that the stages hand to each other, in the order in which they arise.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use evenkeel_api::{Binding, ObjectKey, Policy, Work};
+
+use super::Context;
+use crate::binding::dependencies::Parent;
+use crate::binding::history::Refusal;
+use crate::event::{EventReason, Involved};
+use crate::facts::RequestError;
+use crate::interpret::rules::{Operation, ScriptError};
+use crate::interpret::template::Template;
+use crate::moves::Route;
+use crate::place::eviction::EvictionReview;
+use crate::report::status::{Obstacles, StartFailure};
+use crate::work::holding::Holding;
+
+/// A binding, as the start of a pass finds it.
+pub(super) enum KnownBinding {
+    Missing,
+    Stored(Binding),
+    /// It was deleted while its template lives on, and is to be made again like this.
+    Reborn(Binding),
+}
+
+impl KnownBinding {
+    pub(super) fn any(&self) -> Option<&Binding> {
+        match self {
+            Self::Missing => None,
+            Self::Stored(binding) | Self::Reborn(binding) => Some(binding),
+        }
+    }
+}
+
+/// A template that has, or may get, the binding.
+pub(super) struct Located {
+    pub(super) template: Template,
+    pub(super) binding: KnownBinding,
+}
+
+/// The template has the marks of its policy.
+pub(super) struct Claimed {
+    pub(super) located: Located,
+    /// The policy to act on now.
+    pub(super) policy: Option<Arc<Policy>>,
+}
+
+/// The binding is up to date, but not stored yet.
+pub(super) struct Drafted {
+    pub(super) workload: Workload,
+    pub(super) stored: Option<Binding>,
+    /// What the bindings that depend on it disagree about.
+    pub(super) dispute: Option<String>,
+    pub(super) evictions: EvictionReview,
+}
+
+/// A template with its binding and its copies.
+pub(super) struct Workload {
+    pub(super) template: Template,
+    /// Without one, the Works stay as they were last rendered.
+    pub(super) policy: Option<Arc<Policy>>,
+    pub(super) binding: Binding,
+    pub(super) works: Vec<Work>,
+    /// One for each of the Works, in the same order.
+    pub(super) holdings: Vec<Holding>,
+    /// The bindings that depend on this object.
+    pub(super) parents: Vec<(ObjectKey, Parent)>,
+    /// Clusters that the placement has left, and whose copies pods may still use.
+    pub(super) lingering: BTreeSet<String>,
+    /// Why the placement that is due could not be made.
+    pub(super) refusal: Option<Refusal>,
+    /// The first script that has failed in this pass. The report shows it.
+    pub(super) script_error: Option<ScriptError>,
+}
+
+/// The next step towards the placement, and what came of sending it.
+pub(super) struct Routed {
+    pub(super) workload: Workload,
+    pub(super) route: Route,
+    /// Why a move takes no step.
+    pub(super) halted_by: Option<String>,
+    /// No Work is written at all.
+    pub(super) is_frozen: bool,
+    pub(super) obstacles: Obstacles,
+    /// The first write of a Work that failed. The others were still made.
+    pub(super) error: Option<RequestError>,
+}
+
+/// The members have been asked why pods do not start, if that was due.
+pub(super) struct Diagnosed {
+    pub(super) routed: Routed,
+    /// `None` leaves the last answer standing.
+    pub(super) failures: Option<Vec<StartFailure>>,
+}
+
+impl Workload {
+    pub(super) fn copies(&self) -> impl Iterator<Item = (&Work, &Holding)> {
+        self.works.iter().zip(&self.holdings)
+    }
+
+    pub(super) fn work_in(&self, cluster: &str) -> Option<&Work> {
+        self.copies().find(|(_, held)| held.cluster == cluster).map(|(work, _)| work)
+    }
+
+    /// Whether a policy is in force, or something depends on the object.
+    pub(super) fn is_followed(&self) -> bool {
+        self.policy.is_some() || !self.parents.is_empty()
+    }
+
+    /// Why the template's replicas are not known. Its Works must then stay as they are.
+    pub(super) fn uncounted(&self) -> Option<&ScriptError> {
+        self.script_error.as_ref().filter(|error| error.operation == Operation::InterpretReplica)
+    }
+
+    pub(super) fn tell(&self, cx: &mut Context, reason: EventReason, message: impl Into<String>) {
+        cx.tell(Involved::template(&self.template), reason, message);
+    }
+
+    /// Tells at the binding as well as at the template.
+    pub(super) fn tell_both(&self, cx: &mut Context, reason: EventReason, message: &str) {
+        cx.tell(Involved::binding(&self.binding), reason, message);
+        self.tell(cx, reason, message);
+    }
+}
+
+pub(super) fn holdings_of(works: &[Work]) -> Vec<Holding> {
+    works.iter().map(Holding::of).collect()
+}

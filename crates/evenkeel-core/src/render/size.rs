@@ -1,0 +1,102 @@
+//! Whether the hub can store a Work.
+//!
+//! The hub keeps a Work as JSON in which `<`, `>` and `&` take six bytes each. So a page of HTML
+//! can be well within a ConfigMap's limit, and several times too large for a Work.
+
+use std::io;
+
+use evenkeel_api::{SyncMode, Work};
+use serde::Serialize;
+
+use super::content;
+use crate::object::manifest::Section;
+
+/// By default etcd takes 1.5 MiB, and a Work's status and field managers need some of that.
+pub(super) const MOST_WORK_BYTES: usize = 1_450_000;
+/// An API server allows 256 KiB for all of an object's annotations.
+const MOST_ANNOTATION_BYTES: usize = 256 << 10;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TooLarge {
+    #[error("its Work would take {0} bytes as JSON, and the limit is {MOST_WORK_BYTES}")]
+    Work(usize),
+    #[error(
+        "its annotations would take {0} bytes with the hub's own, and the limit is {MOST_ANNOTATION_BYTES}"
+    )]
+    Annotations(usize),
+}
+
+pub(super) fn check(work: &Work, mode: SyncMode) -> Result<(), TooLarge> {
+    let mut bytes = stored_size(&work.metadata);
+    for manifest in &work.spec.workload.manifests {
+        let annotations = Section::Annotations.entries(manifest);
+        let annotation_bytes = annotations.map(|(key, value)| key.len() + value.len()).sum();
+        if annotation_bytes > MOST_ANNOTATION_BYTES {
+            return Err(TooLarge::Annotations(annotation_bytes));
+        }
+        let held_apart = content::fields(manifest).filter(|_| mode == SyncMode::Push);
+        bytes +=
+            stored_size(manifest) - held_apart.map(|(_, field)| stored_size(field)).sum::<usize>();
+    }
+    if bytes > MOST_WORK_BYTES { Err(TooLarge::Work(bytes)) } else { Ok(()) }
+}
+
+/// The length of a value's JSON as an API server spells it.
+pub(super) fn stored_size(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+
+    impl io::Write for Counter {
+        fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+            let escaped = json.iter().filter(|byte| matches!(byte, b'<' | b'>' | b'&')).count();
+            self.0 += json.len() + escaped * r"u003c".len();
+            Ok(json.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).map_or(0, |()| counter.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn checked(kind: &str, fields: Value, mode: SyncMode) -> Result<(), TooLarge> {
+        let mut manifest = json!({"apiVersion": "v1", "kind": kind});
+        json_patch::merge(&mut manifest, &fields);
+        let mut work = Work::default();
+        work.spec.workload.manifests.push(manifest);
+        check(&work, mode)
+    }
+
+    #[test]
+    fn markup_counts_as_the_hub_spells_it() {
+        assert_eq!(stored_size(&"<a>&"), r#""\u003ca\u003e\u0026""#.len());
+    }
+
+    #[test]
+    fn only_what_stays_in_the_work_counts() {
+        let page = json!({"data": {"index.html": "<p></p>".repeat(80_000)}});
+        assert_eq!(checked("ConfigMap", page.clone(), SyncMode::Push), Ok(()));
+        for (kind, mode) in [("ConfigMap", SyncMode::Pull), ("Page", SyncMode::Push)] {
+            assert!(matches!(checked(kind, page.clone(), mode), Err(TooLarge::Work(_))), "{kind}");
+        }
+        let text = json!({"data": {"words": "a".repeat(1 << 20)}});
+        assert_eq!(checked("ConfigMap", text, SyncMode::Pull), Ok(()));
+    }
+
+    #[test]
+    fn annotations_that_no_member_would_take_are_refused() {
+        let noted = json!({"metadata": {"annotations": {"a": "a".repeat(MOST_ANNOTATION_BYTES)}}});
+        assert_eq!(
+            checked("ConfigMap", noted, SyncMode::Push),
+            Err(TooLarge::Annotations(262_145))
+        );
+    }
+}

@@ -1,0 +1,292 @@
+//! Making one object in a member match its manifest.
+
+pub(crate) mod autoscalers;
+mod write;
+
+use std::time::{Duration, Instant};
+
+use evenkeel_api::{Lookup, Work};
+use evenkeel_core::interpret::kinds;
+use evenkeel_core::interpret::rules::Rules;
+use evenkeel_core::object::manifest::{self, Identity};
+use evenkeel_core::object::meta;
+use evenkeel_core::work::drift::{self, Absence, Notices};
+use evenkeel_core::work::holding::Delivery;
+use evenkeel_core::work::member::{self, Receipt, Seen, Sighting, UpdateError};
+use evenkeel_core::work::removal::{self, RemovalOrder};
+use evenkeel_core::work::update::{Divergence, Update, Write};
+use evenkeel_runtime::{Client, Error, Store};
+use serde_json::Value;
+
+use self::write::Target;
+use crate::error::MemberError;
+use crate::member::{LastWrite, Member};
+use crate::store::{self, MemberObject};
+
+/// After this long without a listing, objects are read one by one.
+const LISTING_WITHIN: Duration = Duration::from_secs(2);
+/// Bounds the cost of a fight with a controller in the member.
+const BETWEEN_REPAIRS: Duration = Duration::from_secs(1);
+
+/// So many repairs, each within this time of the last, are a fight.
+const REPAIRS_IN_A_FIGHT: u32 = 3;
+const FIGHT_IS_OVER_AFTER: Duration = Duration::from_secs(120);
+
+pub(crate) enum Attempted {
+    Done(Seen),
+    /// It finished, and was deleted in the member.
+    Cleared,
+    /// It has drifted again right after a repair.
+    TooSoon(Duration),
+    /// It needs a write, and dispatch is suspended or its Work is going.
+    HeldBack(Sighting),
+    Failed(Sighting, MemberError),
+}
+
+pub(crate) async fn manifest(
+    member: &Member,
+    client: &Client,
+    (work, ordinal): (&Work, usize),
+    notices: &mut Notices,
+) -> Attempted {
+    let manifest =
+        member::marked(work.spec.workload.manifests.get(ordinal).unwrap_or(&Value::Null), work);
+    let store = match member.store(client, Identity::of(&manifest)).await {
+        Ok(store) => store,
+        Err(error @ MemberError::NotServed(_)) => {
+            return Attempted::Failed(Sighting::Absent, error);
+        }
+        Err(error) => return Attempted::Failed(Sighting::Unknown, error),
+    };
+    let rules = member.surroundings().rules(&manifest);
+    let mut attempt = Applying {
+        notices,
+        member,
+        store: &store,
+        work,
+        ordinal,
+        manifest: &manifest,
+        rules,
+        existing: None,
+    };
+    if let Err(error) = attempt.find().await {
+        return Attempted::Failed(Sighting::Unknown, error.into());
+    }
+    match attempt.run().await {
+        Ok(Attempted::Done(seen))
+            if seen.object.pointer("/metadata/deletionTimestamp").is_some() =>
+        {
+            Attempted::Failed(Sighting::Found(seen), MemberError::Terminating)
+        }
+        Ok(Attempted::Done(seen)) if attempt.notices.autoscaler.is_none() => {
+            attempt.notices.shortfall = drift::shortfall(&manifest, &seen.object, &attempt.rules);
+            Attempted::Done(seen)
+        }
+        Ok(applied) => applied,
+        Err(error @ MemberError::Update(UpdateError::NotOurs)) => {
+            Attempted::Failed(Sighting::Absent, error)
+        }
+        Err(error) => Attempted::Failed(attempt.sighting(), error),
+    }
+}
+
+/// Why a copy's size is left alone.
+enum Spared {
+    ForAutoscaler(String),
+    /// Lowering it from this size may be a move that the binding's controller does not know of yet.
+    UntilSafe(i32),
+}
+
+struct Applying<'a> {
+    notices: &'a mut Notices,
+    member: &'a Member,
+    store: &'a Store<MemberObject>,
+    work: &'a Work,
+    ordinal: usize,
+    manifest: &'a Value,
+    rules: Rules,
+    existing: Option<Seen>,
+}
+
+impl Applying<'_> {
+    async fn find(&mut self) -> Result<(), Error> {
+        let _or_read_it = tokio::time::timeout(LISTING_WITHIN, self.store.synced()).await;
+        let found = match self.store.get(&store::key(self.store, self.manifest)) {
+            Lookup::Found(cached) => {
+                let (mut object, kind) = (cached.packed.unpack()?, Identity::of(self.manifest));
+                manifest::set_kind(&mut object, kind.api_version, kind.kind);
+                Some(object)
+            }
+            Lookup::Absent => None,
+            Lookup::Unknown => store::read(self.store, self.manifest).await?,
+        };
+        self.see(found);
+        Ok(())
+    }
+
+    /// What the member is known to have adjusted holds until the next write.
+    fn see(&mut self, found: Option<Value>) {
+        self.existing = found.map(|object| Seen::new(object, &self.rules));
+        let written = self.member.written(meta::name(&self.work.metadata), self.ordinal);
+        let last = written.map(|it| it.result).or_else(|| Receipt::of(self.work, self.ordinal));
+        if let Some((existing, last)) = self.existing.as_mut().zip(last) {
+            existing.receipt.adjustments = last.adjustments;
+        }
+    }
+
+    async fn run(&mut self) -> Result<Attempted, MemberError> {
+        match self.write().await {
+            // The cache is behind, or the object lacks the label that the watch selects.
+            Err(MemberError::Request(error)) if error.is_conflict() => {
+                let found = store::read(self.store, self.manifest).await?;
+                self.see(found);
+                self.write().await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn write(&mut self) -> Result<Attempted, MemberError> {
+        let (name, sent) =
+            (meta::name(&self.work.metadata), member::digest(self.manifest, &self.rules));
+        let earlier = self.member.written(name, self.ordinal).filter(|it| it.manifest == sent);
+        let fought = earlier.as_ref().filter(|it| it.at.elapsed() < FIGHT_IS_OVER_AFTER);
+        self.notices.fight = fought.and_then(|it| it.fight.clone()).or(self.notices.fight.take());
+        if drift::is_autoscaled(self.work) {
+            self.notices.autoscaler = self.autoscaler().await?;
+        }
+        let (write, spared) = match &self.existing {
+            None => match self.instead_of_creating().await? {
+                Some(outcome) => return Ok(outcome),
+                None => (None, None),
+            },
+            Some(existing) if self.is_as_written(existing, earlier.as_ref()) => {
+                self.learn_adjustments().await?;
+                (None, None)
+            }
+            Some(existing) => self.compare(existing).await?,
+        };
+        let spared_size = spared.is_some();
+        match spared {
+            Some(Spared::ForAutoscaler(name)) => self.notices.autoscaler = Some(name),
+            Some(Spared::UntilSafe(size)) => self.notices.oversized = Some(size),
+            None => {}
+        }
+        if let Some(right) = self.existing.take_if(|_| write.is_none()) {
+            return Ok(Attempted::Done(right));
+        }
+        if self.work.spec.suspend_dispatching == Some(true) {
+            return Ok(Attempted::HeldBack(self.sighting()));
+        }
+        if let Some(left) =
+            earlier.as_ref().and_then(|it| BETWEEN_REPAIRS.checked_sub(it.at.elapsed()))
+        {
+            return Ok(Attempted::TooSoon(left));
+        }
+        let is_changed = |it: &LastWrite| {
+            self.existing.as_ref().is_some_and(|seen| seen.receipt.digest != it.result.digest)
+        };
+        let repairs = fought.map_or(0, |it| it.repairs.saturating_add(is_changed(it).into()));
+        let seen = match write.zip(self.existing.as_ref()) {
+            Some((write, existing)) => {
+                if repairs >= REPAIRS_IN_A_FIGHT && self.notices.fight.is_none() {
+                    self.notices.fight = Some(self.target().fight(&write, &existing.object).await);
+                }
+                self.target().update(existing, write, spared_size).await?
+            }
+            None => self.target().create().await?,
+        };
+        let (result, at, fight) =
+            (seen.receipt.clone(), Instant::now(), self.notices.fight.clone());
+        let written = LastWrite { manifest: sent, result, at, spared_size, repairs, fight };
+        self.member.remember(name, self.ordinal, written);
+        Ok(Attempted::Done(seen))
+    }
+
+    /// Whether the copy is still what the member made of this manifest.
+    fn is_as_written(&self, existing: &Seen, earlier: Option<&LastWrite>) -> bool {
+        let is_result = |it: &LastWrite| it.result.digest == existing.receipt.digest;
+        // What we wrote while sparing its size is not what the manifest asks for.
+        (!drift::spares_size(self.work) || kinds::retains_replicas(self.manifest))
+            && (earlier.is_some_and(|it| is_result(it) && !it.spared_size)
+                || existing.is_as_accepted(self.work, self.ordinal))
+    }
+
+    async fn learn_adjustments(&mut self) -> Result<(), Error> {
+        let target = Target { store: self.store, manifest: self.manifest, rules: &self.rules };
+        if let Some(seen) = self.existing.as_mut().filter(|it| it.receipt.adjustments.is_none()) {
+            seen.receipt.adjustments = Some(target.adjustments(&seen.object).await?);
+        }
+        Ok(())
+    }
+
+    /// What the copy needs, and why that leaves out its size.
+    async fn compare(
+        &self,
+        existing: &Seen,
+    ) -> Result<(Option<Write>, Option<Spared>), MemberError> {
+        let mut update = Update::new(self.manifest, &existing.object, &self.rules)?;
+        let spared = self.spared(&update).await?;
+        if spared.is_some() {
+            update.spare_size()?;
+        }
+        let is_accepted = Delivery::of(self.work) == Delivery::Applied;
+        let cause = if is_accepted { Divergence::Drift } else { Divergence::Edit };
+        let ours = self.target().our_fields(&existing.object).await?;
+        Ok((update.write(&ours, existing.receipt.adjustments.as_ref(), cause)?, spared))
+    }
+
+    fn target(&self) -> Target<'_> {
+        Target { store: self.store, manifest: self.manifest, rules: &self.rules }
+    }
+
+    /// A copy that is missing stays so if it is not wanted, or may have done its work.
+    async fn instead_of_creating(&mut self) -> Result<Option<Attempted>, MemberError> {
+        let metadata = &self.work.metadata;
+        if meta::is_terminating(metadata) || RemovalOrder::on(metadata).is_some() {
+            return Ok(Some(Attempted::HeldBack(Sighting::Unknown)));
+        }
+        let farewell = self.member.farewell(meta::name(metadata), self.manifest);
+        let absence = drift::absence(self.work, self.ordinal, farewell.as_ref());
+        // The watch also loses an object whose label is taken off.
+        if absence == Absence::Create || store::read(self.store, self.manifest).await?.is_some() {
+            return Ok(None);
+        }
+        Ok(Some(match (absence, farewell) {
+            (Absence::Finished, Some(last)) => Attempted::Done(Seen::new(last, &self.rules)),
+            (Absence::Finished, None) => Attempted::Cleared,
+            _ if !removal::former_copies(metadata).is_empty() => {
+                Attempted::Failed(Sighting::Unknown, MemberError::RanUnderAnotherName)
+            }
+            _ => Attempted::Failed(Sighting::Unknown, MemberError::MayHaveRun),
+        }))
+    }
+
+    async fn spared(&self, update: &Update<'_>) -> Result<Option<Spared>, Error> {
+        let is_unforeseen = |&(sent, found): &(i32, i32)| {
+            sent != found
+                && drift::is_unforeseen(self.work, sent, found)
+                && !kinds::retains_replicas(self.manifest)
+        };
+        let Some((sent, found)) = update.sizes().filter(is_unforeseen) else { return Ok(None) };
+        if sent > 0
+            && found > 0
+            && let Some(name) = self.autoscaler().await?
+        {
+            return Ok(Some(Spared::ForAutoscaler(name)));
+        }
+        let may_be_a_move = sent < found
+            && drift::is_sized_by_hub(self.work)
+            && self.member.surroundings().is_placed_by_policy(self.work);
+        Ok(may_be_a_move.then_some(Spared::UntilSafe(found)))
+    }
+
+    async fn autoscaler(&self) -> Result<Option<String>, Error> {
+        autoscalers::find(self.member, self.store.remote().client(), Identity::of(self.manifest))
+            .await
+    }
+
+    fn sighting(&mut self) -> Sighting {
+        self.existing.take().map_or(Sighting::Absent, Sighting::Found)
+    }
+}

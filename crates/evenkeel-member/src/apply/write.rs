@@ -1,0 +1,112 @@
+//! The requests that change a copy, and learning what the member made of them.
+
+use std::time::Duration;
+
+use evenkeel_api::ObjectKey;
+use evenkeel_core::interpret::rules::Rules;
+use evenkeel_core::object::secrecy;
+use evenkeel_core::work::drift;
+use evenkeel_core::work::member::{Receipt, Seen};
+use evenkeel_core::work::update::{self, Adjustments, Fields, Update, Write};
+use evenkeel_runtime::{Error, RawObject, Store};
+use serde_json::Value;
+
+use crate::store::{self, MemberObject, managed_fields_of};
+
+const NAME_RIVAL_WITHIN: Duration = Duration::from_secs(3);
+
+/// The object that a manifest stands for in one member.
+pub(crate) struct Target<'a> {
+    pub(crate) store: &'a Store<MemberObject>,
+    pub(crate) manifest: &'a Value,
+    pub(crate) rules: &'a Rules,
+}
+
+impl Target<'_> {
+    pub(crate) async fn create(&self) -> Result<Seen, Error> {
+        let reply =
+            self.store.create(&self.key().namespace, &update::creation(self.manifest)).await;
+        self.learn(&reply.map_err(|error| error.reworded(secrecy::hide([self.manifest])))?, false)
+    }
+
+    pub(crate) async fn update(
+        &self,
+        existing: &Seen,
+        write: Write,
+        spares_size: bool,
+    ) -> Result<Seen, Error> {
+        let outcome = match write {
+            Write::Size(size) => self.resize(existing, size).await,
+            Write::Object { object, or_else } => {
+                let mut reply = self.store.replace(&self.key(), object).await;
+                for object in or_else {
+                    if let Err(Error::Refused { code: 422, .. }) = reply {
+                        reply = self.store.replace(&self.key(), object).await;
+                    }
+                }
+                reply.and_then(|reply| self.learn(&reply, spares_size))
+            }
+        };
+        outcome.map_err(|error| error.reworded(secrecy::hide([&existing.object, self.manifest])))
+    }
+
+    async fn resize(&self, existing: &Seen, size: i32) -> Result<Seen, Error> {
+        let version = existing.object.pointer("/metadata/resourceVersion").and_then(Value::as_str);
+        let object =
+            self.store.scale(&self.key(), version.unwrap_or_default(), size).await?.decode()?;
+        // The object was read after the write, so anything else that has changed in it is drift.
+        let Seen { receipt, .. } = Seen::new(update::resized(&existing.object, size), self.rules);
+        let adjustments = existing.receipt.adjustments.clone();
+        Ok(Seen { object, receipt: Receipt { adjustments, ..receipt } })
+    }
+
+    fn learn(&self, reply: &RawObject, spares_size: bool) -> Result<Seen, Error> {
+        let mut seen = Seen::new(reply.decode()?, self.rules);
+        let ours = match Fields::noted_on(&seen.object) {
+            Some(noted) => noted,
+            None => Fields::inherited(self.manifest, &seen.object, &managed_fields_of(reply)?),
+        };
+        seen.receipt.adjustments = Some(self.adjusted(&seen.object, &ours, spares_size));
+        Ok(seen)
+    }
+
+    /// Of an object that is just as the member made it.
+    pub(crate) async fn adjustments(&self, object: &Value) -> Result<Adjustments, Error> {
+        Ok(self.adjusted(object, &self.our_fields(object).await?, false))
+    }
+
+    /// A script that fails here is reported when it first keeps a write back.
+    fn adjusted(&self, object: &Value, ours: &Fields, spares_size: bool) -> Adjustments {
+        let update = Update::new(self.manifest, object, self.rules).and_then(|mut update| {
+            spares_size.then(|| update.spare_size()).transpose().map(|_| update)
+        });
+        update.map(|update| update.adjustments(ours)).unwrap_or_default()
+    }
+
+    pub(crate) async fn our_fields(&self, object: &Value) -> Result<Fields, Error> {
+        Ok(match Fields::noted_on(object) {
+            Some(noted) => noted,
+            None => Fields::inherited(self.manifest, object, &self.managed_fields().await?),
+        })
+    }
+
+    /// Who keeps changing which field.
+    pub(crate) async fn fight(&self, write: &Write, existing: &Value) -> String {
+        let writes = tokio::time::timeout(NAME_RIVAL_WITHIN, self.managed_fields()).await;
+        let writes = writes.ok().and_then(Result::ok).unwrap_or_default();
+        match write {
+            Write::Size(size) => drift::fight(&update::resized(existing, *size), existing, &writes),
+            Write::Object { object, .. } => drift::fight(object, existing, &writes),
+        }
+    }
+
+    /// The cache leaves them out.
+    async fn managed_fields(&self) -> Result<Value, Error> {
+        let object = self.store.remote().get(&self.key()).await?;
+        object.as_ref().map_or(Ok(Value::Null), managed_fields_of)
+    }
+
+    fn key(&self) -> ObjectKey {
+        store::key(self.store, self.manifest)
+    }
+}

@@ -1,0 +1,128 @@
+//! Carrying one Work to its member, and the report back.
+
+use std::sync::Arc;
+
+use evenkeel_api::{ObjectKey, Work};
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::work::drift::Notices;
+use evenkeel_core::work::holding::Delivery;
+use evenkeel_core::work::member::{self, Acceptance, ManifestResult, Sighting};
+use evenkeel_core::work::removal::{self, KeepReason};
+use evenkeel_runtime::{Error, Next};
+use jiff::Timestamp;
+
+use crate::apply::{self, Attempted, autoscalers};
+use crate::error::MemberError;
+use crate::member::Member;
+use crate::remove::{self, Flow, renamed};
+use crate::report;
+
+pub(crate) async fn reconcile(member: Arc<Member>, key: ObjectKey) -> Result<Next, MemberError> {
+    let Some(work) = member.hub.work(&key)? else {
+        member.forget(&key);
+        return Ok(Next::OnChange);
+    };
+    if !member.hub.leads() {
+        return warm_up(&member, &work).await.map(|()| Next::OnChange);
+    }
+    let kept = match remove::attend(&member, &work).await? {
+        Flow::Done(next) => return Ok(next),
+        Flow::Stays(kept) => kept,
+    };
+    if member.view().is_pulled() {
+        return Ok(Next::OnChange);
+    }
+    if !member.view().is_reachable() {
+        return Ok(report_outage(&member, &work).await?);
+    }
+    deliver(&member, member.hub.with_content(work).await?, kept).await
+}
+
+/// Applies a Work's manifests, and reports on them in one write.
+async fn deliver(
+    member: &Member,
+    mut work: Work,
+    mut kept: Option<KeepReason>,
+) -> Result<Next, MemberError> {
+    if let Flow::Done(next) = renamed::before_applying(member, &mut work).await? {
+        return Ok(next);
+    }
+    let (client, mut outcomes, mut failure) = (member.connection()?, Vec::new(), None);
+    let mut notices = Notices::default();
+    for ordinal in 0..work.spec.workload.manifests.len() {
+        outcomes.push(
+            match apply::manifest(member, &client, (&work, ordinal), &mut notices).await {
+                Attempted::Done(seen) => ManifestResult::right(seen),
+                Attempted::Cleared => {
+                    ManifestResult { object: Sighting::Unknown, verdict: Acceptance::Right }
+                }
+                Attempted::HeldBack(object) => {
+                    ManifestResult { object, verdict: Acceptance::HeldBack }
+                }
+                Attempted::TooSoon(left) => return Ok(Next::After(left)),
+                Attempted::Failed(_, error) if error.is_passing() => return Err(error),
+                Attempted::Failed(object, error) => {
+                    let verdict = Acceptance::Refused(error.to_string());
+                    failure.get_or_insert(error);
+                    ManifestResult { object, verdict }
+                }
+            },
+        );
+    }
+    let now = Timestamp::now();
+    let mut status =
+        member::status(&work, &outcomes, |object| member.surroundings().rules(object), now);
+    if failure.is_none() {
+        kept = kept.or(renamed::after_applying(member, &mut work, &status).await?);
+    }
+    notices.report(&mut status, now);
+    removal::report(&mut status, kept.as_ref(), now);
+    let is_final = failure
+        .as_ref()
+        .map_or(report::is_up(&status) || notices.oversized.is_some(), |it| !it.may_end_soon());
+    let next = report::store(member, &work, status, is_final).await?;
+    let next = next
+        .or_sooner(remove::recheck(member, &work, kept.as_ref()))
+        .or_sooner(autoscalers::recheck(&notices));
+    // The watch tells when a deletion has ended, and no retry brings back what was deleted.
+    failure
+        .filter(|it| {
+            !matches!(
+                it,
+                MemberError::Terminating
+                    | MemberError::MayHaveRun
+                    | MemberError::RanUnderAnotherName
+            )
+        })
+        .map_or(Ok(next), Err)
+}
+
+/// A standby watches the kinds that the leader does.
+async fn warm_up(member: &Member, work: &Work) -> Result<(), MemberError> {
+    if let Some(client) = member.connection().ok().filter(|_| member.view().is_reachable()) {
+        for manifest in &work.spec.workload.manifests {
+            member.store(&client, Identity::of(manifest)).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The member's return queues its Works again, so there is nothing to retry.
+async fn report_outage(member: &Member, work: &Work) -> Result<Next, Error> {
+    let status = if work.spec.suspend_dispatching == Some(true) {
+        member::suspension(work, Timestamp::now())
+    } else if member.view().is_down() && Delivery::of(work) == Delivery::Pending {
+        let verdict = || Acceptance::Refused(MemberError::NoConnection.to_string());
+        let refused = |_| ManifestResult { object: Sighting::Unknown, verdict: verdict() };
+        let outcomes: Vec<_> = work.spec.workload.manifests.iter().map(refused).collect();
+        member::status(
+            work,
+            &outcomes,
+            |object| member.surroundings().rules(object),
+            Timestamp::now(),
+        )
+    } else {
+        return Ok(Next::OnChange);
+    };
+    report::store(member, work, status, true).await
+}

@@ -1,0 +1,45 @@
+//! Why something could not be done in a member.
+
+use evenkeel_api::KindName;
+use evenkeel_core::work::member::UpdateError;
+use evenkeel_runtime::Error;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum MemberError {
+    #[error(transparent)]
+    Request(#[from] Error),
+    #[error(transparent)]
+    Update(#[from] UpdateError),
+    #[error("the member does not serve {0}")]
+    NotServed(KindName),
+    #[error("the member is unreachable")]
+    NoConnection,
+    #[error("it is being deleted in the member, and is made again once it has gone")]
+    Terminating,
+    #[error(
+        "it was deleted in the member and may have done its work, so it is not made again; to run it anew, delete it on the hub and create it again"
+    )]
+    MayHaveRun,
+    #[error(
+        "an override renames it after it has started, so it is not made again; remove that override"
+    )]
+    RanUnderAnotherName,
+}
+
+impl MemberError {
+    /// Whether it says nothing about the manifest, and is not worth a report.
+    pub(crate) fn is_passing(&self) -> bool {
+        use Error::{Fenced, Refused, Unreachable};
+        matches!(self, Self::Request(Refused { code: 409 | 429, .. } | Unreachable { .. } | Fenced))
+    }
+
+    pub(crate) fn is_server_fault(&self) -> bool {
+        matches!(self, Self::Request(error) if error.is_server_fault())
+    }
+
+    /// An object's namespace may be a moment behind it, and most deletions take no longer.
+    pub(crate) fn may_end_soon(&self) -> bool {
+        matches!(self, Self::Terminating)
+            || matches!(self, Self::Request(error) if error.is_not_found())
+    }
+}

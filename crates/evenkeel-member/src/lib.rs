@@ -1,0 +1,22 @@
+//! All that is done in one member cluster: applying Works, removing copies, reporting on them,
+//! answering questions, and probing its health and capacity.
+//!
+//! What belongs here talks to that one member. It knows no binding, no policy and no other member,
+//! and reaches the hub only through [`Upstream`].
+#![doc(hidden)]
+
+mod apply;
+mod deliver;
+mod error;
+mod executor;
+mod family;
+mod member;
+pub mod probe;
+mod questions;
+mod remove;
+mod report;
+mod store;
+mod upstream;
+
+pub use executor::Executor;
+pub use upstream::Upstream;

@@ -1,0 +1,153 @@
+//! The end of a Work: why its copy is to go, and the Work's release once it has.
+
+mod claims;
+mod copy;
+mod findings;
+mod pulled;
+pub(crate) mod renamed;
+
+use std::time::Duration;
+
+use evenkeel_api::keys::finalizer;
+use evenkeel_api::{Kind, ObjectKey, Work};
+use evenkeel_core::event::{Event, EventReason, Involved};
+use evenkeel_core::facts::RemovalDue;
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::object::meta;
+use evenkeel_core::work::removal::{self, Cause, KeepReason, RemovalOrder};
+use evenkeel_runtime::Next;
+use jiff::Timestamp;
+
+use self::copy::CopyRemoval;
+use crate::error::MemberError;
+use crate::member::{Delay, Member};
+
+const RECHECK_SOONEST: Duration = Duration::from_millis(250);
+const RECHECK_LATEST: Duration = Duration::from_secs(15);
+/// Most copies are gone by then, and cost no report.
+const REPORT_AFTER: Duration = Duration::from_secs(2);
+
+pub(crate) enum Flow {
+    /// There is nothing to apply.
+    Done(Next),
+    /// The copy stays, for this reason if no placement wants it.
+    Stays(Option<KeepReason>),
+}
+
+/// Removes a Work's copy if that is due and the gate allows it.
+pub(crate) async fn attend(member: &Member, work: &Work) -> Result<Flow, MemberError> {
+    let view = member.view();
+    let cause = match RemovalDue::of(work, &view) {
+        RemovalDue::No => return Ok(Flow::Stays(None)),
+        RemovalDue::Suspended => return Ok(Flow::Done(Next::OnChange)),
+        RemovalDue::UnlessItsNamespaceStays if member.hub.has_its_namespace(work).await? => {
+            return release(member, work).await;
+        }
+        RemovalDue::UnlessItsNamespaceStays => Cause::Deleted,
+        RemovalDue::Yes(cause) => cause,
+    };
+    let is_going = meta::is_terminating(&work.metadata);
+    let is_spare = RemovalOrder::on(&work.metadata) == Some(RemovalOrder::Spare);
+    // Nothing that a member does, or fails to do, keeps it in the fleet, unless it is to be emptied.
+    let may_give_up = is_going && view.is_leaving && !view.is_to_be_emptied();
+    if may_give_up && member.view().is_down() {
+        tell_left_behind(member, work, &MemberError::NoConnection);
+        return release(member, work).await;
+    }
+    if member.view().is_pulled() {
+        return if is_spare && !is_going {
+            pulled::judge(member, work).await
+        } else {
+            pulled::outlast_pods(member, work).await
+        };
+    }
+    if !member.view().is_reachable() {
+        let why = KeepReason::Failed(MemberError::NoConnection.to_string());
+        return if is_going { hold(member, work, &why).await } else { Ok(Flow::Stays(None)) };
+    }
+    if cause == Cause::Emptied
+        && let Some(why) = member.surroundings().awaited(work)
+    {
+        return Ok(Flow::Stays(Some(why)));
+    }
+    let removal = CopyRemoval { member, work, cause };
+    let copies = [work.spec.workload.manifests.clone(), removal::former_copies(&work.metadata)];
+    let mut kept = None;
+    for copy in copies.iter().flatten() {
+        kept = kept.or(match removal.run(copy).await {
+            Ok(kept) => kept,
+            Err(error) if error.is_passing() => return Err(error),
+            Err(error) if may_give_up && !error.is_server_fault() => {
+                tell_left_behind(member, work, &error);
+                None
+            }
+            Err(error) => Some(KeepReason::Failed(error.to_string())),
+        });
+    }
+    match kept {
+        None => release(member, work).await,
+        Some(_) if may_give_up => release(member, work).await,
+        Some(why @ (KeepReason::Finalizer(_) | KeepReason::Ending(_))) => {
+            hold(member, work, &why).await
+        }
+        Some(why) if is_spare => Ok(Flow::Stays(Some(why))),
+        Some(why) => hold(member, work, &why).await,
+    }
+}
+
+/// When to ask the gate again. No watch tells when the last pod has ended.
+pub(crate) fn recheck(member: &Member, work: &Work, kept: Option<&KeepReason>) -> Next {
+    match kept {
+        None => {
+            member.delays.clear(&(Delay::Removal, ObjectKey::of(&work.metadata)));
+            Next::OnChange
+        }
+        Some(KeepReason::HoldsData) => Next::OnChange,
+        Some(_) => Next::After((waited(member, work) / 4).clamp(RECHECK_SOONEST, RECHECK_LATEST)),
+    }
+}
+
+fn waited(member: &Member, work: &Work) -> Duration {
+    let delay = (Delay::Removal, ObjectKey::of(&work.metadata));
+    Duration::MAX - member.delays.wait(&delay, Duration::MAX).unwrap_or_default()
+}
+
+/// Says what the Work waits for, if that lasts.
+async fn hold(member: &Member, work: &Work, why: &KeepReason) -> Result<Flow, MemberError> {
+    if waited(member, work) >= REPORT_AFTER {
+        let mut status = work.status.clone();
+        removal::report(&mut status, Some(why), Timestamp::now());
+        let is_news = member.hub.store_status(work, &status).await?;
+        if is_news && matches!(why, KeepReason::Finalizer(_) | KeepReason::Failed(_)) {
+            copy::tell(member, work, EventReason::RemovalHeld, &format!("stays, as {why}"));
+        }
+    }
+    Ok(Flow::Done(recheck(member, work, Some(why))))
+}
+
+async fn release(member: &Member, work: &Work) -> Result<Flow, MemberError> {
+    if !meta::is_terminating(&work.metadata) {
+        member.hub.retire(work).await?;
+    } else if meta::has_finalizer(&work.metadata, finalizer::PODS_ENDING) {
+        member.hub.release(&work.metadata, finalizer::PODS_ENDING).await?;
+        member.delays.clear(&(Delay::GracePeriod, ObjectKey::of(&work.metadata)));
+        return Ok(Flow::Done(Next::After(Duration::ZERO)));
+    } else {
+        member.hub.release(&work.metadata, finalizer::WORK).await?;
+    }
+    Ok(Flow::Done(Next::OnChange))
+}
+
+fn tell_left_behind(member: &Member, work: &Work, error: &MemberError) {
+    for Identity { kind, namespace, name, .. } in
+        work.spec.workload.manifests.iter().map(Identity::of)
+    {
+        let object = ObjectKey::new(namespace, name);
+        let message = format!("{kind} {object} is left behind in {}: {error}", member.name);
+        tracing::warn!("{message}");
+        if let Some(cluster) = member.view().cluster {
+            let about = Involved::ours(Kind::Cluster, &cluster.metadata);
+            member.hub.tell(Event::new(about, EventReason::LeftBehind, message));
+        }
+    }
+}

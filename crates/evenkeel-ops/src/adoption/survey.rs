@@ -1,0 +1,189 @@
+//! What a Karmada hub uses that Evenkeel lacks, or does otherwise.
+
+use std::collections::BTreeSet;
+
+use evenkeel_api::{Binding, Cluster, Customization, Kind, SyncMode, crd};
+use evenkeel_core::admission::{self, AdmissionSettings};
+use evenkeel_core::object::{manifest, meta};
+use evenkeel_interpret::SharedSandbox;
+use evenkeel_runtime::{Client, RawObject, Remote, ServedKind};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::Value;
+
+use super::{Error, text};
+use crate::install::fitness;
+
+/// Karmada has scripts built in for some kinds of these groups.
+const BUNDLED_GROUPS: [&str; 9] = [
+    "apps.kruise.io",
+    "argoproj.io",
+    "batch.volcano.sh",
+    "flink.apache.org",
+    "kubeflow.org",
+    "kyverno.io",
+    "ray.io",
+    "sparkoperator.k8s.io",
+    "toolkit.fluxcd.io",
+];
+/// Every hub has these, whether or not anyone uses the proxy.
+const ROUTINE_ROLES: [&str; 2] = ["karmada-edit", "karmada-view"];
+/// And this one, for one user. Karmada's chart puts its release's name before it.
+const PROXY_ADMIN_ROLE: &str = "cluster-proxy-admin";
+const PROXY_ADMIN: &str = "system:admin";
+const ROUTINE_FIELD: &str = "spec.impersonatorSecretRef";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weight {
+    /// Something that works now would stop.
+    Gap,
+    Note,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Finding {
+    pub weight: Weight,
+    pub subject: String,
+    pub detail: String,
+}
+
+impl Finding {
+    fn gap(subject: String, detail: impl ToString) -> Self {
+        Self { weight: Weight::Gap, subject, detail: detail.to_string() }
+    }
+
+    pub(super) fn note(subject: String, detail: impl ToString) -> Self {
+        Self { weight: Weight::Note, subject, detail: detail.to_string() }
+    }
+}
+
+pub(super) async fn survey(hub: &Client) -> Result<Vec<Finding>, Error> {
+    let mut findings = BTreeSet::from_iter(absent_kinds(hub).await?);
+    findings.extend(absent_servers(hub).await?);
+    findings.extend(proxy_grants(hub).await?);
+    let scripted = Kind::ResourceInterpreterCustomization;
+    let scripts = list(hub, scripted).await?;
+    let customizations: Vec<_> = scripts.iter().filter_map(|it| it.decode().ok()).collect();
+    findings.extend(scripts.iter().flat_map(|object| judge(scripted, object, &customizations)));
+    for kind in Kind::ALL.into_iter().filter(|kind| ![Kind::Work, scripted].contains(kind)) {
+        for object in list(hub, kind).await? {
+            findings.extend(judge(kind, &object, &customizations));
+        }
+    }
+    Ok(findings.into_iter().collect())
+}
+
+/// An older Karmada may lack one of our kinds.
+async fn list(hub: &Client, kind: Kind) -> Result<Vec<RawObject>, Error> {
+    match Remote::ours(hub, kind).list("").await {
+        Err(error) if error.is_not_found() => Ok(Vec::new()),
+        listed => Ok(listed?),
+    }
+}
+
+async fn absent_kinds(hub: &Client) -> Result<Vec<Finding>, Error> {
+    let mut findings = Vec::new();
+    for definition in Remote::cluster_scoped::<CustomResourceDefinition>(hub).list("").await? {
+        let name = definition.key().name;
+        let is_theirs = name.ends_with(".karmada.io") || name.ends_with(".multicluster.x-k8s.io");
+        if !is_theirs || Kind::ALL.iter().any(|kind| name == crd::name(*kind)) {
+            continue;
+        }
+        let CustomResourceDefinition { spec, .. } = definition.decode()?;
+        let Some(version) = spec.versions.iter().find(|version| version.served) else { continue };
+        let (api_version, names) = (format!("{}/{}", spec.group, version.name), &spec.names);
+        let kind = ServedKind::new(&api_version, &names.kind, &names.plural, false);
+        for object in Remote::new(hub.clone(), kind).list("").await? {
+            let subject = format!("{} {}", names.kind, object.key());
+            findings.push(Finding::gap(subject, "nothing will act on this kind"));
+        }
+    }
+    Ok(findings)
+}
+
+async fn absent_servers(hub: &Client) -> Result<Vec<Finding>, Error> {
+    let mut findings = Vec::new();
+    for route in fitness::api_services(hub).list("").await? {
+        let object: Value = route.decode()?;
+        let service = text(&object, "/spec/service/name");
+        if service.starts_with("karmada") && route.key() != fitness::clusters_route() {
+            let detail = format!("needs {service}: keep that running, or delete the APIService");
+            findings.push(Finding::note(format!("APIService {}", route.key()), detail));
+        }
+    }
+    Ok(findings)
+}
+
+async fn proxy_grants(hub: &Client) -> Result<Vec<Finding>, Error> {
+    let mut granted_to_others = BTreeSet::new();
+    for binding in Remote::cluster_scoped::<ClusterRoleBinding>(hub).list("").await? {
+        let ClusterRoleBinding { role_ref, subjects, .. } = binding.decode()?;
+        if subjects.iter().flatten().any(|subject| subject.name != PROXY_ADMIN) {
+            granted_to_others.insert(role_ref.name);
+        }
+    }
+    let is_routine = |name: &str| {
+        ROUTINE_ROLES.contains(&name)
+            || (name.ends_with(PROXY_ADMIN_ROLE) && !granted_to_others.contains(name))
+    };
+    let mut findings = Vec::new();
+    for role in Remote::cluster_scoped::<ClusterRole>(hub).list("").await? {
+        let rules = role.decode::<ClusterRole>()?.rules.unwrap_or_default();
+        let mut resources = rules.iter().flat_map(|rule| rule.resources.iter().flatten());
+        let name = role.key().name;
+        if resources.any(|it| it == "clusters/proxy") && !is_routine(&name) {
+            let detail = "grants clusters/proxy, which will not be served";
+            findings.push(Finding::gap(format!("ClusterRole {name}"), detail));
+        }
+    }
+    Ok(findings)
+}
+
+/// What admission would say of an object if it were new, and what else is known to differ.
+fn judge(kind: Kind, object: &RawObject, customizations: &[Customization]) -> Vec<Finding> {
+    let subject = || format!("{kind} {}", object.key());
+    let Ok(whole) = object.decode::<Value>() else {
+        return vec![Finding::gap(subject(), "is nested too deeply")];
+    };
+    let verdict = match kind {
+        Kind::ResourceInterpreterCustomization => {
+            admission::validate_customization(&whole, None, customizations, &SharedSandbox)
+        }
+        _ => {
+            let rules = AdmissionSettings {
+                allows_no_execute_taint_policies: true,
+                ..AdmissionSettings::default()
+            };
+            admission::validate(kind, &whole, None, rules)
+        }
+    };
+    let mut findings = match verdict {
+        Ok(mut warnings) => {
+            warnings.retain(|warning| warning.path != ROUTINE_FIELD);
+            warnings.iter().map(|warning| Finding::note(subject(), warning)).collect()
+        }
+        Err(refusal) => vec![Finding::gap(subject(), refusal)],
+    };
+    if let Some(cluster) = object.decode::<Cluster>().ok().filter(|_| kind == Kind::Cluster) {
+        if meta::is_terminating(&cluster.metadata) {
+            findings.push(Finding::gap(subject(), "is being removed: let Karmada finish that"));
+        } else if cluster.spec.sync_mode == SyncMode::Pull {
+            let detail = "keeps its agent, whose certificate requests you must now approve";
+            findings.push(Finding::note(subject(), detail));
+        }
+    }
+    findings.extend(object.decode().ok().and_then(|it| missing_scripts(&it, customizations)));
+    findings
+}
+
+fn missing_scripts(binding: &Binding, customizations: &[Customization]) -> Option<Finding> {
+    let bound = &binding.spec.resource;
+    let is_bundled =
+        BUNDLED_GROUPS.iter().any(|it| manifest::group(&bound.api_version).ends_with(it));
+    let is_customized = customizations.iter().any(|Customization { spec, .. }| {
+        spec.target.api_version == bound.api_version && spec.target.kind == bound.kind
+    });
+    let detail = "Karmada may have scripts built in for it: apply them as a customization";
+    let subject = || format!("Kind {} {}", bound.api_version, bound.kind);
+    (is_bundled && !is_customized).then(|| Finding::gap(subject(), detail))
+}

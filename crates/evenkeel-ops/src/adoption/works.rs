@@ -1,0 +1,60 @@
+//! Leaving the Works so that Karmada does no harm with them.
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Kind, MetadataOnly, ObjectKey, Work, names};
+use evenkeel_core::object::{meta, secrecy};
+use evenkeel_core::render::content;
+use evenkeel_core::work::removal::{self, RemovalOrder};
+use evenkeel_runtime::{Client, Error, Part, Remote};
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::json;
+
+/// Karmada deletes a Work that no placement wants, and the copy of any Work that is deleted.
+pub(super) async fn preserve_kept_copies(hub: &Client) -> Result<(), Error> {
+    let works = Remote::ours(hub, Kind::Work);
+    let preserve = json!({"spec": {"preserveResourcesOnDeletion": true}});
+    for stored in works.list("").await?.iter().filter(|it| is_executed(&it.key())) {
+        let Ok(Work { metadata, spec, .. }) = stored.decode() else { continue };
+        let is_kept = RemovalOrder::on(&metadata) == Some(RemovalOrder::Spare)
+            || meta::is_terminating(&metadata) && !removal::is_leaving(&metadata);
+        if is_kept && spec.preserve_resources_on_deletion != Some(true) {
+            works.patch_if_present(&stored.key(), &preserve).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Karmada reads nothing but the Work.
+pub(super) async fn restore_contents(hub: &Client) -> Result<(), Error> {
+    let (works, secrets) = (Remote::ours(hub, Kind::Work), Remote::namespaced::<Secret>(hub));
+    for stored in works.list("").await?.iter().filter(|it| is_executed(&it.key())) {
+        let (key, Ok(mut work)) = (stored.key(), stored.decode::<Work>()) else { continue };
+        if content::holders(&work).next().is_none() {
+            continue;
+        }
+        for manifest in &mut work.spec.workload.manifests {
+            let Some(name) = content::holder_of(manifest) else { continue };
+            // Without its content, the member refuses the manifest until Karmada renders it again.
+            if let Some(holder) = secrets.read(&ObjectKey::new(&key.namespace, name)).await? {
+                content::restore(manifest, &holder);
+            }
+        }
+        let metadata = json!({
+            "resourceVersion": work.metadata.resource_version,
+            "annotations": {annotation::CONTENT: null},
+        });
+        let patch = json!({"metadata": metadata, "spec": work.spec});
+        let written = works.patch(&key, Part::Main, &patch).await;
+        written.map_err(|error| error.reworded(secrecy::hide(&work.spec.workload.manifests)))?;
+    }
+    for secret in secrets.list("").await?.iter().filter(|it| is_executed(&it.key())) {
+        if meta::label(&secret.decode::<MetadataOnly>()?.metadata, content::LABEL).is_some() {
+            secrets.remove(&secret.key()).await?;
+        }
+    }
+    Ok(())
+}
+
+fn is_executed(key: &ObjectKey) -> bool {
+    names::cluster_of(&key.namespace).is_some()
+}

@@ -1,0 +1,35 @@
+//! What the control plane may do on the hub. Every test runs under exactly this.
+
+use evenkeel_api::{Kind, names};
+use evenkeel_server::identity::NAME;
+use serde_json::{Value, json};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+pub(super) fn role() -> Value {
+    let rule = |group: &str, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
+    let made =
+        [Kind::ResourceBinding, Kind::ClusterResourceBinding, Kind::Work, Kind::WorkloadRebalancer];
+    let made = made.map(|kind| rule(kind.group(), &[&kind.plural()], &["create", "delete"]));
+    let others = [
+        // An object of any kind can be a template, which is read, claimed and given a status.
+        rule("*", &["*"], &["get", "list", "watch", "patch"]),
+        // A binding blocks its template's deletion.
+        rule("*", &["*/finalizers"], &["update"]),
+        // The hub takes even a new label on a role or its binding for a grant of its rights.
+        rule(RBAC, &["roles", "clusterroles"], &["escalate", "bind"]),
+        rule("", &["namespaces"], &["create", "delete"]),
+        // For Works' content. RBAC cannot name the execution namespaces, so a hook confines it.
+        rule("", &["secrets"], &["create", "delete"]),
+        rule("", &["events"], &["create"]),
+        rule("coordination.k8s.io", &["leases"], &["create", "update"]),
+    ];
+    json!({"rules": Vec::from_iter(others.into_iter().chain(made))})
+}
+
+pub(super) fn binding() -> Value {
+    json!({
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": NAME},
+        "subjects": [{"kind": "ServiceAccount", "namespace": names::SYSTEM_NAMESPACE, "name": NAME}],
+    })
+}

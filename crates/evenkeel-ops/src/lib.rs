@@ -1,0 +1,13 @@
+//! What a person asks of a hub once: installing it, adopting it from Karmada, adding and removing
+//! members, and reading it.
+//!
+//! What belongs here talks to servers with that person's credentials, and ends. It parses no flags
+//! and prints nothing.
+#![doc(hidden)]
+
+pub mod adoption;
+mod handover_note;
+pub mod install;
+mod landmark;
+pub mod membership;
+pub mod reading;

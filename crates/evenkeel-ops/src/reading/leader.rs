@@ -1,0 +1,44 @@
+//! Whether a control plane keeps the hub's statuses current.
+
+use std::time::Duration;
+
+use evenkeel_api::{ObjectKey, names};
+use evenkeel_runtime::{Client, Remote, ServedKind};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use tokio::time::{sleep, timeout};
+
+const LEASES: [&str; 2] = [names::LEADER_LEASE, names::UNELECTED_LEASE];
+const ANSWER_WITHIN: Duration = Duration::from_secs(3);
+
+/// A little more than the default time between renewals.
+const RENEWED_WITHIN: Duration = Duration::from_millis(2500);
+
+/// `None` if the Leases cannot be read, as by a caller who may not.
+pub async fn is_led(hub: &Client) -> Option<bool> {
+    let held = held_leases(hub).await?;
+    if held.is_empty() || held.iter().any(|lease| is_current(lease, Timestamp::now())) {
+        return Some(!held.is_empty());
+    }
+    // This machine's clock may be ahead of the leader's, so only a lease that stands still is over.
+    sleep(RENEWED_WITHIN).await;
+    Some(held_leases(hub).await?.iter().any(|lease| !held.contains(lease)))
+}
+
+async fn held_leases(hub: &Client) -> Option<Vec<LeaseSpec>> {
+    let kind = ServedKind::new("coordination.k8s.io/v1", "Lease", "leases", true);
+    let (leases, mut held) = (Remote::new(hub.clone(), kind), Vec::new());
+    for name in LEASES {
+        let key = ObjectKey::new(names::SYSTEM_NAMESPACE, name);
+        let stored = timeout(ANSWER_WITHIN, leases.get(&key)).await.ok()?.ok()?;
+        let lease = stored.map(|lease| lease.decode::<Lease>()).transpose().ok()?;
+        held.extend(lease.and_then(|lease| lease.spec));
+    }
+    held.retain(|lease| lease.holder_identity.as_ref().is_some_and(|name| !name.is_empty()));
+    Some(held)
+}
+
+fn is_current(lease: &LeaseSpec, now: Timestamp) -> bool {
+    let lasts = SignedDuration::from_secs(lease.lease_duration_seconds.unwrap_or(0).into());
+    lease.renew_time.as_ref().is_some_and(|renewed| now.duration_since(renewed.0) < lasts)
+}

@@ -1,0 +1,209 @@
+//! A watched cache with writes that go through it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use evenkeel_api::ObjectKey;
+use kube::core::ObjectMeta;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::sync::watch::Sender;
+use tokio::time::Instant;
+
+use crate::client::patch::merge_patch;
+use crate::{
+    Cache, CacheChange, Cached, Error, Part, RawObject, Remote, Task, WatchEvent, WatchFilter,
+    watch,
+};
+
+/// One kind on one server. Reads come from the [`Cache`]; dropping the store ends its watch.
+pub struct Store<T: Cached> {
+    cache: Arc<Cache<T>>,
+    remote: Remote,
+    listings: Arc<Listings>,
+    _watch: Task,
+}
+
+#[derive(Default)]
+struct Listings {
+    wanted: Notify,
+    /// When the watch that has last completed a listing began.
+    latest: Sender<Option<Instant>>,
+}
+
+impl<T: Cached> Deref for Store<T> {
+    type Target = Cache<T>;
+
+    fn deref(&self) -> &Cache<T> {
+        &self.cache
+    }
+}
+
+impl<T: Cached> Store<T> {
+    pub fn watch(
+        remote: Remote,
+        filter: WatchFilter,
+        listener: impl Fn(CacheChange<'_, T>) + Send + Sync + 'static,
+    ) -> Self {
+        let cache = Arc::new(Cache::new(listener));
+        let listings = Arc::<Listings>::default();
+        let task = Task::spawn(feed(cache.clone(), remote.clone(), filter, listings.clone()));
+        Self { cache, remote, listings, _watch: task }
+    }
+
+    /// Waits until the cache holds every write made before `moment`. A watch cannot tell how far
+    /// behind it is, so that takes a listing, in which only what has changed is decoded.
+    /// With no moment, any listing will do.
+    pub async fn catch_up(&self, moment: Option<Instant>) {
+        if moment.is_none() {
+            return self.synced().await;
+        }
+        let mut latest = self.listings.latest.subscribe();
+        // The sender is ours, so no wait can fail.
+        if latest.wait_for(Option::is_some).await.is_ok_and(|began| *began < moment) {
+            self.listings.wanted.notify_one();
+        }
+        let _ = latest.wait_for(|began| *began >= moment).await;
+    }
+
+    /// Reads an object into the cache, as after a write whose reply was lost.
+    pub async fn read_back(&self, key: &ObjectKey) -> Result<(), Error> {
+        self.remote.get(key).await?.inspect(|object| self.cache.put_reply(object));
+        Ok(())
+    }
+
+    pub fn remote(&self) -> &Remote {
+        &self.remote
+    }
+
+    pub async fn create(
+        &self,
+        namespace: &str,
+        object: &impl Serialize,
+    ) -> Result<RawObject, Error> {
+        let reply = self.remote.create(namespace, serde_json::to_value(object)?).await?;
+        self.cache.put_reply(&reply);
+        Ok(reply)
+    }
+
+    pub async fn replace(&self, key: &ObjectKey, object: Value) -> Result<RawObject, Error> {
+        let reply = self.remote.replace(key, object).await?;
+        self.cache.put_reply(&reply);
+        Ok(reply)
+    }
+
+    /// Sets the size of an object that is still at `version`, and reads the object back.
+    pub async fn scale(
+        &self,
+        key: &ObjectKey,
+        version: &str,
+        replicas: i32,
+    ) -> Result<RawObject, Error> {
+        let patch =
+            json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}});
+        self.remote.patch(key, Part::Scale, &patch).await?;
+        let object = self.remote.get_existing(key).await?;
+        self.cache.put_reply(&object);
+        Ok(object)
+    }
+
+    /// Writes the difference between `old` and `new`, provided that the object is still as `stored`
+    /// describes it. Fields that `O` does not know survive. `None` means that nothing differed.
+    pub async fn update<O: Serialize + PartialEq>(
+        &self,
+        stored: &ObjectMeta,
+        change: (&O, &O),
+    ) -> Result<Option<RawObject>, Error> {
+        self.write_difference(stored, Part::Main, change).await
+    }
+
+    /// Like [`Self::update`], given the two statuses alone.
+    pub async fn update_status<S: Serialize + PartialEq>(
+        &self,
+        stored: &ObjectMeta,
+        (old, new): (&S, &S),
+    ) -> Result<Option<RawObject>, Error> {
+        #[derive(Serialize, PartialEq)]
+        struct Object<S> {
+            status: S,
+        }
+        self.write_difference(
+            stored,
+            Part::Status,
+            (&Object { status: old }, &Object { status: new }),
+        )
+        .await
+    }
+
+    async fn write_difference<O: Serialize + PartialEq>(
+        &self,
+        stored: &ObjectMeta,
+        part: Part,
+        (old, new): (&O, &O),
+    ) -> Result<Option<RawObject>, Error> {
+        if old == new {
+            return Ok(None);
+        }
+        let mut patch = merge_patch(&serde_json::to_value(old)?, &serde_json::to_value(new)?);
+        if patch.is_empty() {
+            return Ok(None);
+        }
+        if let Value::Object(metadata) = patch.entry("metadata").or_insert_with(|| json!({})) {
+            metadata.insert("resourceVersion".into(), json!(stored.resource_version));
+        }
+        let key = ObjectKey::of(stored);
+        let reply = self.remote.patch(&key, part, &Value::Object(patch)).await?;
+        self.cache.put_reply(&reply);
+        Ok(Some(reply))
+    }
+
+    /// Deletes the object, provided that it is still as `stored` describes it.
+    pub async fn delete(&self, stored: &ObjectMeta) -> Result<(), Error> {
+        let (key, version) =
+            (ObjectKey::of(stored), stored.resource_version.as_deref().unwrap_or_default());
+        match self.remote.delete(&key, version).await? {
+            Some(finalizing) => self.cache.put_reply(&finalizing),
+            None => self.cache.put_deleted(&key, version.parse().unwrap_or(0)),
+        }
+        Ok(())
+    }
+
+    /// Takes `finalizer` off the object. An object that is already gone counts as released.
+    pub async fn release(&self, stored: &ObjectMeta, finalizer: &str) -> Result<(), Error> {
+        let held = stored.finalizers.clone().unwrap_or_default();
+        let left: Vec<_> = held.iter().filter(|held| *held != finalizer).collect();
+        let [old, new] =
+            [json!(held), json!(left)].map(|list| json!({"metadata": {"finalizers": list}}));
+        match self.update(stored, (&old, &new)).await {
+            Ok(Some(last)) if left.is_empty() && stored.deletion_timestamp.is_some() => {
+                self.cache.put_deleted(&last.key(), last.version());
+                Ok(())
+            }
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn feed<T: Cached>(
+    cache: Arc<Cache<T>>,
+    remote: Remote,
+    filter: WatchFilter,
+    listings: Arc<Listings>,
+) {
+    loop {
+        let began = Instant::now();
+        let observe = |event| {
+            let is_complete = matches!(event, WatchEvent::Synced);
+            cache.observe(event);
+            if is_complete {
+                listings.latest.send_replace(Some(began));
+            }
+        };
+        tokio::select! {
+            () = watch(remote.clone(), filter.clone(), observe) => {}
+            () = listings.wanted.notified() => {}
+        }
+    }
+}

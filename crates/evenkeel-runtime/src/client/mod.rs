@@ -1,0 +1,189 @@
+//! Requests to one API server, each with a deadline.
+
+mod connections;
+mod discovery;
+pub(crate) mod error;
+pub(crate) mod fence;
+mod listing;
+pub(crate) mod object;
+pub(crate) mod patch;
+pub(crate) mod remote;
+pub(crate) mod repeatable;
+pub(crate) mod reply;
+mod throttle;
+pub(crate) mod transport;
+pub(crate) mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::OptionFuture;
+use http::{Method, Request, StatusCode, header};
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+
+use crate::client::connections::{Connections, Session};
+use crate::client::reply::{Patience, Reply};
+use crate::{Error, Fence, metrics};
+
+/// A cheap handle to one API server.
+#[derive(Clone)]
+pub struct Client {
+    connections: Arc<Connections>,
+    fence: Option<Fence>,
+}
+
+impl Client {
+    /// The `fieldManager` of every write made through [`crate::Remote`].
+    pub const FIELD_MANAGER: &str = "evenkeel";
+
+    /// Prepares a client; nothing is sent until the first request. Needs a tokio runtime.
+    pub fn new(config: kube::Config) -> Result<Self, Error> {
+        Ok(Self::with(Session::new(config)?.into()))
+    }
+
+    /// An unfenced client with connections of its own, whose credentials are renewed with these.
+    #[must_use]
+    pub fn sibling(&self) -> Self {
+        Self::with(self.connections.access.clone())
+    }
+
+    fn with(access: Arc<Session>) -> Self {
+        Self { connections: Connections::new(access).into(), fence: None }
+    }
+
+    /// The same client, whose writes fail while `fence` is closed.
+    #[must_use]
+    pub fn behind(self, fence: Option<Fence>) -> Self {
+        Self { fence, ..self }
+    }
+
+    /// Goes on with `config`, which is for the same server, and says whether anything was new in
+    /// it or in its files. One that cannot be used changes nothing. Blocks while a plugin runs.
+    pub fn renew(&self, config: kube::Config) -> Result<bool, Error> {
+        self.connections.access.renew(config)
+    }
+
+    /// Whether a request of this client or a sibling has succeeded so lately.
+    pub fn was_served_within(&self, time: Duration) -> bool {
+        self.connections.access.was_served_within(time)
+    }
+
+    /// Whether both use the same connections.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.connections, &other.connections)
+    }
+
+    pub fn fence(&self) -> Option<Fence> {
+        self.fence.clone()
+    }
+
+    /// The same connection, for kube's typed `Api`. Such requests have no deadline of their own,
+    /// and take a proxy's status codes for the server's.
+    pub fn kube(&self) -> kube::Client {
+        self.connections.for_requests()
+    }
+
+    /// What it was made from, before any renewal.
+    pub fn config(&self) -> &kube::Config {
+        &self.connections.access.config
+    }
+
+    pub async fn get_bytes(&self, path: &str) -> Result<Bytes, Error> {
+        Ok(self.get(path, Patience::USUAL).await?.body)
+    }
+
+    pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        Ok(serde_json::from_slice(&self.send(Method::GET, path, None).await?)?)
+    }
+
+    /// Which status of success a health endpoint answers with, if it does so within `timeout`.
+    pub async fn probe(&self, path: &str, timeout: Duration) -> Result<StatusCode, Error> {
+        // Any balancer can say "ok", which is all that the server says unless it is asked for more.
+        let reply = self.get(&format!("{path}?verbose"), Patience::of(timeout)).await?;
+        if reply.status == StatusCode::OK && !reply.body.trim_ascii().ends_with(b"check passed") {
+            // Something in front of the server has answered, which may or may not reach it.
+            self.greet(timeout).await?;
+        }
+        Ok(reply.status)
+    }
+
+    pub(crate) fn watch_connection(&self) -> Arc<kube::Client> {
+        self.connections.for_a_watch()
+    }
+
+    pub(crate) async fn get(&self, path: &str, patience: Patience) -> Result<Reply, Error> {
+        let request = Request::get(path).body(Body::empty()).map_err(Error::setup)?;
+        self.exchange(None, request, patience).await
+    }
+
+    /// A request whose answer is a JSON object.
+    pub(crate) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, Vec<u8>)>,
+    ) -> Result<Bytes, Error> {
+        let request = Request::builder().method(method).uri(path);
+        let request = match body {
+            Some((media, bytes)) => request.header(header::CONTENT_TYPE, media).body(bytes.into()),
+            None => request.body(Body::empty()),
+        };
+        let reply = self.exchange(None, request.map_err(Error::setup)?, Patience::USUAL).await?;
+        if reply.is_object() { Ok(reply.body) } else { Err(self.intercepted(reply.status)) }
+    }
+
+    /// Over `connection`, or else over the one for requests. Only a success is returned.
+    pub(crate) async fn exchange(
+        &self,
+        connection: Option<&kube::Client>,
+        request: Request<Body>,
+        patience: Patience,
+    ) -> Result<Reply, Error> {
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let mut turn =
+            if method.is_safe() { None } else { Some(self.connections.writes.turn().await) };
+        let fence = self.fence.as_ref().filter(|_| turn.is_some());
+        let _in_flight = fence.map(Fence::pass).transpose()?;
+        let connection = connection.cloned().unwrap_or_else(|| self.kube());
+        // A write that is still on its way must not land under the next leader.
+        let lapse = OptionFuture::from(fence.map(Fence::lapsed));
+        let answer = Reply::to(request, &connection, patience);
+        let answer = async {
+            match &mut turn {
+                Some(turn) => turn.hold(answer).await,
+                None => answer.await,
+            }
+        };
+        let reply = tokio::select! {
+            biased;
+            Some(()) = lapse => Err("no answer while this replica held the lease".into()),
+            reply = answer => reply,
+        };
+        if let Some(turn) = turn {
+            turn.end(
+                throttle::collection_of(uri.path()),
+                reply.as_ref().ok().and_then(|reply| reply.retry_after),
+            );
+        }
+        let host = self.config().cluster_url.authority().map(http::uri::Authority::as_str);
+        let status = reply.as_ref().ok().map(|reply| reply.status);
+        metrics::count_request(host.unwrap_or_default(), &method, status);
+        let reply = reply.map_err(|cause| Error::Unreachable { server: self.server(), cause })?;
+        self.connections.access.note_answer(reply.status);
+        if reply.status.is_success() {
+            Ok(reply)
+        } else {
+            Err(reply.refusal(uri.path()).unwrap_or_else(|| self.intercepted(reply.status)))
+        }
+    }
+
+    pub(crate) fn intercepted(&self, status: StatusCode) -> Error {
+        Error::Intercepted { server: self.server(), status }
+    }
+
+    fn server(&self) -> String {
+        self.config().cluster_url.to_string().trim_end_matches('/').to_owned()
+    }
+}

@@ -1,0 +1,285 @@
+//! A list-then-watch that never gives up.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use evenkeel_api::ObjectKey;
+use futures::StreamExt;
+use kube::core::{Status, WatchEvent as Event};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::client::error::{describe, root_cause};
+use crate::client::listing::{Detail, Selection};
+use crate::client::remote::escaped;
+use crate::client::reply::{Patience, within};
+use crate::{RawObject, Remote};
+
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
+/// A large page on a slow link is waited for as long as it keeps coming.
+const FOR_A_PAGE: Patience = Patience { whole: Duration::from_secs(600), ..Patience::USUAL };
+/// A server gives itself a minute for a list.
+const FOR_A_SLOW_PAGE: Patience = Patience { silence: Duration::from_secs(65), ..FOR_A_PAGE };
+/// The server is asked to end each watch after this long. A proxy may keep a connection alive and
+/// pass nothing on, and only the lack of that end tells such a watch from a quiet one.
+const WATCH_LASTS: Duration = Duration::from_secs(120);
+const OVERDUE_AFTER: Duration = Duration::from_secs(15);
+/// A watch that ends sooner than this is not simply opened again at once.
+const STEADY_AFTER: Duration = Duration::from_secs(1);
+/// One that lasts this long ends a run of failures.
+const RECOVERED_AFTER: Duration = Duration::from_secs(45);
+
+/// Narrows a watch. The default is every object of the kind.
+#[derive(Clone, Debug, Default)]
+pub struct WatchFilter {
+    pub namespace: Option<String>,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+}
+
+impl WatchFilter {
+    /// One object alone.
+    pub fn named(key: &ObjectKey) -> Self {
+        let name = key.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        Self {
+            namespace: Some(key.namespace.to_string()),
+            fields: Some(format!("metadata.name={name}")),
+            labels: None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub enum WatchEvent {
+    /// A listing begins. What it does not mention before [`WatchEvent::Synced`] is gone.
+    Listing,
+    Listed(RawObject),
+    Synced,
+    Changed(RawObject),
+    Deleted(RawObject),
+}
+
+/// Feeds `observe` until the future is dropped.
+pub async fn watch(remote: Remote, filter: WatchFilter, observe: impl FnMut(WatchEvent)) {
+    follow(Selection { remote: &remote, filter: &filter, detail: Detail::Whole }, observe).await;
+}
+
+/// Calls `changed` whenever objects of the kind may have changed. Only their metadata is fetched.
+pub async fn watch_for_changes(remote: Remote, mut changed: impl FnMut()) {
+    let filter = &WatchFilter::default();
+    follow(Selection { remote: &remote, filter, detail: Detail::Metadata }, |event| {
+        if !matches!(event, WatchEvent::Listing | WatchEvent::Listed(_)) {
+            changed();
+        }
+    })
+    .await;
+}
+
+async fn follow(selection: Selection<'_>, mut observe: impl FnMut(WatchEvent)) {
+    let (client, kind) = (selection.remote.client(), &selection.remote.kind().resource);
+    let mut trouble = Trouble::new(format!("{} on {}", kind.plural, client.config().cluster_url));
+    loop {
+        let mut version = list(&selection, &mut trouble, &mut observe).await;
+        observe(WatchEvent::Synced);
+        loop {
+            let began = Instant::now();
+            let outcome = stream(&selection, &mut version, &mut observe).await;
+            if began.elapsed() >= RECOVERED_AFTER {
+                trouble.end();
+            }
+            match outcome {
+                Ok(()) if began.elapsed() >= STEADY_AFTER => {}
+                Ok(()) => trouble.pause("the watch ended at once").await,
+                Err(Break::Resumable(cause)) => trouble.pause(&cause).await,
+                Err(Break::NeedsListing(cause)) => break trouble.pause(&cause).await,
+            }
+        }
+    }
+}
+
+/// Lists until that succeeds, and returns the version to watch from.
+async fn list(
+    selection: &Selection<'_>,
+    trouble: &mut Trouble,
+    observe: &mut impl FnMut(WatchEvent),
+) -> String {
+    let mut patience = FOR_A_PAGE;
+    loop {
+        let (connection, began) = (selection.remote.client().watch_connection(), Instant::now());
+        let cause = match selection.list(Some(&connection), patience, &mut *observe).await {
+            Ok(version) if !version.is_empty() => return version,
+            Ok(_) => "its list has no resourceVersion".into(),
+            Err(error) => describe(&error),
+        };
+        if began.elapsed() >= patience.silence {
+            patience = FOR_A_SLOW_PAGE;
+            trouble.warn(&cause);
+        }
+        trouble.pause(&cause).await;
+    }
+}
+
+/// Why a watch ended before its time.
+enum Break {
+    Resumable(String),
+    /// Resuming would miss changes or fail for ever.
+    NeedsListing(String),
+}
+
+impl From<&Status> for Break {
+    fn from(status: &Status) -> Self {
+        match status.code {
+            // The kind was removed, or the version is too old, or too new for a restored server.
+            404 | 410 | 504 => Self::NeedsListing(status.message.clone()),
+            _ => Self::Resumable(status.message.clone()),
+        }
+    }
+}
+
+impl From<kube::Error> for Break {
+    fn from(error: kube::Error) -> Self {
+        match &error {
+            kube::Error::Api(status) => Self::from(&**status),
+            kube::Error::SerdeError(_) => Self::NeedsListing(root_cause(&error)),
+            _ => Self::Resumable(root_cause(&error)),
+        }
+    }
+}
+
+/// One watch, from `version`, which it keeps current.
+async fn stream(
+    selection: &Selection<'_>,
+    version: &mut String,
+    observe: &mut impl FnMut(WatchEvent),
+) -> Result<(), Break> {
+    let (from, seconds) = (escaped(version), WATCH_LASTS.as_secs());
+    let query = format!("resourceVersion={from}&timeoutSeconds={seconds}&allowWatchBookmarks=true");
+    let request = selection.watch_request(&query);
+    let request = request.map_err(|error| Break::NeedsListing(describe(&error)))?;
+    let connection = selection.remote.client().watch_connection();
+    // Behind a proxy that holds back streams, listing again is all that still works.
+    let opening = within(Patience::USUAL.silence, connection.request_events::<RawObject>(request));
+    let mut events = pin!(opening.await.map_err(Break::NeedsListing)??);
+    let following = async {
+        while let Some(event) = events.next().await {
+            let (object, news): (_, fn(_) -> _) = match event? {
+                Event::Added(object) | Event::Modified(object) => (object, WatchEvent::Changed),
+                Event::Deleted(object) => (object, WatchEvent::Deleted),
+                Event::Bookmark(bookmark) => {
+                    *version = bookmark.metadata.resource_version;
+                    continue;
+                }
+                Event::Error(status) => return Err(Break::from(&*status)),
+            };
+            let unversioned = || Break::NeedsListing("an event has no resourceVersion".into());
+            *version = object.resource_version().ok_or_else(unversioned)?.into();
+            observe(news(object));
+        }
+        Ok(())
+    };
+    let overdue = |_| Break::Resumable("the watch did not end when it was due".into());
+    timeout(WATCH_LASTS + OVERDUE_AFTER, following).await.map_err(overdue)?
+}
+
+/// Spaces out attempts during a run of failures, and logs each run once.
+struct Trouble {
+    watching: String,
+    delay: Duration,
+    has_warned: bool,
+}
+
+impl Trouble {
+    fn new(watching: String) -> Self {
+        Self { watching, delay: FIRST_DELAY, has_warned: false }
+    }
+
+    fn end(&mut self) {
+        (self.delay, self.has_warned) = (FIRST_DELAY, false);
+    }
+
+    fn warn(&mut self, cause: &str) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!("cannot watch {}, still trying: {cause}", self.watching);
+        }
+    }
+
+    async fn pause(&mut self, cause: &str) {
+        // A single failure is routine: servers end watches, and versions expire.
+        if self.delay >= FIRST_DELAY * 4 {
+            self.warn(cause);
+        }
+        sleep(self.delay).await;
+        self.delay = (self.delay * 2).min(LONGEST_DELAY);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::{TcpListener, TcpStream};
+
+    use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+    use super::*;
+    use crate::{Client, ServedKind, Task};
+
+    const EMPTY: &str = r#"{"kind": "PodList", "metadata": {"resourceVersion": "1"}, "items": []}"#;
+    const ADDED: &str =
+        r#"{"type": "ADDED", "object": {"metadata": {"name": "a", "resourceVersion": "2"}}}"#;
+
+    /// An HTTP/1 front that the test answers by hand. Gives each request's first line.
+    fn front() -> (Remote, UnboundedReceiver<(String, TcpStream)>) {
+        let (listener, (came, requests)) =
+            (TcpListener::bind("127.0.0.1:0").unwrap(), unbounded_channel());
+        let address = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for caller in listener.incoming().flatten() {
+                let head = BufReader::new(&caller).lines().map_while(Result::ok);
+                let head: Vec<_> = head.take_while(|line| !line.is_empty()).collect();
+                let _unless_the_test_is_over = came.send((head[0].clone(), caller));
+            }
+        });
+        let mut config = kube::Config::new(address.parse().unwrap());
+        (config.root_cert, config.accept_invalid_certs) = (Some(Vec::new()), true);
+        let pods = ServedKind::new("v1", "Pod", "pods", true);
+        (Remote::new(Client::new(config).unwrap(), pods), requests)
+    }
+
+    /// The reply ends only when the stream is dropped.
+    fn answer(caller: &mut TcpStream, line: &str) {
+        writeln!(caller, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{line}").unwrap();
+    }
+
+    async fn skip(time: Duration) {
+        tokio::time::pause();
+        tokio::time::advance(time).await;
+        tokio::time::resume();
+    }
+
+    #[tokio::test]
+    async fn whatever_a_front_swallows_is_asked_for_again() {
+        let ((pods, mut requests), (seen, mut events)) = (front(), unbounded_channel());
+        let observe = move |event| seen.send(event).unwrap();
+        let _watch = Task::spawn(watch(pods, WatchFilter::default(), observe));
+        let mut next = async |query: &str| {
+            let request = timeout(Duration::from_secs(10), requests.recv()).await;
+            let (line, caller) = request.expect(query).unwrap();
+            assert!(line.contains(query), "{line}");
+            caller
+        };
+
+        let _swallowed_list = next("limit=250").await;
+        skip(FOR_A_PAGE.silence).await;
+        answer(&mut next("limit=250").await, EMPTY);
+
+        let _swallowed_watch = next("watch=true&resourceVersion=1&").await;
+        skip(Patience::USUAL.silence).await;
+        answer(&mut next("limit=250").await, EMPTY);
+
+        let mut falls_silent = next("watch=true&resourceVersion=1&").await;
+        answer(&mut falls_silent, ADDED);
+        while !matches!(events.recv().await.unwrap(), WatchEvent::Changed(_)) {}
+        skip(WATCH_LASTS + OVERDUE_AFTER).await;
+        next("watch=true&resourceVersion=2&").await;
+    }
+}

@@ -1,0 +1,111 @@
+//! Whose turn it is. Each tenant has a line in each lane; lanes take turns, and so do their lines.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::LazyLock;
+
+/// Items that are likely to fail or hang together, such as those of one kind in one namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Tenant(u64);
+
+impl Tenant {
+    pub fn of(identity: impl Hash) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self(HASHER.hash_one(identity))
+    }
+}
+
+/// In the order of urgency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Lane {
+    /// For items whose last run failed, and that have not changed since.
+    Retry,
+    Common,
+    Express,
+}
+
+impl Lane {
+    /// How many of one tenant's items may run from this lane at once.
+    pub(super) fn most_per_tenant(self) -> usize {
+        match self {
+            Self::Retry => 8,
+            Self::Common | Self::Express => 64,
+        }
+    }
+
+    fn next(self) -> Self {
+        match self {
+            Self::Common => Self::Express,
+            Self::Express => Self::Retry,
+            Self::Retry => Self::Common,
+        }
+    }
+}
+
+pub(super) struct Lines<K> {
+    lines: HashMap<(Lane, Tenant), Line<K>>,
+    /// For each lane, the tenants whose lines are open, in the order of their turns.
+    turns: HashMap<Lane, VecDeque<Tenant>>,
+    last_lane: Lane,
+}
+
+struct Line<K> {
+    waiting: VecDeque<K>,
+    running: usize,
+}
+
+impl<K> Line<K> {
+    fn is_open(&self, lane: Lane) -> bool {
+        !self.waiting.is_empty() && self.running < lane.most_per_tenant()
+    }
+}
+
+impl<K> Lines<K> {
+    pub(super) fn new() -> Self {
+        Self { lines: HashMap::new(), turns: HashMap::new(), last_lane: Lane::Common }
+    }
+
+    pub(super) fn join(&mut self, lane: Lane, tenant: Tenant, key: K) {
+        self.edit(lane, tenant, |line| line.waiting.push_back(key));
+    }
+
+    /// The key whose turn it is, which counts as running until [`Self::leave`]. A key that has
+    /// since moved to another lane is left behind in its old line: `is_waiting` has it skipped.
+    pub(super) fn serve(&mut self, is_waiting: impl Fn(&K, Lane) -> bool) -> Option<(K, Lane)> {
+        let first = self.last_lane.next();
+        for lane in [first, first.next(), first.next().next()] {
+            while let Some(tenant) = self.turns.get_mut(&lane).and_then(VecDeque::pop_front) {
+                let Some(line) = self.lines.get_mut(&(lane, tenant)) else { continue };
+                let key = std::iter::from_fn(|| line.waiting.pop_front())
+                    .find(|key| is_waiting(key, lane));
+                line.running += usize::from(key.is_some());
+                if line.is_open(lane) {
+                    self.turns.entry(lane).or_default().push_back(tenant);
+                } else if line.running == 0 {
+                    self.lines.remove(&(lane, tenant));
+                }
+                if let Some(key) = key {
+                    self.last_lane = lane;
+                    return Some((key, lane));
+                }
+            }
+        }
+        None
+    }
+
+    pub(super) fn leave(&mut self, lane: Lane, tenant: Tenant) {
+        self.edit(lane, tenant, |line| line.running = line.running.saturating_sub(1));
+    }
+
+    fn edit(&mut self, lane: Lane, tenant: Tenant, edit: impl FnOnce(&mut Line<K>)) {
+        let empty = || Line { waiting: VecDeque::new(), running: 0 };
+        let line = self.lines.entry((lane, tenant)).or_insert_with(empty);
+        let was_open = line.is_open(lane);
+        edit(line);
+        if line.is_open(lane) && !was_open {
+            self.turns.entry(lane).or_default().push_back(tenant);
+        } else if line.running == 0 && line.waiting.is_empty() {
+            self.lines.remove(&(lane, tenant));
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Where each item of a queue stands: ready, running, or waiting for its time.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Next;
+use super::backoff::{Backoff, RetryLimits};
+use super::lines::{Lane, Lines, Tenant};
+use crate::metrics::QueueMetrics;
+
+/// Longer waits are cut to this, which keeps the clock arithmetic in range.
+const LONGEST_WAIT: Duration = Duration::from_secs(30 * 24 * 3600);
+
+pub(super) struct QueueState<K> {
+    items: HashMap<K, Item>,
+    lines: Lines<K>,
+    timers: BTreeSet<(Instant, K)>,
+    backoff: Backoff,
+    metrics: QueueMetrics,
+}
+
+#[derive(Clone, Copy)]
+struct Item {
+    tenant: Tenant,
+    phase: Phase,
+    since: Instant,
+    failures: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Ready(Lane),
+    /// `again` is present if it was added while it runs.
+    Running {
+        lane: Lane,
+        again: Option<Lane>,
+    },
+    Waiting(Instant),
+}
+
+impl<K: Ord + Hash + Clone> QueueState<K> {
+    pub(super) fn new(name: &'static str, limits: RetryLimits) -> Self {
+        Self {
+            items: HashMap::new(),
+            lines: Lines::new(),
+            timers: BTreeSet::new(),
+            backoff: Backoff::new(limits),
+            metrics: QueueMetrics::of(name),
+        }
+    }
+
+    pub(super) fn runs_in(&self, key: &K) -> Option<Lane> {
+        match self.items.get(key)?.phase {
+            Phase::Running { lane, .. } => Some(lane),
+            Phase::Ready(_) | Phase::Waiting(_) => None,
+        }
+    }
+
+    pub(super) fn next_timer(&self) -> Option<Instant> {
+        self.timers.first().map(|(due, _)| *due)
+    }
+
+    pub(super) fn make_ready(&mut self, key: K, tenant: Tenant, asked: Lane) {
+        match self.items.get_mut(&key).map(|item| &mut item.phase) {
+            Some(Phase::Ready(lane)) if *lane >= asked => return,
+            Some(Phase::Ready(_)) => {}
+            Some(Phase::Running { again, .. }) => return *again = (*again).max(Some(asked)),
+            None | Some(Phase::Waiting(_)) => {
+                self.metrics.adds.inc();
+                self.metrics.depth.inc();
+            }
+        }
+        let item = self.enter(key.clone(), tenant, Phase::Ready(asked));
+        self.lines.join(asked, item.tenant, key);
+    }
+
+    pub(super) fn run_within(&mut self, key: K, tenant: Tenant, delay: Duration) {
+        let due = Instant::now() + delay.min(LONGEST_WAIT);
+        match self.items.get(&key).map(|item| item.phase) {
+            Some(Phase::Waiting(sooner)) if sooner <= due => {}
+            None | Some(Phase::Waiting(_)) => {
+                self.enter(key.clone(), tenant, Phase::Waiting(due));
+                self.timers.insert((due, key));
+            }
+            Some(Phase::Ready(_) | Phase::Running { .. }) => {
+                self.make_ready(key, tenant, Lane::Common)
+            }
+        }
+    }
+
+    pub(super) fn start_next(&mut self) -> Option<K> {
+        let now = Instant::now();
+        while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
+            let item = *self.items.get(&key)?;
+            let lane = if item.failures > 0 { Lane::Retry } else { Lane::Common };
+            self.make_ready(key, item.tenant, lane);
+        }
+        let items = &self.items;
+        let is_waiting =
+            |key: &K, lane| items.get(key).is_some_and(|it| it.phase == Phase::Ready(lane));
+        let (key, lane) = self.lines.serve(is_waiting)?;
+        let item = self.items.get_mut(&key)?;
+        self.metrics.waited.observe(item.since.elapsed().as_secs_f64());
+        self.metrics.depth.dec();
+        (item.phase, item.since) = (Phase::Running { lane, again: None }, now);
+        Some(key)
+    }
+
+    pub(super) fn succeed(&mut self, key: &K, next: Next) {
+        self.finish(key, next, 0);
+    }
+
+    /// Returns how often the item had failed before, and how long it now waits.
+    pub(super) fn fail(&mut self, key: &K) -> Option<(u32, Duration)> {
+        let Item { tenant, failures, .. } = *self.items.get(key)?;
+        let delay = self.backoff.delay(tenant, failures);
+        self.metrics.retries.inc();
+        self.finish(key, Next::After(delay), failures.saturating_add(1));
+        Some((failures, delay))
+    }
+
+    fn finish(&mut self, key: &K, next: Next, failures: u32) {
+        let Some(Item { tenant, phase: Phase::Running { lane, again }, since, .. }) =
+            self.items.remove(key)
+        else {
+            return;
+        };
+        self.metrics.worked.observe(since.elapsed().as_secs_f64());
+        self.lines.leave(lane, tenant);
+        match (again, next) {
+            (Some(lane), _) => self.make_ready(key.clone(), tenant, lane),
+            (None, Next::After(delay)) => self.run_within(key.clone(), tenant, delay),
+            (None, Next::OnChange) => {}
+        }
+        if let Some(item) = self.items.get_mut(key) {
+            item.failures = failures;
+        }
+    }
+
+    /// An item keeps its first tenant for as long as the queue knows it.
+    fn enter(&mut self, key: K, tenant: Tenant, phase: Phase) -> Item {
+        let earlier = self.items.get(&key).copied();
+        let (tenant, failures) = earlier.map_or((tenant, 0), |it| (it.tenant, it.failures));
+        if let Some(Item { phase: Phase::Waiting(due), .. }) = earlier {
+            self.timers.remove(&(due, key.clone()));
+        }
+        let item = Item { tenant, phase, since: Instant::now(), failures };
+        self.items.insert(key, item);
+        item
+    }
+}
+
+/// Queues of one name share a gauge, which outlives them.
+impl<K> Drop for QueueState<K> {
+    fn drop(&mut self) {
+        let ready = self.items.values().filter(|item| matches!(item.phase, Phase::Ready(_)));
+        self.metrics.depth.dec_by(ready.count().try_into().unwrap_or(0));
+    }
+}

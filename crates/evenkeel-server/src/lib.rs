@@ -1,0 +1,15 @@
+//! What Evenkeel serves: the admission webhooks, with their certificate and their registration on
+//! the hub, and the health and metrics endpoints.
+//!
+//! What belongs here is whatever answers a request. It runs on every replica, leading or not, and
+//! knows nothing of the controllers.
+#![doc(hidden)]
+
+pub mod certificate;
+pub mod identity;
+mod probes;
+pub mod registration;
+pub mod renewal;
+pub mod webhook;
+
+pub use probes::Probes;

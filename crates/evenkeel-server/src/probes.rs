@@ -1,0 +1,75 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use axum::routing::get;
+use evenkeel_api::{ObjectKey, names};
+use evenkeel_runtime::{Client, Error, Remote, describe};
+use http::{StatusCode, header};
+use k8s_openapi::api::coordination::v1::Lease;
+use prometheus_client::encoding::text;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio::time::timeout;
+
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// For this long after the hub has served a request, it is not asked again. Lease traffic sees to
+/// that, and a hiccup then takes no webhook out of its Service.
+const TRUSTED_FOR: Duration = Duration::from_secs(10);
+const ANSWER_WITHIN: Duration = Duration::from_secs(3);
+
+pub struct Probes {
+    registry: Arc<Registry>,
+    hub: Client,
+    is_ready: Arc<AtomicBool>,
+}
+
+impl Probes {
+    /// `is_ready` turns true once the caches are filled.
+    pub fn new(hub: &Client, registry: Registry, is_ready: Arc<AtomicBool>) -> Self {
+        Self { hub: hub.sibling(), registry: Arc::new(registry), is_ready }
+    }
+
+    pub async fn serve_health(&self, listener: TcpListener) -> std::io::Result<()> {
+        let (hub, is_ready) = (self.hub.clone(), self.is_ready.clone());
+        let readiness = move || async move {
+            let obstacle = match hubs_objection(&hub).await {
+                None if is_ready.load(Ordering::Relaxed) => return Ok("ok"),
+                None => "the caches are not filled yet".into(),
+                Some(objection) => format!("the hub does not serve this replica: {objection}"),
+            };
+            Err((StatusCode::SERVICE_UNAVAILABLE, obstacle))
+        };
+        let routes = Router::new().route("/healthz", get("ok")).route("/readyz", get(readiness));
+        axum::serve(listener, routes).await
+    }
+
+    pub async fn serve_metrics(&self, listener: TcpListener) -> std::io::Result<()> {
+        let registry = self.registry.clone();
+        let metrics = move || async move {
+            let mut page = String::new();
+            text::encode(&mut page, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+            Ok::<_, StatusCode>(([(header::CONTENT_TYPE, OPENMETRICS)], page))
+        };
+        axum::serve(listener, Router::new().route("/metrics", get(metrics))).await
+    }
+}
+
+/// Caches stay filled when the credentials run out or the hub is cut off, and grow ever staler.
+async fn hubs_objection(hub: &Client) -> Option<String> {
+    if hub.was_served_within(TRUSTED_FOR) {
+        return None;
+    }
+    let (leases, key) = (
+        Remote::namespaced::<Lease>(hub),
+        ObjectKey::new(names::SYSTEM_NAMESPACE, names::LEADER_LEASE),
+    );
+    match timeout(ANSWER_WITHIN, leases.get(&key)).await {
+        Ok(Ok(_) | Err(Error::Refused { code: 429, .. })) => None,
+        Ok(Err(error)) => Some(describe(&error)),
+        Err(_) => Some(format!("no answer in {ANSWER_WITHIN:?}")),
+    }
+}

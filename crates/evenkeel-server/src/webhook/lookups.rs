@@ -1,0 +1,68 @@
+//! What a review needs to know of the hub.
+
+use std::time::{Duration, Instant};
+
+use evenkeel_api::{Customization, Kind, MetadataOnly, ObjectMeta};
+use evenkeel_core::admission::{References, Warning};
+use evenkeel_core::object::meta;
+use evenkeel_runtime::{Client, Error, Remote};
+use parking_lot::Mutex;
+
+/// Clusters are large, so a burst of policies that name only known ones shares one listing.
+const NAMES_FRESH_FOR: Duration = Duration::from_secs(5);
+/// A warning is not worth failing a write for.
+const WARN_WITHIN: Duration = Duration::from_secs(3);
+
+pub(super) struct Lookups {
+    hub: Client,
+    cluster_names: Mutex<Option<(Instant, Vec<String>)>>,
+}
+
+impl Lookups {
+    pub(super) fn new(hub: Client) -> Self {
+        Self { hub, cluster_names: Mutex::default() }
+    }
+
+    /// Read past every cache, since one `kubectl apply` may bring two that conflict.
+    pub(super) async fn customizations(&self) -> Result<Vec<Customization>, Error> {
+        let stored = Remote::ours(&self.hub, Kind::ResourceInterpreterCustomization);
+        stored.list("").await?.iter().map(|raw| Ok(raw.decode()?)).collect()
+    }
+
+    pub(super) async fn clusters(&self) -> Result<Vec<ObjectMeta>, Error> {
+        let listed = match Remote::ours(&self.hub, Kind::Cluster).list("").await {
+            // Their CRD was the first to be deleted.
+            Err(error) if error.is_not_found() => Vec::new(),
+            listed => listed?,
+        };
+        listed.iter().map(|raw| Ok(raw.decode::<MetadataOnly>()?.metadata)).collect()
+    }
+
+    /// What cannot be looked up in time gets no warning.
+    pub(super) async fn warnings(&self, named: &References<'_>) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        let look = async {
+            if !self.were_just_listed(named)
+                && let Ok(clusters) = self.clusters().await
+            {
+                let names = Vec::from_iter(clusters.iter().map(|it| meta::name(it).to_owned()));
+                warnings.extend(named.unknown_clusters(&names));
+                *self.cluster_names.lock() = Some((Instant::now(), names));
+            }
+            if named.divides_custom_kinds()
+                && let Ok(stored) = self.customizations().await
+            {
+                warnings.extend(named.indivisible_kinds(&stored));
+            }
+        };
+        let _or_do_without = tokio::time::timeout(WARN_WITHIN, look).await;
+        warnings
+    }
+
+    fn were_just_listed(&self, named: &References) -> bool {
+        let listed = self.cluster_names.lock();
+        let fresh = listed.iter().filter(|(at, _)| at.elapsed() < NAMES_FRESH_FOR);
+        let known = fresh.flat_map(|(_, names)| names);
+        named.clusters().all(|name| known.clone().any(|it| it == name))
+    }
+}
