@@ -4,6 +4,7 @@ pub mod conditions;
 pub mod dependencies;
 pub mod history;
 pub mod record;
+pub mod resize;
 pub mod scope;
 pub mod shape;
 pub mod suspension;

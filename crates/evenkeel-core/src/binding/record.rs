@@ -7,6 +7,7 @@ use evenkeel_api::{Binding, MoveOptions, TargetCluster};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::binding::resize::ResizeOrder;
 use crate::object::meta;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,11 +65,7 @@ impl MoveRecord {
     }
 
     /// An order to give a retained copy `size` replicas. A member carries each order out once.
-    pub(crate) fn resize_order(&self, size: i32) -> String {
-        format!("{size}@{}", self.since)
-    }
-
-    pub(crate) fn ordered_size(order: &str) -> Option<i32> {
-        order.split_once('@')?.0.parse().ok()
+    pub(crate) fn resize_order(&self, size: i32) -> ResizeOrder {
+        ResizeOrder::new(size, self.since)
     }
 }

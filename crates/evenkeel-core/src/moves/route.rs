@@ -8,6 +8,7 @@ use evenkeel_api::{Binding, MoveOptions, MoveStrategy};
 use super::Proven;
 use super::step::{KnownState, Limits, Share, step};
 use crate::binding::record::MoveRecord;
+use crate::binding::resize::ResizeOrder;
 use crate::binding::shape::{is_divided, is_workload};
 use crate::binding::suspension;
 use crate::interpret::kinds::{self, plain};
@@ -54,7 +55,7 @@ impl Default for Circumstances<'_> {
 pub struct Size {
     pub replicas: i32,
     /// A new order to a retained copy to take this size.
-    pub resize: Option<String>,
+    pub resize: Option<ResizeOrder>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -194,7 +194,8 @@ impl<'a> Renderer<'a> {
             if MoveRecord::resizing(binding).is_some() && (size.resize.is_some() || !was_retained) {
                 Section::Labels.remove(&mut manifest, label::RETAIN_REPLICAS);
             }
-        } else if let Some(order) = size.resize.as_deref().or(standing)
+        } else if let Some(order) =
+            size.resize.as_ref().map(ToString::to_string).as_deref().or(standing)
             && kinds::retains_replicas(&manifest)
         {
             Section::Annotations.set(&mut manifest, annotation::RESIZE, order);

@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::interpret::family::Family;
-use crate::interpret::kinds;
 use crate::interpret::rules::Rules;
 use crate::object::manifest::{self, Section};
 use crate::object::meta;
@@ -180,7 +179,7 @@ impl SimulatedMember {
                 member::status(&work, &[ManifestResult::right(seen(&object))], Rules::of, at(0));
             let report = work.status.manifest_statuses[0].status.as_mut().unwrap();
             if self.is_pulled && self.kind == Kind::StatefulSet {
-                report.as_object_mut().unwrap().remove(kinds::OBSERVED_GENERATION);
+                report.as_object_mut().unwrap().remove("observedGeneration");
             }
             work
         });

@@ -5,12 +5,12 @@ use evenkeel_api::{Work, WorkStatus, condition};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::interpret::kinds::{self, Run, SPEC_REPLICAS};
+use crate::interpret::kinds::{self, PodReport, Run};
 use crate::interpret::rules::{Operation, Rules};
 use crate::object::manifest::{self, Identity, at, group};
 use crate::object::meta;
 use crate::work::holding::{APPLIED, AUTOSCALED, CONTESTED};
-use crate::work::member;
+use crate::work::{member, messages};
 
 /// A Work's condition while its copy is larger than the binding's controller knew.
 const OVERSIZED: &str = "Oversized";
@@ -30,13 +30,10 @@ pub struct Notices {
 
 impl Notices {
     pub fn report(&self, status: &mut WorkStatus, now: Timestamp) {
-        // `oversized` reads the number back.
-        let size =
-            |size| format!("{size} replicas were found, and stay until it is safe to lower them.");
         let scaler =
             |name| format!("the member's own HorizontalPodAutoscaler {name} sets its size");
         for (kind, message) in [
-            (OVERSIZED, self.oversized.map(size)),
+            (OVERSIZED, self.oversized.map(messages::write_oversized)),
             (AUTOSCALED, self.autoscaler.as_ref().map(scaler)),
             (CONTESTED, self.fight.clone().or(self.shortfall.clone())),
         ] {
@@ -54,7 +51,7 @@ impl Notices {
 pub(crate) fn oversized(work: &Work) -> Option<i32> {
     let found =
         condition::find(&work.status.conditions, OVERSIZED).filter(|_| is_answered(work))?;
-    found.message.split(' ').next()?.parse().ok()
+    messages::read_oversized(&found.message)
 }
 
 /// Whether the last report is of a copy that was left at another size than its manifest's.
@@ -80,7 +77,7 @@ pub fn is_unforeseen(work: &Work, sent: i32, found: i32) -> bool {
     let Some(report) = member::last_report(work, 0).filter(|_| !is_answered(work)) else {
         return true;
     };
-    let reported = report.status.as_ref().and_then(|status| status.get(SPEC_REPLICAS)?.as_i64());
+    let reported = report.status.as_ref().and_then(|it| PodReport::read(it).spec_replicas.get());
     let noted = meta::annotation(&work.metadata, annotation::REPLICAS);
     let is_edited = is_sized_by_hub(work) && noted.is_some_and(|noted| noted != sent.to_string());
     is_edited || reported.is_some_and(|reported| reported != i64::from(found))

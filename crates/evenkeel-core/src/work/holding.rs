@@ -7,15 +7,14 @@ use evenkeel_api::keys::annotation;
 use evenkeel_api::{Condition, Health, ManifestStatus, Work, condition, names};
 use serde_json::Value;
 
-use crate::binding::record::MoveRecord;
-use crate::interpret::kinds::{self, Counts, KindRules, Run, cron_job};
+use crate::binding::resize::ResizeOrder;
+use crate::interpret::kinds::{self, Counts, KindRules, PodReport, Run, cron_job};
 use crate::interpret::rules::{self, Operation, Rules};
 use crate::object::manifest::Section;
 use crate::object::meta;
 use crate::work::census::Census;
-use crate::work::member::UpdateError;
 use crate::work::removal::{self, Nature};
-use crate::work::{drift, pull};
+use crate::work::{drift, messages, pull};
 
 pub const APPLIED: &str = "Applied";
 /// A Work's condition while something in the member keeps changing a field that the hub sets.
@@ -75,7 +74,7 @@ pub struct Holding {
     /// The member's autoscaler owns the count.
     pub retained: bool,
     /// The last order to resize a retained copy.
-    pub resize: Option<String>,
+    pub resize: Option<ResizeOrder>,
     /// Why a script could not read the member's copy.
     pub misread: Option<String>,
     /// A look at its pods has shown a Job at work, whatever its report says.
@@ -145,7 +144,9 @@ impl Holding {
             },
             health: report.and_then(|report: &ManifestStatus| report.health).unwrap_or_default(),
             retained: kinds::retains_replicas(manifest),
-            resize: Section::Annotations.get(manifest, annotation::RESIZE).map(Into::into),
+            resize: Section::Annotations
+                .get(manifest, annotation::RESIZE)
+                .and_then(|order| order.parse().ok()),
             misread: rules::failure(&work.status.conditions).map(Into::into),
             is_sized: noted.is_some(),
             is_untraceable: is_pulled && pull::is_untraceable(work),
@@ -240,7 +241,7 @@ impl Holding {
 
     /// Whether the member has an object of that name which is not the hub's.
     pub(crate) fn is_unmanaged(&self) -> bool {
-        matches!(&self.delivery, Delivery::Refused(why) if why.contains(&UpdateError::NotOurs.to_string()))
+        matches!(&self.delivery, Delivery::Refused(why) if messages::read_unmanaged(why))
     }
 
     /// How far a Job or a Pod has come.
@@ -260,9 +261,10 @@ impl Holding {
     pub(crate) fn live_size(&self) -> i32 {
         let Some(counts) = self.counts().filter(|_| self.retained) else { return self.sent };
         // A member that has yet to carry out an order will do so before anything else.
-        let carried_out = self.status.as_ref().and_then(|it| it.get(kinds::RESIZED)?.as_str());
-        let pending = self.resize.as_deref().filter(|order| Some(*order) != carried_out);
-        pending.and_then(MoveRecord::ordered_size).unwrap_or(counts.desired)
+        let carried_out =
+            self.status.as_ref().and_then(|it| PodReport::read(it).resized?.parse().ok());
+        let pending = self.resize.as_ref().filter(|order| Some(*order) != carried_out.as_ref());
+        pending.map_or(counts.desired, ResizeOrder::size)
     }
 }
 

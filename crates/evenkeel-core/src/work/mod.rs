@@ -4,6 +4,7 @@ pub mod census;
 pub mod drift;
 pub mod holding;
 pub mod member;
+mod messages;
 pub mod owner;
 pub mod pull;
 pub mod removal;

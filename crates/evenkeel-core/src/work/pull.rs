@@ -9,9 +9,7 @@ use evenkeel_api::{Cluster, Work};
 use serde_json::Value;
 
 use crate::cluster::is_ready;
-use crate::interpret::kinds::{
-    self, GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS, TEMPLATE_GENERATION,
-};
+use crate::interpret::kinds::{self, Number, PodReport};
 use crate::object::manifest::{self, Section};
 use crate::object::meta;
 
@@ -42,7 +40,8 @@ pub(crate) fn stamp(work: &mut Work, earlier: Option<&Value>) {
 /// Whether the agent is known not to have applied the Work as it is now.
 pub(crate) fn is_behind(work: &Work) -> bool {
     let stamp = work.spec.workload.manifests.first().filter(|it| is_stamped(it)).map(stamp_of);
-    stamp.is_some() && stamp != status(work).and_then(|it| it.get(TEMPLATE_GENERATION)?.as_i64())
+    let echo = || PodReport::read(status(work)?).template_generation.get();
+    stamp.is_some() && stamp != echo()
         || meta::annotation(&work.metadata, annotation::UNDELIVERED).is_some()
 }
 
@@ -64,32 +63,38 @@ pub(crate) fn is_untraceable(work: &Work) -> bool {
 
 /// The agent's report, with what the hub's own reports have besides.
 pub(crate) fn report(work: &Work) -> Option<Value> {
-    let (mut report, manifest) = (status(work)?.clone(), work.spec.workload.manifests.first()?);
+    let stored = status(work)?;
+    let manifest = work.spec.workload.manifests.first()?;
+    let mut report = stored.clone();
+    if stored.is_object() && is_stamped(manifest) {
+        additions(stored, manifest).write_onto(&mut report);
+    }
+    Some(report)
+}
+
+/// The fields that an agent's report lacks, inferred from those it has and from the manifest.
+fn additions(stored: &Value, manifest: &Value) -> PodReport<'static> {
     let rules = kinds::of(manifest);
-    let may_surge = rules.may_surge(&report);
-    let Some(fields) = report.as_object_mut().filter(|_| is_stamped(manifest)) else {
-        return Some(report);
-    };
-    let number = |name| fields.get(name).and_then(Value::as_i64).unwrap_or(0);
-    let [stamp, generation, pods, available] =
-        [TEMPLATE_GENERATION, GENERATION, "replicas", "availableReplicas"].map(number);
+    let told = PodReport::read(stored);
+    let pods = told.replicas.or_zero();
     let size = if kinds::retains_replicas(manifest) {
-        // The autoscaler's count shows only as pods.
-        (!may_surge).then_some(pods)
+        // The agent does not report the size that the autoscaler has set. The number of pods is
+        // that size, except during a rollout, which adds pods of its own.
+        (!rules.may_surge(stored)).then_some(pods)
     } else {
         manifest::replicas(manifest).map(i64::from)
     };
-    fields.insert(TEMPLATE_GENERATION.into(), (stamp / STAMPS_PER_GENERATION).into());
-    fields.extend(size.map(|size| (SPEC_REPLICAS.into(), size.into())));
-    fields.insert("minimumAvailable".into(), size.is_some_and(|size| available >= size).into());
-    if manifest["kind"] == "ReplicaSet" {
-        fields.insert("fullyLabeledReplicas".into(), pods.into());
+    // Where the agent leaves `observedGeneration` out, the only sign that the member's controller
+    // has acted on the spec is that the copy has as many pods as its size.
+    let seems_observed = rules.agent_omits_observed_generation() && size == Some(pods);
+    PodReport {
+        template_generation: Number::Is(told.template_generation.or_zero() / STAMPS_PER_GENERATION),
+        observed_generation: seems_observed.then_some(told.generation.or_zero()).into(),
+        spec_replicas: size.into(),
+        fully_labeled_replicas: (manifest["kind"] == "ReplicaSet").then_some(pods).into(),
+        minimum_available: Some(size.is_some_and(|size| told.available_replicas.or_zero() >= size)),
+        ..PodReport::default()
     }
-    // The right number of pods must stand in for it.
-    if rules.agent_omits_observed_generation() && size == Some(pods) {
-        fields.insert(OBSERVED_GENERATION.into(), generation.into());
-    }
-    Some(report)
 }
 
 fn status(work: &Work) -> Option<&Value> {
@@ -124,7 +129,8 @@ mod tests {
         let (mut cluster, mut moving) = (cluster("a", 9), binding(&[("a", replicas)]));
         cluster.spec.sync_mode = SyncMode::Pull;
         MoveRecord::default().store(&mut moving);
-        let (before, size) = (work.spec.clone(), Size { replicas, resize: Some("order".into()) });
+        let before = work.spec.clone();
+        let size = Size { replicas, resize: Some(MoveRecord::default().resize_order(replicas)) };
         Renderer::new(template, &[]).bound(work, &moving, &cluster, &size).unwrap();
         *work.metadata.generation.get_or_insert(0) += i64::from(work.spec != before);
     }
@@ -152,7 +158,11 @@ mod tests {
         answer(&mut work, 4);
         send(&mut work, &template, 4);
         assert_eq!((up(&work), work.metadata.generation), (Some(4), Some(1)));
-        assert_eq!(Holding::of(&work).status.unwrap()[TEMPLATE_GENERATION], 7);
+        let completed = json!({
+            "generation": 5, "observedGeneration": 5, "resourceTemplateGeneration": 7,
+            "availableReplicas": 4, "specReplicas": 4, "minimumAvailable": true,
+        });
+        assert_eq!(Holding::of(&work).status, Some(completed));
 
         // The agent may be about to apply the 2.
         send(&mut work, &template, 2);

@@ -3,10 +3,10 @@
 use evenkeel_api::{AggregatedStatus, Health};
 use serde_json::Value;
 
-use super::summary::report;
+use super::replicated::pod_report;
 use super::{
-    Counts, Dependency, KindRules, OBSERVED_GENERATION, Summing, Tally, healthy_if, number,
-    pod_template, references, replicated, tally,
+    Counts, Dependency, KindRules, PodReport, Summing, Tally, healthy_if, pod_template, references,
+    replicated, tally,
 };
 use crate::object::manifest::Section;
 
@@ -36,17 +36,20 @@ impl KindRules for DaemonSet {
     }
 
     fn health(&self, object: &Value) -> Health {
-        healthy_if(replicated::is_current(object) && covers_its_nodes(&object["status"]))
+        // A status names its counters as a report does.
+        let status = PodReport::read(&object["status"]);
+        healthy_if(replicated::is_current(object) && covers_its_nodes(&status))
     }
 
     /// The whole copy is one replica. A copy that fits no node is healthy, but replaces nothing.
     fn counts(&self, reflected: &Value) -> Option<Counts> {
-        let runs = number(reflected, "numberAvailable") > 0;
+        let report = PodReport::read(reflected);
+        let runs = report.number_available.or_zero() > 0;
         Some(Counts {
             desired: 1,
             pods: 1,
-            available: (runs && covers_its_nodes(reflected)).into(),
-            observed: replicated::is_observed(reflected),
+            available: (runs && covers_its_nodes(&report)).into(),
+            observed: report.is_observed(),
             shrinks_blindly: runs,
             shrink_margin: 0,
         })
@@ -61,15 +64,15 @@ impl KindRules for DaemonSet {
     ) -> Option<Value> {
         let mut summary = tally::summarize(template, members, (&COUNTERS, Tally::Sum), true);
         // A member that has been added since has no nodes in the sums yet.
-        if members.iter().any(|member| number(report(member), OBSERVED_GENERATION) == 0) {
+        if members.iter().any(|member| pod_report(member).observed_generation.or_zero() == 0) {
             tally::reopen(&mut summary, template);
         }
         Some(summary.finish())
     }
 }
 
-fn covers_its_nodes(status: &Value) -> bool {
-    let updated = number(status, "updatedNumberScheduled");
-    updated >= number(status, "desiredNumberScheduled")
-        && number(status, "numberAvailable") >= updated
+fn covers_its_nodes(report: &PodReport) -> bool {
+    let updated = report.updated_number_scheduled.or_zero();
+    updated >= report.desired_number_scheduled.or_zero()
+        && report.number_available.or_zero() >= updated
 }

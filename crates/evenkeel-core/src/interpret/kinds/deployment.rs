@@ -1,15 +1,15 @@
 //! `apps` Deployment.
 
 use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::replicated::{self, SPEC_REPLICAS, is_caught_up};
-use super::summary::{Condition, is_stale, naming, report};
+use super::replicated::{self, is_caught_up, pod_report};
+use super::summary::{Condition, is_stale, naming};
 use super::{
-    Counts, Dependency, KindRules, Summing, condition, count, healthy_if, holds, number,
+    Counts, Dependency, KindRules, PodReport, Summing, condition, healthy_if, holds, number,
     pod_template, references, tally,
 };
-use crate::object::manifest::{self, Section};
+use crate::object::manifest::Section;
 
 const COUNTERS: [&str; 5] =
     ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "unavailableReplicas"];
@@ -40,13 +40,15 @@ impl KindRules for Deployment {
 
     /// Of the conditions only the verdicts: their times and messages change with every pod.
     fn reflect(&self, object: &Value) -> Option<Value> {
-        let (mut reflected, status) = (replicated::reflect(object, &COUNTERS), &object["status"]);
-        if holds(status, AVAILABLE) {
-            manifest::set(&mut reflected, &["minimumAvailable"], json!(true));
-        }
-        if condition(status, PROGRESSING)["reason"] == TIMED_OUT {
-            manifest::set(&mut reflected, &["deadlineExceeded"], json!(true));
-        }
+        let status = &object["status"];
+        let is_overdue = condition(status, PROGRESSING)["reason"] == TIMED_OUT;
+        let verdicts = PodReport {
+            minimum_available: holds(status, AVAILABLE).then_some(true),
+            deadline_exceeded: is_overdue.then_some(true),
+            ..PodReport::default()
+        };
+        let mut reflected = replicated::reflect(object, &COUNTERS);
+        verdicts.write_onto(&mut reflected);
         Some(reflected)
     }
 
@@ -55,10 +57,11 @@ impl KindRules for Deployment {
     }
 
     fn counts(&self, reflected: &Value) -> Option<Counts> {
+        let report = PodReport::read(reflected);
         // Mid-rollout, each ReplicaSet shrinks in proportion, whichever has the available pods.
-        let counts = replicated::counts(reflected, self.may_surge(reflected))?;
+        let counts = replicated::counts(&report, report.has_old_pods())?;
         // The surge shrinks too, down to one pod, and all that goes may be available.
-        let unavailable = count(reflected, "unavailableReplicas");
+        let unavailable = report.unavailable_replicas.count();
         let is_surging =
             counts.shrinks_blindly && counts.available.saturating_add(unavailable) > counts.desired;
         let shrink_margin = if is_surging { unavailable.saturating_sub(1).max(0) } else { 0 };
@@ -66,7 +69,7 @@ impl KindRules for Deployment {
     }
 
     fn may_surge(&self, reflected: &Value) -> bool {
-        number(reflected, "updatedReplicas") < number(reflected, "replicas")
+        PodReport::read(reflected).has_old_pods()
     }
 
     fn aggregate(
@@ -76,8 +79,8 @@ impl KindRules for Deployment {
         Summing { tally, now }: Summing,
     ) -> Option<Value> {
         let may_advance = !tally::may_mislead(template, members, tally)
-            || members.iter().map(report).all(has_its_new_pods)
-            || members.iter().map(report).any(has_timed_out);
+            || members.iter().all(|member| has_its_new_pods(&pod_report(member)))
+            || members.iter().any(|member| pod_report(member).deadline_exceeded == Some(true));
         let mut summary = tally::summarize(template, members, (&COUNTERS, tally), may_advance);
         for condition in [available(template, members), progressing(template, members)] {
             summary.condition(condition, Some("lastUpdateTime"), now);
@@ -86,12 +89,8 @@ impl KindRules for Deployment {
     }
 }
 
-fn has_its_new_pods(reflected: &Value) -> bool {
-    number(reflected, "updatedReplicas") >= number(reflected, SPEC_REPLICAS)
-}
-
-pub(crate) fn has_timed_out(reflected: &Value) -> bool {
-    reflected["deadlineExceeded"] == true
+fn has_its_new_pods(report: &PodReport) -> bool {
+    report.updated_replicas.or_zero() >= report.spec_replicas.or_zero()
 }
 
 fn available(template: &Value, members: &[AggregatedStatus]) -> Condition {
@@ -99,13 +98,13 @@ fn available(template: &Value, members: &[AggregatedStatus]) -> Condition {
     // A move's receivers start with nothing, which takes no availability away.
     let known = members.iter().filter(|member| !is_stale(member));
     let serving = known
-        .map(|member| number(report(member), "availableReplicas"))
+        .map(|member| pod_report(member).available_replicas.or_zero())
         .fold(0, i64::saturating_add);
     let still_serves = replicated::is_current(template)
         && holds(&template["status"], AVAILABLE)
         && serving >= number(&template["spec"], "replicas");
     match (
-        naming(members, |member| report(member)["minimumAvailable"] != true),
+        naming(members, |member| pod_report(member).minimum_available != Some(true)),
         naming(members, is_stale),
     ) {
         (Some(names), _) if !still_serves => {
@@ -129,19 +128,20 @@ fn progressing(template: &Value, members: &[AggregatedStatus]) -> Condition {
         message,
     };
     let is_done = |member: &AggregatedStatus| {
-        let [all, new, available] = ["replicas", "updatedReplicas", "availableReplicas"]
-            .map(|name| number(report(member), name));
-        is_caught_up(member, template)
-            && has_its_new_pods(report(member))
-            && all <= new
-            && new <= available
+        let report = pod_report(member);
+        is_caught_up(&report, template)
+            && has_its_new_pods(&report)
+            && !report.has_old_pods()
+            && report.updated_replicas.or_zero() <= report.available_replicas.or_zero()
+    };
+    let has_timed_out = |member: &AggregatedStatus| {
+        let report = pod_report(member);
+        is_caught_up(&report, template) && report.deadline_exceeded == Some(true)
     };
     // As in one cluster, pods that come and go later do not reopen a finished rollout.
     let was_done = replicated::is_current(template)
         && condition(&template["status"], PROGRESSING)["reason"] == ROLLED_OUT;
-    if let Some(names) =
-        naming(members, |it| is_caught_up(it, template) && has_timed_out(report(it)))
-    {
+    if let Some(names) = naming(members, has_timed_out) {
         verdict(false, TIMED_OUT, format!("The rollout has timed out in {names}."))
     } else if was_done || members.iter().all(is_done) {
         verdict(true, ROLLED_OUT, "The rollout has finished in every cluster.".into())

@@ -4,11 +4,11 @@ use evenkeel_api::keys::annotation;
 use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
 use serde_json::Value;
 
-use super::replicated::SPEC_REPLICAS;
+use super::replicated::pod_report;
 use super::summary::{self, Condition, Summary, naming, report, sum, times};
 use super::{
-    Counts, Dependency, KindRules, Run, Summing, Tally, count, healthy_if, holds, items, number,
-    pod_template, references,
+    Counts, Dependency, KindRules, Number, PodReport, Run, Summing, Tally, count, healthy_if,
+    holds, items, pod_template, references,
 };
 use crate::object::manifest::{self, Identity, Section, at};
 
@@ -16,10 +16,6 @@ const COMPLETIONS: [&str; 2] = ["spec", "completions"];
 const CRITERIA_MET: &str = "SuccessCriteriaMet";
 const REFLECTED: [&str; 7] =
     ["active", "ready", "succeeded", "failed", "conditions", "startTime", "completionTime"];
-/// Ours alone: the copy's part of the template's completions.
-const PART: &str = "dealtCompletions";
-/// Ours alone: the pods that the copy has a use for now.
-const WANTED: &str = "wantedPods";
 /// The pod labels that a server adds, unless the Job has `manualSelector`.
 const GENERATED_LABELS: [&str; 4] = [
     "controller-uid",
@@ -83,40 +79,50 @@ impl KindRules for Job {
         let left = completions(object).map_or(parallelism, |all| all - count(status, "succeeded"));
         let rests = spec["suspend"] == true || is_finished(status);
         let wanted = if rests { 0 } else { left.clamp(0, parallelism) };
-        let ours = [
-            (SPEC_REPLICAS, Some(parallelism)),
-            (WANTED, Some(wanted)),
-            (PART, noted_part(object)),
-        ];
-        let ours = ours.into_iter().filter_map(|(name, value)| Some((name, value?.into())));
+        let ours = PodReport {
+            spec_replicas: Number::Is(parallelism.into()),
+            wanted_pods: Number::Is(wanted.into()),
+            dealt_completions: noted_part(object).map(i64::from).into(),
+            ..PodReport::default()
+        };
         let theirs =
             REFLECTED.into_iter().filter_map(|name| Some((name, status.get(name)?.clone())));
-        Some(theirs.chain(ours).collect())
+        let mut reflected = theirs.collect();
+        ours.write_onto(&mut reflected);
+        Some(reflected)
     }
 
     /// Unhealthy while it has a use for pods, and none is ready.
     fn health(&self, object: &Value) -> Health {
-        let report = self.reflect(object).unwrap_or_default();
-        healthy_if(count(&report, WANTED) == 0 || count(&report, "ready") > 0)
+        let reflected = self.reflect(object).unwrap_or_default();
+        let report = PodReport::read(&reflected);
+        healthy_if(report.wanted_pods.count() == 0 || report.ready.count() > 0)
     }
 
     /// A copy that runs all the pods that it has a use for is fully up.
     fn counts(&self, reflected: &Value) -> Option<Counts> {
-        reflected.get(SPEC_REPLICAS)?;
-        let [desired, pods, ready, wanted] =
-            [SPEC_REPLICAS, "active", "ready", WANTED].map(|name| count(reflected, name));
-        let available = if ready >= wanted { desired } else { ready };
-        Some(Counts { desired, pods, available, observed: true, ..Counts::default() })
+        let report = PodReport::read(reflected);
+        let desired = report.spec_replicas.count();
+        let ready = report.ready.count();
+        report.spec_replicas.is_present().then(|| Counts {
+            desired,
+            pods: report.active.count(),
+            available: if ready >= report.wanted_pods.count() { desired } else { ready },
+            observed: true,
+            ..Counts::default()
+        })
     }
 
     fn wanted_pods(&self, reflected: &Value) -> Option<i32> {
-        reflected.get(WANTED).map(|_| count(reflected, WANTED))
+        let wanted = PodReport::read(reflected).wanted_pods;
+        wanted.is_present().then(|| wanted.count())
     }
 
     fn run(&self, reflected: &Value) -> Option<Run> {
-        Some(match number(reflected, "succeeded") {
+        let report = PodReport::read(reflected);
+        Some(match report.succeeded.or_zero() {
             _ if is_finished(reflected) => Run::Finished,
-            0 if number(reflected, "ready") > 0 => Run::Begun,
+            0 if report.ready.or_zero() > 0 => Run::Begun,
             0 => Run::NothingDone,
             _ => Run::PartlyDone,
         })
@@ -200,8 +206,10 @@ fn ending(template: &Value, members: &[AggregatedStatus]) -> Option<[Condition; 
     if members.is_empty() || !members.iter().all(|member| holds(report(member), "Complete")) {
         return None;
     }
-    let is_dealt = members.iter().all(|member| report(member).get(PART).is_some());
-    let missing = completions(template).unwrap_or(0) - sum(members, PART);
+    let parts = || members.iter().map(|member| pod_report(member).dealt_completions);
+    let is_dealt = parts().all(Number::is_present);
+    let dealt = parts().map(Number::count).fold(0, i32::saturating_add);
+    let missing = completions(template).unwrap_or(0) - dealt;
     if is_dealt && missing > 0 {
         let message = format!(
             "{missing} completions have no cluster, and the other copies cannot take them on."
@@ -236,7 +244,8 @@ pub(crate) fn part(manifest: &Value) -> Option<i32> {
 
 /// The part that a copy has reported on.
 pub(crate) fn reported_part(reflected: &Value) -> i32 {
-    count(reflected, if reflected.get(PART).is_some() { PART } else { "succeeded" })
+    let PodReport { dealt_completions, succeeded, .. } = PodReport::read(reflected);
+    if dealt_completions.is_present() { dealt_completions.count() } else { succeeded.count() }
 }
 
 fn noted_part(object: &Value) -> Option<i32> {

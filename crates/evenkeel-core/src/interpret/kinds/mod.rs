@@ -11,6 +11,7 @@ pub(crate) mod job;
 mod load_balancer;
 pub(crate) mod plain;
 mod pod;
+mod pod_report;
 mod pod_template;
 pub(crate) mod references;
 mod replica_set;
@@ -29,17 +30,11 @@ use evenkeel_api::{AggregatedStatus, Health, LabelSelector, ObjectMeta, ReplicaR
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use self::deployment::has_timed_out;
+pub(crate) use self::pod_report::{Number, PodReport, are_pods_refused, has_timed_out};
 pub use self::references::CLAIM;
-pub(crate) use self::replicated::{
-    GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS, TEMPLATE_GENERATION, are_pods_refused,
-};
 pub use self::tally::{Summing, Tally};
 use crate::interpret::template::Template;
 use crate::object::manifest::{self, Identity, Section, group};
-
-/// In a report, the last order to resize that the member has carried out.
-pub(crate) const RESIZED: &str = "resized";
 
 /// The defaults suit a kind that needs no rule of its own.
 pub trait KindRules: Sync {

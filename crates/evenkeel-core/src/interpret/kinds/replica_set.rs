@@ -4,8 +4,8 @@ use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
 use serde_json::Value;
 
 use super::{
-    Counts, Dependency, KindRules, Summing, healthy_if, number, pod_template, references,
-    replicated, tally,
+    Counts, Dependency, KindRules, PodReport, Summing, healthy_if, number, pod_template,
+    references, replicated, tally,
 };
 
 const COUNTERS: [&str; 4] =
@@ -38,7 +38,7 @@ impl KindRules for ReplicaSet {
     }
 
     fn counts(&self, reflected: &Value) -> Option<Counts> {
-        replicated::counts(reflected, false)
+        replicated::counts(&PodReport::read(reflected), false)
     }
 
     fn aggregate(

@@ -5,32 +5,40 @@ use evenkeel_api::keys::annotation;
 use serde_json::Value;
 
 use super::summary::report;
-use super::{Counts, RESIZED, condition, count, number};
+use super::{Counts, Number, PodReport, condition, number};
 use crate::object::manifest::{self, Section};
 
-pub(crate) const GENERATION: &str = "generation";
-pub(crate) const OBSERVED_GENERATION: &str = "observedGeneration";
-pub(crate) const TEMPLATE_GENERATION: &str = "resourceTemplateGeneration";
-/// Ours alone: a member's desired count, which a rollout's surge does not enter.
-pub(crate) const SPEC_REPLICAS: &str = "specReplicas";
+// Fields of a Kubernetes object. Those of a report are in `PodReport`.
+pub(super) const GENERATION: &str = "generation";
+pub(super) const OBSERVED_GENERATION: &str = "observedGeneration";
 
+/// The report on a member's object: the kind's `counters` as its status has them, and the fields of
+/// [`PodReport`] that all these kinds share.
 pub(super) fn reflect(object: &Value, counters: &[&str]) -> Value {
+    let status = &object["status"];
+    let counters = counters.iter().map(|name| (*name, number(status, name)));
+    let mut reflected: Value = counters.filter(|(_, value)| *value != 0).collect();
+
     let template_generation = Section::Annotations.get(object, annotation::TEMPLATE_GENERATION);
-    let counters = counters.iter().chain(&[OBSERVED_GENERATION]);
-    let fields = counters.map(|name| (*name, number(&object["status"], name))).chain([
-        (GENERATION, number(&object["metadata"], GENERATION)),
-        (TEMPLATE_GENERATION, template_generation.and_then(|text| text.parse().ok()).unwrap_or(0)),
-    ]);
-    let desired = manifest::replicas(object).map(|count| (SPEC_REPLICAS, count.into()));
-    let mut reflected: Value = fields.filter(|(_, value)| *value != 0).chain(desired).collect();
-    if let Some(order) = Section::Annotations.get(object, annotation::RESIZE) {
-        manifest::set(&mut reflected, &[RESIZED], order.into());
-    }
-    let failure = condition(&object["status"], "ReplicaFailure");
-    if failure["status"] == "True" && failure["reason"] == "FailedCreate" {
-        manifest::set(&mut reflected, &[PODS_REFUSED], true.into());
-    }
+    let template_generation = template_generation.and_then(|text| text.parse().ok()).unwrap_or(0);
+    let failure = condition(status, "ReplicaFailure");
+    let is_refused = failure["status"] == "True" && failure["reason"] == "FailedCreate";
+    let shared = PodReport {
+        generation: Number::unless_zero(number(&object["metadata"], GENERATION)),
+        observed_generation: Number::unless_zero(number(status, OBSERVED_GENERATION)),
+        template_generation: Number::unless_zero(template_generation),
+        spec_replicas: manifest::replicas(object).map(i64::from).into(),
+        resized: Section::Annotations.get(object, annotation::RESIZE),
+        pods_refused: is_refused.then_some(true),
+        ..PodReport::default()
+    };
+    shared.write_onto(&mut reflected);
     reflected
+}
+
+/// What a member has reported. One that has not reads as a report with no fields.
+pub(super) fn pod_report(member: &AggregatedStatus) -> PodReport<'_> {
+    PodReport::read(report(member))
 }
 
 /// Whether the object's status describes its present spec.
@@ -45,31 +53,20 @@ pub(super) fn is_rolled_out(object: &Value) -> bool {
         && number(&object["status"], "availableReplicas") >= updated
 }
 
-pub(super) fn counts(reflected: &Value, shrinks_blindly: bool) -> Option<Counts> {
-    reflected.get(SPEC_REPLICAS)?;
-    Some(Counts {
-        desired: count(reflected, SPEC_REPLICAS),
-        pods: count(reflected, "replicas"),
-        available: count(reflected, "availableReplicas"),
-        observed: is_observed(reflected),
+/// `None` if the report does not give the copy's size, without which its pods say nothing.
+pub(super) fn counts(report: &PodReport, shrinks_blindly: bool) -> Option<Counts> {
+    report.spec_replicas.is_present().then(|| Counts {
+        desired: report.spec_replicas.count(),
+        pods: report.replicas.count(),
+        available: report.available_replicas.count(),
+        observed: report.is_observed(),
         shrinks_blindly,
         shrink_margin: 0,
     })
 }
 
-pub(super) fn is_observed(reflected: &Value) -> bool {
-    number(reflected, OBSERVED_GENERATION) >= number(reflected, GENERATION).max(1)
-}
-
 /// Whether a member's controller has seen the template as it is now.
-pub(super) fn is_caught_up(member: &AggregatedStatus, template: &Value) -> bool {
-    is_observed(report(member))
-        && number(report(member), TEMPLATE_GENERATION) >= number(&template["metadata"], GENERATION)
-}
-
-/// In a report, ours alone: the member's controller has been refused a pod, as by a quota.
-pub(crate) const PODS_REFUSED: &str = "podsRefused";
-
-pub(crate) fn are_pods_refused(report: &Value) -> bool {
-    report[PODS_REFUSED] == true
+pub(super) fn is_caught_up(report: &PodReport, template: &Value) -> bool {
+    report.is_observed()
+        && report.template_generation.or_zero() >= number(&template["metadata"], GENERATION)
 }

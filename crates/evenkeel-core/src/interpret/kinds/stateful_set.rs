@@ -3,11 +3,11 @@
 use evenkeel_api::{AggregatedStatus, Health, ReplicaRequirements};
 use serde_json::Value;
 
-use super::replicated::{self, SPEC_REPLICAS};
-use super::summary::{is_stale, report};
+use super::replicated::{self, pod_report};
+use super::summary::is_stale;
 use super::{
-    Counts, Dependency, KindRules, Summing, Tally, healthy_if, items, number, pod_template,
-    references, tally,
+    Counts, Dependency, KindRules, PodReport, Summing, Tally, healthy_if, items, number,
+    pod_template, references, tally,
 };
 use crate::object::manifest::{self, at};
 
@@ -51,7 +51,7 @@ impl KindRules for StatefulSet {
 
     fn counts(&self, reflected: &Value) -> Option<Counts> {
         // The highest ordinals go first, ready or not.
-        replicated::counts(reflected, true)
+        replicated::counts(&PodReport::read(reflected), true)
     }
 
     fn agent_omits_observed_generation(&self) -> bool {
@@ -64,7 +64,7 @@ impl KindRules for StatefulSet {
         members: &[AggregatedStatus],
         Summing { tally, .. }: Summing,
     ) -> Option<Value> {
-        let are_all_done = members.iter().all(|member| is_done(template, report(member)));
+        let are_all_done = members.iter().all(|member| is_done(template, &pod_report(member)));
         let may_advance = are_all_done || !tally::may_mislead(template, members, tally);
         let mut summary = tally::summarize(template, members, (&COUNTERS, tally), may_advance);
         // kubectl would take one whole copy's ready pods for all, and has nothing else to wait on.
@@ -93,12 +93,12 @@ impl KindRules for StatefulSet {
 }
 
 /// Whether a member has updated every pod that its controller will, and all are ready.
-fn is_done(template: &Value, reflected: &Value) -> bool {
-    let desired = number(reflected, SPEC_REPLICAS);
+fn is_done(template: &Value, report: &PodReport) -> bool {
+    let desired = report.spec_replicas.or_zero();
     let due = desired.saturating_sub(partition(template));
     let waits_for_deletes = at(template, &["spec", "updateStrategy", "type"]) == "OnDelete";
-    number(reflected, "readyReplicas") >= desired
-        && (waits_for_deletes || number(reflected, "updatedReplicas") >= due)
+    report.ready_replicas.or_zero() >= desired
+        && (waits_for_deletes || report.updated_replicas.or_zero() >= due)
 }
 
 fn partition(template: &Value) -> i64 {

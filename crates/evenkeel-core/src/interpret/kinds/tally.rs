@@ -6,7 +6,7 @@ use evenkeel_api::AggregatedStatus;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::replicated::{GENERATION, OBSERVED_GENERATION, SPEC_REPLICAS, is_caught_up};
+use super::replicated::{GENERATION, OBSERVED_GENERATION, is_caught_up, pod_report};
 use super::summary::{Summary, report};
 use super::{count, number};
 
@@ -35,8 +35,9 @@ pub(super) fn may_mislead(template: &Value, members: &[AggregatedStatus], tally:
     }
     // One member's replicas could hide another's lack.
     let most = |member| {
-        let counters = [SPEC_REPLICAS, "updatedReplicas", "readyReplicas"];
-        counters.into_iter().map(|name| i64::from(count(report(member), name))).max()
+        let report = pod_report(member);
+        let counters = [report.spec_replicas, report.updated_replicas, report.ready_replicas];
+        counters.into_iter().map(|counter| i64::from(counter.count())).max()
     };
     members.iter().filter_map(most).sum::<i64>() > asked.into()
 }
@@ -55,7 +56,7 @@ pub(super) fn summarize(
             summary.count(name, least_advanced(template, members, name, sizes_are_final));
         }),
     }
-    if may_advance && members.iter().all(|member| is_caught_up(member, template)) {
+    if may_advance && members.iter().all(|member| is_caught_up(&pod_report(member), template)) {
         summary.set(OBSERVED_GENERATION, number(&template["metadata"], GENERATION));
     }
     summary
@@ -82,7 +83,8 @@ fn least_advanced(
     // A copy that is meant to run nothing is done, but with no pod anywhere nothing is ready.
     let sizes_are_final = sizes_are_final && members.iter().any(|member| size(member, asked) > 0);
     let each = members.iter().filter(|member| !member.cluster_name.is_empty()).map(|member| {
-        let is_old = report(member).get(GENERATION).is_some() && !is_caught_up(member, template);
+        let reported = pod_report(member);
+        let is_old = reported.generation.is_present() && !is_caught_up(&reported, template);
         if member.status.is_none() || is_old && !is_guarded {
             return 0;
         }
@@ -95,7 +97,8 @@ fn least_advanced(
 
 /// The member's own `spec.replicas`.
 fn size(member: &AggregatedStatus, asked: i32) -> i32 {
-    report(member).get(SPEC_REPLICAS).map_or(asked, |_| count(report(member), SPEC_REPLICAS))
+    let size = pod_report(member).spec_replicas;
+    if size.is_present() { size.count() } else { asked }
 }
 
 /// A count in a copy of `size`, as it would be in one of the size `asked`. It is rounded away from done.

@@ -271,7 +271,8 @@ fn the_templates_count_holds_again_when_retention_is_over() {
 fn a_retained_copy_counts_at_the_size_that_it_has_yet_to_take() {
     let mut ordered = autoscaled("a", 4, 12);
     let manifest = &mut ordered.spec.workload.manifests[0];
-    Section::Annotations.set(manifest, annotation::RESIZE, &MoveRecord::default().resize_order(4));
+    let order = MoveRecord::default().resize_order(4).to_string();
+    Section::Annotations.set(manifest, annotation::RESIZE, &order);
     let works = [ordered, autoscaled("b", 4, 4), autoscaled("c", 4, 4)];
     let again = placed(binding(&[("a", 4), ("b", 4), ("c", 4)]), &works, Some(&rebalance("2")));
     assert_eq!(total(&again.spec.clusters), 12);
