@@ -10,7 +10,8 @@ pub(super) fn check(cluster: &Cluster, findings: &mut Objections) {
     let name = cluster.metadata.name.as_deref().unwrap_or_default();
     findings.spelling(FieldPath::new("metadata.name"), name, syntax::cluster_name);
 
-    let (spec, at) = (&cluster.spec, FieldPath::new("spec"));
+    let spec = &cluster.spec;
+    let at = FieldPath::new("spec");
     if let Some(detail) = endpoint_fault(&spec.api_endpoint) {
         findings.forbidden(at.field("apiEndpoint"), detail);
     }

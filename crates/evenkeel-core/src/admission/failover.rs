@@ -16,7 +16,8 @@ pub(super) fn check_taint_policy(
     rules: AdmissionSettings,
     findings: &mut Objections,
 ) {
-    let (spec, at) = (&policy.spec, FieldPath::new("spec"));
+    let spec = &policy.spec;
+    let at = FieldPath::new("spec");
     if !rules.gates.has(Gate::Failover) {
         let note = "has no effect without --failover or --feature-gates=Failover=true";
         findings.warn(at.clone(), note);
@@ -47,7 +48,8 @@ pub(super) fn check_taint_policy(
         }
         warn_of_taint(taint.effect, &at, rules, findings);
         if !seen.insert((&taint.key, taint.effect)) {
-            let (key, effect) = (&taint.key, taint.effect.as_str());
+            let key = &taint.key;
+            let effect = taint.effect.as_str();
             let what = format!(
                 "Duplicate taint with the same key({key}) and effect({effect}) is not allowed"
             );

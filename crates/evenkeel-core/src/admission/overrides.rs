@@ -8,7 +8,8 @@ use super::{FieldPath, Objections, placement, policy, syntax};
 const ANNOTATION_BYTES: usize = 256 << 10;
 
 pub(super) fn check(policy: &OverridePolicy, findings: &mut Objections) {
-    let (spec, at) = (&policy.spec, FieldPath::new("spec"));
+    let spec = &policy.spec;
+    let at = FieldPath::new("spec");
     let has_rules = !spec.override_rules.is_empty();
     if let Some(target) = &spec.target_cluster {
         placement::check_affinity(target, &at.field("targetCluster"), findings);

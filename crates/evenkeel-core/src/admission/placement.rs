@@ -22,7 +22,8 @@ pub(super) fn check(placement: &Placement, at: FieldPath, findings: &mut Objecti
         check_affinity(affinity, &at.field("clusterAffinity"), findings);
     }
 
-    let (terms, mut names) = (at.field("clusterAffinities"), HashSet::new());
+    let terms = at.field("clusterAffinities");
+    let mut names = HashSet::new();
     let groups = placement.cluster_affinities.iter().map(|term| 1 + term.overflow_affinities.len());
     let groups = groups.sum();
     if groups > MAX_GROUPS {
@@ -60,7 +61,8 @@ pub(super) fn check_affinity(
     check_labels(&affinity.label_selector, at, findings);
     let Some(selector) = &affinity.field_selector else { return };
     let fault = selector.match_expressions.iter().find_map(|test| {
-        let (key, operator) = (test.key.as_str(), test.operator.as_str());
+        let key = test.key.as_str();
+        let operator = test.operator.as_str();
         if !matches!(key, "provider" | "region" | "zone") {
             Some(format!("unsupported key {key:?}, must be provider, region, or zone"))
         } else if !matches!(operator, "In" | "NotIn") {
@@ -122,7 +124,8 @@ fn check_overflow(
 }
 
 fn check_spread(constraints: &[SpreadConstraint], list: FieldPath, findings: &mut Objections) {
-    let (mut fields, mut repeated) = (HashSet::new(), HashSet::new());
+    let mut fields = HashSet::new();
+    let mut repeated = HashSet::new();
     for (at, constraint) in list.clone().items(constraints) {
         let SpreadConstraint { spread_by_field, spread_by_label, min_groups, max_groups } =
             constraint;

@@ -59,7 +59,8 @@ pub(super) fn check_move_annotations(
 }
 
 pub(super) fn check(policy: &Policy, gates: Gates, findings: &mut Objections) {
-    let (spec, at) = (&policy.spec, FieldPath::new("spec"));
+    let spec = &policy.spec;
+    let at = FieldPath::new("spec");
     placement::check(&spec.placement, at.field("placement"), findings);
 
     if let Some(failover) = &spec.failover {

@@ -12,7 +12,8 @@ pub(super) fn check(
     policy::check_selectors(metadata, &spec.resource_selectors, findings);
     rebalancer::check_pacing(&spec.pacing, findings);
 
-    let (triggers, at) = (&spec.triggers, FieldPath::new("spec.triggers"));
+    let triggers = &spec.triggers;
+    let at = FieldPath::new("spec.triggers");
     match Schedule::of(triggers) {
         Ok(Some(_)) => {}
         Ok(None) if !triggers.time_zone.is_empty() => {

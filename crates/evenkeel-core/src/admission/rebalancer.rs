@@ -39,7 +39,8 @@ pub(super) fn check_immutability(
 }
 
 pub(super) fn check(rebalancer: &WorkloadRebalancer, findings: &mut Objections) {
-    let (spec, at) = (&rebalancer.spec, FieldPath::new("spec.workloads"));
+    let spec = &rebalancer.spec;
+    let at = FieldPath::new("spec.workloads");
     let status_bytes = size(&spec.workloads) + spec.workloads.len() * RESULT_BYTES;
     if spec.workloads.len() > MAX_WORKLOADS {
         findings.too_many(at, spec.workloads.len(), MAX_WORKLOADS);

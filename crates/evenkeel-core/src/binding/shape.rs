@@ -52,7 +52,8 @@ pub(crate) fn same_shares(one: &[TargetCluster], other: &[TargetCluster]) -> boo
 
 pub fn workload_of(binding: &Binding) -> WorkloadReference {
     let bound = binding.spec.resource.clone();
-    let (api_version, kind) = (bound.api_version, bound.kind);
+    let api_version = bound.api_version;
+    let kind = bound.kind;
     WorkloadReference { api_version, kind, namespace: bound.namespace, name: bound.name }
 }
 

@@ -63,7 +63,8 @@ impl Traits {
 
     /// Reads them off a template and its policy. An override may have given a Work others.
     pub fn find(template: &Template, policy: &ObjectMeta, works: &[Work]) -> Self {
-        let (object, Identity { api_version, kind, .. }) = (&template.object, template.identity());
+        let object = &template.object;
+        let Identity { api_version, kind, .. } = template.identity();
         let manifests = works.iter().flat_map(|work| &work.spec.workload.manifests);
         // A share of 1 makes no singleton, but an override that says so does.
         let is_made_singleton = |work: &Work| {

@@ -65,7 +65,8 @@ pub(crate) fn is_deferred(policy: &Policy, binding: &Binding, digest: &Digest) -
 
 /// A Secret's binding that no policy refreshes, without the hash that an earlier release left on it.
 pub fn without_stale_hash(binding: &Binding) -> Option<Binding> {
-    let (bound, noted) = (&binding.spec.resource, annotation::TEMPLATE_DIGEST);
+    let bound = &binding.spec.resource;
+    let noted = annotation::TEMPLATE_DIGEST;
     let is_stale = (bound.api_version == "v1" && bound.kind == "Secret")
         && Claim::on(&binding.metadata).is_none()
         && meta::annotation(&binding.metadata, noted).is_some_and(|it| !it.starts_with('@'));

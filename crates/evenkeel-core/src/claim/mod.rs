@@ -66,7 +66,8 @@ fn rank(policy: &Policy) -> (bool, i32) {
 
 /// How closely a policy selects a template, if it does.
 pub fn fit(policy: &Policy, template: &Template) -> Option<Specificity> {
-    let (subject, scope) = (template.subject(), meta::namespace(&policy.metadata));
+    let subject = template.subject();
+    let scope = meta::namespace(&policy.metadata);
     let in_reach = scope.is_empty() || scope == subject.namespace;
     if !in_reach || meta::is_terminating(&policy.metadata) {
         return None;

@@ -96,7 +96,8 @@ impl ProbeResult {
     }
 
     pub fn record(&self, status: &mut ClusterStatus, now: Timestamp) {
-        let (reason, message) = (self.reason().as_str(), self.message());
+        let reason = self.reason().as_str();
+        let message = self.message();
         condition::set(&mut status.conditions, READY, self.is_ready(), reason, &message, now);
     }
 }

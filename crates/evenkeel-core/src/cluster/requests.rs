@@ -21,7 +21,8 @@ pub(crate) fn summable(requests: &Resources) -> Resources {
 /// A limit stands in for a missing request.
 pub(super) fn pod_requests(pod: &PodSpec) -> Resources {
     // Sidecars keep running, beside each later init container and beside the main ones.
-    let (mut running, mut init_peak) = (Resources::default(), Resources::default());
+    let mut running = Resources::default();
+    let mut init_peak = Resources::default();
     for init in pod.init_containers.iter().flatten() {
         let mut requests = container_requests(init);
         if init.restart_policy.as_deref() == Some("Always") {

@@ -102,7 +102,8 @@ impl Descent {
 impl Family {
     /// Picks the copy's own out of some controllers and pods of its namespace.
     pub fn of(copy: &Value, mut others: Vec<Value>, mut pods: Vec<Pod>) -> Self {
-        let (mut uids, mut controllers) = (BTreeSet::from([uid(copy).to_owned()]), Vec::new());
+        let mut uids = BTreeSet::from([uid(copy).to_owned()]);
+        let mut controllers = Vec::new();
         others.retain(|other| uid(other) != uid(copy));
         loop {
             let is_child = |other: &mut Value| pods::is_owned_by(other, &uids);

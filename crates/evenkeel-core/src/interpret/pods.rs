@@ -35,7 +35,8 @@ pub fn is_owned_by(object: &Value, uids: &BTreeSet<String>) -> bool {
 /// Goes by names, since the workload and whatever stood between it and its pods may be gone.
 pub fn is_run_by(pod: &Value, workload: Identity) -> bool {
     let is_its_own = |owner: &Value| {
-        let (kind, name) = (owner["kind"].as_str()?, owner["name"].as_str()?);
+        let kind = owner["kind"].as_str()?;
+        let name = owner["name"].as_str()?;
         let rest = name.strip_prefix(workload.name)?;
         Some(match (workload.kind, kind) {
             ("Deployment", "ReplicaSet") => {

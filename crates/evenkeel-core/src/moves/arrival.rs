@@ -16,7 +16,8 @@ pub(super) fn await_donors(
     conditions: &Circumstances,
 ) {
     let Some(record) = MoveRecord::of(binding) else { return };
-    let (wanted, is_last_step) = (wanted(binding), route.remaining == 0);
+    let wanted = wanted(binding);
+    let is_last_step = route.remaining == 0;
     let may_have_shrunk = |cluster: &str| {
         let mut before = record.from.iter().filter(|from| from.name == cluster);
         wanted.get(cluster).is_some_and(|want| {

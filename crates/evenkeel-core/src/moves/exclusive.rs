@@ -40,7 +40,8 @@ pub(super) fn take_turns(
     conditions: &Circumstances,
     is_awaited: impl Fn(&str) -> bool,
 ) {
-    let (wanted, traits) = (wanted(binding), Traits::of(binding));
+    let wanted = wanted(binding);
+    let traits = Traits::of(binding);
     let is_new = |name: &&str| staying(holdings, name).is_none_or(|held| held.is_spare);
     let newcomers: Vec<_> = wanted.keys().copied().filter(is_new).collect();
     if newcomers.is_empty() {

@@ -38,7 +38,8 @@ impl Probation {
         let may_crash = |held: &&Holding| {
             runs_pods || held.status.as_ref().and_then(plain::readiness).is_some()
         };
-        let (mut earlier, mut proven) = (std::mem::take(&mut self.0), Proven::default());
+        let mut earlier = std::mem::take(&mut self.0);
+        let mut proven = Proven::default();
         for held in holdings.iter().filter(|held| !held.leaving).filter(may_crash) {
             let counts = held.known_counts().filter(|_| !unreachable.contains(&held.cluster));
             let available = counts.map_or(0, |counts| counts.available);

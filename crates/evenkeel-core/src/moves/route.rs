@@ -103,90 +103,163 @@ impl fmt::Display for Wait {
     }
 }
 
+/// The next step towards the binding's placement. With no move under way, that is the placement.
 pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Circumstances) -> Route {
-    let wanted = wanted(binding);
-    let is_suspended = |cluster: &str| suspension::holds_dispatch(&binding.spec, cluster);
-    let Some(record) = MoveRecord::resizing(binding) else {
-        let kept = holdings.iter().filter(|held| !held.leaving && is_suspended(&held.cluster));
-        let kept = kept.map(|held| (held.cluster.as_str(), held.sent));
-        let size = |(name, replicas): (&str, i32)| (name.into(), Size { replicas, resize: None });
-        return Route { sizes: kept.chain(wanted).map(size).collect(), ..Route::default() };
-    };
-    let holders = holdings.iter().filter(|held| !held.leaving).map(|held| held.cluster.as_str());
-    let clusters: BTreeSet<_> = wanted.keys().copied().chain(holders).collect();
-    let doubt = |cluster: &str| {
-        let held = staying(holdings, cluster)
-            .filter(|_| record.receivers.contains(cluster) && wanted.contains_key(cluster))?;
-        let old = holdings.iter().filter(|other| !wanted.contains_key(other.cluster.as_str()));
-        let bar = conditions.barred.get(cluster).map(|why| (0, why.clone()));
-        bar.or_else(|| doubt(binding, held, old, conditions.proven))
-    };
-    // A whole copy replaces one that its autoscaler may have made far larger than the template.
-    let replaced = holdings.iter().filter(|held| {
-        held.retained && !held.leaving && !wanted.contains_key(held.cluster.as_str())
-    });
-    let autoscaled_size = replaced.map(Holding::live_size).max().filter(|_| !is_resized(binding));
-    let limits = limits(binding, &record, conditions.options);
-    // Nothing is gained by a truer report where no replica is held for it.
-    let is_urgent = limits.unavailable == i64::MAX
-        || clusters.iter().any(|cluster| conditions.out_of_service.contains(*cluster));
-    let share = |&cluster: &&str| {
-        let (want, held) = (wanted.get(cluster).copied().unwrap_or(0), staying(holdings, cluster));
-        let is_receiver = record.receivers.contains(cluster);
-        // A copy is sized when it is made, and its autoscaler has it from then on.
-        let want = match autoscaled_size.filter(|_| is_receiver && want > 0) {
-            Some(size) => want.max(held.map_or(size, |held| held.sent)),
-            None => want,
-        };
-        let mut report = report(held, conditions.unreachable.contains(cluster));
-        if let (KnownState::Current { available, .. }, Some((most, _))) =
-            (&mut report, doubt(cluster))
-        {
-            *available = most.min(*available);
-        }
-        Share {
-            want,
-            sent: held.map_or(0, |held| sent(held, want, binding, &record)),
-            is_receiver,
-            may_grow: is_urgent || !held.is_some_and(may_hide_ending_pods),
-            margin: held.and_then(Holding::current_counts).map_or(0, |it| it.shrink_margin),
-            report,
-        }
-    };
-    let shares: Vec<_> = clusters.iter().map(share).collect();
-    let next = if conditions.paused {
-        shares.iter().map(|share| share.sent).collect()
-    } else {
-        // Such a copy keeps the size that it is created with, so it must be created whole.
-        let is_fixed = !is_resized(binding) && holdings.iter().any(|held| held.retained);
-        step(&shares, Limits { surge: limits.surge.filter(|_| !is_fixed), ..limits })
-    };
+    let Some(record) = MoveRecord::resizing(binding) else { return at_rest(binding, holdings) };
+    let walk = Walk { binding, holdings, conditions, record, wanted: wanted(binding) };
+    let clusters = walk.clusters();
+    let limits = limits(binding, &walk.record, conditions.options);
+    let shares = walk.shares(&clusters, limits);
+    let next = walk.next_sizes(&shares, limits);
 
     let mut route = Route::default();
     for ((cluster, share), replicas) in clusters.into_iter().zip(shares).zip(next) {
-        let held = staying(holdings, cluster);
-        let is_held_back = is_suspended(cluster);
-        let replicas = if is_held_back { share.sent } else { replicas };
+        let replicas = if walk.is_held_back(cluster) { share.sent } else { replicas };
         route.needs_look |= replicas < share.sent;
         route.remaining += i64::from(share.sent.abs_diff(share.want)) + i64::from(share.lack());
-        let keeps_a_margin = share.margin > 0 && share.shrinks_blindly();
-        if share.lack() > 0
-            || share.surplus() > 0
-                && (is_held_back || keeps_a_margin || share.report == KnownState::Awaited)
-        {
-            let (available, want) = (share.up(), share.want.min(share.up() + share.lack()));
-            let cause = is_held_back.then(|| suspension::CAUSE.into()).or(cause(held, &share));
-            let cause = cause.or(doubt(cluster).map(|(_, why)| why));
-            route.waits.push(Wait { cluster: cluster.into(), available, want, cause });
-        }
-        let stays = replicas > 0 || is_held_back && held.is_some();
-        if stays || wanted.contains_key(cluster) && (held.is_some() || share.want == 0) {
-            let resize = (replicas != share.sent && is_resized(binding))
-                .then(|| record.resize_order(replicas));
-            route.sizes.insert(cluster.into(), Size { replicas, resize });
-        }
+        route.waits.extend(walk.wait(cluster, &share));
+        route.sizes.extend(walk.size(cluster, &share, replicas).map(|size| (cluster.into(), size)));
     }
     route
+}
+
+/// Every cluster gets its share at once. A copy that the placement has left stays as it is while
+/// dispatching to its cluster is suspended.
+fn at_rest(binding: &Binding, holdings: &[Holding]) -> Route {
+    let is_suspended = |cluster: &str| suspension::holds_dispatch(&binding.spec, cluster);
+    let kept = holdings.iter().filter(|held| !held.leaving && is_suspended(&held.cluster));
+    let kept = kept.map(|held| (held.cluster.as_str(), held.sent));
+    let size = |(name, replicas): (&str, i32)| (name.into(), Size { replicas, resize: None });
+    Route { sizes: kept.chain(wanted(binding)).map(size).collect(), ..Route::default() }
+}
+
+/// What one step of a move is worked out from.
+struct Walk<'a> {
+    binding: &'a Binding,
+    holdings: &'a [Holding],
+    conditions: &'a Circumstances<'a>,
+    record: MoveRecord,
+    /// Each cluster's share at the destination.
+    wanted: BTreeMap<&'a str, i32>,
+}
+
+impl<'a> Walk<'a> {
+    /// The clusters that are in the destination, or still have a copy.
+    fn clusters(&self) -> BTreeSet<&'a str> {
+        let holders = self.holdings.iter().filter(|held| !held.leaving);
+        self.wanted.keys().copied().chain(holders.map(|held| held.cluster.as_str())).collect()
+    }
+
+    /// The copies in clusters that are not in the destination.
+    fn old_copies(&self) -> impl Iterator<Item = &'a Holding> {
+        self.holdings.iter().filter(|held| !self.wanted.contains_key(held.cluster.as_str()))
+    }
+
+    /// Each cluster as the numbers that the step rule works on.
+    fn shares(&self, clusters: &BTreeSet<&str>, limits: Limits) -> Vec<Share> {
+        let autoscaled_size = self.autoscaled_size();
+        // A copy's growth is delayed only to keep its report exact. That gains nothing if no old
+        // replica waits for the report: the move is Immediate, or a cluster is out of service.
+        let is_urgent = limits.unavailable == i64::MAX
+            || clusters.iter().any(|cluster| self.conditions.out_of_service.contains(*cluster));
+        let share = |&cluster: &&str| {
+            let held = staying(self.holdings, cluster);
+            let want = self.want(cluster, autoscaled_size);
+            Share {
+                want,
+                sent: held.map_or(0, |held| sent(held, want, self.binding, &self.record)),
+                is_receiver: self.record.receivers.contains(cluster),
+                may_grow: is_urgent || !held.is_some_and(may_hide_ending_pods),
+                margin: held.and_then(Holding::current_counts).map_or(0, |it| it.shrink_margin),
+                report: self.believed_report(cluster),
+            }
+        };
+        clusters.iter().map(share).collect()
+    }
+
+    /// The size of the largest whole copy that is being replaced, if autoscalers own the counts.
+    /// It may be far larger than the template's, and its replacement must carry the same load.
+    fn autoscaled_size(&self) -> Option<i32> {
+        let replaced = self.old_copies().filter(|held| held.retained && !held.leaving);
+        replaced.map(Holding::live_size).max().filter(|_| !is_resized(self.binding))
+    }
+
+    /// The size that a cluster's copy is to end with.
+    fn want(&self, cluster: &str, autoscaled_size: Option<i32>) -> i32 {
+        let want = self.wanted.get(cluster).copied().unwrap_or(0);
+        match autoscaled_size.filter(|_| self.record.receivers.contains(cluster) && want > 0) {
+            // A copy is sized when it is made, and its autoscaler has the count from then on.
+            Some(size) => want.max(staying(self.holdings, cluster).map_or(size, |held| held.sent)),
+            None => want,
+        }
+    }
+
+    /// A cluster's report, without the available replicas that do not count yet.
+    fn believed_report(&self, cluster: &str) -> KnownState {
+        let is_unreachable = self.conditions.unreachable.contains(cluster);
+        let mut report = report(staying(self.holdings, cluster), is_unreachable);
+        if let KnownState::Current { available, .. } = &mut report
+            && let Some((most, _)) = self.doubt(cluster)
+        {
+            *available = most.min(*available);
+        }
+        report
+    }
+
+    /// For a receiver that is not taken at its word yet: the most replicas that count, and why.
+    fn doubt(&self, cluster: &str) -> Option<(i32, String)> {
+        let is_receiver =
+            self.record.receivers.contains(cluster) && self.wanted.contains_key(cluster);
+        let held = staying(self.holdings, cluster).filter(|_| is_receiver)?;
+        let bar = self.conditions.barred.get(cluster).map(|why| (0, why.clone()));
+        bar.or_else(|| doubt(self.binding, held, self.old_copies(), self.conditions.proven))
+    }
+
+    /// The next size of each copy, in the order of `shares`.
+    fn next_sizes(&self, shares: &[Share], limits: Limits) -> Vec<i32> {
+        if self.conditions.paused {
+            return shares.iter().map(|share| share.sent).collect();
+        }
+        // A retained copy that moves do not resize keeps the size that it is created with. So it
+        // must be created whole, whatever the surge budget.
+        let is_fixed = !is_resized(self.binding) && self.holdings.iter().any(|held| held.retained);
+        step(shares, Limits { surge: limits.surge.filter(|_| !is_fixed), ..limits })
+    }
+
+    /// What the move is waiting for in a cluster: replicas to come up, or a chance to shrink it.
+    fn wait(&self, cluster: &str, share: &Share) -> Option<Wait> {
+        let is_held_back = self.is_held_back(cluster);
+        let keeps_a_margin = share.margin > 0 && share.shrinks_blindly();
+        let cannot_shrink = is_held_back || keeps_a_margin || share.report == KnownState::Awaited;
+        let is_awaited = share.lack() > 0 || share.surplus() > 0 && cannot_shrink;
+        is_awaited.then(|| Wait {
+            cluster: cluster.into(),
+            available: share.up(),
+            want: share.want.min(share.up() + share.lack()),
+            cause: is_held_back
+                .then(|| suspension::CAUSE.into())
+                .or_else(|| cause(staying(self.holdings, cluster), share))
+                .or_else(|| self.doubt(cluster).map(|(_, why)| why)),
+        })
+    }
+
+    /// The size of a cluster's Work after this step. `None` if it should have no Work: its old copy
+    /// has been released, or its new one has been given no replica yet.
+    fn size(&self, cluster: &str, share: &Share, replicas: i32) -> Option<Size> {
+        let has_copy = staying(self.holdings, cluster).is_some();
+        let has_work = replicas > 0
+            || has_copy && self.is_held_back(cluster)
+            || self.wanted.contains_key(cluster) && (has_copy || share.want == 0);
+        let is_ordered = replicas != share.sent && is_resized(self.binding);
+        has_work.then(|| Size {
+            replicas,
+            resize: is_ordered.then(|| self.record.resize_order(replicas)),
+        })
+    }
+
+    fn is_held_back(&self, cluster: &str) -> bool {
+        suspension::holds_dispatch(&self.binding.spec, cluster)
+    }
 }
 
 /// Each cluster's share, in the unit of a move: replicas, or whole copies for a kind without them.

@@ -33,7 +33,8 @@ pub fn redact(message: &str, objects: &[&Value], most_bytes: usize) -> String {
             is_secret.iter_mut().skip(at).take(line.len()).for_each(|byte| *byte = true);
         }
     }
-    let (mut redacted, mut was_secret) = (String::new(), false);
+    let mut redacted = String::new();
+    let mut was_secret = false;
     for (at, character) in start(most_bytes).char_indices() {
         let is_secret = is_secret.get(at) == Some(&true);
         match (was_secret, is_secret) {

@@ -103,7 +103,8 @@ pub fn divide<'a>(
     workloads: impl Iterator<Item = &'a Pods>,
     has_cordoned_node: impl Fn(&str) -> bool,
 ) -> Option<Minimums> {
-    let (minimum, selector) = (minimum(budget)?, at(budget, &["spec", "selector"]));
+    let minimum = minimum(budget)?;
+    let selector = at(budget, &["spec", "selector"]);
     let selector = LabelSelector::deserialize(selector).ok()?;
     let mut shares = BTreeMap::<&str, Share>::new();
     let selected = workloads.filter(|it| it.is_divided && labels_match(&selector, &it.labels));

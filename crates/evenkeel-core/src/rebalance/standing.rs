@@ -88,7 +88,8 @@ pub fn standing(
 }
 
 fn unfinished(binding: &Binding, holdings: &[Holding], down: &BTreeSet<String>) -> Option<String> {
-    let (wanted, kept) = (wanted(binding), kept(binding));
+    let wanted = wanted(binding);
+    let kept = kept(binding);
     let not_there = wanted.iter().find_map(|(cluster, want)| {
         let held = staying(holdings, cluster).filter(|held| held.retained || held.sent == *want);
         match held.map(|held| &held.delivery) {

@@ -154,8 +154,8 @@ pub(crate) mod tests {
         // Each case begins with what the one before it has left.
         let mut conditions = Vec::new();
         for (available, edit, expected) in cases {
-            let (mut binding, held) =
-                (binding(&[("a", 2)]), holdings(&[running("a", 2, available)]));
+            let mut binding = binding(&[("a", 2)]);
+            let held = holdings(&[running("a", 2, available)]);
             let mut status = binding.status.clone();
             report_members(
                 &mut status,

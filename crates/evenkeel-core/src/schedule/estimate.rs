@@ -88,7 +88,8 @@ struct Nodes<'a> {
 impl<'a> Nodes<'a> {
     /// `None` without a usable count of nodes.
     fn of(cluster: &'a Cluster, room: &'a Room) -> Option<Self> {
-        let (models, counts) = (&cluster.spec.resource_models, &room.summary.allocatable_modelings);
+        let models = &cluster.spec.resource_models;
+        let counts = &room.summary.allocatable_modelings;
         if models.is_empty() || counts.is_empty() || counts.iter().any(|nodes| nodes.count < 0) {
             return None;
         }

@@ -181,7 +181,8 @@ impl<'a> Workload<'a> {
             let replicas = target.replicas.max(0).into();
             holders.entry(target.name.as_str()).or_insert(Held { position, replicas });
         }
-        let (replicas, strategy) = (spec.replicas.into(), Strategy::of(placement));
+        let replicas = spec.replicas.into();
+        let strategy = Strategy::of(placement);
         Ok(Self { spec, placement, replicas, strategy, mode: request.mode, rules, holders })
     }
 

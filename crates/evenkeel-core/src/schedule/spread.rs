@@ -89,7 +89,8 @@ fn by_cluster<'a>(
         }
     }
     if room < workload.replicas {
-        let (clusters, wanted) = (taken.len(), workload.replicas);
+        let clusters = taken.len();
+        let wanted = workload.replicas;
         return Err(Obstacle::SpreadLacksRoom { clusters, room, wanted });
     }
     Ok(taken)
@@ -129,7 +130,9 @@ fn by_region<'a>(
 
 /// How well a region, whose `members` are in ranking order, can carry its part of the workload.
 fn merit(workload: &Workload, members: &[&Candidate], wanted: Wanted) -> i64 {
-    let (mut counted, mut holders, mut room) = (0, 0, 0);
+    let mut counted = 0;
+    let mut holders = 0;
+    let mut room = 0;
     let duplicated = workload.strategy == Strategy::Duplicated;
     let part = workload.replicas.unsigned_abs().div_ceil(wanted.min_regions as u64) as i64;
     for member in members.iter().filter(|member| !duplicated || member.room() >= workload.replicas)

@@ -107,7 +107,8 @@ impl Holding {
         let rules = kinds::of(manifest);
         let rendered = rules.replicas(manifest);
         let noted = meta::annotation(&work.metadata, annotation::REPLICAS);
-        let (report, is_pulled) = (work.status.manifest_statuses.first(), pull::is_pulled(work));
+        let report = work.status.manifest_statuses.first();
+        let is_pulled = pull::is_pulled(work);
         let notice = |kind| Some(condition::find(&work.status.conditions, kind)?.message.clone());
         let sizes = (noted.and_then(|size| size.parse().ok()), rendered);
         let written = match sizes {
@@ -115,7 +116,8 @@ impl Holding {
             (Some(noted), Some(rendered)) if drift::is_sized_by_hub(work) => rendered.max(noted),
             (noted, rendered) => noted.or(rendered).unwrap_or(1),
         };
-        let (found, delivery) = (drift::oversized(work), Delivery::of(work));
+        let found = drift::oversized(work);
+        let delivery = Delivery::of(work);
         Self {
             cluster: names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default().into(),
             sent: found.unwrap_or(written),
@@ -184,7 +186,8 @@ impl Holding {
         self.reported_counts().unwrap_or_else(|| {
             // An override or a Retain script may keep it smaller than it was sent.
             let size = self.found_size.unwrap_or(self.sent);
-            let (desired, pods) = (size, size);
+            let desired = size;
+            let pods = size;
             let available = if self.health == Health::Healthy { size } else { 0 };
             let shrinks_blindly = self.sent > 1;
             Counts { desired, pods, available, observed: true, shrinks_blindly, shrink_margin: 0 }

@@ -138,7 +138,8 @@ pub fn attach(
     }
 
     let some = |says: fn(&Parent) -> bool| parents.iter().any(says);
-    let (overwrites, preserves) = (some(|it| it.overwrites), some(|it| it.preserves));
+    let overwrites = some(|it| it.overwrites);
+    let preserves = some(|it| it.preserves);
     spec.conflict_resolution =
         if overwrites { ConflictResolution::Overwrite } else { ConflictResolution::Abort };
     // It is preserved with a last parent that was deleted, and not if that only stopped using it.

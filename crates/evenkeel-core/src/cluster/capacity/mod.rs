@@ -118,7 +118,8 @@ impl Capacity {
         models: &[ResourceModel],
         now: Timestamp,
     ) -> Self {
-        let (mut counted, mut summary) = (NodeSummary::default(), ResourceSummary::default());
+        let mut counted = NodeSummary::default();
+        let mut summary = ResourceSummary::default();
         let mut largest = Resources::default();
         let mut grades: BTreeMap<_, _> = models.iter().map(|model| (model.grade, 0)).collect();
         for (name, Offer { allocatable, ready, .. }) in &nodes.0 {

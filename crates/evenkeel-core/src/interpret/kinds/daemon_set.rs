@@ -62,7 +62,7 @@ impl KindRules for DaemonSet {
         members: &[AggregatedStatus],
         _: Summing,
     ) -> Option<Value> {
-        let mut summary = tally::summarize(template, members, (&COUNTERS, Tally::Sum), true);
+        let mut summary = tally::summarize(template, members, &COUNTERS, Tally::Sum, true);
         // A member that has been added since has no nodes in the sums yet.
         if members.iter().any(|member| pod_report(member).observed_generation.or_zero() == 0) {
             tally::reopen(&mut summary, template);

@@ -81,7 +81,7 @@ impl KindRules for Deployment {
         let may_advance = !tally::may_mislead(template, members, tally)
             || members.iter().all(|member| has_its_new_pods(&pod_report(member)))
             || members.iter().any(|member| pod_report(member).deadline_exceeded == Some(true));
-        let mut summary = tally::summarize(template, members, (&COUNTERS, tally), may_advance);
+        let mut summary = tally::summarize(template, members, &COUNTERS, tally, may_advance);
         for condition in [available(template, members), progressing(template, members)] {
             summary.condition(condition, Some("lastUpdateTime"), now);
         }

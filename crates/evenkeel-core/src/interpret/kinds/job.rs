@@ -74,7 +74,8 @@ impl KindRules for Job {
     }
 
     fn reflect(&self, object: &Value) -> Option<Value> {
-        let (spec, status) = (&object["spec"], &object["status"]);
+        let spec = &object["spec"];
+        let status = &object["status"];
         let parallelism = count(spec, "parallelism");
         let left = completions(object).map_or(parallelism, |all| all - count(status, "succeeded"));
         let rests = spec["suspend"] == true || is_finished(status);

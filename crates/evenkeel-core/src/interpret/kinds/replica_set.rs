@@ -47,6 +47,6 @@ impl KindRules for ReplicaSet {
         members: &[AggregatedStatus],
         Summing { tally, .. }: Summing,
     ) -> Option<Value> {
-        Some(tally::summarize(template, members, (&COUNTERS, tally), true).finish())
+        Some(tally::summarize(template, members, &COUNTERS, tally, true).finish())
     }
 }

@@ -66,7 +66,7 @@ impl KindRules for StatefulSet {
     ) -> Option<Value> {
         let are_all_done = members.iter().all(|member| is_done(template, &pod_report(member)));
         let may_advance = are_all_done || !tally::may_mislead(template, members, tally);
-        let mut summary = tally::summarize(template, members, (&COUNTERS, tally), may_advance);
+        let mut summary = tally::summarize(template, members, &COUNTERS, tally, may_advance);
         // kubectl would take one whole copy's ready pods for all, and has nothing else to wait on.
         if !may_advance && members.iter().any(is_stale) {
             tally::reopen(&mut summary, template);

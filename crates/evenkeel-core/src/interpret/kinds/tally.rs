@@ -46,7 +46,8 @@ pub(super) fn may_mislead(template: &Value, members: &[AggregatedStatus], tally:
 pub(super) fn summarize(
     template: &Value,
     members: &[AggregatedStatus],
-    (counters, tally): (&[&str], Tally),
+    counters: &[&str],
+    tally: Tally,
     may_advance: bool,
 ) -> Summary {
     let mut summary = Summary::of(template);
@@ -91,7 +92,8 @@ fn least_advanced(
         let size = size(member, asked).max(if sizes_are_final { 0 } else { asked });
         rescaled(name, count(report(member), name), size, asked)
     });
-    let (least, most) = (each.clone().min().unwrap_or(0), each.max().unwrap_or(0));
+    let least = each.clone().min().unwrap_or(0);
+    let most = each.max().unwrap_or(0);
     if name == "unavailableReplicas" || name == "replicas" && most > asked { most } else { least }
 }
 

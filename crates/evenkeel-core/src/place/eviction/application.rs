@@ -20,7 +20,8 @@ pub(super) fn deadlines(binding: &mut Binding, reviewer: &Reviewer) -> BTreeMap<
     let stored = meta::annotation(&binding.metadata, annotation::UNHEALTHY_SINCE);
     let earlier: BTreeMap<String, Timestamp> =
         stored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-    let (mut clocks, mut deadlines) = (BTreeMap::new(), BTreeMap::new());
+    let mut clocks = BTreeMap::new();
+    let mut deadlines = BTreeMap::new();
     for (rules, name) in rules(binding)
         .into_iter()
         .flat_map(|rules| binding.spec.clusters.iter().map(move |it| (rules, &it.name)))

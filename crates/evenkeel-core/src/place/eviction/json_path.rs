@@ -34,7 +34,8 @@ fn expand(
     template: &str,
     read: impl Fn(&[Step]) -> Result<String, Problem>,
 ) -> Result<String, Problem> {
-    let (mut text, mut rest) = (String::new(), template);
+    let mut text = String::new();
+    let mut rest = template;
     while let Some((literal, opened)) = rest.split_once('{') {
         let (path, after) = opened.split_once('}').ok_or(Problem::Unsupported)?;
         text += literal;

@@ -5,24 +5,24 @@
 
 mod application;
 pub(crate) mod json_path;
+mod stage;
 mod state;
 mod taints;
 
 use std::time::Duration;
 
-use evenkeel_api::{Binding, Cluster, EvictionTask, Health, PurgeMode, Time, condition};
+use evenkeel_api::{Binding, Cluster, EvictionTask, PurgeMode, Time, condition};
 use jiff::Timestamp;
 
 pub(crate) use self::application::DEFAULT_GRACE_SECONDS;
 pub(crate) use self::json_path::check as check_json_path;
+use self::stage::Eviction;
 pub(crate) use self::state::injected_labels;
 pub(crate) use self::taints::has_outstayed;
-use crate::binding::record::MoveRecord;
-use crate::binding::shape::is_short;
 use crate::cluster::{self, READY, most_are_down};
 use crate::object::meta;
 use crate::whole_seconds;
-use crate::work::holding::{Holding, staying};
+use crate::work::holding::Holding;
 
 const TAINTED: &str = "TaintUntolerated";
 const UNHEALTHY: &str = "ApplicationFailure";
@@ -66,7 +66,8 @@ impl Reviewer<'_> {
         let mut review = EvictionReview::default();
         let mut tasks = std::mem::take(&mut binding.spec.graceful_eviction_tasks);
         let is_cornered = tasks.iter().any(|task| binding.spec.is_placed_on(&task.from_cluster));
-        tasks.retain_mut(|task| self.goes_on(task, binding, is_cornered, &mut review));
+        tasks
+            .retain_mut(|task| Eviction::of(self, binding, task, is_cornered).goes_on(&mut review));
 
         let unhealthy = application::deadlines(binding, self);
         for holder in binding
@@ -112,71 +113,7 @@ impl Reviewer<'_> {
         review
     }
 
-    /// `is_cornered` says that a cluster which the workload is placed on has a task as well.
-    fn goes_on(
-        &self,
-        task: &mut EvictionTask,
-        binding: &Binding,
-        is_cornered: bool,
-        review: &mut EvictionReview,
-    ) -> bool {
-        let began = task.creation_timestamp.get_or_insert(Time(whole_seconds(self.now))).0;
-        let name = task.from_cluster.as_str();
-        let cause_is_gone = match task.reason.as_str() {
-            TAINTED => self.taint_deadline(binding, name).is_none_or(|due| due > self.now),
-            UNHEALTHY => {
-                staying(self.holdings, name).is_some_and(|held| held.health == Health::Healthy)
-            }
-            _ => false,
-        };
-        if binding.spec.is_placed_on(name) {
-            let rules = binding.spec.failover.as_ref().and_then(|it| it.application.as_ref());
-            return !cause_is_gone && (task.reason != UNHEALTHY || rules.is_some());
-        }
-        if task.suppress_deletion == Some(true) {
-            return true;
-        }
-        let copy = self.holdings.iter().find(|held| held.cluster == name);
-        let stays = copy.is_some_and(|held| !held.leaving);
-        let moving_since = MoveRecord::of(binding).map(|record| record.since);
-        let is_moving = moving_since.is_some();
-        // Another placement may be found long after the task began, and the clocks wait for it.
-        let departed = moving_since.unwrap_or(began).max(began);
-        let goes_on = if task.purge_mode.is_some_and(PurgeMode::is_direct) {
-            let stays = stays && !copy.is_some_and(|held| held.is_spare);
-            // A member that answers is waited for, however long its pods take to end.
-            let silent_since = self.down_since(name).map(|since| since.max(departed));
-            let deadline = silent_since.and_then(|it| it.checked_add(self.settings.timeout).ok());
-            if !stays && self.has_passed(deadline, review) {
-                task.suppress_deletion = Some(false);
-            }
-            // The task outlives the wait, to hand its state to the new copy.
-            let is_overdue = !stays && task.suppress_deletion == Some(false);
-            if is_overdue { is_moving && !is_cornered } else { copy.is_some() || is_moving }
-        } else if stays {
-            if task.suppress_deletion.is_none()
-                && self.has_passed(application::end_of_grace(task, departed), review)
-            {
-                task.suppress_deletion = Some(false);
-            }
-            // Its record carries a move on, while the cluster becomes eligible again. A copy may
-            // be healthy only because it has shrunk, so it is a last resort.
-            let may_return = cause_is_gone && (task.reason == TAINTED || is_cornered);
-            // With no record, only the task keeps a copy that a short placement cannot replace.
-            let keeps_the_copy = !is_moving && is_short(&binding.spec);
-            keeps_the_copy || !may_return || task.suppress_deletion.is_some()
-        } else {
-            is_moving
-                && task.reason == UNHEALTHY
-                && (!is_cornered
-                    || !self.has_passed(began.checked_add(self.settings.timeout).ok(), review))
-        };
-        if !goes_on {
-            review.ended.push(task.from_cluster.clone());
-        }
-        goes_on
-    }
-
+    /// Whether a deadline is over. One that lies ahead is noted as a time to look again.
     fn has_passed(&self, deadline: Option<Timestamp>, review: &mut EvictionReview) -> bool {
         let ahead = deadline.filter(|deadline| *deadline > self.now);
         review.next = review.next.into_iter().chain(ahead).min();

@@ -4,6 +4,7 @@ use evenkeel_api::{MoveOptions, Work};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::binding::record::MoveRecord;
 use crate::moves::{Circumstances, route};
 use crate::testing::{Scene, at, autoscaled, binding, cluster, holdings, running, targets, typed};
 

@@ -157,7 +157,8 @@ pub fn refuse(binding: &mut Binding, error: &ScriptError, order: Option<&Instruc
     if let Some(Instruction::Rebalance { id, .. }) = order
         && history.served(id).is_none()
     {
-        let (from, term) = (binding.spec.clusters.clone(), history.term.clone());
+        let from = binding.spec.clusters.clone();
+        let term = history.term.clone();
         history.remember(Served { id: id.clone(), from, term, refusal: Some(refusal.clone()) });
         history.store(binding);
     }

@@ -135,7 +135,8 @@ impl Placer<'_> {
 
     /// A workload that cannot leave can still be scaled, which may be what mends it.
     fn scale_in_place(&mut self) {
-        let (spec, mut shunned) = (self.binding.spec.clone(), self.shunned());
+        let spec = self.binding.spec.clone();
+        let mut shunned = self.shunned();
         shunned.retain(|cluster| !spec.is_placed_on(cluster));
         let term = self.history.term.as_deref();
         let placed = self.schedule_without(shunned, spec, Mode::Steady, term, self.fleet.reserved);
@@ -162,7 +163,8 @@ impl Placer<'_> {
         }
         let names = self.fleet.clusters.iter().map(|it| meta::name(&it.metadata));
         let others = names.filter(|name| !spec.is_placed_on(name)).collect();
-        let (rest, term) = (spec.clusters.clone(), self.history.term.as_deref());
+        let rest = spec.clusters.clone();
+        let term = self.history.term.as_deref();
         if let Ok(Decision { clusters, term, .. }) =
             self.schedule_without(others, spec, Mode::Steady, term, self.fleet.reserved)
             && total(&clusters) > total(&rest)
@@ -174,7 +176,8 @@ impl Placer<'_> {
 
     /// With no room elsewhere either, the replicas may as well wait where they are.
     pub(super) fn give_up(&mut self, unplaced: &BTreeMap<String, i32>) -> Option<Trigger> {
-        let (mut spec, mut reserved) = (self.binding.spec.clone(), self.fleet.reserved.clone());
+        let mut spec = self.binding.spec.clone();
+        let mut reserved = self.fleet.reserved.clone();
         for holder in &mut spec.clusters {
             let Some(count) = unplaced.get(&holder.name) else { continue };
             let counts = staying(self.copies.holdings, &holder.name).and_then(Holding::counts);
@@ -221,7 +224,8 @@ impl Placer<'_> {
             Trigger::Asked | Trigger::Cramped => Occasion::Rebalancing,
             _ => Occasion::Other,
         };
-        let (holdings, fleet) = (self.copies.holdings, self.fleet.clusters);
+        let holdings = self.copies.holdings;
+        let fleet = self.fleet.clusters;
         let shaped = self.shape(&decision, cause);
         let clusters = runs::confine(self.binding, holdings, fleet, shaped, occasion)?;
         self.check(&clusters, cause)?;
@@ -245,8 +249,8 @@ impl Placer<'_> {
 
     fn check(&self, decided: &[TargetCluster], cause: Trigger) -> Result<(), Obstacle> {
         let before = self.live().unwrap_or_else(|| self.binding.spec.clusters.clone());
-        let (mut losers, mut gainers) =
-            (restraints::losers(&before, decided), restraints::losers(decided, &before));
+        let mut losers = restraints::losers(&before, decided);
+        let mut gainers = restraints::losers(decided, &before);
         let pin = match cause {
             Trigger::Asked | Trigger::Retry | Trigger::Cramped => {
                 self.pin().filter(|_| losers.next().is_some())
@@ -350,7 +354,8 @@ impl Placer<'_> {
     }
 
     pub(super) fn settle(&mut self, clusters: Vec<TargetCluster>, term: Option<String>) {
-        let (asked, placed) = (self.binding.spec.replicas, total(&clusters));
+        let asked = self.binding.spec.replicas;
+        let placed = total(&clusters);
         let follows_members = placed != i64::from(asked) && self.live().is_some();
         self.history.live_total = follows_members.then_some(LiveTotal { asked, placed });
         self.history.at = Some(whole_seconds(self.fleet.now));
@@ -365,7 +370,8 @@ impl Placer<'_> {
     /// The members' own counts of a Divided workload that is retained, unless they are all 0.
     /// A move under way has started from those, so its destination stands for them.
     pub(super) fn live(&self) -> Option<Vec<TargetCluster>> {
-        let (spec, holdings) = (&self.binding.spec, self.copies.holdings);
+        let spec = &self.binding.spec;
+        let holdings = self.copies.holdings;
         if !is_divided(spec) || !holdings.iter().any(|held| held.retained) {
             return None;
         }

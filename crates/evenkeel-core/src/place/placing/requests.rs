@@ -44,7 +44,8 @@ impl Placer<'_> {
         });
 
         if let Some(Decision { clusters, term, skipped, .. }) = decided? {
-            let (at, inputs) = (whole_seconds(self.fleet.now), self.fingerprint(&clusters));
+            let at = whole_seconds(self.fleet.now);
+            let inputs = self.fingerprint(&clusters);
             let skipped = Failure { attempts: skipped }.to_string();
             self.history.fresh = Some(LastRebalance { at, inputs, skipped });
             self.settle(clusters, term);
@@ -74,7 +75,8 @@ impl Placer<'_> {
 
     /// Where the workload came from, at the size that it has been scaled to since.
     fn way_back(&self, served: &Served) -> Option<Vec<TargetCluster>> {
-        let (spec, mut from) = (&self.binding.spec, served.from.clone());
+        let spec = &self.binding.spec;
+        let mut from = served.from.clone();
         if !is_divided(spec) {
             from.iter_mut().for_each(|copy| copy.replicas = spec.replicas);
         }
@@ -83,7 +85,8 @@ impl Placer<'_> {
         }
         let replicas = total(&spec.clusters).try_into().ok()?;
         let earlier = BindingSpec { replicas, clusters: from, ..spec.clone() };
-        let (shunned, term) = (self.shunned(), served.term.as_deref());
+        let shunned = self.shunned();
+        let term = served.term.as_deref();
         let placed =
             self.schedule_without(shunned, earlier, Mode::Steady, term, self.fleet.reserved);
         let placed = placed.and_then(|it| self.confine(it, Trigger::Scaled)).ok()?;

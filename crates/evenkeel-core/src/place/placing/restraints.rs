@@ -97,7 +97,8 @@ pub(super) fn check_names(
     match names.find(|name| !is_old(name) && known().all(|it| it != *name)) {
         None => Ok(()),
         Some(name) => {
-            let (hint, holder) = (nearest::hint(name, known()), dropped.into());
+            let hint = nearest::hint(name, known());
+            let holder = dropped.into();
             Err(Obstacle::UnknownCluster { name: name.into(), hint, holder })
         }
     }

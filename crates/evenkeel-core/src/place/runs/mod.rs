@@ -66,7 +66,8 @@ pub(crate) fn confine(
     if run(binding, &Value::Null).is_none() {
         return Ok(decided);
     }
-    let (before, reports) = (&binding.spec.clusters, reports(binding, holdings));
+    let before = &binding.spec.clusters;
+    let reports = reports(binding, holdings);
     if reports.is_empty()
         && !holdings.iter().any(|held| held.is_made_from(&binding.spec.resource.uid))
     {
@@ -172,7 +173,8 @@ fn shared_among(
     if !is_divided(&binding.spec) {
         return chosen;
     }
-    let (total, least) = (binding.spec.replicas, binding.spec.replicas.min(1));
+    let total = binding.spec.replicas;
+    let least = binding.spec.replicas.min(1);
     let rest = chosen.iter().fold(total, |rest, _| rest.saturating_sub(least));
     let mut shares = divide(binding, rest, &chosen);
     for share in &mut shares {

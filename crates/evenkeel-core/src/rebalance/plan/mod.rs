@@ -145,7 +145,8 @@ impl<'a> Planner<'a> {
             let id = RequestId { rebalancer: String::new(), uid: String::new(), generation: 1 };
             let options = MoveOptions::default();
             let mover = Mover { name: String::new(), uid: String::new(), options };
-            let (workload, created) = (workload.clone(), self.snapshot.now);
+            let workload = workload.clone();
+            let created = self.snapshot.now;
             let order = Instruction::Rebalance { id: id.clone(), workload, created, mover };
             if shape::is_for(&placed.binding.spec, &entry.workload) {
                 entry.from.clone_from(&placed.binding.spec.clusters);
@@ -188,7 +189,8 @@ impl<'a> Planner<'a> {
     pub(crate) fn with_fleet<T>(&self, decide: impl FnOnce(&FleetRoom) -> T) -> T {
         let reserved = self.ledger.reserved();
         let clusters: Vec<_> = self.snapshot.clusters.iter().collect();
-        let (demand, now) = (self.ledger.demand(), self.snapshot.now);
+        let demand = self.ledger.demand();
+        let now = self.snapshot.now;
         decide(&FleetRoom { clusters: &clusters, reserved, demand, now })
     }
 }

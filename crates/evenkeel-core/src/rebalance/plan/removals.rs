@@ -53,8 +53,8 @@ impl PlannedRemoval {
 
     /// Of a Work whose member leaves the fleet.
     pub(crate) fn of_work(work: &Work, cause: Cause) -> impl Iterator<Item = Self> {
-        let (held, is_preserved) =
-            (Holding::of(work), work.spec.preserve_resources_on_deletion == Some(true));
+        let held = Holding::of(work);
+        let is_preserved = work.spec.preserve_resources_on_deletion == Some(true);
         work.spec.workload.manifests.iter().map(move |manifest: &Value| {
             let Identity { api_version, kind, namespace, name } = Identity::of(manifest);
             let [api_version, kind, namespace, name] =

@@ -45,7 +45,8 @@ impl Activity {
     pub fn record(&self, status: &mut RebalancePolicyStatus, now: Timestamp) {
         let run = status.last_run.as_ref();
         let is_active = run.is_some_and(|run| run.finish_time.is_none());
-        let (conditions, message) = (&mut status.conditions, self.to_string());
+        let conditions = &mut status.conditions;
+        let message = self.to_string();
         condition::set(conditions, ACTIVE, is_active, self.reason(), &message, now);
         // A run is the policy at work, and must not hold up whoever waits for the policy.
         let progress = match self {

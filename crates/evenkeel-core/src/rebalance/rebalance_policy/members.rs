@@ -28,7 +28,8 @@ impl MemberStates<'_> {
     /// The scheduler cannot be told to pass over it, so nothing may be placed while there is one.
     pub fn unstable(&self, spec: &RebalancePolicySpec, now: Timestamp) -> Option<Activity> {
         self.clusters.iter().find_map(|cluster| {
-            let (name, until) = (meta::name(&cluster.metadata), stable_at(spec, cluster)?);
+            let name = meta::name(&cluster.metadata);
+            let until = stable_at(spec, cluster)?;
             if until > now {
                 return Some(Activity::Stabilizing { cluster: name.into(), until });
             }

@@ -29,7 +29,9 @@ pub fn survey(
         placed.is_none_or(|placed| MoveRecord::of(&placed.binding).is_none())
     });
     let held_up = selected - workloads.len();
-    let (mut in_place, mut too_small, mut obstacles) = (0, 0, Vec::new());
+    let mut in_place = 0;
+    let mut too_small = 0;
+    let mut obstacles = Vec::new();
     for _ in 0..MOST_PLANS {
         let planned = workloads.len();
         for step in plan::rebalance(snapshot, &workloads).steps {
@@ -74,6 +76,7 @@ fn reaches(step: &PlannedMove, percent: i32) -> bool {
         step.to.iter().find(|new| new.name == old.name).map_or(0, |new| size(new).min(size(old)))
     };
     let [before, after] = [&step.from, &step.to].map(|shares| shares.iter().map(size).sum::<i64>());
-    let (total, staying) = (before.max(after), step.from.iter().map(stays).sum::<i64>());
+    let total = before.max(after);
+    let staying = step.from.iter().map(stays).sum::<i64>();
     (total - staying) * 100 >= total * i64::from(percent)
 }

@@ -26,11 +26,13 @@ pub fn event_trouble(events: &[Event]) -> Option<String> {
     };
     let is_relief = |event: &Event| event.reason.as_deref() == Some("SuccessfulCreate");
     let time = |event: &Event| {
-        let (old, new) = (event.last_timestamp.as_ref(), event.event_time.as_ref());
+        let old = event.last_timestamp.as_ref();
+        let new = event.event_time.as_ref();
         old.map(|time| time.0).or(new.map(|time| time.0))
     };
     let telling = events.iter().filter(|event| is_failure(event) || is_relief(event));
     let latest = telling.max_by_key(|event| (time(event), is_failure(event)))?;
-    let (reason, message) = (latest.reason.as_deref()?, latest.message.as_deref()?);
+    let reason = latest.reason.as_deref()?;
+    let message = latest.message.as_deref()?;
     is_failure(latest).then(|| format!("{reason}: {message}"))
 }

@@ -150,7 +150,8 @@ pub fn of_template(
     if rules.source(Operation::AggregateStatus).is_some() {
         return rules.aggregate(&template.object, &status.aggregated_status, summing);
     }
-    let (spec, retired) = (&binding.spec, runs::retired(binding));
+    let spec = &binding.spec;
+    let retired = runs::retired(binding);
     let placed: i64 = spec.clusters.iter().map(|target| i64::from(target.replicas)).sum();
     let lacks_a_place = placed < i64::from(spec.replicas)
         && retired.is_empty()

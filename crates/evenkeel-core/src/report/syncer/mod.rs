@@ -74,7 +74,8 @@ fn members_total(
     {
         return Err(Hold::Move);
     }
-    let (mut desired, mut pods) = (0_i32, 0_i64);
+    let mut desired = 0_i32;
+    let mut pods = 0_i64;
     for cluster in binding.spec.clusters.iter().map(|target| &target.name) {
         if unreachable.contains(cluster) {
             return Err(Hold::Unreachable(cluster.clone()));

@@ -28,7 +28,8 @@ pub(super) fn merge(
 ) -> Value {
     let uid = at(existing, &["metadata", "uid"]).as_str().unwrap_or_default();
     let root = Place { field: "", path: Trail::default().then(uid) };
-    let (mut merger, mut merged) = (Merger { force, stands }, existing.clone());
+    let mut merger = Merger { force, stands };
+    let mut merged = existing.clone();
     let mut put = |path: &[&str], ours| {
         let place = path.iter().fold(root, |place, field| place.within(field));
         let [wanted, found] =
@@ -85,7 +86,7 @@ impl Merger<'_> {
         let Some((wanted_parts, found_parts, is_list)) = split else {
             return if self.stands(place, wanted, found) { found } else { wanted }.cloned();
         };
-        let merged = self.parts(place, (wanted_parts, found_parts), ours, is_list);
+        let merged = self.parts(place, wanted_parts, found_parts, ours, is_list);
         if merged.is_empty() && wanted.is_none() {
             None
         } else if is_list {
@@ -102,7 +103,8 @@ impl Merger<'_> {
     fn parts<'a>(
         &mut self,
         place: Place,
-        (mut wanted, found): (Parts<'a>, Parts<'a>),
+        mut wanted: Parts<'a>,
+        found: Parts<'a>,
         ours: Option<&Fields>,
         is_list: bool,
     ) -> Vec<(Key<'a>, Value)> {

@@ -122,7 +122,8 @@ impl<'a> Update<'a> {
                 if is_unedited { Divergence::Drift } else { cause },
             );
         };
-        let (least, sent) = (self.merged(ours, adjusted, Force::Gentle), Fields::of(self.manifest));
+        let least = self.merged(ours, adjusted, Force::Gentle);
+        let sent = Fields::of(self.manifest);
         // A copy that has no note yet gets one with the first write that it needs anyway.
         if Fields::noted_on(self.existing).is_none_or(|noted| noted == sent) {
             if least == *self.existing {
