@@ -39,7 +39,8 @@ pub(super) fn check(cluster: &Cluster, findings: &mut Objections) {
 
     findings.spelling(at.field("provider"), &spec.provider, syntax::label_value);
     findings.spelling(at.field("region"), &spec.region, syntax::label_value);
-    // Alone, a zone has been moved into zones by now.
+    // The defaults move a `zone` into `zones` if that is empty. So if `zone` is still set, both
+    // were given.
     if !spec.zone.is_empty() {
         findings.invalid(at.field("zone"), &spec.zone, "Zone and Zones cannot co-exist");
     }
@@ -102,7 +103,8 @@ pub(super) fn check_taint(
     }
 }
 
-/// The defaults have sorted the grades and opened both ends.
+/// Checks that the grades follow each other without gaps. The defaults have already sorted them,
+/// and set the lowest bound to 0 and the highest to no limit.
 fn check_models(models: &[ResourceModel], at: FieldPath, findings: &mut Objections) {
     let mut previous: Option<&ResourceModel> = None;
     for (at, model) in at.items(models) {

@@ -1,4 +1,4 @@
-//! Deletions of the hub's bookkeeping that could not be made good.
+//! Refuses to delete the hub's own objects where the loss could not be repaired.
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Kind, ObjectMeta, crd, names};
@@ -8,6 +8,7 @@ use super::{Denial, decode};
 use crate::object::{manifest, meta};
 use crate::work::removal::RemovalOrder;
 
+/// The hub's own objects whose deletion is checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bookkeeping {
     Definition,
@@ -27,7 +28,7 @@ impl Bookkeeping {
         let metadata: ObjectMeta = decode(manifest::at(object, &["metadata"]))?;
         let name = meta::name(&metadata);
         let refusal = match self {
-            // That was judged when it began.
+            // A deletion that is already under way was checked when it began.
             _ if meta::is_terminating(&metadata) => None,
             Self::Definition => clusters
                 .first()

@@ -145,7 +145,7 @@ impl Objections {
         self.fault(path, format!("Too many: {count}: must have at most {limit} items"));
     }
 
-    /// Holds `text` to one of the rules in [`super::syntax`].
+    /// Checks `text` by one of the rules in [`crate::object::syntax`].
     pub(super) fn spelling(
         &mut self,
         path: FieldPath,

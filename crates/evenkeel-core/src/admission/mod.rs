@@ -1,4 +1,7 @@
 //! What is filled in, refused or warned about when one of our kinds is written.
+//!
+//! What belongs here are the rules of the admission webhooks, mostly one file for each kind. They
+//! get the objects as values, and read nothing from the hub themselves.
 
 mod cluster;
 mod customization;
@@ -102,7 +105,8 @@ pub fn validate_deletion(object: &Value) -> Result<(), Denial> {
     }
 }
 
-/// A misspelt value would count as unset, while its author believes a move frozen, stopped or barred.
+/// Refuses any value but `true` and `false` in these annotations. A misspelt one would be ignored,
+/// while its author believed that it had paused, aborted or forbidden a move.
 fn check_switches(keys: &[&str], object: &Value, old: Option<&Value>, findings: &mut Objections) {
     const VALUES: [&str; 2] = ["true", "false"];
     for key in keys {

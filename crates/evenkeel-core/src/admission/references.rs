@@ -11,7 +11,7 @@ use crate::object::nearest;
 
 /// The API server would drop further warnings, and each costs a search.
 const NAMES_SHOWN: usize = 20;
-/// A longer name is near no cluster's.
+/// Names are cut to this length before a similar one is sought. No cluster's name is so long.
 const NAME_CHARS_SHOWN: usize = 63;
 
 const POLICY_AFFINITIES: &[&str] = &[
@@ -23,7 +23,8 @@ const POLICY_AFFINITIES: &[&str] = &[
 ];
 const OVERRIDE_AFFINITIES: &[&str] = &["targetCluster", "overrideRules[].targetCluster"];
 
-/// What a write names. It is empty for most, so that the hub need not be asked.
+/// The clusters and custom kinds that a policy names. For most writes it is empty, and then the hub
+/// need not be asked about them.
 #[derive(Default)]
 pub struct References<'a> {
     clusters: Vec<(FieldPath, &'a str)>,

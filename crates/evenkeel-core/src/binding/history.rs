@@ -1,7 +1,8 @@
 //! The binding's `evenkeel.io/scheduling` annotation.
 //!
-//! It is written together with `spec.clusters`, which a status cannot be. So no crash can make a
-//! request look unserved, and the scheduler's part of the status is derived from it.
+//! An annotation is stored in the same write as `spec.clusters`, and a status is not. So a crash
+//! cannot leave a request placed but looking unserved. The scheduler's part of the status is
+//! derived from it.
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Binding, TargetCluster};
@@ -14,6 +15,7 @@ use crate::schedule::Failure;
 /// Requests are forgotten once answered; this bounds the annotation if that fails.
 const MOST_REQUESTS: usize = 16;
 
+/// What the scheduler remembers about one binding.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct History {
@@ -32,7 +34,8 @@ pub struct History {
     /// The last placement lowers copies without being a move, as scaling down does.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) shrinks: bool,
-    /// It does so though nobody scaled, as when a policy turns from Duplicated to Divided.
+    /// It lowers them although the workload was not scaled, as when a policy turns from Duplicated
+    /// to Divided.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) rearranges: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,7 +46,8 @@ pub struct History {
     pub requests: Vec<Served>,
 }
 
-/// The members' own total was placed, while the template asked for another.
+/// The last placement divided the total that the members' autoscalers had reached (`placed`), and
+/// not the template's count (`asked`). Without this note, the difference would look like scaling.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LiveTotal {
     pub(crate) asked: i32,
@@ -80,6 +84,7 @@ pub struct Served {
     pub refusal: Option<Refusal>,
 }
 
+/// Why a placement was not made, as a condition's reason and message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     pub reason: String,

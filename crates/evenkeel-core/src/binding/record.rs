@@ -10,19 +10,21 @@ use serde::{Deserialize, Serialize};
 use crate::binding::resize::ResizeOrder;
 use crate::object::meta;
 
+/// A move under way: copies are on their way to the binding's placement, and old replicas are
+/// released only as the receivers bring new ones up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MoveRecord {
     /// The placement when the move began.
     pub from: Vec<TargetCluster>,
-    /// Every cluster that has been raised since.
+    /// Every cluster whose share has been raised since. The move waits for their replicas.
     pub receivers: BTreeSet<String>,
     pub since: Timestamp,
     /// Absent when the cause was not a rebalancer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<Mover>,
-    /// Every copy has its last size, and only pods are left to end. That may take an hour, in which
-    /// autoscalers must be free again.
+    /// Every copy has its final size, and the move only waits for old pods to end. That may take an
+    /// hour, so the move stops setting sizes, and autoscalers have their counts back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_released: bool,
 }

@@ -5,6 +5,7 @@ use evenkeel_api::keys::{annotation, finalizer, label};
 
 use crate::object::meta;
 
+/// The label, annotation and finalizer keys for a binding of one scope.
 pub struct ScopeKeys {
     pub id_label: &'static str,
     pub name_annotation: &'static str,

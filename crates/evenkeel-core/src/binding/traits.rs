@@ -12,6 +12,7 @@ use crate::interpret::template::Template;
 use crate::object::manifest::{self, Identity, at, group};
 use crate::object::meta;
 
+/// The properties of a workload that restrict how it may move.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Traits {
@@ -66,7 +67,8 @@ impl Traits {
         let object = &template.object;
         let Identity { api_version, kind, .. } = template.identity();
         let manifests = works.iter().flat_map(|work| &work.spec.workload.manifests);
-        // A share of 1 makes no singleton, but an override that says so does.
+        // A copy is no singleton just because its share is one replica. It is one if the template
+        // asks for one replica, or an override has set that size.
         let is_made_singleton = |work: &Work| {
             let is_one = manifest::replicas(object) == Some(1)
                 || meta::annotation(&work.metadata, annotation::SIZE_OVERRIDDEN).is_some();
@@ -133,7 +135,8 @@ fn has_claims(object: &Value) -> bool {
         match value {
             Value::Array(items) => items.iter().any(within),
             Value::Object(fields) => fields.iter().any(|(name, value)| match name.as_str() {
-                // Such a claim goes with its pod, and a schema only speaks of claims.
+                // An ephemeral volume's claim is deleted with its pod, and a CRD's schema only
+                // describes claims. Neither holds data that a move would leave behind.
                 "ephemeral" | "openAPIV3Schema" => false,
                 "persistentVolumeClaim" | "volumeClaimTemplate" => value.is_object(),
                 "volumeClaimTemplates" => value.get(0).is_some(),
@@ -146,7 +149,7 @@ fn has_claims(object: &Value) -> bool {
         || manifest::is_custom(Identity::of(object).api_version) && asks_for_disks(&object["spec"])
 }
 
-/// Operators that make the claims themselves are asked for them in a few common ways.
+/// Whether a custom resource asks its operator to make claims, by one of the common field names.
 fn asks_for_disks(spec: &Value) -> bool {
     match spec {
         Value::Array(items) => items.iter().any(asks_for_disks),

@@ -10,8 +10,8 @@ use crate::interpret::template::Template;
 use crate::object::manifest::{LAST_EDIT, Section};
 use crate::object::{meta, secrecy};
 
-/// Changes with every edit of a template, and with neither its status nor the control plane's marks.
-/// As text, it is what a binding may show.
+/// Tells whether a template has been edited. It changes with every edit, and with neither the
+/// status nor the control plane's marks. It dereferences to the text that is stored on a binding.
 pub(crate) struct Digest {
     hash: String,
     /// Stands in for a Secret's hash, with which a binding's reader could test guesses at a password.
@@ -36,7 +36,8 @@ pub(crate) fn digest(template: &Template) -> Digest {
     Digest { hash, version }
 }
 
-/// Hubs hold these, so a change to what goes in would make every template look edited.
+/// These hashes are stored on hubs, so a change to what goes into them would make every template
+/// look edited after an upgrade.
 fn hash(template: &Template) -> String {
     let mut edited = template.pruned();
     for section in Section::BOTH {
@@ -55,15 +56,17 @@ fn is_mark(key: &str) -> bool {
         || [annotation::AWAITS_EDIT, annotation::RETAINED_FOR_AUTOSCALER, LAST_EDIT].contains(&key)
 }
 
-/// Whether a binding keeps the rules that it has. One that Karmada wrote has no digest,
-/// and one that an earlier release wrote has even a Secret's hash.
+/// Whether a binding keeps its present rules, because its policy is lazy and its template unedited.
+/// A binding that Karmada wrote has no digest, and counts as unedited. One that an earlier release
+/// wrote has a Secret's hash in place of its version, so both are accepted.
 pub(crate) fn is_deferred(policy: &Policy, binding: &Binding, digest: &Digest) -> bool {
     let noted = meta::annotation(&binding.metadata, annotation::TEMPLATE_DIGEST);
     let is_unedited = noted.is_none_or(|noted| noted == &**digest || noted == digest.hash);
     is_lazy(policy) && binding.spec.placement.is_some() && is_unedited
 }
 
-/// A Secret's binding that no policy refreshes, without the hash that an earlier release left on it.
+/// An earlier release left a Secret's hash on its binding, where it lets readers test guesses. This
+/// is the binding without it, if no policy claims the binding and so nothing else would rewrite it.
 pub fn without_stale_hash(binding: &Binding) -> Option<Binding> {
     let bound = &binding.spec.resource;
     let noted = annotation::TEMPLATE_DIGEST;
@@ -77,8 +80,9 @@ pub fn without_stale_hash(binding: &Binding) -> Option<Binding> {
     })
 }
 
-/// Whether a template is to get no binding yet, because it is older than its lazy policy.
-/// That is noted in `marks`, its next metadata, where a restart finds it. So is a Secret's last edit.
+/// Whether a template is to get no binding yet, because it is older than its lazy policy. That is
+/// noted in `marks`, the template's next metadata, so that it survives a restart. A Secret's last
+/// edit is noted there too.
 pub fn awaits_edit(
     marks: &mut ObjectMeta,
     template: &Template,
@@ -109,7 +113,8 @@ fn is_lazy(policy: &Policy) -> bool {
     policy.spec.activation_preference == Some(ActivationPreference::Lazy)
 }
 
-/// One etcd orders the hub's writes, even those of one `kubectl apply`. Timestamps are too coarse.
+/// The `resourceVersion` as a number, to tell which of two objects was written first. One etcd
+/// orders all the hub's writes, even those of one `kubectl apply`, where timestamps are too coarse.
 fn revision(object: &ObjectMeta) -> Option<u64> {
     object.resource_version.as_ref()?.parse().ok()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+/// One feature gate, by Karmada's name for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gate {
     Failover,
@@ -35,6 +36,7 @@ impl Gate {
     }
 }
 
+/// The feature gates that are on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gates(u8);
 

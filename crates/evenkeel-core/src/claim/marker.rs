@@ -15,7 +15,8 @@ pub struct ScaleTarget {
     pub name: String,
 }
 
-/// Labels a template while it is `targeted`. A label that the user set is the user's.
+/// Gives a template the retain-replicas label while an autoscaler targets it, and takes it off
+/// afterwards. A label that the user set is never touched.
 pub fn mark(template: &mut ObjectMeta, targeted: bool) {
     let is_ours = meta::annotation(template, annotation::RETAINED_FOR_AUTOSCALER).is_some();
     let value = meta::label(template, label::RETAIN_REPLICAS);

@@ -1,4 +1,7 @@
-//! Which policy a template follows, and the marks that say so.
+//! Which policy a template follows, and the labels and annotations that say so.
+//!
+//! What belongs here is decided before a template has a binding: its policy, whether a lazy policy
+//! is in force yet, and whether an autoscaler owns its count.
 
 pub mod activation;
 pub mod gates;

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::health::{READY, is_ready};
 use crate::object::meta;
 
+/// Whether a member has been down for long enough that its workloads are to leave it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailoverState {
     NotDue,
@@ -43,8 +44,9 @@ impl FailoverState {
     }
 }
 
-/// So many members seldom fail together, while the hub's own network can.
-/// One that has never been probed, or is being removed, is no evidence either way.
+/// Whether at least two members, and more than half, are down. So many seldom fail together, so the
+/// fault is more likely in the hub's own network. A member that has never been probed, or is being
+/// removed, is not counted.
 pub fn most_are_down(clusters: &[&Cluster]) -> bool {
     let witnesses = clusters.iter().filter(|cluster| {
         !cluster.status.conditions.is_empty() && !meta::is_terminating(&cluster.metadata)

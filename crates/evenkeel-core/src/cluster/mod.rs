@@ -1,4 +1,6 @@
 //! What a Cluster object should say about its member: health, APIs, capacity and taints.
+//!
+//! What belongs here is about a member as a whole, and knows no workload.
 
 mod apis;
 mod capacity;

@@ -44,7 +44,7 @@ struct Condition {
 /// Where the pods of an object are to be looked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Descent {
-    /// It runs none.
+    /// The object runs no pods.
     Barren,
     Direct,
     ThroughReplicaSets,
@@ -55,7 +55,7 @@ pub enum Descent {
 /// What descends from one copy by owner references.
 #[derive(Debug, Default)]
 pub struct Family {
-    /// Of the copy and its controllers.
+    /// The UIDs of the copy and of its controllers.
     uids: BTreeSet<String>,
     controllers: Vec<Value>,
     pods: Vec<Pod>,

@@ -32,7 +32,8 @@ pub fn is_owned_by(object: &Value, uids: &BTreeSet<String>) -> bool {
     owners(object).any(|it| it["uid"].as_str().is_some_and(|uid| uids.contains(uid)))
 }
 
-/// Goes by names, since the workload and whatever stood between it and its pods may be gone.
+/// Whether a pod belongs to a workload. It goes by names and not by UIDs, since the workload and
+/// the controllers between it and its pods may already be gone.
 pub fn is_run_by(pod: &Value, workload: Identity) -> bool {
     let is_its_own = |owner: &Value| {
         let kind = owner["kind"].as_str()?;

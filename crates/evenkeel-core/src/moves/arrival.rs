@@ -1,4 +1,5 @@
-//! A move ends when what it took away has ended, and not when that was asked for.
+//! The end of a move. It is over when the replicas that it took away have really ended, and not as
+//! soon as the members have been told to end them.
 
 use evenkeel_api::Binding;
 
@@ -57,7 +58,9 @@ pub(super) fn await_donors(
     route.needs_look |= is_worth_a_look;
 }
 
-/// An agent cannot always tell that a controller has seen a size, so there the pods' number must.
+/// Whether the member has acted on the copy's latest size. An agent's report cannot always show
+/// that, so for a Pull member an applied Work is enough, and the count of its pods shows what is
+/// left to end.
 fn has_answered(held: &Holding) -> bool {
     held.current_counts().is_some() || held.is_pulled && held.delivery == Delivery::Applied
 }

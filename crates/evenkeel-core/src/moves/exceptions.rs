@@ -30,7 +30,8 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Circumstances
     let governed: Vec<_> = holdings.iter().filter(is_governed).cloned().collect();
     let mut route = walk(binding, &governed, conditions);
 
-    // With or without a record, which may be lost while the old copy is still ending.
+    // This does not depend on a move's record, which may be lost while the old copy is still
+    // ending.
     if !conditions.paused && is_exclusive(binding) {
         let is_awaited = |name: &str| {
             !kept.contains(name)
@@ -61,7 +62,8 @@ pub fn route(binding: &Binding, holdings: &[Holding], conditions: &Circumstances
             route.sizes.insert(cluster.into(), Size { replicas, resize: None });
         }
     }
-    // A member lowers a copy only for a Work that has changed since it told of that copy's size.
+    // A copy that was found larger than its Work is lowered only once the Work changes. So if this
+    // step would leave the Work as it is, the Work is first raised to the size that was found.
     for held in holdings.iter().filter(|held| held.is_oversized) {
         if let Some(size) =
             route.sizes.get_mut(&held.cluster).filter(|it| it.replicas == held.written)

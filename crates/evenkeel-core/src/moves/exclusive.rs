@@ -13,7 +13,8 @@ const MUST_END: &str = "its copy must end before the new one starts";
 const UNKNOWN: &str =
     "it is down, and its copy may still run; evenkeel.io/movable=true goes on anyway";
 
-/// The clusters for whose first copy one that serves would now be stopped.
+/// For a workload that must never run twice: the clusters that are to get a new copy, for which an
+/// old copy would have to be stopped first.
 pub fn awaiting_their_turn<'a>(binding: &'a Binding, holdings: &[Holding]) -> Vec<&'a str> {
     let wanted = wanted(binding);
     let would_stop = |held: &Holding| {
@@ -48,7 +49,8 @@ pub(super) fn take_turns(
         return;
     }
     let is_held_back = |name: &str| suspension::holds_dispatch(&binding.spec, name);
-    // What serves is not stopped for a cluster that could not start it.
+    // The old copy is not stopped while a new cluster is known to be unable to start its
+    // replacement.
     let is_shut = |name: &&str| {
         conditions.unreachable.contains(*name)
             || conditions.barred.contains_key(*name)

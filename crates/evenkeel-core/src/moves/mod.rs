@@ -1,4 +1,8 @@
-//! Walking the Works to a new placement without losing a ready replica.
+//! Taking a workload's copies to a new placement, step by step, without losing a ready replica.
+//!
+//! `place` decides where the workload should be. What belongs here decides what size each Work has
+//! next on the way there. A receiver is a cluster whose share has grown, and a donor one that gives
+//! replicas up. A copy is retained if an autoscaler in its member owns its count.
 
 mod arrival;
 

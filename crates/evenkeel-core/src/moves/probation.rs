@@ -12,10 +12,12 @@ use jiff::Timestamp;
 use crate::interpret::kinds::{self, plain};
 use crate::work::holding::Holding;
 
-/// For each of one workload's clusters: rising counts, and since when it has had at least each.
+/// Since when one workload's replicas have been available. Each cluster has a list of counts, in
+/// rising order, each with the time since which at least that many have been available.
 #[derive(Default)]
 pub struct Probation(BTreeMap<String, Vec<(i32, Timestamp)>>);
 
+/// Which of the available replicas have lasted for the release delay.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Proven {
     /// The most replicas that count, in the clusters that have more than that available.

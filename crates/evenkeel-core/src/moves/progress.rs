@@ -20,6 +20,7 @@ pub struct Moving<'a> {
     pub deadline: Duration,
 }
 
+/// Whether a move is going on, as the reason of its `Moving` condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
     Moving,
@@ -60,7 +61,8 @@ pub fn report(status: &mut BindingStatus, moving: Option<&Moving>, now: Timestam
     if let Some(cause) = &moving.halted_by {
         return set(true, Pace::Paused.reason(), cause);
     }
-    // Only a new low is progress, so that pods that come and go cannot hide a stall.
+    // Only a count of remaining replicas that is lower than ever before is progress. Otherwise pods
+    // that come up and crash again would hide a stall.
     let remaining = moving.route.remaining;
     let last_progress_time = Time(crate::whole_seconds(now));
     let progress = earlier

@@ -51,6 +51,7 @@ impl Default for Circumstances<'_> {
     }
 }
 
+/// The size that one Work should have next.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Size {
     pub replicas: i32,
@@ -58,11 +59,13 @@ pub struct Size {
     pub resize: Option<ResizeOrder>,
 }
 
+/// The next step of a move, and what the move still waits for.
 #[derive(Clone, Debug, Default)]
 pub struct Route {
     /// The Works that should exist. Any other is deleted.
     pub sizes: BTreeMap<String, Size>,
-    /// Whether this step takes replicas away, or may end a move. No report is good enough for that.
+    /// Whether the members must be read afresh before this step is taken, because it takes replicas
+    /// away or may end the move. A stored report could be out of date.
     pub needs_look: bool,
     pub waits: Vec<Wait>,
     /// The replicas yet to be sent, brought up, released or ended. A move ends at 0.
@@ -307,7 +310,8 @@ fn is_resized(binding: &Binding) -> bool {
     is_divided(&binding.spec) && has_replicas(binding)
 }
 
-/// A retained copy is as large as its autoscaler has made it, until it has been ordered to `want`.
+/// The size that a step starts from. For a retained copy that is whatever its autoscaler has made
+/// it, unless this move has ordered it to its final size, or its last order has yet to be applied.
 fn sent(held: &Holding, want: i32, binding: &Binding, record: &MoveRecord) -> i32 {
     let is_ordered = held.resize == Some(record.resize_order(held.sent));
     let order_stands = is_ordered && (held.sent == want || held.delivery != Delivery::Applied);
@@ -342,7 +346,8 @@ fn limits(binding: &Binding, record: &MoveRecord, options: MoveOptions) -> Limit
     }
     let total = wanted(binding).values().copied().map(i64::from).sum();
     let unavailable = options.max_unavailable.map_or(0, |budget| budget.resolve_down(total));
-    // Budgets that both come to 0 could never start. One extra replica is the smaller harm.
+    // With both budgets at 0, the move could never start. It is allowed one extra replica, which
+    // does less harm than one unavailable replica.
     let least_surge = i64::from(unavailable == 0);
     let surge = options.max_surge.map(|budget| budget.resolve_up(total).max(least_surge));
     Limits { surge, unavailable }

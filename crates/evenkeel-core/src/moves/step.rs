@@ -1,4 +1,5 @@
-//! The rule of a safe move, on numbers alone: grow, hold, release.
+//! The rule of a safe move, on numbers alone. Receivers grow as far as the surge budget allows.
+//! Donors hold as many replicas as the receivers have yet to bring up, and release the rest.
 
 /// What a cluster is known to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +19,9 @@ pub(super) struct Share {
     pub(super) sent: i32,
     pub(super) is_receiver: bool,
     pub(super) may_grow: bool,
-    /// How many replicas more it must keep than are to stay available, unless it keeps none.
+    /// How many extra replicas the copy must keep when it shrinks, because a shrink in the middle
+    /// of a rollout may end that many available pods too. It does not apply to a copy that goes
+    /// altogether.
     pub(super) margin: i32,
     pub(super) report: KnownState,
 }
@@ -53,7 +56,9 @@ impl Share {
         if self.shrinks_blindly() { 0 } else { self.surplus().min(excess(self.sent, self.up())) }
     }
 
-    /// What a lowered receiver cannot shed safely, and yet never had: it stands in for nothing.
+    /// The surplus of a receiver whose share was lowered again, beyond the replicas that it has up.
+    /// It cannot be shed safely, but it serves nothing, so it must not count among the replicas
+    /// being held.
     fn hollow_surplus(&self) -> i32 {
         if self.is_receiver && self.shrinks_blindly() {
             excess(self.surplus(), self.up())
@@ -102,7 +107,8 @@ fn grow(shares: &[Share], sizes: &mut [i32], surge: Option<i64>) {
 
 fn release(shares: &[Share], sizes: &mut [i32], may_be_unavailable: i64) {
     let hold = total(shares, Share::lack).saturating_sub(may_be_unavailable).max(0);
-    // Without a donor's report there is no telling which of the held replicas are real.
+    // While replicas must be held, nothing is released until every donor has reported. A silent
+    // donor's replicas may be down, and then the others' are the only ones that serve.
     let in_the_dark = |share: &Share| share.surplus() > 0 && share.report == KnownState::Awaited;
     if hold > 0 && shares.iter().any(in_the_dark) {
         return;
@@ -112,7 +118,8 @@ fn release(shares: &[Share], sizes: &mut [i32], may_be_unavailable: i64) {
     for (share, size) in shares.iter().zip(sizes.iter_mut()) {
         *size -= take(&mut free, share.idle_surplus());
     }
-    // A margin may undo a copy's release, which another could have used.
+    // Donors without a margin go first. `keep_margins` may take a release back, and the part of the
+    // budget that it used would be lost to the others.
     let mut donors: Vec<_> = shares.iter().zip(sizes).collect();
     donors.sort_by_key(|(share, _)| share.margin);
     for (share, size) in donors {
@@ -120,7 +127,8 @@ fn release(shares: &[Share], sizes: &mut [i32], may_be_unavailable: i64) {
     }
 }
 
-/// Only what is left of the budget lets a copy shrink into its margin.
+/// Raises each shrinking copy by its margin, less what is left of the budget for unavailable
+/// replicas.
 fn keep_margins(shares: &[Share], sizes: &mut [i32], may_be_unavailable: i64) {
     let mut unspent = may_be_unavailable.saturating_sub(total(shares, Share::lack));
     for (share, size) in shares.iter().zip(sizes) {

@@ -48,7 +48,7 @@ pub fn pod_trouble(pods: &[Pod]) -> Option<String> {
 fn failure(pod: &Pod) -> Option<String> {
     let status = pod.status.as_ref().filter(|_| pod.metadata.deletion_timestamp.is_none())?;
     let has_failed = status.phase.as_deref() == Some("Failed");
-    // One that was evicted stays on as a record, beside its replacement.
+    // A pod that its node has evicted stays behind as Failed, while its controller has replaced it.
     let restarts =
         pod.spec.as_ref().is_some_and(|it| it.restart_policy.as_deref() == Some("Always"));
     if has_failed && restarts && pod.metadata.owner_references.is_some() {
@@ -56,7 +56,8 @@ fn failure(pod: &Pod) -> Option<String> {
     }
     let containers = [&status.init_container_statuses, &status.container_statuses];
     let exit = containers.into_iter().flatten().flatten().find_map(|container| {
-        // Between two crashes it runs for a moment, without becoming ready.
+        // A crashing container runs for a moment between crashes, so one that is not ready is also
+        // judged by how it last ended.
         let earlier =
             || container.last_state.as_ref().filter(|_| !container.ready)?.terminated.as_ref();
         let end = container.state.as_ref()?.terminated.as_ref().or_else(earlier);

@@ -11,12 +11,14 @@ const SNAPSHOTS: [&str; 5] = [
     annotation::AWAITS_EDIT,
     LAST_EDIT,
 ];
-/// Those of kapp.
+/// The prefix of kapp's snapshot annotations.
 const SNAPSHOT_PREFIX: &str = "kapp.k14s.io/original";
-/// Those of kubectl and Kopf, and of the tools that copy them under a prefix of their own.
+/// The suffixes of kubectl's and Kopf's, and of the tools that copy them under a prefix of their
+/// own.
 const SNAPSHOT_SUFFIXES: [&str; 2] = ["/last-applied-configuration", "/last-handled-configuration"];
 
-/// JSON is read to 127 levels, and a Work and its list or review take the rest.
+/// The deepest nesting that a manifest may have. The JSON parser stops at 127 levels, and the Work
+/// around a manifest, and the list or admission review around that, take the rest.
 pub(crate) const MOST_LEVELS: usize = 120;
 
 /// One of the two string maps in an object's metadata.
@@ -100,7 +102,8 @@ pub fn set_kind(object: &mut Value, api_version: &str, kind: &str) {
     set(object, &["kind"], kind.into());
 }
 
-/// Whether an annotation tells what the object was before its overrides, a password included.
+/// Whether an annotation holds a snapshot of the object. It would show a member what the object was
+/// before its overrides, including a password that an override replaces.
 pub(crate) fn is_snapshot(key: &str) -> bool {
     SNAPSHOTS.contains(&key)
         || key.starts_with(SNAPSHOT_PREFIX)
@@ -136,7 +139,7 @@ pub fn replicas(object: &Value) -> Option<i32> {
     at(object, &["spec", "replicas"]).as_i64()?.try_into().ok()
 }
 
-/// Whether a Work or a binding that held the value could not be read back.
+/// Whether the value is nested so deeply that a Work or a binding that held it could not be parsed.
 pub(crate) fn is_too_deep(value: &Value) -> bool {
     fn levels(value: &Value) -> usize {
         match value {

@@ -1,6 +1,6 @@
 //! The name that someone probably meant.
 
-/// A name further than this many edits from every other is no slip of the fingers.
+/// A name that is more edits than this away from every known one is not taken for a typing mistake.
 const MOST_EDITS: usize = 3;
 
 /// Words to put after a name that matches none of the `known` ones. Empty if none is near.

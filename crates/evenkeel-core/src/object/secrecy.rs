@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::object::manifest::Identity;
 
-/// Shorter text hides nothing, and is part of any message.
+/// Shorter values are not redacted: they would match parts of ordinary words in any message.
 const SHORTEST: usize = 4;
 /// How much of a server's refusal is shown.
 const REFUSAL_BYTES: usize = 4096;
@@ -25,7 +25,8 @@ pub fn is_secret(object: &Value) -> bool {
 pub fn redact(message: &str, objects: &[&Value], most_bytes: usize) -> String {
     let start = |bytes| message.get(..message.floor_char_boundary(bytes)).unwrap_or_default();
     let spellings: Vec<String> = objects.iter().flat_map(|object| spellings(object)).collect();
-    // Line by line, since quoting changes the line ends.
+    // A value is searched for line by line, since a message that quotes it may escape its line
+    // ends.
     let lines: BTreeSet<_> = spellings.iter().flat_map(|it| it.lines()).map(str::trim).collect();
     let mut is_secret = vec![false; start(most_bytes).len()];
     for line in lines.into_iter().filter(|line| line.len() >= SHORTEST) {

@@ -28,7 +28,8 @@ pub fn blank(template: &Template, id: &str) -> Binding {
     Binding { metadata, ..Default::default() }
 }
 
-/// A deleted binding while it only waits for its copies to go. It holds no cluster, move or policy.
+/// Empties a deleted binding that only waits for its copies to go, so that it claims no cluster,
+/// move or policy meanwhile.
 pub fn vacate(binding: &mut Binding) {
     binding.spec.clusters.clear();
     binding.spec.graceful_eviction_tasks.clear();
@@ -135,8 +136,9 @@ pub(crate) fn owned_by(template: &Template) -> OwnerReference {
     }
 }
 
-/// A binding is created already placed, and a queueing system's webhook may suspend it on the way
-/// in. This is the binding without that placement, if nothing has come of it yet.
+/// A binding is created already placed, and a queueing system's webhook may suspend its scheduling
+/// as it is created. This returns the binding without that placement, if no copy has been sent for
+/// it yet.
 pub fn withdrawn(binding: &Binding, holdings: &[Holding]) -> Option<Binding> {
     let is_untried = holdings.is_empty()
         && binding.status.last_scheduled_time.is_none()

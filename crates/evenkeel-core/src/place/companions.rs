@@ -44,7 +44,9 @@ pub fn declare(binding: &mut Binding, template: &Template) {
     meta::set_annotation(&mut binding.metadata, annotation::POD_LABELS, text.as_deref());
 }
 
-/// Under any other placement, an object without replicas is in every cluster that fits.
+/// Whether the workload may be placed apart from its Service. With affinity groups or spread
+/// constraints, each object gets its own choice of clusters. Otherwise a Service is in all that
+/// fit.
 fn may_stray(binding: &Binding) -> bool {
     binding.spec.placement.as_ref().is_some_and(|rules| {
         !rules.cluster_affinities.is_empty() || !rules.spread_constraints.is_empty()
@@ -84,7 +86,7 @@ impl Pods {
 /// A disruption budget's `minAvailable`, divided as its workloads are.
 pub struct Minimums {
     pub by_cluster: BTreeMap<String, i32>,
-    /// Some member has no slack, although the fleet has.
+    /// The fleet can spare some pods, but not enough for each member to be allowed one disruption.
     pub is_scarce: bool,
 }
 
@@ -96,8 +98,11 @@ pub fn minimum(budget: &Value) -> Option<i64> {
         .filter(|_| (group(api_version), kind) == ("policy", "PodDisruptionBudget"))
 }
 
-/// The parts add up to the whole, so the fleet's slack is spent once. Each member gets one pod of
-/// it before any gets two; while that does not go round, it is lent where a node is being drained.
+/// Divides a budget's `minAvailable` among the members. The slack is the number of pods that the
+/// fleet can spare. The parts add up to the whole, so that the members cannot each spend all of it.
+///
+/// Each member may disrupt one pod before any may disrupt two. If there is not enough for that,
+/// members that are draining a node come first.
 pub fn divide<'a>(
     budget: &Value,
     workloads: impl Iterator<Item = &'a Pods>,
@@ -117,7 +122,7 @@ pub fn divide<'a>(
     }
     let mut shares = Some(Vec::from_iter(shares)).filter(|shares| !shares.is_empty())?;
     let mut slack = (shares.iter().map(|(_, it)| i64::from(it.size)).sum::<i64>() - minimum).max(0);
-    // A member that lacks pods has spent so much of the slack, until it is whole again.
+    // A member's unavailable pods are taken out of the slack, until they are back.
     for (_, share) in &mut shares {
         let spent = share.lack.min(slack.try_into().unwrap_or(i32::MAX));
         share.size -= spent;

@@ -1,4 +1,7 @@
 //! Making a binding, and deciding when its workload is placed or evicted, and with whose room.
+//!
+//! `schedule` answers where replicas would fit. What belongs here decides when to ask it, whether
+//! its answer is safe, and what is stored with the answer. `moves` then takes the copies there.
 
 pub mod bind;
 pub mod companions;

@@ -11,6 +11,7 @@ use crate::moves::{MOVING, Pace, kept, wanted};
 use crate::place::placing;
 use crate::work::holding::{Delivery, Holding, staying};
 
+/// How far one workload of a rebalancer has come.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Standing {
     /// The workload has not been placed for this request yet.
@@ -104,7 +105,7 @@ fn unfinished(binding: &Binding, holdings: &[Holding], down: &BTreeSet<String>) 
         }
     });
     not_there.or_else(|| {
-        // A copy that the gate keeps has been answered for.
+        // A copy that the removal gate has decided to keep will not go, so it is not waited for.
         let is_left = |held: &&Holding| held.is_spare && held.kept.is_some();
         let mut left = holdings.iter().filter(|held| !is_left(held)).map(|held| &held.cluster);
         let left = left.find(|name| {

@@ -22,7 +22,8 @@ use crate::schedule::WORK_UNDER_WAY;
 use crate::work::holding::AUTOSCALED;
 use crate::work::removal::KEPT;
 
-/// An object without replicas counts as one in each of its clusters.
+/// One workload in `evenkeel get`. An object without replicas counts as one in each of its
+/// clusters.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct WorkloadRow {
     #[serde(flatten)]
@@ -37,6 +38,7 @@ pub struct WorkloadRow {
     pub notices: Vec<Notice>,
 }
 
+/// One workload's replicas in one cluster.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ShareRow {
     pub name: String,
@@ -44,6 +46,7 @@ pub struct ShareRow {
     pub count: Count,
 }
 
+/// How many replicas are wanted, and how many are ready.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Count {
     pub wanted: i64,
@@ -67,6 +70,7 @@ pub enum WorkloadState {
     Deleting,
 }
 
+/// One member, with the totals of the workloads on it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterRow {
@@ -171,13 +175,15 @@ fn requested_percent(cluster: &Cluster) -> BTreeMap<String, i64> {
 }
 
 fn ready(binding: &Binding, report: &AggregatedStatus, wanted: i32) -> i32 {
-    // An accepted copy has no health only while its cluster is down, when its counts are old.
+    // An accepted copy's health is unknown while its cluster is down. Its last counts are then out
+    // of date, so nothing counts as ready.
     if report.applied && report.health == Some(Health::Unknown) {
         return 0;
     }
     match counts(binding, report) {
         Some(counts) => counts.available,
-        // A whole copy serves until it goes, though no placement wants it.
+        // A healthy copy of a kind without replicas counts as one until it is removed, even if no
+        // placement wants it any more.
         None if report.health == Some(Health::Healthy) => {
             wanted.max((!has_replicas(binding)).into())
         }
@@ -193,8 +199,9 @@ fn counts(binding: &Binding, report: &AggregatedStatus) -> Option<Counts> {
     rules(binding).counts(report.status.as_ref()?)
 }
 
-/// Whether the old revision's pods may be all that is ready. One that a partition or `OnDelete`
-/// holds back is unhealthy too, but has no pod that is waiting.
+/// Whether a rollout is stuck or under way, so that the ready pods may all be of the old revision.
+/// A copy that a partition or `OnDelete` holds back on purpose is unhealthy too, but is told apart
+/// by having no pod that is waiting to become available.
 fn lacks_new_pods(binding: &Binding, report: &AggregatedStatus) -> bool {
     let is_behind = |status| rules(binding).may_surge(status) || are_pods_refused(status);
     report.health == Some(Health::Unhealthy)
@@ -202,7 +209,8 @@ fn lacks_new_pods(binding: &Binding, report: &AggregatedStatus) -> bool {
             || counts(binding, report).is_some_and(|it| it.pods > it.available || !it.observed))
 }
 
-/// A Job that has failed has no use for a pod, so its counts look like those of one that is up.
+/// Where and why a Job has failed. Its counts cannot show that: a failed Job wants no pods, and so
+/// looks like one that has all it wants.
 pub(crate) fn failure(binding: &Binding) -> Option<String> {
     let retired = runs::retired(binding);
     let live = binding.status.aggregated_status.iter();

@@ -40,7 +40,8 @@ impl Progress<'_> {
     }
 }
 
-/// Says what `get` does. Needs every other part of the status filled in.
+/// Sets `Reconciling` or `Stalled` from the state that `evenkeel get` shows, so that the two agree.
+/// Every other part of the status must be filled in first.
 pub fn report_binding(binding: &mut Binding, now: Timestamp) {
     let WorkloadRow { state, message, total, .. } = WorkloadRow::of(binding);
     let conditions = &binding.status.conditions;
@@ -73,7 +74,8 @@ pub fn report_binding(binding: &mut Binding, now: Timestamp) {
     progress.record(&mut binding.status.conditions, now);
 }
 
-/// A member that has yet to accept an edit tells of the rollout before it.
+/// Whether a member's rollout has passed its deadline. That counts only once every member has
+/// accepted the latest edit, since until then a report may be about the rollout before.
 fn has_timed_out(binding: &Binding) -> bool {
     let mut reports = binding.status.aggregated_status.iter().filter_map(|it| it.status.as_ref());
     condition::is_true(&binding.status.conditions, FULLY_APPLIED)

@@ -112,7 +112,8 @@ fn by_room<'a>(
     let mut kept = Vec::new();
     match (workload.mode, held.cmp(&replicas)) {
         (Mode::Fresh, _) => {
-            // A frozen cluster keeps its full weight, or each rebalance would take more from it.
+            // A frozen cluster's weight includes the room that it may not use. Otherwise each
+            // rebalance would leave it with less than the one before.
             parties = weighed(|cluster| cluster.estimate + cluster.held());
             parties.sort_by_key(|(_, weight)| Reverse(*weight));
         }

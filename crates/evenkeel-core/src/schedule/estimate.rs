@@ -61,12 +61,14 @@ impl<'a> Room<'a> {
             Dialect::Safeguarded { reserved } => reserved.get(name_of(cluster)),
         };
         let summary = cluster.status.resource_summary.as_ref()?;
-        // An agent's sum includes the pods that fit no node, and the others wait only for a moment.
+        // An agent's sum of pending pods includes those that fit no node and will never take room,
+        // so it is left out. The pods that do fit are pending only for a moment, so little is
+        // missed.
         let is_trusted = !workload.is_safeguarded() || cluster.spec.sync_mode == SyncMode::Push;
         Some(Self { summary, pending: is_trusted.then_some(&summary.allocating), reserved })
     }
 
-    /// What the pods on the nodes leave. The grades are made from this.
+    /// What the pods that are on nodes leave free. The nodes' grades are worked out from this.
     fn unused(&self, name: &str) -> Quantity {
         self.summary.allocatable.get(name) - self.summary.allocated.get(name)
     }
@@ -81,7 +83,7 @@ impl<'a> Room<'a> {
 struct Nodes<'a> {
     room: &'a Room<'a>,
     grades: Vec<(&'a ResourceModel, i64)>,
-    /// With those that are too full to have a grade.
+    /// The number of all nodes, including those that are too full to have a grade.
     total: i64,
 }
 
@@ -132,7 +134,9 @@ impl<'a> Nodes<'a> {
         count(name, *min).saturating_add(self.surplus(name) / self.total)
     }
 
-    /// The whole surplus on one node, which is of the mean size unless its grade shows it larger.
+    /// The most that one node of a grade could have free: its lower bound and the cluster's whole
+    /// surplus, but no more than its size. That is the mean size, unless its grade shows it to be
+    /// larger.
     fn best_offer(&self, ResourceRange { name, min, max }: &ResourceRange) -> i64 {
         let mean_size = count(name, self.room.summary.allocatable.get(name)) / self.total;
         let size = if count(name, *min) > mean_size { count(name, *max) } else { mean_size };

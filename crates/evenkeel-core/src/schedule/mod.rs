@@ -26,6 +26,7 @@ pub(crate) use self::reasons::{WORK_UNDER_WAY, abridge};
 pub use self::strategy::Strategy;
 pub(crate) use self::strategy::static_weight;
 
+/// What the scheduler is asked to place.
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
     pub spec: &'a BindingSpec,
@@ -34,6 +35,7 @@ pub struct Request<'a> {
     pub current_term: Option<&'a str>,
 }
 
+/// How much the present placement counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     /// Disturbs the present placement as little as the strategy allows.
@@ -42,6 +44,7 @@ pub enum Mode {
     Fresh,
 }
 
+/// Whose rules the scheduler follows.
 #[derive(Clone, Copy, Debug)]
 pub enum Dialect<'a> {
     /// Karmada's answer, exactly.
@@ -55,6 +58,7 @@ pub enum Dialect<'a> {
     },
 }
 
+/// A placement that was found, and how the scheduler came to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decision {
     /// Sorted by name.

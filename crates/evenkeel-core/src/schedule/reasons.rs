@@ -39,6 +39,7 @@ pub struct Shortage {
     pub clusters: Vec<Crowding>,
 }
 
+/// What one cluster lacks, when a workload does not fit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Crowding {
     pub cluster: String,
@@ -50,6 +51,7 @@ pub struct Crowding {
     pub allocated: Quantity,
 }
 
+/// Why a workload could not be placed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
     #[error("no cluster fits")]
@@ -97,6 +99,7 @@ pub struct ClusterVerdict {
     pub standing: Fitness,
 }
 
+/// Whether a cluster can take replicas of a workload.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fitness {
     /// `free` is how many more replicas fit, or `None` for an object that takes no room.
@@ -112,6 +115,7 @@ pub enum Fitness {
     Rejected(Rejection),
 }
 
+/// Why a cluster is ruled out, or may take no more.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
     #[error("outside the cluster affinity")]
@@ -173,7 +177,8 @@ impl fmt::Display for Attempt {
             let is_fleet_empty = self.obstacle == Obstacle::NoFeasibleCluster;
             return if is_fleet_empty { f.write_str(" (there are none)") } else { Ok(()) };
         }
-        // Clusters that the policy never asked for are the least news, so they are cut first.
+        // Clusters outside the policy's affinity explain the least, so they come last and are cut
+        // first.
         let mut verdicts: Vec<&ClusterVerdict> = self.verdicts.iter().collect();
         verdicts.sort_by_cached_key(|verdict| match &verdict.standing {
             Fitness::Rejected(Rejection::OutsideAffinity) => (2, String::new()),

@@ -59,8 +59,9 @@ struct Taken {
     extra_clusters: usize,
 }
 
-/// A contender takes regions along the line-up and stops as soon as the constraints are met. The
-/// best has the most merit, then the most clusters, then the earliest regions.
+/// Finds the best set of regions. A contender is a set made by going along the line-up, taking or
+/// skipping each region, and stopping as soon as the constraints are met. The best has the most
+/// merit, then the most clusters, then the earliest regions.
 ///
 /// How best to finish depends only on the position and on [`Taken`], so one pass from the end of
 /// the line-up records for each such state whether to take the region, and a second follows that.
@@ -85,7 +86,8 @@ fn best_contender<'a>(line_up: &[Region<'a>], wanted: Wanted) -> Result<Vec<Regi
     let mut choices: Vec<Vec<bool>> = Vec::with_capacity(line_up.len());
     for region in line_up.iter().rev() {
         let mut takes = Vec::with_capacity(finishes.len());
-        // Taking leads to a later slot, which still holds the value for the next position.
+        // One array serves for every position: taking a region leads to a later slot, which this
+        // loop has not overwritten yet.
         for index in 0..finishes.len() {
             let next =
                 with(Taken { regions: index / width, extra_clusters: index % width }, region);

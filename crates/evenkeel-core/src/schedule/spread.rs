@@ -8,7 +8,8 @@ use evenkeel_api::{Placement, SpreadField};
 use super::regions::{self, Region, Wanted};
 use super::{Candidate, Obstacle, Strategy, Workload};
 
-/// A holder's part in its region's merit. It only breaks ties, as one replica of room outweighs it.
+/// What a cluster that already has the workload adds to its region's merit. It only breaks ties, as
+/// room for one replica outweighs it.
 const HOLDER_MERIT: i64 = 100;
 const REPLICA_MERIT: i64 = 1000;
 

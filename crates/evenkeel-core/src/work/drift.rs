@@ -94,7 +94,8 @@ fn is_answered(work: &Work) -> bool {
     answer.is_some_and(|answer| answer.observed_generation == work.metadata.generation)
 }
 
-/// Of a copy that is as the member made it, and whose size nothing but the hub is meant to set.
+/// A message if the member's admission has made the copy smaller than it was sent. `copy` must be
+/// as the member stored our write. Sizes that an autoscaler or a script may set are not judged.
 pub fn shortfall(manifest: &Value, copy: &Value, rules: &Rules) -> Option<String> {
     let (sent, kept) = manifest::replicas(manifest).zip(manifest::replicas(copy))?;
     let is_ours = rules.built_in().is_scalable()

@@ -22,6 +22,7 @@ pub const CONTESTED: &str = "Contested";
 /// A Work's condition while an autoscaler of the member's own sets the copy's size.
 pub const AUTOSCALED: &str = "Autoscaled";
 
+/// Whether the member has accepted the Work as it is now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Delivery {
     /// The member has not answered for this generation of the Work.
@@ -48,6 +49,7 @@ impl Delivery {
     }
 }
 
+/// One cluster's copy of a workload: what was sent, and what the member has reported on it.
 #[derive(Clone)]
 pub struct Holding {
     pub cluster: String,
@@ -57,7 +59,8 @@ pub struct Holding {
     pub rendered: Option<i32>,
     /// The Work is being deleted, and its copy with it.
     pub leaving: bool,
-    /// No placement wants the copy, and it goes unless the gate keeps it.
+    /// No placement wants the copy. It is deleted unless the removal gate ([`removal::decide`])
+    /// finds a reason to keep it, such as data.
     pub is_spare: bool,
     /// Why the gate keeps it.
     pub kept: Option<String>,
@@ -112,7 +115,8 @@ impl Holding {
         let notice = |kind| Some(condition::find(&work.status.conditions, kind)?.message.clone());
         let sizes = (noted.and_then(|size| size.parse().ok()), rendered);
         let written = match sizes {
-            // They differ only if one was edited by hand, and then neither may cost a replica.
+            // The noted size and the manifest's differ only if one was edited by hand. The larger
+            // is taken, so that the edit cannot remove a replica.
             (Some(noted), Some(rendered)) if drift::is_sized_by_hub(work) => rendered.max(noted),
             (noted, rendered) => noted.or(rendered).unwrap_or(1),
         };
@@ -181,7 +185,8 @@ impl Holding {
         self.rules.counts(self.status.as_ref()?)
     }
 
-    /// A kind that reports no counts is up as a whole, or not at all.
+    /// The counts by the copy's own report. A kind that reports none is up as a whole, or not at
+    /// all.
     fn claimed_counts(&self) -> Counts {
         self.reported_counts().unwrap_or_else(|| {
             // An override or a Retain script may keep it smaller than it was sent.
@@ -218,7 +223,8 @@ impl Holding {
         counts.map_or(0, |counts| counts.pods.saturating_sub(counts.desired).max(0))
     }
 
-    /// A pending claim may lack only a pod that uses it, unless a look has shown otherwise.
+    /// Whether the copy is a claim that is pending only because no pod uses it yet. That is assumed
+    /// of any pending claim, unless a look at the member has shown otherwise.
     pub(crate) fn awaits_consumer(&self) -> bool {
         let is_pending = self.status.as_ref().is_some_and(|it| it["phase"] == "Pending");
         self.is_claim && is_pending && self.census.ceiling.is_none()
@@ -237,7 +243,8 @@ impl Holding {
         Some(self.corrected(self.claimed_counts())).filter(|counts| counts.observed)
     }
 
-    /// A Job that was deleted and created again has its namesake's Works until they have gone.
+    /// Whether the Work was made from the hub object with this UID. An object that is deleted and
+    /// created again under the same name finds its predecessor's Works until they have gone.
     pub fn is_made_from(&self, uid: &str) -> bool {
         self.template_uid.as_ref().is_none_or(|own| own == uid)
     }

@@ -1,4 +1,7 @@
 //! One copy in one member: what its Work says, what to write there, and when it may be removed.
+//!
+//! A Work is the hub's order to one member to hold a copy of a template, and its status is the
+//! member's report. What belongs here concerns a single copy. What compares copies is in `moves`.
 
 pub mod census;
 pub mod drift;

@@ -45,7 +45,9 @@ pub(crate) fn is_behind(work: &Work) -> bool {
         || meta::annotation(&work.metadata, annotation::UNDELIVERED).is_some()
 }
 
-/// For a kind with no echo, an edit is known to be undelivered while no agent can act on it.
+/// Marks a Work that is edited while its agent cannot act, because the cluster is not Ready or
+/// dispatch is suspended. For a kind whose reports echo no stamp, that is the only way to know that
+/// the agent is behind. The mark is removed once the agent can act again.
 pub(crate) fn note_delivery(work: &mut Work, earlier: Option<&Value>, cluster: &Cluster) {
     let can_arrive = is_ready(cluster) && work.spec.suspend_dispatching != Some(true);
     if can_arrive || earlier != work.spec.workload.manifests.first() {
@@ -54,7 +56,8 @@ pub(crate) fn note_delivery(work: &mut Work, earlier: Option<&Value>, cluster: &
     }
 }
 
-/// Whether the report may be about another size. It may if the kind has no echo, and has changed.
+/// Whether the agent's report may describe an earlier size of the copy. That cannot be ruled out
+/// once the Work has changed, if the kind's reports echo no stamp.
 pub(crate) fn is_untraceable(work: &Work) -> bool {
     meta::annotation(&work.metadata, annotation::REPLICAS).is_some()
         && work.metadata.generation > Some(1)

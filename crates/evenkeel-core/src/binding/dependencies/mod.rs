@@ -1,4 +1,5 @@
-//! What a workload refers to follows its Works: there before the first, and until after the last.
+//! The objects that a workload refers to, such as its ConfigMaps. Each is sent to a cluster before
+//! the workload's copy, and stays until that copy has gone.
 
 use std::collections::BTreeMap;
 
@@ -16,6 +17,7 @@ use crate::object::select::{Subject, labels_match};
 pub const DEPENDENCIES_FOUND: &str = "DependenciesFound";
 const MOST_DEPENDENCIES: usize = 500;
 
+/// A workload refers to more objects than its binding can list.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("it has more than {MOST_DEPENDENCIES} dependencies")]
 pub struct TooMany;
@@ -37,7 +39,8 @@ impl Parent {
         Some(Self { needs: serde_json::from_str(needs).ok()?, ..Self::followed(binding) })
     }
 
-    /// A binding that something follows without being named by it.
+    /// A parent that names no dependencies, for an object that follows it all the same, as a
+    /// Service follows the workload whose pods it selects.
     pub fn followed(Binding { metadata, spec, .. }: &Binding) -> Self {
         Self {
             needs: Vec::new(),
@@ -98,7 +101,8 @@ pub fn declare(binding: &mut Binding, needs: Vec<Dependency>) -> Result<(), TooM
         }
         _ => return Err(TooMany),
     }
-    // Karmada holds a parent with this. We derive everything from the parents that exist.
+    // Karmada puts this finalizer on a parent to clean up after it. We work everything out from the
+    // parents that exist, so an adopted binding must lose it, or it could never be deleted.
     binding
         .metadata
         .finalizers
@@ -142,7 +146,9 @@ pub fn attach(
     let preserves = some(|it| it.preserves);
     spec.conflict_resolution =
         if overwrites { ConflictResolution::Overwrite } else { ConflictResolution::Abort };
-    // It is preserved with a last parent that was deleted, and not if that only stopped using it.
+    // If the last parent was deleted, the dependency keeps that parent's setting, so that copies
+    // which are preserved keep what they need. If the parent only stopped using it, the setting is
+    // cleared.
     if !parents.is_empty() || earlier.iter().all(|parent| is_bound(&parent.name)) {
         spec.preserve_resources_on_deletion = (!parents.is_empty()).then_some(preserves);
     }

@@ -13,7 +13,8 @@ use k8s_openapi::api::core::v1::{PodCondition, PodSpec};
 use super::requests::{pod_requests, summable};
 
 const PODS: &str = "pods";
-/// A pod that no scheduler has looked at for so long has none, as when it names one that does not run.
+/// A pod that no scheduler has looked at for this long is taken to have no scheduler, as when it
+/// names one that does not run. No room is counted for it.
 const SCHEDULED_WITHIN: SignedDuration = SignedDuration::from_mins(1);
 
 /// What the unfinished pods of a member request, by node. `K` identifies a pod.
@@ -48,7 +49,8 @@ impl<K: Hash + Eq> PodTally<K> {
         let mut requests = summable(&pod_requests(pod));
         requests.insert(PODS, Quantity::from_units(1));
         let Some(node) = pod.node_name.as_deref().filter(|name| !name.is_empty()) else {
-            // A pod that its scheduler has turned down, or that is gated, keeps nobody off a node.
+            // A pod that its scheduler has turned down, or that is gated, is not about to take any
+            // room.
             if !conditions.iter().any(|it| it.type_ == "PodScheduled" && it.status == "False") {
                 self.waiting.insert(key, (created, requests));
             }
@@ -73,7 +75,7 @@ impl<K: Hash + Eq> PodTally<K> {
                 self.by_node.remove(&node);
             }
         }
-        // Ours and the set's: no other pod has this shape.
+        // If only this reference and the set's are left, no other pod makes these requests.
         if Arc::strong_count(&requests) == 2 {
             self.shapes.remove(&requests);
         }
@@ -84,6 +86,7 @@ impl<K: Hash + Eq> PodTally<K> {
 #[derive(Default)]
 pub struct NodeTally(BTreeMap<String, Offer>);
 
+/// What one node offers to pods.
 pub struct Offer {
     pub allocatable: Resources,
     pub ready: bool,

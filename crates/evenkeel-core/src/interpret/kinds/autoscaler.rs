@@ -13,7 +13,8 @@ const ABLE: &str = "AbleToScale";
 pub(super) struct Autoscaler;
 
 impl KindRules for Autoscaler {
-    /// Metrics and reasons change with every sample, and would cost a hub write each time.
+    /// Leaves out metrics and reasons. They change with every sample, and would cost a hub write
+    /// each time.
     fn reflect(&self, object: &Value) -> Option<Value> {
         let status = object.get("status")?;
         let mut reflected = COUNTERS.iter().map(|name| (*name, count(status, name))).collect();
@@ -32,7 +33,7 @@ impl KindRules for Autoscaler {
     ) -> Option<Value> {
         let mut summary = Summary::of(template);
         summary.sum(members, &COUNTERS);
-        // Argo CD waits for it. The first version of the kind has no conditions.
+        // Argo CD waits for the `AbleToScale` condition. `autoscaling/v1` has no conditions.
         if template["apiVersion"] != "autoscaling/v1" && !members.is_empty() {
             summary.condition(ability(members), None, now);
         }

@@ -63,7 +63,7 @@ impl KindRules for DaemonSet {
         _: Summing,
     ) -> Option<Value> {
         let mut summary = tally::summarize(template, members, &COUNTERS, Tally::Sum, true);
-        // A member that has been added since has no nodes in the sums yet.
+        // A member that has not reported yet has no nodes in the sums, so they could look complete.
         if members.iter().any(|member| pod_report(member).observed_generation.or_zero() == 0) {
             tally::reopen(&mut summary, template);
         }

@@ -38,7 +38,8 @@ impl KindRules for Deployment {
         Section::Annotations.remove(manifest, "deployment.kubernetes.io/revision-history");
     }
 
-    /// Of the conditions only the verdicts: their times and messages change with every pod.
+    /// Reports only whether the conditions hold. Their times and messages change with every pod,
+    /// and each change would cost a write on the hub.
     fn reflect(&self, object: &Value) -> Option<Value> {
         let status = &object["status"];
         let is_overdue = condition(status, PROGRESSING)["reason"] == TIMED_OUT;
@@ -60,7 +61,8 @@ impl KindRules for Deployment {
         let report = PodReport::read(reflected);
         // Mid-rollout, each ReplicaSet shrinks in proportion, whichever has the available pods.
         let counts = replicated::counts(&report, report.has_old_pods())?;
-        // The surge shrinks too, down to one pod, and all that goes may be available.
+        // The rollout's extra pods are cut back too, down to one, and the pods that go may all be
+        // available ones. So the copy needs a margin above the replicas that must stay available.
         let unavailable = report.unavailable_replicas.count();
         let is_surging =
             counts.shrinks_blindly && counts.available.saturating_add(unavailable) > counts.desired;
@@ -95,7 +97,8 @@ fn has_its_new_pods(report: &PodReport) -> bool {
 
 fn available(template: &Value, members: &[AggregatedStatus]) -> Condition {
     let verdict = |holds, reason, message| Condition { kind: AVAILABLE, holds, reason, message };
-    // A move's receivers start with nothing, which takes no availability away.
+    // A copy that a move has just made is not available yet. That must not make the template
+    // unavailable while the other copies still serve all its replicas.
     let known = members.iter().filter(|member| !is_stale(member));
     let serving = known
         .map(|member| pod_report(member).available_replicas.or_zero())

@@ -1,4 +1,5 @@
-//! `policy` PodDisruptionBudget. Each member enforces the whole budget on its own pods.
+//! `policy` PodDisruptionBudget. Each member enforces its copy on its own pods, so
+//! `crate::place::companions` divides a `minAvailable` that is meant for a Divided workload.
 
 use evenkeel_api::{AggregatedStatus, Health};
 use serde_json::{Map, Value};
@@ -41,7 +42,7 @@ impl KindRules for DisruptionBudget {
         });
         summary
             .set(DISRUPTED, Some(disrupted.collect::<Map<_, _>>()).filter(|pods| !pods.is_empty()));
-        // Argo CD waits for it.
+        // Argo CD waits for the `DisruptionAllowed` condition before it calls a budget healthy.
         if !members.is_empty() && members.iter().all(|member| member.status.is_some()) {
             summary.condition(allowance(members), None, now);
         }

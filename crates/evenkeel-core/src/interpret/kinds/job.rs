@@ -129,7 +129,8 @@ impl KindRules for Job {
         })
     }
 
-    /// A server checks a Job's status closely: what is finished, counted or started stays so.
+    /// The API server refuses a Job's status that goes backwards, so this never reopens a finished
+    /// Job, lowers `succeeded` or `failed`, or changes `startTime`.
     fn aggregate(
         &self,
         template: &Value,
@@ -166,8 +167,8 @@ impl KindRules for Job {
         Some(summary.finish())
     }
 
-    /// Kubernetes 1.30 refuses the forerunner of `Complete` that 1.32 demands. Between them, and
-    /// beyond, feature gates decide, so only the server can tell.
+    /// Leaves out `SuccessCriteriaMet`. Kubernetes 1.32 demands that condition before `Complete`,
+    /// and 1.30 refuses it. Feature gates can change either, so only the server's refusal tells.
     fn for_older_hub(&self, status: &Value) -> Option<Value> {
         holds(status, CRITERIA_MET).then(|| {
             let others = items(&status["conditions"]).filter(|it| it["type"] != CRITERIA_MET);
@@ -190,7 +191,8 @@ fn pods(members: &[AggregatedStatus], tally: Tally) -> [i32; 4] {
     [count(last, "succeeded"), failed, count(last, "active"), count(last, "ready")]
 }
 
-/// The two conditions that end a Job. A current server accepts neither end without its forerunner.
+/// The two conditions that end a Job. A current server accepts `Failed` only with `FailureTarget`,
+/// and `Complete` only with `SuccessCriteriaMet`.
 fn ending(template: &Value, members: &[AggregatedStatus]) -> Option<[Condition; 2]> {
     let met = |kind, reason, message: &str| Condition {
         kind,
@@ -232,7 +234,8 @@ pub(crate) fn completions(object: &Value) -> Option<i32> {
     (is_job && at(object, &COMPLETIONS).is_number()).then(|| count(&object["spec"], "completions"))
 }
 
-/// Gives a manifest its part of the completions, and notes it where no override looks.
+/// Gives a manifest its part of the completions. The part is also noted in an annotation, so that
+/// it is still known if an override changes `spec.completions`.
 pub(crate) fn deal(manifest: &mut Value, part: i32) {
     manifest::set(manifest, &COMPLETIONS, part.into());
     Section::Annotations.set(manifest, annotation::COMPLETIONS, &part.to_string());

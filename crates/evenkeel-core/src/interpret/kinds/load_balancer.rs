@@ -16,8 +16,9 @@ pub(super) fn health(object: &Value) -> Health {
 
 /// Every member's addresses, each once with all its ports. Host names come first.
 ///
-/// Argo CD takes the first address for readiness, so that waits for every member. Once some are
-/// shown, others may rely on them, and a member that lacks its own takes none away.
+/// Argo CD calls the object ready as soon as it has an address, so for whole copies none is shown
+/// until every member has one. Once some are shown, others may rely on them, and a member that
+/// lacks its own takes none away.
 pub(super) fn aggregate(template: &Value, members: &[AggregatedStatus], tally: Tally) -> Value {
     let has_none = |status| addresses(status).next().is_none();
     let waits = tally != Tally::Sum
@@ -26,7 +27,8 @@ pub(super) fn aggregate(template: &Value, members: &[AggregatedStatus], tally: T
     let mut merged = BTreeMap::new();
     for address in members.iter().filter(|_| !waits).map(report).flat_map(addresses) {
         let [host, ip, mode] = ["hostname", "ip", "ipMode"].map(|field| text(address, field));
-        // The hub would fill it in for a member that is too old to.
+        // An older member leaves `ipMode` out. The hub's server would fill it in, and the stored
+        // status would then never equal ours.
         let lacks_mode = template["kind"] == "Service" && !ip.is_empty() && mode.is_empty();
         let mode = if lacks_mode { "VIP" } else { mode };
         let (_, ports) =

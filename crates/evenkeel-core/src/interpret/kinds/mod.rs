@@ -36,7 +36,8 @@ pub use self::tally::{Summing, Tally};
 use crate::interpret::template::Template;
 use crate::object::manifest::{self, Identity, Section, group};
 
-/// The defaults suit a kind that needs no rule of its own.
+/// How Evenkeel handles objects of one kind. The defaults suit a kind that needs no rule of its
+/// own.
 pub trait KindRules: Sync {
     /// Whether the kind has a count that is divided among clusters.
     fn has_replicas(&self) -> bool {
@@ -161,8 +162,8 @@ pub struct Counts {
     pub observed: bool,
     /// Whether shrinking may remove available pods while unavailable ones stay.
     pub shrinks_blindly: bool,
-    /// Where a shrink can end more pods than it lowers the size by: how far below the new size the
-    /// available ones may fall.
+    /// How far below the new size the available pods may fall when the copy is shrunk. It is above
+    /// 0 in the middle of a rollout, where a shrink can end more pods than it lowers the size by.
     pub shrink_margin: i32,
 }
 

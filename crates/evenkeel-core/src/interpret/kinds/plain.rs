@@ -25,10 +25,11 @@ impl KindRules for Plain {
     }
 }
 
-/// For a status with no such condition, two other conventions that leave no doubt.
+/// For a status with no `Ready` or `Available` condition: whether its phase, or its count of ready
+/// replicas, shows that it is down.
 fn is_plainly_down(object: &Value) -> bool {
     let status = |field| at(object, &["status", field]);
-    // A count of zero is left out.
+    // A ReplicationController leaves the count out when it is zero.
     let ready = status("readyReplicas").as_i64();
     let ready = ready.or((object["kind"] == "ReplicationController").then_some(0));
     ["Pending", "Failed", "Error"].iter().any(|phase| status("phase") == phase)

@@ -159,7 +159,8 @@ fn with_theirs(ours: &Value, theirs: &Value) -> Vec<Value> {
     items(theirs).chain(added).cloned().collect()
 }
 
-/// Named `CLUSTER/CONTAINER`: a server lets no container of one name both end and go on.
+/// A container's status, named `CLUSTER/CONTAINER`. The server refuses to let a container that has
+/// ended run again, which is how two copies' containers would look under one name.
 fn container_status(
     template: &Value,
     list: &str,

@@ -67,11 +67,13 @@ impl KindRules for StatefulSet {
         let are_all_done = members.iter().all(|member| is_done(template, &pod_report(member)));
         let may_advance = are_all_done || !tally::may_mislead(template, members, tally);
         let mut summary = tally::summarize(template, members, &COUNTERS, tally, may_advance);
-        // kubectl would take one whole copy's ready pods for all, and has nothing else to wait on.
+        // kubectl would take the ready pods of one whole copy for a finished rollout, although a
+        // member that is down may be behind. Only an older `observedGeneration` makes it wait.
         if !may_advance && members.iter().any(is_stale) {
             tally::reopen(&mut summary, template);
         }
-        // A partition holds back as many pods in a small copy as in a large one.
+        // A partition holds back as many pods in a small copy as in a large one, so a finished
+        // copy's count, scaled to the template's size, may fall short of what kubectl waits for.
         if are_all_done && tally != Tally::Sum && partition(template) > 0 {
             let [pods, updated] =
                 ["replicas", "updatedReplicas"].map(|name| summary.get(name).as_i64().unwrap_or(0));

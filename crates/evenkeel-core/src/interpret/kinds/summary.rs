@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{count, items};
 use crate::object::manifest::{self, at};
 
-/// A template's status, as it was until a field is changed.
+/// A template's next status. It starts as the stored one, so fields that are not set stay the same.
 pub(super) struct Summary(Map<String, Value>);
 
 pub(super) struct Condition {

@@ -20,7 +20,8 @@ pub struct Summing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tally {
     Sum,
-    /// For whole copies.
+    /// For copies that each have all the replicas: the template shows the one that is furthest
+    /// behind.
     LeastAdvanced {
         /// Whether a copy that is smaller than the template is meant to be, as by an override.
         sizes_are_final: bool,
@@ -33,7 +34,8 @@ pub(super) fn may_mislead(template: &Value, members: &[AggregatedStatus], tally:
     if tally != Tally::Sum {
         return members.iter().any(|member| size(member, asked) != asked);
     }
-    // One member's replicas could hide another's lack.
+    // If the members have more replicas than the template asks for, as during a move, one member's
+    // extra pods could make up in the sum for those that another lacks.
     let most = |member| {
         let report = pod_report(member);
         let counters = [report.spec_replicas, report.updated_replicas, report.ready_replicas];
@@ -63,7 +65,8 @@ pub(super) fn summarize(
     summary
 }
 
-/// Makes every tool wait again, where no counter can.
+/// Sets `observedGeneration` back by one, which makes every tool wait for the rollout again. It is
+/// for when the counters cannot show that a member is behind.
 pub(super) fn reopen(summary: &mut Summary, template: &Value) {
     let generation = count(&template["metadata"], GENERATION);
     if *summary.get(OBSERVED_GENERATION) == generation {
@@ -71,7 +74,8 @@ pub(super) fn reopen(summary: &mut Summary, template: &Value) {
     }
 }
 
-/// Counter by counter, since the tools differ in which they read.
+/// One counter of the copy that is furthest behind. Each counter is judged by itself, since the
+/// tools differ in which they read.
 fn least_advanced(
     template: &Value,
     members: &[AggregatedStatus],
@@ -103,7 +107,8 @@ fn size(member: &AggregatedStatus, asked: i32) -> i32 {
     if size.is_present() { size.count() } else { asked }
 }
 
-/// A count in a copy of `size`, as it would be in one of the size `asked`. It is rounded away from done.
+/// Scales a count in a copy of `size` to a copy of the size `asked`. It is rounded so that an
+/// unfinished rollout never looks finished.
 fn rescaled(name: &str, pods: i32, size: i32, asked: i32) -> i32 {
     let rounds_up = name == "unavailableReplicas" || name == "replicas" && pods > size;
     match (name, size) {

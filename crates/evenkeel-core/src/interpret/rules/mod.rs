@@ -55,6 +55,8 @@ pub struct Demand {
     pub requirements: Option<ReplicaRequirements>,
 }
 
+/// The rules in force for one kind. Each method runs a script if there is one, or else the built-in
+/// rule.
 #[derive(Clone)]
 pub struct Rules {
     built_in: &'static dyn KindRules,
@@ -83,7 +85,7 @@ impl Rules {
         self
     }
 
-    /// For what no script can replace.
+    /// The kind's built-in rules, for the questions that no script can answer.
     pub(crate) fn built_in(&self) -> &'static dyn KindRules {
         self.built_in
     }

@@ -27,7 +27,7 @@ pub enum Specificity {
     Name,
 }
 
-/// That of the narrowest selector that matches, if any does.
+/// The specificity of the narrowest selector that matches, if any does.
 pub fn specificity(selectors: &[ResourceSelector], subject: &Subject) -> Option<Specificity> {
     (selectors.iter())
         .filter(|selector| selector.api_version == subject.api_version)

@@ -12,7 +12,8 @@ use crate::whole_seconds;
 use crate::work::holding::staying;
 
 const DEFAULT_TOLERATION_SECONDS: i32 = 300;
-/// Admission fills this in, so it cannot be told from a wish of the user's and sets no deadline.
+/// Admission fills this in, so it cannot be told from a value that the user chose. It therefore
+/// sets no deadline, and the old copy stays until the new one is up.
 pub(crate) const DEFAULT_GRACE_SECONDS: i32 = 600;
 
 /// Updates the clocks, and returns when each unhealthy copy is to be evicted.
@@ -37,7 +38,8 @@ pub(super) fn deadlines(binding: &mut Binding, reviewer: &Reviewer) -> BTreeMap<
                 clocks.insert(name.clone(), since);
                 deadlines.extend(after(since, seconds).map(|deadline| (name.clone(), deadline)));
             }
-            // Not knowing is no recovery, and no ground for an eviction either.
+            // While the health is unknown, the clock is kept, since the copy may not have
+            // recovered. But it sets no deadline, since the copy may not be failing either.
             (Health::Unknown, Some(since)) => drop(clocks.insert(name.clone(), *since)),
             (Health::Unknown | Health::Healthy, _) => {}
         }

@@ -27,6 +27,7 @@ use crate::work::holding::Holding;
 const TAINTED: &str = "TaintUntolerated";
 const UNHEALTHY: &str = "ApplicationFailure";
 
+/// What the control plane's flags say about evictions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EvictionSettings {
     /// Whether `NoExecute` taints evict.
@@ -49,6 +50,7 @@ pub struct EvictionReview {
     pub blocked: Vec<String>,
 }
 
+/// Begins and ends a binding's evictions, from the state of the clusters and of its copies.
 pub struct Reviewer<'a> {
     pub settings: EvictionSettings,
     pub clusters: &'a [&'a Cluster],

@@ -33,7 +33,8 @@ pub(crate) fn has_outstayed(spec: &BindingSpec, cluster: &Cluster, now: Timestam
 pub(super) fn task(binding: &Binding, settings: EvictionSettings) -> EvictionTask {
     let asked = binding.spec.failover.as_ref().and_then(|failover| failover.cluster.as_ref());
     let asked = asked.map_or(settings.purge_mode, |asked| asked.purge_mode);
-    // The old copy of a Secret or a claim may stay for good, and the new pods need theirs.
+    // Only what may run pods is purged directly. The old copy of a Secret or a claim may be kept
+    // for good, and waiting for it to go would leave the new pods without theirs.
     let ObjectReference { api_version, kind, .. } = &binding.spec.resource;
     let may_run_pods = kinds::runs_pods(api_version, kind) || manifest::is_custom(api_version);
     EvictionTask {

@@ -13,8 +13,8 @@ use crate::work::holding::{Delivery, Holding, staying};
 
 /// The longest that room is kept after a placement, or after a move's last progress.
 pub(super) const PROMISED_FOR: SignedDuration = SignedDuration::from_mins(5);
-/// A controller that has nothing to wait for and makes no pod for so long is being refused. Those of
-/// StatefulSets and Jobs do not say so in their status.
+/// If a controller has nothing to wait for and still makes no pod for this long, its pods are taken
+/// to be refused, as by a quota. A StatefulSet's or a Job's status does not say so itself.
 const IDLE_FOR: SignedDuration = SignedDuration::from_secs(20);
 
 /// One workload's replicas that have no pod in one cluster.
@@ -63,7 +63,8 @@ impl Promise {
                 it.cluster == target.name && (it.replicas, it.outlook) == (replicas, outlook)
             });
             let since = same.map_or(now, |it| it.since);
-            // A time that lies ahead must not make a promise last.
+            // A time in the future, as from a wrong clock, would keep the room for too long, so it
+            // is ignored.
             let start = renewed.filter(|at| *at <= now).unwrap_or(since);
             let latest = start.checked_add(PROMISED_FOR).ok();
             let until = match outlook {

@@ -29,7 +29,10 @@ impl Transition<'_> {
     }
 }
 
-/// Compares the destination with the Works, so that a placement written by anyone is a safe move.
+/// Stores a move's record on the binding if its placement calls for one, or updates the record that
+/// it has. It compares the placement with the Works, and not only with the placement before, so
+/// that one written by another scheduler or by hand is reached safely too.
+///
 /// Returns whether any copy is above its share.
 pub(super) fn record(
     binding: &mut Binding,
@@ -213,7 +216,8 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// If a copy that serves is to go: those that stay, and are not broken, silent or new.
+/// The copies that stay and are fully available, and so can take over the load of those that go.
+/// `None` if no copy with an available replica is to go.
 fn heirs<'a>(
     binding: &Binding,
     held: &[&'a Holding],

@@ -21,12 +21,14 @@ pub(super) enum Trigger {
     /// After a rebalance that found no place.
     Retry,
     Scaled,
-    /// Whole copies follow their clusters at all times.
+    /// Nothing has happened, but whole copies are placed on every pass, so that they follow the
+    /// clusters that fit.
     Routine,
 }
 
 impl Trigger {
-    /// Whether someone meant the workload to move, as opposed to merely change in size.
+    /// Whether the placement is meant to move the workload, as opposed to only changing its size or
+    /// being routine.
     pub(super) fn is_explicit(self) -> bool {
         !matches!(self, Self::Scaled | Self::Routine)
     }

@@ -28,7 +28,8 @@ use crate::place::runs;
 use crate::schedule::{self, Failure};
 use crate::work::holding::Holding;
 
-/// For this long after a placement, its copies must prove themselves before another is dropped.
+/// For this long after a placement, its new copies may yet crash. So a further placement that drops
+/// a copy becomes a move, which waits for the others to stay available.
 const UNPROVEN_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 /// What a placement depends on besides the binding.
@@ -134,7 +135,8 @@ pub fn place(
     let mover = mover.filter(|_| cause == Some(Trigger::Asked));
     runs::retire(binding, copies.holdings);
     let is_new = !shape::same_shares(&before, &binding.spec.clusters);
-    // Only a placement that we have just made, from one that we knew, explains a surplus.
+    // Copies above their shares are expected only if we lowered the shares ourselves, from a
+    // placement that we knew. Otherwise the copies were there first, or a move's record was lost.
     let is_explained = !shape::is_ours(&binding.spec)
         || if is_new { history.at.is_some() } else { history.shrinks };
     let is_hasty = history.at.is_some_and(|at| fleet.now.duration_since(at) < UNPROVEN_FOR);

@@ -68,7 +68,8 @@ impl Placer<'_> {
         if decided.as_ref().is_err_and(is_pinned)
             && matches!(cause, Trigger::Asked | Trigger::Retry)
         {
-            // Waiting would not help, and would keep it from being scaled.
+            // The request is marked as served. Trying again cannot move a pinned workload, and a
+            // request that stayed due would keep it from being scaled.
             self.history.trigger =
                 self.binding.spec.reschedule_triggered_at.as_ref().map(|time| time.0);
             self.history.retry = false;
@@ -82,8 +83,10 @@ impl Placer<'_> {
             let names_more = |one: &[TargetCluster], other: &[TargetCluster]| {
                 one.iter().any(|held| other.iter().all(|to| to.name != held.name))
             };
-            // No count on the hub but 0 removes a copy that an autoscaler runs, and their own
-            // total starts no other, which would add to it.
+            // Where autoscalers own the counts, the placement stays what the members run in two
+            // cases. A lower count on the hub must not remove a copy, unless it is 0. And a count
+            // that only repeats the members' total must not start a new copy, whose replicas would
+            // add to that total.
             let is_their_total = total(&live) == asked;
             if names_more(&live, &clusters)
                 || is_their_total && names_more(&clusters, &self.binding.spec.clusters)
@@ -108,7 +111,8 @@ impl Placer<'_> {
             && spec.clusters.iter().all(is_eligible)
     }
 
-    /// What has no copy yet has nothing to lose.
+    /// Why the workload must stay where it is. One that has never been placed has nothing to lose
+    /// by moving.
     fn pin(&self) -> Option<Pin> {
         let has_run = self.history.at.is_some() || !self.copies.holdings.is_empty();
         let pin = Traits::of(self.binding).pin().or_else(|| self.pin_by_copies());
@@ -126,14 +130,16 @@ impl Placer<'_> {
             if held.is_unmanaged() && moves::is_exclusive(self.binding) {
                 return Some(Pin::Unmanaged);
             }
-            // One that is down serves nobody, so a smaller copy elsewhere is the better one.
+            // A copy that its own autoscaler has enlarged pins the workload, unless its cluster is
+            // silent: then it may serve nobody, and a smaller copy elsewhere is better.
             let is_serving =
                 held.autoscaled.is_some() && !self.copies.silent.contains(&held.cluster);
             (is_serving && held.live_size() > share.replicas).then_some(Pin::Autoscaled)
         })
     }
 
-    /// A workload that cannot leave can still be scaled, which may be what mends it.
+    /// Scales a workload that is evicted but has nowhere to go, on the clusters that it has. A
+    /// change of size may be what mends it.
     fn scale_in_place(&mut self) {
         let spec = self.binding.spec.clone();
         let mut shunned = self.shunned();
@@ -149,7 +155,8 @@ impl Placer<'_> {
         }
     }
 
-    /// The share of a cluster that has left the fleet stands, and the others take what is added.
+    /// Scales up a pinned workload of which one cluster has left the fleet. That cluster's share
+    /// stays in the placement, and the remaining clusters take the added replicas.
     fn grow_in_the_rest(&mut self) {
         let mut spec = self.binding.spec.clone();
         let has_left = |holder: &mut TargetCluster| {
@@ -174,7 +181,8 @@ impl Placer<'_> {
         }
     }
 
-    /// With no room elsewhere either, the replicas may as well wait where they are.
+    /// Places elsewhere the replicas that their clusters have no node for. If no other cluster has
+    /// room either, nothing changes, and they go on waiting where they are.
     pub(super) fn give_up(&mut self, unplaced: &BTreeMap<String, i32>) -> Option<Trigger> {
         let mut spec = self.binding.spec.clone();
         let mut reserved = self.fleet.reserved.clone();
@@ -201,7 +209,8 @@ impl Placer<'_> {
             return Err(Obstacle::Pinned { why: pin.to_string() }.into());
         }
         let mut spec = self.binding.spec.clone();
-        // The members' summaries already count the pods that their autoscalers have added.
+        // Where autoscalers own the counts, the scheduler starts from the sizes that the copies
+        // really have, since the clusters' summaries of free room already count those pods.
         let is_followed = |live: &Vec<_>| total(live) == i64::from(spec.replicas);
         if let Some(live) = self.live().filter(|live| cause.is_explicit() || is_followed(live)) {
             (spec.replicas, spec.clusters) = (total(&live).try_into().unwrap_or(i32::MAX), live);
@@ -209,7 +218,8 @@ impl Placer<'_> {
         let run = |mode| self.schedule(spec.clone(), mode, self.fleet.reserved);
         let placed = match cause {
             Trigger::Asked => run(Mode::Fresh),
-            // An earlier group of clusterAffinities is better than nowhere.
+            // A steady run tries no group of `clusterAffinities` before the one in use. If it
+            // fails, a fresh run tries those too, since the workload must go somewhere.
             Trigger::Evicted => {
                 run(Mode::Steady).or_else(|failure| run(Mode::Fresh).or(Err(failure)))
             }
@@ -256,7 +266,9 @@ impl Placer<'_> {
                 self.pin().filter(|_| losers.next().is_some())
             }
             Trigger::HolderRemoved if gainers.next().is_some() => {
-                // The copy is lost to the hub anyway. All that matters is its data, and whether it runs on.
+                // The hub has lost that cluster's copy anyway, so only some pins still forbid a
+                // replacement: the user's own, data that would stay behind, or a copy that may
+                // still run and must not run twice.
                 let still_holds =
                     |pin: &Pin| !matches!(pin, Pin::Singleton | Pin::Autoscaled | Pin::Unmanaged);
                 let pin = self.pin().filter(still_holds).or(self.pin_by_handover());
@@ -276,7 +288,8 @@ impl Placer<'_> {
         pin.map_or(Ok(()), |pin| Err(Obstacle::Pinned { why: pin.to_string() }))
     }
 
-    /// A member that leaves the fleet goes on running its copy.
+    /// A member that leaves the fleet goes on running its copy, so a workload that must never run
+    /// twice cannot be started elsewhere.
     fn pin_by_handover(&self) -> Option<Pin> {
         let runs_on = |holder: &TargetCluster| {
             self.member(&holder.name)
@@ -312,7 +325,8 @@ impl Placer<'_> {
     ) -> Result<Decision, Failure> {
         let mut shunned = self.shunned();
         if self.pin().is_some() {
-            // Whatever else is placed meanwhile, a drain or a taint takes no copy away.
+            // A pinned workload keeps its clusters even if they are drained or tainted, so that
+            // placing it for another reason, such as scaling, does not move it.
             shunned.retain(|cluster| !spec.is_placed_on(cluster));
         }
         let term = self.history.term.as_deref();
@@ -367,8 +381,9 @@ impl Placer<'_> {
         spec.clusters = clusters;
     }
 
-    /// The members' own counts of a Divided workload that is retained, unless they are all 0.
-    /// A move under way has started from those, so its destination stands for them.
+    /// The sizes that the copies really have, if the workload is Divided and autoscalers own its
+    /// counts. `None` if they are all 0. While a move resizes the copies, its destination is
+    /// returned instead, since that was worked out from those sizes.
     pub(super) fn live(&self) -> Option<Vec<TargetCluster>> {
         let spec = &self.binding.spec;
         let holdings = self.copies.holdings;

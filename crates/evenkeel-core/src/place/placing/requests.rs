@@ -57,14 +57,16 @@ impl Placer<'_> {
 
     pub(super) fn abort(&mut self, id: &RequestId) -> Option<Trigger> {
         let served = self.history.served(id).filter(|served| served.refusal.is_none())?.clone();
-        // What has been placed since for another reason is not this rebalancer's to undo.
+        // The workload goes back only if its move is still this rebalancer's. A placement that was
+        // made since for another reason is not undone.
         let mover = MoveRecord::of(self.binding).and_then(|record| record.by);
         let way_back = mover.filter(|it| it.uid == id.uid).and_then(|_| self.way_back(&served));
         let message = if way_back.is_some() { "aborted; it moves back" } else { "aborted" }.into();
         let refusal = Some(Refusal { reason: Refusal::ABORTED.into(), message });
         self.history.remember(Served { refusal, ..served.clone() });
         way_back.map(|clusters| {
-            // A policy edit that could not be placed meanwhile is still due.
+            // `settle` notes the present policy as applied. That is undone here, so that an edit of
+            // the policy which has not been placed yet stays due.
             let applied = annotation::APPLIED_PLACEMENT;
             let rules = meta::annotation(&self.binding.metadata, applied).map(String::from);
             self.settle(clusters, served.term);

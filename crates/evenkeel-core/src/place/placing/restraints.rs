@@ -83,7 +83,8 @@ pub(super) fn without_trades(
     decided
 }
 
-/// Refuses to drop a holder for a name that the edit has brought in and no cluster has.
+/// Refuses to drop a cluster if the policy's edit has brought in a name that no cluster has. That
+/// is probably a typing mistake, which must not remove a copy.
 pub(super) fn check_names(
     binding: &Binding,
     fleet: &[&Cluster],

@@ -89,11 +89,13 @@ pub(crate) fn confine(
     let registered = |name: &str| fleet.iter().find(|it| meta::name(&it.metadata) == name);
     let member = |name: &str| registered(name).filter(|it| !meta::is_terminating(&it.metadata));
     let leavers = || holders.iter().copied().filter(|it| !is_target(&decided, it));
-    // A member that is down may be doing the work all the same, unless the user has said to go on.
+    // A member that is down may still be doing the work. It is given up only if the user has marked
+    // the workload as movable.
     let is_given_up =
         |cluster: &&&Cluster| !is_ready(cluster) && Traits::of(binding).is_movable_by_request();
     let anchor = |name: &str| {
-        // One that is being emptied stays in the fleet until its work is done.
+        // A member that is leaving the fleet and losing its copies still counts as present, since
+        // it stays until its work is done.
         let host = member(name).or(registered(name).filter(|it| removal::empties(it)));
         let is_there = host.filter(|cluster| !is_given_up(cluster)).is_some();
         let cluster = name.into();
@@ -223,7 +225,8 @@ pub fn is_at_work(pod: &Value) -> bool {
 pub fn is_under_way(binding: &Binding, held: &Holding) -> bool {
     let heard = binding.status.aggregated_status.iter().find(|it| it.cluster_name == held.cluster);
     let heard = heard.and_then(|report| run(binding, report.status.as_ref()?));
-    // Only a look at its pods may have shown it, which the scheduler's refusal then tells.
+    // The work may show only in the copy's pods, and not in its report. Then the scheduler's
+    // refusal to move it is the only record that it has begun.
     let is_held_for_it = condition::find(&binding.status.conditions, SCHEDULED)
         .is_some_and(|it| it.reason == WORK_UNDER_WAY);
     shape::runs_once(binding)

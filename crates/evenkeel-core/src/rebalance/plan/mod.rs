@@ -32,12 +32,14 @@ pub struct Snapshot {
     pub now: Timestamp,
 }
 
+/// A binding with its copies.
 #[derive(Clone)]
 pub struct Placed {
     pub binding: Binding,
     pub holdings: Vec<Holding>,
 }
 
+/// What a rebalance or a drain would do.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
     /// In the order in which a rebalancer takes them.

@@ -19,6 +19,7 @@ pub struct PlannedRemoval {
     pub object: WorkloadReference,
 }
 
+/// What is expected to become of a copy that a plan takes out of a member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outlook {
     Removed,
@@ -93,7 +94,9 @@ pub(crate) fn after(
         let was_on = |key: &BindingKey, cluster: &str| {
             moved.get(key).is_some_and(|it| it.from.iter().any(|from| from.name == cluster))
         };
-        // What has no pods of its own stays for the workloads of its policy, and in a drain for all.
+        // An object that runs no pods, such as a ConfigMap, stays in a cluster while a workload of
+        // the same policy does. In a cluster that is being drained, it stays while any workload
+        // does.
         let lingers = |cluster: &str| {
             let mut near = snapshot
                 .workloads

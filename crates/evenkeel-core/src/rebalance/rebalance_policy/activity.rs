@@ -9,6 +9,7 @@ use crate::report::progress::Progress;
 
 const ACTIVE: &str = "Active";
 
+/// What a RebalancePolicy is doing, as its `Active` condition shows it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Activity {
     Idle {
@@ -48,7 +49,8 @@ impl Activity {
         let conditions = &mut status.conditions;
         let message = self.to_string();
         condition::set(conditions, ACTIVE, is_active, self.reason(), &message, now);
-        // A run is the policy at work, and must not hold up whoever waits for the policy.
+        // A run is the policy's normal work, so it counts as done: tools that wait for the policy
+        // to be ready, such as Flux, must not wait for the run.
         let progress = match self {
             Self::InvalidSchedule(_) => Progress::Stalled(self.reason(), &message),
             Self::Retrying(_) => Progress::Reconciling(self.reason(), &message),

@@ -10,6 +10,7 @@ use super::{Activity, later};
 use crate::cluster::ready_since;
 use crate::object::meta;
 
+/// The members, and which of them do not answer.
 pub struct MemberStates<'a> {
     /// Sorted by name.
     pub clusters: &'a [&'a Cluster],
@@ -24,8 +25,9 @@ enum News {
 }
 
 impl MemberStates<'_> {
-    /// A member that the scheduler would give replicas to, and that has not earned them yet.
-    /// The scheduler cannot be told to pass over it, so nothing may be placed while there is one.
+    /// A member that is Ready, so that the scheduler would give it replicas, but has not been for
+    /// the whole stabilization window, or does not answer. The scheduler cannot be told to pass
+    /// over it, so no run may start while there is one.
     pub fn unstable(&self, spec: &RebalancePolicySpec, now: Timestamp) -> Option<Activity> {
         self.clusters.iter().find_map(|cluster| {
             let name = meta::name(&cluster.metadata);
@@ -67,8 +69,9 @@ impl MemberStates<'_> {
         self.clusters.iter().filter_map(describe).collect()
     }
 
-    /// `observed` without the members that have left, and with all the news up to `time`.
-    /// Unless a run began then, only news that starts none is taken in.
+    /// The next list of observed members: without those that have left, and with the recoveries and
+    /// joins up to `time`. One that triggers a run is recorded only if `run_began`, so that it is
+    /// not lost.
     pub(super) fn caught_up(
         &self,
         spec: &RebalancePolicySpec,
@@ -100,7 +103,8 @@ fn news(
     observed: &BTreeMap<&str, &ObservedCluster>,
     time: Timestamp,
 ) -> Option<News> {
-    // A run would find nothing to move to a closed member, and its trigger would be spent.
+    // A member with one of these taints takes no replicas. Its news waits until the taint is gone,
+    // or the run would move nothing and the trigger would be used up.
     let closing = [NOT_READY, UNREACHABLE, FAILED, UNSCHEDULABLE, DRAINING];
     let is_closed = cluster.spec.taints.iter().any(|taint| closing.contains(&taint.key.as_str()));
     if is_closed || stable_at(spec, cluster)? > time {

@@ -7,9 +7,11 @@ use evenkeel_api::{TargetCluster, WorkloadReference};
 use crate::binding::record::MoveRecord;
 use crate::rebalance::plan::{self, PlannedMove, Snapshot};
 
-/// Leaving a workload where it is can change the room that the others find.
+/// Leaving a workload out changes the room that the others find, so the plan is made again without
+/// it, up to this many times in all.
 const MOST_PLANS: usize = 3;
 
+/// The workloads that a run would move, and a summary of why the others stay.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Candidates {
     /// Sorted.
@@ -23,7 +25,8 @@ pub fn survey(
     threshold_percent: i32,
 ) -> Candidates {
     let selected = workloads.len();
-    // A move that is paused or stalled is someone's to look at, not ours to redirect.
+    // A workload that is still in a move by now is paused or stalled. That needs a person's
+    // attention, so a policy does not send it elsewhere.
     workloads.retain(|workload| {
         let placed = snapshot.workloads.get(&plan::binding_key(workload));
         placed.is_none_or(|placed| MoveRecord::of(&placed.binding).is_none())

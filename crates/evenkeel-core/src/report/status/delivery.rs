@@ -88,10 +88,13 @@ impl DeliveryState<'_> {
             .then(|| format!("An edit of the size or the policy could not be placed: {cause}"))
     }
 
-    /// The binding's digest is that of the last version that a policy or a parent had it send.
+    /// Why an object that no policy selects any more is behind in its members, if it is. The
+    /// binding's digest is that of the last version that was sent, so any other digest is an edit
+    /// that was not.
     fn unsent_without_policy(&self) -> Option<&'static str> {
         let Binding { metadata, status, .. } = self.binding;
-        // That version may not have rendered, which the Works cannot tell.
+        // The last version may have failed to render before the policy went. The Works do not show
+        // that, so it is carried over from the previous status.
         let was_behind = status.aggregated_status.iter().any(|it| !it.applied_message.is_empty())
             || condition::find(&status.conditions, FULLY_APPLIED)
                 .is_some_and(|it| it.message.ends_with(FELL_BEHIND));
@@ -135,7 +138,9 @@ impl DeliveryState<'_> {
         }
     }
 
-    /// Only kinds that have a generation tell, and a Pull member's Work has another number there.
+    /// Whether the cluster's Work was made from an earlier generation of the template. That cannot
+    /// be told for a kind without generations, or for a Pull member, whose Work has a stamp in its
+    /// place.
     fn has_older_work(&self, cluster: &str) -> bool {
         let is_there =
             |work: &&Work| names::cluster_of(meta::namespace(&work.metadata)) == Some(cluster);

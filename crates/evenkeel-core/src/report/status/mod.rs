@@ -146,7 +146,8 @@ pub fn of_template(
         Tally::LeastAdvanced { sizes_are_final: are_sizes_final(binding, status) }
     };
     let summing = Summing { tally, now };
-    // Scripts are written for the binding's list as it is.
+    // A script gets the binding's list unchanged, without the placeholders below, since that is
+    // what scripts written for Karmada expect.
     if rules.source(Operation::AggregateStatus).is_some() {
         return rules.aggregate(&template.object, &status.aggregated_status, summing);
     }

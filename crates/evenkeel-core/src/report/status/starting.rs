@@ -1,4 +1,5 @@
-//! The `PodsStarting` condition, which a binding has only while a member says why they are not.
+//! The `PodsStarting` condition. A binding has it, as `False`, only while a member gives a reason
+//! why its pods do not start.
 
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ use crate::interpret::template::Template;
 use crate::object::manifest::{Identity, at, group};
 use crate::work::holding::{Delivery, Holding};
 
-/// Most pods have started by then, so a healthy placement is asked nothing.
+/// Most pods have started by then, so the members of a healthy workload are never asked for a
+/// reason.
 const FIRST_LOOK_AFTER: Duration = Duration::from_secs(5);
 const LOOK_FOR_REASON_EVERY: Duration = Duration::from_secs(30);
 const CONFIRM_REASON_EVERY: Duration = Duration::from_secs(120);
@@ -56,7 +58,8 @@ impl PodSearch {
                 };
                 LabelSelector { match_labels: None, match_expressions: Some(vec![runs]) }
             }
-            // Others select pods that they do not run, as a disruption budget does.
+            // An object with no pod template may select pods that it does not run, as a disruption
+            // budget does.
             _ if at(object, &["spec", "template"]).is_null() => return None,
             _ => LabelSelector::deserialize(selector).ok()?,
         };

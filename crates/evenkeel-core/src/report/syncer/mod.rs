@@ -1,4 +1,5 @@
-//! Whether the members' total may be written to the template.
+//! Where the members' autoscalers own a workload's counts, their total is written back to the
+//! template's `spec.replicas`. This decides when that total can be trusted.
 
 use std::collections::BTreeSet;
 
@@ -14,6 +15,7 @@ use crate::work::holding::{Holding, staying};
 
 pub const REPLICAS_SYNCED: &str = "ReplicasSynced";
 
+/// What to do about a template's count.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SyncDecision {
     Write(i32),
@@ -38,7 +40,8 @@ pub enum Hold {
     AllZero,
 }
 
-/// Judges by what is stored all the way: in the Works, in the binding's status, in the template's.
+/// Decides whether to write the total. The Works, the binding's status and the template's status
+/// must all agree on it first, so that a count that is still on its way is never written.
 pub fn verdict(
     template: &Template,
     binding: &Binding,
@@ -129,7 +132,9 @@ fn is_retained(held: &Holding) -> bool {
 pub fn overruled(before: &Binding, after: &Binding, holdings: &[Holding]) -> Option<String> {
     let retained = || holdings.iter().filter(|held| is_retained(held));
     let asked = after.spec.replicas;
-    // The syncer wrote the total in the stored status, and a member may have scaled again since.
+    // A change that only repeats the members' total is the syncer's own write, and needs no
+    // warning. It is compared with the stored total as well as the live one, since a member may
+    // have scaled since.
     let rules = kinds::named(&after.spec.resource.api_version, &after.spec.resource.kind);
     let stored = before.status.aggregated_status.iter();
     let stored = stored.filter_map(|item| rules.counts(item.status.as_ref()?));

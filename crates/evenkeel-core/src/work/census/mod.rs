@@ -16,7 +16,7 @@ use crate::object::manifest::{self, Identity, at, group};
 
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
-/// The default has nothing to add to a copy's status.
+/// What a look at a copy's pods corrects in its status. The default corrects nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Census {
     /// The most replicas that are available, whatever the status says.
@@ -40,8 +40,9 @@ struct Brood<'a> {
 }
 
 impl Census {
-    /// The copy must have been read first, then its family's controllers, and their pods last. A
-    /// controller reports a generation only after its deletions for earlier ones, so those show.
+    /// Counts a copy's pods. The caller must read the copy first, then its family's controllers,
+    /// and their pods last. A controller reports a generation only after it has deleted the pods of
+    /// earlier ones, so in that order no deletion that the status implies can be missed.
     pub fn of_pods(copy: &Value, family: &Family, move_began: Timestamp, now: Timestamp) -> Self {
         let controllers = || [copy].into_iter().chain(family.controllers());
         let broods: Vec<_> = controllers().map(|it| Brood::of(it, family)).collect();
@@ -77,7 +78,8 @@ impl Census {
     }
 }
 
-/// In the unit of the kind's own counts.
+/// The most that can be available, in the unit of the kind's own counts: a DaemonSet is 1 as a
+/// whole. `None` leaves the status as it is.
 fn ceiling(copy: &Value, serving: i32, has_ending_pods: bool) -> Option<i32> {
     let rules = kinds::of(copy);
     match kind(copy) {
@@ -91,7 +93,8 @@ fn ceiling(copy: &Value, serving: i32, has_ending_pods: bool) -> Option<i32> {
             let wanted = rules.wanted_pods(&rules.reflect(copy)?)?;
             (serving < wanted).then_some(serving)
         }
-        // Its replicas need not be pods, so they overrule it only while it may be counting wrongly.
+        // Another kind's replicas need not be pods. So its pods limit its count only while some are
+        // terminating, which its status may still count as available.
         _ => has_ending_pods.then_some(serving),
     }
 }
@@ -124,7 +127,8 @@ impl<'a> Brood<'a> {
             let (ending, kept): (Vec<&&Pod>, Vec<_>) = spare.partition(|pod| pod.is_deleted());
             (count(kept.iter()), ending)
         } else {
-            // One that was overdue before the move, as on a dead node, is none of its business.
+            // A pod that should have ended before the move began, as on a dead node, is not the
+            // move's doing, and is not waited for.
             let ending = self.pods.iter().filter(|pod| pod.due_to_end() >= Some(move_began));
             (self.size().map_or(0, |size| (count(living()) - size).max(0)), ending.collect())
         };

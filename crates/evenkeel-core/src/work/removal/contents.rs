@@ -7,12 +7,14 @@ use super::Nature;
 use crate::object::manifest::group;
 use crate::object::meta;
 
+/// An object that would be deleted with its namespace or its CRD.
 pub struct Inhabitant {
     /// `Kind name`
     pub name: String,
     pub tenure: Tenure,
 }
 
+/// Whom such an object belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tenure {
     /// A Work manages it, and may yet remove it.
@@ -52,7 +54,8 @@ fn is_automatic(group: &str, kind: &str, object: &ObjectMeta) -> bool {
         ("" | "events.k8s.io", "Event", _)
         | ("", "ServiceAccount", "default")
         | ("", "ConfigMap", "kube-root-ca.crt") => true,
-        // They have no owner, but their controller leaves one of these on those that it writes.
+        // Endpoints have no owner reference. Those that Kubernetes writes for a Service have its
+        // controller's label, or else the label that it copies from the hub's Service.
         ("", "Endpoints", _) => {
             meta::label(object, "endpoints.kubernetes.io/managed-by").is_some()
                 || meta::label(object, label::MANAGED).is_some()

@@ -26,7 +26,9 @@ pub fn note_pod_owners(work: &mut ObjectMeta, family: &Family) {
     meta::set_json_annotation(work, annotation::POD_OWNERS, &owners);
 }
 
-/// An agent lets a Work go as soon as it has asked for the copy's deletion, so the hub holds it too.
+/// Adds a finalizer that keeps a Pull member's Work while its pods may still be ending. The agent
+/// lets the Work go as soon as it has asked for the copy's deletion, which would pass for the
+/// copy's end.
 pub fn outlast_agent(work: &mut Work) {
     let held = Holding::of(work);
     if held.is_pulled

@@ -39,6 +39,7 @@ pub enum Nature {
     Definition,
 }
 
+/// An object in a member that is to be removed, and why.
 #[derive(Clone, Copy)]
 pub struct GateRequest<'a> {
     /// As the member has it.
@@ -61,6 +62,7 @@ pub struct Findings {
     pub hub_is_clearing: bool,
 }
 
+/// What the gate decides for an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fate {
     Delete,
@@ -172,7 +174,8 @@ impl GateRequest<'_> {
         if !has_keys || is_refilled {
             return false;
         }
-        // Without a note, the first keys are the hub's too, whoever wrote them before a takeover.
+        // A copy with no note of the hub's fields was taken over. The keys that it was created with
+        // count as the hub's too, whoever wrote them.
         let inherited =
             || Fields::inherited(&json!({"data": {}, "binaryData": {}}), object, writers);
         let ours = Fields::noted_on(object).unwrap_or_else(inherited);
@@ -198,12 +201,13 @@ pub fn decide(request: GateRequest, found: &Findings) -> Fate {
         return by_contents(found.contents.as_deref());
     }
     match (found.user.clone().map(KeepReason::InUse), request.cause) {
-        // Only the member's own pods are left, and the hub will not be there when they end.
+        // The pods that need it are the member's own, since the hub has none left to remove. The
+        // member is leaving the fleet, so the hub cannot wait for them to end.
         (Some(in_use), Cause::Emptied) if nature != Nature::Schedule && !found.hub_is_clearing => {
             Fate::HandOver(in_use)
         }
         (Some(in_use), _) => Fate::Keep(in_use),
-        // Otherwise a run could begin between the look and the delete.
+        // A CronJob is suspended first, or a run could begin between this check and the delete.
         (None, Cause::Unplaced | Cause::Renamed)
             if nature == Nature::Schedule && !cron_job::is_suspended(request.object) =>
         {
@@ -216,7 +220,8 @@ pub fn decide(request: GateRequest, found: &Findings) -> Fate {
 fn by_contents(contents: Option<&[Inhabitant]>) -> Fate {
     let Some(contents) = contents else { return Fate::HandOver(KeepReason::Unseen) };
     let first = |tenure| contents.iter().find(|it| it.tenure == tenure).map(|it| it.name.clone());
-    // The hub's own objects get their turn at the gate first, where they may yet be handed over.
+    // While objects of the hub's are inside, it waits: each must pass the gate itself, which may
+    // hand it over to the member, and then the namespace or the CRD must stay too.
     match (first(Tenure::Members), first(Tenure::Hubs)) {
         (Some(theirs), _) => Fate::HandOver(KeepReason::HoldsOthers(theirs)),
         (None, Some(ours)) => Fate::Keep(KeepReason::Occupied(ours)),
@@ -224,7 +229,8 @@ fn by_contents(contents: Option<&[Inhabitant]>) -> Fate {
     }
 }
 
-/// Only a claim that is known to wait for a volume is not. A lost one may get its volume back.
+/// Whether a claim may hold data. Only one that is still waiting for its first volume cannot: a
+/// lost one may get its volume back.
 fn is_bound(claim: &Value) -> bool {
     let names_a_volume =
         at(claim, &["spec", "volumeName"]).as_str().is_some_and(|it| !it.is_empty());

@@ -1,4 +1,5 @@
-//! Taking a copy out of a member. Whatever the cause, [`decide`] has the last word.
+//! Taking a copy out of a member. Whatever the cause, every delete passes [`decide`], "the gate",
+//! which keeps what holds data, is still in use, or is not the hub's to delete.
 
 mod contents;
 mod ending;

@@ -10,6 +10,7 @@ use super::Nature;
 use crate::object::meta;
 use crate::work::owner;
 
+/// Why the binding's controller wants a Work's copy removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RemovalOrder {
     /// The copy's own hub object was deleted.
@@ -26,8 +27,9 @@ impl RemovalOrder {
         [Self::Deleted, Self::Unplaced, Self::Spare].into_iter().find(|it| it.as_str() == text)
     }
 
-    /// For the Work of a copy that no placement wants any more. Once the gate has let a spare copy
-    /// go, its Work has `Unplaced` until it is deleted, and that is not taken back.
+    /// The order for the Work of a copy that no placement wants any more. A copy that the gate may
+    /// keep is `Spare` first. Once the gate has let it go, its Work has `Unplaced`, which never
+    /// turns back.
     pub fn for_unplaced(nature: Nature, work: &ObjectMeta) -> Self {
         let may_be_kept = nature != Nature::Replaceable && Self::on(work) != Some(Self::Unplaced);
         if may_be_kept { Self::Spare } else { Self::Unplaced }

@@ -15,8 +15,8 @@ const MOST: usize = 256;
 /// One value in which a copy differs from its manifest.
 pub(super) struct Difference<'a> {
     pub(super) field: &'a str,
-    /// A digest of the path and the object's UID, without which a Work's readers cannot test guesses
-    /// at a Secret.
+    /// A digest of the field's path and the object's UID. The UID is a salt: those who can read the
+    /// Work do not know it, and so cannot test guesses at a Secret against the stored digests.
     pub(super) place: Trail,
     pub(super) wanted: Option<&'a Value>,
     pub(super) found: Option<&'a Value>,
@@ -42,8 +42,8 @@ impl Difference<'_> {
     }
 }
 
-/// A digest of a row of texts. Works hold these, so a change to how they are made would have every
-/// pinned image taken for drift.
+/// A digest of a sequence of texts. These are stored in Works, so a change to how they are made
+/// would have every pinned image taken for drift after an upgrade.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Trail([u8; 32]);
 
@@ -53,7 +53,7 @@ impl Trail {
     }
 }
 
-/// The digests of differences.
+/// The changes that a member made to what it was sent, each as a digest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Adjustments(BTreeSet<u32>);
 

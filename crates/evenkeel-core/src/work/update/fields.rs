@@ -1,4 +1,5 @@
-//! Which of a copy's fields the hub has set. The copy carries that, so it is written in the same step.
+//! Which of a copy's fields the hub has set. That is noted in an annotation on the copy itself, so
+//! that the note and the fields change in one write.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,7 @@ const MOST_BYTES: usize = 16 * 1024;
 /// Stands for a note that would be longer. The server's `managedFields` then name the hub's fields.
 pub(super) const TOO_MANY: &str = "too-many";
 
-/// Names only: a value may be a Secret's.
+/// A set of fields, by their names only, since a value may be a Secret's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fields {
     /// A value with all that is in it.
@@ -56,10 +57,12 @@ impl Fields {
         Self::Parts(parts)
     }
 
-    /// With the fields of the manifest's kind that are the hub's even where it is silent.
+    /// Adds the fields that the hub owns in this kind even if the manifest leaves them out.
     pub(super) fn with_exclusive(mut self, manifest: &Value) -> Self {
         let Identity { api_version, kind, .. } = Identity::of(manifest);
-        // No rule means no access, and a server stores no empty list that would say so.
+        // In these kinds an empty list denies access, but a server drops empty lists. If the
+        // missing field were left to the member, rules added there would grant what the template
+        // denies.
         let exclusive: &[&str] = match (manifest::group(api_version), kind) {
             ("networking.k8s.io", "NetworkPolicy") => &["spec"],
             ("rbac.authorization.k8s.io", _) => &["rules", "aggregationRule", "subjects"],
@@ -90,7 +93,7 @@ impl Fields {
         }
     }
 
-    /// Whether both have some one value.
+    /// Whether the two sets have a field in common, apart from those that only name a list's item.
     pub(super) fn overlaps(&self, other: &Self) -> bool {
         let Self::Parts(parts) = self else { return *other != Self::NONE };
         let mut values = parts.iter().filter(|(key, _)| !is_identity(key));

@@ -15,11 +15,14 @@ const HUB_MARKS: [&str; 2] = [
 ];
 
 impl Fields {
-    /// An author is whoever set something that the manifest sets. What admission added has none,
-    /// and a restart or an operator's addition has another, so those stay.
+    /// Takes the fields of the copy's authors for the hub's. An author is a writer in
+    /// `managedFields` that set something which the manifest sets too. What admission added has no
+    /// writer, and a restart or an operator's addition has another one, so those stay the member's.
     pub fn inherited(manifest: &Value, copy: &Value, managed_fields: &Value) -> Self {
         let sent = Self::of(manifest);
-        // Once the hub has written the copy, whoever else edits it is no author.
+        // If the note only says that there are too many fields, the hub has written the copy
+        // before. Then the hub is its only author, and any other writer has made an edit in the
+        // member.
         let is_changing_over =
             Section::Annotations.get(copy, annotation::MANAGED_FIELDS) != Some(TOO_MANY);
         let is_author = |set: &&Value| {
@@ -48,7 +51,9 @@ fn in_body(copy: &Value, set: &Value) -> Fields {
 /// What a server's `set` of fields names in a value.
 fn within(field: &str, value: &Value, set: &Value) -> Fields {
     let is_leaf = set.as_object().is_none_or(|entries| entries.is_empty());
-    // A leaf is a value that is owned whole, or one of these two, which are written even when empty.
+    // An entry with no children means that the writer owns the whole value. These two are the
+    // exception: clients write them even when empty, and what is in them may have been filled in
+    // since.
     let may_be_filled_in = matches!(field, "resources" | "securityContext");
     let Some(parts) = parts(field, value).filter(|_| !is_leaf || may_be_filled_in) else {
         return Fields::Whole;

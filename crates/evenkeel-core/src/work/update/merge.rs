@@ -166,7 +166,8 @@ fn interleave<'a>(wanted: &Parts<'a>, found: &Parts<'a>) -> Vec<Key<'a>> {
         match slots.get(key) {
             Some(slot) => last = *slot,
             None => {
-                // Namesakes are told apart by their order, so the member's must stay behind ours.
+                // Items with the same name are told apart by their order, so the member's must stay
+                // behind ours.
                 let ours = namesakes_before(key).filter_map(|it| slots.get(&it).copied());
                 keys.push((key, ours.fold(last, usize::max)));
             }

@@ -30,14 +30,16 @@ const PODS: [&str; 2] = ["spec", "template"];
 const RESTARTED_AT: [&str; 5] =
     ["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"];
 
+/// The request that brings a copy in line with its manifest.
 #[derive(Debug, PartialEq)]
 pub enum Write {
     /// Through the `scale` subresource, where no webhook can touch the pods.
     Size(i32),
     Object {
         object: Value,
-        /// To try in turn while the server finds them invalid. What admission changed may be
-        /// immutable, and the member's changes may not mix with ours, as `exec` with `httpGet`.
+        /// Other versions to try in turn if the server finds `object` invalid. A field that
+        /// admission changed may be immutable, and the member's changes may not mix with ours, as a
+        /// probe's `exec` does not with `httpGet`.
         or_else: Vec<Value>,
     },
 }
@@ -112,7 +114,9 @@ impl<'a> Update<'a> {
         cause: Divergence,
     ) -> Result<Option<Write>, UpdateError> {
         let Some(adjusted) = adjusted else {
-            // Of all that a member may have done unseen, a pinned image can be told from drift.
+            // Nobody saw what the member made of the last write, so its adjustments look like
+            // drift. Only an image that was pinned to a digest can still be recognised, and is
+            // kept.
             let generation = |it| Section::Annotations.get(it, annotation::TEMPLATE_GENERATION);
             let is_unedited = generation(self.manifest) == generation(self.existing);
             let pins = self.differences(ours, |it| it.is_pinned_image(is_unedited));
@@ -142,8 +146,10 @@ impl<'a> Update<'a> {
         Ok(Some(Write::Object { object, or_else: tries }))
     }
 
-    /// An edit of more than the size and the metadata puts all the template's values to the member
-    /// again, so that a tag is looked up anew. Pods that the `least` change would leave are left.
+    /// The object to write for an edit of more than the size and the metadata. It sends all the
+    /// template's values again, so that the member's admission resolves an image's tag anew. If the
+    /// smallest possible write, `least`, leaves the pod template alone, so does this, to restart no
+    /// pod.
     fn afresh(&self, ours: &Fields, least: &Value) -> Result<Option<Value>, UpdateError> {
         let but_for_size = self.at_existing_size(least.clone())?;
         let has_same_body = fields::body(&but_for_size).eq(fields::body(self.existing));
@@ -194,7 +200,8 @@ pub fn resized(object: &Value, size: i32) -> Value {
     resized
 }
 
-/// Labels and annotations have lists of their own on the copy, which Karmada's agent reads too.
+/// Keeps the labels and annotations that others have put on the copy. The hub's own are known from
+/// two lists on the copy, which Karmada's agent reads too.
 fn keep_foreign_keys(desired: &mut Value, existing: &Value) {
     Section::Annotations.remove(desired, annotation::MANAGED_FIELDS);
     for section in Section::BOTH {
@@ -219,7 +226,8 @@ fn is_restarted_since(existing: &Value, desired: &Value) -> bool {
 fn keeps_its_size(manifest: &Value, existing: &Value) -> bool {
     let order = |object| Section::Annotations.get(object, annotation::RESIZE);
     let is_ordered = order(manifest).is_some() && order(manifest) != order(existing);
-    // No autoscaler raises a copy that the hub has scaled to zero.
+    // No autoscaler raises a copy from zero, so one that the hub has scaled to zero needs the hub's
+    // size.
     let is_parked = manifest::replicas(existing) == Some(0) && !kinds::retains_replicas(existing);
     kinds::retains_replicas(manifest) && !is_ordered && !is_parked
 }

@@ -41,7 +41,8 @@ pub(super) fn namesakes_before(key: &str) -> impl Iterator<Item = Key<'static>> 
     (1..times.min(MOST)).map(nth).map(Key::Owned)
 }
 
-/// The name to pass on for a part. An item's key is a user's word, and says nothing of its shape.
+/// The field name by which a part's own parts are judged. A list's item does not go by its key,
+/// which the user chose: a container that is named `selector` is no selector.
 pub(super) fn name_of<'a>(key: &'a str, within: &str, is_item: bool) -> &'a str {
     match within {
         _ if !is_item => key,
@@ -82,7 +83,8 @@ fn identity(list: &str, item: &Value) -> Option<String> {
     }
 }
 
-/// Whether others' entries in an object mean something without ours. A probe's or a volume's do not.
+/// Whether the entries that others add to this object still make sense if the hub removes its own.
+/// Labels do. What was added to a probe or a volume does not.
 pub(super) fn is_open(field: &str) -> bool {
     matches!(
         field,

@@ -1,4 +1,5 @@
-//! What the hub's server filled into a Service from its own network. No writer owns those fields.
+//! Keeps from the members what the hub's server chose for a Service from its own network, such as
+//! node ports. Those values are recognised by having no writer in `managedFields`.
 
 use evenkeel_api::ObjectMeta;
 use evenkeel_api::keys::annotation;
@@ -19,7 +20,8 @@ pub(super) fn withhold(manifest: &mut Value, template: &Template, work: &mut Obj
     let on_hub = |field| at(&template.object, &["spec", field]);
     let owns =
         |write: &Value, path: &[&str]| !at(at(write, &["fieldsV1", "f:spec"]), path).is_null();
-    // Applying a value that is there already changes no owner, but kubectl remembers it.
+    // Applying a value that is already there gives it no writer, but it shows in kubectl's
+    // last-applied annotation.
     let applied = meta::annotation(&template.meta, LAST_APPLIED);
     let applied = applied.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
     for field in BESIDES_NODE_PORTS {
@@ -35,7 +37,9 @@ pub(super) fn withhold(manifest: &mut Value, template: &Template, work: &mut Obj
         earlier.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
     let is_written = |port: &Value| {
         let key = format!("k:{}", json!({"port": port["port"], "protocol": port["protocol"]}));
-        // An editor saves the drawn number too, and owns it once the port beside it has changed.
+        // `kubectl edit` sends back the node port that the server drew, and becomes its writer if
+        // the port changes. So a number that was drawn earlier counts as the user's only if it was
+        // applied.
         let means_it =
             |write: &&Value| write["operation"] == "Apply" || !earlier.contains(&port["nodePort"]);
         items(&writes).filter(means_it).any(|write| owns(write, &["f:ports", &key, "f:nodePort"]))

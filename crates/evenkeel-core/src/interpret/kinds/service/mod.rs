@@ -25,7 +25,8 @@ impl KindRules for Service {
         chosen::withhold(manifest, template, work);
     }
 
-    /// Only what the Service's new type has a use for: a server refuses the rest.
+    /// Keeps only the member's values that the Service's new type has a use for. A server refuses
+    /// the rest.
     fn retain(&self, desired: &mut Value, existing: &Value) {
         if !is(desired, "ExternalName") {
             ADDRESSES.iter().for_each(|path| fill_in(existing, desired, path));
