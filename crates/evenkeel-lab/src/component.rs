@@ -16,7 +16,15 @@ const MEMBER_CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,jo
     namespace,garbagecollector,serviceaccount,serviceaccount-token,root-ca-cert-publisher,\
     horizontalpodautoscaling,disruption,resourcequota,clusterrole-aggregation,pvc-protection";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Fewer collections of garbage, and no threads that spin in search of work.
+const SPARE_CPU: [(&str, &str); 2] = [("GOGC", "400"), ("GOMAXPROCS", "1")];
+/// They make up nine tenths of an API server's metrics, which tests read again and again.
+const HISTOGRAMS: &str = "apiserver_request_duration_seconds,apiserver_response_sizes,\
+    apiserver_request_sli_duration_seconds,apiserver_request_body_size_bytes,\
+    apiserver_watch_cache_read_wait_seconds,etcd_request_duration_seconds,\
+    apiserver_admission_controller_admission_duration_seconds";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Cluster {
     Hub,
     /// Numbered from 1.
@@ -96,6 +104,9 @@ impl Component {
         let stock = |program: &str| {
             let mut command = Command::new(binaries.join(program));
             command.env_clear();
+            if state.spare_cpu {
+                command.envs(SPARE_CPU);
+            }
             command
         };
         let own = || Command::new(&state.program);
@@ -109,6 +120,9 @@ impl Component {
             Self::ControlPlane => (own(), control_plane(state)),
         };
         command.args(args);
+        if state.spare_cpu && matches!(self, Self::ApiServer(_)) {
+            command.arg(format!("--disabled-metrics={HISTOGRAMS}"));
+        }
         command
     }
 }

@@ -29,6 +29,8 @@ pub enum Error {
     UnknownName { name: String, known: Vec<String> },
     #[error("the lab is down; `evenkeel lab up` starts it")]
     Down,
+    #[error("this lab cannot be made as new")]
+    Rewind(#[source] Cause),
 
     #[error(
         "the lab's binaries can be downloaded only on x86-64 Linux; \

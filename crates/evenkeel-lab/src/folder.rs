@@ -38,6 +38,8 @@ pub(crate) struct State {
     pub(crate) own_binaries: BTreeMap<String, PathBuf>,
     pub(crate) program: PathBuf,
     pub(crate) run_flags: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) spare_cpu: bool,
 }
 
 /// Holds a canonical path.
@@ -104,8 +106,18 @@ impl Folder {
         self.0.join("processes")
     }
 
+    pub(crate) fn logs(&self) -> PathBuf {
+        self.0.join("logs")
+    }
+
     pub(crate) fn log(&self, name: &str) -> PathBuf {
-        self.0.join("logs").join(format!("{name}.log"))
+        self.logs().join(format!("{name}.log"))
+    }
+
+    /// What running servers need. A launch writes the rest again.
+    pub(crate) fn lasting(&self) -> [PathBuf; 5] {
+        let inside = |name| self.0.join(name);
+        [inside(STATE), inside("etcd"), inside("pki"), self.process_records(), self.logs()]
     }
 
     /// The last `lines` of a process's log, indented for an error message.

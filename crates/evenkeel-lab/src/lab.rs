@@ -11,12 +11,14 @@ use crate::folder::{self, Folder, State};
 use crate::kubeconfig;
 use crate::launch::Launch;
 use crate::process::{self, Process};
+use crate::rewind::Beginnings;
 use crate::tether::Tether;
 
 /// Dropping the handle leaves the lab running, unless it is tethered.
 pub struct Lab {
     pub(crate) folder: Folder,
     pub(crate) state: State,
+    pub(crate) beginnings: Option<Beginnings>,
     pub(crate) _tether: Option<Tether>,
 }
 
@@ -32,7 +34,7 @@ impl Lab {
     pub fn open(dir: &Path) -> Result<Self> {
         let folder = Folder::open(dir)?;
         let state = folder.state()?.ok_or_else(|| Error::NoLab(dir.to_owned()))?;
-        Ok(Self { folder, state, _tether: None })
+        Ok(Self { folder, state, beginnings: None, _tether: None })
     }
 
     pub fn dir(&self) -> &Path {

@@ -16,6 +16,7 @@ mod meter;
 mod pki;
 mod ports;
 mod process;
+mod rewind;
 pub mod tether;
 mod up;
 

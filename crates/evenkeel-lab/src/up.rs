@@ -16,6 +16,7 @@ use crate::kubelet::nodes;
 use crate::lab::Lab;
 use crate::launch::{Launch, PATIENCE, get};
 use crate::ports::Ports;
+use crate::rewind::Beginnings;
 use crate::tether::Tether;
 use crate::{BINARIES_VARIABLE, HUB, binaries, kubeconfig, pki};
 
@@ -36,6 +37,10 @@ pub struct Options {
     pub binaries: Option<PathBuf>,
     /// The clusters that are to run the oldest Kubernetes that Evenkeel supports.
     pub oldest: Vec<String>,
+    /// For machines that run many labs: each server takes more memory, one core, and fewer metrics.
+    pub spare_cpu: bool,
+    /// Prepares a new lab that is not bare for [`Lab::rewind`].
+    pub rewindable: bool,
     /// Hears of each stage as it begins.
     pub progress: fn(&str),
 }
@@ -49,11 +54,13 @@ impl Options {
             run_flags: Vec::new(),
             binaries: None,
             oldest: Vec::new(),
+            spare_cpu: false,
+            rewindable: false,
             progress: |_| (),
         }
     }
 
-    fn member_count(&self, earlier: Option<&State>) -> Result<u8> {
+    pub(crate) fn member_count(&self, earlier: Option<&State>) -> Result<u8> {
         let before = earlier.map(|state| state.members);
         match (self.members.or(before).unwrap_or(DEFAULT_MEMBERS), before) {
             (count, _) if !(1..=MAX_MEMBERS).contains(&count) => Err(Error::MemberCount(count)),
@@ -100,9 +107,11 @@ impl Lab {
             own_binaries,
             program: options.program.clone(),
             run_flags: options.run_flags.clone(),
+            spare_cpu: options.spare_cpu,
         };
 
-        let mut lab = Self { folder, state, _tether: None };
+        let beginnings = options.rewindable.then(Beginnings::default);
+        let mut lab = Self { folder, state, beginnings, _tether: None };
         if let Some(earlier) = earlier {
             lab.take_over_from(earlier).await?;
         }
@@ -112,10 +121,7 @@ impl Lab {
                  For a bare lab, choose another folder with --dir.",
             );
         }
-        lab.write_files()?;
-        let launch = Launch::new(&lab);
-        launch.everything(options.progress).await?;
-        launch.finish()?;
+        lab.launch(options.progress).await?;
         Ok(lab)
     }
 
@@ -124,6 +130,13 @@ impl Lab {
         let (tether, dir) = Tether::new(&options.program)?;
         let lab = Self::up(&dir, options).await?;
         Ok(Self { _tether: Some(tether), ..lab })
+    }
+
+    pub(crate) async fn launch(&self, progress: fn(&str)) -> Result<()> {
+        self.write_files()?;
+        let launch = Launch::new(self);
+        launch.everything(progress).await?;
+        launch.finish()
     }
 
     /// Stops only the running processes that the new settings outdate.
@@ -187,10 +200,13 @@ impl Launch<'_> {
     async fn hub(&self, progress: fn(&str)) -> Result<()> {
         let state = &self.lab.state;
         self.start(Component::ApiServer(Cluster::Hub)).await?;
-        if !state.bare && self.lab.process(Component::ControlPlane)?.is_none() {
+        let is_installed = self.lab.has_beginning(Cluster::Hub)
+            || self.lab.process(Component::ControlPlane)?.is_some();
+        if !state.bare && !is_installed {
             progress("Starting Evenkeel on the hub");
             let url = format!("https://{}", state.ports.webhooks());
             self.evenkeel(&["init", "--webhook-url", &url]).await?;
+            self.note_beginning(Cluster::Hub).await?;
         }
         // After the CRDs, or the garbage collector would take half a minute to notice them.
         self.start(Component::Controllers(Cluster::Hub)).await?;
@@ -209,7 +225,9 @@ impl Launch<'_> {
         nodes::register(&client, &name).await?;
         let account = "/api/v1/namespaces/default/serviceaccounts/default";
         let working = || async { get(&client, account).await.is_some() };
-        self.wait(&format!("{name}'s controllers"), Component::Controllers(member), working).await
+        self.wait(&format!("{name}'s controllers"), Component::Controllers(member), working)
+            .await?;
+        self.note_beginning(member).await
     }
 
     async fn join(&self, member: Cluster) -> Result<()> {
