@@ -174,8 +174,6 @@ fn capacity_follows_pods_and_nodes() {
 #[test]
 fn an_idle_fleet_is_not_written_to_even_across_a_restart() {
     let fleet = Fleet::private(1, &[EVERY_SECOND]);
-    assert_capacity_flows(&fleet, 1, 2);
-    wait_for_probes(&fleet, "member1", 2);
     // Requests are counted, since a write that changes nothing leaves the resourceVersion alone.
     let sent = |verbs: &[&str]| -> u64 {
         let count =
@@ -183,8 +181,11 @@ fn an_idle_fleet_is_not_written_to_even_across_a_restart() {
         verbs.iter().map(count).sum()
     };
     let (writes, reads) = (|| sent(&["PATCH", "PUT"]), || sent(&["GET", "LIST"]));
+    let earlier = writes();
+    assert_capacity_flows(&fleet, 1, 2);
+    wait_for_probes(&fleet, "member1", 2);
     let before = (writes(), reads());
-    assert!(before.0 > 0, "the first status was counted");
+    assert!(before.0 > earlier, "the new status was counted");
     wait_for_probes(&fleet, "member1", 4);
     assert_eq!((writes(), reads()), before);
 

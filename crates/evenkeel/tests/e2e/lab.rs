@@ -90,7 +90,7 @@ fn processes_stop_and_start_and_a_restart_keeps_the_data() {
 
 #[test]
 fn a_full_lab_has_a_control_plane_and_can_grow() {
-    let fleet = Fleet::private(1, &[]);
+    let fleet = Fleet::unused(1);
     let dir = fleet.lab.dir();
     let assert_ready = |member: &str| {
         let cluster = fleet.hub.get(&format!("cluster/{member}"));

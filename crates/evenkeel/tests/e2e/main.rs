@@ -35,6 +35,7 @@ mod rebalance_policies;
 mod rebalancer;
 mod removal;
 mod replicas;
+mod rewind;
 mod room;
 mod secrets;
 mod security;

@@ -240,7 +240,9 @@ fn a_batch_claims_no_more_than_a_small_member_has(fleet: &Fleet, names: &[String
 fn a_denied_write_is_retried_for_ever_at_the_given_rate(fleet: &Fleet) {
     // With the default delays, the 30th attempt would come after hours.
     const ATTEMPTS: u64 = 30;
-    let denials = || fleet.requests("hub", &[r#"code="422""#, BINDINGS[1]]);
+    let counted = || fleet.requests("hub", &[r#"code="422""#, BINDINGS[1]]);
+    let earlier = counted();
+    let denials = || counted() - earlier;
     deny(fleet, &fleet.hub, [BINDINGS[0], BINDINGS[1], "app10-deployment"]);
     let began = Instant::now();
     let rebalancer = Rebalancer::start(fleet, "denied", &["Deployment/app10"], json!({}));

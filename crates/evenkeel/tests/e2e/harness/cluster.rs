@@ -25,8 +25,8 @@ pub(crate) struct Cluster {
     namespace: String,
     client: kube::Client,
     kinds: Arc<Mutex<Vec<(ApiResource, ApiCapabilities)>>>,
-    /// The cluster-scoped objects that the test made, which outlive its namespace.
-    made: Arc<Mutex<Vec<String>>>,
+    /// What the test wrote in its namespace or added to the cluster, as namespaces and objects.
+    made: Arc<Mutex<Vec<(String, String)>>>,
 }
 
 /// A request that failed. The code is 0 if the server did not answer.
@@ -141,11 +141,19 @@ impl Cluster {
         send(async { api.delete(name, &DeleteParams::background()).await.map(drop) }).map(drop)
     }
 
+    #[track_caller]
+    pub(super) fn text(&self, path: &str) -> String {
+        request(self.client.request_text(http::Request::get(path).body(Vec::new()).unwrap()))
+            .unwrap()
+    }
+
+    /// Leaves the test's own namespace.
     pub(super) fn delete_what_was_made(&self) {
         let made = std::mem::take(&mut *self.made.lock().unwrap());
-        for object in made.iter().rev() {
+        let own = format!("Namespace./{}", self.namespace);
+        for (namespace, object) in made.iter().rev().filter(|(_, object)| *object != own) {
             // The test may have deleted it already.
-            let _ = self.try_delete(object);
+            let _ = self.within(namespace).try_delete(object);
         }
     }
 
@@ -163,15 +171,19 @@ impl Cluster {
             let kind = format!("{}.{group}", types.kind);
             let namespace = object.metadata.namespace.as_ref().unwrap_or(&self.namespace);
             let (api, scope) = self.within(namespace).api(&kind)?;
-            if scope == Scope::Namespaced && *namespace == self.namespace {
+            let is_inside = scope == Scope::Namespaced && *namespace == self.namespace;
+            if is_inside {
                 // A member gets it from the hub, a moment after the test begins.
                 eventually("the namespace", || self.has(&format!("namespace/{namespace}")));
             }
             let name = object.metadata.name.as_deref().unwrap_or_default();
             let is_new = scope == Scope::Cluster && send(api.get_opt(name)) == Ok(Value::Null);
             stored = write(&api, name, &object)?;
-            if is_new {
-                self.made.lock().unwrap().push(format!("{kind}/{name}"));
+            let name = stored["metadata"]["name"].as_str().unwrap_or(name);
+            let entry = (namespace.clone(), format!("{kind}/{name}"));
+            let mut made = self.made.lock().unwrap();
+            if (is_new || is_inside) && !made.contains(&entry) {
+                made.push(entry);
             }
         }
         Ok(stored)

@@ -1,12 +1,13 @@
 //! The lab that a test runs in.
 
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use evenkeel_lab::{CONTROL_PLANE, HUB, Lab, Options, Reading, ReadyMeter};
 use serde_json::{Value, json};
 
+use super::pool::{self, Loan};
 use super::turn::Turn;
 use super::{Cluster, EVENKEEL, Output, block_on, each, must, run};
 
@@ -20,8 +21,10 @@ pub(crate) struct Fleet {
     /// In the shared lab it is unique, so it also serves to name cluster-scoped objects and labels.
     pub(crate) namespace: String,
     pub(crate) lab: Arc<Lab>,
-    /// Held by a private lab. It comes after `lab`, so that it is released once the lab has gone.
-    turn: Option<Turn>,
+    /// Whether a program may have made objects that the harness does not know of.
+    ran_program: AtomicBool,
+    /// Held by a private lab. It comes after `lab`, so that it has the last handle when it goes.
+    loan: Option<Loan>,
 }
 
 /// See [`ReadyMeter`].
@@ -29,7 +32,7 @@ pub(crate) struct Meter(ReadyMeter);
 
 impl Fleet {
     /// A new namespace in a three-member lab that other tests are using too. Do not stop, taint or
-    /// fill its clusters. The namespace and the test's cluster-scoped objects go at the end.
+    /// fill its clusters. What the test made goes at the end.
     pub(crate) fn shared() -> Self {
         static TESTS: AtomicUsize = AtomicUsize::new(0);
         // Never dropped: the lab's tether ends it when this process does.
@@ -46,19 +49,25 @@ impl Fleet {
     }
 
     /// A lab for this test alone, in the namespace `default`, with these flags for `evenkeel run`.
+    /// It is as new, but that its API servers may have counted and logged an earlier test's requests.
     pub(crate) fn private(members: u8, run_flags: &[&str]) -> Self {
-        Self::alone(&options(members, run_flags))
+        Self::alone(|| pool::take(options(members, run_flags)))
+    }
+
+    /// A private lab that no other test has used or will, for tests of the lab itself.
+    pub(crate) fn unused(members: u8) -> Self {
+        Self::started(&options(members, &[]))
     }
 
     /// A private lab with Kubernetes only: no CRDs, no join, no control plane.
     pub(crate) fn bare(members: u8) -> Self {
-        Self::alone(&Options { bare: true, ..options(members, &[]) })
+        Self::started(&Options { bare: true, ..options(members, &[]) })
     }
 
     /// A private lab in which these clusters run the oldest Kubernetes that is supported.
     pub(crate) fn with_oldest(members: u8, clusters: &[&str]) -> Self {
         let oldest = clusters.iter().map(ToString::to_string).collect();
-        Self::alone(&Options { oldest, ..options(members, &[]) })
+        Self::started(&Options { oldest, ..options(members, &[]) })
     }
 
     /// Waits until there is room for another private lab. A test that starts its own lab holds this.
@@ -66,15 +75,20 @@ impl Fleet {
         Turn::take()
     }
 
-    fn alone(options: &Options) -> Self {
-        let turn = Self::take_turn();
-        Self::new(Arc::new(must(block_on(Lab::up_tethered(options)))), "default", Some(turn))
+    fn started(options: &Options) -> Self {
+        Self::alone(|| must(block_on(Lab::up_tethered(options))))
     }
 
-    fn new(lab: Arc<Lab>, namespace: &str, turn: Option<Turn>) -> Self {
+    fn alone(find_lab: impl FnOnce() -> Lab) -> Self {
+        let turn = Self::take_turn();
+        let lab = Arc::new(find_lab());
+        Self::new(lab.clone(), "default", Some(Loan::new(lab, turn)))
+    }
+
+    fn new(lab: Arc<Lab>, namespace: &str, loan: Option<Loan>) -> Self {
         let hub = Cluster::new(&lab, HUB, namespace);
         let members = lab.members().iter().map(|m| Cluster::new(&lab, m, namespace)).collect();
-        Self { hub, members, namespace: namespace.to_owned(), lab, turn }
+        Self { hub, members, namespace: namespace.to_owned(), lab, ran_program: false.into(), loan }
     }
 
     /// `member(1)` is member1.
@@ -118,14 +132,18 @@ impl Fleet {
 
     /// For [`run`], when the command needs input or more in its environment.
     pub(crate) fn kubectl_command(&self, args: &[&str]) -> Command {
+        self.ran_program.store(true, Ordering::Relaxed);
         let mut command = Command::new(self.lab.kubectl());
         command.env("KUBECONFIG", self.lab.kubeconfig()).env("KUBERC", "off");
+        // It ends too soon for its garbage to matter.
+        command.env("GOGC", "off");
         command.env("KUBECACHEDIR", self.lab.dir().join("kubectl-cache"));
         command.args(["--namespace", &self.namespace]).args(args);
         command
     }
 
     pub(crate) fn evenkeel_command(&self, args: &[&str]) -> Command {
+        self.ran_program.store(true, Ordering::Relaxed);
         let mut command = Command::new(EVENKEEL);
         command.env("KUBECONFIG", self.lab.kubeconfig()).args(args);
         command
@@ -150,7 +168,7 @@ impl Fleet {
 
     #[track_caller]
     fn own_lab(&self) -> &Lab {
-        assert!(self.turn.is_some(), "other tests are using this lab: take `Fleet::private`");
+        assert!(self.loan.is_some(), "other tests are using this lab: take `Fleet::private`");
         &self.lab
     }
 }
@@ -161,8 +179,13 @@ impl Drop for Fleet {
             let log = self.lab.log_tail(CONTROL_PLANE, LOG_LINES);
             eprintln!("The namespace was {}. The control plane's log ends:\n{log}", self.namespace);
         }
-        if self.turn.is_none() {
+        if self.loan.is_none() {
             std::iter::once(&self.hub).chain(&self.members).for_each(Cluster::delete_what_was_made);
+            // This takes hundreds of requests in each cluster, which is more than most tests make.
+            if *self.ran_program.get_mut() {
+                let _unless_it_has_gone =
+                    self.hub.try_delete(&format!("namespace/{}", self.namespace));
+            }
         }
     }
 }
@@ -198,5 +221,5 @@ impl Meter {
 
 fn options(members: u8, run_flags: &[&str]) -> Options {
     let run_flags = run_flags.iter().chain([&NO_RELEASE_DELAY]).map(ToString::to_string).collect();
-    Options { members: Some(members), run_flags, ..Options::new(EVENKEEL) }
+    Options { members: Some(members), run_flags, spare_cpu: true, ..Options::new(EVENKEEL) }
 }

@@ -13,13 +13,15 @@ impl Fleet {
         read(self.lab.metrics_address(), series)
     }
 
-    /// How many requests an API server has counted whose labels include all of `labels`.
+    /// How many requests an API server has counted whose labels include all of `labels`. It may
+    /// have served other tests, so compare two counts.
     pub(crate) fn requests(&self, server: &str, labels: &[&str]) -> u64 {
         self.requests_where(server, |all| labels.iter().all(|label| all.contains(label)))
     }
 
     pub(crate) fn requests_where(&self, server: &str, wanted: impl Fn(&str) -> bool) -> u64 {
-        let page = self.kubectl(&["--context", server, "get", "--raw", "/metrics"]).success();
+        let mut clusters = std::iter::once(&self.hub).chain(&self.members);
+        let page = clusters.find(|cluster| cluster.name == server).unwrap().text("/metrics");
         prometheus::sum(&page, "apiserver_request_total", wanted) as u64
     }
 }

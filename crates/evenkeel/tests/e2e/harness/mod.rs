@@ -12,6 +12,7 @@ mod command;
 mod fleet;
 mod kubeconfig;
 mod metrics;
+mod pool;
 mod proxy;
 mod replica;
 mod tls;

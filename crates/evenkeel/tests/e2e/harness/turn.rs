@@ -1,8 +1,8 @@
-//! Bounds how many private labs are alive at once: each takes up to 2 GiB, and a core to start.
+//! Bounds how many private labs are in use at once: each takes up to 2 GiB, and a core to start.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
-const AT_ONCE: usize = 3;
+const AT_ONCE: usize = 4;
 
 static TAKEN: Mutex<usize> = Mutex::new(0);
 static FREED: Condvar = Condvar::new();

@@ -17,6 +17,7 @@ const DATABASE: &str = "statefulset/db";
 #[test]
 fn status_and_claims_stay_true_through_restarts_and_outages() {
     let fleet = Fleet::private(2, FLAGS);
+    let earlier_writes = writes(&fleet, "member1");
     preemption_follows_priorities(&fleet);
     // The member fills in this container's defaults, so its object differs from the manifest.
     let sidecar = json!({"name": "sidecar", "image": "registry.invalid/sidecar:1"});
@@ -31,7 +32,7 @@ fn status_and_claims_stay_true_through_restarts_and_outages() {
         await_field(&fleet.hub, workload, "/status/availableReplicas", 2);
     }
     successes_are_told(&fleet);
-    a_restart_catches_up_and_does_nothing_else(&fleet);
+    a_restart_catches_up_and_does_nothing_else(&fleet, earlier_writes);
     the_observed_generation_waits_for_every_member(&fleet);
     a_silent_members_status_is_marked_stale(&fleet);
 }
@@ -68,7 +69,7 @@ fn successes_are_told(fleet: &Fleet) {
     });
 }
 
-fn a_restart_catches_up_and_does_nothing_else(fleet: &Fleet) {
+fn a_restart_catches_up_and_does_nothing_else(fleet: &Fleet, earlier_writes: u64) {
     let lazy = |members| {
         let selector = |name| json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name});
         let selectors = ["older", "newer", "doomed"].map(selector);
@@ -93,7 +94,7 @@ fn a_restart_catches_up_and_does_nothing_else(fleet: &Fleet) {
     fleet.member(2).patch("pod/db-0", unready);
     await_field(fleet.member(2), DATABASE, "/status/availableReplicas", 0);
     let before = writes(fleet, "member1");
-    assert!(before > 0);
+    assert!(before > earlier_writes);
 
     fleet.start(CONTROL_PLANE);
     await_field(&fleet.hub, DATABASE, "/status/availableReplicas", 1);
