@@ -81,7 +81,9 @@ pub mod annotation {
     pub const HANDED_OVER: &str = "evenkeel.io/handed-over";
     /// On a Cluster: its copies are removed when it leaves, and not handed over.
     pub const REMOVE_COPIES: &str = "evenkeel.io/remove-copies";
-    /// On a Secret's Work: the Secret beside it that holds the content.
+    /// On the leader's Lease: what its flags keep from being propagated.
+    pub const EXCLUSIONS: &str = "evenkeel.io/exclusions";
+    /// On a Work: the Secret beside it that holds its content.
     pub const CONTENT: &str = "evenkeel.io/content";
     pub const IMMUTABLE: &str = "evenkeel.io/immutable";
     pub const PAUSED: &str = "evenkeel.io/paused";

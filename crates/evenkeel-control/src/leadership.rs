@@ -4,18 +4,26 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use evenkeel_api::keys::annotation;
 use evenkeel_api::{ObjectKey, names};
+use evenkeel_core::facts::Settings;
 use evenkeel_core::object::digest;
 use evenkeel_runtime::{Client, Election, LeaseTiming};
 
 /// The election of a replica that holds the port at `address`.
-pub fn election(hub: &Client, address: SocketAddr, timing: LeaseTiming) -> Election {
+pub fn election(
+    hub: &Client,
+    address: SocketAddr,
+    timing: LeaseTiming,
+    settings: &Settings,
+) -> Election {
     Election::new(
         hub,
         ObjectKey::new(names::SYSTEM_NAMESPACE, names::LEADER_LEASE),
         identity(address),
         timing,
     )
+    .noting(annotation::EXCLUSIONS, settings.exclusions.to_note())
 }
 
 /// Only one process at a time holds a port. So one that finds its own name on the lease knows that
@@ -46,7 +54,7 @@ impl Role {
 }
 
 /// Renews a Lease that decides nothing, so that commands can tell that the controllers run.
-pub(crate) async fn show_presence(hub: &Client) {
+pub(crate) async fn show_presence(hub: &Client, settings: &Settings) {
     let key = ObjectKey::new(names::SYSTEM_NAMESPACE, names::UNELECTED_LEASE);
     let seconds = Duration::from_secs;
     let timing = LeaseTiming {
@@ -56,7 +64,8 @@ pub(crate) async fn show_presence(hub: &Client) {
     };
     // Under one name for all, a restart takes it up at once.
     loop {
-        let mut presence = Election::new(hub, key.clone(), "unelected".into(), timing);
+        let mut presence = Election::new(hub, key.clone(), "unelected".into(), timing)
+            .noting(annotation::EXCLUSIONS, settings.exclusions.to_note());
         let _someone_has_edited_it = presence.run().await;
     }
 }

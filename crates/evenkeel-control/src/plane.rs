@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use evenkeel_api::Kind;
+use evenkeel_core::facts::Facts;
 use evenkeel_runtime::{Client, Error};
 use futures::future::join_all;
 use prometheus_client::registry::Registry;
@@ -107,7 +108,9 @@ impl ControlPlane {
     /// election there is no fence to tell of one, and only a presence to keep up.
     async fn resume_after_outages(&self) {
         let hub = &self.stores().client;
-        let Some(fence) = hub.fence() else { return leadership::show_presence(hub).await };
+        let Some(fence) = hub.fence() else {
+            return leadership::show_presence(hub, self.handles.index.settings()).await;
+        };
         loop {
             fence.opened().await;
             self.stores().tell_everything();

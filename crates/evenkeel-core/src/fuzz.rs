@@ -8,8 +8,8 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::admission::{self, AdmissionSettings};
+use crate::claim::exclusions::{ApiPattern, NamespacePattern};
 use crate::claim::gates::Gates;
-use crate::interpret::template::{ApiPattern, NamespacePattern};
 use crate::object::select;
 use crate::place::eviction;
 use crate::render::overrides;

@@ -6,6 +6,7 @@
 #![doc(hidden)]
 
 pub mod adoption;
+pub mod explain;
 mod handover_note;
 pub mod install;
 mod landmark;

@@ -2,6 +2,7 @@
 //!
 //! No replica trusts another's clock: a lease has expired when it has not changed for its duration.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evenkeel_api::ObjectKey;
@@ -38,6 +39,8 @@ pub struct Election {
     timing: LeaseTiming,
     fence: Fence,
     has_led: bool,
+    /// Annotations that the leader keeps on the lease.
+    notes: BTreeMap<String, String>,
     /// The lease as we last wrote it, which spares a renewal its read.
     written: Option<Lease>,
     /// Another replica's lease, and when it runs out.
@@ -51,7 +54,24 @@ impl Election {
         let kind = ServedKind::new("coordination.k8s.io/v1", "Lease", "leases", true);
         let leases = Remote::new(hub.sibling(), kind);
         let fence = Fence::default();
-        Self { leases, key, identity, timing, fence, has_led: false, written: None, rival: None }
+        Self {
+            leases,
+            key,
+            identity,
+            timing,
+            fence,
+            has_led: false,
+            notes: BTreeMap::new(),
+            written: None,
+            rival: None,
+        }
+    }
+
+    /// Has the lease carry an annotation while this replica leads.
+    #[must_use]
+    pub fn noting(mut self, key: &str, value: String) -> Self {
+        self.notes.insert(key.into(), value);
+        self
     }
 
     /// Open while this replica leads.
@@ -162,7 +182,8 @@ impl Election {
         self.rival.as_ref().is_some_and(|(_, until)| Instant::now() < *until)
     }
 
-    fn claim(&self, lease: Lease) -> Lease {
+    fn claim(&self, mut lease: Lease) -> Lease {
+        lease.metadata.annotations.get_or_insert_default().extend(self.notes.clone());
         let (now, is_renewal) = (Some(MicroTime(Timestamp::now())), self.is_ours(&lease));
         let seconds = self.timing.duration.as_millis().div_ceil(1000);
         let spec = LeaseSpec {

@@ -4,6 +4,7 @@
 //! is in force yet, and whether an autoscaler owns its count.
 
 pub mod activation;
+pub mod exclusions;
 pub mod gates;
 pub mod marker;
 

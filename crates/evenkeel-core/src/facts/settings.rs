@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use evenkeel_api::MoveStrategy;
 
+use crate::claim::exclusions::Exclusions;
 use crate::claim::gates::Gates;
-use crate::interpret::template::Exclusions;
 use crate::place::eviction::EvictionSettings;
 use crate::report::status::DuplicatedStatus;
 

@@ -1,22 +1,16 @@
-//! A user's object on the hub, and whether it may be propagated at all.
+//! A user's object on the hub, with the rules for its kind.
 
 use std::collections::BTreeMap;
-use std::str::FromStr;
 
-use evenkeel_api::{Kind, KindName, ObjectMeta, ObjectReference, names};
-use regex_lite::Regex;
+use evenkeel_api::{KindName, ObjectMeta, ObjectReference};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::interpret::kinds;
 use crate::interpret::rules::Rules;
-use crate::object::manifest::{self, Identity, group};
+use crate::object::manifest::{self, Identity};
 use crate::object::meta;
 use crate::object::select::Subject;
-
-const OWN_GROUPS: [&str; 8] =
-    ["apps", "autoscaling", "cluster", "config", "networking", "policy", "remedy", "work"];
-const DEFAULT_SKIPPED_NAMESPACES: &str = "kube-.*";
 
 #[derive(Clone, Debug)]
 pub struct Template {
@@ -91,136 +85,5 @@ impl Template {
         let mut manifest = self.object.clone();
         kinds::prune(&mut manifest);
         manifest
-    }
-}
-
-/// What is never propagated, whatever a policy selects.
-#[derive(Clone, Debug)]
-pub struct Exclusions {
-    pub namespaces: Vec<NamespacePattern>,
-    pub apis: Vec<ApiPattern>,
-}
-
-impl Default for Exclusions {
-    fn default() -> Self {
-        let namespaces = DEFAULT_SKIPPED_NAMESPACES.parse().into_iter().collect();
-        Self { namespaces, apis: Vec::new() }
-    }
-}
-
-impl Exclusions {
-    pub fn has_kind(&self, api_version: &str, kind: &str) -> bool {
-        let group = group(api_version);
-        group.strip_suffix(".karmada.io").is_some_and(|own| OWN_GROUPS.contains(&own))
-            || group == Kind::RebalancePolicy.group()
-            || matches!((group, kind), ("events.k8s.io", _) | ("", "Event"))
-            || api_version == "coordination.k8s.io/v1"
-            || self.apis.iter().any(|pattern| pattern.matches(api_version, kind))
-    }
-
-    pub fn has_namespace(&self, namespace: &str) -> bool {
-        [names::SYSTEM_NAMESPACE, names::CLUSTER_NAMESPACE].contains(&namespace)
-            || namespace.starts_with(names::EXECUTION_NAMESPACE_PREFIX)
-            || self.namespaces.iter().any(|pattern| pattern.0.is_match(namespace))
-    }
-
-    pub fn has(&self, object: Identity) -> bool {
-        let Identity { api_version, kind, namespace, name } = object;
-        self.has_kind(api_version, kind)
-            || !namespace.is_empty() && self.has_namespace(namespace)
-            || (kind, namespace, name)
-                == ("ConfigMap", "kube-system", "extension-apiserver-authentication")
-    }
-}
-
-/// A regular expression for the whole of a namespace's name.
-#[derive(Clone, Debug)]
-pub struct NamespacePattern(Regex);
-
-impl FromStr for NamespacePattern {
-    type Err = regex_lite::Error;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Regex::new(text)?;
-        Regex::new(&format!("^(?:{text})$")).map(Self)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ApiPattern {
-    Group(String),
-    Version(String),
-    Kinds { api_version: String, kinds: Vec<String> },
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("must be GROUP, GROUP/VERSION, GROUP/VERSION/KIND,KIND or v1/KIND,KIND")]
-pub struct InvalidApiPattern;
-
-impl FromStr for ApiPattern {
-    type Err = InvalidApiPattern;
-
-    fn from_str(text: &str) -> Result<Self, InvalidApiPattern> {
-        let kinds = |api_version: String, list: &str| Self::Kinds {
-            api_version,
-            kinds: list.split(',').map(|kind| kind.trim().to_owned()).collect(),
-        };
-        match text.trim().split('/').collect::<Vec<_>>().as_slice() {
-            parts if parts.contains(&"") => Err(InvalidApiPattern),
-            [group] => Ok(Self::Group((*group).into())),
-            ["v1", list] => Ok(kinds("v1".into(), list)),
-            [group, version] => Ok(Self::Version(format!("{group}/{version}"))),
-            [group, version, list] => Ok(kinds(format!("{group}/{version}"), list)),
-            _ => Err(InvalidApiPattern),
-        }
-    }
-}
-
-impl ApiPattern {
-    fn matches(&self, api_version: &str, kind: &str) -> bool {
-        match self {
-            Self::Group(name) => name == group(api_version),
-            Self::Version(version) => version == api_version,
-            Self::Kinds { api_version: version, kinds } => {
-                version == api_version && kinds.iter().any(|named| named.eq_ignore_ascii_case(kind))
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn exclusions_cover_the_system_and_what_the_flags_name() {
-        let apis = ["batch", "networking.k8s.io/v1", "v1/secret,Pod", "apps/v1/DaemonSet"];
-        let exclusions =
-            Exclusions { apis: apis.map(|api| api.parse().unwrap()).into(), ..Default::default() };
-        for (api_version, kind, namespace, excluded) in [
-            ("v1", "ConfigMap", "shop", false),
-            ("v1", "ConfigMap", "my-kube-tools", false),
-            ("v1", "ConfigMap", "kube-public", true),
-            ("v1", "ConfigMap", "karmada-es-east", true),
-            ("v1", "Secret", "shop", true),
-            ("v1", "Event", "shop", true),
-            ("batch/v1", "Job", "shop", true),
-            ("networking.k8s.io/v1", "Ingress", "shop", true),
-            ("apps/v1", "DaemonSet", "shop", true),
-            ("apps/v1", "Deployment", "shop", false),
-            ("work.karmada.io/v1alpha1", "Work", "shop", true),
-            ("evenkeel.io/v1alpha1", "RebalancePolicy", "", true),
-            ("rbac.authorization.k8s.io/v1", "ClusterRole", "", false),
-        ] {
-            let object = Identity { api_version, kind, namespace, name: "a" };
-            assert_eq!(exclusions.has(object), excluded, "{object:?}");
-        }
-    }
-
-    #[test]
-    fn malformed_patterns_are_refused() {
-        assert!("a/b/c/d".parse::<ApiPattern>().is_err());
-        assert!("apps/".parse::<ApiPattern>().is_err());
-        assert!("a)|(b".parse::<NamespacePattern>().is_err());
     }
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Circumstances, route};
 use crate::binding::record::MoveRecord;
-use crate::testing::simulated::{Kind, SimulatedMember};
+use crate::testing::simulated::{SimulatedKind, SimulatedMember};
 use crate::testing::{Scene, at, binding, cluster, targets};
 use crate::work::holding::Holding;
 
@@ -75,7 +75,7 @@ fn shares(sizes: [i32; 3]) -> Vec<(&'static str, i32)> {
 }
 
 impl World {
-    fn new(setup: Setup, kind: Kind, evidence: Evidence) -> Self {
+    fn new(setup: Setup, kind: SimulatedKind, evidence: Evidence) -> Self {
         let mut world = Self {
             setup: Setup { broken: None, slow: None, ..setup },
             evidence,
@@ -250,11 +250,11 @@ fn catch_up(at: usize) -> Vec<Event> {
     all.into_iter().map(|local| Event::In(at, local)).collect()
 }
 
-fn run(kind: Kind, evidence: Evidence) -> Result<(), String> {
+fn run(kind: SimulatedKind, evidence: Evidence) -> Result<(), String> {
     run_with(kind, evidence, Config { cases: 120, max_shrink_iters: 300, ..Config::default() })
 }
 
-fn run_with(kind: Kind, evidence: Evidence, effort: Config) -> Result<(), String> {
+fn run_with(kind: SimulatedKind, evidence: Evidence, effort: Config) -> Result<(), String> {
     let budgets = prop_oneof![3 => Just((None, 0)), 1 => Just((Some(1), 0)), 1 => Just((Some(0), 1)), 1 => Just((Some(2), 1))];
     let ailing = |chance| proptest::option::weighted(chance, 0..CLUSTERS.len());
     let setups = (placements(), budgets, ailing(0.3), ailing(0.6)).prop_map(
@@ -288,7 +288,7 @@ fn run_with(kind: Kind, evidence: Evidence, effort: Config) -> Result<(), String
 }
 
 #[track_caller]
-fn assert_dips(kind: Kind, evidence: Evidence) {
+fn assert_dips(kind: SimulatedKind, evidence: Evidence) {
     let until_it_fails = Config { cases: 1000, max_shrink_iters: 0, ..Config::default() };
     let failure = run_with(kind, evidence, until_it_fails).unwrap_err();
     assert!(failure.contains("dip to"), "{failure}");
@@ -296,24 +296,24 @@ fn assert_dips(kind: Kind, evidence: Evidence) {
 
 #[test]
 fn no_order_of_events_dips_exceeds_the_surge_ends_early_or_deadlocks() {
-    run(Kind::Deployment, Evidence::Pods).unwrap();
-    run(Kind::StatefulSet, Evidence::Pods).unwrap();
+    run(SimulatedKind::Deployment, Evidence::Pods).unwrap();
+    run(SimulatedKind::StatefulSet, Evidence::Pods).unwrap();
 }
 
 #[test]
 fn no_order_of_events_dips_in_pull_members() {
-    run(Kind::Deployment, Evidence::AgentsReport).unwrap();
-    run(Kind::StatefulSet, Evidence::AgentsReport).unwrap();
+    run(SimulatedKind::Deployment, Evidence::AgentsReport).unwrap();
+    run(SimulatedKind::StatefulSet, Evidence::AgentsReport).unwrap();
 }
 
 #[test]
 fn trusting_a_report_of_an_earlier_generation_loses_replicas() {
-    run(Kind::Ideal, Evidence::Report).unwrap();
-    assert_dips(Kind::Ideal, Evidence::AnyReport);
+    run(SimulatedKind::Ideal, Evidence::Report).unwrap();
+    assert_dips(SimulatedKind::Ideal, Evidence::AnyReport);
 }
 
 #[test]
 fn trusting_a_current_status_over_the_pods_loses_replicas() {
-    assert_dips(Kind::Deployment, Evidence::Status);
-    assert_dips(Kind::StatefulSet, Evidence::Status);
+    assert_dips(SimulatedKind::Deployment, Evidence::Status);
+    assert_dips(SimulatedKind::StatefulSet, Evidence::Status);
 }

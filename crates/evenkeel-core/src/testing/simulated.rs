@@ -16,7 +16,7 @@ use crate::work::member::{self, ManifestResult};
 use crate::work::pull;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum SimulatedKind {
     /// Its pods go the moment that it is resized, and its status says so.
     Ideal,
     /// Its status is its ReplicaSet's, whose deletions take a while to be admitted.
@@ -61,7 +61,7 @@ struct Copy {
 
 pub(crate) struct SimulatedMember {
     name: &'static str,
-    kind: Kind,
+    kind: SimulatedKind,
     is_pulled: bool,
     pub(crate) work: Option<Work>,
     /// The Work as it was last applied.
@@ -71,7 +71,7 @@ pub(crate) struct SimulatedMember {
 }
 
 impl SimulatedMember {
-    pub(crate) fn new(name: &'static str, kind: Kind, is_pulled: bool) -> Self {
+    pub(crate) fn new(name: &'static str, kind: SimulatedKind, is_pulled: bool) -> Self {
         let (work, applied, in_flight) = Default::default();
         Self { name, kind, is_pulled, work, applied, copy: Copy::default(), in_flight }
     }
@@ -95,7 +95,7 @@ impl SimulatedMember {
 
     pub(crate) fn send(&mut self, size: i32) {
         let mut next = sent(self.name, size);
-        if self.kind == Kind::StatefulSet {
+        if self.kind == SimulatedKind::StatefulSet {
             next.spec.workload.manifests[0]["kind"] = json!("StatefulSet");
         }
         let earlier = self.work.take();
@@ -125,16 +125,16 @@ impl SimulatedMember {
         let copy = &mut self.copy;
         let Spec { size, generation } = copy.spec;
         match self.kind {
-            Kind::Ideal => {
+            SimulatedKind::Ideal => {
                 copy.scale(size);
                 copy.pods.retain(|pod| !pod.is_doomed);
                 copy.status = copy.count(generation, |_| true);
             }
-            Kind::Deployment => {
+            SimulatedKind::Deployment => {
                 copy.replica_set.0.resize(size);
                 copy.status = Status { observed: generation, ..copy.replica_set.1 };
             }
-            Kind::StatefulSet => {
+            SimulatedKind::StatefulSet => {
                 copy.pods.iter_mut().for_each(|pod| pod.is_deleted |= pod.ordinal >= size);
                 for ordinal in 0..size {
                     if copy.pods.iter().all(|pod| pod.ordinal != ordinal) {
@@ -148,7 +148,7 @@ impl SimulatedMember {
 
     pub(crate) fn begin_replica_set_sync(&mut self) {
         let copy = &mut self.copy;
-        if self.kind == Kind::Deployment && copy.syncing.is_none() {
+        if self.kind == SimulatedKind::Deployment && copy.syncing.is_none() {
             copy.syncing = Some(copy.replica_set.0.generation);
             copy.scale(copy.replica_set.0.size);
         }
@@ -178,7 +178,7 @@ impl SimulatedMember {
             work.status =
                 member::status(&work, &[ManifestResult::right(seen(&object))], Rules::of, at(0));
             let report = work.status.manifest_statuses[0].status.as_mut().unwrap();
-            if self.is_pulled && self.kind == Kind::StatefulSet {
+            if self.is_pulled && self.kind == SimulatedKind::StatefulSet {
                 report.as_object_mut().unwrap().remove("observedGeneration");
             }
             work
@@ -207,13 +207,13 @@ impl SimulatedMember {
         let object = self.object()?;
         let mut replica_set = owned("apps/v1", "ReplicaSet", "web-1", Some(&object));
         let (spec, status) = match self.kind {
-            Kind::Deployment => self.copy.replica_set,
-            Kind::Ideal | Kind::StatefulSet => (self.copy.spec, self.copy.status),
+            SimulatedKind::Deployment => self.copy.replica_set,
+            SimulatedKind::Ideal | SimulatedKind::StatefulSet => (self.copy.spec, self.copy.status),
         };
         describe(&mut replica_set, spec, status);
-        let owner = if self.kind == Kind::StatefulSet { &object } else { &replica_set };
+        let owner = if self.kind == SimulatedKind::StatefulSet { &object } else { &replica_set };
         let pods = self.copy.pods.iter().map(|pod| typed(pod.manifest(owner))).collect();
-        let between = (self.kind != Kind::StatefulSet).then_some(replica_set);
+        let between = (self.kind != SimulatedKind::StatefulSet).then_some(replica_set);
         let family = Family::of(&object, Vec::from_iter(between), pods);
         Some(Census::of_pods(&object, &family, Timestamp::MIN, at(0)))
     }

@@ -46,9 +46,7 @@ const MARKS: [&str; 22] = [
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum UpdateError {
-    #[error(
-        "it already exists and is not managed from the hub; conflictResolution: Overwrite would take it over"
-    )]
+    #[error("{}", super::messages::write_unmanaged())]
     NotOurs,
     #[error(transparent)]
     Script(#[from] ScriptError),

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use evenkeel_api::keys::annotation;
 use evenkeel_api::{ObjectKey, names};
-use evenkeel_runtime::{Client, Remote, ServedKind};
+use evenkeel_core::claim::exclusions::Exclusions;
+use evenkeel_core::object::meta;
+use evenkeel_runtime::{Client, Remote};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use tokio::time::{sleep, timeout};
@@ -25,17 +28,26 @@ pub async fn is_led(hub: &Client) -> Option<bool> {
     Some(held_leases(hub).await?.iter().any(|lease| !held.contains(lease)))
 }
 
+/// What the control plane's flags exclude. `None` if no Lease says, or the caller may not read one.
+pub async fn exclusions(hub: &Client) -> Option<Exclusions> {
+    let renewed = |lease: &Lease| lease.spec.as_ref().and_then(|spec| spec.renew_time.clone());
+    let latest = leases(hub).await?.into_iter().max_by_key(renewed)?;
+    Exclusions::from_note(meta::annotation(&latest.metadata, annotation::EXCLUSIONS)?)
+}
+
 async fn held_leases(hub: &Client) -> Option<Vec<LeaseSpec>> {
-    let kind = ServedKind::new("coordination.k8s.io/v1", "Lease", "leases", true);
-    let (leases, mut held) = (Remote::new(hub.clone(), kind), Vec::new());
-    for name in LEASES {
-        let key = ObjectKey::new(names::SYSTEM_NAMESPACE, name);
-        let stored = timeout(ANSWER_WITHIN, leases.get(&key)).await.ok()?.ok()?;
-        let lease = stored.map(|lease| lease.decode::<Lease>()).transpose().ok()?;
-        held.extend(lease.and_then(|lease| lease.spec));
-    }
+    let mut held: Vec<_> = leases(hub).await?.into_iter().filter_map(|lease| lease.spec).collect();
     held.retain(|lease| lease.holder_identity.as_ref().is_some_and(|name| !name.is_empty()));
     Some(held)
+}
+
+async fn leases(hub: &Client) -> Option<Vec<Lease>> {
+    let (remote, mut leases) = (Remote::namespaced::<Lease>(hub), Vec::new());
+    for name in LEASES {
+        let key = ObjectKey::new(names::SYSTEM_NAMESPACE, name);
+        leases.extend(timeout(ANSWER_WITHIN, remote.read::<Lease>(&key)).await.ok()?.ok()?);
+    }
+    Some(leases)
 }
 
 fn is_current(lease: &LeaseSpec, now: Timestamp) -> bool {

@@ -6,9 +6,9 @@ use anyhow::ensure;
 use evenkeel_ops::adoption::{self, Finding, Handover, Weight};
 use evenkeel_runtime::Client;
 
+use super::init::{self, WebhookFlags};
 use crate::access::HubAccess;
 use crate::terminal::output::{note, print};
-use super::init::{self, WebhookFlags};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -43,4 +43,5 @@ mod snapshots;
 mod staging;
 mod statuses;
 mod tenants;
+mod tutorial;
 mod upgrade;

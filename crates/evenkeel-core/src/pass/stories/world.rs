@@ -10,11 +10,11 @@ use evenkeel_api::{MoveStrategy, ObjectKey, PurgeMode, Work, WorkStatus, names};
 use serde_json::json;
 
 use super::hub::MemoryHub;
+use crate::claim::exclusions::Exclusions;
 use crate::claim::gates::Gates;
 use crate::event::EventReason;
 use crate::facts::{EventLevel, Now, RequestError, RequestFault, Settings};
 use crate::interpret::rules::Rules;
-use crate::interpret::template::Exclusions;
 use crate::object::meta;
 use crate::pass::{
     self, Answer, Context, Inquiry, Look, Memory, Output, Question, Shared, Step, Written,
@@ -23,7 +23,7 @@ use crate::place::eviction::EvictionSettings;
 use crate::place::placing::Instruction;
 use crate::rebalance::{Round, RoundMemory};
 use crate::report::status::DuplicatedStatus;
-use crate::testing::simulated::{Kind, SimulatedMember};
+use crate::testing::simulated::{SimulatedKind, SimulatedMember};
 use crate::testing::{self, at, seen, typed};
 use crate::work::census::Census;
 use crate::work::member::{self, ManifestResult};
@@ -98,7 +98,9 @@ impl World {
         Self {
             hub: MemoryHub::new(settings, MEMBERS.map(cluster).into()),
             members: MEMBERS
-                .map(|name| (name.into(), SimulatedMember::new(name, Kind::Deployment, false)))
+                .map(|name| {
+                    (name.into(), SimulatedMember::new(name, SimulatedKind::Deployment, false))
+                })
                 .into(),
             broken: BTreeSet::new(),
             process: Process::default(),

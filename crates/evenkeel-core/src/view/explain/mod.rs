@@ -1,12 +1,15 @@
 //! Why an object is where it is, from the functions that put it there.
 
+mod explanation;
 mod overrides;
 mod placement;
 mod policies;
 
-pub use overrides::{AppliedOverride, applied_overrides};
-pub use placement::{Arithmetic, Reasoning, WeightedShare, reasoning};
-pub use policies::{Candidacy, Ranking, candidacies};
+pub use self::explanation::{
+    ClusterLine, Evidence, Explanation, FreshPlacement, PolicyLine, Propagation,
+};
+pub use self::overrides::AppliedOverride;
+pub use self::placement::{Arithmetic, WeightedShare};
 
 #[cfg(test)]
 mod tests;

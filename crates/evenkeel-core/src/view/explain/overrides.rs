@@ -2,13 +2,13 @@
 
 use evenkeel_api::keys::annotation::{APPLIED_CLUSTER_OVERRIDES, APPLIED_OVERRIDES};
 use evenkeel_api::{Kind, Overriders, Work};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::object::meta;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct AppliedOverride {
-    pub kind: Kind,
+    pub kind: &'static str,
     pub policy: String,
     /// Such as `replace /spec/paused`.
     pub changes: Vec<String>,
@@ -21,12 +21,12 @@ struct Recorded {
     overriders: Overriders,
 }
 
-pub fn applied_overrides(work: &Work) -> Vec<AppliedOverride> {
+pub(super) fn applied_overrides(work: &Work) -> Vec<AppliedOverride> {
     let in_scope = |(key, kind)| {
         let text = meta::annotation(&work.metadata, key).unwrap_or_default();
         let recorded: Vec<Recorded> = serde_json::from_str(text).unwrap_or_default();
         recorded.into_iter().map(move |Recorded { policy_name: policy, overriders }| {
-            AppliedOverride { kind, policy, changes: changes(&overriders) }
+            AppliedOverride { kind: Kind::name(kind), policy, changes: changes(&overriders) }
         })
     };
     let scopes = [

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use evenkeel_api::{BindingSpec, Cluster, EvictionTask, TargetCluster};
+use serde::Serialize;
 
 use crate::binding::history::History;
 use crate::binding::shape::{is_workload, same_shares, workload_of};
@@ -16,7 +17,7 @@ use crate::schedule::{
 
 /// A fresh placement on the fleet as it is.
 #[derive(Debug)]
-pub struct Reasoning {
+pub(super) struct Reasoning {
     pub strategy: Strategy,
     /// The `clusterAffinities` group that fits.
     pub term: Option<String>,
@@ -29,21 +30,21 @@ pub struct Reasoning {
     pub step: PlannedMove,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct Arithmetic {
-    /// What is left to divide after the frozen clusters' shares.
+    /// What is left to divide, once the clusters that can take no new replicas have kept their shares.
     pub replicas: i64,
     pub parts: Vec<WeightedShare>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct WeightedShare {
     pub cluster: String,
     pub weight: i64,
     pub share: i64,
 }
 
-pub fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
+pub(super) fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
     let (mut spec, history) = (placed.binding.spec.clone(), History::of(&placed.binding));
     let draining = snapshot.clusters.iter().filter(|cluster| cluster::is_draining(cluster));
     spec.graceful_eviction_tasks.extend(draining.map(|cluster| EvictionTask {

@@ -9,13 +9,13 @@ use crate::object::meta;
 use crate::object::select::Specificity;
 
 #[derive(Debug, PartialEq)]
-pub struct Candidacy<'p> {
+pub(super) struct Candidacy<'p> {
     pub policy: &'p Policy,
     pub outcome: Ranking,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-pub enum Ranking {
+pub(super) enum Ranking {
     #[error("wins")]
     Wins,
     #[error("loses: the winner claimed it first, and keeps it")]
@@ -35,8 +35,8 @@ pub enum Ranking {
 }
 
 /// The policies that have a selector for the template's kind, the winner first.
-pub fn candidacies<'p>(template: &Template, policies: &[&'p Policy]) -> Vec<Candidacy<'p>> {
-    // The control plane's gates are not known here, but any preemption shows in the template's claim.
+pub(super) fn candidacies<'p>(template: &Template, policies: &[&'p Policy]) -> Vec<Candidacy<'p>> {
+    // No feature gate is needed: if a policy has preempted another, the template's marks name it.
     let winner = claim::choose(template, policies, Gates::default());
     let judge = |&policy: &&'p Policy| {
         let outcome = match winner.filter(|_| claim::fit(policy, template).is_some()) {

@@ -1,7 +1,10 @@
+use evenkeel_api::Policy;
 use evenkeel_api::keys::annotation::APPLIED_OVERRIDES;
-use evenkeel_api::{Kind, Policy};
 use serde_json::{Value, json};
 
+use super::overrides::applied_overrides;
+use super::placement::reasoning;
+use super::policies::candidacies;
 use super::*;
 use crate::claim;
 use crate::object::meta;
@@ -99,7 +102,6 @@ fn overrides_are_named_without_their_values() {
     let mut work = sent("a", 1);
     meta::set_json_annotation(&mut work.metadata, APPLIED_OVERRIDES, &recorded);
     let changes = vec!["add label zone".into(), "replace /data/key".into()];
-    let expected =
-        AppliedOverride { kind: Kind::OverridePolicy, policy: "regional".into(), changes };
+    let expected = AppliedOverride { kind: "OverridePolicy", policy: "regional".into(), changes };
     assert_eq!(applied_overrides(&work), [expected]);
 }

@@ -38,7 +38,7 @@ pub(super) struct Evictions {
     #[arg(long, value_name = "RATE", default_value = "0.5", value_parser = interval)]
     resource_eviction_rate: Duration,
     /// After this long a graceful eviction is reported as stalled, and a direct one stops waiting
-    /// for the old copy to go
+    /// for the old copy in a member that is down
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse_positive)]
     graceful_eviction_timeout: Duration,
     /// How often a member that is short of its share is checked for pods that have no room

@@ -11,10 +11,10 @@ use std::time::Duration;
 use evenkeel_api::{MoveStrategy, duration};
 use evenkeel_control::{ControlPlane, Options, election};
 use evenkeel_core::admission::AdmissionSettings;
+use evenkeel_core::claim::exclusions::{ApiPattern, Exclusions, NamespacePattern};
 use evenkeel_core::claim::gates::Gates;
 use evenkeel_core::cluster::Thresholds;
 use evenkeel_core::facts::{Controllers, EventLevel, Settings};
-use evenkeel_core::interpret::template::{ApiPattern, Exclusions, NamespacePattern};
 use evenkeel_core::report::status::DuplicatedStatus;
 use evenkeel_member::probe::Probing;
 use evenkeel_ops::install;
@@ -154,7 +154,8 @@ impl Args {
             tracing::warn!("waiting for this hub to serve {kind}; run `evenkeel init`");
         }
         let address = webhooks.address()?;
-        let mut election = timing.map(|timing| election(&client, address, timing));
+        let mut election =
+            timing.map(|timing| election(&client, address, timing, &self.options().settings));
         // A thread of their own, so that no backlog of theirs delays a review or a renewal.
         let controllers = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let outcome = self.serve(&client, webhooks, election.as_mut(), &controllers).await;

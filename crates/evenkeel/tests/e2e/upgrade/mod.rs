@@ -12,7 +12,7 @@ use crate::staging::{await_condition, await_sizes, binding, bring_up, copies, te
 
 /// What that commit had stored in each cluster, less managed fields, versions and creation times.
 /// A Deployment of four was moving to member2, where only one pod had come up.
-const STALLED_MOVE: &str = include_str!("upgrade/a978999.json");
+const STALLED_MOVE: &str = include_str!("a978999.json");
 const PASSWORD: &str = "saved-with-the-hub";
 
 #[test]

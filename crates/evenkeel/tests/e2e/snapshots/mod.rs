@@ -11,7 +11,7 @@ const NAMESPACE: &str = "test-999";
 #[test]
 fn the_commands_print_their_transcript() {
     let fleet = Fleet::shared();
-    fleet.hub.apply(include_str!("snapshots/input.yaml"));
+    fleet.hub.apply(include_str!("input.yaml"));
     let run = |line: &str| {
         let words: Vec<_> = line.split(' ').chain(["-n", &fleet.namespace]).collect();
         fleet.evenkeel(&words).success()
@@ -23,7 +23,7 @@ fn the_commands_print_their_transcript() {
 
     // Other tests share the members' room.
     let room = Regex::new(r"room for \d+").unwrap();
-    assert_transcript(include_str!("snapshots/commands.txt"), |line| {
+    assert_transcript(include_str!("commands.txt"), |line| {
         room.replace_all(&run(line), "room for N").replace(&fleet.namespace, NAMESPACE)
     });
 }
