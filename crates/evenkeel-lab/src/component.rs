@@ -16,8 +16,6 @@ const MEMBER_CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,jo
     namespace,garbagecollector,serviceaccount,serviceaccount-token,root-ca-cert-publisher,\
     horizontalpodautoscaling,disruption,resourcequota,clusterrole-aggregation,pvc-protection";
 
-/// Fewer collections of garbage, and no threads that spin in search of work.
-const SPARE_CPU: [(&str, &str); 2] = [("GOGC", "400"), ("GOMAXPROCS", "1")];
 /// They make up nine tenths of an API server's metrics, which tests read again and again.
 const HISTOGRAMS: &str = "apiserver_request_duration_seconds,apiserver_response_sizes,\
     apiserver_request_sli_duration_seconds,apiserver_request_body_size_bytes,\
@@ -105,7 +103,8 @@ impl Component {
             let mut command = Command::new(binaries.join(program));
             command.env_clear();
             if state.spare_cpu {
-                command.envs(SPARE_CPU);
+                // A fifth of a start goes on collecting garbage.
+                command.env("GOGC", "400");
             }
             command
         };

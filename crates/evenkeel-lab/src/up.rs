@@ -37,7 +37,7 @@ pub struct Options {
     pub binaries: Option<PathBuf>,
     /// The clusters that are to run the oldest Kubernetes that Evenkeel supports.
     pub oldest: Vec<String>,
-    /// For machines that run many labs: each server takes more memory, one core, and fewer metrics.
+    /// For machines that run many labs: each server takes more memory and keeps fewer metrics.
     pub spare_cpu: bool,
     /// Prepares a new lab that is not bare for [`Lab::rewind`].
     pub rewindable: bool,

@@ -43,10 +43,8 @@ impl Lab {
         if clusters.is_empty() {
             return Err(Error::Rewind("it was not made to be rewound".into()));
         }
-        let servers = clusters.iter().copied().map(Component::ApiServer);
-        let kept: Vec<_> = servers.chain([Component::Etcd]).collect();
-        self.kill_all_but(&kept)?;
-        self.remove_files_but_those_of(&kept)?;
+        self.set_aside()?;
+        self.remove_files()?;
         for cluster in clusters {
             self.restore(cluster).await.map_err(Error::Rewind)?;
         }
@@ -72,17 +70,26 @@ impl Lab {
             .collect()
     }
 
-    fn kill_all_but(&self, kept: &[Component]) -> Result<()> {
+    /// The processes that a rewind keeps.
+    fn servers(&self) -> impl Iterator<Item = Component> {
+        self.clusters_with_beginnings()
+            .into_iter()
+            .map(Component::ApiServer)
+            .chain([Component::Etcd])
+    }
+
+    /// Kills all that a rewind would, so that a lab costs little while it waits for one.
+    pub fn set_aside(&self) -> Result<()> {
         let mut doomed = Process::all(&self.folder);
-        for &component in kept {
+        for component in self.servers() {
             let pid = self.process(component)?.map(|process| process.pid());
             doomed.retain(|process| Some(process.pid()) != pid);
         }
         process::kill(&doomed)
     }
 
-    fn remove_files_but_those_of(&self, kept: &[Component]) -> Result<()> {
-        let logs: Vec<_> = kept.iter().map(|it| self.folder.log(&it.to_string())).collect();
+    fn remove_files(&self) -> Result<()> {
+        let logs: Vec<_> = self.servers().map(|it| self.folder.log(&it.to_string())).collect();
         remove_all_but(&self.folder.logs(), &logs)?;
         remove_all_but(self.dir(), &self.folder.lasting())
     }

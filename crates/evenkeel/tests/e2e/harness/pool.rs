@@ -37,7 +37,8 @@ impl Drop for Loan {
     fn drop(&mut self) {
         // Whatever still has a handle could disturb the next test, as could what failed this one.
         let lab = self.lab.take().and_then(Arc::into_inner).filter(|_| !std::thread::panicking());
-        if let Some(lab) = lab.filter(|lab| lab.rewindable_members() > 0) {
+        if let Some(lab) = lab.filter(|lab| lab.rewindable_members() > 0 && lab.set_aside().is_ok())
+        {
             idle().push(lab);
         }
     }
