@@ -10,8 +10,6 @@ use serde_json::Value;
 /// Long enough for a busy machine. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 const POLL: Duration = Duration::from_millis(150);
-/// Polls take the processor from the servers, so those of a long wait grow this far apart.
-const SLOWEST_POLL: Duration = Duration::from_millis(400);
 const SHOWN_READS: usize = 4;
 const SHOWN_CHARACTERS: usize = 6000;
 
@@ -50,15 +48,15 @@ impl<T, E: Debug> Observation for Result<T, E> {
 /// Polls until the probe finds something, and returns it. A failure shows what it last read.
 #[track_caller]
 pub(crate) fn eventually<O: Observation>(what: &str, mut probe: impl FnMut() -> O) -> O::Found {
-    let began = Instant::now();
+    let deadline = Instant::now() + PATIENCE;
     loop {
         let (observation, reads) = observe(&mut probe);
         match observation.found() {
             Ok(found) => return found,
-            Err(seen) if began.elapsed() > PATIENCE => {
+            Err(seen) if Instant::now() > deadline => {
                 panic!("gave up waiting for {what}; last saw {seen}{}", show(&reads))
             }
-            Err(_) => sleep((began.elapsed() / 8).clamp(POLL, SLOWEST_POLL)),
+            Err(_) => sleep(POLL),
         }
     }
 }
