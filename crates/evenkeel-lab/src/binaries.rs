@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::download::{self, Package};
 use crate::error::{Error, Result, cannot};
-use crate::folder;
+use crate::parts::folder;
 
 /// Packages that share a folder in the cache.
 pub(crate) struct Edition {

@@ -4,27 +4,20 @@
 #![doc(hidden)]
 
 mod binaries;
-mod component;
 mod download;
 mod error;
-mod folder;
-mod kubeconfig;
 pub mod kubelet;
 mod lab;
-mod launch;
 mod meter;
-mod pki;
-mod ports;
+mod parts;
 mod process;
-mod rewind;
 pub mod tether;
-mod up;
 
 pub use error::Error;
-pub use folder::default_dir;
+pub use lab::up::{MAX_MEMBERS, Options};
 pub use lab::{Lab, ProcessStatus};
 pub use meter::{Reading, ReadyMeter, serves};
-pub use up::{MAX_MEMBERS, Options};
+pub use parts::folder::default_dir;
 
 /// The hub's name, as a process and as a kubeconfig context.
 pub const HUB: &str = "hub";

@@ -13,7 +13,7 @@ use tokio::process::Command;
 
 use crate::PROCESS_MARK;
 use crate::error::{Error, Result, cannot};
-use crate::folder::{self, Folder};
+use crate::parts::folder::{self, Folder};
 
 /// How long a process has to obey a signal.
 const GRACE: Duration = Duration::from_secs(15);

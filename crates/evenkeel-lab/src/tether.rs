@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use crate::error::{Error, Result, cannot};
-use crate::folder::Folder;
+use crate::parts::folder::Folder;
 use crate::process::{self, Process};
 
 /// The starter's end. Dropping it returns once the lab and its folder are gone.

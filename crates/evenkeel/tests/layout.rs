@@ -16,7 +16,7 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
-/// The code in a file or under a folder, without its tests.
+/// The code in a file or under a folder, without its tests and comments.
 fn code(path: &Path) -> String {
     let name = path.file_stem().unwrap().to_str().unwrap();
     if name.ends_with("tests") || ["testing", "stories", "interleavings", "fuzz"].contains(&name) {
@@ -25,8 +25,9 @@ fn code(path: &Path) -> String {
     if path.is_dir() {
         return entries(path).iter().map(|entry| code(entry)).collect();
     }
-    let tests = Regex::new(r"(?s)#\[cfg\(test\)\]\n(pub\(crate\) )?mod tests \{.*").unwrap();
-    tests.replace(&fs::read_to_string(path).unwrap(), "").into()
+    let tests_and_comments =
+        Regex::new(r"//.*|(?s)#\[cfg\(test\)\]\n(pub\(crate\) )?mod tests \{.*").unwrap();
+    tests_and_comments.replace_all(&fs::read_to_string(path).unwrap(), "").into()
 }
 
 /// For each folder or file at the top of a crate, the others that it names.

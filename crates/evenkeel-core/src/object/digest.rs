@@ -3,7 +3,7 @@
 //! It is SipHash-1-3 with a zero key. Each value is written as a tag and then its content. Tags,
 //! lengths and numbers take eight bytes, least significant first, and a string ends with 0xff.
 
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::Hasher;
 
 use serde_json::Value;
 use siphasher::sip::SipHasher13;
@@ -79,16 +79,6 @@ mod tests {
             Digester::default().value(&value).optional_text(None).finish(),
             Digester::default().value(&value).optional_text(Some("script")).finish(),
         ];
-        use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-        let o = BuildHasherDefault::<DefaultHasher>::default(); // OLD
-        assert_eq!(
-            [
-                o.hash_one(&value),
-                o.hash_one((&value, None::<&str>)),
-                o.hash_one((&value, Some("script")))
-            ],
-            [0, 0, 0],
-            "{digests:?}"
-        );
+        assert_eq!(digests, [3753391751851741164, 6926631931924259390, 5911115936930629441]);
     }
 }

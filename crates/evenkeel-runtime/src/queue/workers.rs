@@ -42,8 +42,11 @@ impl<K> Workers<K> {
     }
 
     pub(super) fn end(&mut self, task: Id) -> Option<K> {
+        let Some((key, _)) = self.counted.remove(&task) else {
+            return self.set_aside.remove(&task);
+        };
         self.last_activity = Instant::now();
-        self.counted.remove(&task).map(|(key, _)| key).or_else(|| self.set_aside.remove(&task))
+        Some(key)
     }
 
     /// When a run will be set aside, if none ends first.

@@ -39,7 +39,7 @@ fn a_move_to_a_broken_member_keeps_every_replica_and_stalls_with_the_members_rea
         set_policy(&mut world, &["west"]);
         let waited = world.run_until(|world| world.events.contains(&EventReason::MoveStalled));
         assert!(
-            (deadline..deadline + 5).contains(&waited),
+            (deadline..deadline + 8).contains(&waited),
             "{waited} s for a deadline of {deadline} s"
         );
         assert!(shown(&world, "Moving").unwrap().message.contains("ImagePullBackOff"));

@@ -8,10 +8,10 @@ use base64::prelude::BASE64_STANDARD;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::json;
 
-use crate::component::Cluster;
 use crate::error::{Cause, Error, Result, cannot};
-use crate::folder::{Folder, write_private};
-use crate::ports::Ports;
+use crate::parts::component::Cluster;
+use crate::parts::folder::{Folder, write_private};
+use crate::parts::ports::Ports;
 
 /// Writes a kubeconfig with a context for each cluster. The first is the current one.
 pub(crate) fn write(path: &Path, folder: &Folder, ports: Ports, of: &[Cluster]) -> Result<()> {

@@ -7,10 +7,10 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::component::Cluster;
 use crate::error::Cause;
 use crate::lab::Lab;
-use crate::pki;
+use crate::parts::component::Cluster;
+use crate::parts::pki;
 
 /// What etcd takes in one transaction.
 const MAX_CHANGES: usize = 128;

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, cannot};
-use crate::ports::Ports;
+use crate::parts::ports::Ports;
 
 pub(crate) const FORMAT: u32 = 1;
 /// The lab's own copy, which the user's `kubectl config use-context` cannot redirect.

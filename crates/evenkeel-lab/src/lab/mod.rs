@@ -1,17 +1,21 @@
 //! A handle on a lab, running or not.
 
+mod launch;
+mod rewind;
+pub(crate) mod up;
+
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::component::Component;
 use crate::error::{Error, Result};
-use crate::folder::{self, Folder, State};
-use crate::kubeconfig;
-use crate::launch::Launch;
+use crate::lab::launch::Launch;
+use crate::lab::rewind::Beginnings;
+use crate::parts::component::Component;
+use crate::parts::folder::{self, Folder, State};
+use crate::parts::kubeconfig;
 use crate::process::{self, Process};
-use crate::rewind::Beginnings;
 use crate::tether::Tether;
 
 /// Dropping the handle leaves the lab running, unless it is tethered.

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use crate::component::Component;
 use crate::error::{Error, Result};
 use crate::lab::Lab;
-use crate::ports;
+use crate::parts::component::Component;
+use crate::parts::ports;
 use crate::process::{self, Process};
 
 /// Generous, as a busy machine may be starting several labs.

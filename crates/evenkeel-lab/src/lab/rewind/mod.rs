@@ -13,13 +13,13 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 
 use self::etcd::{Contents, Etcd};
-use crate::component::{Cluster, Component};
 use crate::error::{Cause, Error, Result, cannot};
-use crate::folder;
 use crate::lab::Lab;
-use crate::launch::Launch;
+use crate::lab::launch::Launch;
+use crate::lab::up::Options;
+use crate::parts::component::{Cluster, Component};
+use crate::parts::folder;
 use crate::process::{self, Process};
-use crate::up::Options;
 
 /// A launch knows that a member's controllers work when they have made this.
 const FIRST_ACCOUNT: &str = "serviceaccounts/default/default";

@@ -9,7 +9,7 @@ use rcgen::{
 };
 
 use crate::error::Result;
-use crate::folder::write_private;
+use crate::parts::folder::write_private;
 
 pub(crate) const ETCD: &str = "etcd";
 pub(crate) const FRONT_PROXY: &str = "front-proxy";

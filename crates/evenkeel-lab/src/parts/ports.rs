@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 
 use serde::{Deserialize, Serialize};
 
-use crate::component::Cluster;
 use crate::error::{Error, Result};
+use crate::parts::component::Cluster;
 
 const FIRST: u16 = 20_000;
 const BLOCKS: u16 = 300;

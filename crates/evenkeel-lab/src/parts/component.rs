@@ -5,9 +5,10 @@ use std::net::SocketAddr;
 
 use tokio::process::Command;
 
-use crate::folder::{OWN_KUBECONFIG, State};
-use crate::ports::Ports;
-use crate::{CONTROL_PLANE, CONTROL_PLANE_USER, HUB, pki};
+use crate::parts::folder::{OWN_KUBECONFIG, State};
+use crate::parts::pki;
+use crate::parts::ports::Ports;
+use crate::{CONTROL_PLANE, CONTROL_PLANE_USER, HUB};
 
 /// No workload controllers: a Deployment on the hub is a template and must make no ReplicaSet.
 const HUB_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount-token,\

@@ -9,16 +9,17 @@ use futures::future::{try_join, try_join_all};
 use serde_json::Value;
 use tokio::process::Command;
 
-use crate::component::{Cluster, Component};
 use crate::error::{Error, Result, cannot};
-use crate::folder::{self, FORMAT, Folder, OWN_KUBECONFIG, State};
 use crate::kubelet::nodes;
 use crate::lab::Lab;
-use crate::launch::{Launch, PATIENCE, get};
-use crate::ports::Ports;
-use crate::rewind::Beginnings;
+use crate::lab::launch::{Launch, PATIENCE, get};
+use crate::lab::rewind::Beginnings;
+use crate::parts::component::{Cluster, Component};
+use crate::parts::folder::{self, FORMAT, Folder, OWN_KUBECONFIG, State};
+use crate::parts::ports::Ports;
+use crate::parts::{kubeconfig, pki};
 use crate::tether::Tether;
-use crate::{BINARIES_VARIABLE, HUB, binaries, kubeconfig, pki};
+use crate::{BINARIES_VARIABLE, HUB, binaries};
 
 pub const MAX_MEMBERS: u8 = 20;
 const DEFAULT_MEMBERS: u8 = 3;
