@@ -55,7 +55,7 @@ impl Contents {
         };
         let written = writer.stores.works.update(&stored.metadata, (stored, &work)).await;
         written.map_err(|error| error.reworded(secrecy::hide(&stored.spec.workload.manifests)))?;
-        Ok(content::holders(&work).map(Into::into).collect())
+        Ok(content::secrets_of(&work).map(Into::into).collect())
     }
 
     async fn drop_stale_hash(&self, key: &ObjectKey) -> Result<(), Error> {
@@ -71,16 +71,16 @@ impl Contents {
 
     async fn delete_spares(&self, key: &ObjectKey, needed: &[String]) -> Result<(), Error> {
         let Handles { index, writer, .. } = &*self.handles;
-        let mut spares = index.holders().tagged(key);
-        spares.retain(|(holder, _)| !needed.iter().any(|name| holder.name == name));
+        let mut spares = index.content_secrets().tagged(key);
+        spares.retain(|(content_secret, _)| !needed.iter().any(|name| content_secret.name == name));
         if spares.is_empty() {
             return Ok(());
         }
         // The cache lacks a write whose reply was lost, and this may be the only copy of the content.
         let work: Option<Work> = writer.stores.works.remote().read(key).await?;
-        for (holder, spare) in spares {
-            if !work.iter().flat_map(content::holders).any(|name| holder.name == name) {
-                writer.stores.holders.delete(&spare.metadata).await?;
+        for (content_secret, spare) in spares {
+            if !work.iter().flat_map(content::secrets_of).any(|name| content_secret.name == name) {
+                writer.stores.content_secrets.delete(&spare.metadata).await?;
             }
         }
         Ok(())
@@ -101,7 +101,9 @@ impl Observer for Contents {
             Change::Work(work) if work.differ_in(|it| it.summary.orders) => {
                 self.queue([work.key.clone()])
             }
-            Change::Holder(holder) => self.queue(holder.both().filter_map(|it| it.work.clone())),
+            Change::ContentSecret(content_secret) => {
+                self.queue(content_secret.both().filter_map(|it| it.work.clone()))
+            }
             // A Work is whole for a Pull member, and for no other.
             Change::Cluster(cluster) if cluster.differ_in(|it| it.0.spec.sync_mode) => {
                 let works =
@@ -110,7 +112,9 @@ impl Observer for Contents {
             }
             Change::Everything => {
                 self.queue(index.works().all().into_iter().map(|(key, _)| key));
-                self.queue(index.holders().all().into_iter().filter_map(|(_, it)| it.work.clone()));
+                self.queue(
+                    index.content_secrets().all().into_iter().filter_map(|(_, it)| it.work.clone()),
+                );
             }
             _ => {}
         }

@@ -6,7 +6,7 @@ use evenkeel_api::{Cluster, KindName, ObjectKey, RebalancePolicy, WorkloadRebala
 use evenkeel_core::cluster;
 
 use super::{
-    Holder, StoredBinding, StoredOverride, StoredPolicy, StoredTemplate, StoredWork, Whole,
+    ContentSecret, StoredBinding, StoredOverride, StoredPolicy, StoredTemplate, StoredWork, Whole,
 };
 use crate::links::LinkChange;
 
@@ -20,7 +20,7 @@ pub(crate) enum Change<'a> {
     Override(Versions<'a, StoredOverride>),
     Binding(Versions<'a, StoredBinding>),
     Work(Versions<'a, StoredWork>),
-    Holder(Versions<'a, Holder>),
+    ContentSecret(Versions<'a, ContentSecret>),
     Cluster(Versions<'a, Whole<Cluster>>),
     Link(&'a str, LinkChange),
     Rebalancer(Versions<'a, Whole<WorkloadRebalancer>>),

@@ -17,7 +17,7 @@ use evenkeel_runtime::{Cache, Tenant};
 pub(crate) use self::change::{Change, Observer, Versions};
 pub(crate) use self::scoped::Scoped;
 pub(crate) use self::stored::{
-    Holder, PolicyTag, StoredBinding, StoredOverride, StoredPolicy, StoredWork, Whole,
+    ContentSecret, PolicyTag, StoredBinding, StoredOverride, StoredPolicy, StoredWork, Whole,
 };
 pub(crate) use self::stores::Stores;
 pub(crate) use self::templates::{StoredTemplate, Templates};
@@ -50,8 +50,8 @@ impl Index {
         &self.stores.works
     }
 
-    pub(crate) fn holders(&self) -> &Cache<Holder> {
-        &self.stores.holders
+    pub(crate) fn content_secrets(&self) -> &Cache<ContentSecret> {
+        &self.stores.content_secrets
     }
 
     pub(crate) fn cluster_objects(&self) -> &Cache<Whole<Cluster>> {

@@ -190,14 +190,14 @@ impl Cached for StoredWork {
 }
 
 /// A Secret that holds content for a Work.
-pub(crate) struct Holder {
+pub(crate) struct ContentSecret {
     pub(crate) metadata: ObjectMeta,
     /// `None` outside an execution namespace, where anyone may have used the label.
     pub(crate) work: Option<ObjectKey>,
     pub(crate) packed: Packed<Value>,
 }
 
-impl Cached for Holder {
+impl Cached for ContentSecret {
     /// The key of its Work.
     type Tag = ObjectKey;
 

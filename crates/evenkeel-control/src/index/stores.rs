@@ -14,8 +14,8 @@ use serde_json::Value;
 use super::change::Observers;
 use super::stored::StoredCustomization;
 use super::{
-    Change, Holder, Observer, Scoped, StoredBinding, StoredOverride, StoredPolicy, StoredTemplate,
-    StoredWork, Templates, Versions, Whole,
+    Change, ContentSecret, Observer, Scoped, StoredBinding, StoredOverride, StoredPolicy,
+    StoredTemplate, StoredWork, Templates, Versions, Whole,
 };
 use crate::Options;
 use crate::links::Links;
@@ -25,7 +25,7 @@ pub(crate) struct Stores {
     pub(crate) links: Links,
     pub(crate) clusters: Store<Whole<Cluster>>,
     pub(crate) works: Store<StoredWork>,
-    pub(crate) holders: Store<Holder>,
+    pub(crate) content_secrets: Store<ContentSecret>,
     pub(crate) rebalancers: Store<Whole<WorkloadRebalancer>>,
     pub(crate) rebalance_policies: Store<Whole<RebalancePolicy>>,
     pub(super) policies: Scoped<StoredPolicy>,
@@ -42,7 +42,7 @@ impl Stores {
         let observers = Arc::<Observers>::default();
         let watcher = Watcher { client: &client, observers: &observers };
         let told = observers.clone();
-        let holders = WatchFilter {
+        let labelled = WatchFilter {
             labels: Some(format!("{}=true", content::LABEL)),
             ..WatchFilter::default()
         };
@@ -52,9 +52,11 @@ impl Stores {
             }),
             clusters: watcher.ours(Kind::Cluster, |all, it| all.tell(&Change::Cluster(it))),
             works: watcher.ours(Kind::Work, |all, it| all.tell(&Change::Work(it))),
-            holders: watcher.some(Remote::namespaced::<Secret>(&client), holders, |all, it| {
-                all.tell(&Change::Holder(it))
-            }),
+            content_secrets: watcher.some(
+                Remote::namespaced::<Secret>(&client),
+                labelled,
+                |all, it| all.tell(&Change::ContentSecret(it)),
+            ),
             rebalancers: watcher
                 .ours(Kind::WorkloadRebalancer, |all, it| all.tell(&Change::Rebalancer(it))),
             rebalance_policies: watcher
@@ -85,7 +87,7 @@ impl Stores {
         tokio::join!(
             self.clusters.catch_up(moment),
             self.works.catch_up(moment),
-            self.holders.catch_up(moment),
+            self.content_secrets.catch_up(moment),
             self.rebalancers.catch_up(moment),
             self.rebalance_policies.catch_up(moment),
             self.policies.catch_up(moment),

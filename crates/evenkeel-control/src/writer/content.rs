@@ -13,7 +13,7 @@ use evenkeel_runtime::{Cached, Error};
 use serde_json::Value;
 
 use super::Writer;
-use crate::index::Holder;
+use crate::index::ContentSecret;
 
 impl Writer {
     /// Hold this from [`Self::without_content`] until the Work is written.
@@ -47,24 +47,25 @@ impl Writer {
                 _ => {}
             }
         }
-        content::note_holders(&mut work);
+        content::note_secrets(&mut work);
         Ok(work)
     }
 
     async fn put_away(&self, work: &ObjectKey, manifest: &mut Value) -> Result<(), Error> {
         let Some(content) = Content::of(manifest) else { return Ok(()) };
-        let holders = self.stores.holders.tagged(work);
-        let holds =
-            |holder: &ObjectMeta| content.is_held_by(holder) && !meta::is_terminating(holder);
-        let name = match holders.iter().find(|(_, holder)| holds(&holder.metadata)) {
+        let stored = self.stores.content_secrets.tagged(work);
+        let holds = |content_secret: &ObjectMeta| {
+            content.is_held_by(content_secret) && !meta::is_terminating(content_secret)
+        };
+        let name = match stored.iter().find(|(_, content_secret)| holds(&content_secret.metadata)) {
             Some((key, _)) => key.name.to_string(),
             None => {
                 // A name that followed from the content would let a Work's reader test guesses at it.
                 let name = format!("content-{}", uuid::Uuid::new_v4().simple());
                 let created = self
                     .stores
-                    .holders
-                    .create(&work.namespace, &content.holder(&name, &work.name))
+                    .content_secrets
+                    .create(&work.namespace, &content.to_secret(&name, &work.name))
                     .await;
                 created.map_err(|error| error.reworded(secrecy::hide([&*manifest])))?;
                 name
@@ -75,16 +76,17 @@ impl Writer {
     }
 
     async fn restore(&self, work: &ObjectMeta, manifest: &mut Value) -> Result<(), Error> {
-        let Some(name) = content::holder_of(manifest) else { return Ok(()) };
+        let Some(name) = content::secret_of(manifest) else { return Ok(()) };
         let key = ObjectKey::of(work);
-        if let Some(holder) = self.read_holder(&key, name).await? {
-            content::restore(manifest, &holder);
+        if let Some(content_secret) = self.read_secret(&key, name).await? {
+            content::restore(manifest, &content_secret);
             return Ok(());
         }
         // A Work that has moved on since it was read is no cause for alarm.
         let stored =
             self.stores.works.get(&key).found().map(|it| it.packed.unpack()).transpose()?;
-        let is_needed = stored.is_some_and(|it| content::holders(&it).any(|needed| needed == name));
+        let is_needed =
+            stored.is_some_and(|it| content::secrets_of(&it).any(|needed| needed == name));
         let message = format!(
             "the Secret {}/{name} with its content is missing, so the member's copy stays as it is",
             key.namespace
@@ -104,22 +106,23 @@ impl Writer {
     }
 
     /// The Secret `name`, if it is this Work's. Only the hub itself is believed that there is none.
-    async fn read_holder(&self, work: &ObjectKey, name: &str) -> Result<Option<Value>, Error> {
+    async fn read_secret(&self, work: &ObjectKey, name: &str) -> Result<Option<Value>, Error> {
         let key = ObjectKey::new(&work.namespace, name);
-        let holder = match self.stores.holders.get(&key).found() {
+        let content_secret = match self.stores.content_secrets.get(&key).found() {
             Some(cached) => Some(cached),
             None => self
                 .stores
-                .holders
+                .content_secrets
                 .remote()
                 .get(&key)
                 .await?
                 .as_ref()
-                .map(Holder::reduce)
+                .map(ContentSecret::reduce)
                 .transpose()?
                 .map(Arc::new),
         };
-        let own = holder.filter(|holder| holder.work.as_ref() == Some(work));
-        Ok(own.map(|holder| holder.packed.unpack()).transpose()?)
+        let own =
+            content_secret.filter(|content_secret| content_secret.work.as_ref() == Some(work));
+        Ok(own.map(|content_secret| content_secret.packed.unpack()).transpose()?)
     }
 }

@@ -44,23 +44,23 @@ impl Content {
         (!fields.is_empty()).then(|| Self(Value::from_iter(fields)))
     }
 
-    /// Whether `holder` was made from this. The hub respells content, so that cannot be compared.
-    pub fn is_held_by(&self, holder: &ObjectMeta) -> bool {
-        meta::annotation(holder, DIGEST) == Some(&self.digest())
+    /// Whether `content_secret` was made from this. The hub respells content, so that cannot be compared.
+    pub fn is_held_by(&self, content_secret: &ObjectMeta) -> bool {
+        meta::annotation(content_secret, DIGEST) == Some(&self.digest())
     }
 
     /// The Secret to keep it in for the Work named `work`. New content gets a new one.
-    pub fn holder(&self, name: &str, work: &str) -> Value {
+    pub fn to_secret(&self, name: &str, work: &str) -> Value {
         let metadata = json!({
             "name": name,
             "labels": {LABEL: "true", label::SYSTEM: "true"},
             "annotations": {annotation::WORK_NAME: work, DIGEST: self.digest()},
         });
-        let mut holder = self.0.clone();
-        manifest::set_kind(&mut holder, "v1", "Secret");
-        manifest::set(&mut holder, &["metadata"], metadata);
-        manifest::set(&mut holder, &["immutable"], true.into());
-        holder
+        let mut content_secret = self.0.clone();
+        manifest::set_kind(&mut content_secret, "v1", "Secret");
+        manifest::set(&mut content_secret, &["metadata"], metadata);
+        manifest::set(&mut content_secret, &["immutable"], true.into());
+        content_secret
     }
 
     fn digest(&self) -> String {
@@ -83,7 +83,7 @@ pub(super) fn fields(manifest: &Value) -> impl Iterator<Item = (&'static str, &V
 /// Whether a Work has content to be held apart, or names a Secret that holds some.
 pub fn is_involved(work: &Work) -> bool {
     let mut manifests = work.spec.workload.manifests.iter();
-    manifests.any(|it| is_secret(it) || holder_of(it).is_some() || fields(it).next().is_some())
+    manifests.any(|it| is_secret(it) || secret_of(it).is_some() || fields(it).next().is_some())
 }
 
 fn is_config_map(manifest: &Value) -> bool {
@@ -91,7 +91,7 @@ fn is_config_map(manifest: &Value) -> bool {
 }
 
 /// The name of the Secret with the content that a manifest lacks.
-pub fn holder_of(manifest: &Value) -> Option<&str> {
+pub fn secret_of(manifest: &Value) -> Option<&str> {
     Section::Labels
         .get(manifest, LABEL)?
         .strip_prefix(POINTER)
@@ -99,19 +99,19 @@ pub fn holder_of(manifest: &Value) -> Option<&str> {
 }
 
 /// The names of the Secrets that a Work needs.
-pub fn holders(work: &Work) -> impl Iterator<Item = &str> {
-    work.spec.workload.manifests.iter().filter_map(holder_of)
+pub fn secrets_of(work: &Work) -> impl Iterator<Item = &str> {
+    work.spec.workload.manifests.iter().filter_map(secret_of)
 }
 
-/// Takes the content out of a manifest. A new `holder` changes the spec, and so the generation.
-pub fn withhold(manifest: &mut Value, holder: &str) {
+/// Takes the content out of a manifest. A new `content_secret` changes the spec, and so the generation.
+pub fn withhold(manifest: &mut Value, content_secret: &str) {
     CONTENT_FIELDS.into_iter().for_each(|field| manifest::remove(manifest, &[field]));
-    Section::Labels.set(manifest, LABEL, &format!("{POINTER}{holder}"));
+    Section::Labels.set(manifest, LABEL, &format!("{POINTER}{content_secret}"));
 }
 
 /// Puts the content back. A key that was since added to the manifest by hand wins.
-pub fn restore(manifest: &mut Value, holder: &Value) {
-    for (key, value) in manifest::at(holder, &["data"]).as_object().into_iter().flatten() {
+pub fn restore(manifest: &mut Value, content_secret: &Value) {
+    for (key, value) in manifest::at(content_secret, &["data"]).as_object().into_iter().flatten() {
         if manifest::at(manifest, &["data", key]).is_null() {
             let text = || {
                 String::from_utf8_lossy(&ByteString::deserialize(value).unwrap_or_default().0)
@@ -125,8 +125,8 @@ pub fn restore(manifest: &mut Value, holder: &Value) {
 }
 
 /// Makes the Work's annotation name the Secrets that its manifests do.
-pub fn note_holders(work: &mut Work) {
-    let names = Vec::from_iter(holders(work)).join(",");
+pub fn note_secrets(work: &mut Work) {
+    let names = Vec::from_iter(secrets_of(work)).join(",");
     let names = Some(names.as_str()).filter(|names| !names.is_empty());
     meta::set_annotation(&mut work.metadata, annotation::CONTENT, names);
 }
@@ -179,19 +179,19 @@ mod tests {
         let mut whole = secret(json!({"type": "kubernetes.io/tls", "data": {"a": "YQ=="}}));
         manifest::record_managed_keys(&mut whole);
         let (mut manifest, content) = (whole.clone(), Content::of(&whole).unwrap());
-        let holder = content.holder("it", "work");
+        let content_secret = content.to_secret("it", "work");
         withhold(&mut manifest, "it");
-        assert_eq!((holder_of(&manifest), manifest.get("data")), (Some("it"), None));
+        assert_eq!((secret_of(&manifest), manifest.get("data")), (Some("it"), None));
         assert!(Section::Labels.get(&manifest, LABEL).unwrap().contains(' '));
 
         // As admission does, if the control plane's writes pass through it.
         manifest::record_managed_keys(&mut manifest);
-        restore(&mut manifest, &holder);
+        restore(&mut manifest, &content_secret);
         assert_eq!(manifest, whole);
 
-        let holder = typed(holder["metadata"].clone());
+        let content_secret = typed(content_secret["metadata"].clone());
         let other = Content::of(&secret(json!({"data": {"a": "Yg=="}}))).unwrap();
-        assert!(content.is_held_by(&holder) && !other.is_held_by(&holder));
+        assert!(content.is_held_by(&content_secret) && !other.is_held_by(&content_secret));
     }
 
     #[test]
@@ -222,11 +222,11 @@ mod tests {
     fn a_config_map_that_would_not_fit_has_its_text_held_apart() {
         let data = json!({"index.html": "<p>é</p>".repeat(70_000), "empty": ""});
         let whole = secret(json!({"kind": "ConfigMap", "data": data, "binaryData": {"a": "YQ=="}}));
-        let (mut manifest, holder) =
-            (whole.clone(), Content::of(&whole).unwrap().holder("it", "work"));
+        let (mut manifest, content_secret) =
+            (whole.clone(), Content::of(&whole).unwrap().to_secret("it", "work"));
         withhold(&mut manifest, "it");
-        assert!(holder_of(&manifest) == Some("it") && stored_size(&manifest) < 1000);
-        restore(&mut manifest, &holder);
+        assert!(secret_of(&manifest) == Some("it") && stored_size(&manifest) < 1000);
+        restore(&mut manifest, &content_secret);
         assert!(manifest == whole);
     }
 }

@@ -29,14 +29,16 @@ pub(super) async fn restore_contents(hub: &Client) -> Result<(), Error> {
     let (works, secrets) = (Remote::ours(hub, Kind::Work), Remote::namespaced::<Secret>(hub));
     for stored in works.list("").await?.iter().filter(|it| is_executed(&it.key())) {
         let (key, Ok(mut work)) = (stored.key(), stored.decode::<Work>()) else { continue };
-        if content::holders(&work).next().is_none() {
+        if content::secrets_of(&work).next().is_none() {
             continue;
         }
         for manifest in &mut work.spec.workload.manifests {
-            let Some(name) = content::holder_of(manifest) else { continue };
+            let Some(name) = content::secret_of(manifest) else { continue };
             // Without its content, the member refuses the manifest until Karmada renders it again.
-            if let Some(holder) = secrets.read(&ObjectKey::new(&key.namespace, name)).await? {
-                content::restore(manifest, &holder);
+            if let Some(content_secret) =
+                secrets.read(&ObjectKey::new(&key.namespace, name)).await?
+            {
+                content::restore(manifest, &content_secret);
             }
         }
         let metadata = json!({

@@ -7,7 +7,8 @@ use evenkeel_core::rebalance;
 use super::Workloads;
 use super::sweeps::Sweep;
 use crate::index::{
-    Change, Holder, Observer, StoredBinding, StoredOverride, StoredTemplate, StoredWork, Versions,
+    Change, ContentSecret, Observer, StoredBinding, StoredOverride, StoredTemplate, StoredWork,
+    Versions,
 };
 use crate::links::LinkChange;
 
@@ -26,8 +27,8 @@ impl Observer for Workloads {
             Change::Binding(binding) => self.on_binding(binding),
             Change::Work(work) => self.on_work(work),
             // If the Work still needs that content, its pass makes it again.
-            Change::Holder(Versions {
-                old: Some(Holder { work: Some(work), .. }),
+            Change::ContentSecret(Versions {
+                old: Some(ContentSecret { work: Some(work), .. }),
                 new: None,
                 ..
             }) => {
@@ -51,7 +52,7 @@ impl Observer for Workloads {
                 self.sweep_tagged(BindingTag::Moving);
             }
             Change::Everything => self.sweeps.add(Sweep::Everything),
-            Change::Holder(_)
+            Change::ContentSecret(_)
             | Change::Link(..)
             | Change::Rebalancer(_)
             | Change::RebalancePolicy(_) => {}

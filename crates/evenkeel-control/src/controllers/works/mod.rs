@@ -17,7 +17,7 @@ use prometheus_client::registry::Registry;
 
 use self::upstream::MemberUpstream;
 use super::{Controller, Handles};
-use crate::index::{Change, Holder, Observer, Versions};
+use crate::index::{Change, ContentSecret, Observer, Versions};
 use crate::links::LinkChange;
 
 pub(super) struct Works {
@@ -98,8 +98,8 @@ impl Observer for Works {
     fn notice(&self, change: &Change) {
         match change {
             Change::Work(work) if work.differ_in(|it| it.summary.orders) => self.send(work.key),
-            Change::Holder(Versions {
-                old: Some(Holder { work: Some(work), .. }),
+            Change::ContentSecret(Versions {
+                old: Some(ContentSecret { work: Some(work), .. }),
                 new: None,
                 ..
             }) => self.send(work),
