@@ -118,7 +118,8 @@ impl<'a> Surroundings<'a> {
         }
         let scheduled = condition::find(&binding.status.conditions, SCHEDULED);
         let is_moving = if binding.spec.is_placed_on(self.cluster) {
-            placing::tie(&binding).is_none() && scheduled.is_none_or(|it| it.status == "True")
+            placing::why_it_stays(&binding).is_none()
+                && scheduled.is_none_or(|it| it.status == "True")
         } else {
             // A spare copy has had its order, and its replacement may be waiting for it to go.
             MoveRecord::of(&binding).is_some() && RemovalOrder::on(&work.metadata).is_none()

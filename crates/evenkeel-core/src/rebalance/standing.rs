@@ -62,7 +62,7 @@ pub fn standing(
     }
     let history = History::of(binding);
     let Some(served) = history.served(id) else {
-        return placing::tie(binding).map_or(Standing::Unserved, Standing::Failed);
+        return placing::why_it_stays(binding).map_or(Standing::Unserved, Standing::Failed);
     };
     entry.from.clone_from(&served.from);
     entry.to.clone_from(&binding.spec.clusters);

@@ -35,21 +35,21 @@ pub(crate) fn apportion(amount: i64, parties: &[(&str, i64)], tie_break: TieBrea
         .map(|&(_, weight)| (i128::from(weight.max(0)) * certain / total) as i64)
         .collect();
 
-    let mut claims: BinaryHeap<Claim> = (parties.iter().zip(&mut shares))
+    let mut bids: BinaryHeap<Bid> = (parties.iter().zip(&mut shares))
         .filter(|((_, weight), _)| *weight > 0)
-        .map(|(&(name, weight), received)| Claim::new(name, weight, received, tie_break))
+        .map(|(&(name, weight), received)| Bid::new(name, weight, received, tie_break))
         .collect();
-    let handed_out: i64 = claims.iter().map(|claim| *claim.received).sum();
+    let handed_out: i64 = bids.iter().map(|bid| *bid.received).sum();
     for _ in handed_out..amount {
-        if let Some(mut strongest) = claims.peek_mut() {
+        if let Some(mut strongest) = bids.peek_mut() {
             strongest.grant();
         }
     }
     shares
 }
 
-/// A party's claim to the next replica. The strongest is the greatest.
-struct Claim<'a> {
+/// A party's bid for the next replica. The strongest is the greatest.
+struct Bid<'a> {
     name: &'a str,
     weight: i64,
     received: &'a mut i64,
@@ -57,7 +57,7 @@ struct Claim<'a> {
     tie_break: TieBreak,
 }
 
-impl<'a> Claim<'a> {
+impl<'a> Bid<'a> {
     fn new(name: &'a str, weight: i64, received: &'a mut i64, tie_break: TieBreak) -> Self {
         Self { name, weight, quotient: quotient(weight, *received), received, tie_break }
     }
@@ -73,7 +73,7 @@ fn quotient(weight: i64, received: i64) -> f64 {
     weight as f64 / (2 * received + 1) as f64
 }
 
-impl Ord for Claim<'_> {
+impl Ord for Bid<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
         (self.quotient.total_cmp(&other.quotient))
             .then_with(|| (*other.received).cmp(self.received))
@@ -84,16 +84,16 @@ impl Ord for Claim<'_> {
     }
 }
 
-impl PartialOrd for Claim<'_> {
+impl PartialOrd for Bid<'_> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Claim<'_> {
+impl PartialEq for Bid<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Claim<'_> {}
+impl Eq for Bid<'_> {}

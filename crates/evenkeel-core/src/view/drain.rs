@@ -91,7 +91,7 @@ fn departures(snapshot: &Snapshot, cluster: &str) -> Vec<PlannedMove> {
         let why = || {
             failure
                 .map(|failure| failure.to_string())
-                .or_else(|| Some(placing::tie(&after)?.message))
+                .or_else(|| Some(placing::why_it_stays(&after)?.message))
         };
         PlannedMove {
             workload: workload_of(&after),
@@ -120,7 +120,7 @@ pub fn departure(binding: &Binding, cluster: &str) -> DrainOutlook {
     if binding.spec.is_placed_on(cluster) {
         let scheduled = condition::find(&binding.status.conditions, SCHEDULED);
         let refusal = scheduled.filter(|it| it.status == "False").map(|it| it.message.clone());
-        return match refusal.or_else(|| Some(placing::tie(binding)?.message)) {
+        return match refusal.or_else(|| Some(placing::why_it_stays(binding)?.message)) {
             Some(reason) => DrainOutlook::Blocked(reason),
             None => DrainOutlook::Underway("Waiting: the control plane is to place it.".into()),
         };

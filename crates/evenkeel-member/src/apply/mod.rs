@@ -14,7 +14,7 @@ use evenkeel_core::work::drift::{self, Absence, Notices};
 use evenkeel_core::work::holding::Delivery;
 use evenkeel_core::work::member::{self, Receipt, Seen, Sighting, UpdateError};
 use evenkeel_core::work::removal::{self, RemovalOrder};
-use evenkeel_core::work::update::{Divergence, Update, Write};
+use evenkeel_core::work::update::{CopyWrite, Divergence, Update};
 use evenkeel_runtime::{Client, Error, Store};
 use serde_json::Value;
 
@@ -224,7 +224,7 @@ impl Applying<'_> {
     async fn compare(
         &self,
         existing: &Seen,
-    ) -> Result<(Option<Write>, Option<Spared>), MemberError> {
+    ) -> Result<(Option<CopyWrite>, Option<Spared>), MemberError> {
         let mut update = Update::new(self.manifest, &existing.object, &self.rules)?;
         let spared = self.spared(&update).await?;
         if spared.is_some() {

@@ -7,7 +7,7 @@ use evenkeel_core::interpret::rules::Rules;
 use evenkeel_core::object::secrecy;
 use evenkeel_core::work::drift;
 use evenkeel_core::work::member::{Receipt, Seen};
-use evenkeel_core::work::update::{self, Adjustments, Fields, Update, Write};
+use evenkeel_core::work::update::{self, Adjustments, CopyWrite, Fields, Update};
 use evenkeel_runtime::{Error, RawObject, Store};
 use serde_json::Value;
 
@@ -32,12 +32,12 @@ impl Target<'_> {
     pub(crate) async fn update(
         &self,
         existing: &Seen,
-        write: Write,
+        write: CopyWrite,
         spares_size: bool,
     ) -> Result<Seen, Error> {
         let outcome = match write {
-            Write::Size(size) => self.resize(existing, size).await,
-            Write::Object { object, or_else } => {
+            CopyWrite::Size(size) => self.resize(existing, size).await,
+            CopyWrite::Object { object, or_else } => {
                 let mut reply = self.store.replace(&self.key(), object).await;
                 for object in or_else {
                     if let Err(Error::Refused { code: 422, .. }) = reply {
@@ -91,12 +91,14 @@ impl Target<'_> {
     }
 
     /// Who keeps changing which field.
-    pub(crate) async fn fight(&self, write: &Write, existing: &Value) -> String {
+    pub(crate) async fn fight(&self, write: &CopyWrite, existing: &Value) -> String {
         let writes = tokio::time::timeout(NAME_RIVAL_WITHIN, self.managed_fields()).await;
         let writes = writes.ok().and_then(Result::ok).unwrap_or_default();
         match write {
-            Write::Size(size) => drift::fight(&update::resized(existing, *size), existing, &writes),
-            Write::Object { object, .. } => drift::fight(object, existing, &writes),
+            CopyWrite::Size(size) => {
+                drift::fight(&update::resized(existing, *size), existing, &writes)
+            }
+            CopyWrite::Object { object, .. } => drift::fight(object, existing, &writes),
         }
     }
 

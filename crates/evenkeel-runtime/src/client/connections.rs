@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::Error;
 use crate::client::throttle::Throttle;
-use crate::client::transport::{Settings, Transport};
+use crate::client::transport::{Transport, TransportSettings};
 
 /// An API server allows 100 streams on a connection, and a watch never gives its stream back.
 const WATCHES_PER_CONNECTION: usize = 64;
@@ -19,11 +19,11 @@ pub(crate) struct Session {
     /// As it was first given.
     pub(crate) config: kube::Config,
     transport: Mutex<Arc<Transport>>,
-    standing: Mutex<Standing>,
+    answers: Mutex<LastAnswers>,
 }
 
 #[derive(Default)]
-struct Standing {
+struct LastAnswers {
     served_at: Option<Instant>,
     is_unauthorized: bool,
 }
@@ -42,37 +42,37 @@ struct Open {
 
 impl Session {
     pub(crate) fn new(config: kube::Config) -> Result<Self, Error> {
-        let transport = Transport::new(Settings::read(config.clone())?)?;
-        Ok(Self { config, transport: Mutex::new(transport.into()), standing: Mutex::default() })
+        let transport = Transport::new(TransportSettings::read(config.clone())?)?;
+        Ok(Self { config, transport: Mutex::new(transport.into()), answers: Mutex::default() })
     }
 
     pub(crate) fn renew(&self, config: kube::Config) -> Result<bool, Error> {
-        let settings = Settings::read(config)?;
+        let settings = TransportSettings::read(config)?;
         // A file is empty while it is being written, and for good if what was to write it failed.
         if settings.is_anonymous() && !self.transport().settings().is_anonymous() {
             return Err(Error::Setup("there is no token or certificate any more".into()));
         }
         // What a plugin gave may have run out or been revoked, and only running it again can tell.
-        let is_spent = settings.has_plugin() && self.standing.lock().is_unauthorized;
+        let is_spent = settings.has_plugin() && self.answers.lock().is_unauthorized;
         if !is_spent && *self.transport().settings() == settings {
             return Ok(false);
         }
         let transport = Transport::new(settings)?;
         *self.transport.lock() = transport.into();
-        self.standing.lock().is_unauthorized = false;
+        self.answers.lock().is_unauthorized = false;
         Ok(true)
     }
 
     pub(crate) fn note_answer(&self, status: StatusCode) {
-        let mut standing = self.standing.lock();
-        standing.is_unauthorized = status == StatusCode::UNAUTHORIZED;
+        let mut answers = self.answers.lock();
+        answers.is_unauthorized = status == StatusCode::UNAUTHORIZED;
         if status.is_success() {
-            standing.served_at = Some(Instant::now());
+            answers.served_at = Some(Instant::now());
         }
     }
 
     pub(crate) fn was_served_within(&self, time: Duration) -> bool {
-        self.standing.lock().served_at.is_some_and(|moment| moment.elapsed() < time)
+        self.answers.lock().served_at.is_some_and(|moment| moment.elapsed() < time)
     }
 
     fn transport(&self) -> Arc<Transport> {

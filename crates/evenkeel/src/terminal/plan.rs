@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use evenkeel_api::WorkloadReference;
 use evenkeel_core::binding::shape::Shares;
-use evenkeel_core::rebalance::plan::{Load, Outlook, Plan, PlannedMove, PlannedRemoval};
+use evenkeel_core::rebalance::plan::{Load, Plan, PlannedMove, PlannedRemoval, RemovalOutlook};
 
 use super::output::{name, one_line, or_dash, row, table, title, workloads};
 
@@ -67,23 +67,23 @@ fn copies(others: &[&PlannedMove], removals: &[PlannedRemoval]) -> String {
     for PlannedRemoval { cluster, outlook, object } in removals {
         lines.entry((Some(outlook), cluster)).or_default().push(object);
     }
-    let line = |((outlook, cluster), objects): ((Option<&Outlook>, _), Vec<_>)| {
+    let line = |((outlook, cluster), objects): ((Option<&RemovalOutlook>, _), Vec<_>)| {
         let heading = match outlook {
             None => format!("Added to {cluster}"),
-            Some(Outlook::Removed) => format!("Removed from {cluster}"),
-            Some(Outlook::RemovedIfUnused) => {
+            Some(RemovalOutlook::Removed) => format!("Removed from {cluster}"),
+            Some(RemovalOutlook::RemovedIfUnused) => {
                 format!(
                     "Removed from {cluster}, unless other pods there need them or they hold others' data"
                 )
             }
-            Some(Outlook::RemovedIfEmpty) => {
+            Some(RemovalOutlook::RemovedIfEmpty) => {
                 format!("Removed from {cluster}, or handed over if they hold anything else")
             }
-            Some(Outlook::KeptForData) => format!("Kept in {cluster}, as they hold data"),
-            Some(Outlook::KeptForWorkloads) => {
+            Some(RemovalOutlook::KeptForData) => format!("Kept in {cluster}, as they hold data"),
+            Some(RemovalOutlook::KeptForWorkloads) => {
                 format!("Kept in {cluster} for the workloads that stay")
             }
-            Some(Outlook::HandedOver) => format!("Handed over to {cluster}"),
+            Some(RemovalOutlook::HandedOver) => format!("Handed over to {cluster}"),
         };
         one_line(&format!("{heading}: {}", by_namespace(objects)))
     };

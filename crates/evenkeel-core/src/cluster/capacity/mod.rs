@@ -19,7 +19,7 @@ const SCHEDULED_WITHIN: SignedDuration = SignedDuration::from_mins(1);
 
 /// What the unfinished pods of a member request, by node. `K` identifies a pod.
 pub struct PodTally<K> {
-    pods: HashMap<K, Claim>,
+    pods: HashMap<K, PodOnNode>,
     by_node: HashMap<Arc<str>, Resources>,
     /// The pods that await their scheduler's verdict, and when they were created.
     waiting: HashMap<K, (Timestamp, Resources)>,
@@ -27,7 +27,7 @@ pub struct PodTally<K> {
     shapes: HashSet<Arc<Resources>>,
 }
 
-struct Claim {
+struct PodOnNode {
     node: Arc<str>,
     requests: Arc<Resources>,
 }
@@ -62,12 +62,12 @@ impl<K: Hash + Eq> PodTally<K> {
         let sum = self.by_node.entry(node.into());
         let node = sum.key().clone();
         sum.or_default().add(&requests);
-        self.pods.insert(key, Claim { node, requests });
+        self.pods.insert(key, PodOnNode { node, requests });
     }
 
     pub fn remove(&mut self, key: &K) {
         self.waiting.remove(key);
-        let Some(Claim { node, requests }) = self.pods.remove(key) else { return };
+        let Some(PodOnNode { node, requests }) = self.pods.remove(key) else { return };
         if let Some(sum) = self.by_node.get_mut(&node) {
             sum.subtract(&requests);
             sum.remove_zeros();

@@ -72,7 +72,7 @@ pub enum Instruction {
 }
 
 /// What keeps a workload where it is, however much room there is elsewhere.
-pub fn tie(binding: &Binding) -> Option<Refusal> {
+pub fn why_it_stays(binding: &Binding) -> Option<Refusal> {
     let spec = &binding.spec;
     let (reason, message) = if Claim::on(&binding.metadata).is_none() {
         ("NoPolicy", "no policy selects it any more".into())

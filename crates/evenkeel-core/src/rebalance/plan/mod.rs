@@ -9,7 +9,7 @@ use evenkeel_api::{
 };
 use jiff::Timestamp;
 
-pub use self::removals::{Outlook, PlannedRemoval};
+pub use self::removals::{PlannedRemoval, RemovalOutlook};
 use crate::binding::history::RequestId;
 use crate::binding::record::Mover;
 use crate::binding::shape::{self, workload_of};

@@ -15,13 +15,13 @@ use crate::work::removal::{Cause, Fate, GateRequest, Nature};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PlannedRemoval {
     pub cluster: String,
-    pub outlook: Outlook,
+    pub outlook: RemovalOutlook,
     pub object: WorkloadReference,
 }
 
 /// What is expected to become of a copy that a plan takes out of a member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outlook {
+pub enum RemovalOutlook {
     Removed,
     /// It stays for as long as a pod needs it, which may be one of the member's own.
     RemovedIfUnused,
@@ -43,11 +43,11 @@ impl PlannedRemoval {
             json!({"apiVersion": object.api_version, "kind": object.kind, "status": held.status});
         let request = GateRequest { object: &stub, writers: &Value::Null, cause, is_preserved };
         let outlook = match request.foregone() {
-            Some(Fate::Keep(_)) => Outlook::KeptForData,
-            Some(Fate::HandOver(_)) => Outlook::HandedOver,
-            None if Nature::of(&stub).holds_objects() => Outlook::RemovedIfEmpty,
-            None if Nature::of(&stub) != Nature::Schedule => Outlook::RemovedIfUnused,
-            None | Some(Fate::Delete) => Outlook::Removed,
+            Some(Fate::Keep(_)) => RemovalOutlook::KeptForData,
+            Some(Fate::HandOver(_)) => RemovalOutlook::HandedOver,
+            None if Nature::of(&stub).holds_objects() => RemovalOutlook::RemovedIfEmpty,
+            None if Nature::of(&stub) != Nature::Schedule => RemovalOutlook::RemovedIfUnused,
+            None | Some(Fate::Delete) => RemovalOutlook::Removed,
         };
         Self { cluster: held.cluster.clone(), outlook, object }
     }
@@ -118,7 +118,7 @@ pub(crate) fn after(
                 PlannedRemoval::foresee(workload_of(binding), held, Cause::Unplaced, false);
             if was_on(key, cluster) && !will_be_on(key, cluster) && (is_needed || lingers(cluster))
             {
-                removal.outlook = Outlook::KeptForWorkloads;
+                removal.outlook = RemovalOutlook::KeptForWorkloads;
                 removals.push(removal);
             } else if !is_needed && anchors().any(|key| was_on(key, cluster)) {
                 removals.push(removal);

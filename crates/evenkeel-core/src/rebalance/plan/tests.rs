@@ -113,9 +113,9 @@ fn a_drains_plan_has_the_fate_of_every_dependency() {
     assert_eq!(
         fates,
         [
-            ("web", Outlook::Removed),
-            ("own", Outlook::RemovedIfUnused),
-            ("data", Outlook::KeptForData)
+            ("web", RemovalOutlook::Removed),
+            ("own", RemovalOutlook::RemovedIfUnused),
+            ("data", RemovalOutlook::KeptForData)
         ]
     );
 }

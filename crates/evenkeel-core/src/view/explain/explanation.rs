@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::overrides::{AppliedOverride, applied_overrides};
 use super::placement::{Arithmetic, Reasoning, reasoning};
-use super::policies::{Ranking, candidacies};
+use super::policies::{PolicyRanking, candidacies};
 use crate::binding::record::MoveRecord;
 use crate::binding::shape::{self, Shares};
 use crate::binding::suspension;
@@ -100,15 +100,16 @@ impl Explanation {
         let placed = snapshot.workloads.get(&plan::binding_key(&workload));
         let propagation = match placed.filter(|placed| plan::binds(&placed.binding, &workload)) {
             Some(placed) => Ok(Propagation::of(evidence, placed)),
-            None => {
-                Err(why_unbound(evidence, candidacies.iter().any(|it| it.outcome == Ranking::Wins)))
-            }
+            None => Err(why_unbound(
+                evidence,
+                candidacies.iter().any(|it| it.outcome == PolicyRanking::Wins),
+            )),
         };
         let lines = candidacies.iter().map(|candidacy| PolicyLine {
             kind: Kind::policy(!meta::namespace(&candidacy.policy.metadata).is_empty()).name(),
             name: meta::name(&candidacy.policy.metadata).into(),
             ranking: candidacy.outcome.to_string(),
-            is_near_miss: matches!(candidacy.outcome, Ranking::AsksFor(_)),
+            is_near_miss: matches!(candidacy.outcome, PolicyRanking::AsksFor(_)),
         });
         Self { policies: lines.collect(), propagation }
     }

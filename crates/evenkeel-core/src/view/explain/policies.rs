@@ -11,11 +11,11 @@ use crate::object::select::Specificity;
 #[derive(Debug, PartialEq)]
 pub(super) struct Candidacy<'p> {
     pub policy: &'p Policy,
-    pub outcome: Ranking,
+    pub outcome: PolicyRanking,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-pub(super) enum Ranking {
+pub(super) enum PolicyRanking {
     #[error("wins")]
     Wins,
     #[error("loses: the winner claimed it first, and keeps it")]
@@ -40,7 +40,7 @@ pub(super) fn candidacies<'p>(template: &Template, policies: &[&'p Policy]) -> V
     let winner = claim::choose(template, policies, Gates::default());
     let judge = |&policy: &&'p Policy| {
         let outcome = match winner.filter(|_| claim::fit(policy, template).is_some()) {
-            Some(winner) if std::ptr::eq(winner, policy) => Ranking::Wins,
+            Some(winner) if std::ptr::eq(winner, policy) => PolicyRanking::Wins,
             Some(winner) => defeat(template, policy, winner),
             None => near_miss(template, policy)?,
         };
@@ -51,7 +51,7 @@ pub(super) fn candidacies<'p>(template: &Template, policies: &[&'p Policy]) -> V
     candidacies
 }
 
-fn defeat(template: &Template, loser: &Policy, winner: &Policy) -> Ranking {
+fn defeat(template: &Template, loser: &Policy, winner: &Policy) -> PolicyRanking {
     let mut unclaimed = template.clone();
     claim::mark(&mut unclaimed.meta, None);
     let is_cluster_wide = |policy: &Policy| meta::namespace(&policy.metadata).is_empty();
@@ -61,28 +61,28 @@ fn defeat(template: &Template, loser: &Policy, winner: &Policy) -> Ranking {
         Some(Specificity::All) | None => "kind",
     };
     if claim::choose(&unclaimed, &[loser, winner], Gates::default()) == Some(loser) {
-        Ranking::CameLater
+        PolicyRanking::CameLater
     } else if is_cluster_wide(loser) != is_cluster_wide(winner) {
-        Ranking::ClusterWide
+        PolicyRanking::ClusterWide
     } else if loser.spec.priority != winner.spec.priority {
-        Ranking::LowerPriority { own: loser.spec.priority, winners: winner.spec.priority }
+        PolicyRanking::LowerPriority { own: loser.spec.priority, winners: winner.spec.priority }
     } else if selects_by(loser) != selects_by(winner) {
-        Ranking::LessSpecific { own: selects_by(loser), winners: selects_by(winner) }
+        PolicyRanking::LessSpecific { own: selects_by(loser), winners: selects_by(winner) }
     } else {
-        Ranking::LaterName
+        PolicyRanking::LaterName
     }
 }
 
-fn near_miss(template: &Template, policy: &Policy) -> Option<Ranking> {
+fn near_miss(template: &Template, policy: &Policy) -> Option<PolicyRanking> {
     let object = template.identity();
     let selectors = policy.spec.resource_selectors.iter();
     let near = selectors.filter(|selector| selector.kind.eq_ignore_ascii_case(object.kind));
     let ResourceSelector { api_version, kind, namespace, name, label_selector } =
         near.max_by_key(|selector| (selector.name == object.name, selector.name.is_empty()))?;
     if meta::is_terminating(&policy.metadata) {
-        return Some(Ranking::Terminating);
+        return Some(PolicyRanking::Terminating);
     }
-    Some(Ranking::AsksFor(if !name.is_empty() && name != object.name {
+    Some(PolicyRanking::AsksFor(if !name.is_empty() && name != object.name {
         format!("the name {name}")
     } else if (api_version.as_str(), kind.as_str()) != (object.api_version, object.kind) {
         format!("{api_version} {kind}, not {} {}", object.api_version, object.kind)

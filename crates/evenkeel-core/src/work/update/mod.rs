@@ -32,7 +32,7 @@ const RESTARTED_AT: [&str; 5] =
 
 /// The request that brings a copy in line with its manifest.
 #[derive(Debug, PartialEq)]
-pub enum Write {
+pub enum CopyWrite {
     /// Through the `scale` subresource, where no webhook can touch the pods.
     Size(i32),
     Object {
@@ -112,7 +112,7 @@ impl<'a> Update<'a> {
         ours: &Fields,
         adjusted: Option<&Adjustments>,
         cause: Divergence,
-    ) -> Result<Option<Write>, UpdateError> {
+    ) -> Result<Option<CopyWrite>, UpdateError> {
         let Some(adjusted) = adjusted else {
             // Nobody saw what the member made of the last write, so its adjustments look like
             // drift. Only an image that was pinned to a digest can still be recognised, and is
@@ -134,7 +134,7 @@ impl<'a> Update<'a> {
                 return Ok(None);
             }
             if let Some(size) = self.size_alone(&least) {
-                return Ok(Some(Write::Size(size)));
+                return Ok(Some(CopyWrite::Size(size)));
             }
         }
         let afresh = if cause == Divergence::Edit { self.afresh(ours, &least)? } else { None };
@@ -143,7 +143,7 @@ impl<'a> Update<'a> {
         tries.dedup();
         tries.iter_mut().for_each(|object| sent.note_on(object));
         let object = tries.remove(0);
-        Ok(Some(Write::Object { object, or_else: tries }))
+        Ok(Some(CopyWrite::Object { object, or_else: tries }))
     }
 
     /// The object to write for an edit of more than the size and the metadata. It sends all the
@@ -193,7 +193,7 @@ impl<'a> Update<'a> {
     }
 }
 
-/// What [`Write::Size`] makes of an object.
+/// What [`CopyWrite::Size`] makes of an object.
 pub fn resized(object: &Value, size: i32) -> Value {
     let mut resized = object.clone();
     manifest::set(&mut resized, &SIZE, size.into());

@@ -30,7 +30,7 @@ fn write_for(
     manifest: &Value,
     copy: &Value,
     adjusted: Option<&Adjustments>,
-) -> Option<Write> {
+) -> Option<CopyWrite> {
     let ours = Fields::noted_on(copy).unwrap_or(Fields::Parts([].into()));
     Update::new(manifest, copy, &Rules::of(manifest))
         .unwrap()
@@ -38,20 +38,20 @@ fn write_for(
         .unwrap()
 }
 
-fn write(manifest: &Value, copy: &Value, adjusted: &Adjustments) -> Option<Write> {
+fn write(manifest: &Value, copy: &Value, adjusted: &Adjustments) -> Option<CopyWrite> {
     write_for(Divergence::Edit, manifest, copy, Some(adjusted))
 }
 
 /// The spec of each object that a write tries.
-fn tries(write: Option<Write>) -> Vec<Value> {
-    let Some(Write::Object { object, or_else }) = write else { panic!("{write:?}") };
+fn tries(write: Option<CopyWrite>) -> Vec<Value> {
+    let Some(CopyWrite::Object { object, or_else }) = write else { panic!("{write:?}") };
     [object].into_iter().chain(or_else).map(|mut it| it["spec"].take()).collect()
 }
 
 fn written(manifest: &Value, copy: &Value, adjusted: &Adjustments) -> Value {
     match write(manifest, copy, adjusted) {
-        Some(Write::Object { object, .. }) => object,
-        Some(Write::Size(size)) => resized(copy, size),
+        Some(CopyWrite::Object { object, .. }) => object,
+        Some(CopyWrite::Size(size)) => resized(copy, size),
         None => copy.clone(),
     }
 }
@@ -198,7 +198,7 @@ fn an_image_that_was_pinned_unseen_is_told_from_another() {
         let (mut copy, sent) = (at_generation("1"), at_generation(generation));
         *copy.pointer_mut(IMAGE).unwrap() = json!(found);
         let image = match write_for(Divergence::Edit, &sent, &copy, None) {
-            Some(Write::Object { object, .. }) => object.pointer(IMAGE).cloned(),
+            Some(CopyWrite::Object { object, .. }) => object.pointer(IMAGE).cloned(),
             _ => Some(json!(found)),
         };
         assert_eq!(image.unwrap(), if stays { found } else { "app:1" }, "{found} {generation}");
@@ -212,7 +212,7 @@ fn an_older_members_null_is_no_difference() {
     let mut sent = copy.clone();
     sent["spec"]["replicas"] = json!(8);
     copy["spec"]["template"]["metadata"]["creationTimestamp"] = Value::Null;
-    assert_eq!(write(&sent, &copy, &Adjustments::default()), Some(Write::Size(8)));
+    assert_eq!(write(&sent, &copy, &Adjustments::default()), Some(CopyWrite::Size(8)));
 }
 
 #[test]
@@ -242,7 +242,7 @@ fn a_pinned_image_stays_until_the_pods_are_replaced_anyway() {
     *copy.pointer_mut(IMAGE).unwrap() = json!("app@1");
     let adjusted = learned(&sent, &copy);
     assert_eq!(write(&sent, &copy, &adjusted), None);
-    assert_eq!(write(&deployment(8, json!({})), &copy, &adjusted), Some(Write::Size(8)));
+    assert_eq!(write(&deployment(8, json!({})), &copy, &adjusted), Some(CopyWrite::Size(8)));
     for (edit, image) in [
         (json!({"metadata": {"labels": {"a": "b"}}}), "app@1"),
         (json!({"spec": {"minReadySeconds": 1}}), "app@1"),
@@ -331,7 +331,7 @@ fn a_copy_without_a_note_is_the_hubs_as_far_as_its_authors_wrote_it() {
     let sent = widget(&json!({"containers": [app], "annotations": {}, "selector": {"new": "x"}}));
     let (rules, ours) = (Rules::of(&sent), Fields::inherited(&sent, &copy, &writes));
     let write = Update::new(&sent, &copy, &rules).unwrap().write(&ours, None, Divergence::Edit);
-    let Ok(Some(Write::Object { object, .. })) = write else { panic!("{write:?}") };
+    let Ok(Some(CopyWrite::Object { object, .. })) = write else { panic!("{write:?}") };
     let app =
         json!({"name": "app", "image": "a", "tty": true, "resources": {"limits": {"cpu": 1}}});
     assert_eq!(

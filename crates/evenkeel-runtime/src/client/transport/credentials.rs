@@ -156,7 +156,7 @@ mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
-    use crate::client::transport::{Settings, Transport};
+    use crate::client::transport::{Transport, TransportSettings};
     use crate::describe;
 
     fn file(content: &str) -> tempfile::NamedTempFile {
@@ -169,7 +169,7 @@ mod tests {
         let mut config = kube::Config::new("https://127.0.0.1".parse().unwrap());
         (config.auth_info, config.accept_invalid_certs) = (from_value(user).unwrap(), true);
         config.root_cert = Some(Vec::new());
-        Settings::read(config).and_then(Transport::new).map_err(|error| describe(&error))
+        TransportSettings::read(config).and_then(Transport::new).map_err(|error| describe(&error))
     }
 
     #[test]

@@ -145,12 +145,12 @@ mod tests {
     use tokio::net::TcpListener;
 
     use super::*;
-    use crate::client::transport::{Settings, Transport};
+    use crate::client::transport::{Transport, TransportSettings};
 
     async fn dial(server: &str) -> Result<MaybeHttpsStream<Link>, BoxError> {
         let mut config = kube::Config::new(server.parse().unwrap());
         (config.root_cert, config.accept_invalid_certs) = (Some(Vec::new()), true);
-        let transport = Transport::new(Settings::read(config).unwrap()).unwrap();
+        let transport = Transport::new(TransportSettings::read(config).unwrap()).unwrap();
         transport.dialer.oneshot(server.parse().unwrap()).await
     }
 

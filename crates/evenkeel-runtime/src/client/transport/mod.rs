@@ -24,20 +24,20 @@ const PING_TIMEOUT: Duration = Duration::from_secs(15);
 const AGENT: &str = concat!("evenkeel/", env!("CARGO_PKG_VERSION"));
 
 /// A configuration, and what was in the files that it names.
-pub(crate) struct Settings {
+pub(crate) struct TransportSettings {
     config: kube::Config,
     credentials: Credentials,
 }
 
 /// All that connections to one server are made from.
 pub(crate) struct Transport {
-    settings: Settings,
+    settings: TransportSettings,
     dialer: Dialer,
     authorization: Option<AuthLayer>,
     headers: ExtraHeadersLayer,
 }
 
-impl Settings {
+impl TransportSettings {
     pub(crate) fn read(config: kube::Config) -> Result<Self, Error> {
         Ok(Self { credentials: Credentials::read(&config.auth_info)?, config })
     }
@@ -55,7 +55,7 @@ impl Settings {
     }
 }
 
-impl PartialEq for Settings {
+impl PartialEq for TransportSettings {
     fn eq(&self, other: &Self) -> bool {
         let user = |config: &kube::Config| serde_json::to_value(&config.auth_info).ok();
         let (ours, theirs) = (&self.config, &other.config);
@@ -70,7 +70,7 @@ impl PartialEq for Settings {
 
 impl Transport {
     /// Blocks while an exec plugin runs.
-    pub(crate) fn new(settings: Settings) -> Result<Self, Error> {
+    pub(crate) fn new(settings: TransportSettings) -> Result<Self, Error> {
         install_crypto();
         let mut config = settings.config.clone();
         config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
@@ -89,7 +89,7 @@ impl Transport {
         })
     }
 
-    pub(crate) fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &TransportSettings {
         &self.settings
     }
 
