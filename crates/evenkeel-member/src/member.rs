@@ -32,7 +32,7 @@ pub(crate) struct Member {
     /// By Work name, then by manifest.
     written: Mutex<HashMap<CompactString, Vec<Option<LastWrite>>>>,
     /// By Work name: its Job or Pod as it was when it was deleted, which no report may have told.
-    farewells: Arc<Mutex<HashMap<CompactString, Value>>>,
+    deleted_runs: Arc<Mutex<HashMap<CompactString, Value>>>,
 }
 
 /// What is being timed for a Work.
@@ -67,7 +67,7 @@ impl Member {
             delays: Debounce::default(),
             stores: Mutex::default(),
             written: Mutex::default(),
-            farewells: Arc::default(),
+            deleted_runs: Arc::default(),
         }
     }
 
@@ -107,18 +107,18 @@ impl Member {
             served.ok_or_else(|| MemberError::NotServed(kind.clone()))?,
         );
         let (queue, namespace) = (self.queue.clone(), names::execution_namespace(&self.name));
-        let farewells = kinds::named(object.api_version, object.kind)
+        let deleted_runs = kinds::named(object.api_version, object.kind)
             .run(&Value::Null)
-            .map(|_| self.farewells.clone());
+            .map(|_| self.deleted_runs.clone());
         let listener = move |change: CacheChange<MemberObject>| {
             let CacheChange::Object { old, new, .. } = change else { return };
-            if let Some((farewells, work)) =
-                farewells.as_ref().zip(new.or(old).and_then(|it| it.work.as_ref()))
+            if let Some((deleted_runs, work)) =
+                deleted_runs.as_ref().zip(new.or(old).and_then(|it| it.work.as_ref()))
                 && work.namespace == namespace
             {
                 match old.filter(|_| new.is_none()).and_then(|last| last.packed.unpack().ok()) {
-                    Some(last) => farewells.lock().insert(work.name.clone(), last),
-                    None => farewells.lock().remove(&work.name),
+                    Some(last) => deleted_runs.lock().insert(work.name.clone(), last),
+                    None => deleted_runs.lock().remove(&work.name),
                 };
             }
             let works = [old, new].into_iter().flatten().filter_map(|object| object.work.as_ref());
@@ -142,12 +142,12 @@ impl Member {
     }
 
     /// The object that `manifest` made, as it was last seen, if it has been deleted since.
-    pub(crate) fn farewell(&self, work: &str, manifest: &Value) -> Option<Value> {
+    pub(crate) fn last_seen(&self, work: &str, manifest: &Value) -> Option<Value> {
         let template = |object: &Value| {
             object.pointer("/metadata/annotations")?.get(annotation::TEMPLATE_UID).cloned()
         };
         let mut last = self
-            .farewells
+            .deleted_runs
             .lock()
             .get(work)
             .filter(|it| template(it) == template(manifest))?
@@ -173,7 +173,7 @@ impl Member {
             self.delays.clear(&(delay, work.clone()));
         }
         self.written.lock().remove(&work.name);
-        self.farewells.lock().remove(&work.name);
+        self.deleted_runs.lock().remove(&work.name);
         self.stores.lock().retain(|_, store| Arc::strong_count(store) > 1 || !store.is_empty());
     }
 }

@@ -157,22 +157,27 @@ struct Watcher<'a> {
 }
 
 /// Tells the observers of a change to one kind.
-type Herald<T> = fn(&Observers, Versions<T>);
+type Notifier<T> = fn(&Observers, Versions<T>);
 
 impl Watcher<'_> {
-    fn twins<T: Cached>(&self, kind: fn(bool) -> Kind, herald: Herald<T>) -> Scoped<T> {
-        Scoped::new(|is_namespaced| self.ours(kind(is_namespaced), herald))
+    fn twins<T: Cached>(&self, kind: fn(bool) -> Kind, notifier: Notifier<T>) -> Scoped<T> {
+        Scoped::new(|is_namespaced| self.ours(kind(is_namespaced), notifier))
     }
 
-    fn ours<T: Cached>(&self, kind: Kind, herald: Herald<T>) -> Store<T> {
-        self.some(Remote::ours(self.client, kind), WatchFilter::default(), herald)
+    fn ours<T: Cached>(&self, kind: Kind, notifier: Notifier<T>) -> Store<T> {
+        self.some(Remote::ours(self.client, kind), WatchFilter::default(), notifier)
     }
 
-    fn some<T: Cached>(&self, remote: Remote, filter: WatchFilter, herald: Herald<T>) -> Store<T> {
+    fn some<T: Cached>(
+        &self,
+        remote: Remote,
+        filter: WatchFilter,
+        notifier: Notifier<T>,
+    ) -> Store<T> {
         let observers = self.observers.clone();
         Store::watch(remote, filter, move |change| {
             if let CacheChange::Object { key, old, new } = change {
-                herald(&observers, Versions { key, old, new });
+                notifier(&observers, Versions { key, old, new });
             }
         })
     }

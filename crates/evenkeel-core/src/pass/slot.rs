@@ -73,7 +73,7 @@ impl WorkDraft<'_> {
     /// The write that leaves the stored copy as it is, under the binding's present switches.
     pub(super) fn keep_stored(&self, binding: &Binding) -> Option<Write> {
         let mut work = self.stored.as_deref()?.clone();
-        render::steer(&mut work, binding);
+        render::copy_policy_flags(&mut work, binding);
         WorkDraft { stored: self.stored.as_deref().map(Cow::Borrowed), work }.into_write()
     }
 

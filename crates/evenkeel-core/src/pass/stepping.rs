@@ -22,7 +22,7 @@ const LOOK_AGAIN_LATEST: Duration = Duration::from_secs(20);
 
 /// What a step depends on besides the binding and its Works, as [`Circumstances`] borrows it.
 #[derive(Default)]
-struct Terrain {
+struct RouteInputs {
     options: MoveOptions,
     is_paused: bool,
     /// A member that has not been probed since a restart is not among these, and so still counts
@@ -39,9 +39,11 @@ pub(super) fn route(cx: &mut Context, workload: Workload) -> Step<Routed> {
     }
     let Some(record) = MoveRecord::of(&workload.binding) else {
         cx.memory.probation = None;
-        let terrain =
-            Terrain { is_paused: workload.policy.is_none(), ..Terrain::of(cx.facts, &workload) };
-        let route = terrain.route(&workload, &workload.holdings, None);
+        let inputs = RouteInputs {
+            is_paused: workload.policy.is_none(),
+            ..RouteInputs::of(cx.facts, &workload)
+        };
+        let route = inputs.route(&workload, &workload.holdings, None);
         return Step::Done(routed(workload, route, None));
     };
     if workload.policy.is_none() {
@@ -73,7 +75,7 @@ fn route_move(
     barred: BTreeMap<String, String>,
 ) -> Step<Routed> {
     let halted_by = paused_by(cx.facts, &record);
-    let mut terrain = Terrain {
+    let mut inputs = RouteInputs {
         options: move_options(cx, &workload),
         is_paused: halted_by.is_some(),
         out_of_service: facts::clusters_where(
@@ -82,25 +84,25 @@ fn route_move(
             MemberView::is_out_of_service,
         ),
         barred,
-        ..Terrain::of(cx.facts, &workload)
+        ..RouteInputs::of(cx.facts, &workload)
     };
     // The release delay is timed on what the pods show, so it is left out until they are seen.
-    let needs_look = terrain.route(&workload, &workload.holdings, None).needs_look;
+    let needs_look = inputs.route(&workload, &workload.holdings, None).needs_look;
     let looks = if needs_look { looks(cx.facts, &workload, &record) } else { Vec::new() };
     step::ask(looks).then(cx, move |cx, answers| {
         let mut holdings = workload.holdings.clone();
         if needs_look
-            && confirm(cx.facts, &workload, answers, &mut holdings, &mut terrain.unreachable)
+            && confirm(cx.facts, &workload, answers, &mut holdings, &mut inputs.unreachable)
         {
             look_again_soon(cx, &workload.binding, &record);
         }
-        let proven = proven(cx, &workload.binding, &holdings, &terrain);
-        let route = terrain.route(&workload, &holdings, proven.as_ref());
+        let proven = proven(cx, &workload.binding, &holdings, &inputs);
+        let route = inputs.route(&workload, &holdings, proven.as_ref());
         Step::Done(routed(workload, route, halted_by))
     })
 }
 
-impl Terrain {
+impl RouteInputs {
     fn of(facts: &dyn Facts, workload: &Workload) -> Self {
         let unreachable =
             facts::clusters_where(facts, involved(workload), MemberView::is_unreachable);
@@ -196,14 +198,14 @@ fn proven(
     cx: &mut Context,
     binding: &Binding,
     holdings: &[Holding],
-    terrain: &Terrain,
+    inputs: &RouteInputs,
 ) -> Option<Proven> {
-    let Some(delay) = terrain.options.release_delay.filter(|delay| !delay.is_zero()) else {
+    let Some(delay) = inputs.options.release_delay.filter(|delay| !delay.is_zero()) else {
         cx.memory.probation = None;
         return None;
     };
     let probation = cx.memory.probation.get_or_insert_default();
-    let proven = probation.observe(binding, (holdings, &terrain.unreachable), delay, cx.now.wall);
+    let proven = probation.observe(binding, (holdings, &inputs.unreachable), delay, cx.now.wall);
     proven.next.inspect(|due| cx.wake_at(*due));
     Some(proven)
 }

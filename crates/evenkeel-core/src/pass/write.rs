@@ -64,7 +64,7 @@ impl Write {
         let mut new = work.clone();
         RemovalOrder::write(Some(order), &mut new.metadata);
         if let Some(binding) = binding {
-            render::steer_last(&mut new, binding);
+            render::copy_preserve_flag(&mut new, binding);
         }
         // A spare copy's Work stays until the removal gate lets the copy go.
         let is_final = order != RemovalOrder::Spare;

@@ -77,14 +77,14 @@ pub fn blank(template: &Template, cluster: &str, id: &str) -> Work {
 }
 
 /// Passes on the binding's switches, which hold even for a copy that cannot be rendered.
-pub fn steer(work: &mut Work, binding: &Binding) {
+pub fn copy_policy_flags(work: &mut Work, binding: &Binding) {
     let cluster = names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default();
     work.spec.suspend_dispatching = Some(suspension::holds_dispatch(&binding.spec, cluster));
     work.spec.preserve_resources_on_deletion = Some(is_preserved(work, binding));
 }
 
 /// The switches of a Work that has just been given its order.
-pub fn steer_last(work: &mut Work, binding: &Binding) {
+pub fn copy_preserve_flag(work: &mut Work, binding: &Binding) {
     work.spec.preserve_resources_on_deletion = Some(is_preserved(work, binding));
 }
 
@@ -221,7 +221,7 @@ impl<'a> Renderer<'a> {
         let size = replicas.map(|replicas| replicas.to_string());
         meta::set_annotation(&mut work.metadata, annotation::REPLICAS, size.as_deref());
         meta::set_annotation(&mut work.metadata, annotation::PULLED, is_pulled.then_some("true"));
-        steer(work, binding);
+        copy_policy_flags(work, binding);
         let earlier = self.fill(work, manifest);
         if is_pulled {
             pull::stamp(work, earlier.as_ref());

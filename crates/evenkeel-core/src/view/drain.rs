@@ -164,16 +164,16 @@ mod tests {
     use crate::testing::{at, binding, cluster, targets, typed};
 
     #[test]
-    fn gestures_add_and_lift_only_their_own_taints() {
+    fn actions_add_and_lift_only_their_own_taints() {
         let mut cluster = cluster("a", 1);
         cluster.spec.taints.push(taint("theirs"));
-        for (gesture, keys) in [
+        for (action, keys) in [
             (Maintenance::Cordon, vec!["theirs", UNSCHEDULABLE]),
             (Maintenance::Drain, vec!["theirs", UNSCHEDULABLE, DRAINING]),
             (Maintenance::Cordon, vec!["theirs", UNSCHEDULABLE, DRAINING]),
             (Maintenance::Uncordon, vec!["theirs"]),
         ] {
-            gesture.apply(&mut cluster, at(0));
+            action.apply(&mut cluster, at(0));
             assert_eq!(Vec::from_iter(cluster.spec.taints.iter().map(|it| &it.key)), keys);
         }
     }

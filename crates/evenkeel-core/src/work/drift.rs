@@ -152,8 +152,8 @@ pub enum Absence {
     Doubtful,
 }
 
-/// `farewell` is the object as it was when it was seen to be deleted.
-pub fn absence(work: &Work, ordinal: usize, farewell: Option<&Value>) -> Absence {
+/// `last_seen` is the object as it was when it was seen to be deleted.
+pub fn absence(work: &Work, ordinal: usize, last_seen: Option<&Value>) -> Absence {
     let Some(manifest) =
         work.spec.workload.manifests.get(ordinal).filter(|it| kinds::runs_once(it))
     else {
@@ -161,7 +161,7 @@ pub fn absence(work: &Work, ordinal: usize, farewell: Option<&Value>) -> Absence
     };
     let run = |status: &Value| kinds::of(manifest).run(status);
     let reported = member::last_report(work, ordinal).map(|it| it.status.as_ref().and_then(run));
-    match (farewell.and_then(|object| run(&object["status"])), reported) {
+    match (last_seen.and_then(|object| run(&object["status"])), reported) {
         (Some(Run::Finished), _) | (_, Some(Some(Run::Finished))) => Absence::Finished,
         (Some(Run::NothingDone | Run::Begun), _) | (None, None) => Absence::Create,
         (Some(Run::PartlyDone), _) | (None, Some(_)) => Absence::Doubtful,
@@ -217,7 +217,7 @@ mod tests {
         let job = json!({"apiVersion": "batch/v1", "kind": "Job"});
         let pod =
             |policy| json!({"apiVersion": "v1", "kind": "Pod", "spec": {"restartPolicy": policy}});
-        for (manifest, reported, farewell, wanted) in [
+        for (manifest, reported, last_seen, wanted) in [
             (&job, None, None, Absence::Create),
             (&job, Some(&done), None, Absence::Finished),
             (&job, Some(&begun), Some(&done), Absence::Finished),
@@ -233,11 +233,11 @@ mod tests {
                 Vec::from_iter(reported.map(|it| json!({"identifier": identifier, "status": it})));
             let spec = json!({"workload": {"manifests": [manifest]}});
             let work = typed(json!({"spec": spec, "status": {"manifestStatuses": reports}}));
-            let last = farewell.map(|status| json!({"status": status}));
+            let last = last_seen.map(|status| json!({"status": status}));
             assert_eq!(
                 absence(&work, 0, last.as_ref()),
                 wanted,
-                "{manifest} {reported:?} {farewell:?}"
+                "{manifest} {reported:?} {last_seen:?}"
             );
         }
     }

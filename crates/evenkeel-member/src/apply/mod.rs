@@ -246,13 +246,13 @@ impl Applying<'_> {
         if meta::is_terminating(metadata) || RemovalOrder::on(metadata).is_some() {
             return Ok(Some(Attempted::HeldBack(Sighting::Unknown)));
         }
-        let farewell = self.member.farewell(meta::name(metadata), self.manifest);
-        let absence = drift::absence(self.work, self.ordinal, farewell.as_ref());
+        let last_seen = self.member.last_seen(meta::name(metadata), self.manifest);
+        let absence = drift::absence(self.work, self.ordinal, last_seen.as_ref());
         // The watch also loses an object whose label is taken off.
         if absence == Absence::Create || store::read(self.store, self.manifest).await?.is_some() {
             return Ok(None);
         }
-        Ok(Some(match (absence, farewell) {
+        Ok(Some(match (absence, last_seen) {
             (Absence::Finished, Some(last)) => Attempted::Done(Seen::new(last, &self.rules)),
             (Absence::Finished, None) => Attempted::Cleared,
             _ if !removal::former_copies(metadata).is_empty() => {

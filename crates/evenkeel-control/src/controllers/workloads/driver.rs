@@ -99,7 +99,7 @@ impl<'a> Driver<'a> {
 
     /// Lets the pass go on as far as it can, and passes on at once what it has to say.
     fn decide(&mut self, stages: impl FnOnce(&mut Context) -> Step<()>) -> Step<()> {
-        let Workloads { handles, works, queue, decisions, .. } = self.controller;
+        let Workloads { handles, works, queue, metrics, .. } = self.controller;
         let shared = self.controller.shared();
         let now = now();
         let step = stages(&mut Context {
@@ -115,7 +115,7 @@ impl<'a> Driver<'a> {
         self.out
             .scheduled
             .take()
-            .inspect(|is_placed| decisions.record(*is_placed, now.steady.elapsed()));
+            .inspect(|is_placed| metrics.record(*is_placed, now.steady.elapsed()));
         self.out.events.drain(..).for_each(|event| handles.writer.tell(event));
         self.out.woken.drain(..).for_each(|binding| queue.add(binding));
         self.out.hurried.drain(..).for_each(|work| works.send(&work));

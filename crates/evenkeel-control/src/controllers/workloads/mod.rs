@@ -1,7 +1,7 @@
 //! Runs one pass for each binding, whenever anything that the binding depends on has changed.
 
-mod decisions;
 mod driver;
+mod metrics;
 mod sweeps;
 mod triggers;
 
@@ -17,8 +17,8 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
-use self::decisions::Decisions;
 use self::driver::{Driver, Remembered};
+use self::metrics::SchedulerMetrics;
 use self::sweeps::Sweep;
 use super::handles::now;
 use super::works::Works;
@@ -39,7 +39,7 @@ pub(super) struct Workloads {
     /// Pairs of a binding, and one whose copy lingers for it.
     waits: Mutex<BTreeSet<(ObjectKey, ObjectKey)>>,
     shared: OnceLock<Shared>,
-    decisions: Decisions,
+    metrics: SchedulerMetrics,
 }
 
 impl Workloads {
@@ -53,7 +53,7 @@ impl Workloads {
             remembered: Mutex::default(),
             waits: Mutex::default(),
             shared: OnceLock::new(),
-            decisions: Decisions::default(),
+            metrics: SchedulerMetrics::default(),
         })
     }
 
@@ -126,6 +126,6 @@ impl Controller for Workloads {
     }
 
     fn register(self: Arc<Self>, registry: &mut Registry) {
-        self.decisions.register(registry);
+        self.metrics.register(registry);
     }
 }

@@ -50,8 +50,8 @@ impl Target {
         Ok(())
     }
 
-    async fn mark(&self, gesture: Maintenance, done: &str) -> anyhow::Result<()> {
-        let changed = taint(&self.hub.reader().await?, self.name(), gesture).await?;
+    async fn mark(&self, action: Maintenance, done: &str) -> anyhow::Result<()> {
+        let changed = taint(&self.hub.reader().await?, self.name(), action).await?;
         let already = if changed { "" } else { "already " };
         print(format!("cluster/{} {already}{done}", self.name())).map(drop)
     }
@@ -95,11 +95,11 @@ impl Drain {
 }
 
 /// Returns whether anything had to change.
-async fn taint(hub: &HubReader, name: &str, gesture: Maintenance) -> anyhow::Result<bool> {
+async fn taint(hub: &HubReader, name: &str, action: Maintenance) -> anyhow::Result<bool> {
     for _ in 0..MOST_CONFLICTS {
         let stored = hub.cluster(name).await?;
         let mut cluster = stored.clone();
-        gesture.apply(&mut cluster, Timestamp::now());
+        action.apply(&mut cluster, Timestamp::now());
         if cluster == stored {
             return Ok(false);
         }

@@ -7,19 +7,19 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-pub(super) struct Decisions {
+pub(super) struct SchedulerMetrics {
     attempts: Family<[(&'static str, &'static str); 1], Counter>,
     seconds: Histogram,
 }
 
-impl Default for Decisions {
+impl Default for SchedulerMetrics {
     fn default() -> Self {
         let seconds = Histogram::new(exponential_buckets(0.00001, 4.0, 9));
         Self { attempts: Family::default(), seconds }
     }
 }
 
-impl Decisions {
+impl SchedulerMetrics {
     pub(super) fn register(&self, registry: &mut Registry) {
         let scheduler = registry.sub_registry_with_prefix("karmada_scheduler");
         scheduler.register(
