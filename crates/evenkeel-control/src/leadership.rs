@@ -26,8 +26,9 @@ pub fn election(
     .noting(annotation::EXCLUSIONS, settings.exclusions.to_note())
 }
 
-/// Only one process at a time holds a port. So one that finds its own name on the lease knows that
-/// the holder is dead, and a restart does not wait for the lease to run out.
+/// This replica's name on the Lease, made from its machine and its port. Only one process at a time
+/// can hold a port. So a process that finds its own name on the Lease knows that the holder is
+/// dead, and takes over without waiting for the Lease to run out.
 fn identity(address: SocketAddr) -> String {
     let kernel = |name: &str| std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok();
     let place = kernel("random/boot_id").zip(std::fs::read_link("/proc/self/ns/net").ok());
@@ -53,7 +54,8 @@ impl Role {
     }
 }
 
-/// Renews a Lease that decides nothing, so that commands can tell that the controllers run.
+/// For a control plane that runs without an election. It renews a Lease only so that commands can
+/// tell that the controllers are running.
 pub(crate) async fn show_presence(hub: &Client, settings: &Settings) {
     let key = ObjectKey::new(names::SYSTEM_NAMESPACE, names::UNELECTED_LEASE);
     let seconds = Duration::from_secs;
@@ -62,7 +64,8 @@ pub(crate) async fn show_presence(hub: &Client, settings: &Settings) {
         renew_deadline: seconds(10),
         retry_period: seconds(2),
     };
-    // Under one name for all, a restart takes it up at once.
+    // Every such process uses the same identity, so a restart does not wait for the Lease to run
+    // out.
     loop {
         let mut presence = Election::new(hub, key.clone(), "unelected".into(), timing)
             .noting(annotation::EXCLUSIONS, settings.exclusions.to_note());

@@ -1,8 +1,9 @@
 //! The control plane: what watches the hub, calls core's decisions and carries them out.
 //!
-//! What belongs here is queues, triggers and requests, and no decision. `index` is what is known,
-//! and is read-only. `writer` makes the writes. Each of the `controllers` is told of every change
-//! to the index, and has its own queue.
+//! What belongs here is queues, triggers and requests, and no decision. `index` caches the hub's
+//! objects, and is read-only. `writer` makes the writes. `links` keeps the connection to each
+//! member. Each of the `controllers` is told of every change to the index, and has its own queue.
+//! `plane` starts them all, and is the place to begin reading.
 #![doc(hidden)]
 
 mod controllers;

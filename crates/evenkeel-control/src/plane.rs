@@ -97,15 +97,17 @@ impl ControlPlane {
         if let Some(fence) = self.stores().client.fence() {
             fence.opened().await;
         }
-        // An old binding beside a new Work would look like an order to undo the last leader's step.
+        // The caches must first hold all of the last leader's writes. With a stale binding and a
+        // current Work, a pass would undo that leader's last step.
         self.stores().catch_up(Some(self.has_led_since.unwrap_or_else(Instant::now))).await;
         self.handles.role.begin_to_lead();
         self.stores().tell_everything();
         tracing::info!("the controllers are running");
     }
 
-    /// After an outage of the hub, cuts short the delays of all that has failed in it. Without an
-    /// election there is no fence to tell of one, and only a presence to keep up.
+    /// The fence opens again after an outage of the hub. Everything is then queued, so that what
+    /// failed in the outage does not wait out its back-off. Without an election there is no fence,
+    /// and this only renews the Lease that shows that the controllers run.
     async fn resume_after_outages(&self) {
         let hub = &self.stores().client;
         let Some(fence) = hub.fence() else {

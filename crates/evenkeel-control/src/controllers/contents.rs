@@ -1,6 +1,9 @@
-//! Holds content apart for the Works that no pass renders, and deletes content that no Work names.
+//! Looks after content Secrets, which hold what a Push member's Work must not or cannot: a Secret's
+//! data, or a very large ConfigMap's. It deletes those that no Work names.
 //!
-//! Such a Work is an earlier release's, Karmada's or a person's, or its member has changed its mode.
+//! A pass moves the content out of each Work that it renders. This controller does so for the other
+//! Works: those that an earlier release, Karmada or a person wrote, and those whose member has
+//! changed between Push and Pull.
 
 use std::sync::Arc;
 
@@ -43,7 +46,8 @@ impl Contents {
         self.delete_spares(&key, &needed).await.map(|()| Next::OnChange)
     }
 
-    /// Returns the names of the Secrets that the Work needs afterwards.
+    /// Moves the Work's content out to Secrets, or back in for a Pull member. Returns the names of
+    /// the Secrets that the Work needs afterwards.
     async fn reform(&self, stored: &Work) -> Result<Vec<String>, Error> {
         let writer = &self.handles.writer;
         let mut work = stored.clone();
@@ -76,7 +80,8 @@ impl Contents {
         if spares.is_empty() {
             return Ok(());
         }
-        // The cache lacks a write whose reply was lost, and this may be the only copy of the content.
+        // The Work is read from the hub first. If the reply to its last write was lost, the cached
+        // Work is out of date, and a Secret that seems unused may be the only copy of its content.
         let work: Option<Work> = writer.stores.works.remote().read(key).await?;
         for (content_secret, spare) in spares {
             if !work.iter().flat_map(content::secrets_of).any(|name| content_secret.name == name) {
@@ -104,7 +109,7 @@ impl Observer for Contents {
             Change::ContentSecret(content_secret) => {
                 self.queue(content_secret.both().filter_map(|it| it.work.clone()))
             }
-            // A Work is whole for a Pull member, and for no other.
+            // A Pull member's Works keep their content, and a Push member's do not.
             Change::Cluster(cluster) if cluster.differ_in(|it| it.0.spec.sync_mode) => {
                 let works =
                     index.works().in_namespace(&names::execution_namespace(&cluster.key.name));

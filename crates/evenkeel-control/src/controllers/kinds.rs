@@ -106,14 +106,15 @@ fn standing_kinds(Settings { controllers, .. }: &Settings) -> Vec<KindName> {
     for_the_marker.chain(controllers.namespace.then_some(KindName::NAMESPACE)).collect()
 }
 
-/// Returns once the first pass may run.
+/// Starts the watches that are always needed. No pass may run before this has returned.
 pub(crate) async fn watch_standing_kinds(
     Handles { index, writer, .. }: &Handles,
 ) -> Result<(), Error> {
     for kind in standing_kinds(index.settings()) {
         writer.stores.watch_templates(&kind).await?;
     }
-    // A workload must not be sent without its label because its autoscaler is not listed yet.
+    // A workload that an autoscaler targets gets the retain-replicas label. Until the autoscalers
+    // are listed, a pass would send it without that label.
     if let Some(autoscalers) = writer.stores.template_store(&KindName::AUTOSCALER) {
         autoscalers.synced().await;
     }

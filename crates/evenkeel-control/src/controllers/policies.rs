@@ -1,4 +1,5 @@
-//! Lets a deleted policy go once nothing has its marks any more.
+//! Takes the finalizer off a deleted policy once no template or binding has its labels and
+//! annotations any more.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,9 +15,11 @@ use super::{Controller, Handles};
 use crate::index::{Change, Observer};
 
 const WORKERS: usize = 4;
-/// A policy's claims go one by one, and share a look.
+/// A policy's templates lose its marks one by one. Waiting this long lets many of them share one
+/// check.
 const LOOK_WITHIN: Duration = Duration::from_millis(100);
-/// The last claim can also vanish from the index with the watch on its kind, which is no change.
+/// A marked template also leaves the index when the watch on its kind ends. No `Change` is sent for
+/// that, so the policy is checked on a timer too.
 const RECHECK_AFTER: Duration = Duration::from_secs(30);
 
 pub(super) struct Policies {

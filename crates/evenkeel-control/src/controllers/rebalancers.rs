@@ -96,7 +96,8 @@ impl Observer for Rebalancers {
     fn notice(&self, change: &Change) {
         let index = &self.handles.index;
         match change {
-            // Its own status is no news, and would cut a retry's delay short.
+            // A change to the status alone is our own write. Queueing it would cut a retry's delay
+            // short.
             Change::Rebalancer(rebalancer)
                 if rebalancer.differ_in(|it| {
                     (&it.0.metadata.uid, it.0.metadata.generation, &it.0.metadata.annotations)

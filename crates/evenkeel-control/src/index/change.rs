@@ -64,7 +64,7 @@ pub(crate) trait Observer: Send + Sync {
     fn notice(&self, change: &Change);
 }
 
-/// The observers hold the index, so it must not hold them.
+/// Held weakly: the observers own the index, so strong references would make a cycle.
 #[derive(Default)]
 pub(super) struct Observers(OnceLock<Vec<Weak<dyn Observer>>>);
 

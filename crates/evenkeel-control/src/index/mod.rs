@@ -1,5 +1,5 @@
-//! What is known of the hub and its members. Controllers read it and hear of its changes, and
-//! cannot write through it.
+//! The index: caches of the hub's objects, and the state of the link to each member. Controllers
+//! read it and hear of its changes, and cannot write through it.
 
 mod change;
 mod facts;
@@ -66,7 +66,8 @@ impl Index {
         &self.stores.rebalance_policies
     }
 
-    /// The binding keys of all that has a policy's marks: templates, and bindings themselves.
+    /// The binding key of each template and binding that carries the policy's labels and
+    /// annotations.
     pub(crate) fn claimed_by(&self, policy: &ObjectKey) -> Vec<ObjectKey> {
         let bindings = self.bindings().tagged(&BindingTag::ClaimedBy(policy.clone()));
         let mut claimed = self.templates().claimed_by(policy);
@@ -75,7 +76,8 @@ impl Index {
     }
 }
 
-/// What is likely to fail or hang together with a binding: its kind, in its namespace.
+/// A binding's tenant in a queue: its template's kind, in its namespace. Such bindings tend to fail
+/// or hang together, as they pass the same webhooks. A binding's name ends with the kind.
 pub(crate) fn tenant_of(binding: &ObjectKey) -> Tenant {
     Tenant::of((&binding.namespace, binding.name.rsplit('-').next()))
 }

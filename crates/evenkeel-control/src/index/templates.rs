@@ -23,7 +23,8 @@ const CATCH_UP_WITHIN: Duration = Duration::from_secs(30);
 
 pub(crate) struct StoredTemplate {
     packed: Packed<Value>,
-    /// A Service's, which tell its user's node ports from those that the hub drew.
+    /// Kept for Services only. They tell the node ports that the user chose from those that the
+    /// hub's API server allocated.
     managed_fields: Option<Box<str>>,
     generation: Option<i64>,
     pub(crate) claimant: Option<ObjectKey>,
@@ -48,7 +49,8 @@ impl Cached for StoredTemplate {
         struct Object {
             spec: Spec,
         }
-        /// An item of a list does not say its kind, but only one kind has each of these fields.
+        /// An item of a list does not say its kind. But only an autoscaler has `scaleTargetRef`,
+        /// and only a Service has `ipFamilies`.
         #[derive(Default, Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Spec {
@@ -67,7 +69,8 @@ impl Cached for StoredTemplate {
             packed: PACKER.pack(object),
             managed_fields: spec.ip_families.and(object.managed_fields()).map(Into::into),
             generation: metadata.generation,
-            // A deletion that waits for a member must not keep its policy from being deleted.
+            // A template in a foreground deletion may wait long for a member. It does not count as
+            // claimed, so that its policy can be deleted meanwhile.
             claimant: claim::claimant(&metadata).filter(|_| !meta::awaits_dependents(&metadata)),
             scales,
         })
@@ -85,13 +88,15 @@ impl Cached for StoredTemplate {
 }
 
 impl StoredTemplate {
-    /// Any change to a kind without generations counts. Our own claim, which may raise one, does not.
+    /// Whether a user has edited the template. For a kind without generations, any change counts.
+    /// Our own write of a policy's marks does not, although it may raise the generation.
     pub(crate) fn is_edited_in(&self, newer: &Self) -> bool {
         self.claimant == newer.claimant
             && (self.generation.is_none() || self.generation != newer.generation)
     }
 
-    /// Of one that is nested too deeply to be decoded, this is an outline.
+    /// A template that is nested too deeply to be decoded comes back as an outline, with only its
+    /// metadata.
     pub(crate) fn unpack(
         &self,
         kind: &KindName,
@@ -115,7 +120,8 @@ type Watched = Arc<Store<StoredTemplate>>;
 pub(crate) struct Templates(RwLock<BTreeMap<KindName, Watched>>);
 
 impl Templates {
-    /// The lock makes the first passes wait until the store can be found.
+    /// The watch starts under the lock. A pass that its first events cause then waits for the lock,
+    /// and so finds the store.
     pub(super) fn add(&self, kind: &KindName, watch: impl FnOnce() -> Store<StoredTemplate>) {
         self.0.write().entry(kind.clone()).or_insert_with(|| Arc::new(watch()));
     }

@@ -67,7 +67,7 @@ impl Agents {
         let (is_ready, now) = (cluster::is_ready(cluster), Instant::now());
         let mut by_name = self.by_name.lock();
         let known = by_name.get(name).copied();
-        // Only the agent can have made it Ready.
+        // A change to Ready counts as a sign of life, since only the agent can have written it.
         let heard_at = known.filter(|it| it.was_ready || !is_ready).map_or(now, |it| it.heard_at);
         let left = self.grace_period.checked_sub(heard_at.elapsed());
         let is_reachable = is_ready && left.is_some();

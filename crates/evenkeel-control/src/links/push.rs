@@ -176,7 +176,8 @@ impl PushLink {
         self.current.lock().as_ref()?.monitor.findings().report
     }
 
-    /// Notes that the cached status now says what `report` does.
+    /// Call this once `report` is in the Cluster's status. Placements need to know how old the
+    /// capacity in that status is.
     pub(crate) fn published(&self, report: &StatusReport) {
         if let Some(at) = report.surveyed_at() {
             *self.surveyed_at.lock() = Some(at);

@@ -1,7 +1,8 @@
-//! The content that a Push member's Work does not hold, such as a Secret's data.
+//! Keeping content, such as a Secret's data, out of a Push member's Work, and putting it back.
 //!
-//! Each version is an immutable Secret in the Work's namespace. It is made before the Work names it,
-//! and deleted after the Work has ceased to, so a crash at any write leaves at worst a spare one.
+//! Each version of the content is an immutable Secret in the Work's namespace. It is made before
+//! the Work names it, and deleted only when the Work no longer does, so a crash at any write leaves
+//! at worst an unused Secret.
 
 use std::sync::Arc;
 
@@ -30,7 +31,7 @@ impl Writer {
         Ok(work)
     }
 
-    /// The Work as the hub is to store it, with its content put away first.
+    /// The Work as the hub is to store it. Its content is first written to a Secret of its own.
     pub(crate) async fn without_content(&self, mut work: Work) -> Result<Work, Error> {
         let cluster = names::cluster_of(meta::namespace(&work.metadata));
         let cluster =
@@ -60,7 +61,8 @@ impl Writer {
         let name = match stored.iter().find(|(_, content_secret)| holds(&content_secret.metadata)) {
             Some((key, _)) => key.name.to_string(),
             None => {
-                // A name that followed from the content would let a Work's reader test guesses at it.
+                // The name is random. With a hash of the content, whoever may read the Work could
+                // check guesses of that content.
                 let name = format!("content-{}", uuid::Uuid::new_v4().simple());
                 let created = self
                     .stores
@@ -82,7 +84,8 @@ impl Writer {
             content::restore(manifest, &content_secret);
             return Ok(());
         }
-        // A Work that has moved on since it was read is no cause for alarm.
+        // If the Work has changed since it was read and names another Secret now, nothing is
+        // missing. That is reported as a conflict, which is retried without an event.
         let stored =
             self.stores.works.get(&key).found().map(|it| it.packed.unpack()).transpose()?;
         let is_needed =
@@ -105,7 +108,8 @@ impl Writer {
         })
     }
 
-    /// The Secret `name`, if it is this Work's. Only the hub itself is believed that there is none.
+    /// The Secret `name`, if it is this Work's. One that the cache lacks is read from the hub,
+    /// since the cache may be behind.
     async fn read_secret(&self, work: &ObjectKey, name: &str) -> Result<Option<Value>, Error> {
         let key = ObjectKey::new(&work.namespace, name);
         let content_secret = match self.stores.content_secrets.get(&key).found() {

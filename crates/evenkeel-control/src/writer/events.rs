@@ -5,7 +5,7 @@ use evenkeel_core::facts::EventLevel;
 use evenkeel_runtime::{Client, EventWriter, Severity};
 
 const PER_SECOND: u32 = 10;
-/// A new workload has about twenty successes to tell of.
+/// Higher, because one new workload causes about twenty success events.
 const SUCCESSES_PER_SECOND: u32 = 50;
 
 pub(super) struct Events {

@@ -1,5 +1,5 @@
-//! Every write to the hub, and every read that must not come from a cache. Each reply goes into
-//! the index, so a writer reads its own writes.
+//! Carrying out the writes and the uncached reads that core asks for. Each reply to a write goes
+//! into the index, so a writer reads its own writes.
 
 mod content;
 mod events;
@@ -21,10 +21,11 @@ use self::events::Events;
 use crate::index::{StoredTemplate, Stores};
 
 pub(crate) struct Writer {
-    /// For a controller's writes to its own kind.
+    /// For the writes that a controller makes itself, and not through a [`Write`].
     pub(crate) stores: Arc<Stores>,
     events: Events,
-    /// By Work. Keeps content that a Work is about to name from being taken for a spare.
+    /// By Work. A content Secret is created before its Work names it. The lock keeps the `contents`
+    /// controller from deleting it as unused in between.
     content_locks: KeyedLock<ObjectKey>,
 }
 

@@ -58,7 +58,8 @@ impl ExecutionSpaces {
         }
     }
 
-    /// An agent deletes the copy of any Work that goes, unless the Work says to hand it over.
+    /// Marks every Work of a departing Pull member as preserved. Its agent would otherwise delete
+    /// the copies when the Works go with their namespace.
     pub(super) async fn preserve_copies(&self, cluster: &str) -> Result<(), Error> {
         let works = Remote::ours(self.0.remote().client(), Kind::Work);
         let preserve = json!({"spec": {"preserveResourcesOnDeletion": true}});
@@ -73,8 +74,9 @@ impl ExecutionSpaces {
         Ok(())
     }
 
-    /// Deletes the cluster's namespace, and says whether it is gone. That is never taken on the
-    /// cache's word: once the Cluster is released, nobody can clean up its member.
+    /// Deletes the cluster's namespace, and says whether it is gone. The hub is asked, and not the
+    /// cache: a wrong "gone" would let the Cluster be deleted, and then nobody could clean up its
+    /// member.
     pub(super) async fn remove(&self, cluster: &str) -> Result<bool, Error> {
         let (remote, key) = (self.0.remote(), key(cluster));
         let Some(namespace) = remote.get(&key).await? else { return Ok(true) };

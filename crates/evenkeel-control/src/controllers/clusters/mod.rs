@@ -26,7 +26,8 @@ use crate::index::{Change, Observer, Stores};
 use crate::links::{LinkChange, PushLink};
 
 const WORKERS: usize = 5;
-/// A namespace's end is normally seen by the watch; this covers one that has lost its label.
+/// How often to check whether a deleted execution namespace has gone. The watch normally says so,
+/// but does not see a namespace that has lost its label.
 const REMOVAL_RECHECK: Duration = Duration::from_secs(10);
 const AGENT_RECHECK: Duration = Duration::from_secs(5);
 
@@ -123,7 +124,8 @@ impl Clusters {
             return self.remove(&name, &cluster).await;
         }
         let cluster = self.hold_and_taint(cluster).await?;
-        // No probe brings a Pull member here, and its failover may come due.
+        // A Push member is reconciled after each probe. A Pull member is not probed, so it needs a
+        // timer for its failover to begin when that is due.
         let is_failing_agent = cluster.spec.sync_mode == SyncMode::Pull && !is_ready(&cluster);
         space.map(
             |()| if is_failing_agent { next.or_sooner(Next::After(AGENT_RECHECK)) } else { next },
@@ -239,7 +241,8 @@ impl Clusters {
         ));
     }
 
-    /// A conflict is left out: it mends itself.
+    /// Sends a warning event if `outcome` is an error. A conflict gets none, since a retry resolves
+    /// it.
     fn warn_of<T>(&self, cluster: &Cluster, reason: EventReason, outcome: &Result<T, Error>) {
         if let Some(error) = outcome.as_ref().err().filter(|error| !error.is_conflict()) {
             self.tell(cluster, reason, describe(error));

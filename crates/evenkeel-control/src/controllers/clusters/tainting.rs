@@ -36,8 +36,8 @@ impl Tainting {
         Self { policies, failover_after, suspended: Mutex::default() }
     }
 
-    /// Gives the cluster the taints that it should have now. Each probe comes here, so failover
-    /// needs no timer.
+    /// Gives the cluster the taints that it should have now. This runs after each probe, so the
+    /// failover of a Push member needs no timer.
     pub(super) fn apply(
         &self,
         cluster: &mut Cluster,
@@ -50,7 +50,7 @@ impl Tainting {
             let fleet: Vec<_> = fleet.iter().map(AsRef::as_ref).collect();
             FailoverState::of(cluster, is_failing, &fleet, after, now)
         });
-        // Part of the list could add a taint that the rest removes.
+        // No policy counts until all are listed: one may add a taint that another removes.
         let stored = self.policies.iter().filter(|store| store.is_synced());
         let stored: Vec<_> = stored.flat_map(|store| store.all()).collect();
         let policies: Vec<_> = stored.iter().map(|(_, policy)| &*policy.0).collect();

@@ -17,8 +17,9 @@ use crate::writer::request_error;
 #[derive(Default)]
 pub(super) struct Remembered {
     memory: Memory,
-    /// The next pass reads these back first, so that it still reads its own writes.
+    /// The next pass reads these from the hub first, so that it knows whether the writes were made.
     doubts: Vec<Doubt>,
+    /// The bindings whose copies must leave a cluster before this one's may.
     pub(super) awaited: BTreeSet<ObjectKey>,
 }
 
@@ -97,7 +98,8 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Lets the pass go on as far as it can, and passes on at once what it has to say.
+    /// Runs the pass up to its next step, and at once hands on the events and wake-ups that it has
+    /// produced so far.
     fn decide(&mut self, stages: impl FnOnce(&mut Context) -> Step<()>) -> Step<()> {
         let Workloads { handles, works, queue, metrics, .. } = self.controller;
         let shared = self.controller.shared();

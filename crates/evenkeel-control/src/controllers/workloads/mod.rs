@@ -36,7 +36,8 @@ pub(super) struct Workloads {
     /// One pass at a time for each binding, whether its own queue or a rebalancer runs it.
     passes: KeyedLock<ObjectKey>,
     remembered: Mutex<HashMap<ObjectKey, Remembered>>,
-    /// Pairs of a binding, and one whose copy lingers for it.
+    /// Pairs `(awaited, waiting)`: a copy of the binding `waiting`, such as a Service, stays in a
+    /// cluster until the copy of `awaited` has left it.
     waits: Mutex<BTreeSet<(ObjectKey, ObjectKey)>>,
     shared: OnceLock<Shared>,
     metrics: SchedulerMetrics,
@@ -84,7 +85,8 @@ impl Workloads {
         outcome.map(|()| out.wake_in.into())
     }
 
-    /// It is derived when it is first needed, which is once this process leads.
+    /// It is built from the index on first use. That is after this process has begun to lead, so it
+    /// includes the last leader's writes.
     fn shared(&self) -> &Shared {
         self.shared.get_or_init(|| Shared::derive(&self.handles.index, now()))
     }
@@ -101,7 +103,8 @@ impl Workloads {
         }
         for awaited in now.difference(before) {
             self.waits.lock().insert((awaited.clone(), key.clone()));
-            // It may have left since the pass looked, when nobody was known to wait for it.
+            // Run once more: the awaited copy may have left between the pass and this record of the
+            // wait, and then nothing would wake this binding.
             self.queue.add(key.clone());
         }
     }

@@ -1,5 +1,6 @@
-//! Changes that touch many bindings. They are turned into keys outside the watches, and a burst of
-//! equal ones costs one search.
+//! Sweeps: searches for the bindings that a broad change touches, such as an edit of a policy. They
+//! have a queue of their own, so no search holds up a watch, and a burst of equal changes costs one
+//! search.
 
 use std::convert::Infallible;
 use std::fmt;
@@ -20,7 +21,7 @@ pub(super) enum Sweep {
     /// The templates that a selector names. The namespace and the name may be empty.
     Selected(KindName, ObjectKey),
     Tagged(BindingTag),
-    /// What a policy claims, or could.
+    /// The templates that a policy claims, or could claim.
     Policy(ObjectKey),
     /// What waits for this override policy, because its own policy's `dependentOverrides` names it.
     DependentOn(ObjectKey),

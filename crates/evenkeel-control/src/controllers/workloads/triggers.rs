@@ -26,7 +26,7 @@ impl Observer for Workloads {
             Change::Override(policy) => self.on_override(policy),
             Change::Binding(binding) => self.on_binding(binding),
             Change::Work(work) => self.on_work(work),
-            // If the Work still needs that content, its pass makes it again.
+            // A content Secret was deleted. If its Work still needs it, the pass makes it again.
             Change::ContentSecret(Versions {
                 old: Some(ContentSecret { work: Some(work), .. }),
                 new: None,
@@ -67,7 +67,8 @@ impl Workloads {
 
     fn on_template(&self, kind: &KindName, template: &Versions<StoredTemplate>) {
         let binding = template.key.binding(&kind.kind);
-        // Someone is waiting for an edit, which a bulk of new objects or a policy must not delay.
+        // A person is probably waiting for an edit, so it goes ahead of the backlog that many new
+        // objects or a policy can cause.
         if template.old.zip(template.new).is_some_and(|(old, new)| old.is_edited_in(new)) {
             self.queue.add_express(binding);
         } else {

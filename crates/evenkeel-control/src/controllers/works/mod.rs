@@ -58,7 +58,8 @@ impl Works {
     /// Starts the member's executor if there is none, and ends it if the member has departed.
     fn executor(&self, cluster: &str) -> Option<Arc<Executor>> {
         let Handles { index, retries, .. } = &*self.handles;
-        // Asked under the lock, so that the last of two changes that race has the last word.
+        // The index is read under the lock. Otherwise, of two racing calls, the one with the older
+        // view could act last.
         let mut executors = self.executors.lock();
         let has_departed =
             index.cluster_objects().get(&ObjectKey::cluster_scoped(cluster)).is_absent()
@@ -110,7 +111,7 @@ impl Observer for Works {
                 self.executor(cluster).inspect(|executor| executor.reconnect());
                 self.send_all_for(cluster);
             }
-            // Until the takeover, which sends everything, this would only repeat a listing.
+            // A standby skips this: it applies nothing, and every Work is sent when it takes over.
             Change::Customized(kind) if self.handles.role.leads() => self.send_all_of(kind),
             Change::Everything => {
                 self.handles.index.works().all().iter().for_each(|(key, _)| self.send(key))
