@@ -19,7 +19,7 @@ impl Now {
     }
 }
 
-/// A wait that is kept in memory alone. A restart can only make it longer.
+/// A wait that is kept in memory alone. A restart begins it again, and so can only make it longer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timer(Option<Instant>);
 

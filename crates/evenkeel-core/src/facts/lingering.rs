@@ -62,6 +62,7 @@ impl<'a> Leaver<'a> {
         }
     }
 
+    /// Whether this object's copy must stay while `neighbour` is in the same cluster.
     fn waits_for(&self, facts: &dyn Facts, neighbour: &WorkSummary, is_draining: bool) -> bool {
         let Some(owner) = neighbour.binding.as_ref().filter(|owner| **owner != self.key) else {
             return false;

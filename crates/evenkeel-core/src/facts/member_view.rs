@@ -8,7 +8,8 @@ use evenkeel_api::{Cluster, SyncMode};
 use crate::cluster;
 use crate::work::removal;
 
-/// What the probes have found. It changes at once, while the Cluster's condition waits for a threshold.
+/// What the probes have found. It changes with each probe, while the Cluster's Ready condition
+/// changes only after a failure or a recovery has lasted for its threshold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Contact {
     pub reachability: Reachability,
@@ -78,8 +79,9 @@ impl MemberView {
         !self.is_ready() && (self.is_unreachable() || self.cluster.is_none())
     }
 
-    /// Whether it is not Ready, and no probe has shown it to be back. So one that was down before
-    /// a restart stays so, and so does one that answers only that it is not ready.
+    /// Whether it is not Ready, and no probe has shown it to be back. Unlike [`Self::is_down`],
+    /// this is also true before the first probe after a restart, and of a member that answers but
+    /// says that it is not ready.
     pub fn is_out_of_service(&self) -> bool {
         !self.is_ready() && (self.contact.is_failing || !self.is_reachable())
     }

@@ -35,7 +35,7 @@ use crate::render::Renderer;
 /// Objects with their keys, in the order of those.
 pub type Keyed<T> = Vec<(ObjectKey, Arc<T>)>;
 
-/// Every answer is at hand: none blocks, and none changes anything. An object that cannot be
+/// Every answer comes from memory: none blocks, and none changes anything. An object that cannot be
 /// decoded, or whose kind has not been listed yet, is [`Lookup::Unknown`].
 pub trait Facts: Sync {
     fn settings(&self) -> &Settings;
@@ -88,7 +88,8 @@ pub trait Facts: Sync {
 
     fn works_of(&self, binding: &ObjectKey) -> Result<Vec<Work>, RequestError>;
 
-    /// The first Work for a cluster that `is_wanted`, which may ask about anything but Works.
+    /// The first of a cluster's Works that `is_wanted`. That runs while the cache of Works is
+    /// locked, so it must not ask about Works.
     fn find_work(
         &self,
         cluster: &str,

@@ -53,7 +53,9 @@ impl FromStr for EventLevel {
 pub struct Controllers {
     pub namespace: bool,
     pub rebalancer: bool,
+    /// Gives the retain-replicas label to a workload that an autoscaler on the hub targets.
     pub marker: bool,
+    /// Writes the members' total of replicas back to such a workload's template.
     pub syncer: bool,
 }
 

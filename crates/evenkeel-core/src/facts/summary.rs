@@ -1,4 +1,5 @@
-//! What is kept decoded of each binding and Work, since decisions about other objects ask for it.
+//! Summaries of bindings and Works. The index keeps those objects compressed, and decoding one is
+//! costly, so the few fields that other objects' passes ask about are kept ready here.
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Binding, KindName, ObjectKey, ObjectMeta, Work, condition};
@@ -107,7 +108,8 @@ pub struct WorkSummary {
     pub orders: Orders,
 }
 
-/// Changes whenever a Work's member has something new to do.
+/// The parts of a Work that its member must act on. They are compared to tell a new order from a
+/// write of the Work's status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Orders {
     generation: Option<i64>,

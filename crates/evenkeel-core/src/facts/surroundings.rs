@@ -80,12 +80,14 @@ impl<'a> Surroundings<'a> {
         self.facts.rules(object)
     }
 
-    /// Whether autoscalers that come from the hub mark their targets there.
+    /// Whether the hub gives the retain-replicas label to the targets of the autoscalers that it
+    /// propagates.
     pub fn marks_autoscaled(&self) -> bool {
         self.facts.settings().controllers.marker
     }
 
-    /// Without a policy the Work is not rendered again, so nobody would lower the copy later.
+    /// Whether a policy governs the Work's binding. If none does, the Work is not rendered again,
+    /// so no later pass would lower an oversized copy.
     pub fn is_placed_by_policy(&self, work: &Work) -> bool {
         let summary = |key| self.facts.binding_summary(&key);
         binding_key(work).is_some_and(|key| summary(key).is_none_or(|it| it.claimant.is_some()))
@@ -94,7 +96,8 @@ impl<'a> Surroundings<'a> {
     /// Whether a new copy is waiting for this Work's name, and may start beside the last one's pods.
     pub fn is_replaced_in_place(&self, work: &Work, manifest: &Value) -> bool {
         self.binding(work).is_some_and(|binding| {
-            // A Job that has come back by a move is the same one, unlike one that was created again.
+            // A Job that a move brings back is the same run, and must not overlap with its own old
+            // pods. One that was deleted and created again is a new run, and may.
             let takes_turns = RemovalOrder::on(&work.metadata) == Some(RemovalOrder::Unplaced)
                 && moves::is_exclusive(&binding);
             let is_wanted =
@@ -103,8 +106,9 @@ impl<'a> Surroundings<'a> {
         })
     }
 
-    /// What a copy waits for while its member is emptied. A workload that has somewhere else to go
-    /// leaves by a safe move, which ends with an order, and the objects beside it leave after it.
+    /// Why a copy cannot be removed yet while its member is emptied by `unjoin --delete`. A
+    /// workload that has somewhere else to go first leaves by a safe move. The objects in its
+    /// namespace that run no pods leave after it.
     pub fn awaited(&self, work: &Work) -> Option<KeepReason> {
         let binding = self.binding(work)?;
         if runs::is_under_way(&binding, &Holding::of(work)) {
@@ -182,7 +186,8 @@ impl<'a> Surroundings<'a> {
             let manifest = neighbour.spec.workload.manifests.first()?;
             let pod = kinds::of(manifest).pod(manifest)?;
             let held = Holding::of(&neighbour);
-            // Until a release is over, pods of the last revision may name anything.
+            // In the middle of a rollout, pods of the last revision may name objects that the
+            // present manifest does not.
             let is_rolling = held.health != Health::Healthy
                 || held.current_counts().is_none_or(|it| it.pods > it.desired);
             (pods::needs(pod, object) || is_rolling && kind != "Service")

@@ -21,10 +21,12 @@ use crate::work::holding::{Delivery, Holding, staying};
 /// A dependency that is suspended or cannot be rendered holds up a new copy for no longer than this.
 const ARRIVAL_WITHIN: Duration = Duration::from_secs(15);
 const RECHECK_ARRIVAL_AFTER: Duration = Duration::from_secs(1);
-/// While a budget's slack does not go round, a node's cordon is noticed within this time.
+/// When a disruption budget allows too few disruptions for each cluster to have one, a cluster with
+/// a cordoned node is preferred. A cordon wakes no binding, so it is looked for this often.
 const LEND_EVERY: Duration = Duration::from_secs(5);
 
-/// The bindings that a template must follow, in the order of their keys.
+/// The template's parents: the bindings that depend on it, and so must find a copy of it in each of
+/// their clusters. They are sorted by key.
 pub(super) fn parents(
     facts: &dyn Facts,
     template: &Template,
@@ -66,7 +68,7 @@ pub(super) fn parents(
     parents
 }
 
-/// The workloads of a Service's own policy that it selects.
+/// The workloads whose pods a Service selects, among those that have the same policy as it.
 fn served_by(facts: &dyn Facts, service: &Template) -> Vec<(ObjectKey, Parent)> {
     if service.kind() != KindName::SERVICE {
         return Vec::new();
@@ -83,7 +85,7 @@ fn served_by(facts: &dyn Facts, service: &Template) -> Vec<(ObjectKey, Parent)> 
     neighbours.into_iter().filter_map(followed).collect()
 }
 
-/// Notes on a claimed template's binding what it needs. On a failure the old list stands.
+/// Records the template's dependencies on its binding. If a script fails, the old list stays.
 pub(super) fn declare(
     cx: &mut Context,
     template: &Template,
@@ -103,7 +105,7 @@ pub(super) fn declare(
     Ok(())
 }
 
-/// Lets the parents that still lack a copy somewhere see whether it can be made now.
+/// Wakes each parent that may be waiting for this dependency before it makes a copy.
 pub(super) fn wake_parents(cx: &mut Context, parents: &[(ObjectKey, Parent)]) {
     for (key, parent) in parents {
         let misses_one = cx.facts.binding_summary(key).is_some_and(|it| it.misses_dependency);
@@ -180,7 +182,8 @@ fn needs(binding: &Binding) -> impl Iterator<Item = Dependency> + use<> {
     Parent::of(binding).into_iter().flat_map(|parent| parent.needs)
 }
 
-/// The key of a dependency's binding. Those selected by labels may be any number, so are unknown.
+/// The key of a dependency's binding. It is `Unknown` for a dependency that is given by labels,
+/// since those may match any number of objects.
 fn binding_of(facts: &dyn Facts, needed: &Dependency) -> Lookup<ObjectKey> {
     if needed.name.is_empty() {
         return Lookup::Unknown;

@@ -35,7 +35,8 @@ pub(super) fn draft(cx: &mut Context, claimed: Claimed) -> Step<Drafted> {
         KnownBinding::Missing if policy.is_none() && !is_needed => return Step::rest(),
         KnownBinding::Missing => {
             let mut blank = bind::blank(&template, &(cx.new_id)());
-            // A dependency's copies are where its parents are, and need no placement to stay.
+            // The new binding takes its placement from the copies that exist. A pure dependency
+            // gets none, because it goes wherever its parents are.
             let is_only_dependency = policy.is_none() && !parents.is_empty();
             if has_copies {
                 bind::resume(
@@ -104,7 +105,7 @@ pub(super) fn store(cx: &mut Context, drafted: Drafted) -> Step<Workload> {
                 stored.inspect(|old| tell_of_placement(cx, &workload, old));
             }
             Ok(_) => {}
-            // The template is about to go the way of its binding.
+            // The namespace is being deleted, so the template will go too and needs no binding.
             Err(error) if error.fault == RequestFault::NamespaceClosing => return Step::rest(),
             Err(error) => return claiming::fail_unbound(cx, &workload.template, error),
         }

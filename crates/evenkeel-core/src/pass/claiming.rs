@@ -63,7 +63,7 @@ pub(super) fn policy_for(facts: &dyn Facts, template: &Template) -> Option<Arc<P
     near.iter().find(|policy| std::ptr::eq(policy.as_ref(), chosen)).cloned()
 }
 
-/// What the pass would have to act on, and cannot read.
+/// The reason and text of an event, if the template or its policy cannot be decoded.
 fn undecodable(
     facts: &dyn Facts,
     template: &Template,
@@ -112,14 +112,14 @@ fn is_autoscaled(cx: &Context, template: &Template) -> Option<bool> {
         let is_target = manifest::group(&target.api_version) == manifest::group(object.api_version)
             && target.kind == object.kind
             && target.name == object.name;
-        // One that has lost its policy keeps its copies.
+        // An autoscaler that has lost its policy still runs in the members, and so still counts.
         is_target
             && (*is_claimed
                 || cx.facts.binding_summary(&key.binding(&KindName::AUTOSCALER.kind)).is_some())
     }))
 }
 
-/// Says so if `winner` takes the template from a policy that still selects it.
+/// The text of an event, if `winner` takes the template from a policy that still selects it.
 fn preemption(facts: &dyn Facts, template: &Template, winner: &Policy) -> Option<String> {
     Claim::on(&template.meta).filter(|held| *held != Claim::by(winner))?;
     let loser = facts.policy(&claim::claimant(&template.meta)?).found()?;

@@ -17,7 +17,7 @@ use crate::work::holding::Holding;
 
 /// Made anew each time that a pass is resumed, so that `now` is current.
 pub struct Context<'a> {
-    /// The binding's, whether or not that exists.
+    /// The binding's key, whether or not the binding exists.
     pub key: &'a ObjectKey,
     /// What a rebalancer asks of the workload.
     pub instruction: Option<&'a Instruction>,
@@ -43,7 +43,8 @@ pub struct Memory {
     pub(super) descheduling: Timer,
     /// Since members were last asked why pods do not start.
     pub(super) diagnosis: Timer,
-    /// Present while it moves.
+    /// How long the new replicas have been available. Present only during a move with a release
+    /// delay.
     pub(super) probation: Option<Probation>,
 }
 
@@ -60,7 +61,8 @@ impl Memory {
     }
 }
 
-/// What all bindings compete for.
+/// The state in memory that all bindings' passes share: the room promised in each cluster, and the
+/// turns that limit the rate of evictions.
 #[derive(Default)]
 pub struct Shared {
     pub(super) ledger: Mutex<Ledger<ObjectKey, Instant>>,
@@ -82,6 +84,7 @@ impl Shared {
     }
 }
 
+/// What a pass leaves for its driver to do, besides its steps.
 #[derive(Debug, Default)]
 pub struct Output {
     pub events: Vec<Event>,

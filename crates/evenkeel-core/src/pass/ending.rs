@@ -49,14 +49,16 @@ fn read_template(binding: &Binding) -> Step<Option<ObjectMeta>> {
     step::read_metadata(KindName::of(bound), ObjectKey::new(&bound.namespace, &bound.name))
 }
 
-/// Lets a binding go whose template lives, if a successor can follow at once. Otherwise it serves on.
+/// For a binding that was deleted although its template exists. Its finalizer is taken off only if
+/// a new binding can be created at once. Otherwise the deleted one stays in use.
 fn make_again(cx: &mut Context, binding: Binding) -> Step<KnownBinding> {
     let is_namespace_open = match binding.spec.resource.namespace.as_str() {
         "" => Step::Done(true),
         name => step::read_metadata(KindName::NAMESPACE, ObjectKey::cluster_scoped(name))
             .map(|namespace| namespace.is_some_and(|it| !meta::is_terminating(&it))),
     };
-    // The hub empties a namespace kind by kind, and the template's turn will come.
+    // In a namespace that is being deleted, the binding may go before its template does. No new
+    // binding can be made there, so this one is kept until the template has gone.
     is_namespace_open.then(cx, |cx, is_namespace_open| {
         let ours = ScopeKeys::of(&binding.metadata).finalizer;
         let is_held_by_others =
@@ -96,6 +98,7 @@ fn release(cx: &mut Context, binding: Binding) -> Step<KnownBinding> {
     })
 }
 
+/// During a foreground deletion, shows on the binding which copies have yet to go.
 fn show_last_copies(
     cx: &mut Context,
     binding: Binding,

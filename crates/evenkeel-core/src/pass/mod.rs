@@ -1,9 +1,12 @@
 //! One pass takes a template all the way: claim, bind, place, step, send, report.
 //!
-//! A pass does nothing itself. It goes as far as it can on what [`Facts`](crate::facts::Facts)
-//! tells it, and returns a [`Step`]: the writes or the questions that it needs, and how to go on
-//! with the replies. Its events and its time to wake collect in an [`Output`]. The control plane
-//! carries the steps out on real servers, and `stories` does so in memory.
+//! A pass does no I/O. It goes as far as it can on what [`Facts`](crate::facts::Facts) tells it,
+//! and returns a [`Step`]: the writes or the questions that it needs, and how to go on with the
+//! replies. Its events and its time to wake collect in an [`Output`]. The control plane carries the
+//! steps out on real servers, and `stories` does so in memory.
+//!
+//! Begin with [`run`], which lists the stages. `workload.rs` has the values that they hand to each
+//! other. What belongs here is the order of things: the rules themselves are in the lower folders.
 
 mod attachments;
 mod binding;

@@ -17,11 +17,12 @@ use crate::place::placing::{self, Copies, FleetRoom, Instruction};
 use crate::rebalance;
 use crate::work::holding::{self, Holding};
 
-/// What has been found out for one placement.
+/// What `scouting` has found out for one placement.
 struct Scouted {
     clusters: Vec<Arc<Cluster>>,
+    /// The clusters where a pinned workload that is new to the hub already runs, or has its data.
     homes: BTreeSet<String>,
-    /// A rebalancer's, or else one to give up the replicas that have no room.
+    /// A rebalancer's instruction, or else one to give up the replicas that have no room.
     instruction: Option<Instruction>,
 }
 
@@ -170,13 +171,15 @@ fn schedule_and_book(
         cx.wake_at(lapse);
     }
     if outcome.is_err() && has_reservations {
-        // A new pod counts twice until its member's next survey, which may change no object.
+        // The room may only seem to be missing: a new pod can count both as promised and as running
+        // until its member is next surveyed. That survey may change no object, so set a timer.
         cx.wake_in(cx.facts.settings().survey_interval);
     }
     outcome.map_err(|failure| ledger.refusal(&failure))
 }
 
-/// Whether an autoscaler is about to lose a count that it owns.
+/// Whether a copy whose size an autoscaler owns is about to be rendered without the retain-replicas
+/// label, so that the hub sets its size again.
 fn retention_ends(facts: &dyn Facts, template: &Template, holdings: &[Holding]) -> bool {
     let retained =
         holdings.iter().filter(|held| held.retained && !held.leaving && held.autoscaled.is_none());

@@ -11,7 +11,7 @@ use crate::work::census::Census;
 #[derive(Debug)]
 pub struct Question {
     pub cluster: String,
-    /// The object that it is about. Of some inquiries, only its kind and name matter.
+    /// The object that the question is about. Some inquiries use only its kind and name.
     pub manifest: Value,
     pub inquiry: Inquiry,
 }

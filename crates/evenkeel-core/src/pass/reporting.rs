@@ -1,4 +1,5 @@
-//! Status on its way back: to the binding, to the template, and the members' total after those.
+//! The last stage: writing the binding's status, then the template's, and then, if autoscalers in
+//! the members own the counts, their total as the template's `spec.replicas`.
 
 use std::time::Duration;
 
@@ -30,7 +31,7 @@ const RECHECK_STALL_AFTER: Duration = Duration::from_secs(20);
 /// A wait of the replica syncer that lasts this long is shown on the binding.
 const LONG_WAIT: Duration = Duration::from_secs(10);
 
-/// What the pass has to tell.
+/// What this stage is to write.
 struct Statuses {
     binding: BindingStatus,
     /// `None` leaves the template's alone.
@@ -59,7 +60,8 @@ fn statuses(cx: &mut Context, routed: &mut Routed, failures: Option<&[StartFailu
     let (now, mut reported) = (cx.now.wall, binding.clone());
     let shown = &mut reported.status;
     if policy.is_none() {
-        // No placement books it any more, and what it was promised may never be sent.
+        // Without a policy, `placing` does not update the ledger. It is done here, so that room
+        // that was promised for replicas which may never be sent is given back.
         cx.shared.ledger.lock().book(cx.key, binding, holdings, (cx.now.steady, now));
     } else if shape::is_ours(&binding.spec) {
         status::report_scheduling(shown, binding, refusal.as_ref(), now);
@@ -152,7 +154,8 @@ fn report_scripts(
     rules::report(&mut shown.conditions, on_hub.or_else(in_member).as_deref(), cx.now.wall);
 }
 
-/// Asks the replica syncer about the statuses that are about to be stored, and shows a long wait.
+/// The members' total of replicas, if it is to be written to the template. That is judged by the
+/// statuses that are about to be stored. A long wait for a total is shown in `reported`.
 fn total(
     cx: &mut Context,
     workload: &Workload,
@@ -186,7 +189,8 @@ fn total(
     None
 }
 
-/// News that more is about to follow waits a moment, so that both share one write.
+/// Whether to put off writing the statuses. While members are still reporting, a change waits a
+/// moment so that the next one can share its write.
 fn is_held_back(cx: &mut Context, workload: &Workload, next: &Statuses) -> bool {
     let before = &workload.binding.status;
     let has_news = next.binding != *before || next.template.is_some();
@@ -233,7 +237,7 @@ fn show_on_template(cx: &mut Context, template: &Template, summed: Option<Value>
     })
 }
 
-/// Tells of what the binding's status says `now`, and did not before.
+/// Sends an event for each problem that the new status, `now`, shows and the stored one does not.
 fn tell_news(cx: &mut Context, workload: &Workload, now: &BindingStatus) {
     let before = &workload.binding.status;
     if let Some(refusal) = &workload.refusal

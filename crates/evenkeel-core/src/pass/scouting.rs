@@ -47,7 +47,8 @@ pub(super) fn homes(
     let overwrites = binding.spec.conflict_resolution == ConflictResolution::Overwrite;
     let mut homes = with_left_claims(cx, binding);
     step::ask(questions).map(move |answers| {
-        // The workload is asked for last, so where it is found, it decides.
+        // Each cluster's answer about the workload comes after the one about its claim, and
+        // overrides it. So a cluster where a foreign object has the workload's name is no home.
         let mut is_home = BTreeMap::new();
         for ((cluster, sought), answer) in answers {
             if let Answer::Look(look) = answer
@@ -137,14 +138,15 @@ pub(super) fn begun(cx: &Context, workload: &Workload) -> Step<BTreeSet<String>>
     let questions = doubtful
         .map(|(work, held)| (held.cluster.clone(), Question::about(work, Inquiry::HasBegun)));
     step::ask(questions.collect()).map(|answers| {
-        // Not knowing is no ground for starting it elsewhere.
+        // A member that does not answer counts as having begun, so that the Job is not run twice.
         let begun =
             answers.into_iter().filter(|(_, answer)| !matches!(answer, Answer::Begun(false)));
         begun.map(|(cluster, _)| cluster).collect()
     })
 }
 
-/// Why each of a move's new clusters could not run its copy as the old ones do.
+/// The receivers of a move that could not run their copy, each with the reason: a dependency is
+/// refused there, or a dry run of the copy fails.
 pub(super) fn barred(cx: &Context, workload: &Workload) -> Step<BTreeMap<String, String>> {
     let mut barred = refused_dependencies(cx.facts, workload);
     let mut rehearsals = Vec::new();

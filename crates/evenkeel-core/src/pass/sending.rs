@@ -19,7 +19,8 @@ use crate::work::removal::{Nature, RemovalOrder};
 /// What is to happen to the Work of one cluster that is due a copy.
 enum Parcel {
     Write(Option<Write>),
-    /// The cluster keeps its last good copy, for this reason. The write only passes on switches.
+    /// The cluster keeps its last good copy, for this reason. The write, if any, leaves the
+    /// manifest as it is, and changes only the Work's flags or its removal order.
     Blocked(String, Option<Write>),
     /// The new Work lacks an override that the stored one has. If it turns out that no policy is in
     /// force any more, it is the `fallback` that is written.
@@ -54,7 +55,8 @@ fn plan(
 ) -> (Vec<(String, Parcel)>, Vec<Write>) {
     let Workload { template, binding, works, holdings, .. } = workload;
     let waiting = attachments::awaiting_dependencies(cx, workload);
-    // What has lost its policy keeps its last rendered form, unless it is only a dependency.
+    // A template that has lost its policy is not rendered again, so its copies stay as they are. A
+    // pure dependency never had a policy, and is rendered.
     let is_rendered = workload.is_followed()
         || binding.spec.placement.is_none() && binding.spec.clusters.is_empty();
     let mut due = BTreeMap::new();
@@ -222,7 +224,8 @@ fn deliver(
     })
 }
 
-/// The report must tell of the Works as they are now. They are decoded again only if they differ.
+/// The status must describe the Works as this stage has left them. They are decoded again only if
+/// their versions have changed.
 fn read_works_again(cx: &Context, workload: &mut Workload) -> Result<(), RequestError> {
     let stored = cx.facts.work_summaries_of(cx.key);
     let is_current = stored.len() == workload.works.len()

@@ -1,4 +1,4 @@
-//! The place of a template's Work in one cluster: whether it is free, and what to write to it.
+//! Finding a template's Work for one cluster, or starting a new one, unless its name is taken.
 
 use std::borrow::Cow;
 
@@ -25,7 +25,8 @@ pub(super) struct WorkDraft<'a> {
 }
 
 impl<'a> Slot<'a> {
-    /// On behalf of `binding`, or of none. The Work is not decoded again if it is among the `known`.
+    /// `binding` is the one that wants the Work, and is `None` for a namespace's. A Work that is
+    /// among the `known` is not decoded again.
     pub(super) fn find(
         facts: &dyn Facts,
         template: &Template,
@@ -70,7 +71,8 @@ impl WorkDraft<'_> {
         render::overridden_by(stored).iter().any(|policy| !kept.contains(policy))
     }
 
-    /// The write that leaves the stored copy as it is, under the binding's present switches.
+    /// The write that keeps the stored manifest, and only updates the Work's flags for suspension
+    /// and preservation.
     pub(super) fn keep_stored(&self, binding: &Binding) -> Option<Write> {
         let mut work = self.stored.as_deref()?.clone();
         render::copy_policy_flags(&mut work, binding);

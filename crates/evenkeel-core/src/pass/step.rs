@@ -1,4 +1,8 @@
 //! What a pass needs next, as data.
+//!
+//! A `Step` is like a future that is driven by hand: `then` stands for `.await`, and the driver
+//! calls the [`Resume`] with the replies. So core needs no runtime, and a test can stop a pass at
+//! any write. A step of a move, which `stepping` finds, is another thing.
 
 use evenkeel_api::{KindName, MetadataOnly, ObjectKey, ObjectMeta};
 use serde::de::DeserializeOwned;

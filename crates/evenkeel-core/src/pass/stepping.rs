@@ -1,4 +1,5 @@
-//! Finding each Work's next size. The only place where a workload shrinks.
+//! Finding each Work's next size: one step of a move, or else simply its share. The only place
+//! where a workload shrinks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -20,7 +21,7 @@ use crate::work::holding::Holding;
 const LOOK_AGAIN_SOONEST: Duration = Duration::from_millis(500);
 const LOOK_AGAIN_LATEST: Duration = Duration::from_secs(20);
 
-/// What a step depends on besides the binding and its Works, as [`Circumstances`] borrows it.
+/// What the next sizes depend on besides the binding and its Works. [`Circumstances`] borrows it.
 #[derive(Default)]
 struct RouteInputs {
     options: MoveOptions,
@@ -86,7 +87,8 @@ fn route_move(
         barred,
         ..RouteInputs::of(cx.facts, &workload)
     };
-    // The release delay is timed on what the pods show, so it is left out until they are seen.
+    // A first try, on the members' reports alone, finds out whether their pods must be read. It
+    // ignores the release delay, which can only be timed on those pods.
     let needs_look = inputs.route(&workload, &workload.holdings, None).needs_look;
     let looks = if needs_look { looks(cx.facts, &workload, &record) } else { Vec::new() };
     step::ask(looks).then(cx, move |cx, answers| {
@@ -150,8 +152,8 @@ fn looks(facts: &dyn Facts, workload: &Workload, record: &MoveRecord) -> Vec<(St
         .collect()
 }
 
-/// Puts what the members have shown in place of their reports. Returns whether any of it may change
-/// with no new report.
+/// Replaces the reports in `holdings` with what the members have just answered. Returns whether to
+/// look again soon, because something may change without causing a new report.
 fn confirm(
     facts: &dyn Facts,
     workload: &Workload,

@@ -56,7 +56,7 @@ pub(super) struct Drafted {
     pub(super) evictions: EvictionReview,
 }
 
-/// A template with its binding and its copies.
+/// A template with its binding and its copies. It may be of any kind, also one that runs no pods.
 pub(super) struct Workload {
     pub(super) template: Template,
     /// Without one, the Works stay as they were last rendered.
@@ -67,7 +67,7 @@ pub(super) struct Workload {
     pub(super) holdings: Vec<Holding>,
     /// The bindings that depend on this object.
     pub(super) parents: Vec<(ObjectKey, Parent)>,
-    /// Clusters that the placement has left, and whose copies pods may still use.
+    /// Clusters that are no longer in the placement, but keep their copy because pods may use it.
     pub(super) lingering: BTreeSet<String>,
     /// Why the placement that is due could not be made.
     pub(super) refusal: Option<Refusal>,

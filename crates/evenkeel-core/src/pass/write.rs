@@ -29,7 +29,7 @@ pub enum Write {
     /// Takes our finalizer off.
     ReleaseBinding(Box<ObjectMeta>),
     DeleteBinding(Box<ObjectMeta>),
-    /// Creates the Work if there is no `old` one. Its content is put away first.
+    /// Creates the Work if there is no `old` one. The writer first moves its content to a Secret.
     Work {
         old: Option<Box<Work>>,
         new: Box<Work>,
@@ -59,7 +59,8 @@ pub enum Written {
 }
 
 impl Write {
-    /// Orders the end of a Work's copy. Whether that is preserved is as the `binding` says now.
+    /// Orders a Work's copy to be removed. `preserveResourcesOnDeletion` is taken from `binding` as
+    /// it is now.
     pub fn retire(work: &Work, binding: Option<&Binding>, order: RemovalOrder) -> Option<Self> {
         let mut new = work.clone();
         RemovalOrder::write(Some(order), &mut new.metadata);

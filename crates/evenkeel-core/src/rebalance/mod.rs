@@ -1,4 +1,8 @@
-//! A WorkloadRebalancer's entries: which there are, how far each has come, and their status.
+//! Placing workloads afresh on request.
+//!
+//! This file has a WorkloadRebalancer's entries, one for each workload, and its status. `round`
+//! works through them, `plan` predicts the result without changing anything, and `rebalance_policy`
+//! decides when to create a rebalancer. The moves themselves are made by each workload's pass.
 
 pub mod plan;
 pub mod rebalance_policy;
@@ -68,7 +72,8 @@ pub fn entries(rebalancer: &WorkloadRebalancer) -> Vec<ObservedWorkload> {
         asked.contains(&entry.workload) || entry.result == Some(RebalanceResult::Successful)
     });
     let mut entries: BTreeMap<_, _> = kept.map(|entry| (&entry.workload, entry.clone())).collect();
-    // Unlike the generation itself, this stays the same until the entry has been stored.
+    // This is part of the request's id. The rebalancer's own generation would not do: an edit
+    // before the entry is stored would change the id, and the workload would be placed twice.
     let requested_generation = rebalancer.status.observed_generation.saturating_add(1);
     for workload in asked {
         entries.entry(workload).or_insert_with(|| ObservedWorkload {

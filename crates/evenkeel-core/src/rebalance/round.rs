@@ -21,7 +21,7 @@ const STATUS_EVERY: Duration = Duration::from_millis(250);
 const STATUS_DELAY_PER_ENTRY: Duration = Duration::from_millis(1);
 /// A workload that was applied together with its rebalancer gets this long to be seen.
 const BINDING_WITHIN: Duration = Duration::from_secs(2);
-/// Between so many placements, a pause or an edit is noticed.
+/// A round ends after this many placements, so that a pause or an edit is noticed.
 const MOST_PLACEMENTS: usize = 100;
 const RECHECK_AFTER: Duration = Duration::from_secs(10);
 const NOT_IN_FORCE: &str =
@@ -34,7 +34,7 @@ pub struct RoundMemory {
     bindings_missing: Timer,
 }
 
-/// Entries are known by their index.
+/// One round's progress. Its lists hold indexes into `entries`.
 pub struct Round {
     rebalancer: Arc<WorkloadRebalancer>,
     entries: Vec<ObservedWorkload>,
@@ -48,7 +48,7 @@ pub struct Round {
     /// Whether this round was allowed to start entries.
     may_start: bool,
     unbound: Vec<usize>,
-    /// The first entry's failure. It holds up no other entry.
+    /// The first error of any entry. It holds up no other entry.
     error: Option<RequestError>,
 }
 
@@ -207,7 +207,8 @@ impl Round {
             conclusion.wake_in = Some(if is_finished { Duration::ZERO } else { RECHECK_AFTER });
         }
         conclusion.wake_in = conclusion.wake_in.into_iter().chain(put_off).min();
-        // A retry may be many minutes away, so it begins once the other entries have had their due.
+        // An error brings a back-off that may last many minutes. So it is returned only when no
+        // other entry is waiting for a round soon.
         conclusion.error = self.error.filter(|_| put_off.is_none());
         conclusion
     }
@@ -220,7 +221,8 @@ impl Round {
     /// look for them again.
     fn fail_unbound(&mut self, memory: &mut RoundMemory, now: Now) -> Option<Duration> {
         if self.unbound.is_empty() {
-            // The timer runs on when they fail: if that status is held back, they must fail again.
+            // The timer is stopped only here, and not when entries fail below. If the status with
+            // those failures is held back, the next round must fail them again at once.
             self.may_start.then(|| memory.bindings_missing.stop());
             return None;
         }

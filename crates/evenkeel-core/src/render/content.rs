@@ -1,7 +1,7 @@
 //! A Work without its manifests' content, and the Secrets beside it that hold that content.
 //!
 //! A Secret's content is held apart so that a Work's readers cannot see it, and a ConfigMap's text
-//! if it would not fit in the Work.
+//! if it would not fit in the Work. A Secret that holds either is called a content Secret.
 
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::{ObjectMeta, Work};
@@ -18,8 +18,9 @@ use crate::render::overrides;
 
 /// `true` on a Secret that holds content. On a manifest that lacks its content, it names that Secret.
 pub const LABEL: &str = annotation::CONTENT;
-/// No label's value may have spaces. So if Karmada's agent or an earlier release applies such a
-/// manifest, the member refuses it, and its Secret is not emptied.
+/// The start of the label's value on a manifest that lacks its content. The spaces make the value
+/// invalid on purpose: if Karmada's agent or an earlier release applies such a manifest, the member
+/// refuses it, and the member's Secret is not emptied.
 const POINTER: &str = "withheld in Secret ";
 /// Leaves room in a Work for its record of overrides.
 const MOST_INLINE_BYTES: usize = MOST_WORK_BYTES - 250_000;
@@ -44,7 +45,8 @@ impl Content {
         (!fields.is_empty()).then(|| Self(Value::from_iter(fields)))
     }
 
-    /// Whether `content_secret` was made from this. The hub respells content, so that cannot be compared.
+    /// Whether `content_secret` was made from this content. A digest is compared, because the hub
+    /// rewrites what it stores, such as `stringData` into `data`.
     pub fn is_held_by(&self, content_secret: &ObjectMeta) -> bool {
         meta::annotation(content_secret, DIGEST) == Some(&self.digest())
     }
@@ -103,7 +105,8 @@ pub fn secrets_of(work: &Work) -> impl Iterator<Item = &str> {
     work.spec.workload.manifests.iter().filter_map(secret_of)
 }
 
-/// Takes the content out of a manifest. A new `content_secret` changes the spec, and so the generation.
+/// Replaces a manifest's content with the name of its Secret. New content has a new name, so it
+/// changes the Work's spec and raises its generation.
 pub fn withhold(manifest: &mut Value, content_secret: &str) {
     CONTENT_FIELDS.into_iter().for_each(|field| manifest::remove(manifest, &[field]));
     Section::Labels.set(manifest, LABEL, &format!("{POINTER}{content_secret}"));
@@ -131,7 +134,8 @@ pub fn note_secrets(work: &mut Work) {
     meta::set_annotation(&mut work.metadata, annotation::CONTENT, names);
 }
 
-/// Takes out of a Work the quotations of content that an earlier release, Karmada or kubectl left.
+/// Removes the copies of a Secret's content that an earlier release, Karmada or kubectl left in a
+/// Work's annotations, such as `last-applied-configuration`.
 pub fn drop_quotations(work: &mut Work) {
     let manifests = &mut work.spec.workload.manifests;
     for manifest in manifests.iter_mut().filter(|it| manifest::has_snapshot(it)) {

@@ -1,4 +1,7 @@
-//! The Work that one cluster gets for one template.
+//! Rendering: computing the Work that one cluster gets for one template.
+//!
+//! What belongs here turns a template into a manifest: its size, its overrides, and the labels and
+//! annotations that tie the copy to the hub. The size is given, and is decided in `moves`.
 
 pub mod content;
 pub mod overrides;
@@ -76,25 +79,28 @@ pub fn blank(template: &Template, cluster: &str, id: &str) -> Work {
     work
 }
 
-/// Passes on the binding's switches, which hold even for a copy that cannot be rendered.
+/// Sets the Work's `suspendDispatching` and `preserveResourcesOnDeletion` from the binding. These
+/// apply even to a copy that cannot be rendered.
 pub fn copy_policy_flags(work: &mut Work, binding: &Binding) {
     let cluster = names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default();
     work.spec.suspend_dispatching = Some(suspension::holds_dispatch(&binding.spec, cluster));
     work.spec.preserve_resources_on_deletion = Some(is_preserved(work, binding));
 }
 
-/// The switches of a Work that has just been given its order.
+/// Sets only `preserveResourcesOnDeletion`, for a Work that has just been given a removal order.
 pub fn copy_preserve_flag(work: &mut Work, binding: &Binding) {
     work.spec.preserve_resources_on_deletion = Some(is_preserved(work, binding));
 }
 
 fn is_preserved(work: &Work, Binding { spec, .. }: &Binding) -> bool {
-    // The switch is about deletion: the object's own, or that of the last one to depend on it.
+    // Preservation applies when the template is deleted, or the last workload that depends on it
+    // is. It does not apply to a copy that a move leaves behind.
     let is_move = matches!(
         RemovalOrder::on(&work.metadata),
         Some(RemovalOrder::Unplaced | RemovalOrder::Spare)
     ) && (spec.placement.is_some() || !spec.required_by.is_empty());
-    // An agent would delete it with whatever it holds.
+    // The hub cannot see what a Pull member's Namespace or CRD holds, and the agent would delete
+    // all of that with it. So such a copy is always preserved.
     let is_unseen = pull::is_pulled(work)
         && Nature::named(&spec.resource.api_version, &spec.resource.kind).holds_objects();
     spec.preserve_resources_on_deletion == Some(true) && !is_move || is_unseen
@@ -189,7 +195,8 @@ impl<'a> Renderer<'a> {
         let standing = earlier.and_then(|old| Section::Annotations.get(old, annotation::RESIZE));
         let is_pulled = cluster.spec.sync_mode == SyncMode::Pull;
         if is_pulled {
-            // The agent knows no orders, so a copy that a move resizes is not retained until it ends.
+            // Karmada's agent ignores the resize annotation. So to resize a copy in a move, its
+            // retain-replicas label is left off until the move has ended.
             let was_retained = earlier.is_some_and(kinds::retains_replicas);
             if MoveRecord::resizing(binding).is_some() && (size.resize.is_some() || !was_retained) {
                 Section::Labels.remove(&mut manifest, label::RETAIN_REPLICAS);
@@ -236,7 +243,8 @@ impl<'a> Renderer<'a> {
         self.apply_overrides(work, &mut manifest, cluster)?;
         work.metadata.owner_references = Some(vec![bind::owned_by(self.template)]);
         if cluster.spec.sync_mode == SyncMode::Pull {
-            // The garbage collector deletes this Work, and an agent would ask no gate.
+            // The hub's garbage collector deletes this Work with its template. The agent would then
+            // delete the copy without asking the removal gate.
             work.spec.preserve_resources_on_deletion = Some(true);
         }
         self.fill(work, manifest);

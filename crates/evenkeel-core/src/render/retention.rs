@@ -1,4 +1,7 @@
-//! A StatefulSet may delete its own claims. That is for its user's scaling and deleting, not ours.
+//! Keeping a StatefulSet's volume claims through a move.
+//!
+//! Its `persistentVolumeClaimRetentionPolicy` can delete claims when it shrinks or is deleted. That
+//! is meant for its user's scaling and deleting, so it is overridden when a placement is the cause.
 
 use evenkeel_api::{Binding, Cluster, SyncMode, Work};
 use serde_json::{Value, json};
@@ -20,7 +23,8 @@ pub fn retaining_patch(copy: &Value) -> Option<Value> {
         .then(|| json!({POLICY[0]: {POLICY[1]: retained()}}))
 }
 
-/// Has the `manifest` that is about to go into `work` keep the claims that a placement would cost.
+/// Sets the policy to `Retain` in the `manifest` that is about to go into `work`, if a change of
+/// placement could otherwise delete claims.
 pub(crate) fn guard(
     manifest: &mut Value,
     work: &Work,
@@ -43,7 +47,8 @@ pub(crate) fn guard(
     {
         manifest::set(manifest, &POLICY, retained);
     } else if cluster.spec.sync_mode == SyncMode::Pull {
-        // An agent deletes a moved copy as it is, and unties nothing first.
+        // Before the hub deletes a moved copy, it detaches the claims. An agent does not, so in a
+        // Pull member they are always retained.
         manifest::set(manifest, &[POLICY[0], POLICY[1], "whenDeleted"], "Retain".into());
     }
 }

@@ -27,13 +27,13 @@ pub enum Maintenance {
 /// What becomes of a copy on a draining cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DrainOutlook {
-    /// Holds what it waits for.
+    /// It is on its way out. The text says what it waits for.
     Underway(String),
     /// It goes after the workloads that may need it.
     Follows,
-    /// It stays until someone acts. Holds the reason.
+    /// It stays until someone acts, for this reason.
     Blocked(String),
-    /// The gate keeps it, and the drain does not wait for it. Holds the reason.
+    /// The removal gate keeps it for this reason, and the drain does not wait for it.
     Left(String),
 }
 

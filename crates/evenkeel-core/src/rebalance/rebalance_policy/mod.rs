@@ -96,7 +96,8 @@ struct Deliberation<'a> {
 }
 
 impl<'a> Deliberation<'a> {
-    /// Takes in an edit, a rebalancer that the status lacks, and news that starts no run.
+    /// Brings the status up to date with an edit of the policy, with a rebalancer that was created
+    /// but not recorded, and with recoveries and joins that trigger no run.
     fn catch_up(&mut self) {
         let (policy, members) = (self.policy, &self.facts.members);
         if self.status.observed_generation == 0 {

@@ -20,7 +20,8 @@ use crate::object::{manifest, meta, secrecy};
 
 /// The fields that say which object a manifest is.
 const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"];
-/// For one object and one cluster. Every workload waits while this is spent.
+/// How many bytes the overrides may go through for one object and one cluster. It is limited
+/// because this runs on the thread that all passes share.
 const MOST_WORK_MIB: usize = 32;
 
 /// For each of a Work's two records. An API server allows 256 KiB for all annotations together.

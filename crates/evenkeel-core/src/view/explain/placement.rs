@@ -80,7 +80,8 @@ fn strategy(spec: &BindingSpec) -> Strategy {
     placement.map_or(Strategy::Duplicated, Strategy::of)
 }
 
-/// The sum is done again, and is offered only if it comes to the scheduler's answer.
+/// Repeats the division by weights, so that it can be shown. It is `None` unless the result is the
+/// scheduler's own.
 fn arithmetic(spec: &BindingSpec, clusters: &[Cluster], decision: &Decision) -> Option<Arithmetic> {
     let standings: BTreeMap<_, _> =
         decision.verdicts.iter().map(|verdict| (&verdict.cluster, &verdict.standing)).collect();
