@@ -40,8 +40,9 @@ pub mod annotation {
     pub const TEMPLATE_DIGEST: &str = "evenkeel.io/template-digest";
     /// On a template: its digest when a lazy policy claimed it. It is propagated once that changes.
     pub const AWAITS_EDIT: &str = "evenkeel.io/awaits-edit";
+    /// On a Work: the size that the pass chose for its copy, before overrides.
     pub const REPLICAS: &str = "evenkeel.io/replicas";
-    /// On a Work: an override or a script has given its manifest another size than that.
+    /// On a Work: an override or a script has given its manifest another size than `REPLICAS`.
     pub const SIZE_OVERRIDDEN: &str = "evenkeel.io/size-overridden";
     /// On a manifest: an order to resize a retained copy, carried out once.
     pub const RESIZE: &str = "evenkeel.io/resize";
@@ -53,7 +54,7 @@ pub mod annotation {
     pub const UNDELIVERED: &str = "evenkeel.io/undelivered";
     /// On a copy: the names of the fields that the hub has set in it.
     pub const MANAGED_FIELDS: &str = "evenkeel.io/managed-fields";
-    /// On a Service's Work: the node ports that the hub drew, which are not sent.
+    /// On a Service's Work: the node ports that the hub's API server allocated, which are not sent.
     pub const DRAWN_PORTS: &str = "evenkeel.io/drawn-ports";
     /// On a ServiceAccount's copy: the Secrets that the hub named in it, unlike the member's own.
     pub const SENT_SECRETS: &str = "evenkeel.io/sent-secrets";

@@ -1,6 +1,7 @@
 //! A local fleet of real Kubernetes control planes, with a simulated kubelet.
 //!
-//! Internal to the `evenkeel` binary: not an interface for other programs.
+//! What belongs here starts, stops or measures such a fleet, for `evenkeel lab`, the demo, the
+//! tests and the benchmark. It is not an interface for other programs.
 #![doc(hidden)]
 
 mod binaries;

@@ -84,7 +84,8 @@ async fn deliver(
     let next = next
         .or_sooner(remove::recheck(member, &work, kept.as_ref()))
         .or_sooner(autoscalers::recheck(&notices));
-    // The watch tells when a deletion has ended, and no retry brings back what was deleted.
+    // These failures are not retried. The watch says when a deletion has ended, and the others last
+    // until a person acts.
     failure
         .filter(|it| {
             !matches!(
@@ -97,7 +98,8 @@ async fn deliver(
         .map_or(Ok(next), Err)
 }
 
-/// A standby watches the kinds that the leader does.
+/// On a standby, starts the watches that the Work needs, so that the caches are filled at a
+/// takeover.
 async fn warm_up(member: &Member, work: &Work) -> Result<(), MemberError> {
     if let Some(client) = member.connection().ok().filter(|_| member.view().is_reachable()) {
         for manifest in &work.spec.workload.manifests {
@@ -107,7 +109,8 @@ async fn warm_up(member: &Member, work: &Work) -> Result<(), MemberError> {
     Ok(())
 }
 
-/// The member's return queues its Works again, so there is nothing to retry.
+/// Reports on a Work whose member does not answer. There is no retry, since all of a member's Works
+/// are queued when it returns.
 async fn report_outage(member: &Member, work: &Work) -> Result<Next, Error> {
     let status = if work.spec.suspend_dispatching == Some(true) {
         member::suspension(work, Timestamp::now())

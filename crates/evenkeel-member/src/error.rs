@@ -27,7 +27,8 @@ pub(crate) enum MemberError {
 }
 
 impl MemberError {
-    /// Whether it says nothing about the manifest, and is not worth a report.
+    /// Whether it is transient, such as a conflict or a lost connection. Such an error says nothing
+    /// about the manifest, so it is retried and not reported.
     pub(crate) fn is_passing(&self) -> bool {
         use Error::{Fenced, Refused, Unreachable};
         matches!(self, Self::Request(Refused { code: 409 | 429, .. } | Unreachable { .. } | Fenced))
@@ -37,7 +38,8 @@ impl MemberError {
         matches!(self, Self::Request(error) if error.is_server_fault())
     }
 
-    /// An object's namespace may be a moment behind it, and most deletions take no longer.
+    /// Whether the failure usually ends within a moment, so that its report can wait. A namespace
+    /// may arrive just after the objects in it, and most deletions are quick.
     pub(crate) fn may_end_soon(&self) -> bool {
         matches!(self, Self::Terminating)
             || matches!(self, Self::Request(error) if error.is_not_found())

@@ -2,7 +2,8 @@
 //! answering questions, and probing its health and capacity.
 //!
 //! What belongs here talks to that one member. It knows no binding, no policy and no other member,
-//! and reaches the hub only through [`Upstream`].
+//! and reaches the hub only through [`Upstream`]. An [`Executor`] runs `deliver::reconcile` for
+//! each Work, which is the place to begin reading.
 #![doc(hidden)]
 
 mod apply;

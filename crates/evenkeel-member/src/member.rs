@@ -31,7 +31,8 @@ pub(crate) struct Member {
     stores: Mutex<HashMap<KindName, Arc<Store<MemberObject>>>>,
     /// By Work name, then by manifest.
     written: Mutex<HashMap<CompactString, Vec<Option<LastWrite>>>>,
-    /// By Work name: its Job or Pod as it was when it was deleted, which no report may have told.
+    /// By Work name: its Job or Pod as it was when it was deleted in the member. It may have
+    /// finished after the last report, and must then not be run again.
     deleted_runs: Arc<Mutex<HashMap<CompactString, Value>>>,
 }
 
@@ -94,7 +95,8 @@ impl Member {
         object: Identity<'_>,
     ) -> Result<Arc<Store<MemberObject>>, MemberError> {
         let kind = KindName::new(object.api_version, object.kind);
-        // An attempt that began before a reconnection may have left one with the old credentials.
+        // A store counts only if it uses this client. An attempt that began before a reconnection
+        // may have left one with the old credentials.
         let current = |stores: &HashMap<_, Arc<Store<_>>>| {
             stores.get(&kind).filter(|store| store.remote().client().is(client)).cloned()
         };

@@ -60,7 +60,8 @@ impl EventWriter {
     }
 }
 
-/// Repeats are turned away at the door, so that they take no room from news.
+/// The events that wait to be written. A repeat is dropped before it is queued, so that it takes no
+/// room from a new event.
 struct Backlog {
     waiting: mpsc::Sender<Event>,
     /// When each event was let in, by its hash.

@@ -16,8 +16,8 @@ use tokio::net::TcpListener;
 use tokio::time::timeout;
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-/// For this long after the hub has served a request, it is not asked again. Lease traffic sees to
-/// that, and a hiccup then takes no webhook out of its Service.
+/// `/readyz` does not ask the hub if any request has succeeded within this time. The election's
+/// requests normally see to that, so a brief failure takes no replica out of the webhook's Service.
 const TRUSTED_FOR: Duration = Duration::from_secs(10);
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 
@@ -58,7 +58,8 @@ impl Probes {
     }
 }
 
-/// Caches stay filled when the credentials run out or the hub is cut off, and grow ever staler.
+/// Why the hub does not serve this replica, if it does not. Filled caches are no proof of
+/// readiness: they stay filled, and go stale, when the credentials run out or the hub is cut off.
 async fn hubs_objection(hub: &Client) -> Option<String> {
     if hub.was_served_within(TRUSTED_FOR) {
         return None;

@@ -118,7 +118,8 @@ fn scope(hook: Hook) -> Value {
     }
 }
 
-/// By the stored object, since a request to delete a collection names none.
+/// The scope of a hook on deletions. It matches on the stored object's name, since a request to
+/// delete a collection names no object.
 fn deletions_of(what: Bookkeeping) -> Value {
     let prefix = names::EXECUTION_NAMESPACE_PREFIX;
     let (group, resource, is_ours) = match what {
@@ -158,7 +159,8 @@ fn we_write_complete(kind: Kind) -> bool {
     )
 }
 
-/// A control plane that runs as another user passes through its own webhook.
+/// The condition by which Evenkeel's own writes skip the webhook. A control plane that runs as any
+/// other user is not exempt, and has its writes reviewed by its own server.
 fn not_our_own_write() -> Value {
     let ours = json!([identity::control_plane(), identity::INSTALLER]);
     json!({"name": "not-evenkeel", "expression": format!("!(request.userInfo.username in {ours})")})

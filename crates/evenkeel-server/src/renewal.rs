@@ -53,7 +53,7 @@ async fn tend(hub: &Client) -> Result<(), Error> {
     };
     let before = stored.secret();
     let certificate = stored.renewed(url.host(), jiff::Timestamp::now())?;
-    // Trusted first, and served second.
+    // The hub must trust a new certificate before any replica serves it.
     trust(hub, &certificate).await?;
     if certificate.secret() != before {
         Remote::namespaced::<Secret>(hub).ensure(&secret_key(), certificate.secret()).await?;

@@ -19,7 +19,8 @@ pub(crate) fn recheck(notices: &Notices) -> Next {
     if is_passing { Next::After(RECHECK_AFTER) } else { Next::OnChange }
 }
 
-/// The name of an autoscaler in the member that targets the object, and that the marker does not know.
+/// The name of an autoscaler in the member that targets the object. One that came from the hub is
+/// left out if the hub labels its target, since that label already protects the size.
 pub(crate) async fn find(
     member: &Member,
     client: &Client,

@@ -28,13 +28,14 @@ const LISTING_WITHIN: Duration = Duration::from_secs(2);
 /// Bounds the cost of a fight with a controller in the member.
 const BETWEEN_REPAIRS: Duration = Duration::from_secs(1);
 
-/// So many repairs, each within this time of the last, are a fight.
+/// This many repairs of one copy, each within `FIGHT_IS_OVER_AFTER` of the last, are reported as a
+/// fight with something in the member.
 const REPAIRS_IN_A_FIGHT: u32 = 3;
 const FIGHT_IS_OVER_AFTER: Duration = Duration::from_secs(120);
 
 pub(crate) enum Attempted {
     Done(Seen),
-    /// It finished, and was deleted in the member.
+    /// A Job or Pod that finished and was then deleted in the member. It is not made again.
     Cleared,
     /// It has drifted again right after a repair.
     TooSoon(Duration),
@@ -93,7 +94,8 @@ pub(crate) async fn manifest(
 /// Why a copy's size is left alone.
 enum Spared {
     ForAutoscaler(String),
-    /// Lowering it from this size may be a move that the binding's controller does not know of yet.
+    /// The copy has this many replicas, which is more than the pass knew of. They may be needed
+    /// until other members have theirs, so only a pass that knows the size may lower it.
     UntilSafe(i32),
 }
 
@@ -124,7 +126,8 @@ impl Applying<'_> {
         Ok(())
     }
 
-    /// What the member is known to have adjusted holds until the next write.
+    /// Takes in the copy as it was found. What the member's admission changed in our last write is
+    /// carried over, so that it is not taken for drift.
     fn see(&mut self, found: Option<Value>) {
         self.existing = found.map(|object| Seen::new(object, &self.rules));
         let written = self.member.written(meta::name(&self.work.metadata), self.ordinal);
@@ -206,7 +209,8 @@ impl Applying<'_> {
     /// Whether the copy is still what the member made of this manifest.
     fn is_as_written(&self, existing: &Seen, earlier: Option<&LastWrite>) -> bool {
         let is_result = |it: &LastWrite| it.result.digest == existing.receipt.digest;
-        // What we wrote while sparing its size is not what the manifest asks for.
+        // A write that left the size alone did not apply the whole manifest, so a copy that matches
+        // it must still be compared.
         (!drift::spares_size(self.work) || kinds::retains_replicas(self.manifest))
             && (earlier.is_some_and(|it| is_result(it) && !it.spared_size)
                 || existing.is_as_accepted(self.work, self.ordinal))
@@ -220,7 +224,7 @@ impl Applying<'_> {
         Ok(())
     }
 
-    /// What the copy needs, and why that leaves out its size.
+    /// The write that the copy needs, if any, and the reason if its size is left alone.
     async fn compare(
         &self,
         existing: &Seen,
@@ -240,7 +244,8 @@ impl Applying<'_> {
         Target { store: self.store, manifest: self.manifest, rules: &self.rules }
     }
 
-    /// A copy that is missing stays so if it is not wanted, or may have done its work.
+    /// The outcome for a missing copy that must not be created, because it is no longer wanted or
+    /// may already have done its work. `None` means to create it.
     async fn instead_of_creating(&mut self) -> Result<Option<Attempted>, MemberError> {
         let metadata = &self.work.metadata;
         if meta::is_terminating(metadata) || RemovalOrder::on(metadata).is_some() {
@@ -248,7 +253,8 @@ impl Applying<'_> {
         }
         let last_seen = self.member.last_seen(meta::name(metadata), self.manifest);
         let absence = drift::absence(self.work, self.ordinal, last_seen.as_ref());
-        // The watch also loses an object whose label is taken off.
+        // The member is asked, because the watch also reports a deletion when an object only loses
+        // its label.
         if absence == Absence::Create || store::read(self.store, self.manifest).await?.is_some() {
             return Ok(None);
         }

@@ -70,12 +70,13 @@ impl Target<'_> {
         Ok(seen)
     }
 
-    /// Of an object that is just as the member made it.
+    /// What the member's admission has changed, given an object that nobody has edited since our
+    /// write.
     pub(crate) async fn adjustments(&self, object: &Value) -> Result<Adjustments, Error> {
         Ok(self.adjusted(object, &self.our_fields(object).await?, false))
     }
 
-    /// A script that fails here is reported when it first keeps a write back.
+    /// A script's failure is ignored here. It is reported once it prevents a write.
     fn adjusted(&self, object: &Value, ours: &Fields, spares_size: bool) -> Adjustments {
         let update = Update::new(self.manifest, object, self.rules).and_then(|mut update| {
             spares_size.then(|| update.spare_size()).transpose().map(|_| update)
@@ -90,7 +91,7 @@ impl Target<'_> {
         })
     }
 
-    /// Who keeps changing which field.
+    /// A message that names the field that keeps being changed, and its writer.
     pub(crate) async fn fight(&self, write: &CopyWrite, existing: &Value) -> String {
         let writes = tokio::time::timeout(NAME_RIVAL_WITHIN, self.managed_fields()).await;
         let writes = writes.ok().and_then(Result::ok).unwrap_or_default();
@@ -102,7 +103,7 @@ impl Target<'_> {
         }
     }
 
-    /// The cache leaves them out.
+    /// Reads the copy's `managedFields` from the member, since the cache does not keep them.
     async fn managed_fields(&self) -> Result<Value, Error> {
         let object = self.store.remote().get(&self.key()).await?;
         object.as_ref().map_or(Ok(Value::Null), managed_fields_of)

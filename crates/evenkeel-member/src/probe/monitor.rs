@@ -215,7 +215,8 @@ impl Prober {
     }
 }
 
-/// A balancer that has lost its route to the member may well have a `/healthz` of its own.
+/// For a server that has no `/readyz`. `/healthz` alone is not trusted, since a load balancer that
+/// has lost its route to the member may answer that itself.
 async fn probe_without_readyz(client: &Client) -> Result<StatusCode, Error> {
     let health = client.probe("/healthz", PROBE_TIMEOUT);
     Ok(tokio::try_join!(client.greet(PROBE_TIMEOUT), health)?.1)

@@ -28,7 +28,8 @@ pub(crate) struct Survey {
 type Latest<T> = Arc<Mutex<Option<T>>>;
 
 impl Survey {
-    /// `news` is told of each listing. Single pods and nodes wait for the next period.
+    /// `news` is notified when a listing is complete. A change to one pod or node notifies nobody,
+    /// and shows in the report after the next probe.
     pub(crate) fn start(client: &Client, news: &Arc<Notify>) -> Self {
         let (apis, nodes, pods) = (Latest::default(), Latest::default(), Latest::default());
         let remote = |kind, plural, namespaced| {

@@ -105,7 +105,7 @@ async fn look_around(
     Ok(Answer::Look(Box::new(Look { object: copy, census })))
 }
 
-/// What the member has around a copy that has just been read, as far as that bears on a move.
+/// Reads what a move must know besides the copy itself: its pods, or a claim's storage class.
 async fn census(
     client: &Client,
     copy: &Value,

@@ -1,4 +1,5 @@
-//! Untying the claims that a member's garbage collector would delete with a copy.
+//! Saving the volume claims that a member's garbage collector would delete with a copy, by taking
+//! their owner references off.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,8 @@ use serde_json::{Value, json};
 pub(crate) async fn untie(client: &Client, copies: &Remote, copy: &Value) -> Result<(), Error> {
     let Identity { api_version, kind, namespace, name } = Identity::of(copy);
     if let Some(patch) = retention::retaining_patch(copy) {
-        // Its controller would tie them again. The delete that follows conflicts, and is tried anew.
+        // The StatefulSet controller would put the owner references back, so its retention policy
+        // is changed instead. That makes the delete that follows conflict, and it is retried.
         return copies.patch(&ObjectKey::new(namespace, name), Part::Main, &patch).await.map(drop);
     }
     if kind != "StatefulSet" && !manifest::is_custom(api_version) {

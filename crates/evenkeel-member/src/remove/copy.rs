@@ -64,7 +64,8 @@ impl CopyRemoval<'_> {
         let hide = |error: Error| error.reworded(secrecy::hide([&object]));
         match fate {
             Fate::Keep(why) => {
-                // No Work describes it any more, so none can suspend it.
+                // A CronJob under its old name is in no Work's manifest, so rendering cannot
+                // suspend it.
                 if cause == Cause::Renamed && Nature::of(&object) == Nature::Schedule {
                     let suspended = json!({"spec": {"suspend": true}});
                     store.remote().patch(&key, Part::Main, &suspended).await?;
@@ -113,7 +114,8 @@ impl CopyRemoval<'_> {
         }
     }
 
-    /// Notes whose pods to wait for, where their names will not tell. Returns one of them.
+    /// Before a custom resource is deleted, records on the Work which objects own its pods.
+    /// Afterwards they could not be traced to it. Returns a reason to wait if it has any pod.
     async fn note_pods(
         &self,
         client: &Client,
@@ -123,7 +125,8 @@ impl CopyRemoval<'_> {
             return Ok(None);
         }
         let family = match family::find(client, copy).await.map_err(MemberError::from) {
-            // What its user has deleted must not stay for a fault in some other pod's owner.
+            // The search reads the owners of other pods too. A failure there must not keep a copy
+            // whose template the user has deleted.
             Err(error) if self.cause == Cause::Deleted && !error.is_passing() => {
                 return Ok(None);
             }

@@ -48,7 +48,8 @@ pub(crate) async fn attend(member: &Member, work: &Work) -> Result<Flow, MemberE
     };
     let is_going = meta::is_terminating(&work.metadata);
     let is_spare = RemovalOrder::on(&work.metadata) == Some(RemovalOrder::Spare);
-    // Nothing that a member does, or fails to do, keeps it in the fleet, unless it is to be emptied.
+    // A member that is being unjoined is let go even if its copies cannot be handed over. Only
+    // `unjoin --delete` waits for them.
     let may_give_up = is_going && view.is_leaving && !view.is_to_be_emptied();
     if may_give_up && member.view().is_down() {
         tell_left_behind(member, work, &MemberError::NoConnection);
@@ -112,7 +113,8 @@ fn waited(member: &Member, work: &Work) -> Duration {
     Duration::MAX - member.delays.wait(&delay, Duration::MAX).unwrap_or_default()
 }
 
-/// Says what the Work waits for, if that lasts.
+/// Keeps the Work, and looks again later. If the wait lasts, its reason goes into the Work's
+/// status.
 async fn hold(member: &Member, work: &Work, why: &KeepReason) -> Result<Flow, MemberError> {
     if waited(member, work) >= REPORT_AFTER {
         let mut status = work.status.clone();

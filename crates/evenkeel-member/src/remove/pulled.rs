@@ -29,7 +29,8 @@ pub(crate) async fn judge(member: &Member, work: &Work) -> Result<Flow, MemberEr
     };
     match removal::decide(request, &found) {
         Fate::Keep(why) => super::hold(member, work, &why).await,
-        // The Work is preserved in every case in which the gate hands over.
+        // For a handover, deleting the Work is enough too: such a Work always has
+        // `preserveResourcesOnDeletion`, so the agent leaves the copy.
         Fate::Delete | Fate::HandOver(_) => {
             member.hub.retire(work).await?;
             Ok(Flow::Done(Next::OnChange))

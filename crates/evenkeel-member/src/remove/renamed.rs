@@ -25,7 +25,8 @@ pub(crate) async fn before_applying(member: &Member, work: &mut Work) -> Result<
     }
 }
 
-/// Any other goes once its successor, which has this `status`, has stayed up. Returns what keeps it.
+/// Any other old copy goes once its successor, which has this `status`, has stayed up for the
+/// release delay. Returns why an old copy is still there.
 pub(crate) async fn after_applying(
     member: &Member,
     work: &mut Work,

@@ -12,7 +12,8 @@ use super::backup::{self, Backup};
 use super::{Error, key_of, text};
 use crate::install::fitness;
 
-/// Each of Karmada's installers has its own names for the configurations, but not for the hooks.
+/// Goes by the names of the hooks, since each of Karmada's installers names the configurations
+/// differently.
 pub(super) fn is_karmadas_webhook(configuration: &RawObject) -> bool {
     let object: Value = configuration.decode().unwrap_or_default();
     let mut hooks = object.get("webhooks").and_then(Value::as_array).into_iter().flatten();

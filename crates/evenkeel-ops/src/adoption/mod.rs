@@ -153,7 +153,8 @@ impl Handover<'_> {
     }
 }
 
-/// In any namespace, since Karmada's is a flag.
+/// The Leases with these names that are still being renewed. All namespaces are searched, since a
+/// flag of Karmada's chooses the namespace.
 async fn live_leases(hub: &Client, names: &[&str]) -> Result<Vec<String>, Error> {
     let expiry = |lease: Lease| {
         let spec =

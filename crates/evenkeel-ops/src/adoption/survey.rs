@@ -28,7 +28,7 @@ const BUNDLED_GROUPS: [&str; 9] = [
 ];
 /// Every hub has these, whether or not anyone uses the proxy.
 const ROUTINE_ROLES: [&str; 2] = ["karmada-edit", "karmada-view"];
-/// And this one, for one user. Karmada's chart puts its release's name before it.
+/// Every hub also has this role, for one user. Karmada's chart puts its release's name before it.
 const PROXY_ADMIN_ROLE: &str = "cluster-proxy-admin";
 const PROXY_ADMIN: &str = "system:admin";
 const ROUTINE_FIELD: &str = "spec.impersonatorSecretRef";

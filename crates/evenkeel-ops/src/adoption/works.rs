@@ -9,7 +9,8 @@ use evenkeel_runtime::{Client, Error, Part, Remote};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
 
-/// Karmada deletes a Work that no placement wants, and the copy of any Work that is deleted.
+/// Marks the Works of the copies that the removal gate keeps as preserved. Karmada would delete
+/// those Works, since no placement wants them, and their copies with them.
 pub(super) async fn preserve_kept_copies(hub: &Client) -> Result<(), Error> {
     let works = Remote::ours(hub, Kind::Work);
     let preserve = json!({"spec": {"preserveResourcesOnDeletion": true}});
@@ -24,7 +25,7 @@ pub(super) async fn preserve_kept_copies(hub: &Client) -> Result<(), Error> {
     Ok(())
 }
 
-/// Karmada reads nothing but the Work.
+/// Puts the content back into each Work, since Karmada does not read content Secrets.
 pub(super) async fn restore_contents(hub: &Client) -> Result<(), Error> {
     let (works, secrets) = (Remote::ours(hub, Kind::Work), Remote::namespaced::<Secret>(hub));
     for stored in works.list("").await?.iter().filter(|it| is_executed(&it.key())) {

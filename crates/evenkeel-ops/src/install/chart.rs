@@ -60,7 +60,8 @@ impl HubKeys {
         }
         let metadata = json!({
             "labels": {"app.kubernetes.io/name": "evenkeel", "app.kubernetes.io/instance": release},
-            // No rendering of the chart has them, so Argo CD would take them for leftovers.
+            // These Secrets are not in the chart's output, so Argo CD would take them for
+            // leftovers.
             "annotations": {
                 "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
                 "argocd.argoproj.io/compare-options": "IgnoreExtraneous",

@@ -38,7 +38,8 @@ pub(crate) async fn karmada_serves_clusters(hub: &Client) -> Result<bool, evenke
     Ok(route.is_some_and(|route| route.pointer("/spec/service/name").is_some()))
 }
 
-/// Whether anything acts on a Deployment here. It is asked with one that has no replicas.
+/// Whether a controller here acts on Deployments, which none may on a hub. It is tested with a
+/// Deployment that has no replicas.
 pub async fn runs_workloads(hub: &Client) -> Result<bool, evenkeel_runtime::Error> {
     let deployments = Remote::namespaced::<Deployment>(hub);
     let key = ObjectKey::new(names::SYSTEM_NAMESPACE, "evenkeel-probe");

@@ -16,7 +16,7 @@ pub(super) fn role() -> Value {
         rule("*", &["*"], &["get", "list", "watch", "patch"]),
         // A binding blocks its template's deletion.
         rule("*", &["*/finalizers"], &["update"]),
-        // The hub takes even a new label on a role or its binding for a grant of its rights.
+        // To an API server, even adding a label to a role or its binding grants the role's rights.
         rule(RBAC, &["roles", "clusterroles"], &["escalate", "bind"]),
         rule("", &["namespaces"], &["create", "delete"]),
         // For Works' content. RBAC cannot name the execution namespaces, so a hook confines it.

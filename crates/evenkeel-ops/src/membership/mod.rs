@@ -82,7 +82,8 @@ async fn registered(hub: &Client) -> Result<Vec<Cluster>, Error> {
         Err(error) if error.is_not_found() => return Err(Error::NotInstalled),
         listed => listed.map_err(Error::Hub)?,
     };
-    // No sums, so that a bad quantity in one Cluster stops no other's join.
+    // The resource quantities are not decoded, so that a bad one in one Cluster stops no other's
+    // join.
     let identify = |cluster: &evenkeel_runtime::RawObject| {
         let mut object: serde_json::Value = cluster.decode()?;
         let omit = serde_json::json!({"status": {"resourceSummary": null}, "spec": {"resourceModels": null}});

@@ -1,4 +1,5 @@
-//! Removing a member. The control plane hands its copies over, or removes them; this asks, waits, and takes back the account.
+//! Removing a member. The control plane hands its copies over, or removes them. This asks for that,
+//! waits for it, and removes the hub's account from the member.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -38,7 +39,7 @@ pub struct Unjoined {
     pub remarks: Vec<String>,
 }
 
-/// Refuses what cannot be unjoined, so that nobody is shown its plan.
+/// Fails if the cluster cannot be unjoined. Call it first, so that no plan is shown in vain.
 pub async fn check_departure(cluster: &Cluster, member: Option<&Client>) -> Result<(), Error> {
     let (name, id) = (meta::name(&cluster.metadata), &cluster.spec.id);
     if cluster.spec.sync_mode == SyncMode::Pull {

@@ -23,7 +23,8 @@ pub async fn is_led(hub: &Client) -> Option<bool> {
     if held.is_empty() || held.iter().any(|lease| is_current(lease, Timestamp::now())) {
         return Some(!held.is_empty());
     }
-    // This machine's clock may be ahead of the leader's, so only a lease that stands still is over.
+    // The Lease may only look expired, since this machine's clock may be ahead of the leader's. So
+    // wait, and see whether it is renewed.
     sleep(RENEWED_WITHIN).await;
     Some(held_leases(hub).await?.iter().any(|lease| !held.contains(lease)))
 }

@@ -1,4 +1,5 @@
-//! The hub's objects, read once or followed, for those who have no index.
+//! The hub's objects, read once or followed, for commands, which do not have the control plane's
+//! index.
 
 pub mod kinds;
 pub mod leader;

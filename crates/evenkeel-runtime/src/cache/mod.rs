@@ -18,7 +18,8 @@ pub trait Cached: Sized + Send + Sync + 'static {
 
     fn reduce(object: &RawObject) -> Result<Self, serde_json::Error>;
 
-    /// What lists show of an object that cannot be decoded, so that it is not taken for absent.
+    /// A stand-in for an object that cannot be decoded, made from what can be read of it. Lists
+    /// show it, so that the object is not taken for absent.
     fn outline(_object: &RawObject) -> Option<Self> {
         None
     }
@@ -63,8 +64,8 @@ struct Slot<T> {
 
 enum Content<T> {
     Object(Arc<T>),
-    /// With its outline, or else its last readable version. Lists keep that, since there a gap
-    /// would look like a deletion.
+    /// It cannot be decoded. Lists show its outline, or else its last readable version, since a gap
+    /// in a list would look like a deletion.
     Unreadable(Option<Arc<T>>),
     /// Deleted by us, and kept until the watch agrees, so that a late event cannot revive it.
     Deleted,
@@ -116,7 +117,8 @@ impl<T: Cached> Cache<T> {
         }
     }
 
-    /// The object as the lists have it.
+    /// The object as [`Self::all`] shows it. Unlike [`Self::get`], this gives the outline or the
+    /// last readable version of one that cannot be decoded.
     pub fn listed(&self, key: &ObjectKey) -> Option<Arc<T>> {
         self.state.read().slots.get(key)?.content.object().cloned()
     }
@@ -223,7 +225,8 @@ impl<T: Cached> Cache<T> {
         let (key, version) = (object.key(), object.version());
         let mut state = self.state.write();
         state.watched_through = version;
-        // A later version is a namesake that we have created since.
+        // A later version in the cache is a new object of the same name, which we have created
+        // since.
         if state.slots.get(&key).is_some_and(|slot| slot.version <= version) {
             let old = state.replace(&key, None);
             drop(state);
@@ -266,7 +269,8 @@ impl<T: Cached> State<T> {
                     self.slots.get_mut(key).filter(|slot| slot.listing != self.listing)
                 {
                     slot.listing = self.listing;
-                    // A listing is newer than all that came before it, even from a restored server.
+                    // A listing replaces whatever was known, even with a lower version, as after
+                    // the server was restored from a backup.
                     if slot.version > version || matches!(slot.content, Content::Deleted) {
                         slot.version = 0;
                     }

@@ -41,7 +41,7 @@ impl Fence {
             .is_some_and(|until| Instant::now() < until.monotonic && SystemTime::now() < until.wall)
     }
 
-    /// Waits for the next opening, or for one that nobody has waited for yet.
+    /// Waits until the fence opens. It returns at once if the fence has opened since the last call.
     pub async fn opened(&self) {
         self.0.opened.notified().await;
     }

@@ -60,8 +60,9 @@ impl Selection<'_> {
             };
             let next = format!("limit={PAGE_SIZE}&continue={}", escaped(&token));
             page = match self.page(&next, connection, patience).await {
-                // The snapshot was compacted away, and a new one may last no longer. Going on with
-                // the token that the server offers would miss changes. One reply cannot expire.
+                // etcd has compacted away the revision that is being listed, and a second paged
+                // listing could fail likewise. The token that the server offers instead would miss
+                // changes. So list everything in one reply, which cannot expire.
                 Err(Error::Refused { code: 410, .. }) => {
                     observe(WatchEvent::Listing);
                     self.page("limit=0", connection, patience).await?

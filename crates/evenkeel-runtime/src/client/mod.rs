@@ -100,7 +100,8 @@ impl Client {
 
     /// Which status of success a health endpoint answers with, if it does so within `timeout`.
     pub async fn probe(&self, path: &str, timeout: Duration) -> Result<StatusCode, Error> {
-        // Any balancer can say "ok", which is all that the server says unless it is asked for more.
+        // A plain "ok" could come from a load balancer. With `verbose`, an API server gives an
+        // answer that can be recognised.
         let reply = self.get(&format!("{path}?verbose"), Patience::of(timeout)).await?;
         if reply.status == StatusCode::OK && !reply.body.trim_ascii().ends_with(b"check passed") {
             // Something in front of the server has answered, which may or may not reach it.

@@ -21,7 +21,7 @@ const FOR_A_PAGE: Patience = Patience { whole: Duration::from_secs(600), ..Patie
 /// A server gives itself a minute for a list.
 const FOR_A_SLOW_PAGE: Patience = Patience { silence: Duration::from_secs(65), ..FOR_A_PAGE };
 /// The server is asked to end each watch after this long. A proxy may keep a connection alive and
-/// pass nothing on, and only the lack of that end tells such a watch from a quiet one.
+/// pass nothing on, which looks like a quiet watch until it fails to end on time.
 const WATCH_LASTS: Duration = Duration::from_secs(120);
 const OVERDUE_AFTER: Duration = Duration::from_secs(15);
 /// A watch that ends sooner than this is not simply opened again at once.

@@ -1,4 +1,5 @@
-//! Whose turn it is. Each tenant has a line in each lane; lanes take turns, and so do their lines.
+//! Which item of a queue runs next. A lane is a level of urgency, and each tenant has its own line
+//! in each lane. The lanes take turns, and within a lane so do the tenants.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash, RandomState};

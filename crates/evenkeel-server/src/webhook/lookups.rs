@@ -31,7 +31,7 @@ impl Lookups {
 
     pub(super) async fn clusters(&self) -> Result<Vec<ObjectMeta>, Error> {
         let listed = match Remote::ours(&self.hub, Kind::Cluster).list("").await {
-            // Their CRD was the first to be deleted.
+            // The CRD of Clusters has been deleted already, so there are none.
             Err(error) if error.is_not_found() => Vec::new(),
             listed => listed?,
         };

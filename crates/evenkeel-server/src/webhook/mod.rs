@@ -107,7 +107,8 @@ pub(crate) enum Hook {
     Validate(Kind),
     ProtectDeletion,
     KeepBookkeeping(Bookkeeping),
-    /// Sees only what it refuses.
+    /// Refuses the control plane's creation or deletion of a Secret outside the execution
+    /// namespaces. The hub sends it no other request.
     ConfineSecrets,
 }
 

@@ -81,7 +81,7 @@ impl Etcd {
     }
 
     async fn read(&self, cluster: Cluster, values: bool) -> Result<Contents, Cause> {
-        // The character after the slash is 0.
+        // `0` follows `/` in ASCII, so this range is every key with the prefix.
         let (first, end) = (encode(format!("/{cluster}/")), encode(format!("/{cluster}0")));
         let range = json!({"key": first, "range_end": end, "keys_only": !values});
         let entries = self.call("range", range).await?.kvs;

@@ -21,7 +21,8 @@ use crate::parts::component::{Cluster, Component};
 use crate::parts::folder;
 use crate::process::{self, Process};
 
-/// A launch knows that a member's controllers work when they have made this.
+/// The key of the default ServiceAccount. A launch waits for it, as the sign that a member's
+/// controllers work.
 const FIRST_ACCOUNT: &str = "serviceaccounts/default/default";
 
 /// The hub as `init` left it, and each member as it was before it joined.

@@ -1,4 +1,5 @@
-//! A user's token and client certificate, read as kubectl reads them. kube takes fewer.
+//! A user's token and client certificate, read as kubectl reads them. kube's own reader refuses
+//! some that kubectl accepts.
 
 use std::sync::Arc;
 

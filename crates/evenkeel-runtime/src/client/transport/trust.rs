@@ -15,8 +15,8 @@ use crate::Error;
 #[error("certificate-authority holds no certificate in PEM")]
 struct NoAuthority;
 
-/// Also takes a certificate that is itself one of the authorities, as `openssl req -x509` makes
-/// them. webpki takes no authority for a server.
+/// Also accepts a server certificate that is itself one of the trusted authorities, as `openssl req
+/// -x509` makes them. webpki alone refuses an authority's certificate from a server.
 #[derive(Debug)]
 struct Verifier {
     authorities: Vec<CertificateDer<'static>>,

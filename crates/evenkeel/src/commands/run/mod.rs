@@ -156,7 +156,8 @@ impl Args {
         let address = webhooks.address()?;
         let mut election =
             timing.map(|timing| election(&client, address, timing, &self.options().settings));
-        // A thread of their own, so that no backlog of theirs delays a review or a renewal.
+        // The controllers get a thread of their own, so that their backlog delays no admission
+        // review and no renewal of the lease.
         let controllers = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let outcome = self.serve(&client, webhooks, election.as_mut(), &controllers).await;
         if let Some(election) = election {
@@ -189,7 +190,9 @@ impl Args {
         let deposed = OptionFuture::from(election.map(Election::run));
         tokio::select! {
             ended = controllers.spawn(plane.run(renewal::run)) => Ok(ended?),
-            // It outlives this function: holding its port is what makes the lease ours.
+            // Spawned, so that the port stays bound until the process ends. The port is part of
+            // this replica's identity, so a successor that could bind it would take the lease at
+            // once.
             served = tokio::spawn(webhooks.serve()) => Ok(served??),
             served = self.serving.probes(&probes) => served,
             Some(deposed) = deposed => Err(deposed.into()),
