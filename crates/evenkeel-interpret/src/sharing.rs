@@ -4,7 +4,7 @@
 //! time. A script that keeps running out of the full allowance gets few more turns.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use evenkeel_core::interpret::rules::{Engine, Operation};
@@ -17,6 +17,8 @@ use crate::lua::{self, Allowance, Sandbox};
 /// A script may run out of its allowance so often in a row, and after that once in each period.
 const OVERRUNS_IN_A_ROW: u32 = 3;
 const OVERRUN_FORGIVEN_AFTER: Duration = Duration::from_secs(10);
+/// Each call that waits takes up a thread, and the runtime has only 512.
+const MOST_WAITING: usize = 256;
 
 /// Lua for a server. The calling thread's other tasks go to another thread while a script runs.
 pub struct SharedSandbox;
@@ -34,42 +36,45 @@ impl Engine for SharedSandbox {
     ) -> Result<[Value; 2], String> {
         static TURNS: LazyLock<Turns> = LazyLock::new(Turns::default);
         let call = |allowance| lua::attempt(operation, script, arguments, allowance);
-        let outcome = block_in_place(|| {
-            call(Allowance::SHORT).or_else(|| TURNS.take(script, || call(Allowance::FULL)))
-        });
-        // One message for both ways to fail, since each change of it would be a write.
-        outcome.unwrap_or_else(|| {
-            Err(format!("{}, for this object or lately for others", Allowance::FULL.complaint()))
+        block_in_place(|| {
+            call(Allowance::SHORT)
+                .unwrap_or_else(|| TURNS.take(script, || call(Allowance::FULL))?)
         })
     }
 }
 
 #[derive(Default)]
 struct Turns {
-    /// Held by the long call that is running.
-    running: Mutex<()>,
+    /// Each long call has a handle to it, and the one that is running has the lock.
+    line: Arc<Mutex<()>>,
     /// By script: when all its overruns will have been forgiven.
     overruns: Mutex<HashMap<String, Instant>>,
 }
 
 impl Turns {
-    /// `call` returns `None` if it overruns. So does this, also if the script is refused a turn.
-    fn take<T>(&self, script: &str, call: impl FnOnce() -> Option<T>) -> Option<T> {
+    /// `call` returns `None` if it overruns.
+    fn take<T>(&self, script: &str, call: impl FnOnce() -> Option<T>) -> Result<T, String> {
+        // One message for an overrun and for a refusal, since each change of it would be a write.
+        let overrun =
+            || format!("{}, for this object or lately for others", Allowance::FULL.complaint());
         if self.is_barred(script) {
-            return None;
+            return Err(overrun());
         }
-        let _turn = self.running.lock();
+        let _place_in_line = self.line.clone();
+        if Arc::strong_count(&self.line) > MOST_WAITING {
+            return Err(format!("it needs a long call, and {MOST_WAITING} are waiting already"));
+        }
+        let _turn = self.line.lock();
         // It may have been barred while this call waited.
         if self.is_barred(script) {
-            return None;
+            return Err(overrun());
         }
-        let outcome = call();
-        if outcome.is_none() {
+        call().ok_or_else(|| {
             let (mut overruns, now) = (self.overruns.lock(), Instant::now());
             overruns.retain(|_, forgiven_at| *forgiven_at > now);
             *overruns.entry(script.into()).or_insert(now) += OVERRUN_FORGIVEN_AFTER;
-        }
-        outcome
+            overrun()
+        })
     }
 
     fn is_barred(&self, script: &str) -> bool {
@@ -92,9 +97,9 @@ mod tests {
                 calls += 1;
                 None::<()>
             };
-            assert_eq!(turns.take("looping", overrun), None);
+            assert!(turns.take("looping", overrun).is_err());
         }
-        assert_eq!((calls, turns.take("another", || Some(7))), (OVERRUNS_IN_A_ROW, Some(7)));
+        assert_eq!((calls, turns.take("another", || Some(7))), (OVERRUNS_IN_A_ROW, Ok(7)));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use evenkeel_api::ObjectKey;
-use evenkeel_core::pass::{Answer, Question};
+use evenkeel_core::pass::{Answer, Inquiry, Question};
 use evenkeel_runtime::{RetryLimits, Task};
 
 use crate::member::Member;
@@ -44,6 +44,11 @@ impl Executor {
     }
 
     pub async fn ask(&self, question: &Question) -> Answer {
-        self.questions.ask(|| questions::answer(&self.member, question)).await
+        let answer = questions::answer(&self.member, question);
+        match question.inquiry {
+            // It passes the member's webhooks, so it may hang for one tenant alone.
+            Inquiry::Rehearsal => answer.await.unwrap_or(Answer::Silent),
+            _ => self.questions.ask(answer).await,
+        }
     }
 }

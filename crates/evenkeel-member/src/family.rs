@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1 as core;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+pub(crate) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// The pods are read last, so that they show all that their controllers say they have done.
 pub(crate) async fn find(client: &Client, copy: &Value) -> Result<Family, Error> {

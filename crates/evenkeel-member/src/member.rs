@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use compact_str::CompactString;
 use evenkeel_api::keys::{annotation, label};
@@ -11,7 +10,7 @@ use evenkeel_api::{KindName, ObjectKey, names};
 use evenkeel_core::facts::{MemberView, Surroundings};
 use evenkeel_core::interpret::kinds;
 use evenkeel_core::object::manifest::{self, Identity};
-use evenkeel_core::work::member::Receipt;
+use evenkeel_core::work::repairs::LastWrite;
 use evenkeel_runtime::{
     CacheChange, Client, Debounce, Queue, Remote, RetryLimits, Store, WatchFilter,
 };
@@ -43,19 +42,6 @@ pub(crate) enum Delay {
     Removal,
     GracePeriod,
     Renaming,
-}
-
-/// A write and what the member made of it, so that its defaults are not taken for drift.
-#[derive(Clone)]
-pub(crate) struct LastWrite {
-    pub(crate) manifest: u64,
-    pub(crate) result: Receipt,
-    pub(crate) at: Instant,
-    /// It left the copy at another size than the manifest's.
-    pub(crate) spared_size: bool,
-    /// How often in a row the same manifest had to be put back.
-    pub(crate) repairs: u32,
-    pub(crate) fight: Option<String>,
 }
 
 impl Member {

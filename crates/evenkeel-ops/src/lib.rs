@@ -6,9 +6,11 @@
 #![doc(hidden)]
 
 pub mod adoption;
+pub mod drain;
 pub mod explain;
 mod handover_note;
 pub mod install;
 mod landmark;
 pub mod membership;
 pub mod reading;
+pub mod rebalance;

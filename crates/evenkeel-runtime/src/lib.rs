@@ -14,7 +14,7 @@ mod task;
 
 pub use cache::packed::{Packed, Packer};
 pub use cache::store::Store;
-pub use cache::{Cache, CacheChange, Cached};
+pub use cache::{Cache, CacheChange, Cached, Whole};
 pub use client::Client;
 pub use client::error::{Error, describe};
 pub use client::fence::Fence;

@@ -9,6 +9,7 @@ use evenkeel_core::object::meta;
 use evenkeel_core::rebalance::rebalance_policy::{self, Activity, PolicyDecision};
 use evenkeel_runtime::{Error, Next, Queue};
 use futures::future::BoxFuture;
+use tokio::sync::Semaphore;
 
 use super::handles::now;
 use super::{Controller, Handles};
@@ -21,6 +22,8 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 pub(super) struct RebalancePolicies {
     handles: Arc<Handles>,
     queue: Arc<Queue<ObjectKey>>,
+    /// A plan holds the whole fleet in memory, so only one is made at a time.
+    planning: Semaphore,
 }
 
 impl RebalancePolicies {
@@ -28,11 +31,13 @@ impl RebalancePolicies {
         Arc::new(Self {
             handles: handles.clone(),
             queue: Queue::new("rebalance-policy", handles.retries),
+            planning: Semaphore::new(1),
         })
     }
 
     async fn reconcile(self: Arc<Self>, key: ObjectKey) -> Result<Next, Error> {
         let Handles { index, writer, .. } = &*self.handles;
+        let _only_plan = self.planning.acquire().await;
         let is_active = |it: &Arc<RebalancePolicy>| {
             index.settings().controllers.rebalancer && !meta::is_terminating(&it.metadata)
         };

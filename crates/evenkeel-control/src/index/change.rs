@@ -4,9 +4,10 @@ use std::sync::{OnceLock, Weak};
 
 use evenkeel_api::{Cluster, KindName, ObjectKey, RebalancePolicy, WorkloadRebalancer};
 use evenkeel_core::cluster;
+use evenkeel_runtime::Whole;
 
 use super::{
-    ContentSecret, StoredBinding, StoredOverride, StoredPolicy, StoredTemplate, StoredWork, Whole,
+    ContentSecret, StoredBinding, StoredOverride, StoredPolicy, StoredTemplate, StoredWork,
 };
 use crate::links::LinkChange;
 

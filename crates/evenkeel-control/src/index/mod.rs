@@ -12,12 +12,12 @@ use std::sync::Arc;
 
 use evenkeel_api::{Cluster, ObjectKey, RebalancePolicy, WorkloadRebalancer};
 use evenkeel_core::facts::{BindingTag, Settings};
-use evenkeel_runtime::{Cache, Tenant};
+use evenkeel_runtime::{Cache, Tenant, Whole};
 
 pub(crate) use self::change::{Change, Observer, Versions};
 pub(crate) use self::scoped::Scoped;
 pub(crate) use self::stored::{
-    ContentSecret, PolicyTag, StoredBinding, StoredOverride, StoredPolicy, StoredWork, Whole,
+    ContentSecret, PolicyTag, StoredBinding, StoredOverride, StoredPolicy, StoredWork,
 };
 pub(crate) use self::stores::Stores;
 pub(crate) use self::templates::{StoredTemplate, Templates};

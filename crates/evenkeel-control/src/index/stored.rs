@@ -11,21 +11,9 @@ use evenkeel_core::facts::{BindingSummary, BindingTag, WorkSummary};
 use evenkeel_core::object::meta;
 use evenkeel_runtime::{Cached, Packed, Packer, RawObject};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 type Decoded<T> = Result<T, serde_json::Error>;
-
-/// For a kind with few objects, which are kept decoded.
-pub(crate) struct Whole<T>(pub(crate) Arc<T>);
-
-impl<T: DeserializeOwned + Send + Sync + 'static> Cached for Whole<T> {
-    type Tag = ();
-
-    fn reduce(object: &RawObject) -> Decoded<Self> {
-        object.decode().map(Self)
-    }
-}
 
 pub(crate) struct StoredPolicy {
     pub(crate) policy: Arc<Policy>,

@@ -7,7 +7,7 @@ use evenkeel_core::interpret::rules::Rules;
 use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::render::content;
 use evenkeel_interpret::SharedSandbox;
-use evenkeel_runtime::{CacheChange, Cached, Client, Error, Remote, Store, WatchFilter};
+use evenkeel_runtime::{CacheChange, Cached, Client, Error, Remote, Store, WatchFilter, Whole};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ use super::change::Observers;
 use super::stored::StoredCustomization;
 use super::{
     Change, ContentSecret, Observer, Scoped, StoredBinding, StoredOverride, StoredPolicy,
-    StoredTemplate, StoredWork, Templates, Versions, Whole,
+    StoredTemplate, StoredWork, Templates, Versions,
 };
 use crate::Options;
 use crate::links::Links;

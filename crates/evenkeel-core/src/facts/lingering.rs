@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_api::{Binding, KindName, ObjectKey};
+use evenkeel_api::{Binding, KindName, Lookup, ObjectKey};
 
 use super::{Facts, WorkSummary};
 use crate::binding::shape;
@@ -20,28 +20,21 @@ pub fn clusters(
     binding: &Binding,
     holdings: &[Holding],
 ) -> BTreeMap<String, ObjectKey> {
-    let bound = &binding.spec.resource;
-    // A CronJob must stop at once. The removal gate waits for the Jobs that it has started.
-    if shape::is_workload(&binding.spec)
-        || Nature::named(&bound.api_version, &bound.kind) == Nature::Schedule
-    {
-        return BTreeMap::new();
-    }
-    let leaver = Leaver::of(binding);
+    let Some(leaver) = Leaver::of(binding) else { return BTreeMap::new() };
     let awaited = |held: &Holding| {
         let is_draining = facts.member(&held.cluster).is_draining();
         if !is_draining && binding.spec.is_placed_on(&held.cluster) {
             return None;
         }
         let (_, neighbour) = facts
-            .find_work(&held.cluster, &mut |_, it| leaver.waits_for(facts, it, is_draining))?;
+            .find_work(&held.cluster, &mut |_, it| leaver.waits_for_work(facts, it, is_draining))?;
         Some((held.cluster.clone(), neighbour.binding.clone()?))
     };
     holdings.iter().filter(|held| !held.leaving && !held.is_spare).filter_map(awaited).collect()
 }
 
 /// The object that is to leave.
-struct Leaver<'a> {
+pub(crate) struct Leaver<'a> {
     key: ObjectKey,
     claimant: Option<ObjectKey>,
     runs_pods: bool,
@@ -50,36 +43,73 @@ struct Leaver<'a> {
     holds: Option<&'a str>,
 }
 
+/// Another object in the same cluster.
+pub(crate) struct Neighbour<'a> {
+    pub(crate) binding: &'a ObjectKey,
+    pub(crate) has_replicas: bool,
+    pub(crate) runs_pods: bool,
+    pub(crate) is_custom: bool,
+    /// Its own copy has been ordered to go.
+    pub(crate) is_unwanted: bool,
+}
+
 impl<'a> Leaver<'a> {
-    fn of(binding: &'a Binding) -> Self {
+    /// `None` for what never lingers. A workload leaves by a move. A CronJob must stop at once,
+    /// and the removal gate waits for the Jobs that it has started.
+    pub(crate) fn of(binding: &'a Binding) -> Option<Self> {
         let bound = &binding.spec.resource;
-        Self {
+        let is_schedule = Nature::named(&bound.api_version, &bound.kind) == Nature::Schedule;
+        (!shape::is_workload(&binding.spec) && !is_schedule).then(|| Self {
             key: ObjectKey::of(&binding.metadata),
             claimant: claim::claimant(&binding.metadata),
             runs_pods: kinds::runs_pods(&bound.api_version, &bound.kind),
             is_custom: manifest::is_custom(&bound.api_version),
             holds: (KindName::of(bound) == KindName::NAMESPACE).then_some(&bound.name),
-        }
+        })
     }
 
-    /// Whether this object's copy must stay while `neighbour` is in the same cluster.
-    fn waits_for(&self, facts: &dyn Facts, neighbour: &WorkSummary, is_draining: bool) -> bool {
-        let Some(owner) = neighbour.binding.as_ref().filter(|owner| **owner != self.key) else {
+    /// Whether this object's copy must stay while `neighbour` is in the same cluster. `policy` gives
+    /// the neighbour's, or `Lookup::Absent` if its binding is gone.
+    pub(crate) fn waits_for(
+        &self,
+        neighbour: &Neighbour,
+        is_draining: bool,
+        policy: impl Fn() -> Lookup<Option<ObjectKey>>,
+    ) -> bool {
+        let namespace = &neighbour.binding.namespace;
+        if *neighbour.binding == self.key {
             return false;
-        };
-        // Two DaemonSets must not wait for each other, and nor must two custom resources.
-        let goes_first = neighbour.has_replicas
-            || !self.runs_pods
-                && (neighbour.runs_pods || neighbour.is_custom && !self.is_custom)
-                && facts.binding_summary(owner).is_some();
-        let may_use_it =
-            goes_first && (self.key.namespace.is_empty() || owner.namespace == self.key.namespace);
-        let shares_policy = || {
-            self.claimant.is_some()
-                && facts.binding_summary(owner).is_some_and(|it| it.claimant == self.claimant)
-        };
+        }
         // The member would delete the neighbour with its namespace.
-        let holds_it = !neighbour.is_unwanted() && self.holds == Some(&owner.namespace);
-        may_use_it && (is_draining || shares_policy()) || holds_it
+        if !neighbour.is_unwanted && self.holds == Some(namespace) {
+            return true;
+        }
+        // Two DaemonSets must not wait for each other, and nor must two custom resources.
+        let may_run_pods =
+            !self.runs_pods && (neighbour.runs_pods || neighbour.is_custom && !self.is_custom);
+        let is_near = self.key.namespace.is_empty() || *namespace == self.key.namespace;
+        let may_use_it =
+            is_near && (neighbour.has_replicas || may_run_pods && !policy().is_absent());
+        may_use_it
+            && (is_draining
+                || self.claimant.is_some() && policy().found().flatten() == self.claimant)
+    }
+
+    fn waits_for_work(&self, facts: &dyn Facts, work: &WorkSummary, is_draining: bool) -> bool {
+        let Some(binding) = &work.binding else { return false };
+        let WorkSummary { has_replicas, runs_pods, is_custom, .. } = *work;
+        let neighbour = Neighbour {
+            binding,
+            has_replicas,
+            runs_pods,
+            is_custom,
+            is_unwanted: work.is_unwanted(),
+        };
+        let policy = || {
+            facts
+                .binding_summary(binding)
+                .map_or(Lookup::Absent, |it| Lookup::Found(it.claimant.clone()))
+        };
+        self.waits_for(&neighbour, is_draining, policy)
     }
 }

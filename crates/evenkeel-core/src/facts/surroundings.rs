@@ -23,48 +23,11 @@ use crate::object::meta;
 use crate::place::{placing, runs};
 use crate::work::holding::Holding;
 use crate::work::owner;
-use crate::work::removal::{self, Cause, KeepReason, Nature, RemovalOrder};
+use crate::work::removal::{self, KeepReason, Nature, RemovalOrder};
 
 pub struct Surroundings<'a> {
     facts: &'a dyn Facts,
     cluster: &'a str,
-}
-
-/// Whether a Work's copy is to be taken out of its member.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RemovalDue {
-    No,
-    /// It would be, but dispatch is suspended, so nothing is done at all.
-    Suspended,
-    /// Someone has deleted a Work that has no binding. If it propagates a namespace that the hub
-    /// still has, it is made again and the copy stays. Otherwise the copy counts as deleted.
-    UnlessItsNamespaceStays,
-    Yes(Cause),
-}
-
-impl RemovalDue {
-    pub fn of(work: &Work, member: &MemberView) -> Self {
-        let (order, is_going) =
-            (RemovalOrder::on(&work.metadata), meta::is_terminating(&work.metadata));
-        match order {
-            Some(RemovalOrder::Spare)
-                if !is_going && work.spec.suspend_dispatching == Some(true) =>
-            {
-                Self::Suspended
-            }
-            Some(RemovalOrder::Spare) if !is_going => Self::Yes(Cause::Unplaced),
-            _ if !is_going => Self::No,
-            Some(RemovalOrder::Deleted) => Self::Yes(Cause::Deleted),
-            Some(RemovalOrder::Unplaced) => Self::Yes(Cause::Unplaced),
-            _ if member.is_leaving && member.is_to_be_emptied() => Self::Yes(Cause::Emptied),
-            _ if member.is_leaving => Self::Yes(Cause::Unjoined),
-            Some(RemovalOrder::Spare) => Self::Yes(Cause::Unplaced),
-            // The binding's pass makes the Work again, or says what is to become of the copy.
-            None if owner::binding_of(&work.metadata).is_some() => Self::No,
-            None if member.is_pulled() => Self::Yes(Cause::Deleted),
-            None => Self::UnlessItsNamespaceStays,
-        }
-    }
 }
 
 impl<'a> Surroundings<'a> {
@@ -228,48 +191,4 @@ impl<'a> Surroundings<'a> {
 
 fn binding_key(work: &Work) -> Option<ObjectKey> {
     owner::binding_of(&work.metadata).map(|(namespace, name)| ObjectKey::new(namespace, name))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use evenkeel_api::keys::annotation;
-
-    use crate::facts::{Contact, MemberView};
-    use crate::testing::{at, cluster, sent};
-
-    #[test]
-    fn only_an_order_or_a_members_departure_removes_a_bound_copy() {
-        use RemovalOrder::{Deleted, Spare, Unplaced};
-        let (stays, leaves, is_emptied) = (0, 1, 2);
-        for (order, is_going, member, expected) in [
-            (None, false, leaves, RemovalDue::No),
-            (None, true, stays, RemovalDue::No),
-            (Some(Unplaced), false, stays, RemovalDue::No),
-            (Some(Spare), false, leaves, RemovalDue::Yes(Cause::Unplaced)),
-            (Some(Spare), true, stays, RemovalDue::Yes(Cause::Unplaced)),
-            (Some(Spare), true, leaves, RemovalDue::Yes(Cause::Unjoined)),
-            (Some(Deleted), true, leaves, RemovalDue::Yes(Cause::Deleted)),
-            (Some(Unplaced), true, is_emptied, RemovalDue::Yes(Cause::Unplaced)),
-            (None, true, leaves, RemovalDue::Yes(Cause::Unjoined)),
-            (None, true, is_emptied, RemovalDue::Yes(Cause::Emptied)),
-        ] {
-            let mut work = sent("east", 1);
-            meta::set_annotation(&mut work.metadata, annotation::CLUSTER_BINDING_NAME, Some("web"));
-            RemovalOrder::write(order, &mut work.metadata);
-            work.metadata.deletion_timestamp = is_going.then(|| evenkeel_api::Time(at(0)));
-            let mut east = cluster("east", 1);
-            meta::set_annotation(
-                &mut east.metadata,
-                annotation::REMOVE_COPIES,
-                (member == is_emptied).then_some("true"),
-            );
-            let view = MemberView {
-                cluster: Some(east.into()),
-                is_leaving: member != stays,
-                contact: Contact::NONE,
-            };
-            assert_eq!(RemovalDue::of(&work, &view), expected, "{order:?} {is_going} {member}");
-        }
-    }
 }

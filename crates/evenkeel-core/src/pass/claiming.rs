@@ -1,6 +1,7 @@
 //! Choosing a template's policy, and marking the template with it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use evenkeel_api::{Kind, KindName, ObjectKey, Policy, condition};
 
@@ -14,6 +15,8 @@ use crate::interpret::template::Template;
 use crate::object::{manifest, meta};
 use crate::render;
 use crate::report::progress;
+
+const READ_AGAIN_AFTER: Duration = Duration::from_secs(10);
 
 pub(super) fn claim(cx: &mut Context, located: Located) -> Step<Claimed> {
     let Located { template, binding } = located;
@@ -86,6 +89,11 @@ fn hold(
     reason: EventReason,
     why: &str,
 ) -> Step<Claimed> {
+    // The template may have no mark of the policy that holds it, and so not hear when that is mended.
+    if reason == EventReason::Unreadable {
+        cx.wake_in(READ_AGAIN_AFTER);
+    }
+    cx.leave_eviction_line();
     let message = format!("Nothing is sent, and any copies stay as they are: {why}.");
     cx.tell(Involved::template(template), reason, &message);
     let KnownBinding::Stored(binding) = binding else { return Step::rest() };

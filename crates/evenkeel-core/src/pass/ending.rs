@@ -116,6 +116,7 @@ fn show_last_copies(
 
 /// What is left to do when no template has the binding's name.
 pub(super) fn without_template(cx: &mut Context, binding: KnownBinding) -> Step<()> {
+    cx.leave_eviction_line();
     match binding {
         KnownBinding::Stored(binding) => delete_if_template_is_gone(cx, binding),
         KnownBinding::Reborn(binding) => step::write(cx, Write::binding(None, &binding)).map(drop),

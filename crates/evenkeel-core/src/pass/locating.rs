@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use evenkeel_api::Binding;
 
 use super::workload::{KnownBinding, Located};
-use super::{Context, Step, Write, claiming, ending, step};
+use super::{Context, Step, Write, claiming, ending, step, write};
 use crate::claim;
 use crate::event::{EventReason, Involved};
 use crate::interpret::template::Template;
@@ -34,7 +34,13 @@ pub(super) fn locate(cx: &mut Context, binding: KnownBinding) -> Step<Located> {
     namesakes.retain(|rival| owner.as_ref().is_none_or(|owner| owner.meta.uid != rival.meta.uid));
     let unmarkings =
         namesakes.iter().filter_map(|rival| turn_away(cx, rival, owner.as_ref())).collect();
-    step::write_all(cx, unmarkings).then(cx, |cx, ()| match owner {
+    let unmarked = step::try_all(unmarkings).then(cx, move |_, replies| {
+        match replies.into_iter().find_map(Result::err) {
+            Some(error) => Step::fail(namesakes.iter().fold(error, write::redacted)),
+            None => Step::Done(()),
+        }
+    });
+    unmarked.then(cx, |cx, ()| match owner {
         Some(template) => Step::Done(Located { template, binding }),
         None => ending::without_template(cx, binding).and_rest(cx),
     })

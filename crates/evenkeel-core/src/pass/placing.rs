@@ -1,9 +1,10 @@
 //! Placing a workload: gathering what the scheduler must know, and booking the room that it gives.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use evenkeel_api::{Binding, Cluster, Lookup};
+use evenkeel_api::{Binding, Cluster, Lookup, ObjectKey};
 
 use super::workload::{Drafted, Workload};
 use super::{Context, Step, scouting};
@@ -16,6 +17,8 @@ use crate::place::eviction::{EvictionReview, Reviewer};
 use crate::place::placing::{self, Copies, FleetRoom, Instruction};
 use crate::rebalance;
 use crate::work::holding::{self, Holding};
+
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 /// What `scouting` has found out for one placement.
 struct Scouted {
@@ -30,22 +33,47 @@ pub(super) fn place(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
     let workload = &mut drafted.workload;
     let is_abort = matches!(cx.instruction, Some(Instruction::Abort { .. }));
     if let Some(error) = workload.uncounted().filter(|_| !is_abort).cloned() {
-        workload.refusal = Some(placing::refuse(&mut workload.binding, &error, cx.instruction));
-        return Step::Done(drafted);
+        let refusal = placing::refuse(&mut workload.binding, &error, cx.instruction);
+        return leave_in_place(cx, drafted, refusal);
     }
     if workload.policy.is_none() {
+        cx.leave_eviction_line();
         return Step::Done(drafted);
     }
     if let Some(refusal) = on_unreadable_cluster(cx.facts, &workload.binding) {
-        workload.refusal = Some(refusal);
-        return Step::Done(drafted);
+        return leave_in_place(cx, drafted, refusal);
     }
     let clusters = cx.facts.clusters();
-    scouting::homes(cx, workload, &clusters).then(cx, |cx, homes| {
-        instruction(cx, &mut drafted.workload).then(cx, |cx, instruction| {
+    scouting::homes(cx, workload, &clusters).then(cx, |cx, homes| match homes {
+        Ok(homes) => instruction(cx, &mut drafted.workload).then(cx, |cx, instruction| {
             evict_and_place(cx, drafted, Scouted { clusters, homes, instruction })
-        })
+        }),
+        Err(silent) => {
+            cx.wake_in(ASK_AGAIN_AFTER);
+            let message = format!("its data may be in {silent}, which does not answer");
+            leave_in_place(cx, drafted, Refusal { reason: "MemberSilent".into(), message })
+        }
     })
+}
+
+/// For a workload about which the scheduler cannot be asked.
+fn leave_in_place(cx: &mut Context, mut drafted: Drafted, refusal: Refusal) -> Step<Drafted> {
+    let workload = &mut drafted.workload;
+    workload.refusal = Some(refusal);
+    let lingering = lingering::clusters(cx.facts, &workload.binding, &workload.holdings);
+    note_lingering(cx, workload, lingering);
+    cx.leave_eviction_line();
+    Step::Done(drafted)
+}
+
+fn note_lingering(
+    cx: &mut Context,
+    workload: &mut Workload,
+    mut lingering: BTreeMap<String, ObjectKey>,
+) {
+    lingering.retain(|cluster, _| !workload.binding.spec.is_placed_on(cluster));
+    cx.out.awaited.extend(lingering.values().cloned());
+    workload.lingering = lingering.into_keys().collect();
 }
 
 /// The scheduler would take a Cluster that cannot be decoded for one that has left.
@@ -136,9 +164,7 @@ fn decide(cx: &mut Context, workload: &mut Workload, found: &Scouted) {
         Ok(false) => {}
         Err(refusal) => workload.refusal = Some(refusal),
     }
-    lingering.retain(|cluster, _| !binding.spec.is_placed_on(cluster));
-    cx.out.awaited.extend(lingering.values().cloned());
-    workload.lingering = lingering.into_keys().collect();
+    note_lingering(cx, workload, lingering);
 }
 
 /// Returns whether the binding was placed anew. Deciding and booking happen under one lock, so no

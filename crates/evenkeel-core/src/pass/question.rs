@@ -39,8 +39,10 @@ pub enum Answer {
     Accepted,
     Pods(Vec<Pod>),
     Cause(Option<String>),
-    /// The member has refused the request, or has not answered in time. This says which.
+    /// Why the member is out of reach, or refuses the request.
     Failed(String),
+    /// It has not answered in time, or is so silent just now that it was not asked.
+    Silent,
 }
 
 pub struct Look {

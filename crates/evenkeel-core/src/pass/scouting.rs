@@ -22,14 +22,15 @@ use crate::work::{member, owner};
 use crate::{render, schedule};
 
 /// The clusters that a pinned workload, which is new to the hub, runs in or has left its data in.
+/// An error names a member that passes its probes and has not answered, so may be one of them.
 pub(super) fn homes(
     cx: &mut Context,
     workload: &Workload,
     clusters: &[Arc<Cluster>],
-) -> Step<BTreeSet<String>> {
+) -> Step<Result<BTreeSet<String>, String>> {
     let Workload { template, binding, .. } = workload;
     if Traits::of(binding).pin().is_none() || History::of(binding).at.is_some() {
-        return Step::Done(BTreeSet::new());
+        return Step::Done(Ok(BTreeSet::new()));
     }
     let object = template.identity();
     let claim = traits::singletons_claim(&template.object);
@@ -51,6 +52,9 @@ pub(super) fn homes(
         // overrides it. So a cluster where a foreign object has the workload's name is no home.
         let mut is_home = BTreeMap::new();
         for ((cluster, sought), answer) in answers {
+            if let Answer::Silent = answer {
+                return Err(cluster);
+            }
             if let Answer::Look(look) = answer
                 && let Some(found) = &look.object
             {
@@ -63,7 +67,7 @@ pub(super) fn homes(
         homes.extend(
             is_home.into_iter().filter_map(|(cluster, is_home)| is_home.then_some(cluster)),
         );
-        homes
+        Ok(homes)
     })
 }
 
@@ -158,9 +162,11 @@ pub(super) fn barred(cx: &Context, workload: &Workload) -> Step<BTreeMap<String,
     }
     step::ask(rehearsals).map(move |answers| {
         for (cluster, answer) in answers {
-            if let Answer::Failed(why) = answer {
-                barred.insert(cluster, why);
-            }
+            match answer {
+                Answer::Failed(why) => barred.insert(cluster, why),
+                Answer::Silent => barred.insert(cluster, "it does not answer".into()),
+                _ => None,
+            };
         }
         barred
     })

@@ -165,5 +165,14 @@ fn fit(entries: &mut [ObservedWorkload], room: usize) {
     }
 }
 
+pub fn is_finished(rebalancer: &WorkloadRebalancer) -> bool {
+    is_answered(rebalancer) && rebalancer.status.finish_time.is_some()
+}
+
+/// Whether the status is about the present spec.
+pub fn is_answered(rebalancer: &WorkloadRebalancer) -> bool {
+    rebalancer.metadata.generation == Some(rebalancer.status.observed_generation)
+}
+
 #[cfg(test)]
 mod tests;

@@ -149,6 +149,11 @@ pub fn drop_quotations(work: &mut Work) {
     }
 }
 
+/// Whether the hub could store a Work that has had its content put back.
+pub fn fits_whole(work: &Work) -> bool {
+    stored_size(&(&work.metadata, &work.spec)) <= MOST_WORK_BYTES
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -11,4 +11,5 @@ mod messages;
 pub mod owner;
 pub mod pull;
 pub mod removal;
+pub mod repairs;
 pub mod update;

@@ -14,24 +14,18 @@ use evenkeel_core::work::drift::{self, Absence, Notices};
 use evenkeel_core::work::holding::Delivery;
 use evenkeel_core::work::member::{self, Receipt, Seen, Sighting, UpdateError};
 use evenkeel_core::work::removal::{self, RemovalOrder};
+use evenkeel_core::work::repairs::{self, LastWrite};
 use evenkeel_core::work::update::{CopyWrite, Divergence, Update};
 use evenkeel_runtime::{Client, Error, Store};
 use serde_json::Value;
 
 use self::write::Target;
 use crate::error::MemberError;
-use crate::member::{LastWrite, Member};
+use crate::member::Member;
 use crate::store::{self, MemberObject};
 
 /// After this long without a listing, objects are read one by one.
 const LISTING_WITHIN: Duration = Duration::from_secs(2);
-/// Bounds the cost of a fight with a controller in the member.
-const BETWEEN_REPAIRS: Duration = Duration::from_secs(1);
-
-/// This many repairs of one copy, each within `FIGHT_IS_OVER_AFTER` of the last, are reported as a
-/// fight with something in the member.
-const REPAIRS_IN_A_FIGHT: u32 = 3;
-const FIGHT_IS_OVER_AFTER: Duration = Duration::from_secs(120);
 
 pub(crate) enum Attempted {
     Done(Seen),
@@ -153,8 +147,8 @@ impl Applying<'_> {
         let (name, sent) =
             (meta::name(&self.work.metadata), member::digest(self.manifest, &self.rules));
         let earlier = self.member.written(name, self.ordinal).filter(|it| it.manifest == sent);
-        let fought = earlier.as_ref().filter(|it| it.at.elapsed() < FIGHT_IS_OVER_AFTER);
-        self.notices.fight = fought.and_then(|it| it.fight.clone()).or(self.notices.fight.take());
+        self.notices.fight =
+            earlier.as_ref().and_then(|it| it.fight(Instant::now())).or(self.notices.fight.take());
         if drift::is_autoscaled(self.work) {
             self.notices.autoscaler = self.autoscaler().await?;
         }
@@ -163,7 +157,9 @@ impl Applying<'_> {
                 Some(outcome) => return Ok(outcome),
                 None => (None, None),
             },
-            Some(existing) if self.is_as_written(existing, earlier.as_ref()) => {
+            Some(existing)
+                if repairs::is_as_written(self.work, self.ordinal, existing, earlier.as_ref()) =>
+            {
                 self.learn_adjustments().await?;
                 (None, None)
             }
@@ -181,18 +177,14 @@ impl Applying<'_> {
         if self.work.spec.suspend_dispatching == Some(true) {
             return Ok(Attempted::HeldBack(self.sighting()));
         }
-        if let Some(left) =
-            earlier.as_ref().and_then(|it| BETWEEN_REPAIRS.checked_sub(it.at.elapsed()))
-        {
+        if let Some(left) = earlier.as_ref().and_then(|it| it.too_soon(Instant::now())) {
             return Ok(Attempted::TooSoon(left));
         }
-        let is_changed = |it: &LastWrite| {
-            self.existing.as_ref().is_some_and(|seen| seen.receipt.digest != it.result.digest)
-        };
-        let repairs = fought.map_or(0, |it| it.repairs.saturating_add(is_changed(it).into()));
+        let repairs =
+            earlier.map_or(0, |it| it.repairs_with(self.existing.as_ref(), Instant::now()));
         let seen = match write.zip(self.existing.as_ref()) {
             Some((write, existing)) => {
-                if repairs >= REPAIRS_IN_A_FIGHT && self.notices.fight.is_none() {
+                if repairs::is_a_fight(repairs) && self.notices.fight.is_none() {
                     self.notices.fight = Some(self.target().fight(&write, &existing.object).await);
                 }
                 self.target().update(existing, write, spared_size).await?
@@ -204,16 +196,6 @@ impl Applying<'_> {
         let written = LastWrite { manifest: sent, result, at, spared_size, repairs, fight };
         self.member.remember(name, self.ordinal, written);
         Ok(Attempted::Done(seen))
-    }
-
-    /// Whether the copy is still what the member made of this manifest.
-    fn is_as_written(&self, existing: &Seen, earlier: Option<&LastWrite>) -> bool {
-        let is_result = |it: &LastWrite| it.result.digest == existing.receipt.digest;
-        // A write that left the size alone did not apply the whole manifest, so a copy that matches
-        // it must still be compared.
-        (!drift::spares_size(self.work) || kinds::retains_replicas(self.manifest))
-            && (earlier.is_some_and(|it| is_result(it) && !it.spared_size)
-                || existing.is_as_accepted(self.work, self.ordinal))
     }
 
     async fn learn_adjustments(&mut self) -> Result<(), Error> {

@@ -14,8 +14,7 @@ use serde::Deserialize;
 use tokio::sync::Notify;
 
 use super::discovery::follow_apis;
-
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+use crate::family::UNFINISHED;
 
 /// What one member serves and holds. Each part is `None` until it has been listed in full.
 pub(crate) struct Survey {

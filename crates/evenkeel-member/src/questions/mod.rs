@@ -27,7 +27,6 @@ use crate::{family, store};
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 /// For a member that has just answered, and may have thousands of pods to list.
 const LIST_WITHIN: Duration = Duration::from_secs(15);
-const SILENCE: &str = "it does not answer";
 
 /// The member has not answered in time.
 pub(crate) struct Silence;

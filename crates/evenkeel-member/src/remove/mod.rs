@@ -11,10 +11,10 @@ use std::time::Duration;
 use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Kind, ObjectKey, Work};
 use evenkeel_core::event::{Event, EventReason, Involved};
-use evenkeel_core::facts::RemovalDue;
+use evenkeel_core::facts::{Aftermath, Approach, Parting, RemovalDue};
 use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::object::meta;
-use evenkeel_core::work::removal::{self, Cause, KeepReason, RemovalOrder};
+use evenkeel_core::work::removal::{self, Cause, KeepReason};
 use evenkeel_runtime::Next;
 use jiff::Timestamp;
 
@@ -46,25 +46,20 @@ pub(crate) async fn attend(member: &Member, work: &Work) -> Result<Flow, MemberE
         RemovalDue::UnlessItsNamespaceStays => Cause::Deleted,
         RemovalDue::Yes(cause) => cause,
     };
-    let is_going = meta::is_terminating(&work.metadata);
-    let is_spare = RemovalOrder::on(&work.metadata) == Some(RemovalOrder::Spare);
-    // A member that is being unjoined is let go even if its copies cannot be handed over. Only
-    // `unjoin --delete` waits for them.
-    let may_give_up = is_going && view.is_leaving && !view.is_to_be_emptied();
-    if may_give_up && member.view().is_down() {
-        tell_left_behind(member, work, &MemberError::NoConnection);
-        return release(member, work).await;
-    }
-    if member.view().is_pulled() {
-        return if is_spare && !is_going {
-            pulled::judge(member, work).await
-        } else {
-            pulled::outlast_pods(member, work).await
-        };
-    }
-    if !member.view().is_reachable() {
-        let why = KeepReason::Failed(MemberError::NoConnection.to_string());
-        return if is_going { hold(member, work, &why).await } else { Ok(Flow::Stays(None)) };
+    let parting = Parting::of(work, &view);
+    match parting.approach(&view) {
+        Approach::Inspect => {}
+        Approach::JudgeByWork => return pulled::judge(member, work).await,
+        Approach::OutlastPods => return pulled::outlast_pods(member, work).await,
+        Approach::LeaveBehind => {
+            tell_left_behind(member, work, &MemberError::NoConnection);
+            return release(member, work).await;
+        }
+        Approach::AwaitMember => {
+            return hold(member, work, &KeepReason::Failed(MemberError::NoConnection.to_string()))
+                .await;
+        }
+        Approach::Postpone => return Ok(Flow::Stays(None)),
     }
     if cause == Cause::Emptied
         && let Some(why) = member.surroundings().awaited(work)
@@ -78,21 +73,17 @@ pub(crate) async fn attend(member: &Member, work: &Work) -> Result<Flow, MemberE
         kept = kept.or(match removal.run(copy).await {
             Ok(kept) => kept,
             Err(error) if error.is_passing() => return Err(error),
-            Err(error) if may_give_up && !error.is_server_fault() => {
+            Err(error) if parting.may_give_up && !error.is_server_fault() => {
                 tell_left_behind(member, work, &error);
                 None
             }
             Err(error) => Some(KeepReason::Failed(error.to_string())),
         });
     }
-    match kept {
-        None => release(member, work).await,
-        Some(_) if may_give_up => release(member, work).await,
-        Some(why @ (KeepReason::Finalizer(_) | KeepReason::Ending(_))) => {
-            hold(member, work, &why).await
-        }
-        Some(why) if is_spare => Ok(Flow::Stays(Some(why))),
-        Some(why) => hold(member, work, &why).await,
+    match parting.aftermath(kept) {
+        Aftermath::Release => release(member, work).await,
+        Aftermath::Hold(why) => hold(member, work, &why).await,
+        Aftermath::Stay(why) => Ok(Flow::Stays(Some(why))),
     }
 }
 

@@ -28,9 +28,12 @@ pub(super) async fn preserve_kept_copies(hub: &Client) -> Result<(), Error> {
 /// Puts the content back into each Work, since Karmada does not read content Secrets.
 pub(super) async fn restore_contents(hub: &Client) -> Result<(), Error> {
     let (works, secrets) = (Remote::ours(hub, Kind::Work), Remote::namespaced::<Secret>(hub));
+    let mut still_needed = Vec::new();
     for stored in works.list("").await?.iter().filter(|it| is_executed(&it.key())) {
         let (key, Ok(mut work)) = (stored.key(), stored.decode::<Work>()) else { continue };
-        if content::secrets_of(&work).next().is_none() {
+        let held_in: Vec<_> =
+            content::secrets_of(&work).map(|name| ObjectKey::new(&key.namespace, name)).collect();
+        if held_in.is_empty() {
             continue;
         }
         for manifest in &mut work.spec.workload.manifests {
@@ -42,8 +45,15 @@ pub(super) async fn restore_contents(hub: &Client) -> Result<(), Error> {
                 content::restore(manifest, &content_secret);
             }
         }
-        let metadata = json!({
-            "resourceVersion": work.metadata.resource_version,
+        // Karmada could not store this Work either. It stays as it is, and so does the member's copy.
+        if !content::fits_whole(&work) {
+            tracing::warn!(
+                "the Work {key} is too large for Karmada, which will not update its copy"
+            );
+            still_needed.extend(held_in);
+            continue;
+        }
+        let metadata = json!({ "resourceVersion": work.metadata.resource_version,
             "annotations": {annotation::CONTENT: null},
         });
         let patch = json!({"metadata": metadata, "spec": work.spec});
@@ -51,7 +61,9 @@ pub(super) async fn restore_contents(hub: &Client) -> Result<(), Error> {
         written.map_err(|error| error.reworded(secrecy::hide(&work.spec.workload.manifests)))?;
     }
     for secret in secrets.list("").await?.iter().filter(|it| is_executed(&it.key())) {
-        if meta::label(&secret.decode::<MetadataOnly>()?.metadata, content::LABEL).is_some() {
+        if meta::label(&secret.decode::<MetadataOnly>()?.metadata, content::LABEL).is_some()
+            && !still_needed.contains(&secret.key())
+        {
             secrets.remove(&secret.key()).await?;
         }
     }

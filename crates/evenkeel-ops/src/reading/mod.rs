@@ -14,7 +14,7 @@ use evenkeel_core::object::meta;
 use evenkeel_core::rebalance::plan::{Placed, Snapshot};
 use evenkeel_core::work::holding::Holding;
 use evenkeel_core::work::owner;
-use evenkeel_runtime::{Cached, Client, Error, RawObject, Remote, Store, WatchFilter};
+use evenkeel_runtime::{Client, Error, Remote, Store, WatchFilter, Whole};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
@@ -30,8 +30,6 @@ pub struct HubReader {
 
 /// The objects of one kind, kept current.
 pub struct Mirror<T: DeserializeOwned + Send + Sync + 'static>(Store<Whole<T>>);
-
-struct Whole<T>(Arc<T>);
 
 impl HubReader {
     /// Fails if the server is not a hub.
@@ -142,13 +140,5 @@ pub async fn in_time<T>(request: impl Future<Output = T>) -> anyhow::Result<T> {
 impl<T: DeserializeOwned + Send + Sync + 'static> Mirror<T> {
     pub fn all(&self) -> impl Iterator<Item = Arc<T>> + use<T> {
         self.0.all().into_iter().map(|(_, whole)| whole.0.clone())
-    }
-}
-
-impl<T: DeserializeOwned + Send + Sync + 'static> Cached for Whole<T> {
-    type Tag = ();
-
-    fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
-        object.decode().map(Self)
     }
 }

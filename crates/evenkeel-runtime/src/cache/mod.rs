@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use evenkeel_api::{Lookup, ObjectKey};
 use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
 
 use crate::{RawObject, WatchEvent};
 
@@ -302,6 +303,17 @@ impl<T: Cached> State<T> {
 
 fn entry<T>((key, slot): (&ObjectKey, &Slot<T>)) -> Option<(ObjectKey, Arc<T>)> {
     Some((key.clone(), slot.content.object()?.clone()))
+}
+
+/// For a kind with few objects, which are kept decoded.
+pub struct Whole<T>(pub Arc<T>);
+
+impl<T: DeserializeOwned + Send + Sync + 'static> Cached for Whole<T> {
+    type Tag = ();
+
+    fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
+        object.decode().map(Self)
+    }
 }
 
 #[cfg(test)]

@@ -72,13 +72,16 @@ impl<K> Lines<K> {
 
     /// The key whose turn it is, which counts as running until [`Self::leave`]. A key that has
     /// since moved to another lane is left behind in its old line: `is_waiting` has it skipped.
-    pub(super) fn serve(&mut self, is_waiting: impl Fn(&K, Lane) -> bool) -> Option<(K, Lane)> {
+    pub(super) fn serve(
+        &mut self,
+        is_waiting: impl Fn(&K, Lane, Tenant) -> bool,
+    ) -> Option<(K, Lane)> {
         let first = self.last_lane.next();
         for lane in [first, first.next(), first.next().next()] {
             while let Some(tenant) = self.turns.get_mut(&lane).and_then(VecDeque::pop_front) {
                 let Some(line) = self.lines.get_mut(&(lane, tenant)) else { continue };
                 let key = std::iter::from_fn(|| line.waiting.pop_front())
-                    .find(|key| is_waiting(key, lane));
+                    .find(|key| is_waiting(key, lane, tenant));
                 line.running += usize::from(key.is_some());
                 if line.is_open(lane) {
                     self.turns.entry(lane).or_default().push_back(tenant);

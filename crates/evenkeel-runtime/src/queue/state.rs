@@ -99,8 +99,9 @@ impl<K: Ord + Hash + Clone> QueueState<K> {
             self.make_ready(key, item.tenant, lane);
         }
         let items = &self.items;
-        let is_waiting =
-            |key: &K, lane| items.get(key).is_some_and(|it| it.phase == Phase::Ready(lane));
+        let is_waiting = |key: &K, lane, tenant| {
+            items.get(key).is_some_and(|it| it.phase == Phase::Ready(lane) && it.tenant == tenant)
+        };
         let (key, lane) = self.lines.serve(is_waiting)?;
         let item = self.items.get_mut(&key)?;
         self.metrics.waited.observe(item.since.elapsed().as_secs_f64());

@@ -73,9 +73,6 @@ fn a_hub_changes_hands_both_ways_and_no_member_notices() {
         let attempt = adopt(&[&url]);
         if system.has(NOTE) {
             assert_refused(&fleet, "`evenkeel adopt` has not finished");
-            // The next attempt goes on from a note as an earlier release wrote it.
-            system.patch(NOTE, json!({"data": {"command": null}}));
-            assert_refused(&fleet, "with or without --revert, has not finished");
         }
         attempt
     });

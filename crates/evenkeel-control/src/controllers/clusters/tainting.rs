@@ -7,11 +7,9 @@ use std::time::Duration;
 use evenkeel_api::{Cluster, Kind, TaintPolicy};
 use evenkeel_core::cluster::{self, FailoverState};
 use evenkeel_core::object::meta;
-use evenkeel_runtime::{Client, Remote, Store, WatchFilter};
+use evenkeel_runtime::{Client, Remote, Store, WatchFilter, Whole};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-
-use crate::index::Whole;
 
 pub(super) struct Tainting {
     policies: Option<Store<Whole<TaintPolicy>>>,

@@ -255,7 +255,7 @@ impl World {
         let member = &self.members[cluster];
         match inquiry {
             _ if self.hub.unreachable.contains(cluster) => {
-                Answer::Failed("it does not answer".into())
+                Answer::Failed("the member is unreachable".into())
             }
             _ if manifest["kind"] != "Deployment" => Answer::Look(Box::new(Look {
                 object: Some(manifest.clone()),

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_api::{Work, WorkloadReference};
+use evenkeel_api::{Binding, Lookup, ObjectKey, Work, WorkloadReference};
 use serde_json::{Value, json};
 
 use super::{BindingKey, Placed, PlannedMove, Snapshot, binding_key, workload_of};
-use crate::claim::Claim;
+use crate::facts::lingering::{Leaver, Neighbour};
 use crate::interpret::kinds;
-use crate::object::manifest::Identity;
+use crate::object::manifest::{self, Identity};
 use crate::work::holding::Holding;
 use crate::work::removal::{Cause, Fate, GateRequest, Nature};
+use crate::{claim, moves};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PlannedRemoval {
@@ -94,22 +95,13 @@ pub(crate) fn after(
         let was_on = |key: &BindingKey, cluster: &str| {
             moved.get(key).is_some_and(|it| it.from.iter().any(|from| from.name == cluster))
         };
-        // An object that runs no pods, such as a ConfigMap, stays in a cluster while a workload of
-        // the same policy does. In a cluster that is being drained, it stays while any workload
-        // does.
+        let leaver = Leaver::of(binding);
         let lingers = |cluster: &str| {
-            let mut near = snapshot
-                .workloads
-                .iter()
-                .filter(|((namespace, _), _)| key.0.is_empty() || *namespace == key.0);
-            !runs_pods(binding)
-                && near.any(|(other, it)| {
-                    let shares_policy =
-                        Claim::on(&it.binding.metadata) == Claim::on(&binding.metadata);
-                    runs_pods(&it.binding)
-                        && will_be_on(other, cluster)
-                        && (shares_policy || drained == Some(cluster))
-                })
+            let mut staying =
+                snapshot.workloads.iter().filter(|(other, _)| will_be_on(other, cluster));
+            leaver.as_ref().is_some_and(|it| {
+                staying.any(|(_, other)| waits_for(it, &other.binding, drained == Some(cluster)))
+            })
         };
         for held in holdings.iter().filter(|held| !held.leaving && !held.is_spare) {
             let cluster = held.cluster.as_str();
@@ -129,7 +121,15 @@ pub(crate) fn after(
     removals
 }
 
-fn runs_pods(binding: &evenkeel_api::Binding) -> bool {
-    let bound = &binding.spec.resource;
-    binding.spec.replicas > 0 || kinds::runs_pods(&bound.api_version, &bound.kind)
+/// By the rule that the pass goes by.
+fn waits_for(leaver: &Leaver, other: &Binding, is_draining: bool) -> bool {
+    let bound = &other.spec.resource;
+    let neighbour = Neighbour {
+        binding: &ObjectKey::of(&other.metadata),
+        has_replicas: moves::has_replicas(other),
+        runs_pods: kinds::runs_pods(&bound.api_version, &bound.kind),
+        is_custom: manifest::is_custom(&bound.api_version),
+        is_unwanted: false,
+    };
+    leaver.waits_for(&neighbour, is_draining, || Lookup::Found(claim::claimant(&other.metadata)))
 }

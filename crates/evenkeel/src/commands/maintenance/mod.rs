@@ -2,21 +2,16 @@
 
 mod follow;
 
-use anyhow::{Context, bail};
-use evenkeel_api::{Kind, ObjectKey};
+use anyhow::bail;
 use evenkeel_core::view::drain::{self, Maintenance};
-use evenkeel_ops::reading::{HubReader, refusal};
-use evenkeel_runtime::Part;
-use jiff::Timestamp;
-use serde_json::json;
+use evenkeel_core::view::remainder::Remainder;
+use evenkeel_ops::drain::taint;
 
-use self::follow::{Remainder, follow};
+use self::follow::follow;
 use crate::access::HubAccess;
-use crate::terminal::output::{confirm, note, one_line, print, workloads};
+use crate::terminal::output::{confirm, note, one_line, print, title, workloads};
 use crate::terminal::plan::{DryRun, describe, obstacles};
 use crate::terminal::progress::Patience;
-
-const MOST_CONFLICTS: usize = 5;
 
 #[derive(clap::Args)]
 pub(crate) struct Target {
@@ -82,7 +77,9 @@ impl Drain {
         );
         let Remainder { blocked, stranded, left, .. } =
             self.patience.bear(follow(&hub, name), &next_step).await?;
-        left.iter().for_each(|line| note(one_line(line)));
+        for (workload, why) in &left {
+            note(one_line(&format!("{} is left in {name}: {why}.", title(workload))));
+        }
         if !blocked.is_empty() {
             print(obstacles(blocked.iter()))?;
             bail!("{} cannot leave {name} yet; {next_step}", workloads(blocked.len()));
@@ -92,34 +89,4 @@ impl Drain {
         }
         print(format!("cluster/{name} drained")).map(drop)
     }
-}
-
-/// Returns whether anything had to change.
-async fn taint(hub: &HubReader, name: &str, action: Maintenance) -> anyhow::Result<bool> {
-    for _ in 0..MOST_CONFLICTS {
-        let stored = hub.cluster(name).await?;
-        let mut cluster = stored.clone();
-        action.apply(&mut cluster, Timestamp::now());
-        if cluster == stored {
-            return Ok(false);
-        }
-        let patch = json!({
-            "metadata": {"resourceVersion": stored.metadata.resource_version},
-            "spec": {"taints": cluster.spec.taints},
-        });
-        match hub
-            .remote(Kind::Cluster)
-            .patch(&ObjectKey::cluster_scoped(name), Part::Main, &patch)
-            .await
-        {
-            Err(error) if error.is_conflict() => {}
-            patched => {
-                return patched
-                    .map(|_| true)
-                    .map_err(refusal)
-                    .with_context(|| format!("cannot update {name}"));
-            }
-        }
-    }
-    bail!("{name} keeps changing; try again")
 }

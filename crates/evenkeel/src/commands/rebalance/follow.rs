@@ -7,7 +7,7 @@ use evenkeel_api::{Kind, ObservedWorkload, RebalanceResult, WorkloadRebalancer};
 use evenkeel_core::binding::shape::Shares;
 use evenkeel_core::object::manifest::set_kind;
 use evenkeel_core::object::meta;
-use evenkeel_core::rebalance;
+use evenkeel_core::rebalance::{self, is_answered, is_finished};
 use evenkeel_ops::reading::{HubReader, in_time};
 use evenkeel_runtime::{RawObject, Task, WatchEvent, WatchFilter, watch};
 use serde_json::json;
@@ -93,14 +93,6 @@ impl Follower {
             is_quiet = timeout(ANSWER_WITHIN, self.seen.changed()).await.is_err();
         }
     }
-}
-
-pub(super) fn is_finished(rebalancer: &WorkloadRebalancer) -> bool {
-    is_answered(rebalancer) && rebalancer.status.finish_time.is_some()
-}
-
-fn is_answered(rebalancer: &WorkloadRebalancer) -> bool {
-    rebalancer.metadata.generation == Some(rebalancer.status.observed_generation)
 }
 
 /// Prints the results so far, and fails if any workload has.

@@ -6,7 +6,7 @@ mod steer;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use clap::CommandFactory;
 use evenkeel_api::{
     Budget, Kind, MoveOptions, Pacing, RebalancerSpec, WorkloadReference, duration,
@@ -14,7 +14,8 @@ use evenkeel_api::{
 use evenkeel_core::binding::shape;
 use evenkeel_core::claim::Claim;
 use evenkeel_core::rebalance::plan::{self, Plan};
-use evenkeel_ops::reading::{HubReader, refusal};
+use evenkeel_ops::reading::HubReader;
+use evenkeel_ops::rebalance::create;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -205,15 +206,6 @@ async fn make_plan(
 
 fn workloads(plan: Plan) -> Vec<WorkloadReference> {
     plan.steps.into_iter().map(|step| step.workload).collect()
-}
-
-async fn create(hub: &HubReader, name: &str, manifest: Value) -> anyhow::Result<()> {
-    match hub.remote(Kind::WorkloadRebalancer).create("", manifest).await {
-        Err(error) if error.is_conflict() => bail!(
-            "the rebalancer {name} exists; see `evenkeel rebalance status {name}`, or choose another --name"
-        ),
-        created => created.map(drop).map_err(refusal).context("cannot create the rebalancer"),
-    }
 }
 
 /// As kubectl prints it.

@@ -1,15 +1,13 @@
 //! `evenkeel rebalance status`, `pause`, `resume` and `abort`
 
-use anyhow::{Context, anyhow, ensure};
-use evenkeel_api::keys::annotation::{ABORTED, PAUSED};
+use anyhow::anyhow;
 use evenkeel_api::{Kind, ObjectKey, WorkloadRebalancer};
 use evenkeel_core::object::meta;
-use evenkeel_core::rebalance::is_aborted;
-use evenkeel_ops::reading::{HubReader, refusal};
-use evenkeel_runtime::Part;
-use serde_json::json;
+use evenkeel_core::rebalance::is_finished;
+use evenkeel_ops::reading::HubReader;
+use evenkeel_ops::rebalance::{self, Steering};
 
-use super::follow::{self, Follower, is_finished};
+use super::follow::{self, Follower};
 use super::resource_name;
 use crate::access::HubAccess;
 use crate::terminal::output::{Format, print};
@@ -54,9 +52,9 @@ impl Verb {
                 let follower = Follower::start(&hub, meta::name(&found.metadata)).await?;
                 follower.report(&patience, output).await
             }
-            Self::Pause(rebalancer) => rebalancer.annotate(PAUSED, Some("true"), "paused").await,
-            Self::Resume(rebalancer) => rebalancer.annotate(PAUSED, None, "resumed").await,
-            Self::Abort(rebalancer) => rebalancer.annotate(ABORTED, Some("true"), "aborted").await,
+            Self::Pause(rebalancer) => rebalancer.steer(Steering::Pause).await,
+            Self::Resume(rebalancer) => rebalancer.steer(Steering::Resume).await,
+            Self::Abort(rebalancer) => rebalancer.steer(Steering::Abort).await,
         }
     }
 }
@@ -70,26 +68,11 @@ impl Rebalancer {
         Ok((hub, found.ok_or_else(missing)?))
     }
 
-    async fn annotate(&self, key: &str, value: Option<&str>, done: &str) -> anyhow::Result<()> {
+    async fn steer(&self, steering: Steering) -> anyhow::Result<()> {
         let (hub, found) = self.find().await?;
-        let name = meta::name(&found.metadata);
-        ensure!(
-            key == ABORTED || !is_aborted(&found),
-            "{name} was aborted, and cannot be {done}; start again with `evenkeel rebalance`"
-        );
-        if meta::annotation(&found.metadata, key) != value {
-            ensure!(
-                value.is_none() || !is_finished(&found),
-                "{name} has finished, and cannot be {done}; see `evenkeel rebalance status {name}`"
-            );
-            let patch =
-                json!({"metadata": {"uid": found.metadata.uid, "annotations": {key: value}}});
-            let rebalancers = hub.remote(Kind::WorkloadRebalancer);
-            let patched =
-                rebalancers.patch(&ObjectKey::of(&found.metadata), Part::Main, &patch).await;
-            patched.map_err(refusal).with_context(|| format!("cannot update {name}"))?;
-        }
-        print(format!("{} {done}", resource_name(name))).map(drop)
+        rebalance::steer(&hub, &found, steering).await?;
+        print(format!("{} {}", resource_name(meta::name(&found.metadata)), steering.done()))
+            .map(drop)
     }
 }
 

@@ -1,0 +1,68 @@
+//! Creating a rebalancer, and pausing, resuming or aborting it.
+
+use anyhow::{Context, bail, ensure};
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Kind, ObjectKey, WorkloadRebalancer};
+use evenkeel_core::object::meta;
+use evenkeel_core::rebalance::{is_aborted, is_finished};
+use evenkeel_runtime::Part;
+use serde_json::{Value, json};
+
+use crate::reading::{HubReader, refusal};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Steering {
+    Pause,
+    Resume,
+    Abort,
+}
+
+impl Steering {
+    /// As in "it was paused".
+    pub fn done(self) -> &'static str {
+        match self {
+            Self::Pause => "paused",
+            Self::Resume => "resumed",
+            Self::Abort => "aborted",
+        }
+    }
+}
+
+pub async fn create(hub: &HubReader, name: &str, manifest: Value) -> anyhow::Result<()> {
+    match hub.remote(Kind::WorkloadRebalancer).create("", manifest).await {
+        Err(error) if error.is_conflict() => bail!(
+            "the rebalancer {name} exists; see `evenkeel rebalance status {name}`, or choose another --name"
+        ),
+        created => created.map(drop).map_err(refusal).context("cannot create the rebalancer"),
+    }
+}
+
+pub async fn steer(
+    hub: &HubReader,
+    rebalancer: &WorkloadRebalancer,
+    steering: Steering,
+) -> anyhow::Result<()> {
+    let (name, done) = (meta::name(&rebalancer.metadata), steering.done());
+    let (key, value) = match steering {
+        Steering::Pause => (annotation::PAUSED, Some("true")),
+        Steering::Resume => (annotation::PAUSED, None),
+        Steering::Abort => (annotation::ABORTED, Some("true")),
+    };
+    ensure!(
+        steering == Steering::Abort || !is_aborted(rebalancer),
+        "{name} was aborted, and cannot be {done}; start again with `evenkeel rebalance`"
+    );
+    if meta::annotation(&rebalancer.metadata, key) == value {
+        return Ok(());
+    }
+    ensure!(
+        steering == Steering::Resume || !is_finished(rebalancer),
+        "{name} has finished, and cannot be {done}; see `evenkeel rebalance status {name}`"
+    );
+    let patch = json!({"metadata": {"uid": rebalancer.metadata.uid, "annotations": {key: value}}});
+    let patched = hub
+        .remote(Kind::WorkloadRebalancer)
+        .patch(&ObjectKey::cluster_scoped(name), Part::Main, &patch)
+        .await;
+    patched.map(drop).map_err(refusal).with_context(|| format!("cannot update {name}"))
+}
