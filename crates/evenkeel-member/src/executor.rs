@@ -44,7 +44,7 @@ impl Executor {
     }
 
     pub async fn ask(&self, question: &Question) -> Answer {
-        let answer = questions::answer(&self.member, question);
+        let answer = Box::pin(questions::answer(&self.member, question));
         match question.inquiry {
             // It passes the member's webhooks, so it may hang for one tenant alone.
             Inquiry::Rehearsal => answer.await.unwrap_or(Answer::Silent),

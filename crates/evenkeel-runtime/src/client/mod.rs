@@ -150,7 +150,8 @@ impl Client {
         let connection = connection.cloned().unwrap_or_else(|| self.kube());
         // A write that is still on its way must not land under the next leader.
         let lapse = OptionFuture::from(fence.map(Fence::lapsed));
-        let answer = Reply::to(request, &connection, patience);
+        // Every future that wraps this one would hold it again, which overflows a debug build's stack.
+        let answer = Box::pin(Reply::to(request, &connection, patience));
         let answer = async {
             match &mut turn {
                 Some(turn) => turn.hold(answer).await,
