@@ -102,8 +102,8 @@ fn a_hub_changes_hands_both_ways_and_no_member_notices() {
 }
 
 fn a_cluster_that_is_added_between_two_attempts_stays(fleet: &Fleet, adopt: impl Fn() -> Output) {
-    let (metadata, data) =
-        (json!({"name": "evenkeel-handover"}), json!({"backup": newest_backup(fleet)}));
+    let metadata = json!({"name": "evenkeel-handover"});
+    let data = json!({"backup": newest_backup(fleet), "command": "evenkeel adopt"});
     let note = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
     fleet.hub.within("karmada-system").create(note);
     fleet.hub.delete("mutatingwebhookconfiguration/evenkeel");
