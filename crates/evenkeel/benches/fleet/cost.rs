@@ -2,8 +2,6 @@
 
 use std::ops::Sub;
 
-use anyhow::Context;
-
 use crate::shared::process::with_process;
 use crate::shared::prometheus;
 
@@ -73,11 +71,4 @@ pub(crate) fn has_label(labels: &str, name: &str, value: &str) -> bool {
 
 fn cpu_seconds(pid: u32) -> anyhow::Result<f64> {
     with_process(pid, |process| process.accumulated_cpu_time() as f64 / 1000.0)
-}
-
-/// The most that a process has had resident.
-pub(crate) fn peak_mebibytes(pid: u32) -> anyhow::Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    Ok(peak.context("the process has ended")?.trim().parse::<f64>()? / 1024.0)
 }

@@ -1,6 +1,7 @@
-//! A fresh lab of three members, under one of the systems.
+//! A fresh lab, under one of the systems.
 
 use std::fmt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -9,23 +10,42 @@ use evenkeel_runtime::Client;
 use tokio::time::sleep;
 
 use crate::PATIENCE;
-use crate::cost::{self, Cost, Metrics};
+use crate::cost::{Cost, Metrics};
 use crate::hub::Hub;
 use crate::karmada::{Installation, Karmada, Limits};
+use crate::shared::process;
 
+/// The program that was built with the benchmark.
+pub(crate) const BUILT: &str = env!("CARGO_BIN_EXE_evenkeel");
+/// The heading of Evenkeel's figures.
+pub(crate) const OURS: &str = "Evenkeel";
+/// The wait is the user's choice, and would hide what a move costs.
+const NO_RELEASE_DELAY: &str = "--release-delay=0s";
 /// The hub has settled when it has had no write for this long.
-const QUIET: Duration = Duration::from_secs(4);
+pub(crate) const QUIET: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy)]
 pub(crate) enum System<'a> {
-    Evenkeel,
+    /// With the program to run.
+    Evenkeel(&'a Path),
     Karmada(&'a Installation, Limits),
+}
+
+impl System<'_> {
+    pub(crate) fn options(self) -> Options {
+        match self {
+            Self::Evenkeel(program) => {
+                Options { run_flags: vec![NO_RELEASE_DELAY.into()], ..Options::new(program) }
+            }
+            Self::Karmada(..) => Options { bare: true, ..Options::new(BUILT) },
+        }
+    }
 }
 
 impl fmt::Display for System<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Evenkeel => "Evenkeel",
+            Self::Evenkeel(_) => OURS,
             Self::Karmada(_, Limits::Raised) => "Karmada, raised",
             Self::Karmada(_, Limits::Default) => "Karmada, stock",
         })
@@ -40,18 +60,18 @@ pub(crate) struct Fleet {
 }
 
 impl Fleet {
+    /// With three members.
     pub(crate) async fn start(system: System<'_>) -> anyhow::Result<Self> {
-        let bare = matches!(system, System::Karmada(..));
-        // The wait is the user's choice, and would hide what a move costs.
-        let run_flags = if bare { Vec::new() } else { vec!["--release-delay=0s".into()] };
-        let options = Options { bare, run_flags, ..Options::new(env!("CARGO_BIN_EXE_evenkeel")) };
-        let lab = Lab::up_tethered(&options).await?;
+        Self::on(Lab::up_tethered(&system.options()).await?, system).await
+    }
+
+    pub(crate) async fn on(lab: Lab, system: System<'_>) -> anyhow::Result<Self> {
         let (hub, mut members) = (Hub(lab.connect(HUB).await?), Vec::new());
         for member in lab.members() {
             members.push(lab.connect(&member).await?);
         }
         let karmada = match system {
-            System::Evenkeel => None,
+            System::Evenkeel(_) => None,
             System::Karmada(files, limits) => {
                 Some(Karmada::start(files, limits, &lab, &hub).await?)
             }
@@ -81,7 +101,7 @@ impl Fleet {
     }
 
     pub(crate) fn peak_mebibytes(&self) -> anyhow::Result<f64> {
-        self.control_plane()?.into_iter().map(cost::peak_mebibytes).sum()
+        self.control_plane()?.into_iter().map(process::peak_mebibytes).sum()
     }
 
     pub(crate) async fn cost(&self) -> anyhow::Result<Cost> {
@@ -90,9 +110,13 @@ impl Fleet {
 
     /// The cost once the writes have stopped, so that none is left for the next measurement.
     pub(crate) async fn settled_cost(&self) -> anyhow::Result<Cost> {
+        self.cost_when_quiet_for(QUIET).await
+    }
+
+    pub(crate) async fn cost_when_quiet_for(&self, quiet: Duration) -> anyhow::Result<Cost> {
         let (start, mut earlier) = (Instant::now(), self.cost().await?);
         loop {
-            sleep(QUIET).await;
+            sleep(quiet).await;
             let now = self.cost().await?;
             if now.writes == earlier.writes {
                 return Ok(now);

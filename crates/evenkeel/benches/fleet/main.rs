@@ -18,7 +18,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::Parser;
 
-use self::cases::{Case, Sizes};
+use self::cases::{Case, Sizes, Stage};
 use self::fleet::System;
 use self::results::Results;
 
@@ -34,9 +34,12 @@ const PATIENCE: Duration = Duration::from_secs(1800);
 struct Args {
     /// The cases to run [default: all]
     cases: Vec<Case>,
-    /// How often each comparison runs. Karmada at its default limits, grow and widen run once
+    /// How often each case runs. Karmada at its default limits, grow and widen run once
     #[arg(long, value_name = "N", default_value_t = 3)]
     runs: usize,
+    /// Another `evenkeel` program to measure, such as an earlier release. Decide cannot use it
+    #[arg(long, value_name = "FILE", value_parser = |path: &str| std::fs::canonicalize(path))]
+    evenkeel: Option<PathBuf>,
     /// Leave out Karmada at its default limits, which is slow
     #[arg(long)]
     skip_karmada_defaults: bool,
@@ -57,7 +60,8 @@ struct Args {
 
 impl Args {
     fn systems(&self, case: Case, run: usize) -> Vec<System<'_>> {
-        let mut systems = vec![System::Evenkeel];
+        let mut systems =
+            vec![System::Evenkeel(self.evenkeel.as_deref().unwrap_or(fleet::BUILT.as_ref()))];
         if let Some(karmada) = self.karmada.as_ref().filter(|_| case.is_compared()) {
             systems.push(System::Karmada(karmada, karmada::Limits::Raised));
             if case == Case::Place && run == 1 && !self.skip_karmada_defaults {
@@ -74,12 +78,17 @@ async fn main() -> anyhow::Result<()> {
     let args = Args::parse();
     let cases =
         if args.cases.is_empty() { clap::ValueEnum::value_variants() } else { &*args.cases };
-    let mut results = Results::default();
+    let (mut results, mut stage) = (Results::default(), Stage::default());
     for &case in cases {
-        for run in 1..=if case.is_compared() { args.runs } else { 1 } {
+        if case == Case::Decide && args.evenkeel.is_some() {
+            eprintln!("Decide is left out: it would measure the benchmark's own scheduler.");
+            continue;
+        }
+        for run in 1..=if case.is_repeated() { args.runs } else { 1 } {
             for system in args.systems(case, run) {
                 eprintln!("{case:?}, run {run}: {system}");
-                let measured = case.run(system, args.sizes, &mut results.of(case, system)).await;
+                let measured =
+                    case.run(system, args.sizes, &mut stage, &mut results.of(case, system)).await;
                 measured.with_context(|| format!("{case:?} failed for {system}"))?;
                 // After each run, so that a failure loses no earlier one.
                 write(&args.json, &serde_json::to_string_pretty(&results)?)?;

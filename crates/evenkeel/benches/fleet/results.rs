@@ -6,7 +6,7 @@ use comfy_table::{Table, presets};
 use serde::Serialize;
 
 use crate::cases::Case;
-use crate::fleet::System;
+use crate::fleet::{OURS, System};
 
 /// Seconds since a move was asked for, and the ready replicas in all members from then on.
 pub(crate) type Timeline = Vec<(f64, usize)>;
@@ -40,7 +40,7 @@ impl Results {
 
     /// Medians with their ranges. Each of Karmada's is followed by its ratio to Evenkeel's.
     pub(crate) fn table(&self) -> Table {
-        let ours = System::Evenkeel.to_string();
+        let ours = OURS.to_owned();
         let systems: BTreeSet<_> = self.figures.iter().flat_map(|it| it.runs.keys()).collect();
         let mut table = Table::new();
         table.load_style(presets::ASCII_MARKDOWN);

@@ -20,6 +20,7 @@ mod dependencies;
 mod examples;
 mod failover;
 mod faults;
+mod isolation;
 mod kinds;
 mod kubelet;
 mod lab;

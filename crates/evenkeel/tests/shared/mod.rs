@@ -1,4 +1,8 @@
-//! What both the end-to-end tests and the benchmark read of a running program.
+//! What both the end-to-end tests and the benchmark read of a running program, and disturb it with.
 
+pub(crate) mod broken_webhook;
+pub(crate) mod hanging_reads;
+pub(crate) mod holds;
 pub(crate) mod process;
 pub(crate) mod prometheus;
+pub(crate) mod tls;

@@ -1,12 +1,15 @@
-//! The cases, each on a lab of its own.
+//! The cases, each on a lab that is new or as good as new.
 
 mod deciding;
+mod isolation;
 mod moving;
 mod placing;
 mod widening;
 
 use serde::Serialize;
 
+pub(crate) use self::isolation::Stage;
+use self::isolation::{drain, reads, script, taint, webhooks};
 use crate::fleet::System;
 use crate::results::Sheet;
 
@@ -24,6 +27,20 @@ pub(crate) enum Case {
     Grow,
     /// Evenkeel alone: what a heartbeat and a policy edit touch, among many clusters and policies
     Widen,
+    /// Evenkeel alone: an edit while a hub webhook hangs for another namespace
+    HubWebhookHangs,
+    /// Evenkeel alone: an edit while the member's webhook hangs for another namespace
+    MemberWebhookHangs,
+    /// Evenkeel alone: an edit while a hub webhook fails for many bindings
+    HubWebhookFails,
+    /// Evenkeel alone: an edit while many moves wait for a member that hangs on reads
+    MemberReadsHang,
+    /// Evenkeel alone: an edit while a script loops for many objects
+    ScriptLoops,
+    /// Evenkeel alone: an edit while a drain is blocked with many ConfigMaps
+    DrainBlocked,
+    /// Evenkeel alone: an edit, and the next failover, after a taint that was soon lifted
+    TaintLifted,
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -38,6 +55,10 @@ pub(crate) struct Sizes {
 
 impl Case {
     pub(crate) fn is_compared(self) -> bool {
+        matches!(self, Self::Place | Self::Run | Self::Move | Self::Decide)
+    }
+
+    pub(crate) fn is_repeated(self) -> bool {
         !matches!(self, Self::Grow | Self::Widen)
     }
 
@@ -45,16 +66,30 @@ impl Case {
         self,
         system: System<'_>,
         sizes: Sizes,
+        stage: &mut Stage,
         sheet: &mut Sheet<'_>,
     ) -> anyhow::Result<()> {
         let count = usize::from(sizes.workloads);
+        if self.is_compared() || matches!(self, Self::Grow | Self::Widen) {
+            // Its servers would take a share of the machine.
+            stage.close();
+        }
         match self {
             Self::Place => placing::place(system, count, sizes.idle, sheet).await,
             Self::Run => moving::run(system, count / 5, sheet).await,
             Self::Move => moving::one(system, sheet).await,
             Self::Decide => deciding::decide(system, count, sheet).await,
-            Self::Grow => placing::grow(count * 10, sheet).await,
-            Self::Widen => widening::widen(count, sheet).await,
+            Self::Grow => placing::grow(system, count * 10, sheet).await,
+            Self::Widen => widening::widen(system, count, sheet).await,
+            Self::HubWebhookHangs => stage.play(webhooks::hub_hangs, system, count, sheet).await,
+            Self::MemberWebhookHangs => {
+                stage.play(webhooks::member_hangs, system, count, sheet).await
+            }
+            Self::HubWebhookFails => stage.play(webhooks::hub_fails, system, count, sheet).await,
+            Self::MemberReadsHang => stage.play(reads::hang, system, count, sheet).await,
+            Self::ScriptLoops => stage.play(script::loops, system, count, sheet).await,
+            Self::DrainBlocked => stage.play(drain::blocked, system, count, sheet).await,
+            Self::TaintLifted => stage.play(taint::lifted, system, count, sheet).await,
         }
     }
 }

@@ -50,9 +50,13 @@ pub(super) async fn place(
     Ok(())
 }
 
-pub(super) async fn grow(count: usize, sheet: &mut Sheet<'_>) -> anyhow::Result<()> {
+pub(super) async fn grow(
+    system: System<'_>,
+    count: usize,
+    sheet: &mut Sheet<'_>,
+) -> anyhow::Result<()> {
     let names = names("app", count);
-    let (fleet, _) = bulk(System::Evenkeel, &names, sheet).await?;
+    let (fleet, _) = bulk(system, &names, sheet).await?;
 
     let (half, start) = (names.get(..count / 2).unwrap_or_default(), Instant::now());
     fleet.hub.create(rebalancer(half)).await?;

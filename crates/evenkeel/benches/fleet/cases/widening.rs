@@ -8,8 +8,12 @@ use crate::fleet::{Fleet, System};
 use crate::manifests::{deployment, names, paper_cluster, paper_name, policy};
 use crate::results::Sheet;
 
-pub(super) async fn widen(count: usize, sheet: &mut Sheet<'_>) -> anyhow::Result<()> {
-    let (fleet, names) = (Fleet::start(System::Evenkeel).await?, names("app", count));
+pub(super) async fn widen(
+    system: System<'_>,
+    count: usize,
+    sheet: &mut Sheet<'_>,
+) -> anyhow::Result<()> {
+    let (fleet, names) = (Fleet::start(system).await?, names("app", count));
     fleet.stop_member_controllers().await?;
     let pinned = |name: &str, cluster: usize| {
         policy(

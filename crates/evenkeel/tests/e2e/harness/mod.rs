@@ -15,7 +15,6 @@ mod metrics;
 mod pool;
 mod proxy;
 mod replica;
-mod tls;
 mod turn;
 mod wait;
 mod webhook;

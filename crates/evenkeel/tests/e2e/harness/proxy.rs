@@ -18,7 +18,8 @@ use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{block_on, must, tls};
+use super::{block_on, must};
+use crate::shared::tls;
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(50);
 
@@ -126,7 +127,7 @@ impl Proxy {
         let upstream = must(block_on(lab.client(server)));
         let (name, plan) = (server.to_owned(), plan.clone());
         let routes = Router::new().fallback(move |request| relay(name, upstream, plan, request));
-        let (address, task) = tls::serve_speaking(protocols, &keys, routes);
+        let (address, task) = block_on(tls::serve(protocols, &keys, routes)).unwrap();
 
         let kubeconfig = lab.dir().join(format!("proxy-{}.kubeconfig", address.port()));
         let cluster = json!({"server": format!("https://{address}"), "certificate-authority": keys.join("ca.crt")});

@@ -8,7 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use evenkeel_runtime::Task;
 use serde_json::{Value, json};
 
-use super::{Fleet, eventually, tls};
+use super::{Fleet, block_on, eventually};
+use crate::shared::tls;
 
 pub(crate) struct Webhook {
     _server: Task,
@@ -42,7 +43,8 @@ impl Webhook {
             Json(review)
         };
         let keys = fleet.lab.pki(&member.name);
-        let (address, server) = tls::serve(&keys, Router::new().fallback(review));
+        let routes = Router::new().fallback(review);
+        let (address, server) = block_on(tls::serve(tls::PROTOCOLS, &keys, routes)).unwrap();
         let authority = BASE64_STANDARD.encode(std::fs::read(keys.join("ca.crt")).unwrap());
         let rule = |resource, operations: &[&str]| json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": [resource], "operations": operations});
         let name = format!("webhook-{}", address.port());

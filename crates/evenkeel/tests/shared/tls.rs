@@ -1,4 +1,4 @@
-//! A test's own HTTPS server, on loopback.
+//! An HTTPS server of a test's or a case's own, on loopback.
 
 use std::io;
 use std::net::SocketAddr;
@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use axum::Router;
 use axum::serve::Listener;
 use evenkeel_runtime::Task;
@@ -15,31 +16,27 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::block_on;
-
-pub(super) const PROTOCOLS: &[&str] = &["h2", "http/1.1"];
+pub(crate) const PROTOCOLS: &[&str] = &["h2", "http/1.1"];
 
 /// Serves with the certificate of the lab's server whose `keys` these are, until the task is dropped.
-pub(super) fn serve(keys: &Path, routes: Router) -> (SocketAddr, Task) {
-    serve_speaking(PROTOCOLS, keys, routes)
-}
-
-pub(super) fn serve_speaking(
+pub(crate) async fn serve(
     protocols: &[&str],
     keys: &Path,
     routes: Router,
-) -> (SocketAddr, Task) {
-    let chain = vec![CertificateDer::from_pem_file(keys.join("server.crt")).unwrap()];
-    let key = PrivateKeyDer::from_pem_file(keys.join("server.key")).unwrap();
-    let tcp = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-    let crypto = rustls::crypto::CryptoProvider::get_default().unwrap().clone();
-    let tls =
-        rustls::ServerConfig::builder_with_provider(crypto).with_safe_default_protocol_versions();
-    let mut tls = tls.unwrap().with_no_client_auth().with_single_cert(chain, key).unwrap();
+) -> anyhow::Result<(SocketAddr, Task)> {
+    let chain = vec![CertificateDer::from_pem_file(keys.join("server.crt"))?];
+    let key = PrivateKeyDer::from_pem_file(keys.join("server.key"))?;
+    let tcp = TcpListener::bind("127.0.0.1:0").await?;
+    let crypto = rustls::crypto::CryptoProvider::get_default().context("no crypto is installed")?;
+    let tls = rustls::ServerConfig::builder_with_provider(crypto.clone())
+        .with_safe_default_protocol_versions()?;
+    let mut tls = tls.with_no_client_auth().with_single_cert(chain, key)?;
     tls.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
-    let address = tcp.local_addr().unwrap();
-    let serve = async { axum::serve(Tls(tcp, Arc::new(tls).into()), routes).await.unwrap() };
-    (address, block_on(async { Task::spawn(serve) }))
+    let address = tcp.local_addr()?;
+    let serve = async {
+        let _never_returns = axum::serve(Tls(tcp, Arc::new(tls).into()), routes).await;
+    };
+    Ok((address, Task::spawn(serve)))
 }
 
 struct Tls(TcpListener, TlsAcceptor);
