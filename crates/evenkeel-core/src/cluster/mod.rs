@@ -6,6 +6,7 @@ mod apis;
 mod capacity;
 mod failover;
 mod health;
+mod heartbeat;
 mod requests;
 mod taint_policies;
 mod taints;
@@ -17,6 +18,7 @@ pub use capacity::{Capacity, NodeTally, Offer, PodTally};
 pub use failover::{FailoverState, most_are_down};
 pub(crate) use health::READY;
 pub use health::{ProbeResult, SteadyHealth, Thresholds, is_ready, ready_since, record_silence};
+pub use heartbeat::Heartbeat;
 pub(crate) use requests::summable;
 pub use taints::{describe_taints, is_draining, taint};
 

@@ -284,7 +284,7 @@ fn doubt<'a>(
     }
     let counted = *proven?.limits.get(&receiver.cluster)?;
     let new = receiver.known_counts()?.available - counted;
-    Some((counted, format!("{new} more must stay available for the release delay")))
+    Some((counted, format!("{new} more came up, and must stay available for the release delay")))
 }
 
 /// Whether a copy of a kind with no rules lacks a status that an `old` one has.

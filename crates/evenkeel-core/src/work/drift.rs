@@ -73,7 +73,7 @@ pub fn size(object: &Value, rules: &Rules) -> Option<i32> {
 
 /// Whether the Work's size, `sent`, was chosen without knowing that the copy has `found` replicas:
 /// the copy was there before the Work, was resized in the member, or the hub has been restored.
-pub fn is_unforeseen(work: &Work, sent: i32, found: i32) -> bool {
+pub(crate) fn is_unforeseen(work: &Work, sent: i32, found: i32) -> bool {
     let Some(report) = member::last_report(work, 0).filter(|_| !is_answered(work)) else {
         return true;
     };

@@ -12,4 +12,5 @@ pub mod owner;
 pub mod pull;
 pub mod removal;
 pub mod repairs;
+pub mod sparing;
 pub mod update;

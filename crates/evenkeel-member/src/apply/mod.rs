@@ -6,7 +6,6 @@ mod write;
 use std::time::{Duration, Instant};
 
 use evenkeel_api::{Lookup, Work};
-use evenkeel_core::interpret::kinds;
 use evenkeel_core::interpret::rules::Rules;
 use evenkeel_core::object::manifest::{self, Identity};
 use evenkeel_core::object::meta;
@@ -15,6 +14,7 @@ use evenkeel_core::work::holding::Delivery;
 use evenkeel_core::work::member::{self, Receipt, Seen, Sighting, UpdateError};
 use evenkeel_core::work::removal::{self, RemovalOrder};
 use evenkeel_core::work::repairs::{self, LastWrite};
+use evenkeel_core::work::sparing::{Spared, UnforeseenSize};
 use evenkeel_core::work::update::{CopyWrite, Divergence, Update};
 use evenkeel_runtime::{Client, Error, Store};
 use serde_json::Value;
@@ -83,14 +83,6 @@ pub(crate) async fn manifest(
         }
         Err(error) => Attempted::Failed(attempt.sighting(), error),
     }
-}
-
-/// Why a copy's size is left alone.
-enum Spared {
-    ForAutoscaler(String),
-    /// The copy has this many replicas, which is more than the pass knew of. They may be needed
-    /// until other members have theirs, so only a pass that knows the size may lower it.
-    UntilSafe(i32),
 }
 
 struct Applying<'a> {
@@ -251,22 +243,10 @@ impl Applying<'_> {
     }
 
     async fn spared(&self, update: &Update<'_>) -> Result<Option<Spared>, Error> {
-        let is_unforeseen = |&(sent, found): &(i32, i32)| {
-            sent != found
-                && drift::is_unforeseen(self.work, sent, found)
-                && !kinds::retains_replicas(self.manifest)
-        };
-        let Some((sent, found)) = update.sizes().filter(is_unforeseen) else { return Ok(None) };
-        if sent > 0
-            && found > 0
-            && let Some(name) = self.autoscaler().await?
-        {
-            return Ok(Some(Spared::ForAutoscaler(name)));
-        }
-        let may_be_a_move = sent < found
-            && drift::is_sized_by_hub(self.work)
-            && self.member.surroundings().is_placed_by_policy(self.work);
-        Ok(may_be_a_move.then_some(Spared::UntilSafe(found)))
+        let unforeseen = |(sent, found)| UnforeseenSize::of(self.work, self.manifest, sent, found);
+        let Some(size) = update.sizes().and_then(unforeseen) else { return Ok(None) };
+        let autoscaler = if size.may_be_autoscaled() { self.autoscaler().await? } else { None };
+        Ok(size.spared(autoscaler, self.member.surroundings().is_placed_by_policy(self.work)))
     }
 
     async fn autoscaler(&self) -> Result<Option<String>, Error> {

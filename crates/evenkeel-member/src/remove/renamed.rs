@@ -1,9 +1,8 @@
 //! The copies that a Work had before an override renamed them. They leave as in a move.
 
 use evenkeel_api::{ObjectKey, Work, WorkStatus};
-use evenkeel_core::binding::traits;
 use evenkeel_core::object::manifest::Identity;
-use evenkeel_core::work::removal::{self, Cause, KeepReason, Nature};
+use evenkeel_core::work::removal::{self, Cause, KeepReason, Succession};
 use serde_json::Value;
 
 use super::Flow;
@@ -12,10 +11,9 @@ use crate::error::MemberError;
 use crate::member::{Delay, Member};
 use crate::report;
 
-/// What must never run twice ends under its old name before it starts under the new one.
+/// Removes the old copy of what must never run twice.
 pub(crate) async fn before_applying(member: &Member, work: &mut Work) -> Result<Flow, MemberError> {
-    let takes_turns = |it: &Value| traits::is_singleton(it) || Nature::of(it) == Nature::Schedule;
-    if !is_renamed(work) || !work.spec.workload.manifests.iter().any(takes_turns) {
+    if Succession::of(work) != Some(Succession::EndFirst) {
         return Ok(Flow::Stays(None));
     }
     let status = work.status.clone();
@@ -33,7 +31,7 @@ pub(crate) async fn after_applying(
     status: &WorkStatus,
 ) -> Result<Option<KeepReason>, MemberError> {
     let probation = (Delay::Renaming, ObjectKey::of(&work.metadata));
-    if !is_renamed(work) || !report::is_up(status) {
+    if Succession::of(work).is_none() || !report::is_up(status) {
         member.delays.clear(&probation);
         return Ok(None);
     }
@@ -42,11 +40,6 @@ pub(crate) async fn after_applying(
         return Ok(former.first().map(|copy| kept(copy, KeepReason::Unreplaced)));
     }
     remove(member, work, status).await
-}
-
-fn is_renamed(work: &Work) -> bool {
-    work.spec.suspend_dispatching != Some(true)
-        && !removal::former_copies(&work.metadata).is_empty()
 }
 
 fn kept(copy: &Value, why: KeepReason) -> KeepReason {

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 pub use self::contents::{Inhabitant, Tenure, tenure};
 pub use self::ending::{grace_period, note_pod_owners, outlast_agent, pod_owners};
 pub(crate) use self::former::note_renaming;
-pub use self::former::{former_copies, lacks_status, set_former_copies};
+pub use self::former::{Succession, former_copies, lacks_status, set_former_copies};
 pub use self::gate::{Cause, Fate, Findings, GateRequest, KeepReason, Nature, decide};
 pub(crate) use self::order::is_spare;
 pub use self::order::{RemovalOrder, is_leaving};
