@@ -1,6 +1,5 @@
 //! The simulated kubelet: it reports on every member's pods as a real one would, and runs nothing.
 
-pub(crate) mod nodes;
 mod script;
 mod status;
 #[cfg(test)]

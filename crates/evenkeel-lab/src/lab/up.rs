@@ -10,14 +10,13 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use crate::error::{Error, Result, cannot};
-use crate::kubelet::nodes;
 use crate::lab::Lab;
 use crate::lab::launch::{Launch, PATIENCE, get};
 use crate::lab::rewind::Beginnings;
 use crate::parts::component::{Cluster, Component};
 use crate::parts::folder::{self, FORMAT, Folder, OWN_KUBECONFIG, State};
 use crate::parts::ports::Ports;
-use crate::parts::{kubeconfig, pki};
+use crate::parts::{kubeconfig, nodes, pki};
 use crate::tether::Tether;
 use crate::{BINARIES_VARIABLE, HUB, binaries};
 

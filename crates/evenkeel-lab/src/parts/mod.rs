@@ -3,5 +3,6 @@
 pub(crate) mod component;
 pub(crate) mod folder;
 pub(crate) mod kubeconfig;
+pub(crate) mod nodes;
 pub(crate) mod pki;
 pub(crate) mod ports;
