@@ -98,15 +98,25 @@ impl Lab {
         self.state.components().into_iter().map(status).collect()
     }
 
-    /// Starts one process as it ran before, and returns once it serves.
+    /// Starts one process as it ran before, and returns once it serves. An API server's
+    /// controllers and scheduler restart with it, if they are running.
     pub async fn start(&self, name: &str) -> Result<()> {
         let component = self.component(name)?;
         let _lock = folder::lock(self.dir()).await?;
         if component != Component::Etcd && self.process(Component::Etcd)?.is_none() {
             return Err(Error::Down);
         }
+        let was_down = self.process(component)?.is_none();
         let launch = Launch::new(self);
         launch.start(component).await?;
+        // In a real cluster they lose their leases in an outage, and restart. Left running, they
+        // would wait out a long backoff, and miss the deletion of what is soon made again.
+        for client in component.clients().into_iter().filter(|_| was_down) {
+            if let Some(process) = self.process(client)? {
+                process::kill(&[process])?;
+                launch.start(client).await?;
+            }
+        }
         launch.finish()
     }
 

@@ -82,6 +82,15 @@ impl State {
 }
 
 impl Component {
+    /// The parts of Kubernetes that work through this one, if it is an API server.
+    pub(crate) fn clients(self) -> Vec<Self> {
+        match self {
+            Self::ApiServer(Cluster::Hub) => vec![Self::Controllers(Cluster::Hub)],
+            Self::ApiServer(member) => vec![Self::Controllers(member), Self::Scheduler(member)],
+            _ => Vec::new(),
+        }
+    }
+
     pub(crate) fn addresses(self, ports: Ports) -> Vec<SocketAddr> {
         match self {
             Self::Etcd => vec![ports.etcd(), ports.etcd_peers()],

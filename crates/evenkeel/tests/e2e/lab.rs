@@ -64,6 +64,9 @@ fn processes_stop_and_start_and_a_restart_keeps_the_data() {
         assert_eq!(fleet.member(1).try_get("deployment/web").unwrap_err().code, 0);
         lab(dir, &["start", "member1"]).success();
         assert!(fleet.member(1).has("deployment/web"));
+        let mut restarted = running(dir);
+        restarted.retain(|name, pid| before[name] != *pid);
+        assert!(restarted.keys().eq(["member1", "member1-controllers", "member1-scheduler"]));
     }
     assert!(lab(dir, &["stop", "member3"]).failure().contains("member1, "));
 
