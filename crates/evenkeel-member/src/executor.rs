@@ -3,19 +3,26 @@
 use std::sync::Arc;
 
 use evenkeel_api::ObjectKey;
-use evenkeel_core::pass::{Answer, Inquiry, Question};
+use evenkeel_core::pass::{Answer, Question};
 use evenkeel_runtime::{RetryLimits, Task};
 
 use crate::member::Member;
-use crate::questions::{self, QuestionLine};
+use crate::questions::{self, QuestionLines};
 use crate::{Upstream, deliver};
 
 const WORKERS: usize = 8;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    InTurn,
+    /// For a question that has had its turn, and is asked again.
+    AtOnce,
+}
+
 /// Dropping it ends its workers and its watches.
 pub struct Executor {
     member: Arc<Member>,
-    questions: QuestionLine,
+    questions: QuestionLines,
     _workers: Task,
 }
 
@@ -26,7 +33,7 @@ impl Executor {
         let workers = async move {
             served.queue.run(WORKERS, |work| deliver::reconcile(served.clone(), work)).await
         };
-        Self { member, questions: QuestionLine::default(), _workers: Task::spawn(workers) }
+        Self { member, questions: QuestionLines::default(), _workers: Task::spawn(workers) }
     }
 
     pub fn send(&self, work: ObjectKey) {
@@ -43,12 +50,12 @@ impl Executor {
         self.member.end_watches();
     }
 
-    pub async fn ask(&self, question: &Question) -> Answer {
-        let answer = Box::pin(questions::answer(&self.member, question));
-        match question.inquiry {
-            // It passes the member's webhooks, so it may hang for one tenant alone.
-            Inquiry::Rehearsal => answer.await.unwrap_or(Answer::Silent),
-            _ => self.questions.ask(answer).await,
-        }
+    pub async fn ask(&self, question: &Question, urgency: Urgency) -> Answer {
+        let asking = Box::pin(questions::answer(&self.member, question));
+        let answer = match urgency {
+            Urgency::InTurn => self.questions.ask(question, asking).await,
+            Urgency::AtOnce => asking.await,
+        };
+        answer.unwrap_or(Answer::Silent)
     }
 }

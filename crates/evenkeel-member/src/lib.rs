@@ -19,5 +19,5 @@ mod report;
 mod store;
 mod upstream;
 
-pub use executor::Executor;
+pub use executor::{Executor, Urgency};
 pub use upstream::Upstream;

@@ -75,10 +75,9 @@ fn route_move(
     record: MoveRecord,
     barred: BTreeMap<String, String>,
 ) -> Step<Routed> {
-    let halted_by = paused_by(cx.facts, &record);
     let mut inputs = RouteInputs {
         options: move_options(cx, &workload),
-        is_paused: halted_by.is_some(),
+        is_paused: paused_by(cx.facts, &record).is_some(),
         out_of_service: facts::clusters_where(
             cx.facts,
             involved(&workload),
@@ -92,6 +91,10 @@ fn route_move(
     let needs_look = inputs.route(&workload, &workload.holdings, None).needs_look;
     let looks = if needs_look { looks(cx.facts, &workload, &record) } else { Vec::new() };
     step::ask(looks).then(cx, move |cx, answers| {
+        // The answers may have taken long. A pause that came meanwhile holds, and one that has
+        // ended brings on another pass, which looks.
+        let halted_by = paused_by(cx.facts, &record);
+        inputs.is_paused |= halted_by.is_some();
         let mut holdings = workload.holdings.clone();
         if needs_look
             && confirm(cx.facts, &workload, answers, &mut holdings, &mut inputs.unreachable)

@@ -3,7 +3,6 @@
 mod diagnosis;
 mod line;
 
-pub(crate) use self::line::QuestionLine;
 use std::time::Duration;
 
 use evenkeel_api::{KindName, ObjectKey};
@@ -20,6 +19,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::Value;
 
+pub(crate) use self::line::QuestionLines;
 use crate::error::MemberError;
 use crate::member::Member;
 use crate::{family, store};

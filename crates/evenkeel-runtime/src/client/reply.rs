@@ -9,6 +9,7 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::Error;
@@ -51,7 +52,8 @@ impl Reply {
             while let Some(frame) = within(silence, frames.frame()).await? {
                 body.extend_from_slice(&frame.map_err(cause)?.into_data().unwrap_or_default());
             }
-            Ok(Self { status: head.status, retry_after: retry_after(&head), body: body.freeze() })
+            let retry_after = retry_after(&head, &body);
+            Ok(Self { status: head.status, retry_after, body: body.freeze() })
         };
         within(whole, receiving).await?
     }
@@ -112,8 +114,28 @@ pub(crate) async fn within<T>(
     timeout(time, answer).await.map_err(|_| format!("no answer in {time:?}"))
 }
 
-fn retry_after(head: &Parts) -> Option<Duration> {
+fn retry_after(head: &Parts, body: &[u8]) -> Option<Duration> {
     let seconds = || head.headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok();
-    let is_overloaded = head.status == StatusCode::TOO_MANY_REQUESTS;
+    // A webhook chooses its own code, and speaks only for the objects that it sees.
+    let is_from_webhook = || {
+        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let message = status.get("message").and_then(Value::as_str);
+        message.is_some_and(|it| it.starts_with("admission webhook "))
+    };
+    let is_overloaded = head.status == StatusCode::TOO_MANY_REQUESTS && !is_from_webhook();
     is_overloaded.then(|| Duration::from_secs(seconds().unwrap_or(1)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_servers_own_429_pauses_every_write() {
+        let response = http::Response::builder().status(429).header(header::RETRY_AFTER, 3);
+        let (head, ()) = response.body(()).unwrap().into_parts();
+        let denial = br#"{"message": "admission webhook \"quota\" denied the request"}"#;
+        assert_eq!(retry_after(&head, b"Too many requests"), Some(Duration::from_secs(3)));
+        assert_eq!(retry_after(&head, denial), None);
+    }
 }

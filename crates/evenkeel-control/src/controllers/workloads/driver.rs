@@ -9,7 +9,7 @@ use evenkeel_core::place::placing::Instruction;
 use evenkeel_runtime::Error;
 use futures::future::join_all;
 
-use super::Workloads;
+use super::{Workloads, answers};
 use crate::controllers::handles::{new_id, now};
 use crate::writer::request_error;
 
@@ -90,8 +90,8 @@ impl<'a> Driver<'a> {
                     self.decide(|cx| resume(cx, reply))
                 }
                 Step::Ask(questions, resume) => {
-                    let answers =
-                        join_all(questions.iter().map(|question| works.ask(question))).await;
+                    let ask = |question, urgency| works.ask(question, urgency);
+                    let answers = answers::gather(&questions, ask).await;
                     self.decide(|cx| resume(cx, answers))
                 }
             };

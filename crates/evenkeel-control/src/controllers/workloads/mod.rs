@@ -1,5 +1,6 @@
 //! Runs one pass for each binding, whenever anything that the binding depends on has changed.
 
+mod answers;
 mod driver;
 mod metrics;
 mod sweeps;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use evenkeel_api::{KindName, ObjectKey, names};
 use evenkeel_core::facts::Facts;
 use evenkeel_core::pass::{Answer, Question};
-use evenkeel_member::Executor;
+use evenkeel_member::{Executor, Urgency};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
@@ -44,9 +44,9 @@ impl Works {
         self.executor_for(work).inspect(|executor| executor.send_express(work.clone()));
     }
 
-    pub(super) async fn ask(&self, question: &Question) -> Answer {
+    pub(super) async fn ask(&self, question: &Question, urgency: Urgency) -> Answer {
         match self.executor(&question.cluster) {
-            Some(executor) => executor.ask(question).await,
+            Some(executor) => executor.ask(question, urgency).await,
             None => Answer::Failed("it is no longer a member".into()),
         }
     }

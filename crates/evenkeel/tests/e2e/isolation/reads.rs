@@ -4,7 +4,7 @@ use super::{Bystander, CROWD, count_bindings, new_namespace, send_all};
 use crate::harness::{Fleet, block_on, condition, deployment, eventually, eventually_eq};
 use crate::shared::hanging_reads::HangingReads;
 
-/// The member is put 16 questions at once. It may hear of a new one before it hears that an
+/// The member is put 16 questions at once for one tenant. It may hear of a new one before it hears that an
 /// earlier one was given up.
 const MOST_READS: usize = 24;
 
