@@ -41,7 +41,7 @@ impl RebalancePolicies {
         let is_active = |it: &Arc<RebalancePolicy>| {
             index.settings().controllers.rebalancer && !meta::is_terminating(&it.metadata)
         };
-        let Some(policy) = index.rebalance_policy(&key.name).filter(is_active) else {
+        let Some(policy) = index.rebalance_policy(&key.name).found().filter(is_active) else {
             return Ok(Next::OnChange);
         };
         let rebalancers: Vec<_> =

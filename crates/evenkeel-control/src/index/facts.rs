@@ -180,8 +180,8 @@ impl Facts for Index {
         self.rebalancers().get(&ObjectKey::cluster_scoped(name)).map(|stored| stored.0.clone())
     }
 
-    fn rebalance_policy(&self, name: &str) -> Option<Arc<RebalancePolicy>> {
-        Some(self.rebalance_policies().get(&ObjectKey::cluster_scoped(name)).found()?.0.clone())
+    fn rebalance_policy(&self, name: &str) -> Lookup<Arc<RebalancePolicy>> {
+        self.rebalance_policies().get(&ObjectKey::cluster_scoped(name)).map(|it| it.0.clone())
     }
 }
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{
-    Binding, Customization, KindName, MetadataOnly, ObjectKey, ObjectMeta, OverridePolicy, Policy,
-    ResourceSelector, Work, names,
+    Binding, Customization, CustomizationSpec, KindName, MetadataOnly, ObjectKey, ObjectMeta,
+    OverridePolicy, Policy, ResourceSelector, Work, names,
 };
 use evenkeel_core::facts::{BindingSummary, BindingTag, WorkSummary};
+use evenkeel_core::interpret::rules::Operation;
 use evenkeel_core::object::meta;
 use evenkeel_runtime::{Cached, Packed, Packer, RawObject};
 use serde::Deserialize;
@@ -103,6 +104,16 @@ impl Cached for StoredCustomization {
 
     fn reduce(object: &RawObject) -> Decoded<Self> {
         object.decode().map(Self)
+    }
+
+    fn outline(object: &RawObject) -> Option<Self> {
+        let MetadataOnly { metadata } = object.decode().ok()?;
+        let target = object.decode::<Value>().ok()?.pointer_mut("/spec/target")?.take();
+        let spec = CustomizationSpec {
+            target: serde_json::from_value(target).ok()?,
+            customizations: Operation::all_failing(),
+        };
+        Some(Self(Arc::new(Customization { metadata, spec })))
     }
 
     fn tags(&self, _key: &ObjectKey) -> Vec<KindName> {
@@ -201,5 +212,26 @@ impl Cached for ContentSecret {
 
     fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {
         self.work.iter().cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use evenkeel_core::interpret::rules::Rules;
+    use evenkeel_interpret::SharedSandbox;
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_kind_whose_customization_cannot_be_decoded_is_not_judged_by_the_built_in_rules() {
+        let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget"});
+        let spec = json!({"target": widget, "customizations": {"retention": 7}});
+        let stored = json!({"metadata": {"name": "widgets", "resourceVersion": "1"}, "spec": spec});
+        let stored = RawObject::parse(&stored.to_string()).unwrap();
+        assert!(StoredCustomization::reduce(&stored).is_err());
+        let outline = StoredCustomization::outline(&stored).unwrap();
+        let error = Rules::of(&widget).with(outline.0, &SharedSandbox).demand(&widget).unwrap_err();
+        assert!(error.to_string().contains("cannot be decoded"), "{error}");
     }
 }

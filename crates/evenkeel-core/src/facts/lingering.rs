@@ -90,9 +90,12 @@ impl<'a> Leaver<'a> {
         let is_near = self.key.namespace.is_empty() || *namespace == self.key.namespace;
         let may_use_it =
             is_near && (neighbour.has_replicas || may_run_pods && !policy().is_absent());
-        may_use_it
-            && (is_draining
-                || self.claimant.is_some() && policy().found().flatten() == self.claimant)
+        let may_share_policy = || match policy() {
+            Lookup::Found(claimant) => claimant == self.claimant,
+            Lookup::Unknown => true,
+            Lookup::Absent => false,
+        };
+        may_use_it && (is_draining || self.claimant.is_some() && may_share_policy())
     }
 
     fn waits_for_work(&self, facts: &dyn Facts, work: &WorkSummary, is_draining: bool) -> bool {
@@ -105,10 +108,10 @@ impl<'a> Leaver<'a> {
             is_custom,
             is_unwanted: work.is_unwanted(),
         };
-        let policy = || {
-            facts
-                .binding_summary(binding)
-                .map_or(Lookup::Absent, |it| Lookup::Found(it.claimant.clone()))
+        let policy = || match facts.binding_summary(binding) {
+            Some(summary) => Lookup::Found(summary.claimant.clone()),
+            None if facts.may_have_binding(binding) => Lookup::Unknown,
+            None => Lookup::Absent,
         };
         self.waits_for(&neighbour, is_draining, policy)
     }

@@ -32,7 +32,8 @@ use crate::claim::marker::ScaleTarget;
 use crate::interpret::rules::Rules;
 use crate::interpret::template::Template;
 use crate::object::manifest::Identity;
-use crate::render::Renderer;
+use crate::object::meta;
+use crate::render::{Renderer, overrides};
 
 /// Objects with their keys, in the order of those.
 pub type Keyed<T> = Vec<(ObjectKey, Arc<T>)>;
@@ -78,6 +79,11 @@ pub trait Facts: Sync {
 
     fn binding_summary(&self, key: &ObjectKey) -> Option<Arc<BindingSummary>>;
 
+    /// Unlike [`Self::binding_summary`], this counts one that cannot be decoded.
+    fn may_have_binding(&self, key: &ObjectKey) -> bool {
+        self.binding_summary(key).is_some() || self.binding(key).is_unknown()
+    }
+
     fn binding_keys(&self) -> Vec<ObjectKey>;
 
     fn bindings_tagged(&self, tag: &BindingTag) -> Keyed<BindingSummary>;
@@ -100,7 +106,7 @@ pub trait Facts: Sync {
 
     fn rebalancer(&self, name: &str) -> Lookup<Arc<WorkloadRebalancer>>;
 
-    fn rebalance_policy(&self, name: &str) -> Option<Arc<RebalancePolicy>>;
+    fn rebalance_policy(&self, name: &str) -> Lookup<Arc<RebalancePolicy>>;
 }
 
 /// A HorizontalPodAutoscaler on the hub.
@@ -120,7 +126,14 @@ pub struct Overrides {
 impl Overrides {
     pub fn renderer<'a>(&'a self, template: &'a Template) -> Renderer<'a> {
         let readable: Vec<_> = self.readable.iter().map(AsRef::as_ref).collect();
-        Renderer::new(template, &readable).doubting(self.unreadable.iter().map(AsRef::as_ref))
+        Renderer::new(template, &readable).doubting(self.unreadable_for(template))
+    }
+
+    /// The name of one that selects the template, and cannot be decoded.
+    pub fn unreadable_for(&self, template: &Template) -> Option<&str> {
+        let selecting =
+            self.unreadable.iter().find(|it| overrides::selects(it, &template.subject()));
+        selecting.map(|it| meta::name(&it.metadata))
     }
 }
 

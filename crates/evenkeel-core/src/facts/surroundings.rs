@@ -172,7 +172,7 @@ impl<'a> Surroundings<'a> {
     fn is_bound_workload(&self, work: &WorkSummary, namespace: &str) -> bool {
         work.runs_pods
             && work.is_bound_in(namespace)
-            && work.binding.as_ref().is_some_and(|key| self.facts.binding_summary(key).is_some())
+            && work.binding.as_ref().is_some_and(|key| self.facts.may_have_binding(key))
     }
 
     fn works(&self, is_wanted: impl Fn(&WorkSummary) -> bool) -> impl Iterator<Item = Work> {

@@ -22,7 +22,7 @@ pub(super) fn claim(cx: &mut Context, located: Located) -> Step<Claimed> {
     let Located { template, binding } = located;
     let is_going = meta::is_terminating(&template.meta) && binding.any().is_none();
     let policy = policy_for(cx.facts, &template).filter(|_| !is_going);
-    if let Some((reason, why)) = undecodable(cx.facts, &template, policy.as_deref()) {
+    if let Some((reason, why)) = undecodable(cx.facts, &template, policy.as_deref(), &binding) {
         return hold(cx, &template, &binding, reason, &why);
     }
 
@@ -66,16 +66,25 @@ pub(super) fn policy_for(facts: &dyn Facts, template: &Template) -> Option<Arc<P
     near.iter().find(|policy| std::ptr::eq(policy.as_ref(), chosen)).cloned()
 }
 
-/// The reason and text of an event, if the template or its policy cannot be decoded.
+/// The reason and text of an event, if the template, its policy or an override of it cannot be
+/// decoded.
 fn undecodable(
     facts: &dyn Facts,
     template: &Template,
     chosen: Option<&Policy>,
+    binding: &KnownBinding,
 ) -> Option<(EventReason, String)> {
     let policies = [claim::claimant(&template.meta), chosen.map(|it| ObjectKey::of(&it.metadata))];
     if let Some(key) = policies.into_iter().flatten().find(|key| facts.policy(key).is_unknown()) {
         let kind = Kind::policy(!key.namespace.is_empty());
         return Some((EventReason::Unreadable, format!("{kind} {} cannot be decoded", key.name)));
+    }
+    // No new copy could be rendered, so no old one may be given up.
+    if (chosen.is_some() || binding.any().is_some())
+        && let Some(name) = facts.overrides(template.identity().namespace).unreadable_for(template)
+    {
+        let why = format!("the override policy {name} cannot be decoded");
+        return Some((EventReason::Unreadable, why));
     }
     (template.is_outline && chosen.is_some())
         .then(|| (EventReason::NestedTooDeeply, render::Error::TooDeep.to_string()))
@@ -122,8 +131,7 @@ fn is_autoscaled(cx: &Context, template: &Template) -> Option<bool> {
             && target.name == object.name;
         // An autoscaler that has lost its policy still runs in the members, and so still counts.
         is_target
-            && (*is_claimed
-                || cx.facts.binding_summary(&key.binding(&KindName::AUTOSCALER.kind)).is_some())
+            && (*is_claimed || cx.facts.may_have_binding(&key.binding(&KindName::AUTOSCALER.kind)))
     }))
 }
 

@@ -33,8 +33,11 @@ pub(super) fn place(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
     let workload = &mut drafted.workload;
     let is_abort = matches!(cx.instruction, Some(Instruction::Abort { .. }));
     if let Some(error) = workload.uncounted().filter(|_| !is_abort).cloned() {
-        let refusal = placing::refuse(&mut workload.binding, &error, cx.instruction);
-        return leave_in_place(cx, drafted, refusal);
+        workload.refusal = Some(placing::refuse(&mut workload.binding, &error, cx.instruction));
+        let lingering = lingering::clusters(cx.facts, &workload.binding, &workload.holdings);
+        note_lingering(cx, workload, lingering);
+        cx.leave_eviction_line();
+        return Step::Done(drafted);
     }
     if workload.policy.is_none() {
         cx.leave_eviction_line();
@@ -58,10 +61,10 @@ pub(super) fn place(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
 
 /// For a workload about which the scheduler cannot be asked.
 fn leave_in_place(cx: &mut Context, mut drafted: Drafted, refusal: Refusal) -> Step<Drafted> {
-    let workload = &mut drafted.workload;
-    workload.refusal = Some(refusal);
-    let lingering = lingering::clusters(cx.facts, &workload.binding, &workload.holdings);
-    note_lingering(cx, workload, lingering);
+    let instruction = Some(Instruction::Stay);
+    let found = Scouted { clusters: cx.facts.clusters(), homes: BTreeSet::new(), instruction };
+    decide(cx, &mut drafted.workload, &found);
+    drafted.workload.refusal = Some(refusal);
     cx.leave_eviction_line();
     Step::Done(drafted)
 }

@@ -266,9 +266,11 @@ fn judge(
 /// A binding can outlive its template, if that was deleted with `--cascade=orphan`.
 fn is_unbound(facts: &dyn Facts, entry: &ObservedWorkload) -> bool {
     let template = ObjectKey::new(&entry.workload.namespace, &entry.workload.name);
-    facts
-        .binding_summary(&binding_key(entry))
-        .is_none_or(|it| facts.has_template(&it.kind, &template).is_absent())
+    let key = binding_key(entry);
+    match facts.binding_summary(&key) {
+        Some(summary) => facts.has_template(&summary.kind, &template).is_absent(),
+        None => !facts.may_have_binding(&key),
+    }
 }
 
 fn binding_key(ObservedWorkload { workload, .. }: &ObservedWorkload) -> ObjectKey {

@@ -127,11 +127,10 @@ impl<'a> Renderer<'a> {
         }
     }
 
-    /// Renders nothing if one of these, of which only the selectors could be read, selects the template.
+    /// Renders nothing if given the name of an override that selects the template, and cannot be decoded.
     #[must_use]
-    pub fn doubting<'o>(self, mut unreadable: impl Iterator<Item = &'o OverridePolicy>) -> Self {
-        let selecting = unreadable.find(|it| overrides::selects(it, &self.template.subject()));
-        Self { unreadable_override: selecting.map(|it| meta::name(&it.metadata).into()), ..self }
+    pub fn doubting(self, unreadable: Option<&str>) -> Self {
+        Self { unreadable_override: unreadable.map(Into::into), ..self }
     }
 
     /// Takes account of the copies that exist, whose parts of a Job's completions are fixed.

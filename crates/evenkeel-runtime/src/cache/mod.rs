@@ -215,10 +215,19 @@ impl<T: Cached> Cache<T> {
         if state.is_news(&key, version)
             && (source != Source::Reply || version > state.watched_through)
         {
+            let is_mended = matches!(content, Content::Object(_))
+                && state
+                    .slots
+                    .get(&key)
+                    .is_some_and(|it| matches!(it.content, Content::Unreadable(Some(_))));
             let slot = Slot { version, listing: state.listing, content };
             let old = state.replace(&key, Some(slot));
             drop(state);
-            self.announce(&key, old, new);
+            self.announce(&key, old, new.clone());
+            // It may look like its stand-in, and yet all that waited for it must hear of it.
+            if is_mended {
+                self.announce(&key, None, new);
+            }
         }
     }
 

@@ -81,6 +81,20 @@ fn an_object_that_was_never_readable_is_listed_by_its_outline() {
 }
 
 #[test]
+fn a_mended_object_is_told_of_as_new() {
+    let arrivals = Arc::new(Mutex::new(0));
+    let counted = arrivals.clone();
+    let cache = Cache::<Car>::new(move |change| {
+        *counted.lock() += i32::from(matches!(change, CacheChange::Object { old: None, .. }));
+    });
+    list(&cache, [car("a", 1, "red")]);
+    cache.observe(WatchEvent::Changed(car("a", 2, 7)));
+    assert_eq!(*arrivals.lock(), 1);
+    cache.observe(WatchEvent::Changed(car("a", 3, "red")));
+    assert_eq!(*arrivals.lock(), 2);
+}
+
+#[test]
 fn a_late_event_does_not_undo_our_write() {
     let cache = synced([car("a", 1, "red")]);
     cache.put_reply(&car("a", 3, "blue"));

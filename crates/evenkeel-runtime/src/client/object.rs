@@ -35,7 +35,7 @@ struct Identity<'a> {
 }
 
 impl RawObject {
-    pub(crate) fn parse(json: &str) -> Result<Self, serde_json::Error> {
+    pub fn parse(json: &str) -> Result<Self, serde_json::Error> {
         let Identity { name, namespace, resource_version, managed_fields } =
             serde_json::from_str::<Envelope>(json)?.metadata;
         let around_managed_fields = managed_fields.and_then(|fields| {

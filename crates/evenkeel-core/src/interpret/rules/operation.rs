@@ -1,6 +1,6 @@
 //! The rules that a script can replace.
 
-use evenkeel_api::Scripts;
+use evenkeel_api::{Script, Scripts};
 
 /// The variants are named as Karmada's messages name them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,6 +54,22 @@ impl Operation {
             Self::InterpretDependency => &scripts.dependency_interpretation,
         };
         script.as_ref().map(|script| script.lua_script.as_str()).filter(|text| !text.is_empty())
+    }
+
+    /// Stands in for a customization that cannot be decoded. It may have replaced any rule, so every
+    /// rule fails, and a failure leaves the copies as they are.
+    pub fn all_failing() -> Scripts {
+        let failing = || Some(Script { lua_script: "error('it cannot be decoded', 0)".into() });
+        Scripts {
+            retention: failing(),
+            replica_resource: failing(),
+            component_resource: None,
+            replica_revision: failing(),
+            status_reflection: failing(),
+            status_aggregation: failing(),
+            health_interpretation: failing(),
+            dependency_interpretation: failing(),
+        }
     }
 
     /// Whether its answer is written to a member, where `{}` and `[]` must stay what they were.

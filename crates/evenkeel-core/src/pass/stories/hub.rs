@@ -33,7 +33,7 @@ pub(super) struct MemoryHub {
     pub(super) bindings: BTreeMap<ObjectKey, Binding>,
     pub(super) works: BTreeMap<ObjectKey, Work>,
     pub(super) rebalancer: Option<WorkloadRebalancer>,
-    /// The names of the policies and Clusters that cannot be decoded.
+    /// The names of the policies, bindings and Clusters that cannot be decoded.
     pub(super) unreadable: BTreeSet<&'static str>,
     version: u64,
 }
@@ -270,11 +270,14 @@ impl Facts for MemoryHub {
     }
 
     fn binding(&self, key: &ObjectKey) -> Lookup<Binding> {
-        found(self.bindings.get(key).cloned())
+        match self.bindings.get(key) {
+            Some(binding) if !self.is_readable(&binding.metadata) => Lookup::Unknown,
+            binding => found(binding.cloned()),
+        }
     }
 
     fn binding_summary(&self, key: &ObjectKey) -> Option<Arc<BindingSummary>> {
-        self.bindings.get(key).map(BindingSummary::of).map(Arc::new)
+        self.binding(key).found().map(|it| Arc::new(BindingSummary::of(&it)))
     }
 
     fn binding_keys(&self) -> Vec<ObjectKey> {
@@ -318,7 +321,7 @@ impl Facts for MemoryHub {
         found(self.rebalancer.clone().map(Arc::new))
     }
 
-    fn rebalance_policy(&self, _: &str) -> Option<Arc<RebalancePolicy>> {
-        None
+    fn rebalance_policy(&self, _: &str) -> Lookup<Arc<RebalancePolicy>> {
+        Lookup::Absent
     }
 }

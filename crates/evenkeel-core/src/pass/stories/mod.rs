@@ -15,6 +15,7 @@ use super::Write;
 use crate::binding::conditions::FULLY_APPLIED;
 use crate::binding::record::MoveRecord;
 use crate::event::EventReason;
+use crate::facts::Facts;
 use crate::testing::{deployment, typed};
 
 const REPLICAS: i32 = 4;
@@ -53,6 +54,18 @@ fn placed_on(clusters: &[&str]) -> World {
     world.settle();
     world.bounds = REPLICAS..=i32::MAX;
     world
+}
+
+/// Places a ConfigMap under the same policy, and returns its binding's key.
+fn add_settings(world: &mut World) -> ObjectKey {
+    let metadata = json!({"namespace": "shop", "name": "settings", "uid": "settings"});
+    world.hub.put_template(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+    world.settle();
+    ObjectKey::new("shop", "settings-configmap")
+}
+
+fn copies(world: &World, binding: &ObjectKey) -> usize {
+    world.hub.work_summaries_of(binding).len()
 }
 
 fn taint(world: &mut World, name: &str) {

@@ -1,6 +1,16 @@
 //! What cannot be decoded is not taken for absent.
 
+use evenkeel_api::MoveStrategy;
+
 use super::*;
+use crate::testing::targets;
+
+fn add_override(world: &mut World) {
+    let tint = json!({"labelsOverrider": [{"operator": "add", "value": {"tint": "blue"}}]});
+    let metadata = json!({"namespace": "shop", "name": "tinted"});
+    let spec = json!({"overrideRules": [{"overriders": tint}]});
+    world.hub.overrides.push(typed(json!({"metadata": metadata, "spec": spec})));
+}
 
 #[test]
 fn nothing_changes_in_a_member_on_account_of_an_object_that_cannot_be_decoded() {
@@ -8,11 +18,7 @@ fn nothing_changes_in_a_member_on_account_of_an_object_that_cannot_be_decoded() 
         [("all", FULLY_APPLIED), ("tinted", FULLY_APPLIED), ("east", "Scheduled")]
     {
         let mut world = placed_on(&["east", "west"]);
-        let tint = json!({"labelsOverrider": [{"operator": "add", "value": {"tint": "blue"}}]});
-        let metadata = json!({"namespace": "shop", "name": "tinted"});
-        world.hub.overrides.push(typed(
-            json!({"metadata": metadata, "spec": {"overrideRules": [{"overriders": tint}]}}),
-        ));
+        add_override(&mut world);
         world.settle();
         let specs =
             |world: &World| Vec::from_iter(world.hub.works.values().map(|work| work.spec.clone()));
@@ -44,4 +50,34 @@ fn a_template_that_is_nested_too_deeply_is_told_so_and_keeps_its_copies() {
         (world.serving(), shown(&world, FULLY_APPLIED).unwrap().status.as_str()),
         ([2, 0, 2], "False")
     );
+}
+
+#[test]
+fn a_placement_by_hand_on_a_cluster_that_cannot_be_decoded_costs_no_replica() {
+    let mut world = placed_on(&["east"]);
+    world.hub.unreadable.insert("west");
+    world.hub.bindings.get_mut(&web()).unwrap().spec.clusters = targets(&[("west", REPLICAS)]);
+    world.settle();
+    assert_eq!(world.serving(), [REPLICAS, 0, 0]);
+}
+
+#[test]
+fn an_immediate_move_does_not_begin_while_its_new_copy_cannot_be_rendered() {
+    let mut world = placed_on(&["east"]);
+    world.hub.settings.move_strategy = MoveStrategy::Immediate;
+    add_override(&mut world);
+    world.hub.unreadable.insert("tinted");
+    set_policy(&mut world, &["west"]);
+    world.settle();
+    assert_eq!(world.serving(), [REPLICAS, 0, 0]);
+}
+
+#[test]
+fn configuration_stays_with_a_workload_whose_binding_cannot_be_decoded() {
+    let mut world = placed_on(&["east"]);
+    let settings = add_settings(&mut world);
+    world.hub.unreadable.insert("web-deployment");
+    set_policy(&mut world, &["west"]);
+    world.settle();
+    assert_eq!((world.serving(), copies(&world, &settings)), ([REPLICAS, 0, 0], 2));
 }

@@ -52,20 +52,18 @@ fn a_move_to_a_broken_member_keeps_every_replica_and_stalls_with_the_members_rea
 #[test]
 fn configuration_lingers_behind_a_blocked_workload_with_no_timer() {
     let mut world = placed_on(&["east"]);
-    let metadata = json!({"namespace": "shop", "name": "settings", "uid": "settings"});
-    world.hub.put_template(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
-    world.settle();
-    let settings = ObjectKey::new("shop", "settings-configmap");
-    let copies =
-        |world: &World| crate::facts::Facts::work_summaries_of(&world.hub, &settings).len();
+    let settings = add_settings(&mut world);
 
     world.broken.insert("west");
     set_policy(&mut world, &["west"]);
     world.settle();
     let waiting = &world.outputs[&settings];
-    assert_eq!((copies(&world), waiting.wake_in, &waiting.awaited), (2, None, &[web()].into()));
+    assert_eq!(
+        (copies(&world, &settings), waiting.wake_in, &waiting.awaited),
+        (2, None, &[web()].into())
+    );
 
     world.broken.clear();
-    world.run_until(|world| copies(world) == 1);
+    world.run_until(|world| copies(world, &settings) == 1);
     assert_eq!(world.serving(), [0, 0, REPLICAS]);
 }

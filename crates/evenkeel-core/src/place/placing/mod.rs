@@ -69,6 +69,9 @@ pub enum Instruction {
     },
     /// These clusters have no room for so many of their replicas.
     GiveUp(BTreeMap<String, i32>),
+    /// The scheduler lacks something that it must know. A placement that someone else has written
+    /// is still reached by a move.
+    Stay,
 }
 
 /// What keeps a workload where it is, however much room there is elsewhere.
@@ -118,6 +121,7 @@ pub fn place(
         {
             placer.rebalance(id, *created).map(Some)
         }
+        Some(Instruction::Stay) => Ok(None),
         Some(Instruction::Abort { id, .. }) => Ok(placer.abort(id)),
         Some(Instruction::GiveUp(unplaced)) if placer.due().is_none() => {
             Ok(placer.give_up(unplaced))
@@ -129,7 +133,7 @@ pub fn place(
         Some(Instruction::Rebalance { mover, .. } | Instruction::Abort { mover, .. }) => {
             Some(mover)
         }
-        Some(Instruction::GiveUp(_)) | None => None,
+        Some(Instruction::GiveUp(_) | Instruction::Stay) | None => None,
     };
     let cause = outcome.as_ref().ok().copied().flatten();
     let mover = mover.filter(|_| cause == Some(Trigger::Asked));

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_api::{
-    Binding, Kind, KindName, ObjectKey, RebalancePolicy, RebalancePolicyStatus, WorkloadRebalancer,
-    WorkloadReference,
+    Binding, Kind, KindName, Lookup, ObjectKey, RebalancePolicy, RebalancePolicyStatus,
+    WorkloadRebalancer, WorkloadReference,
 };
 use jiff::Timestamp;
 
@@ -39,10 +39,13 @@ pub fn review(
 
 /// Whether a policy's rebalancer must start no more workloads for now.
 pub fn holds_back(facts: &dyn Facts, rebalancer: &WorkloadRebalancer, now: Timestamp) -> bool {
-    let policy = super::owner(rebalancer).and_then(|it| facts.rebalance_policy(&it.name));
-    policy.is_some_and(|policy| {
-        with_members(facts, |members| members.unstable(&policy.spec, now).is_some())
-    })
+    match super::owner(rebalancer).map(|it| facts.rebalance_policy(&it.name)) {
+        Some(Lookup::Found(policy)) => {
+            with_members(facts, |members| members.unstable(&policy.spec, now).is_some())
+        }
+        Some(Lookup::Unknown) => true,
+        Some(Lookup::Absent) | None => false,
+    }
 }
 
 /// The event for a run that has begun or ended, now that the policy has this `status`.
