@@ -48,9 +48,9 @@ mod tests {
                 inquiry: Inquiry::Object,
             });
             let answers = gather(&questions, ask).await;
-            let is_as_expected =
-                |(it, second)| matches!(it, &Answer::Failed(ref at) if at == second);
-            assert!(answers.iter().zip(expected).all(is_as_expected), "after {wait} s");
+            for (answer, second) in answers.into_iter().zip(expected) {
+                assert!(matches!(answer, Answer::Failed(at) if at == second), "after {wait} s");
+            }
         }
     }
 }
