@@ -8,6 +8,7 @@ use evenkeel_core::binding::shape::workload_of;
 use evenkeel_core::claim::exclusions::Exclusions;
 use evenkeel_core::interpret::template::Template;
 use evenkeel_core::object::manifest::{self, group};
+use evenkeel_core::render;
 use evenkeel_ops::reading::kinds::Kinds;
 use evenkeel_ops::reading::{HubReader, in_time};
 use evenkeel_runtime::{Remote, ServedKind};
@@ -144,12 +145,13 @@ impl Selection {
         let key = ObjectKey::new(&workload.namespace, &workload.name);
         let found = Remote::new(hub.client.clone(), kind.clone()).get(&key).await;
         let found = found.with_context(|| format!("cannot read {}", title(workload)))?;
-        // A parser's message may quote the object, which may be a Secret.
-        let template = found.ok_or_else(missing)?.decode().and_then(|mut object| {
-            manifest::set_kind(&mut object, &workload.api_version, &workload.kind);
-            Template::new(object)
-        });
-        template.map_err(|_| anyhow!("{} is unreadable", title(workload)))
+        // A parser's message may quote the object, which may be a Secret. Only nesting can keep
+        // what a server sends from being read as JSON.
+        let too_deep =
+            |_| anyhow!("{} cannot be read or sent: {}", title(workload), render::Error::TooDeep);
+        let mut object = found.ok_or_else(missing)?.decode().map_err(too_deep)?;
+        manifest::set_kind(&mut object, &workload.api_version, &workload.kind);
+        Template::new(object).map_err(|_| anyhow!("{} is unreadable", title(workload)))
     }
 
     fn covers(&self, binding: &Binding) -> bool {

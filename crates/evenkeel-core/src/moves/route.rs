@@ -80,7 +80,13 @@ impl Route {
         let cause = Some(obstacle.to_owned());
         match self.waits.iter_mut().find(|wait| wait.cluster == cluster) {
             Some(wait) => wait.cause = cause,
-            None => self.waits.push(Wait { cluster: cluster.into(), available: 0, want: 0, cause }),
+            None => self.waits.push(Wait {
+                cluster: cluster.into(),
+                available: 0,
+                uncounted: 0,
+                want: 0,
+                cause,
+            }),
         }
     }
 }
@@ -89,16 +95,19 @@ impl Route {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wait {
     pub cluster: String,
+    /// As far as the move counts them.
     pub available: i32,
+    /// The member has these too, but they do not count yet, for the `cause`.
+    pub uncounted: i32,
     pub want: i32,
     pub cause: Option<String>,
 }
 
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { cluster, available, want, cause } = self;
+        let Self { cluster, available, uncounted, want, cause } = self;
         if available < want {
-            write!(f, "{cluster} has {available} of {want} available")?;
+            write!(f, "{cluster} has {} of {want} available", (available + uncounted).min(*want))?;
         } else {
             write!(f, "{cluster} is to shrink")?;
         }
@@ -197,10 +206,13 @@ impl<'a> Walk<'a> {
         }
     }
 
+    fn report(&self, cluster: &str) -> KnownState {
+        report(staying(self.holdings, cluster), self.conditions.unreachable.contains(cluster))
+    }
+
     /// A cluster's report, without the available replicas that do not count yet.
     fn believed_report(&self, cluster: &str) -> KnownState {
-        let is_unreachable = self.conditions.unreachable.contains(cluster);
-        let mut report = report(staying(self.holdings, cluster), is_unreachable);
+        let mut report = self.report(cluster);
         if let KnownState::Current { available, .. } = &mut report
             && let Some((most, _)) = self.doubt(cluster)
         {
@@ -235,9 +247,11 @@ impl<'a> Walk<'a> {
         let keeps_a_margin = share.margin > 0 && share.shrinks_blindly();
         let cannot_shrink = is_held_back || keeps_a_margin || share.report == KnownState::Awaited;
         let is_awaited = share.lack() > 0 || share.surplus() > 0 && cannot_shrink;
+        let reported = Share { report: self.report(cluster), ..*share };
         is_awaited.then(|| Wait {
             cluster: cluster.into(),
             available: share.up(),
+            uncounted: reported.up() - share.up(),
             want: share.want.min(share.up() + share.lack()),
             cause: is_held_back
                 .then(|| suspension::CAUSE.into())
@@ -284,7 +298,7 @@ fn doubt<'a>(
     }
     let counted = *proven?.limits.get(&receiver.cluster)?;
     let new = receiver.known_counts()?.available - counted;
-    Some((counted, format!("{new} more came up, and must stay available for the release delay")))
+    Some((counted, format!("{new} of them must stay available for the release delay")))
 }
 
 /// Whether a copy of a kind with no rules lacks a status that an `old` one has.

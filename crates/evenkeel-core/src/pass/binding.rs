@@ -107,7 +107,9 @@ pub(super) fn store(cx: &mut Context, drafted: Drafted) -> Step<Workload> {
             Ok(_) => {}
             // The namespace is being deleted, so the template will go too and needs no binding.
             Err(error) if error.fault == RequestFault::NamespaceClosing => return Step::rest(),
-            Err(error) => return claiming::fail_unbound(cx, &workload.template, error),
+            Err(error) => {
+                return claiming::fail_unbound(cx, &workload.template, stored.as_ref(), error);
+            }
         }
         Step::Done(workload)
     });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evenkeel_api::{Kind, KindName, ObjectKey, Policy, condition};
+use evenkeel_api::{Binding, Kind, KindName, ObjectKey, Policy, condition};
 
 use super::workload::{Claimed, KnownBinding, Located};
 use super::{Context, Step, Write, ending, step, write};
@@ -38,7 +38,7 @@ pub(super) fn claim(cx: &mut Context, located: Located) -> Step<Claimed> {
     step::attempt(Write::template_metadata(&template, marked)).then(cx, move |cx, reply| {
         let template = match reply {
             Ok(written) => written.template_or(template),
-            Err(error) => return fail_unbound(cx, &template, error),
+            Err(error) => return fail_unbound(cx, &template, binding.stored(), error),
         };
         if let Some(message) = preemption {
             cx.tell(Involved::template(&template), EventReason::PreemptPolicySucceed, message);
@@ -105,18 +105,23 @@ fn hold(
     cx.leave_eviction_line();
     let message = format!("Nothing is sent, and any copies stay as they are: {why}.");
     cx.tell(Involved::template(template), reason, &message);
-    let KnownBinding::Stored(binding) = binding else { return Step::rest() };
-    let mut shown = binding.clone();
+    let shown = binding.stored().and_then(|binding| show_unsent(cx, binding, &message));
+    step::write(cx, shown).and_rest(cx)
+}
+
+/// Keeps a binding from saying that its members have the latest version.
+fn show_unsent(cx: &Context, binding: &Binding, why: &str) -> Option<Write> {
+    let (mut shown, now) = (binding.clone(), cx.now.wall);
     condition::set(
         &mut shown.status.conditions,
         FULLY_APPLIED,
         false,
         "FullyAppliedFailed",
-        &message,
-        cx.now.wall,
+        why,
+        now,
     );
-    progress::report_binding(&mut shown, cx.now.wall);
-    step::write(cx, Write::binding_status(binding, &shown.status)).and_rest(cx)
+    progress::report_binding(&mut shown, now);
+    Write::binding_status(binding, &shown.status)
 }
 
 /// Whether an autoscaler that reaches the members targets the template. `None` leaves its mark alone.
@@ -148,21 +153,21 @@ pub(super) fn title(policy: &Policy) -> String {
     format!("{} {name}", Kind::policy(!namespace.is_empty()))
 }
 
-/// Fails the pass, and shows on the template why the hub will not store its claim or its binding.
+/// Fails the pass, and shows why the hub will not store its claim or its binding.
 pub(super) fn fail_unbound<T: 'static>(
     cx: &mut Context,
     template: &Template,
+    stored: Option<&Binding>,
     error: RequestError,
 ) -> Step<T> {
     let error = write::redacted(error, template);
-    if matches!(error.fault, RequestFault::Refused | RequestFault::Invalid) {
-        cx.tell(
-            Involved::template(template),
-            EventReason::ApplyPolicyFailed,
-            format!("It cannot be bound: {error}"),
-        );
+    if !matches!(error.fault, RequestFault::Refused | RequestFault::Invalid) {
+        return Step::fail(error);
     }
-    Step::fail(error)
+    let message = format!("It cannot be bound: {error}");
+    let shown = stored.and_then(|binding| show_unsent(cx, binding, &message));
+    cx.tell(Involved::template(template), EventReason::ApplyPolicyFailed, message);
+    step::attempt(shown).then(cx, |_, _| Step::fail(error))
 }
 
 pub(super) fn missing_override<'a>(facts: &dyn Facts, policy: &'a Policy) -> Option<&'a String> {

@@ -56,7 +56,7 @@ pub(super) fn report(cx: &mut Context, Diagnosed { mut routed, failures }: Diagn
 
 /// Each part of the binding's status may build on those before it.
 fn statuses(cx: &mut Context, routed: &mut Routed, failures: Option<&[StartFailure]>) -> Statuses {
-    let Workload { template, policy, binding, holdings, refusal, .. } = &routed.workload;
+    let Workload { template, policy, binding, holdings, lingering, refusal, .. } = &routed.workload;
     let (now, mut reported) = (cx.now.wall, binding.clone());
     let shown = &mut reported.status;
     if policy.is_none() {
@@ -72,7 +72,7 @@ fn statuses(cx: &mut Context, routed: &mut Routed, failures: Option<&[StartFailu
     dependencies::report(shown, &attachments::missing(cx.facts, binding), now);
     report_move(cx, shown, routed);
     report_delivery(shown, routed, now);
-    status::report_notices(shown, template, binding, holdings, now);
+    status::report_notices(shown, template, binding, holdings, lingering, now);
     if let Some(failures) = failures {
         status::report_troubles(shown, failures, now);
     }

@@ -13,7 +13,7 @@ use crate::binding::history::History;
 use crate::binding::shape;
 use crate::binding::traits::{self, Traits};
 use crate::facts::Facts;
-use crate::interpret::kinds::{self, CLAIM, Run};
+use crate::interpret::kinds::{self, CLAIM, Dependency, Run};
 use crate::moves::{self, Size};
 use crate::object::manifest::Identity;
 use crate::object::meta;
@@ -151,9 +151,9 @@ pub(super) fn begun(cx: &Context, workload: &Workload) -> Step<BTreeSet<String>>
 }
 
 /// The receivers of a move that could not run their copy, each with the reason: a dependency is
-/// refused there, or a dry run of the copy fails.
+/// missing there, or a dry run of the copy fails.
 pub(super) fn barred(cx: &Context, workload: &Workload) -> Step<BTreeMap<String, String>> {
-    let mut barred = refused_dependencies(cx.facts, workload);
+    let mut barred = lacking_dependencies(cx.facts, workload);
     let mut rehearsals = Vec::new();
     for name in moves::awaiting_their_turn(&workload.binding, &workload.holdings) {
         match rehearsal(cx, workload, name) {
@@ -175,24 +175,34 @@ pub(super) fn barred(cx: &Context, workload: &Workload) -> Step<BTreeMap<String,
 
 /// A dependency bars a cluster only if a cluster that runs the workload has accepted it. If every
 /// member refuses it, because each has its own object of that name, a new one is no worse off.
-fn refused_dependencies(facts: &dyn Facts, workload: &Workload) -> BTreeMap<String, String> {
-    let mut refused = BTreeMap::new();
-    for NamedDependency { needed, copies, .. } in attachments::named(facts, &workload.binding) {
-        let is_served =
-            |held: &Holding| staying(&copies, &held.cluster).is_some_and(|it| it.accepted);
-        if !workload.holdings.iter().any(is_served) {
+fn lacking_dependencies(facts: &dyn Facts, workload: &Workload) -> BTreeMap<String, String> {
+    let mut lacking = BTreeMap::new();
+    for named in attachments::named(facts, &workload.binding) {
+        let has_it = |cluster: &str| staying(&named.copies, cluster).is_some_and(|it| it.accepted);
+        if !workload.holdings.iter().any(|held| has_it(&held.cluster)) {
             continue;
         }
-        for held in copies.iter().filter(|it| workload.binding.spec.is_placed_on(&it.cluster)) {
-            if let Delivery::Refused(why) = &held.delivery {
-                refused.insert(
-                    held.cluster.clone(),
-                    format!("its {} {} is refused: {why}", needed.kind, needed.name),
-                );
-            }
+        for cluster in workload.binding.spec.clusters.iter().map(|target| &target.name) {
+            let trouble = match staying(&named.copies, cluster).map(|held| &held.delivery) {
+                Some(Delivery::Refused(why)) => format!("is refused: {why}"),
+                _ if has_it(cluster) => continue,
+                _ => not_arrived(facts, &named, cluster),
+            };
+            let Dependency { kind, name, .. } = &named.needed;
+            lacking.insert(cluster.clone(), format!("its {kind} {name} {trouble}"));
         }
     }
-    refused
+    lacking
+}
+
+/// The dependency's own binding knows if its Work cannot be rendered or written.
+fn not_arrived(facts: &dyn Facts, dependency: &NamedDependency, cluster: &str) -> String {
+    let binding = facts.binding(&dependency.binding).found();
+    let mut reports = binding.iter().flat_map(|it| &it.status.aggregated_status);
+    match reports.find(|it| it.cluster_name == cluster && !it.applied_message.is_empty()) {
+        Some(report) => format!("cannot be sent: {}", report.applied_message),
+        None => "has not arrived".into(),
+    }
 }
 
 /// Renders the cluster's copy, so that the member can say whether it would accept it.

@@ -26,6 +26,10 @@ pub(super) enum KnownBinding {
 }
 
 impl KnownBinding {
+    pub(super) fn stored(&self) -> Option<&Binding> {
+        if let Self::Stored(binding) = self { Some(binding) } else { None }
+    }
+
     pub(super) fn any(&self) -> Option<&Binding> {
         match self {
             Self::Missing => None,

@@ -96,11 +96,7 @@ impl Round {
                     Standing::failed(Refusal::ABORTED, "aborted before it began").write_to(entry);
                 }
                 Ok(Standing::Unserved) => round.to_start.extend(round.may_start.then_some(index)),
-                Ok(Standing::Underway { .. })
-                    if is_aborted && served.is_some_and(|it| it.is_moving) =>
-                {
-                    round.to_abort.push_back(index);
-                }
+                Ok(Standing::Underway { .. }) if is_aborted => round.to_abort.push_back(index),
                 Ok(standing) => {
                     round.free = round
                         .free
@@ -165,7 +161,7 @@ impl Round {
                 }
             }
             Ok(Standing::Underway { .. }) if is_abort => {
-                let message = "aborted; no policy selects it, so it stays as it is";
+                let message = "aborted; it cannot be placed now, so it stays as it is";
                 Standing::failed(Refusal::ABORTED, message).write_to(entry);
             }
             Ok(standing) => {

@@ -82,6 +82,19 @@ pub(super) fn fields(manifest: &Value) -> impl Iterator<Item = (&'static str, &V
     names.filter_map(move |name| Some((name, manifest.get(name).filter(is_filled)?)))
 }
 
+/// The bytes of the values in a ConfigMap's or a Secret's `data`. 0 for any other kind.
+pub(super) fn data_size(manifest: &Value) -> usize {
+    let values = manifest::at(manifest, &["data"]).as_object().into_iter().flatten();
+    let texts = values.filter_map(|(_, value)| value.as_str());
+    if is_secret(manifest) {
+        texts.map(|base64| base64.trim_end_matches('=').len() * 3 / 4).sum()
+    } else if is_config_map(manifest) {
+        texts.map(str::len).sum()
+    } else {
+        0
+    }
+}
+
 /// Whether a Work has content to be held apart, or names a Secret that holds some.
 pub fn is_involved(work: &Work) -> bool {
     let mut manifests = work.spec.workload.manifests.iter();

@@ -15,6 +15,8 @@ use crate::object::manifest::Section;
 pub(super) const MOST_WORK_BYTES: usize = 1_450_000;
 /// An API server allows 256 KiB for all of an object's annotations.
 const MOST_ANNOTATION_BYTES: usize = 256 << 10;
+/// Of the values in a ConfigMap or a Secret, in any Kubernetes cluster.
+const MOST_DATA_BYTES: usize = 1 << 20;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TooLarge {
@@ -24,6 +26,8 @@ pub enum TooLarge {
         "its annotations would take {0} bytes with the hub's own, and the limit is {MOST_ANNOTATION_BYTES}"
     )]
     Annotations(usize),
+    #[error("its data would take {0} bytes with its overrides, and the limit is {MOST_DATA_BYTES}")]
+    Data(usize),
 }
 
 pub(super) fn check(work: &Work, mode: SyncMode) -> Result<(), TooLarge> {
@@ -33,6 +37,10 @@ pub(super) fn check(work: &Work, mode: SyncMode) -> Result<(), TooLarge> {
         let annotation_bytes = annotations.map(|(key, value)| key.len() + value.len()).sum();
         if annotation_bytes > MOST_ANNOTATION_BYTES {
             return Err(TooLarge::Annotations(annotation_bytes));
+        }
+        let data_bytes = content::data_size(manifest);
+        if data_bytes > MOST_DATA_BYTES {
+            return Err(TooLarge::Data(data_bytes));
         }
         let held_apart = content::fields(manifest).filter(|_| mode == SyncMode::Push);
         bytes +=
@@ -89,6 +97,16 @@ mod tests {
         }
         let text = json!({"data": {"words": "a".repeat(1 << 20)}});
         assert_eq!(checked("ConfigMap", text, SyncMode::Pull), Ok(()));
+    }
+
+    #[test]
+    fn data_that_no_member_would_take_is_refused() {
+        // In a Secret, `YWFh` is three bytes.
+        for (kind, unit, bytes) in [("ConfigMap", "aaaa", 1_400_000), ("Secret", "YWFh", 1_050_000)]
+        {
+            let data = json!({"data": {"text": unit.repeat(350_000)}});
+            assert_eq!(checked(kind, data, SyncMode::Push), Err(TooLarge::Data(bytes)));
+        }
     }
 
     #[test]

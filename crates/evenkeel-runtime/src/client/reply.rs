@@ -99,8 +99,13 @@ impl Reply {
         {
             return None;
         }
+        // A webhook chooses its own code. Its denial is no absence, conflict or overload.
+        let code = match self.status.as_u16() {
+            404 | 409 | 429 if is_from_webhook(&self.body) => 403,
+            code => code,
+        };
         Some(Error::Refused {
-            code: self.status.as_u16(),
+            code,
             reason: reason.unwrap_or_default(),
             message: message.unwrap_or_else(|| format!("the server answered {}", self.status)),
         })
@@ -116,26 +121,36 @@ pub(crate) async fn within<T>(
 
 fn retry_after(head: &Parts, body: &[u8]) -> Option<Duration> {
     let seconds = || head.headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok();
-    // A webhook chooses its own code, and speaks only for the objects that it sees.
-    let is_from_webhook = || {
-        let status: Value = serde_json::from_slice(body).unwrap_or_default();
-        let message = status.get("message").and_then(Value::as_str);
-        message.is_some_and(|it| it.starts_with("admission webhook "))
-    };
-    let is_overloaded = head.status == StatusCode::TOO_MANY_REQUESTS && !is_from_webhook();
+    let is_overloaded = head.status == StatusCode::TOO_MANY_REQUESTS && !is_from_webhook(body);
     is_overloaded.then(|| Duration::from_secs(seconds().unwrap_or(1)))
+}
+
+fn is_from_webhook(body: &[u8]) -> bool {
+    let status: Value = serde_json::from_slice(body).unwrap_or_default();
+    let message = status.get("message").and_then(Value::as_str);
+    message.is_some_and(|it| it.starts_with("admission webhook "))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const DENIAL: &[u8] =
+        br#"{"kind": "Status", "message": "admission webhook \"quota\" denied the request"}"#;
+
+    #[test]
+    fn a_webhooks_denial_is_no_absence_conflict_or_overload() {
+        for status in [404, 409, 429].map(|code| StatusCode::from_u16(code).unwrap()) {
+            let refusal = Reply { status, retry_after: None, body: DENIAL.into() }.refusal("/");
+            assert!(matches!(refusal, Some(Error::Refused { code: 403, .. })), "{refusal:?}");
+        }
+    }
+
     #[test]
     fn only_the_servers_own_429_pauses_every_write() {
         let response = http::Response::builder().status(429).header(header::RETRY_AFTER, 3);
         let (head, ()) = response.body(()).unwrap().into_parts();
-        let denial = br#"{"message": "admission webhook \"quota\" denied the request"}"#;
         assert_eq!(retry_after(&head, b"Too many requests"), Some(Duration::from_secs(3)));
-        assert_eq!(retry_after(&head, denial), None);
+        assert_eq!(retry_after(&head, DENIAL), None);
     }
 }

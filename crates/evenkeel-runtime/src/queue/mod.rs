@@ -26,12 +26,9 @@ use tracing::Instrument;
 use self::backoff::RetryLimits;
 use self::lines::Lane;
 pub use self::lines::Tenant;
-use self::state::QueueState;
+use self::state::{PASSING_FAILURES, QueueState};
 use self::workers::Workers;
 use crate::describe;
-
-/// Conflicts and races mend themselves within this many attempts, and are not worth a log line.
-const QUIET_FAILURES: u32 = 5;
 
 /// When to look at an item again, if no change comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,7 +144,7 @@ impl<K: Ord + Hash + Clone + Display + Send + 'static> Queue<K> {
         match outcome {
             Ok(next) => self.state.lock().succeed(key, next),
             Err(error) => match self.state.lock().fail(key) {
-                Some((QUIET_FAILURES.., delay)) => {
+                Some((PASSING_FAILURES.., delay)) => {
                     tracing::warn!("{} {key}: {error}; retrying in {delay:.1?}", self.name);
                 }
                 _ => tracing::debug!("{} {key}: {error}", self.name),

@@ -13,6 +13,11 @@ use crate::metrics::QueueMetrics;
 
 /// Longer waits are cut to this, which keeps the clock arithmetic in range.
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Conflicts and races mend themselves within this many attempts.
+pub(super) const PASSING_FAILURES: u32 = 5;
+/// An item that keeps failing may change itself, as by storing an error whose text is new each time.
+/// So a change during its run does not end its wait, but only cuts it to this.
+const LONGEST_WAIT_IF_CHANGED: Duration = Duration::from_secs(30);
 
 pub(super) struct QueueState<K> {
     items: HashMap<K, Item>,
@@ -116,8 +121,16 @@ impl<K: Ord + Hash + Clone> QueueState<K> {
 
     /// Returns how often the item had failed before, and how long it now waits.
     pub(super) fn fail(&mut self, key: &K) -> Option<(u32, Duration)> {
-        let Item { tenant, failures, .. } = *self.items.get(key)?;
-        let delay = self.backoff.delay(tenant, failures);
+        let item = self.items.get_mut(key)?;
+        let failures = item.failures;
+        let mut delay = self.backoff.delay(item.tenant, failures);
+        if let Phase::Running { again, .. } = &mut item.phase
+            && again
+                .take_if(|lane| failures >= PASSING_FAILURES && *lane != Lane::Express)
+                .is_some()
+        {
+            delay = delay.min(LONGEST_WAIT_IF_CHANGED);
+        }
         self.metrics.retries.inc();
         self.finish(key, Next::After(delay), failures.saturating_add(1));
         Some((failures, delay))

@@ -46,6 +46,23 @@ async fn changes_during_a_run_cause_one_more_run_after_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_item_that_changes_itself_each_time_it_fails_still_backs_off() {
+    let (queue, runs) = (Queue::new("test", RetryLimits::default()), Arc::new(Mutex::new(0)));
+    let reconcile = |key: &'static str| {
+        *runs.lock() += 1;
+        queue.add(key);
+        async {
+            pass(1).await;
+            Err::<Next, _>(Error)
+        }
+    };
+    queue.add("a");
+    tokio::time::timeout(Duration::from_secs(600), queue.run(2, reconcile)).await.unwrap_err();
+    // 14 while the delay doubles for 41 s, and then one every 30 s.
+    assert_eq!(*runs.lock(), 14 + 18);
+}
+
+#[tokio::test(start_paused = true)]
 async fn no_more_items_run_than_there_are_workers() {
     let (queue, log, _task) = start(100, |_, _| Ok(Next::OnChange));
     ["a", "b", "c"].into_iter().for_each(|key| queue.add(key));

@@ -180,7 +180,7 @@ async fn list_clusters(
 
 fn workload_row(seen: &WorkloadRow) -> Vec<String> {
     let WorkloadRow { workload, total, clusters, state, .. } = seen;
-    let message = Vec::from_iter(seen.remarks()).join("; ");
+    let message = Vec::from_iter(seen.remarks()).join("; ").replace(".; ", "; ");
     let shares = clusters.iter().map(|share| format!("{}={}", share.name, fraction(share.count)));
     let shares = shares.collect::<Vec<_>>().join(" ");
     let (namespace, state) = (or_dash(&workload.namespace), format!("{state:?}"));

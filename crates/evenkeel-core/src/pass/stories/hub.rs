@@ -35,6 +35,8 @@ pub(super) struct MemoryHub {
     pub(super) rebalancer: Option<WorkloadRebalancer>,
     /// The names of the policies, bindings and Clusters that cannot be decoded.
     pub(super) unreadable: BTreeSet<&'static str>,
+    /// As a webhook would. Their statuses can still be written.
+    pub(super) refuses_bindings: bool,
     version: u64,
 }
 
@@ -53,6 +55,7 @@ impl MemoryHub {
             works,
             rebalancer,
             unreadable,
+            refuses_bindings: false,
             version: 1,
         }
     }
@@ -69,6 +72,12 @@ impl MemoryHub {
                     TemplateChange::Status { new, .. } => object["status"] = new,
                 }
                 return Ok(Written::Template(self.put_template(object).into()));
+            }
+            Write::Binding { .. } if self.refuses_bindings => {
+                return Err(RequestError {
+                    fault: RequestFault::Refused,
+                    message: "denied".into(),
+                });
             }
             Write::Binding { old, new } => {
                 let key = ObjectKey::of(&new.metadata);

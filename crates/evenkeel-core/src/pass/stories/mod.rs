@@ -7,7 +7,7 @@ mod waits;
 mod world;
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Condition, ObjectKey, RebalanceResult, Time, condition};
+use evenkeel_api::{Condition, ObjectKey, ObservedWorkload, RebalanceResult, Time, condition};
 use serde_json::{Value, json};
 
 use self::world::{Mishap, World};
@@ -16,6 +16,7 @@ use crate::binding::conditions::FULLY_APPLIED;
 use crate::binding::record::MoveRecord;
 use crate::event::EventReason;
 use crate::facts::Facts;
+use crate::object::meta;
 use crate::testing::{deployment, typed};
 
 const REPLICAS: i32 = 4;
@@ -76,6 +77,19 @@ fn taint(world: &mut World, name: &str) {
 
 fn lift_taint(world: &mut World, name: &str) {
     world.hub.clusters.get_mut(name).unwrap().spec.taints.clear();
+}
+
+fn start_rebalancer(world: &mut World) {
+    let web =
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": "web"});
+    let created = Time(world.now().wall);
+    let metadata =
+        json!({"name": "back", "uid": "back", "generation": 1, "creationTimestamp": created});
+    world.hub.rebalancer = Some(typed(json!({"metadata": metadata, "spec": {"workloads": [web]}})));
+}
+
+fn entry(world: &World) -> &ObservedWorkload {
+    &world.hub.rebalancer.as_ref().unwrap().status.observed_workloads[0]
 }
 
 fn shown<'a>(world: &'a World, kind: &str) -> Option<&'a Condition> {
@@ -175,17 +189,12 @@ fn a_rebalancer_brings_it_back_once() {
         lift_taint(&mut world, "east");
         world.settle();
         assert_eq!(world.serving(), [0, 0, 4], "nothing moves back unasked");
-        let workloads = [
-            json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": "web"}),
-        ];
-        let metadata = json!({"name": "back", "uid": "back", "generation": 1, "creationTimestamp": Time(world.now().wall)});
-        world.hub.rebalancer =
-            Some(typed(json!({"metadata": metadata, "spec": {"workloads": workloads}})));
+        start_rebalancer(&mut world);
         world
     };
     play(begin, |world| {
         is_at_rest_on([2, 0, 2])(world);
-        let entry = &world.hub.rebalancer.as_ref().unwrap().status.observed_workloads[0];
+        let entry = entry(world);
         assert_eq!(
             (entry.result, entry.message.as_str()),
             (Some(RebalanceResult::Successful), "moved")
@@ -219,4 +228,34 @@ fn deleting_the_binding_deletes_no_copy() {
         world
     };
     play(begin, is_at_rest_on([2, 0, 2]));
+}
+
+#[test]
+fn an_edit_whose_binding_is_refused_is_not_said_to_be_applied() {
+    let mut world = placed_on(&["east", "west"]);
+    world.hub.refuses_bindings = true;
+    edit_web(&mut world, json!({"spec": {"replicas": 6}}));
+    world.run_until(|world| shown(world, FULLY_APPLIED).unwrap().status == "False");
+    assert_eq!(shown(&world, FULLY_APPLIED).unwrap().message, "It cannot be bound: denied");
+
+    world.hub.refuses_bindings = false;
+    world.settle();
+    assert_eq!(world.serving(), [3, 0, 3]);
+    assert_eq!(shown(&world, FULLY_APPLIED).unwrap().status, "True");
+}
+
+#[test]
+fn an_abort_ends_an_entry_that_waits_for_a_member_and_not_for_a_move() {
+    let mut world = placed_on(&["east", "west"]);
+    world.hub.unreachable.insert("west".into());
+    edit_web(&mut world, json!({"spec": {"replicas": 6}}));
+    world.bounds = 0..=6;
+    start_rebalancer(&mut world);
+    world.settle();
+    assert_eq!((entry(&world).result, MoveRecord::of(&world.hub.bindings[&web()])), (None, None));
+
+    let metadata = &mut world.hub.rebalancer.as_mut().unwrap().metadata;
+    meta::set_annotation(metadata, annotation::ABORTED, Some("true"));
+    world.settle();
+    assert_eq!(entry(&world).reason, "Aborted");
 }

@@ -62,8 +62,43 @@ fn configuration_lingers_behind_a_blocked_workload_with_no_timer() {
         (copies(&world, &settings), waiting.wake_in, &waiting.awaited),
         (2, None, &[web()].into())
     );
+    let kept = condition::find(&world.hub.bindings[&settings].status.conditions, "Kept").unwrap();
+    assert_eq!(kept.message, "still in east: workloads there may use it");
 
     world.broken.clear();
     world.run_until(|world| copies(world, &settings) == 1);
     assert_eq!(world.serving(), [0, 0, REPLICAS]);
+}
+
+#[test]
+fn a_move_waits_for_a_dependency_that_cannot_be_rendered_for_its_receiver() {
+    let mut world = placed_on(&["east"]);
+    let follow_with_dependencies = |world: &mut World, cluster| {
+        set_policy(world, &[cluster]);
+        world.hub.policy.as_mut().unwrap().spec.propagate_deps = true;
+    };
+    follow_with_dependencies(&mut world, "east");
+    let pod = json!({"volumes": [{"name": "settings", "configMap": {"name": "settings"}}]});
+    edit_web(&mut world, json!({"spec": {"template": {"spec": pod}}}));
+    add_settings(&mut world);
+    let broken =
+        json!({"plaintext": [{"path": "/data/absent", "operator": "replace", "value": "x"}]});
+    world.hub.overrides.push(typed(json!({
+        "metadata": {"namespace": "shop", "name": "broken"},
+        "spec": {
+            "resourceSelectors": [{"apiVersion": "v1", "kind": "ConfigMap"}],
+            "overrideRules": [{"targetCluster": {"clusterNames": ["west"]}, "overriders": broken}],
+        },
+    })));
+    follow_with_dependencies(&mut world, "west");
+    world.run_until(|world| world.events.contains(&EventReason::MoveStalled));
+    assert_eq!(world.serving()[0], REPLICAS);
+    let message = &shown(&world, "Moving").unwrap().message;
+    assert!(
+        message.contains("4 of 4 available (its ConfigMap settings cannot be sent"),
+        "{message}"
+    );
+
+    world.hub.overrides.clear();
+    world.run_until(|world| world.serving() == [0, 0, REPLICAS]);
 }

@@ -1,5 +1,7 @@
 //! Conditions that a binding has only while there is something to know.
 
+use std::collections::BTreeSet;
+
 use evenkeel_api::{Binding, BindingStatus, Condition, condition};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -75,6 +77,7 @@ pub fn report_notices(
     template: &Template,
     binding: &Binding,
     holdings: &[Holding],
+    lingering: &BTreeSet<String>,
     now: Timestamp,
 ) {
     let joined = |parts: Vec<String>| {
@@ -88,6 +91,8 @@ pub fn report_notices(
         let state = if held.leaving { "still in" } else { "left in" };
         Some(format!("{state} {}: {}", held.cluster, held.kept.as_ref()?))
     });
+    let kept =
+        kept.chain(lingering.iter().map(|it| format!("still in {it}: workloads there may use it")));
     for (kind, holds, reason, message) in [
         (DELETION_HELD, true, "Finalizer", Notice::of_deletion(template).map(|it| it.message)),
         (CONTESTED, true, "FieldKeepsChanging", each(|held| held.contested.as_ref())),

@@ -36,7 +36,7 @@ impl Case {
         let Self { template, binding, works, is_followed, halted_by, .. } = &*self;
         let (mut status, holdings) = (binding.status.clone(), &holdings(works));
         report_members(&mut status, binding, holdings, &self.obstacles, &self.down, at(0));
-        report_notices(&mut status, template, binding, holdings, at(0));
+        report_notices(&mut status, template, binding, holdings, &BTreeSet::new(), at(0));
         let (is_followed, halted_by) = (*is_followed, *halted_by);
         let sending = DeliveryState { template, binding, works, holdings, is_followed, halted_by };
         report_delivery(&mut status, &sending, at(0));

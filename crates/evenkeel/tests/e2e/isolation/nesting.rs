@@ -23,6 +23,8 @@ pub(super) fn a_deep_template_is_told_so_and_lets_its_policy_go(fleet: &Fleet) {
     eventually("the event", || {
         events(fleet, "Gadget", "NestedTooDeeply").concat().contains("more than 120 levels")
     });
+    let explained = fleet.evenkeel(&["explain", "gadget/deep", "-n", &fleet.namespace]).failure();
+    assert!(explained.contains("more than 120 levels"), "{explained}");
 
     fleet.hub.delete(POLICY);
     eventually("the policy to go", || !fleet.hub.has(POLICY));

@@ -27,7 +27,7 @@ fn a_new_replica_counts_only_after_the_release_delay() {
     let meter = fleet.meter("app=web");
     fleet.hub.apply(even_policy(named(&[2])));
     bring_up(fleet.member(2), "web", 2);
-    await_condition(&fleet, WEB, ["Moving", "Moving", "2 more came up, and must stay"]);
+    await_condition(&fleet, WEB, ["Moving", "Moving", "available (2 of them must stay"]);
     set_pods(&fleet, 2, "Unready");
     eventually_eq("ready pods", [2, 0, 0], || meter.ready());
     eventually("the hub to know", || fleet.hub.get(WEB)["status"]["availableReplicas"] == 2);
