@@ -165,8 +165,17 @@ pub fn of_template(
         health: Some(Health::Healthy),
         ..silent(&name)
     };
+    // A failed copy that is kept for inspection would have the workload look down for good.
+    let is_set_aside = |cluster: &str| {
+        let mut tasks = spec.graceful_eviction_tasks.iter();
+        rules.built_in().is_scalable()
+            && !spec.is_wanted_on(cluster)
+            && tasks
+                .any(|task| task.from_cluster == cluster && task.suppress_deletion == Some(true))
+    };
+    let counted = status.aggregated_status.iter().filter(|it| !is_set_aside(&it.cluster_name));
     let all = (spec.clusters.iter().map(|target| silent(&target.name)))
-        .chain(status.aggregated_status.iter().cloned())
+        .chain(counted.cloned())
         .chain(retired.into_iter().map(finished));
     let by_name: BTreeMap<_, _> = all.map(|item| (item.cluster_name.clone(), item)).collect();
     let mut members: Vec<_> = by_name.into_values().collect();

@@ -302,3 +302,17 @@ fn a_kind_with_no_selector_speaks_for_itself() {
         assert_eq!(own_trouble(&json!({"status": {"conditions": [ready]}})).as_deref(), trouble);
     }
 }
+
+#[test]
+fn a_failed_copy_that_is_kept_for_inspection_does_not_count_on_the_template() {
+    for (suppress_deletion, replicas) in [(true, 4), (false, 6)] {
+        let mut case = Case::new();
+        case.works.push(running("c", 2, 0));
+        case.binding.spec.graceful_eviction_tasks = typed(json!([{
+            "fromCluster": "c", "reason": "ApplicationFailure", "producer": "hub",
+            "suppressDeletion": suppress_deletion,
+        }]));
+        case.report();
+        assert_eq!(case.shown(DuplicatedStatus::Sum)["replicas"], replicas);
+    }
+}

@@ -55,6 +55,7 @@ fn a_grace_period_of_the_users_own_ends_the_wait() {
 fn a_copy_that_is_never_purged_stays_until_it_is_let_go() {
     let fleet = Fleet::shared();
     fail_over(&fleet, json!({"purgeMode": "Never"}));
+    eventually("the failure to show", || fleet.hub.get(WEB)["status"]["readyReplicas"].is_null());
     set_pods(&fleet, "web", 2, 2, "Ready");
     await_ready(&fleet, "web", 2);
     stays("sizes", [Some(2), Some(2), None], 2, || fleet.sizes(WEB));
