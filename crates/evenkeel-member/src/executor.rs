@@ -6,11 +6,9 @@ use evenkeel_api::ObjectKey;
 use evenkeel_core::pass::{Answer, Question};
 use evenkeel_runtime::{RetryLimits, Task};
 
-use crate::member::Member;
+use crate::member::{Member, WORKERS};
 use crate::questions::{self, QuestionLines};
 use crate::{Upstream, deliver};
-
-const WORKERS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Urgency {

@@ -21,6 +21,8 @@ use crate::Upstream;
 use crate::error::MemberError;
 use crate::store::MemberObject;
 
+pub(crate) const WORKERS: usize = 8;
+
 pub(crate) struct Member {
     pub(crate) name: String,
     pub(crate) hub: Arc<dyn Upstream>,
@@ -50,7 +52,7 @@ impl Member {
         Self {
             name: name.into(),
             hub,
-            queue: Queue::shared("work", retries, move |work| tenants.tenant_of(work)),
+            queue: Queue::shared("work", retries, WORKERS, move |work| tenants.tenant_of(work)),
             delays: Debounce::default(),
             stores: Mutex::default(),
             written: Mutex::default(),

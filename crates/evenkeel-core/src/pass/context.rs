@@ -7,6 +7,7 @@ use evenkeel_api::ObjectKey;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+use super::diagnosis_turns::DiagnosisTurns;
 use super::eviction_turns::EvictionTurns;
 use crate::event::{Event, EventReason, Involved};
 use crate::facts::{Facts, Now, Timer};
@@ -43,6 +44,8 @@ pub struct Memory {
     pub(super) descheduling: Timer,
     /// Since members were last asked why pods do not start.
     pub(super) diagnosis: Timer,
+    /// When they may be asked, if that is due.
+    pub(super) diagnosis_turn: Option<Instant>,
     /// How long the new replicas have been available. Present only during a move with a release
     /// delay.
     pub(super) probation: Option<Probation>,
@@ -62,11 +65,12 @@ impl Memory {
 }
 
 /// The state in memory that all bindings' passes share: the room promised in each cluster, and the
-/// turns that limit the rate of evictions.
+/// turns that limit the rates of evictions and diagnoses.
 #[derive(Default)]
 pub struct Shared {
     pub(super) ledger: Mutex<Ledger<ObjectKey, Instant>>,
     pub(super) eviction_turns: Mutex<EvictionTurns>,
+    pub(super) diagnosis_turns: Mutex<DiagnosisTurns>,
 }
 
 impl Shared {

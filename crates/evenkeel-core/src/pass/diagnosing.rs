@@ -1,6 +1,7 @@
 //! Asking members why replicas do not come up. Only a copy that is stuck costs these reads.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use evenkeel_api::ObjectKey;
 use jiff::SignedDuration;
@@ -76,16 +77,24 @@ fn ailing_and_due(cx: &mut Context, workload: &Workload) -> Option<Vec<String>> 
     });
     if ailing.is_empty() {
         cx.memory.diagnosis.stop();
+        cx.memory.diagnosis_turn = None;
         return Some(Vec::new());
     }
     let every = status::next_look(template, binding, cx.now.wall);
-    if let Some(left) = cx.memory.diagnosis.left(every, cx.now)
-        && !status::blames_any(&binding.status, well.iter().map(|held| held.cluster.as_str()))
+    if !status::blames_any(&binding.status, well.iter().map(|held| held.cluster.as_str()))
+        && let Some(left) = cx.memory.diagnosis.left(every, cx.now).or_else(|| until_its_turn(cx))
     {
         cx.wake_in(left);
         return None;
     }
     cx.memory.diagnosis.restart(cx.now);
+    cx.memory.diagnosis_turn = None;
     cx.wake_in(every);
     Some(ailing.iter().take(MOST_AILING_ASKED).map(|held| held.cluster.clone()).collect())
+}
+
+fn until_its_turn(cx: &mut Context) -> Option<Duration> {
+    let take = || cx.shared.diagnosis_turns.lock().take(&cx.key.namespace, cx.now.steady);
+    let turn = *cx.memory.diagnosis_turn.get_or_insert_with(take);
+    turn.checked_duration_since(cx.now.steady).filter(|left| !left.is_zero())
 }

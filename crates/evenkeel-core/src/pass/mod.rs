@@ -13,6 +13,7 @@ mod binding;
 mod claiming;
 mod context;
 mod diagnosing;
+mod diagnosis_turns;
 mod ending;
 mod eviction_turns;
 mod locating;

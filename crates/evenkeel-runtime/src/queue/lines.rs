@@ -26,14 +26,6 @@ pub(super) enum Lane {
 }
 
 impl Lane {
-    /// How many of one tenant's items may run from this lane at once.
-    pub(super) fn most_per_tenant(self) -> usize {
-        match self {
-            Self::Retry => 8,
-            Self::Common | Self::Express => 64,
-        }
-    }
-
     fn next(self) -> Self {
         match self {
             Self::Common => Self::Express,
@@ -43,7 +35,12 @@ impl Lane {
     }
 }
 
+/// How many of one tenant's items may be retried at once.
+pub(super) const MOST_RETRIES: usize = 8;
+
 pub(super) struct Lines<K> {
+    /// How many of one tenant's items may run at once from each other lane.
+    most_per_tenant: usize,
     lines: HashMap<(Lane, Tenant), Line<K>>,
     /// For each lane, the tenants whose lines are open, in the order of their turns.
     turns: HashMap<Lane, VecDeque<Tenant>>,
@@ -56,14 +53,20 @@ struct Line<K> {
 }
 
 impl<K> Line<K> {
-    fn is_open(&self, lane: Lane) -> bool {
-        !self.waiting.is_empty() && self.running < lane.most_per_tenant()
+    fn is_open(&self, lane: Lane, most_per_tenant: usize) -> bool {
+        let most = if lane == Lane::Retry { MOST_RETRIES } else { most_per_tenant };
+        !self.waiting.is_empty() && self.running < most
     }
 }
 
 impl<K> Lines<K> {
-    pub(super) fn new() -> Self {
-        Self { lines: HashMap::new(), turns: HashMap::new(), last_lane: Lane::Common }
+    pub(super) fn new(most_per_tenant: usize) -> Self {
+        Self {
+            most_per_tenant,
+            lines: HashMap::new(),
+            turns: HashMap::new(),
+            last_lane: Lane::Common,
+        }
     }
 
     pub(super) fn join(&mut self, lane: Lane, tenant: Tenant, key: K) {
@@ -83,7 +86,7 @@ impl<K> Lines<K> {
                 let key = std::iter::from_fn(|| line.waiting.pop_front())
                     .find(|key| is_waiting(key, lane, tenant));
                 line.running += usize::from(key.is_some());
-                if line.is_open(lane) {
+                if line.is_open(lane, self.most_per_tenant) {
                     self.turns.entry(lane).or_default().push_back(tenant);
                 } else if line.running == 0 {
                     self.lines.remove(&(lane, tenant));
@@ -104,9 +107,9 @@ impl<K> Lines<K> {
     fn edit(&mut self, lane: Lane, tenant: Tenant, edit: impl FnOnce(&mut Line<K>)) {
         let empty = || Line { waiting: VecDeque::new(), running: 0 };
         let line = self.lines.entry((lane, tenant)).or_insert_with(empty);
-        let was_open = line.is_open(lane);
+        let was_open = line.is_open(lane, self.most_per_tenant);
         edit(line);
-        if line.is_open(lane) && !was_open {
+        if line.is_open(lane, self.most_per_tenant) && !was_open {
             self.turns.entry(lane).or_default().push_back(tenant);
         } else if line.running == 0 && line.waiting.is_empty() {
             self.lines.remove(&(lane, tenant));

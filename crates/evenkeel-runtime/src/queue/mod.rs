@@ -30,6 +30,8 @@ use self::state::{PASSING_FAILURES, QueueState};
 use self::workers::Workers;
 use crate::describe;
 
+const MOST_FOR_SOLE_TENANT: usize = 64;
+
 /// When to look at an item again, if no change comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
@@ -63,16 +65,18 @@ pub struct Queue<K> {
 impl<K: Ord + Hash + Clone + Display + Send + 'static> Queue<K> {
     /// A queue whose items all belong to one tenant.
     pub fn new(name: &'static str, limits: RetryLimits) -> Arc<Self> {
-        Self::shared(name, limits, |_| Tenant::default())
+        Self::shared(name, limits, MOST_FOR_SOLE_TENANT, |_| Tenant::default())
     }
 
-    /// A queue that several tenants share.
+    /// A queue that several tenants share. With `most_per_tenant` equal to its workers, runs that are
+    /// set aside make room for other tenants only, and one busy tenant takes no more memory.
     pub fn shared(
         name: &'static str,
         limits: RetryLimits,
+        most_per_tenant: usize,
         tenant_of: impl Fn(&K) -> Tenant + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let state = Mutex::new(QueueState::new(name, limits));
+        let state = Mutex::new(QueueState::new(name, limits, most_per_tenant));
         Arc::new(Self { name, tenant_of: Box::new(tenant_of), state, added: Notify::new() })
     }
 

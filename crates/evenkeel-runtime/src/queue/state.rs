@@ -47,10 +47,10 @@ enum Phase {
 }
 
 impl<K: Ord + Hash + Clone> QueueState<K> {
-    pub(super) fn new(name: &'static str, limits: RetryLimits) -> Self {
+    pub(super) fn new(name: &'static str, limits: RetryLimits, most_per_tenant: usize) -> Self {
         Self {
             items: HashMap::new(),
-            lines: Lines::new(),
+            lines: Lines::new(most_per_tenant),
             timers: BTreeSet::new(),
             backoff: Backoff::new(limits),
             metrics: QueueMetrics::of(name),

@@ -135,7 +135,8 @@ type Starts = Arc<Mutex<Vec<(u32, Duration)>>>;
 
 /// Each thousand keys are a tenant. The first one's runs hang for ten seconds and fail; others take no time.
 fn start_shared() -> (Arc<Queue<u32>>, Starts, Task) {
-    let queue = Queue::shared("test", RetryLimits::default(), |key: &u32| Tenant::of(key / 1000));
+    let queue =
+        Queue::shared("test", RetryLimits::default(), 64, |key: &u32| Tenant::of(key / 1000));
     let (log, began) = (Starts::default(), Instant::now());
     let (running, runs) = (queue.clone(), log.clone());
     let reconcile = move |key| {
@@ -167,12 +168,12 @@ async fn one_tenant_has_only_so_many_runs_and_fewer_retries() {
     let (queue, log, _task) = start_shared();
     (0..200).for_each(|key| queue.add(key));
     pass(9000).await;
-    assert_eq!(log.lock().len(), Lane::Common.most_per_tenant());
+    assert_eq!(log.lock().len(), 64);
     assert_eq!(log.lock()[8].1, workers::STALLED_AFTER);
     pass(100_000).await;
     log.lock().clear();
     pass(10_000).await;
-    assert_eq!(log.lock().len(), Lane::Retry.most_per_tenant());
+    assert_eq!(log.lock().len(), lines::MOST_RETRIES);
 }
 
 #[tokio::test(start_paused = true)]

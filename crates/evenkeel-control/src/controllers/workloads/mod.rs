@@ -49,7 +49,7 @@ impl Workloads {
         Arc::new(Self {
             handles: handles.clone(),
             works,
-            queue: Queue::shared("binding", handles.retries, index::tenant_of),
+            queue: Queue::shared("binding", handles.retries, WORKERS, index::tenant_of),
             sweeps: Queue::new("change", handles.retries),
             passes: KeyedLock::default(),
             remembered: Mutex::default(),
