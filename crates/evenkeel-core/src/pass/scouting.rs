@@ -29,8 +29,8 @@ pub(super) fn homes(
     clusters: &[Arc<Cluster>],
 ) -> Step<Result<BTreeSet<String>, String>> {
     let Workload { template, binding, .. } = workload;
-    let is_new = shape::is_ours(&binding.spec) && History::of(binding).at.is_none();
-    if Traits::of(binding).pin().is_none() || !is_new {
+    let is_new = || shape::is_ours(&binding.spec) && History::of(binding).at.is_none();
+    if Traits::of(binding).pin().is_none() || !is_new() {
         return Step::Done(Ok(BTreeSet::new()));
     }
     let object = template.identity();

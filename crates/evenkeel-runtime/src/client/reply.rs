@@ -101,7 +101,7 @@ impl Reply {
         }
         // A webhook chooses its own code. Its denial is no absence, conflict or overload.
         let code = match self.status.as_u16() {
-            404 | 409 | 429 if is_from_webhook(&self.body) => 403,
+            404 | 409 | 429 if message.as_deref().is_some_and(is_webhook_denial) => 403,
             code => code,
         };
         Some(Error::Refused {
@@ -128,7 +128,11 @@ fn retry_after(head: &Parts, body: &[u8]) -> Option<Duration> {
 fn is_from_webhook(body: &[u8]) -> bool {
     let status: Value = serde_json::from_slice(body).unwrap_or_default();
     let message = status.get("message").and_then(Value::as_str);
-    message.is_some_and(|it| it.starts_with("admission webhook "))
+    message.is_some_and(is_webhook_denial)
+}
+
+fn is_webhook_denial(message: &str) -> bool {
+    message.starts_with("admission webhook ")
 }
 
 #[cfg(test)]
