@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use crate::schema::{AnyObject, CheckedCondition, REASON_PATTERN, is_default};
 use crate::{
-    ConflictResolution, Failover, Health, Placement, PurgeMode, Requirement, Resources,
-    SuspendedClusters, Toleration,
+    ClusterWeight, ConflictResolution, Failover, Health, Placement, PurgeMode, ReleaseStatus,
+    Requirement, Resources, SuspendedClusters, Toleration,
 };
 
 /// Ties one of the hub's objects to the clusters that it is placed on.
@@ -306,7 +306,7 @@ pub struct BindingStatus {
     /// When scheduling last succeeded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_scheduled_time: Option<Time>,
-    /// Scheduled, FullyApplied and Moving, and Reconciling or Stalled while one is true.
+    /// Scheduled, FullyApplied, Moving and RollingOut, and Reconciling or Stalled while one is true.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<CheckedCondition>")]
     pub conditions: Vec<Condition>,
@@ -316,6 +316,12 @@ pub struct BindingStatus {
     /// How far the move under way has come.
     #[serde(default, skip_serializing_if = "is_default")]
     pub move_progress: Option<MoveProgress>,
+    /// The latest revision, for a workload whose edits are released cluster by cluster.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub release: Option<Box<ReleaseStatus>>,
+    /// How to divide the workload's traffic. They are never all 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub weights: Vec<ClusterWeight>,
 }
 
 /// What one cluster reports about its copy.

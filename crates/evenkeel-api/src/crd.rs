@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::schema::structural;
 use crate::{
-    Binding, Cluster, Customization, Kind, OverridePolicy, Policy, RebalancePolicy, TaintPolicy,
-    Work, WorkloadRebalancer,
+    Binding, Cluster, Customization, Kind, OverridePolicy, Policy, RebalancePolicy, RolloutPolicy,
+    TaintPolicy, Work, WorkloadRebalancer,
 };
 
 /// The definition of each of [`Kind::ALL`], as JSON ready to apply.
@@ -30,7 +30,11 @@ pub fn definition(kind: Kind) -> Value {
     let subresources = schema.pointer("/properties/status").map(|_| json!({"status": {}}));
     let categories = (!matches!(
         kind,
-        Kind::Cluster | Kind::ClusterTaintPolicy | Kind::WorkloadRebalancer | Kind::RebalancePolicy
+        Kind::Cluster
+            | Kind::ClusterTaintPolicy
+            | Kind::WorkloadRebalancer
+            | Kind::RebalancePolicy
+            | Kind::RolloutPolicy
     ))
     .then_some(["karmada-io"]);
     json!({
@@ -78,6 +82,7 @@ fn schema(kind: Kind) -> Value {
         Kind::Work => structural::<Work>(),
         Kind::WorkloadRebalancer => structural::<WorkloadRebalancer>(),
         Kind::RebalancePolicy => structural::<RebalancePolicy>(),
+        Kind::RolloutPolicy => structural::<RolloutPolicy>(),
         Kind::ResourceInterpreterCustomization => structural::<Customization>(),
     }
 }
@@ -114,6 +119,8 @@ fn columns(kind: Kind) -> Vec<Value> {
             condition("FULLYAPPLIED", "FullyApplied"),
             condition("MOVING", "Moving"),
             age("AGE"),
+            wide("REVISION", ".status.release.revision"),
+            wide("RELEASE", r#".status.conditions[?(@.type=="RollingOut")].reason"#),
         ],
         Kind::Work => {
             vec![
@@ -135,6 +142,7 @@ fn columns(kind: Kind) -> Vec<Value> {
             wide("TRIGGER", ".status.lastRun.trigger"),
             wide("FOUND", ".status.lastRun.message"),
         ],
+        Kind::RolloutPolicy => vec![text("ON-FAILURE", ".spec.onFailure"), age("AGE")],
         Kind::WorkloadRebalancer => vec![
             condition("COMPLETE", "Complete"),
             condition("FAILED", "Failed"),

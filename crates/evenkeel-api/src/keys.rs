@@ -14,6 +14,8 @@ pub mod label {
     pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
     pub const DELETION_PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
     pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagation";
+    /// On a Secret in the system namespace: the number of the revision that it holds.
+    pub const REVISION: &str = "evenkeel.io/revision";
 }
 
 pub mod annotation {
@@ -91,6 +93,27 @@ pub mod annotation {
     pub const ABORTED: &str = "evenkeel.io/aborted";
     /// On a rebalancer: the run of the RebalancePolicy that created it.
     pub const RUN: &str = "evenkeel.io/run";
+
+    /// On a workload or its policy: the name of its RolloutPolicy.
+    pub const ROLLOUT: &str = "evenkeel.io/rollout";
+    /// On a binding: its workload's revisions, and which cluster has which.
+    pub const RELEASE: &str = "evenkeel.io/release";
+    /// On a binding: the stages that may open, each as `REVISION/STAGE`.
+    pub const APPROVED: &str = "evenkeel.io/approved";
+    /// On a binding: a failed revision that is to be tried again.
+    pub const RETRIED: &str = "evenkeel.io/retried";
+    /// On a binding: a revision that need not wait for the budget.
+    pub const IGNORE_BUDGET: &str = "evenkeel.io/ignore-budget";
+    /// On a Work: the number of the revision that it was made from.
+    pub const REVISION: &str = "evenkeel.io/revision";
+    /// On a Work: it has gone back to that revision from a later one.
+    pub const RESTORED: &str = "evenkeel.io/restored";
+    /// In a pod template: the revision in which its configuration last changed.
+    pub const CONFIG_REVISION: &str = "evenkeel.io/config-revision";
+    /// On a workload, and from there on its binding: the objects that are to have its weights.
+    pub const TRAFFIC: &str = "evenkeel.io/traffic";
+    /// Beside that: how those objects name a cluster's backend.
+    pub const TRAFFIC_BACKEND: &str = "evenkeel.io/traffic-backend";
 }
 
 pub mod finalizer {

@@ -17,11 +17,12 @@ pub enum Kind {
     Work,
     WorkloadRebalancer,
     RebalancePolicy,
+    RolloutPolicy,
     ResourceInterpreterCustomization,
 }
 
 impl Kind {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Cluster,
         Self::PropagationPolicy,
         Self::ClusterPropagationPolicy,
@@ -33,6 +34,7 @@ impl Kind {
         Self::Work,
         Self::WorkloadRebalancer,
         Self::RebalancePolicy,
+        Self::RolloutPolicy,
         Self::ResourceInterpreterCustomization,
     ];
 
@@ -65,6 +67,7 @@ impl Kind {
             Self::Work => "Work",
             Self::WorkloadRebalancer => "WorkloadRebalancer",
             Self::RebalancePolicy => "RebalancePolicy",
+            Self::RolloutPolicy => "RolloutPolicy",
             Self::ResourceInterpreterCustomization => "ResourceInterpreterCustomization",
         }
     }
@@ -91,7 +94,7 @@ impl Kind {
             Self::ClusterResourceBinding => &["crb"],
             Self::Work => &["wk"],
             Self::WorkloadRebalancer => &["wr"],
-            Self::RebalancePolicy => &[],
+            Self::RebalancePolicy | Self::RolloutPolicy => &[],
             Self::ResourceInterpreterCustomization => &["ric"],
         }
     }
@@ -106,7 +109,7 @@ impl Kind {
             | Self::ClusterTaintPolicy => "policy.karmada.io",
             Self::ResourceBinding | Self::ClusterResourceBinding | Self::Work => "work.karmada.io",
             Self::WorkloadRebalancer => "apps.karmada.io",
-            Self::RebalancePolicy => "evenkeel.io",
+            Self::RebalancePolicy | Self::RolloutPolicy => "evenkeel.io",
             Self::ResourceInterpreterCustomization => "config.karmada.io",
         }
     }

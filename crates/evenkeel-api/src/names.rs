@@ -2,6 +2,8 @@
 
 /// Holds the control plane's own objects, such as leases.
 pub const SYSTEM_NAMESPACE: &str = "karmada-system";
+/// Of the Secrets in the system namespace that hold workloads' revisions.
+pub const REVISION_PREFIX: &str = "revision-";
 /// Holds the credentials of member clusters.
 pub const CLUSTER_NAMESPACE: &str = "karmada-cluster";
 pub const EXECUTION_NAMESPACE_PREFIX: &str = "karmada-es-";

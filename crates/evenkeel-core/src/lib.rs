@@ -26,6 +26,10 @@ pub mod place;
 
 pub mod render;
 
+pub mod rollout;
+
+pub mod traffic;
+
 pub mod report;
 
 pub mod facts;

@@ -11,7 +11,7 @@ use evenkeel_core::work::removal::{self, KeepReason};
 use evenkeel_runtime::{Error, Next};
 use jiff::Timestamp;
 
-use crate::apply::{self, Attempted, autoscalers};
+use crate::apply::{self, Attempted, autoscalers, stranded};
 use crate::error::MemberError;
 use crate::member::Member;
 use crate::remove::{self, Flow, renamed};
@@ -84,6 +84,11 @@ async fn deliver(
     let next = next
         .or_sooner(remove::recheck(member, &work, kept.as_ref()))
         .or_sooner(autoscalers::recheck(&notices));
+    for outcome in outcomes.iter().filter(|it| it.verdict == Acceptance::Right) {
+        if let Sighting::Found(seen) = &outcome.object {
+            stranded::clear(&client, &work, &seen.object).await?;
+        }
+    }
     // These failures are not retried. The watch says when a deletion has ended, and the others last
     // until a person acts.
     failure

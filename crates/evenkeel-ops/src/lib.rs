@@ -14,3 +14,4 @@ mod landmark;
 pub mod membership;
 pub mod reading;
 pub mod rebalance;
+pub mod rollout;

@@ -72,7 +72,7 @@ fn configuration(
 ) -> Value {
     let webhook = |hook: Hook| {
         let domain = match hook {
-            Hook::Validate(kind @ Kind::RebalancePolicy) => kind.group(),
+            Hook::Validate(kind @ (Kind::RebalancePolicy | Kind::RolloutPolicy)) => kind.group(),
             Hook::KeepBookkeeping(_) | Hook::ConfineSecrets => "evenkeel.io",
             _ => "karmada.io",
         };
@@ -107,8 +107,10 @@ fn scope(hook: Hook) -> Value {
         Hook::KeepBookkeeping(what) => deletions_of(what),
         Hook::ConfineSecrets => {
             let (user, prefix) = (identity::control_plane(), names::EXECUTION_NAMESPACE_PREFIX);
+            let (system, revision) = (names::SYSTEM_NAMESPACE, names::REVISION_PREFIX);
             let strays = format!(
-                "request.userInfo.username == '{user}' && !request.namespace.startsWith('{prefix}')"
+                "request.userInfo.username == '{user}' && !request.namespace.startsWith('{prefix}') \
+                 && !(request.namespace == '{system}' && has(request.name) && request.name.startsWith('{revision}'))"
             );
             json!({
                 "rules": [rule(&["CREATE", "DELETE"], "", "secrets")],

@@ -19,7 +19,7 @@ use crate::terminal::output::note;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// A multi-cluster Kubernetes control plane whose moves never cost a ready replica.
+/// A multi-cluster Kubernetes control plane whose moves and releases keep to a workload's own budget.
 #[derive(Parser)]
 #[command(name = "evenkeel", version)]
 struct Cli {
@@ -37,10 +37,13 @@ enum Command {
     Join(commands::membership::Join),
     /// Remove a member cluster from the hub, leaving what runs there as its own
     Unjoin(commands::membership::Unjoin),
-    /// Play an outage, failover and rebalance in a throwaway lab, and measure the ready replicas
+    /// Play an outage, a rebalance and a bad release in a throwaway lab, and measure the ready replicas
     Demo(commands::demo::Args),
     /// Place workloads afresh, and move them there without losing a ready replica
     Rebalance(Box<commands::rebalance::Args>),
+    /// Follow a workload's release across the clusters, or steer it
+    #[command(subcommand)]
+    Rollout(commands::rollout::Verb),
     /// Show wanted and ready replicas, by workload or by cluster
     Get(commands::get::Args),
     /// Say why an object is where it is
@@ -74,6 +77,7 @@ impl Command {
             Self::Unjoin(args) => args.run().await,
             Self::Demo(args) => commands::demo::run(args).await,
             Self::Rebalance(args) => args.run().await,
+            Self::Rollout(verb) => verb.run().await,
             Self::Get(args) => args.run().await,
             Self::Explain(args) => args.run().await,
             Self::Cordon(args) => args.cordon().await,

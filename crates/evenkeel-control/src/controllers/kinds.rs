@@ -92,10 +92,7 @@ fn selected_by(stored: &StoredPolicy) -> Vec<KindName> {
 }
 
 fn bound_by(stored: &StoredBinding) -> Vec<KindName> {
-    let mut kinds: Vec<_> = stored.summary.needs().map(|(kind, _)| kind).collect();
-    kinds.dedup();
-    kinds.push(stored.summary.kind.clone());
-    kinds
+    stored.summary.kinds()
 }
 
 /// The kinds that are needed whatever the policies say.

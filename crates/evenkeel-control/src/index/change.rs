@@ -2,12 +2,15 @@
 
 use std::sync::{OnceLock, Weak};
 
-use evenkeel_api::{Cluster, KindName, ObjectKey, RebalancePolicy, WorkloadRebalancer};
+use evenkeel_api::{
+    Cluster, KindName, ObjectKey, RebalancePolicy, RolloutPolicy, WorkloadRebalancer,
+};
 use evenkeel_core::cluster;
 use evenkeel_runtime::Whole;
 
 use super::{
-    ContentSecret, StoredBinding, StoredOverride, StoredPolicy, StoredTemplate, StoredWork,
+    ContentSecret, RevisionSecret, StoredBinding, StoredOverride, StoredPolicy, StoredTemplate,
+    StoredWork,
 };
 use crate::links::LinkChange;
 
@@ -26,6 +29,8 @@ pub(crate) enum Change<'a> {
     Link(&'a str, LinkChange),
     Rebalancer(Versions<'a, Whole<WorkloadRebalancer>>),
     RebalancePolicy(Versions<'a, Whole<RebalancePolicy>>),
+    RolloutPolicy(Versions<'a, Whole<RolloutPolicy>>),
+    Revision(Versions<'a, RevisionSecret>),
     /// Any change may have been missed: the process has started, begun to lead, or regained the hub.
     Everything,
 }

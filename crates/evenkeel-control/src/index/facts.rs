@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use evenkeel_api::{
-    Binding, Cluster, KindName, Lookup, ObjectKey, Policy, RebalancePolicy, Work,
-    WorkloadRebalancer, names,
+    Binding, Cluster, KindName, Lookup, ObjectKey, ObjectMeta, Policy, RebalancePolicy,
+    RolloutPolicy, Work, WorkloadRebalancer, names,
 };
 use evenkeel_core::facts::{
     Autoscaler, BindingSummary, BindingTag, Facts, Keyed, MemberView, Overrides, RequestError,
@@ -14,6 +14,7 @@ use evenkeel_core::interpret::rules::Rules;
 use evenkeel_core::interpret::template::Template;
 use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::object::meta;
+use evenkeel_core::rollout::StoredRevision;
 use evenkeel_runtime::Packed;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -182,6 +183,18 @@ impl Facts for Index {
 
     fn rebalance_policy(&self, name: &str) -> Lookup<Arc<RebalancePolicy>> {
         self.rebalance_policies().get(&ObjectKey::cluster_scoped(name)).map(|it| it.0.clone())
+    }
+
+    fn rollout_policy(&self, name: &str) -> Lookup<Arc<RolloutPolicy>> {
+        self.stores.rollout_policies.get(&ObjectKey::cluster_scoped(name)).map(|it| it.0.clone())
+    }
+
+    fn revisions_of(&self, binding: &ObjectKey) -> Vec<Arc<StoredRevision>> {
+        self.revisions().tagged(binding).into_iter().map(|(_, it)| it.0.clone()).collect()
+    }
+
+    fn content_secret(&self, key: &ObjectKey) -> Option<ObjectMeta> {
+        Some(self.content_secrets().get(key).found()?.metadata.clone())
     }
 }
 

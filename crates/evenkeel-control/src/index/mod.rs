@@ -17,7 +17,8 @@ use evenkeel_runtime::{Cache, Tenant, Whole};
 pub(crate) use self::change::{Change, Observer, Versions};
 pub(crate) use self::scoped::Scoped;
 pub(crate) use self::stored::{
-    ContentSecret, PolicyTag, StoredBinding, StoredOverride, StoredPolicy, StoredWork,
+    ContentSecret, PolicyTag, RevisionSecret, StoredBinding, StoredOverride, StoredPolicy,
+    StoredWork,
 };
 pub(crate) use self::stores::Stores;
 pub(crate) use self::templates::{StoredTemplate, Templates};
@@ -52,6 +53,10 @@ impl Index {
 
     pub(crate) fn content_secrets(&self) -> &Cache<ContentSecret> {
         &self.stores.content_secrets
+    }
+
+    pub(crate) fn revisions(&self) -> &Cache<RevisionSecret> {
+        &self.stores.revisions
     }
 
     pub(crate) fn cluster_objects(&self) -> &Cache<Whole<Cluster>> {

@@ -10,6 +10,7 @@ use evenkeel_api::{
 use evenkeel_core::facts::{BindingSummary, BindingTag, WorkSummary};
 use evenkeel_core::interpret::rules::Operation;
 use evenkeel_core::object::meta;
+use evenkeel_core::rollout::StoredRevision;
 use evenkeel_runtime::{Cached, Packed, Packer, RawObject};
 use serde::Deserialize;
 use serde_json::Value;
@@ -212,6 +213,22 @@ impl Cached for ContentSecret {
 
     fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {
         self.work.iter().cloned().collect()
+    }
+}
+
+/// A Secret that holds one revision of a workload.
+pub(crate) struct RevisionSecret(pub(crate) Arc<StoredRevision>);
+
+impl Cached for RevisionSecret {
+    /// The key of the workload's binding.
+    type Tag = ObjectKey;
+
+    fn reduce(object: &RawObject) -> Decoded<Self> {
+        Ok(Self(StoredRevision::of_secret(&object.decode()?)?.into()))
+    }
+
+    fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {
+        Vec::from_iter(self.0.binding())
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::sync::{Arc, Weak};
 
-use evenkeel_api::{Cluster, Kind, KindName, ObjectKey, RebalancePolicy, WorkloadRebalancer};
+use evenkeel_api::keys::label;
+use evenkeel_api::{
+    Cluster, Kind, KindName, ObjectKey, RebalancePolicy, RolloutPolicy, WorkloadRebalancer, names,
+};
 use evenkeel_core::interpret::rules::Rules;
 use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::render::content;
@@ -14,8 +17,8 @@ use serde_json::Value;
 use super::change::Observers;
 use super::stored::StoredCustomization;
 use super::{
-    Change, ContentSecret, Observer, Scoped, StoredBinding, StoredOverride, StoredPolicy,
-    StoredTemplate, StoredWork, Templates, Versions,
+    Change, ContentSecret, Observer, RevisionSecret, Scoped, StoredBinding, StoredOverride,
+    StoredPolicy, StoredTemplate, StoredWork, Templates, Versions,
 };
 use crate::Options;
 use crate::links::Links;
@@ -28,6 +31,8 @@ pub(crate) struct Stores {
     pub(crate) content_secrets: Store<ContentSecret>,
     pub(crate) rebalancers: Store<Whole<WorkloadRebalancer>>,
     pub(crate) rebalance_policies: Store<Whole<RebalancePolicy>>,
+    pub(crate) revisions: Store<RevisionSecret>,
+    pub(super) rollout_policies: Store<Whole<RolloutPolicy>>,
     pub(super) policies: Scoped<StoredPolicy>,
     pub(super) overrides: Scoped<StoredOverride>,
     pub(super) bindings: Scoped<StoredBinding>,
@@ -46,6 +51,11 @@ impl Stores {
             labels: Some(format!("{}=true", content::LABEL)),
             ..WatchFilter::default()
         };
+        let numbered = WatchFilter {
+            namespace: Some(names::SYSTEM_NAMESPACE.into()),
+            labels: Some(label::REVISION.into()),
+            fields: None,
+        };
         Self {
             links: Links::new(&client, options, move |name, change| {
                 told.tell(&Change::Link(name, change))
@@ -61,6 +71,11 @@ impl Stores {
                 .ours(Kind::WorkloadRebalancer, |all, it| all.tell(&Change::Rebalancer(it))),
             rebalance_policies: watcher
                 .ours(Kind::RebalancePolicy, |all, it| all.tell(&Change::RebalancePolicy(it))),
+            revisions: watcher.some(Remote::namespaced::<Secret>(&client), numbered, |all, it| {
+                all.tell(&Change::Revision(it))
+            }),
+            rollout_policies: watcher
+                .ours(Kind::RolloutPolicy, |all, it| all.tell(&Change::RolloutPolicy(it))),
             policies: watcher.twins(Kind::policy, |all, it| all.tell(&Change::Policy(it))),
             overrides: watcher
                 .twins(Kind::override_policy, |all, it| all.tell(&Change::Override(it))),
@@ -90,6 +105,8 @@ impl Stores {
             self.content_secrets.catch_up(moment),
             self.rebalancers.catch_up(moment),
             self.rebalance_policies.catch_up(moment),
+            self.revisions.catch_up(moment),
+            self.rollout_policies.catch_up(moment),
             self.policies.catch_up(moment),
             self.overrides.catch_up(moment),
             self.bindings.catch_up(moment),

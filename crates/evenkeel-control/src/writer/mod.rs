@@ -7,7 +7,7 @@ mod events;
 use std::sync::Arc;
 
 use evenkeel_api::keys::finalizer;
-use evenkeel_api::{Kind, KindName, MetadataOnly, ObjectKey, ObjectMeta, Work};
+use evenkeel_api::{Kind, KindName, MetadataOnly, ObjectKey, ObjectMeta, Work, names};
 use evenkeel_core::binding::scope::ScopeKeys;
 use evenkeel_core::event::Event;
 use evenkeel_core::facts::{EventLevel, RequestError, RequestFault};
@@ -74,6 +74,11 @@ impl Writer {
                     .map_err(|error| error.reworded(secrecy::hide(&old.spec.workload.manifests)))?;
             }
             Write::ReleaseWork(work) => self.stores.works.release(&work, finalizer::WORK).await?,
+            Write::Revision(secret) => {
+                let created = self.stores.revisions.create(names::SYSTEM_NAMESPACE, &secret).await;
+                created.map_err(|error| error.reworded(secrecy::hide([&secret])))?;
+            }
+            Write::DeleteRevision(secret) => self.stores.revisions.delete(&secret).await?,
         }
         Ok(Written::Nothing)
     }
@@ -117,6 +122,9 @@ impl Writer {
             }
             TemplateChange::Replicas(total) => {
                 store.update(stored, (&json!({}), &json!({"spec": {"replicas": total}}))).await?
+            }
+            TemplateChange::Spec { old, new } => {
+                store.update(stored, (&json!({"spec": old}), &json!({"spec": new}))).await?
             }
             TemplateChange::Status { old, new } => {
                 store.update_status(stored, (&old, &new)).await?

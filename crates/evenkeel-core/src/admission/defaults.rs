@@ -70,6 +70,7 @@ pub fn apply_defaults(kind: Kind, object: &mut Value, old: Option<&Value>, fresh
         Kind::Cluster => cluster(object, old.is_none(), fresh.now),
         Kind::WorkloadRebalancer
         | Kind::RebalancePolicy
+        | Kind::RolloutPolicy
         | Kind::ResourceInterpreterCustomization => {}
     }
 }

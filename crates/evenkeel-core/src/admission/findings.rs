@@ -48,7 +48,7 @@ pub enum Denial {
         evenkeel_api::keys::annotation::REMOVAL
     )]
     AgentWouldDelete,
-    #[error("the control plane creates and deletes Secrets only in execution namespaces")]
+    #[error("the control plane creates and deletes Secrets only for Works and revisions")]
     NotItsSecret,
     #[error(
         "conflicting with InterpreterOperation({0:?}) of existing ResourceInterpreterCustomization({1})"

@@ -16,6 +16,7 @@ mod policy;
 mod rebalance_policy;
 mod rebalancer;
 mod references;
+mod rollout_policy;
 #[cfg(test)]
 mod tests;
 
@@ -76,6 +77,9 @@ pub fn validate(
         }
         Kind::RebalancePolicy if spec_is_new => {
             rebalance_policy::check(&decode(object)?, &mut findings);
+        }
+        Kind::RolloutPolicy if spec_is_new => {
+            rollout_policy::check(&decode(object)?, &mut findings)
         }
         Kind::OverridePolicy | Kind::ClusterOverridePolicy if spec_is_new => {
             overrides::check(&decode(object)?, &mut findings);

@@ -39,6 +39,7 @@ impl<'a> References<'a> {
             _ if old.is_some_and(|old| old.get("spec") == Some(spec)) => return Self::default(),
             Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => POLICY_AFFINITIES,
             Kind::OverridePolicy | Kind::ClusterOverridePolicy => OVERRIDE_AFFINITIES,
+            Kind::RolloutPolicy => &["stages[].clusters"],
             _ => return Self::default(),
         };
         let lists = affinities.iter().flat_map(|at| {

@@ -16,8 +16,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use evenkeel_api::{
-    Binding, Cluster, KindName, Lookup, ObjectKey, OverridePolicy, Policy, RebalancePolicy, Work,
-    WorkloadRebalancer,
+    Binding, Cluster, KindName, Lookup, ObjectKey, ObjectMeta, OverridePolicy, Policy,
+    RebalancePolicy, RolloutPolicy, Work, WorkloadRebalancer,
 };
 use serde_json::Value;
 
@@ -34,6 +34,7 @@ use crate::interpret::template::Template;
 use crate::object::manifest::Identity;
 use crate::object::meta;
 use crate::render::{Renderer, overrides};
+use crate::rollout::StoredRevision;
 
 /// Objects with their keys, in the order of those.
 pub type Keyed<T> = Vec<(ObjectKey, Arc<T>)>;
@@ -107,6 +108,14 @@ pub trait Facts: Sync {
     fn rebalancer(&self, name: &str) -> Lookup<Arc<WorkloadRebalancer>>;
 
     fn rebalance_policy(&self, name: &str) -> Lookup<Arc<RebalancePolicy>>;
+
+    fn rollout_policy(&self, name: &str) -> Lookup<Arc<RolloutPolicy>>;
+
+    /// The stored revisions of the workload that has, or had, this binding.
+    fn revisions_of(&self, binding: &ObjectKey) -> Vec<Arc<StoredRevision>>;
+
+    /// The metadata of a Secret that holds a Work's content.
+    fn content_secret(&self, key: &ObjectKey) -> Option<ObjectMeta>;
 }
 
 /// A HorizontalPodAutoscaler on the hub.

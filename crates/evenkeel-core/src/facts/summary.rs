@@ -13,6 +13,8 @@ use crate::interpret::kinds;
 use crate::moves::Pace;
 use crate::object::{manifest, meta};
 use crate::place::companions::Pods;
+use crate::rollout::{CONFIGURATION, ReleaseRecord};
+use crate::traffic;
 use crate::work::owner;
 use crate::work::removal::RemovalOrder;
 
@@ -31,6 +33,10 @@ pub struct BindingSummary {
     pub misses_dependency: bool,
     /// Present if a Service or a disruption budget may have to follow it.
     pub pods: Option<Box<Pods>>,
+    /// Present under a RolloutPolicy.
+    pub release: Option<Box<ReleaseRecord>>,
+    /// Present if it steers traffic.
+    pub traffic: Option<Box<traffic::Request>>,
     /// The names of the bindings that depend on it.
     required_by: Box<[String]>,
 }
@@ -38,7 +44,7 @@ pub struct BindingSummary {
 /// What a binding can be found by.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum BindingTag {
-    /// Of its template, or of a dependency.
+    /// Of its template, of a dependency, or of anything else that it reads.
     Kind(KindName),
     ClaimedBy(ObjectKey),
     /// A dependency's namespace and name. The name is empty for one that is selected by labels.
@@ -47,6 +53,12 @@ pub enum BindingTag {
     /// It has [`Pods`] in this namespace.
     PodsIn(String),
     Moving,
+    /// It follows the RolloutPolicy with this name.
+    RollsOutBy(String),
+    /// Its revisions cover the ConfigMap or Secret that has, or would have, this binding.
+    Configures(ObjectKey),
+    /// It keeps this object at its weights.
+    Steers(KindName, ObjectKey),
     /// It has a policy, and its last scheduling failed or its first has not been reported.
     Unplaced,
 }
@@ -64,23 +76,51 @@ impl BindingSummary {
             parent: Parent::of(binding).map(Box::new),
             misses_dependency: condition::find(conditions, DEPENDENCIES_FOUND).is_some(),
             pods: Pods::of(binding).map(Box::new),
+            release: ReleaseRecord::of(binding).map(Box::new),
+            traffic: traffic::Request::of(binding).and_then(Result::ok).map(Box::new),
             required_by: binding.spec.required_by.iter().map(|it| it.name.clone()).collect(),
         }
     }
 
     pub fn tags(&self, key: &ObjectKey) -> Vec<BindingTag> {
         let own = [
-            Some(BindingTag::Kind(self.kind.clone())),
             self.claimant.clone().map(BindingTag::ClaimedBy),
             self.pods.as_ref().map(|_| BindingTag::PodsIn(key.namespace.to_string())),
             self.is_moving.then_some(BindingTag::Moving),
             (self.is_unplaced && self.claimant.is_some()).then_some(BindingTag::Unplaced),
+            self.release.as_ref().map(|it| BindingTag::RollsOutBy(it.policy.clone())),
         ];
-        let needs = self
-            .needs()
-            .flat_map(|(kind, key)| [BindingTag::Kind(kind.clone()), BindingTag::Needs(kind, key)]);
-        let parents = self.required_by.iter().map(|name| ObjectKey::new(&key.namespace, name));
-        own.into_iter().flatten().chain(needs).chain(parents.map(BindingTag::RequiredBy)).collect()
+        let mut tags: Vec<_> = own.into_iter().flatten().collect();
+        tags.extend(self.kinds().into_iter().map(BindingTag::Kind));
+        tags.extend(self.needs().map(|(kind, key)| BindingTag::Needs(kind, key)));
+        tags.extend(
+            self.required_by
+                .iter()
+                .map(|name| BindingTag::RequiredBy(ObjectKey::new(&key.namespace, name))),
+        );
+        tags.extend(self.configuration(key).map(BindingTag::Configures));
+        let steered = self.traffic.iter().flat_map(|it| it.objects());
+        tags.extend(steered.map(|(kind, key)| BindingTag::Steers(kind.clone(), key.clone())));
+        tags
+    }
+
+    /// The kinds that must be watched for it.
+    pub fn kinds(&self) -> Vec<KindName> {
+        let mut kinds: Vec<_> =
+            self.needs().map(|(kind, _)| kind).chain([self.kind.clone()]).collect();
+        if self.release.as_ref().is_some_and(|it| !it.configuration.is_empty()) {
+            kinds.extend(CONFIGURATION);
+        }
+        kinds.extend(self.traffic.iter().flat_map(|it| it.objects()).map(|(kind, _)| kind.clone()));
+        kinds.sort();
+        kinds.dedup();
+        kinds
+    }
+
+    /// The keys of the bindings of the ConfigMaps and Secrets that its revisions cover. `key` is its own.
+    pub fn configuration(&self, key: &ObjectKey) -> impl Iterator<Item = ObjectKey> {
+        let names = self.release.iter().flat_map(|it| &it.configuration);
+        names.map(|name| ObjectKey::new(&key.namespace, name))
     }
 
     /// The kind and key of each dependency.

@@ -32,6 +32,9 @@ pub struct Circumstances<'a> {
     pub lingering: &'a BTreeSet<String>,
     /// Why a cluster could not run its new copy. No old one is given up for it.
     pub barred: &'a BTreeMap<String, String>,
+    /// Takes each copy's latest report for a current one. Such a step is only foreseen, for the
+    /// weights of traffic, and never taken.
+    pub trusts_old_reports: bool,
 }
 
 impl Default for Circumstances<'_> {
@@ -47,6 +50,7 @@ impl Default for Circumstances<'_> {
             proven: None,
             lingering: &NONE,
             barred: &NOWHERE,
+            trusts_old_reports: false,
         }
     }
 }
@@ -207,7 +211,21 @@ impl<'a> Walk<'a> {
     }
 
     fn report(&self, cluster: &str) -> KnownState {
-        report(staying(self.holdings, cluster), self.conditions.unreachable.contains(cluster))
+        let held = staying(self.holdings, cluster);
+        let counts = if self.conditions.trusts_old_reports {
+            Holding::known_counts
+        } else {
+            Holding::current_counts
+        };
+        match held.and_then(counts) {
+            _ if self.conditions.unreachable.contains(cluster) => KnownState::Unreachable,
+            Some(counts) => {
+                let is_up = held.is_some_and(Holding::awaits_consumer);
+                let available = counts.available.max(is_up.into());
+                KnownState::Current { available, shrinks_blindly: counts.shrinks_blindly }
+            }
+            None => KnownState::Awaited,
+        }
     }
 
     /// A cluster's report, without the available replicas that do not count yet.
@@ -336,18 +354,6 @@ fn sent(held: &Holding, want: i32, binding: &Binding, record: &MoveRecord) -> i3
 /// shrinking, its report would count pods that are ending.
 fn may_hide_ending_pods(held: &Holding) -> bool {
     held.is_pulled && (held.delivery != Delivery::Applied || held.spare_pods() > 0)
-}
-
-fn report(held: Option<&Holding>, unreachable: bool) -> KnownState {
-    match held.and_then(Holding::current_counts) {
-        _ if unreachable => KnownState::Unreachable,
-        Some(counts) => {
-            let is_up = held.is_some_and(Holding::awaits_consumer);
-            let available = counts.available.max(is_up.into());
-            KnownState::Current { available, shrinks_blindly: counts.shrinks_blindly }
-        }
-        None => KnownState::Awaited,
-    }
 }
 
 fn limits(binding: &Binding, record: &MoveRecord, options: MoveOptions) -> Limits {

@@ -17,10 +17,11 @@ use crate::object::meta;
 use crate::place::eviction::EvictionReview;
 use crate::place::{bind, companions};
 use crate::report::syncer;
+use crate::traffic;
 
 /// Brings the binding up to date with its template, its policy and its parents.
 pub(super) fn draft(cx: &mut Context, claimed: Claimed) -> Step<Drafted> {
-    let Claimed { located: Located { template, binding: known }, policy } = claimed;
+    let Claimed { located: Located { template, binding: known, .. }, policy } = claimed;
     let parents = attachments::parents(cx.facts, &template, known.any());
     let works = match cx.facts.works_of(cx.key) {
         Ok(works) => works,
@@ -58,6 +59,7 @@ pub(super) fn draft(cx: &mut Context, claimed: Claimed) -> Step<Drafted> {
         lingering: BTreeSet::new(),
         refusal: None,
         script_error: None,
+        revisions: None,
     };
     match workload.policy.clone() {
         Some(policy) => follow_policy(cx, &mut workload, &policy),
@@ -76,6 +78,7 @@ fn follow_policy(cx: &mut Context, workload: &mut Workload, policy: &Policy) {
     let undeclared = attachments::declare(cx, template, binding).err();
     Traits::find(template, &policy.metadata, works).store(binding);
     companions::declare(binding, template);
+    traffic::Request::declare(binding, Some(&template.meta).filter(|_| traffic::serves(binding)));
     workload.script_error = uncounted.or(undeclared);
     if let Some(Err(value)) = traits::movable(&workload.template.meta) {
         let message = format!(

@@ -19,7 +19,10 @@ use crate::report::progress;
 const READ_AGAIN_AFTER: Duration = Duration::from_secs(10);
 
 pub(super) fn claim(cx: &mut Context, located: Located) -> Step<Claimed> {
-    let Located { template, binding } = located;
+    if located.is_withdrawn {
+        return Step::Done(Claimed { policy: policy_for(cx.facts, &located.template), located });
+    }
+    let Located { template, binding, is_withdrawn } = located;
     let is_going = meta::is_terminating(&template.meta) && binding.any().is_none();
     let policy = policy_for(cx.facts, &template).filter(|_| !is_going);
     if let Some((reason, why)) = undecodable(cx.facts, &template, policy.as_deref(), &binding) {
@@ -49,7 +52,7 @@ pub(super) fn claim(cx: &mut Context, located: Located) -> Step<Claimed> {
             }
             _ if template.is_outline => Step::rest(),
             binding => Step::Done(Claimed {
-                located: Located { template, binding },
+                located: Located { template, binding, is_withdrawn },
                 policy: policy.filter(|_| !waits),
             }),
         }

@@ -14,6 +14,7 @@ use crate::facts::{Facts, Now, Timer};
 use crate::moves::Probation;
 use crate::place::ledger::Ledger;
 use crate::place::placing::Instruction;
+use crate::traffic::WeightLog;
 use crate::work::holding::Holding;
 
 /// Made anew each time that a pass is resumed, so that `now` is current.
@@ -49,6 +50,12 @@ pub struct Memory {
     /// How long the new replicas have been available. Present only during a move with a release
     /// delay.
     pub(super) probation: Option<Probation>,
+    /// Since when a release's deadline has been running in this process.
+    pub(super) release_watched: Option<Timestamp>,
+    /// Since when the kind of an object that it steers has been waiting to be listed.
+    pub(super) listing_awaited: Timer,
+    /// Empty unless traffic is steered.
+    pub(super) weights: WeightLog,
 }
 
 impl Memory {
@@ -59,8 +66,12 @@ impl Memory {
             self.dependencies_awaited,
             self.descheduling,
             self.diagnosis,
+            self.listing_awaited,
         ];
-        self.probation.is_none() && timers.iter().all(|timer| *timer == Timer::default())
+        self.probation.is_none()
+            && self.release_watched.is_none()
+            && self.weights.is_empty()
+            && timers.iter().all(|timer| *timer == Timer::default())
     }
 }
 

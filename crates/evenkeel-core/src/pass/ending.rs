@@ -5,7 +5,7 @@ use std::time::Duration;
 use evenkeel_api::{Binding, Kind, KindName, Lookup, ObjectKey, ObjectMeta, Work};
 
 use super::workload::{KnownBinding, Located, holdings_of};
-use super::{Context, Memory, Step, Write, step};
+use super::{Context, Memory, Step, Write, configuration, revising, step};
 use crate::binding::scope::ScopeKeys;
 use crate::claim;
 use crate::event::{EventReason, Involved};
@@ -30,10 +30,17 @@ pub(super) fn settle_deletion(cx: &mut Context) -> Step<KnownBinding> {
     };
     read_template(&binding).then(cx, |cx, template| {
         let is_its_own = |it: &ObjectMeta| meta::uid(it) == binding.spec.resource.uid;
-        if template.as_ref().is_some_and(|it| is_its_own(it) && !meta::is_terminating(it)) {
-            make_again(cx, binding)
-        } else {
-            remove_copies(cx, binding, template.as_ref().is_some_and(meta::awaits_dependents))
+        match template.as_ref().filter(|it| !meta::is_terminating(it)) {
+            Some(it) if is_its_own(it) => make_again(cx, binding),
+            // A release has kept the copies, and the object is back, as after `helm rollback`.
+            Some(_) if configuration::is_covered(cx) => {
+                let metadata = ObjectMeta { owner_references: None, ..binding.metadata };
+                make_again(cx, Binding { metadata, ..binding })
+            }
+            None if configuration::withdrawn(cx, Some(&binding)).is_some() => {
+                Step::Done(KnownBinding::Stored(binding))
+            }
+            _ => remove_copies(cx, binding, template.as_ref().is_some_and(meta::awaits_dependents)),
         }
     })
 }
@@ -120,7 +127,9 @@ pub(super) fn without_template(cx: &mut Context, binding: KnownBinding) -> Step<
     match binding {
         KnownBinding::Stored(binding) => delete_if_template_is_gone(cx, binding),
         KnownBinding::Reborn(binding) => step::write(cx, Write::binding(None, &binding)).map(drop),
-        KnownBinding::Missing => Step::from(cx.facts.works_of(cx.key)).then(cx, attend_orphans),
+        KnownBinding::Missing => Step::from(cx.facts.works_of(cx.key))
+            .then(cx, attend_orphans)
+            .then(cx, |cx, ()| revising::forget_if_workload_is_gone(cx)),
     }
 }
 

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use evenkeel_api::Binding;
 
 use super::workload::{KnownBinding, Located};
-use super::{Context, Step, Write, claiming, ending, step, write};
+use super::{Context, Step, Write, claiming, configuration, ending, step, write};
 use crate::claim;
 use crate::event::{EventReason, Involved};
 use crate::interpret::template::Template;
@@ -30,6 +30,7 @@ pub(super) fn locate(cx: &mut Context, binding: KnownBinding) -> Step<Located> {
             )
         });
     }
+    let has_namesakes = !namesakes.is_empty();
     let owner = namesakes.pop_if(|last| may_own(last));
     namesakes.retain(|rival| owner.as_ref().is_none_or(|owner| owner.meta.uid != rival.meta.uid));
     let unmarkings =
@@ -40,9 +41,12 @@ pub(super) fn locate(cx: &mut Context, binding: KnownBinding) -> Step<Located> {
             None => Step::Done(()),
         }
     });
-    unmarked.then(cx, |cx, ()| match owner {
-        Some(template) => Step::Done(Located { template, binding }),
-        None => ending::without_template(cx, binding).and_rest(cx),
+    unmarked.then(cx, move |cx, ()| match owner {
+        Some(template) => Step::Done(Located { template, binding, is_withdrawn: false }),
+        None => match configuration::withdrawn(cx, binding.any()).filter(|_| !has_namesakes) {
+            Some(template) => Step::Done(Located { template, binding, is_withdrawn: true }),
+            None => ending::without_template(cx, binding).and_rest(cx),
+        },
     })
 }
 

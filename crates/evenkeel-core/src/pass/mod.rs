@@ -1,4 +1,4 @@
-//! One pass takes a template all the way: claim, bind, place, step, send, report.
+//! One pass takes a template all the way: claim, bind, place, step, release, steer, send, report.
 //!
 //! A pass does no I/O. It goes as far as it can on what [`Facts`](crate::facts::Facts) tells it,
 //! and returns a [`Step`]: the writes or the questions that it needs, and how to go on with the
@@ -11,19 +11,24 @@
 mod attachments;
 mod binding;
 mod claiming;
+mod configuration;
 mod context;
 mod diagnosing;
 mod diagnosis_turns;
 mod ending;
 mod eviction_turns;
 mod locating;
+mod looking;
 pub mod namespaces;
 mod placing;
 mod question;
+mod releasing;
 mod reporting;
+mod revising;
 mod scouting;
 mod sending;
 mod slot;
+mod steering;
 mod step;
 mod stepping;
 #[cfg(test)]
@@ -42,6 +47,8 @@ pub use self::write::{TemplateChange, Write, Written};
 pub fn run(cx: &mut Context) -> Step<()> {
     bind(cx)
         .then(cx, stepping::route)
+        .then(cx, releasing::release)
+        .then(cx, steering::steer)
         .then(cx, sending::send)
         .then(cx, stepping::record_progress)
         .then(cx, diagnosing::diagnose)
@@ -60,6 +67,7 @@ fn bind(cx: &mut Context) -> Step<Workload> {
         .then(cx, ending::clear_namesake)
         .then(cx, claiming::claim)
         .then(cx, binding::draft)
+        .then(cx, revising::revise)
         .then(cx, placing::place)
         .then(cx, binding::store)
 }

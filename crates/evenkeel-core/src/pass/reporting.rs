@@ -23,6 +23,8 @@ use crate::object::manifest;
 use crate::report::progress;
 use crate::report::status::{self, DeliveryState, Notice, StartFailure};
 use crate::report::syncer::{self, SyncDecision};
+use crate::rollout::{Phase, ROLLING_OUT};
+use crate::traffic::{Request, TRAFFIC_STEERED};
 
 /// While members are still answering, their reports share one write this often.
 const COALESCE_FOR: Duration = Duration::from_secs(1);
@@ -71,6 +73,8 @@ fn statuses(cx: &mut Context, routed: &mut Routed, failures: Option<&[StartFailu
     status::report_members(shown, binding, holdings, &routed.obstacles, &down, now);
     dependencies::report(shown, &attachments::missing(cx.facts, binding), now);
     report_move(cx, shown, routed);
+    routed.release.report(shown, template.meta.generation, now);
+    report_traffic(shown, routed, now);
     report_delivery(shown, routed, now);
     status::report_notices(shown, template, binding, holdings, lingering, now);
     if let Some(failures) = failures {
@@ -80,6 +84,7 @@ fn statuses(cx: &mut Context, routed: &mut Routed, failures: Option<&[StartFailu
         template,
         binding,
         shown,
+        &routed.release,
         cx.facts.settings().duplicated_status,
         now,
     ) {
@@ -120,6 +125,29 @@ fn report_move(cx: &mut Context, shown: &mut BindingStatus, routed: &Routed) {
     }
 }
 
+fn report_traffic(
+    shown: &mut BindingStatus,
+    Routed { workload, traffic, .. }: &Routed,
+    now: Timestamp,
+) {
+    shown.weights = traffic.weights.listed();
+    let (holds, reason, message) =
+        match (Request::of(&workload.binding), traffic.problems.as_deref()) {
+            (None, _) => return condition::remove(&mut shown.conditions, TRAFFIC_STEERED),
+            (_, None) => return,
+            (_, Some([])) if traffic.draining.is_empty() => {
+                (true, "Steered", "The weights are written.".into())
+            }
+            (_, Some([])) => {
+                (true, "Draining", format!("Traffic is leaving {}.", traffic.draining.join(", ")))
+            }
+            (_, Some(problems)) => {
+                (false, "NotSteered", format!("traffic is not steered: {}", problems.join("; ")))
+            }
+        };
+    condition::set(&mut shown.conditions, TRAFFIC_STEERED, holds, reason, &message, now);
+}
+
 fn report_delivery(shown: &mut BindingStatus, routed: &Routed, now: Timestamp) {
     let Workload { template, binding, works, holdings, .. } = &routed.workload;
     let halted_by = if routed.is_frozen {
@@ -130,7 +158,15 @@ fn report_delivery(shown: &mut BindingStatus, routed: &Routed, now: Timestamp) {
     let is_followed = routed.workload.is_followed();
     status::report_delivery(
         shown,
-        &DeliveryState { template, binding, works, holdings, is_followed, halted_by },
+        &DeliveryState {
+            template,
+            binding,
+            works,
+            holdings,
+            is_followed,
+            halted_by,
+            behind: &routed.release.behind,
+        },
         now,
     );
 }
@@ -196,11 +232,18 @@ fn is_held_back(cx: &mut Context, workload: &Workload, next: &Statuses) -> bool 
     let has_news = next.binding != *before || next.template.is_some();
     let is_urgent = status::is_settled(&workload.holdings)
         || Notice::all(&next.binding.conditions) != Notice::all(&before.conditions)
-        || Pace::of(&next.binding) != Pace::of(before);
+        || Pace::of(&next.binding) != Pace::of(before)
+        || Phase::of(&next.binding) != Phase::of(before)
+        || revision(&next.binding)
+            .is_some_and(|next| revision(before).is_some_and(|it| it != next));
     let left = (has_news && !is_urgent)
         .then(|| cx.memory.status_held.left(COALESCE_FOR, cx.now))
         .flatten();
     left.inspect(|left| cx.wake_in(*left)).is_some()
+}
+
+fn revision(status: &BindingStatus) -> Option<&str> {
+    Some(&status.release.as_ref()?.revision)
 }
 
 fn store(cx: &mut Context, mut routed: Routed, next: Statuses) -> Step<Routed> {
@@ -258,6 +301,21 @@ fn tell_news(cx: &mut Context, workload: &Workload, now: &BindingStatus) {
         {
             workload.tell_both(cx, reason, &notice.message);
         }
+    }
+    if let Some((phase, shown)) = Phase::of(now).zip(condition::find(&now.conditions, ROLLING_OUT))
+    {
+        let earlier = Phase::of(before).filter(|_| revision(before) == revision(now));
+        let is_staged = now.release.as_ref().is_none_or(|it| !it.policy.is_empty());
+        for reason in phase.events(earlier, is_staged) {
+            workload.tell_both(cx, reason, &shown.message);
+        }
+    }
+    if let Some(shown) =
+        condition::find(&now.conditions, TRAFFIC_STEERED).filter(|it| it.status == "False")
+        && condition::find(&before.conditions, TRAFFIC_STEERED)
+            .is_none_or(|it| it.status != "False")
+    {
+        workload.tell_both(cx, EventReason::TrafficNotSteered, &shown.message);
     }
     if Pace::of(now) == Some(Pace::Stalled)
         && Pace::of(before) != Some(Pace::Stalled)

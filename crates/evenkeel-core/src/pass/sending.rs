@@ -9,10 +9,11 @@ use super::workload::{Routed, Workload, holdings_of};
 use super::{Context, Step, Write, attachments, claiming, step};
 use crate::facts::{Facts, MemberView, RequestError};
 use crate::interpret::kinds::Run;
-use crate::moves::{Route, Size};
+use crate::moves::Size;
 use crate::object::meta;
 use crate::place::runs;
 use crate::render::Renderer;
+use crate::rollout::{Number, Verdict};
 use crate::work::holding::{Holding, staying};
 use crate::work::removal::{Nature, RemovalOrder};
 
@@ -34,7 +35,7 @@ pub(super) fn send(cx: &mut Context, routed: Routed) -> Step<Routed> {
     if routed.is_frozen {
         return Step::Done(routed);
     }
-    let (parcels, retirements) = plan(cx, &routed.workload, &routed.route);
+    let (parcels, retirements) = plan(cx, &routed);
     // A policy and an override that are deleted together are heard of through two watches, in
     // either order, and the copies must not lose the override in between.
     let is_doubtful =
@@ -50,8 +51,7 @@ pub(super) fn send(cx: &mut Context, routed: Routed) -> Step<Routed> {
 /// The parcel for each cluster that is due a copy, and the orders for the copies that are over.
 fn plan(
     cx: &mut Context,
-    workload: &Workload,
-    route: &Route,
+    Routed { workload, route, release, .. }: &Routed,
 ) -> (Vec<(String, Parcel)>, Vec<Write>) {
     let Workload { template, binding, works, holdings, .. } = workload;
     let waiting = attachments::awaiting_dependencies(cx, workload);
@@ -90,9 +90,13 @@ fn plan(
     }
     let overrides = cx.facts.overrides(&cx.key.namespace);
     let minimums = attachments::minimums(cx, template);
-    let renderer = overrides.renderer(template).beside(binding, works).with_minimums(minimums);
+    let renderer = overrides
+        .renderer(template)
+        .beside(binding, works)
+        .with_minimums(minimums)
+        .with_payloads(&release.payloads);
     let parcels = due.into_iter().map(|(cluster, (size, order))| {
-        (cluster.clone(), parcel(cx, workload, &renderer, cluster, &size, order))
+        (cluster.clone(), parcel(cx, workload, (&renderer, release), cluster, &size, order))
     });
     (parcels.collect(), retirements)
 }
@@ -105,7 +109,7 @@ fn may_change(member: &MemberView) -> bool {
 fn parcel(
     cx: &mut Context,
     workload: &Workload,
-    renderer: &Renderer,
+    (renderer, release): (&Renderer, &Verdict),
     name: &str,
     size: &Size,
     order: Option<RemovalOrder>,
@@ -137,11 +141,15 @@ fn parcel(
         return Parcel::Write(Some(Write::ReleaseWork(draft.work.metadata.into())));
     }
     RemovalOrder::write(order, &mut draft.work.metadata);
+    Number::note(release.revisions.get(name).copied(), &mut draft.work);
     let rendered = renderer.bound(&mut draft.work, binding, cluster, size);
     let fallback = || match workload.work_in(name).zip(order) {
         Some((work, order)) => Write::retire(work, Some(binding), order),
         None => draft.keep_stored(binding),
     };
+    if let Some(why) = release.blocked.get(name) {
+        return Parcel::Blocked(why.clone(), fallback());
+    }
     match rendered {
         Err(error) => {
             workload.tell(cx, error.reason(), error.to_string());

@@ -4,10 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use evenkeel_api::{Binding, Lookup, MoveOptions, ObjectMeta, Work};
+use evenkeel_api::{Binding, Lookup, MoveOptions, ObjectMeta};
 
-use super::workload::{Routed, Workload};
-use super::{Answer, Context, Inquiry, Question, Step, Write, scouting, step};
+use super::looking::{confirm, looks};
+use super::workload::{Routed, Traffic, Workload};
+use super::{Context, Step, Write, scouting, steering, step};
 use crate::binding::record::{MoveRecord, Mover};
 use crate::event::EventReason;
 use crate::facts::{self, Facts, MemberView};
@@ -15,7 +16,7 @@ use crate::moves::{self, Circumstances, Proven, Route};
 use crate::object::meta;
 use crate::rebalance;
 use crate::report::status::Obstacles;
-use crate::work::census::Census;
+use crate::rollout::Verdict;
 use crate::work::holding::Holding;
 
 const LOOK_AGAIN_SOONEST: Duration = Duration::from_millis(500);
@@ -51,13 +52,19 @@ pub(super) fn route(cx: &mut Context, workload: Workload) -> Step<Routed> {
         let why = "No policy selects the workload, so its copies stay as they are.";
         return Step::Done(frozen(workload, why.into()));
     }
-    scouting::barred(cx, &workload).then(cx, |cx, barred| route_move(cx, workload, record, barred))
+    scouting::barred(cx, &workload).then(cx, |cx, mut barred| {
+        barred.extend(steering::unserved(cx, &workload, &record));
+        route_move(cx, workload, record, barred)
+    })
 }
 
 fn routed(workload: Workload, route: Route, halted_by: Option<String>) -> Routed {
     Routed {
         workload,
+        foreseen: sizes(&route),
         route,
+        release: Verdict::default(),
+        traffic: Traffic::default(),
         halted_by,
         is_frozen: false,
         obstacles: Obstacles::new(),
@@ -66,7 +73,13 @@ fn routed(workload: Workload, route: Route, halted_by: Option<String>) -> Routed
 }
 
 fn frozen(workload: Workload, why: String) -> Routed {
-    Routed { is_frozen: true, ..routed(workload, Route::default(), Some(why)) }
+    let foreseen =
+        workload.holdings.iter().map(|held| (held.cluster.clone(), held.live_size())).collect();
+    Routed { is_frozen: true, foreseen, ..routed(workload, Route::default(), Some(why)) }
+}
+
+fn sizes(route: &Route) -> BTreeMap<String, i32> {
+    route.sizes.iter().map(|(cluster, size)| (cluster.clone(), size.replicas)).collect()
 }
 
 fn route_move(
@@ -89,7 +102,7 @@ fn route_move(
     // A first try, on the members' reports alone, finds out whether their pods must be read. It
     // ignores the release delay, which can only be timed on those pods.
     let needs_look = inputs.route(&workload, &workload.holdings, None).needs_look;
-    let looks = if needs_look { looks(cx.facts, &workload, &record) } else { Vec::new() };
+    let looks = if needs_look { looks(cx.facts, &workload, record.since) } else { Vec::new() };
     step::ask(looks).then(cx, move |cx, answers| {
         // The answers may have taken long. A pause that came meanwhile holds, and one that has
         // ended brings on another pass, which looks.
@@ -103,7 +116,8 @@ fn route_move(
         }
         let proven = proven(cx, &workload.binding, &holdings, &inputs);
         let route = inputs.route(&workload, &holdings, proven.as_ref());
-        Step::Done(routed(workload, route, halted_by))
+        let foreseen = sizes(&inputs.foresee(&workload));
+        Step::Done(Routed { foreseen, ..routed(workload, route, halted_by) })
     })
 }
 
@@ -119,75 +133,37 @@ impl RouteInputs {
     }
 
     fn route(&self, workload: &Workload, holdings: &[Holding], proven: Option<&Proven>) -> Route {
-        let circumstances = Circumstances {
+        moves::route(
+            &workload.binding,
+            holdings,
+            &Circumstances { proven, ..self.circumstances(workload) },
+        )
+    }
+
+    /// The step that would be taken with no release delay. Traffic goes ahead to that.
+    fn foresee(&self, workload: &Workload) -> Route {
+        let circumstances =
+            Circumstances { trusts_old_reports: true, ..self.circumstances(workload) };
+        moves::route(&workload.binding, &workload.holdings, &circumstances)
+    }
+
+    fn circumstances<'a>(&'a self, workload: &'a Workload) -> Circumstances<'a> {
+        Circumstances {
             options: self.options,
             paused: self.is_paused,
             unreachable: &self.unreachable,
             down: &self.down,
             out_of_service: &self.out_of_service,
-            proven,
             lingering: &workload.lingering,
             barred: &self.barred,
-        };
-        moves::route(&workload.binding, holdings, &circumstances)
+            ..Circumstances::default()
+        }
     }
 }
 
 fn involved(workload: &Workload) -> impl Iterator<Item = &String> {
     let targets = workload.binding.spec.clusters.iter().map(|target| &target.name);
     targets.chain(workload.holdings.iter().map(|held| &held.cluster))
-}
-
-/// Before replicas are released or a move ends, each copy and its pods are read from the member.
-fn looks(facts: &dyn Facts, workload: &Workload, record: &MoveRecord) -> Vec<(String, Question)> {
-    let look = |(work, held): (&Work, &Holding)| {
-        let is_staying = !held.leaving && !held.is_spare;
-        let census = Inquiry::Census { is_sized: held.is_sized, move_began: record.since };
-        (
-            held.cluster.clone(),
-            Question::about(work, if is_staying { census } else { Inquiry::Object }),
-        )
-    };
-    workload
-        .copies()
-        .filter(|(_, held)| !facts.member(&held.cluster).is_pulled())
-        .map(look)
-        .collect()
-}
-
-/// Replaces the reports in `holdings` with what the members have just answered. Returns whether to
-/// look again soon, because something may change without causing a new report.
-fn confirm(
-    facts: &dyn Facts,
-    workload: &Workload,
-    answers: Vec<(String, Answer)>,
-    holdings: &mut [Holding],
-    unreachable: &mut BTreeSet<String>,
-) -> bool {
-    let mut answers = BTreeMap::from_iter(answers);
-    let mut is_unsettled = false;
-    for held in holdings {
-        let has_answered = match answers.remove(&held.cluster) {
-            Some(Answer::Look(look)) => {
-                held.observe(look.object.as_ref(), workload.template.rules());
-                held.census = look.census.unwrap_or_else(|why| {
-                    held.misread = Some(format!("its pods cannot be read: {why}"));
-                    Census::unknown()
-                });
-                true
-            }
-            Some(_) => false,
-            // Only its agent can look into a Pull member, so the agent's report must do.
-            None => facts.member(&held.cluster).is_reachable(),
-        };
-        is_unsettled |= !has_answered || held.is_unsettled();
-        if has_answered {
-            unreachable.remove(&held.cluster);
-        } else {
-            unreachable.insert(held.cluster.clone());
-        }
-    }
-    is_unsettled
 }
 
 /// No watch tells when a pod has ended, or a ReplicaSet has caught up.
@@ -229,7 +205,7 @@ fn paused_by(facts: &dyn Facts, record: &MoveRecord) -> Option<String> {
 }
 
 /// The template's annotations, else its policy's, else the flags.
-fn move_options(cx: &mut Context, workload: &Workload) -> MoveOptions {
+pub(super) fn move_options(cx: &mut Context, workload: &Workload) -> MoveOptions {
     let mut problems = Vec::new();
     let mut asked_by = |object: &ObjectMeta| match object
         .annotations

@@ -1,6 +1,6 @@
 //! The values that the stages hand to each other, in the order in which they arise.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_api::{Binding, ObjectKey, Policy, Work};
@@ -15,6 +15,8 @@ use crate::interpret::template::Template;
 use crate::moves::Route;
 use crate::place::eviction::EvictionReview;
 use crate::report::status::{Obstacles, StartFailure};
+use crate::rollout::{Catalogue, Verdict};
+use crate::traffic::Weights;
 use crate::work::holding::Holding;
 
 /// A binding, as the start of a pass finds it.
@@ -42,6 +44,8 @@ impl KnownBinding {
 pub(super) struct Located {
     pub(super) template: Template,
     pub(super) binding: KnownBinding,
+    /// The template is gone from the hub, and comes from a revision that still needs it.
+    pub(super) is_withdrawn: bool,
 }
 
 /// The template has the marks of its policy.
@@ -77,12 +81,37 @@ pub(super) struct Workload {
     pub(super) refusal: Option<Refusal>,
     /// The first script that has failed in this pass. The report shows it.
     pub(super) script_error: Option<ScriptError>,
+    /// Present under a RolloutPolicy.
+    pub(super) revisions: Option<Revisions>,
+}
+
+/// A workload's stored revisions, as this pass has brought them up to date.
+#[derive(Default)]
+pub(super) struct Revisions {
+    /// Empty if there are none yet.
+    pub(super) catalogue: Catalogue,
+    /// Why the template, as it is now, is not the latest of them.
+    pub(super) unstored: Option<String>,
+}
+
+/// What has come of steering the workload's traffic.
+#[derive(Default)]
+pub(super) struct Traffic {
+    pub(super) weights: Weights,
+    /// What is amiss with the objects that are to have them. `None` leaves the last word standing.
+    pub(super) problems: Option<Vec<String>>,
+    /// The clusters that keep replicas until their traffic has left.
+    pub(super) draining: Vec<String>,
 }
 
 /// The next step towards the placement, and what came of sending it.
 pub(super) struct Routed {
     pub(super) workload: Workload,
     pub(super) route: Route,
+    /// The size that each copy would have after this step if there were no release delay.
+    pub(super) foreseen: BTreeMap<String, i32>,
+    pub(super) release: Verdict,
+    pub(super) traffic: Traffic,
     /// Why a move takes no step.
     pub(super) halted_by: Option<String>,
     /// No Work is written at all.

@@ -42,13 +42,24 @@ pub enum Write {
     },
     /// Takes our finalizer off.
     ReleaseWork(Box<ObjectMeta>),
+    /// Creates the Secret that holds a revision.
+    Revision(Value),
+    DeleteRevision(Box<ObjectMeta>),
 }
 
 #[derive(Debug)]
 pub enum TemplateChange {
     Metadata(Box<ObjectMeta>),
     Replicas(i32),
-    Status { old: Value, new: Value },
+    /// Of an object that is kept at a workload's weights.
+    Spec {
+        old: Value,
+        new: Value,
+    },
+    Status {
+        old: Value,
+        new: Value,
+    },
 }
 
 /// The object as a write has left it, where a later stage needs that.

@@ -5,6 +5,7 @@
 
 pub mod content;
 pub mod overrides;
+mod payload;
 pub mod retention;
 mod size;
 
@@ -14,6 +15,7 @@ use evenkeel_api::keys::{annotation, finalizer, label};
 use evenkeel_api::{Binding, Cluster, ConflictResolution, OverridePolicy, SyncMode, Work, names};
 use serde_json::Value;
 
+pub use self::payload::Payload;
 use crate::binding::record::MoveRecord;
 use crate::binding::scope::ScopeKeys;
 use crate::binding::{shape, suspension};
@@ -68,6 +70,8 @@ pub struct Renderer<'a> {
     completions: BTreeMap<String, i32>,
     /// Each cluster's part of a disruption budget's `minAvailable`, if that is divided.
     minimums: Option<BTreeMap<String, i32>>,
+    /// What a release gives some clusters in place of the template's own.
+    payloads: Option<&'a BTreeMap<String, Payload>>,
 }
 
 /// An empty Work with the permanent `id`.
@@ -124,6 +128,7 @@ impl<'a> Renderer<'a> {
             unreadable_override: None,
             completions: BTreeMap::new(),
             minimums: None,
+            payloads: None,
         }
     }
 
@@ -142,6 +147,23 @@ impl<'a> Renderer<'a> {
     #[must_use]
     pub fn with_minimums(self, minimums: Option<BTreeMap<String, i32>>) -> Self {
         Self { minimums, ..self }
+    }
+
+    #[must_use]
+    pub fn with_payloads(self, payloads: &'a BTreeMap<String, Payload>) -> Self {
+        Self { payloads: Some(payloads), ..self }
+    }
+
+    /// The template's own payload for a copy in `cluster`, which has a size if the kind has one.
+    pub(crate) fn payload(&self, cluster: &Cluster, replicas: i32) -> Result<Payload, Error> {
+        let (mut manifest, mut work, rules) =
+            (self.pruned.clone(), Work::default(), self.template.rules());
+        if rules.built_in().has_replicas() {
+            rules.resize(&mut manifest, replicas)?;
+        }
+        self.apply_overrides(&mut work, &mut manifest, cluster)?;
+        kinds::prune(&mut manifest);
+        Ok(Payload::of(&manifest, &work.metadata))
     }
 
     /// Whether the copy in `cluster` is to leave its count to the member's autoscaler.
@@ -175,6 +197,10 @@ impl<'a> Renderer<'a> {
             manifest::set(&mut manifest, &companions::MIN_AVAILABLE, part.into());
         }
         self.apply_overrides(work, &mut manifest, cluster)?;
+        if let Some(payload) = self.payloads.and_then(|all| all.get(meta::name(&cluster.metadata)))
+        {
+            payload.put_into(&mut manifest, &mut work.metadata);
+        }
         let is_overridden =
             replicas.zip(drift::size(&manifest, rules)).is_some_and(|(a, b)| a != b);
         meta::set_annotation(
@@ -264,7 +290,7 @@ impl<'a> Renderer<'a> {
         if manifest::is_too_deep(manifest) {
             return Err(Error::TooDeep);
         }
-        for key in [annotation::APPLIED_OVERRIDES, annotation::APPLIED_CLUSTER_OVERRIDES] {
+        for key in payload::OVERRIDE_RECORDS {
             let rules = applied.iter().find(|(named, _)| *named == key);
             meta::set_annotation(&mut work.metadata, key, rules.map(|(_, json)| json.as_str()));
         }

@@ -4,7 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel_api::{AggregatedStatus, Binding, Cluster, Health, WorkloadReference, condition};
+use evenkeel_api::{
+    AggregatedStatus, Binding, Cluster, CopyState, Health, WorkloadReference, condition,
+};
 use serde::Serialize;
 
 use crate::binding::conditions::{FULLY_APPLIED, PODS_STARTING, SCHEDULED};
@@ -18,6 +20,7 @@ use crate::object::meta;
 use crate::place::runs;
 use crate::report::status::{self, NO_POLICY, Notice};
 use crate::report::syncer::REPLICAS_SYNCED;
+use crate::rollout::{Phase, ROLLING_OUT};
 use crate::schedule::WORK_UNDER_WAY;
 use crate::work::holding::AUTOSCALED;
 use crate::work::removal::KEPT;
@@ -44,6 +47,15 @@ pub struct ShareRow {
     pub name: String,
     #[serde(flatten)]
     pub count: Count,
+    /// Of a workload whose edits are released cluster by cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// How it stands with the latest revision, during a release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<CopyState>,
+    /// Its part of the traffic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight: Option<i32>,
 }
 
 /// How many replicas are wanted, and how many are ready.
@@ -58,8 +70,12 @@ pub enum WorkloadState {
     Ready,
     NotReady,
     Moving,
+    RollingOut,
     Paused,
     Stalled,
+    /// Its latest release has.
+    Failed,
+    RolledBack,
     Unschedulable,
     Unmanaged,
     /// It runs on where it is, though something asks for it to move.
@@ -105,8 +121,18 @@ impl WorkloadRow {
             let wanted =
                 wanted.get(name).map_or(0, |share| own_size.map_or(*share, |it| it.desired));
             let ready = report.map_or(0, |report| ready(binding, report, wanted));
+            let release = binding.status.release.as_deref().filter(|it| !it.revision.is_empty());
+            let line = release.and_then(|it| it.clusters.iter().find(|it| it.name == name));
             ShareRow {
                 name: name.into(),
+                revision: line.map(|it| &it.revision).or(release.map(|it| &it.revision)).cloned(),
+                release: line.map(|it| it.state),
+                weight: binding
+                    .status
+                    .weights
+                    .iter()
+                    .find(|it| it.name == name)
+                    .map(|it| it.weight),
                 count: Count { wanted: wanted.into(), ready: ready.into() },
             }
         };
@@ -126,6 +152,14 @@ impl WorkloadRow {
         let gist = |notice| str::split_once(notice, ": ").map_or(notice, |(_, gist)| gist);
         let others = notices.filter(move |notice| !self.message.contains(gist(notice)));
         [self.message.as_str()].into_iter().filter(|message| !message.is_empty()).chain(others)
+    }
+}
+
+impl ShareRow {
+    /// Such as `4`, or during a release `5:Failing`.
+    pub fn standing(&self) -> Option<String> {
+        let revision = self.revision.as_ref()?;
+        Some(self.release.map_or_else(|| revision.clone(), |state| format!("{revision}:{state:?}")))
     }
 }
 
@@ -224,6 +258,25 @@ pub(crate) fn failure(binding: &Binding) -> Option<String> {
     })
 }
 
+/// The state of a release that has more to say than the members' own reports do.
+pub(crate) fn release_state(binding: &Binding) -> Option<WorkloadState> {
+    let release = binding.status.release.as_deref()?;
+    let has_waiting = release.clusters.iter().any(|it| it.state == CopyState::Waiting);
+    if release.clusters.is_empty() || release.policy.is_empty() && !has_waiting {
+        return None;
+    }
+    match Phase::of(&binding.status)? {
+        Phase::Progressing | Phase::Soaking | Phase::AwaitingApproval => {
+            Some(WorkloadState::RollingOut)
+        }
+        Phase::Paused => Some(WorkloadState::Paused),
+        Phase::Held => Some(WorkloadState::Stalled),
+        Phase::Failed => Some(WorkloadState::Failed),
+        Phase::RolledBack => Some(WorkloadState::RolledBack),
+        Phase::Complete => None,
+    }
+}
+
 fn state(binding: &Binding, shares: &[ShareRow], notices: &[Notice]) -> (WorkloadState, String) {
     let conditions = &binding.status.conditions;
     let if_status =
@@ -252,6 +305,13 @@ fn state(binding: &Binding, shares: &[ShareRow], notices: &[Notice]) -> (Workloa
         (
             if stays { WorkloadState::Staying } else { WorkloadState::Unschedulable },
             refusal.message.clone(),
+        )
+    } else if let Some(state) = release_state(binding) {
+        (
+            state,
+            condition::find(conditions, ROLLING_OUT)
+                .map(|it| it.message.clone())
+                .unwrap_or_default(),
         )
     } else {
         let is_placed = !binding.spec.clusters.is_empty() || !runs::retired(binding).is_empty();

@@ -6,6 +6,7 @@ use evenkeel_api::{Binding, Condition, Health, WorkStatus, condition};
 use jiff::Timestamp;
 
 use crate::binding::conditions::{FULLY_APPLIED, SCHEDULED};
+use crate::binding::record::MoveRecord;
 use crate::interpret::kinds;
 use crate::report::overview::{self, WorkloadRow, WorkloadState};
 use crate::schedule::WORK_UNDER_WAY;
@@ -63,6 +64,12 @@ pub fn report_binding(binding: &mut Binding, now: Timestamp) {
         WorkloadState::Moving => Progress::Reconciling("Moving", message),
         WorkloadState::Paused => Progress::Reconciling("Paused", message),
         WorkloadState::Deleting => Progress::Reconciling("Deleting", message),
+        WorkloadState::RollingOut => Progress::Reconciling("RollingOut", message),
+        WorkloadState::Failed => Progress::Stalled("ProgressDeadlineExceeded", message),
+        WorkloadState::RolledBack => Progress::Stalled("RolledBack", message),
+        WorkloadState::Stalled if MoveRecord::of(binding).is_none() => {
+            Progress::Stalled("ReleaseHeld", message)
+        }
         WorkloadState::Stalled => Progress::Stalled("MoveStalled", message),
         WorkloadState::Staying if refusal == WORK_UNDER_WAY => {
             Progress::Reconciling(refusal, message)
@@ -103,7 +110,6 @@ pub(crate) mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::binding::record::MoveRecord;
     use crate::moves::MOVING;
     use crate::report::status::{Obstacles, report_members};
     use crate::testing::{at, binding, holdings, running};

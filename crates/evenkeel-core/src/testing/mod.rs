@@ -1,5 +1,6 @@
 //! Objects for tests.
 
+pub(crate) mod rolling;
 pub(crate) mod simulated;
 
 use std::collections::{BTreeMap, BTreeSet};

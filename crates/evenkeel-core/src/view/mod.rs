@@ -5,4 +5,5 @@
 
 pub mod drain;
 pub mod explain;
+pub mod release;
 pub mod remainder;

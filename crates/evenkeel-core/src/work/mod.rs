@@ -13,4 +13,5 @@ pub mod pull;
 pub mod removal;
 pub mod repairs;
 pub mod sparing;
+pub mod stranded;
 pub mod update;

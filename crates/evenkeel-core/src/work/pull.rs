@@ -1,6 +1,6 @@
 //! Works that Karmada's agent applies, and how far its reports can be believed.
 //!
-//! The agent does not say which generation of a Work it reports on. But for kinds with replicas it
+//! The agent does not say which generation of a Work it reports on. But for kinds that count pods it
 //! echoes one number from the member's object, the template's generation. So each version of such a
 //! manifest gets a stamp of its own there, and a report counts only if it echoes the present one.
 
@@ -9,8 +9,8 @@ use evenkeel_api::{Cluster, Work};
 use serde_json::Value;
 
 use crate::cluster::is_ready;
-use crate::interpret::kinds::{self, Number, PodReport};
-use crate::object::manifest::{self, Section};
+use crate::interpret::kinds::{self, Number, PodReport, Rolling};
+use crate::object::manifest::{self, Identity, Section};
 use crate::object::meta;
 
 /// A stamp is the template's generation times this, plus the Work's.
@@ -105,7 +105,8 @@ fn status(work: &Work) -> Option<&Value> {
 }
 
 fn is_stamped(manifest: &Value) -> bool {
-    kinds::of(manifest).is_scalable()
+    let Identity { api_version, kind, .. } = Identity::of(manifest);
+    kinds::of(manifest).is_scalable() || Rolling::named(api_version, kind).is_some()
 }
 
 fn stamp_of(manifest: &Value) -> i64 {

@@ -1,6 +1,7 @@
 //! Making one object in a member match its manifest.
 
 pub(crate) mod autoscalers;
+pub(crate) mod stranded;
 mod write;
 
 use std::time::{Duration, Instant};

@@ -19,7 +19,7 @@ pub(super) fn role() -> Value {
         // To an API server, even adding a label to a role or its binding grants the role's rights.
         rule(RBAC, &["roles", "clusterroles"], &["escalate", "bind"]),
         rule("", &["namespaces"], &["create", "delete"]),
-        // For Works' content. RBAC cannot name the execution namespaces, so a hook confines it.
+        // For Works' content and for revisions. RBAC cannot name those, so a hook confines it.
         rule("", &["secrets"], &["create", "delete"]),
         rule("", &["events"], &["create"]),
         rule("coordination.k8s.io", &["leases"], &["create", "update"]),

@@ -107,8 +107,15 @@ impl HubReader {
         namespace: &str,
     ) -> anyhow::Result<Mirror<T>> {
         let namespace = Some(namespace.to_owned()).filter(|name| !name.is_empty());
-        let (filter, changed) =
-            (WatchFilter { namespace, ..Default::default() }, self.changed.clone());
+        self.mirror_matching(kind, WatchFilter { namespace, ..Default::default() }).await
+    }
+
+    pub async fn mirror_matching<T: DeserializeOwned + Send + Sync + 'static>(
+        &self,
+        kind: Kind,
+        filter: WatchFilter,
+    ) -> anyhow::Result<Mirror<T>> {
+        let changed = self.changed.clone();
         let store = Store::watch(self.remote(kind), filter, move |_| changed.notify_one());
         in_time(store.synced()).await.with_context(|| format!("cannot list {}", kind.plural()))?;
         Ok(Mirror(store))

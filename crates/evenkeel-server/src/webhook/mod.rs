@@ -107,8 +107,8 @@ pub(crate) enum Hook {
     Validate(Kind),
     ProtectDeletion,
     KeepBookkeeping(Bookkeeping),
-    /// Refuses the control plane's creation or deletion of a Secret outside the execution
-    /// namespaces. The hub sends it no other request.
+    /// Refuses the control plane's creation or deletion of a Secret that is neither a Work's
+    /// content nor a revision. The hub sends it no other request.
     ConfineSecrets,
 }
 
@@ -121,6 +121,7 @@ impl Hook {
                     | Kind::ClusterTaintPolicy
                     | Kind::WorkloadRebalancer
                     | Kind::RebalancePolicy
+                    | Kind::RolloutPolicy
                     | Kind::ResourceInterpreterCustomization
             )
         };

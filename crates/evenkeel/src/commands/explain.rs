@@ -57,6 +57,7 @@ impl Args {
                     policies,
                     section("Clusters:", &clusters(&lines)),
                 ];
+                sections.extend(releases(&lines).map(|it| section("Revisions and traffic:", &it)));
                 sections.extend(fresh.map(|it| section("A fresh placement:", &division(&it))));
                 sections.push(section("Overrides:", &overrides(&applied)));
                 sections
@@ -80,7 +81,7 @@ fn contest(kind: &str, policies: &[PolicyLine]) -> String {
 }
 
 fn clusters(lines: &[ClusterLine]) -> String {
-    let rows = lines.iter().map(|ClusterLine { name, count, fitness, refusal }| {
+    let rows = lines.iter().map(|ClusterLine { name, count, fitness, refusal, .. }| {
         let refusal =
             refusal.as_ref().map(|why| format!("; not applied: {why}")).unwrap_or_default();
         row![
@@ -91,6 +92,19 @@ fn clusters(lines: &[ClusterLine]) -> String {
         ]
     });
     table([row!["NAME", "WANTED", "READY", "VERDICT"]].into_iter().chain(rows))
+}
+
+fn releases(lines: &[ClusterLine]) -> Option<String> {
+    let lines =
+        Vec::from_iter(lines.iter().filter(|it| it.revision.is_some() || it.weight.is_some()));
+    let rows = lines.iter().map(|it| {
+        row![
+            it.name,
+            it.revision.as_deref().unwrap_or("-"),
+            it.weight.map_or("-".into(), |it| it.to_string())
+        ]
+    });
+    (!lines.is_empty()).then(|| table([row!["NAME", "REVISION", "WEIGHT"]].into_iter().chain(rows)))
 }
 
 fn division(fresh: &FreshPlacement) -> String {

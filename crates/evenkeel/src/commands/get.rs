@@ -181,7 +181,12 @@ async fn list_clusters(
 fn workload_row(seen: &WorkloadRow) -> Vec<String> {
     let WorkloadRow { workload, total, clusters, state, .. } = seen;
     let message = Vec::from_iter(seen.remarks()).join("; ").replace(".; ", "; ");
-    let shares = clusters.iter().map(|share| format!("{}={}", share.name, fraction(share.count)));
+    // At rest every cluster has the same revision, which would only be noise.
+    let differ = clusters.iter().any(|share| share.release.is_some());
+    let shares = clusters.iter().map(|share| {
+        let standing = share.standing().filter(|_| differ).map(|it| format!("@{it}"));
+        format!("{}={}{}", share.name, fraction(share.count), standing.unwrap_or_default())
+    });
     let shares = shares.collect::<Vec<_>>().join(" ");
     let (namespace, state) = (or_dash(&workload.namespace), format!("{state:?}"));
     row![namespace, name(workload), fraction(*total), state, or_dash(&shares), message]

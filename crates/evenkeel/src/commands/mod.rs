@@ -10,5 +10,6 @@ pub(crate) mod lab;
 pub(crate) mod maintenance;
 pub(crate) mod membership;
 pub(crate) mod rebalance;
+pub(crate) mod rollout;
 pub(crate) mod run;
 pub(crate) mod schedule;

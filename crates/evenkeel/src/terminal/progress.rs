@@ -16,10 +16,10 @@ const TICK: Duration = Duration::from_millis(120);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Waiting")]
 pub(crate) struct Patience {
-    /// Return at once; the moves go on
+    /// Return at once; the work goes on
     #[arg(long)]
     pub(crate) no_wait: bool,
-    /// Stop waiting and fail after this long; the moves go on [default: never]
+    /// Stop waiting and fail after this long; the work goes on [default: never]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, conflicts_with = "no_wait")]
     timeout: Option<Duration>,
 }

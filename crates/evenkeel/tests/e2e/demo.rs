@@ -20,12 +20,16 @@ fn rows(text: &str) -> Vec<Vec<&str>> {
 }
 
 #[test]
-fn the_demo_fails_over_and_rebalances_with_no_dip() {
+fn the_demo_fails_over_rebalances_with_no_dip_and_undoes_a_bad_release() {
     let _turn = Fleet::take_turn();
     let temporary = tempfile::tempdir().unwrap();
     let shown = run(demo(temporary.path()), "").success();
 
     let (outage, rebalance) = shown.split_once("Create a WorkloadRebalancer").unwrap();
+    let (rebalance, release) = rebalance.split_once("under a RolloutPolicy").unwrap();
+    let release = Vec::from_iter(rows(release).iter().map(|row| row.join(" ")));
+    assert_eq!(release, ["4 4 4 12", "3 4 4 11", "4 4 4 12"], "{shown}");
+    assert!(shown.contains("Revision 2 is rolled back to revision 1"), "{shown}");
     let (outage, rebalance) = (rows(outage), rows(rebalance));
     let mut story = outage.iter();
     for row in ["4 4 4 12", "4 4 down 8", "6 6 down 12", "6 6 0 12"] {

@@ -34,6 +34,7 @@ mod propagation;
 mod pull;
 mod rebalance_policies;
 mod rebalancer;
+mod releases;
 mod removal;
 mod replicas;
 mod rewind;

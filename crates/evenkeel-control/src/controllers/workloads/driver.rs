@@ -38,7 +38,7 @@ enum Doubt {
 impl Doubt {
     fn about(write: &Write) -> Option<Self> {
         match write {
-            Write::Template { .. } => None,
+            Write::Template { .. } | Write::Revision(_) | Write::DeleteRevision(_) => None,
             Write::Binding { .. }
             | Write::BindingStatus { .. }
             | Write::ReleaseBinding(_)

@@ -25,6 +25,9 @@ pub(super) enum Sweep {
     Policy(ObjectKey),
     /// What waits for this override policy, because its own policy's `dependentOverrides` names it.
     DependentOn(ObjectKey),
+    /// The workloads that have revisions, in one namespace or, if it is empty, in all. An override
+    /// of a ConfigMap is an edit of those that name it.
+    Revised(String),
     /// What a binding depends on.
     Dependencies(ObjectKey),
     /// The bindings that have a Work for this cluster.
@@ -67,6 +70,10 @@ fn touched(index: &Index, sweep: Sweep) -> Vec<ObjectKey> {
             });
             policies.iter().flat_map(|(key, _)| index.claimed_by(key)).collect()
         }
+        Sweep::Revised(name) => {
+            let revised = index.revisions().all().into_iter().filter_map(|(_, it)| it.0.binding());
+            revised.filter(|binding| name.is_empty() || binding.namespace == name).collect()
+        }
         Sweep::Dependencies(parent) => {
             let summary = index.binding_summary(&parent);
             let needed = summary
@@ -89,7 +96,8 @@ fn touched(index: &Index, sweep: Sweep) -> Vec<ObjectKey> {
                 .all()
                 .into_iter()
                 .filter_map(|(_, work)| work.summary.binding.clone());
-            index.binding_keys().into_iter().chain(templates).chain(owners).collect()
+            let revised = touched(index, Sweep::Revised(String::new()));
+            index.binding_keys().into_iter().chain(templates).chain(owners).chain(revised).collect()
         }
     }
 }

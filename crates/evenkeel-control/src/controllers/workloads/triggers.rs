@@ -51,6 +51,15 @@ impl Observer for Workloads {
             {
                 self.sweep_tagged(BindingTag::Moving);
             }
+            Change::RolloutPolicy(policy) => {
+                self.sweep_tagged(BindingTag::RollsOutBy(policy.key.name.to_string()))
+            }
+            Change::Revision(revision) => {
+                revision
+                    .both()
+                    .filter_map(|it| it.0.binding())
+                    .for_each(|binding| self.queue.add(binding));
+            }
             Change::Everything => self.sweeps.add(Sweep::Everything),
             Change::ContentSecret(_)
             | Change::Link(..)
@@ -65,8 +74,20 @@ impl Workloads {
         self.sweeps.add(Sweep::Tagged(tag));
     }
 
+    /// For a tag that few bindings have, and most often none.
+    fn queue_tagged(&self, tag: &BindingTag) {
+        self.handles
+            .index
+            .bindings()
+            .tagged(tag)
+            .into_iter()
+            .for_each(|(key, _)| self.queue.add(key));
+    }
+
     fn on_template(&self, kind: &KindName, template: &Versions<StoredTemplate>) {
         let binding = template.key.binding(&kind.kind);
+        self.queue_tagged(&BindingTag::Configures(binding.clone()));
+        self.queue_tagged(&BindingTag::Steers(kind.clone(), template.key.clone()));
         // A person is probably waiting for an edit, so it goes ahead of the backlog that many new
         // objects or a policy can cause.
         if template.old.zip(template.new).is_some_and(|(old, new)| old.is_edited_in(new)) {
@@ -87,6 +108,7 @@ impl Workloads {
             }
             selectors.iter().for_each(|selector| self.sweeps.add(Sweep::selected(scope, selector)));
         }
+        self.sweeps.add(Sweep::Revised(scope.to_string()));
         self.sweeps.add(Sweep::DependentOn(versions.key.clone()));
     }
 
@@ -107,6 +129,19 @@ impl Workloads {
                 followers.into_iter().flatten().for_each(|kind| self.sweeps.add(neighbours(kind)));
             }
         }
+        if binding.differ_in(|it| &it.summary.release) {
+            binding
+                .both()
+                .flat_map(|it| it.summary.configuration(binding.key))
+                .for_each(|key| self.queue.add(key));
+        }
+        if binding.differ_in(|it| &it.summary.traffic) {
+            for (kind, key) in
+                binding.both().flat_map(|it| &it.summary.traffic).flat_map(|it| it.objects())
+            {
+                self.queue_tagged(&BindingTag::Steers(kind.clone(), key.clone()));
+            }
+        }
         if binding.differ_in(|it| &it.summary.claimant) {
             self.wake_those_waiting_for(binding.key);
         }
@@ -118,6 +153,15 @@ impl Workloads {
             return;
         };
         self.queue.add(binding.clone());
+        self.queue_tagged(&BindingTag::Configures(binding.clone()));
+        // Configuration that workloads share goes with the first of those that are in the cluster.
+        if work.old.is_none() || work.new.is_none() {
+            let summary = self.handles.index.binding_summary(binding);
+            summary
+                .iter()
+                .flat_map(|it| it.configuration(binding))
+                .for_each(|key| self.queue.add(key));
+        }
         if work.differ_in(|it| (it.summary.is_unwanted(), it.summary.has_replicas)) {
             self.wake_those_waiting_for(binding);
         }

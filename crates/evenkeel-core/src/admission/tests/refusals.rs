@@ -259,3 +259,21 @@ fn rebalance_policies() {
         (json!({"pacing": {"maxSurge": 0}}), ".pacing.maxSurge", "no move could start"),
     ]);
 }
+
+#[test]
+#[rustfmt::skip]
+fn rollout_policies() {
+    let build = |spec| object(RolloutPolicy, spec);
+    let canary = |name| json!({"name": name, "clusters": {"clusterNames": ["a"]}});
+    let stages = json!([canary("canary"), {"name": "remaining", "maxConcurrent": "25%"}]);
+    assert_eq!(admit(RolloutPolicy, build(json!({"stages": stages, "maxUnavailable": 0})), None), Ok(vec![]));
+    assert_faults(RolloutPolicy, "spec", build, [
+        (json!({"maxUnavailable": "ten"}), ".maxUnavailable", "whole number or a percentage"),
+        (json!({"stages": [canary("a"), canary("a")]}), ".stages[1].name", "Duplicate"),
+        (json!({"stages": [canary("a/b")]}), ".stages[0].name", "alphanumeric"),
+        (json!({"stages": [canary("")]}), ".stages[0].name", "Required"),
+        (json!({"stages": [canary("remaining")]}), ".stages[0].name", "no stage selects"),
+        (json!({"stages": [{"name": "all"}, canary("late")]}), ".stages[1]", "takes all that are left"),
+        (json!({"stages": [{"name": "all", "maxConcurrent": 0}]}), ".stages[0].maxConcurrent", "no cluster could start"),
+    ]);
+}

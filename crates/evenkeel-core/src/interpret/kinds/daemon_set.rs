@@ -60,13 +60,16 @@ impl KindRules for DaemonSet {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        _: Summing,
+        summing: Summing,
     ) -> Option<Value> {
         let mut summary = tally::summarize(template, members, &COUNTERS, Tally::Sum, true);
         // A member that has not reported yet has no nodes in the sums, so they could look complete.
         if members.iter().any(|member| pod_report(member).observed_generation.or_zero() == 0) {
             tally::reopen(&mut summary, template);
         }
+        let looks_done = members.iter().all(|member| covers_its_nodes(&pod_report(member)));
+        tally::show_release(&mut summary, template, summing.release, looks_done);
+        tally::show_stall(&mut summary, summing);
         Some(summary.finish())
     }
 }

@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::replicated::{self, is_caught_up, pod_report};
 use super::summary::{Condition, is_stale, naming};
+use super::tally::TIMED_OUT;
 use super::{
-    Counts, Dependency, KindRules, PodReport, Summing, condition, healthy_if, holds, number,
-    pod_template, references, tally,
+    Counts, Dependency, KindRules, PodReport, Release, Summing, condition, healthy_if, holds,
+    number, pod_template, references, tally,
 };
 use crate::object::manifest::Section;
 
@@ -15,7 +16,6 @@ const COUNTERS: [&str; 5] =
     ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "unavailableReplicas"];
 const AVAILABLE: &str = "Available";
 const PROGRESSING: &str = "Progressing";
-const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const ROLLED_OUT: &str = "NewReplicaSetAvailable";
 
 pub(super) struct Deployment;
@@ -78,13 +78,15 @@ impl KindRules for Deployment {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        Summing { tally, now }: Summing,
+        Summing { tally, release, now }: Summing,
     ) -> Option<Value> {
         let may_advance = !tally::may_mislead(template, members, tally)
             || members.iter().all(|member| has_its_new_pods(&pod_report(member)))
             || members.iter().any(|member| pod_report(member).deadline_exceeded == Some(true));
         let mut summary = tally::summarize(template, members, &COUNTERS, tally, may_advance);
-        for condition in [available(template, members), progressing(template, members)] {
+        let looks_done = members.iter().all(|member| is_done(template, member));
+        tally::show_release(&mut summary, template, release, looks_done);
+        for condition in [available(template, members), progressing(template, members, release)] {
             summary.condition(condition, Some("lastUpdateTime"), now);
         }
         Some(summary.finish())
@@ -123,20 +125,27 @@ fn available(template: &Value, members: &[AggregatedStatus]) -> Condition {
     }
 }
 
-fn progressing(template: &Value, members: &[AggregatedStatus]) -> Condition {
+fn is_done(template: &Value, member: &AggregatedStatus) -> bool {
+    let report = pod_report(member);
+    is_caught_up(&report, template)
+        && has_its_new_pods(&report)
+        && !report.has_old_pods()
+        && report.updated_replicas.or_zero() <= report.available_replicas.or_zero()
+}
+
+fn progressing(template: &Value, members: &[AggregatedStatus], release: Release) -> Condition {
     let verdict = |holds, reason, message| Condition {
         kind: PROGRESSING,
         holds: Some(holds),
         reason,
         message,
     };
-    let is_done = |member: &AggregatedStatus| {
-        let report = pod_report(member);
-        is_caught_up(&report, template)
-            && has_its_new_pods(&report)
-            && !report.has_old_pods()
-            && report.updated_replicas.or_zero() <= report.available_replicas.or_zero()
-    };
+    let under_way = || verdict(true, "ReplicaSetUpdated", "The rollout is under way.".into());
+    match release {
+        Release::Failed(why) => return verdict(false, TIMED_OUT, why.into()),
+        Release::Unproven => return under_way(),
+        Release::AsReported => {}
+    }
     let has_timed_out = |member: &AggregatedStatus| {
         let report = pod_report(member);
         is_caught_up(&report, template) && report.deadline_exceeded == Some(true)
@@ -146,9 +155,9 @@ fn progressing(template: &Value, members: &[AggregatedStatus]) -> Condition {
         && condition(&template["status"], PROGRESSING)["reason"] == ROLLED_OUT;
     if let Some(names) = naming(members, has_timed_out) {
         verdict(false, TIMED_OUT, format!("The rollout has timed out in {names}."))
-    } else if was_done || members.iter().all(is_done) {
+    } else if was_done || members.iter().all(|member| is_done(template, member)) {
         verdict(true, ROLLED_OUT, "The rollout has finished in every cluster.".into())
     } else {
-        verdict(true, "ReplicaSetUpdated", "The rollout is under way.".into())
+        under_way()
     }
 }

@@ -135,7 +135,7 @@ impl KindRules for Job {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        Summing { tally, now }: Summing,
+        Summing { tally, now, .. }: Summing,
     ) -> Option<Value> {
         if is_finished(&template["status"]) {
             return None;

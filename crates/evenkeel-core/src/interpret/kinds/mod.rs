@@ -16,6 +16,7 @@ mod pod_template;
 pub(crate) mod references;
 mod replica_set;
 mod replicated;
+mod rolling;
 mod secret;
 mod service;
 pub(crate) mod service_account;
@@ -32,7 +33,9 @@ use serde_json::Value;
 
 pub(crate) use self::pod_report::{Number, PodReport, are_pods_refused, has_timed_out};
 pub use self::references::CLAIM;
-pub use self::tally::{Summing, Tally};
+pub(crate) use self::rolling::PodCounts;
+pub use self::rolling::Rolling;
+pub use self::tally::{Release, Summing, Tally};
 use crate::interpret::template::Template;
 use crate::object::manifest::{self, Identity, Section, group};
 

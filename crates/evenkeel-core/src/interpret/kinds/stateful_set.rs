@@ -62,7 +62,7 @@ impl KindRules for StatefulSet {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        Summing { tally, .. }: Summing,
+        summing @ Summing { tally, release, .. }: Summing,
     ) -> Option<Value> {
         let are_all_done = members.iter().all(|member| is_done(template, &pod_report(member)));
         let may_advance = are_all_done || !tally::may_mislead(template, members, tally);
@@ -72,6 +72,8 @@ impl KindRules for StatefulSet {
         if !may_advance && members.iter().any(is_stale) {
             tally::reopen(&mut summary, template);
         }
+        tally::show_release(&mut summary, template, release, are_all_done);
+        tally::show_stall(&mut summary, summing);
         // A partition holds back as many pods in a small copy as in a large one, so a finished
         // copy's count, scaled to the template's size, may fall short of what kubectl waits for.
         if are_all_done && tally != Tally::Sum && partition(template) > 0 {

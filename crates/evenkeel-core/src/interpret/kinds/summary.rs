@@ -77,6 +77,11 @@ impl Summary {
         self.set("conditions", all);
     }
 
+    pub(super) fn remove_condition(&mut self, kind: &str) {
+        let others = items(self.get("conditions")).filter(|it| at(it, &["type"]) != kind);
+        self.set("conditions", Vec::from_iter(others.cloned()));
+    }
+
     pub(super) fn finish(self) -> Value {
         Value::Object(self.0)
     }

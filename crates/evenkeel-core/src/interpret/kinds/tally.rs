@@ -7,14 +7,27 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::replicated::{GENERATION, OBSERVED_GENERATION, is_caught_up, pod_report};
-use super::summary::{Summary, report};
+use super::summary::{Condition, Summary, report};
 use super::{count, number};
+
+pub(super) const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 
 /// What a template's next status depends on, beside the members' reports.
 #[derive(Clone, Copy, Debug)]
-pub struct Summing {
+pub struct Summing<'a> {
     pub tally: Tally,
+    pub release: Release<'a>,
     pub now: Timestamp,
+}
+
+/// What the hub knows of a release, and the members' reports cannot show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release<'a> {
+    /// The reports say it all.
+    AsReported,
+    /// It may yet fail, even if every member has finished.
+    Unproven,
+    Failed(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +85,32 @@ pub(super) fn reopen(summary: &mut Summary, template: &Value) {
     if *summary.get(OBSERVED_GENERATION) == generation {
         summary.count(OBSERVED_GENERATION, (generation - 1).max(0));
     }
+}
+
+/// Keeps an unproven release from looking finished, and lets a failure be read: Argo CD and Flux
+/// read nothing else until `observedGeneration` is current.
+pub(super) fn show_release(
+    summary: &mut Summary,
+    template: &Value,
+    release: Release,
+    looks_done: bool,
+) {
+    match release {
+        Release::Failed(_) => {
+            summary.set(OBSERVED_GENERATION, number(&template["metadata"], GENERATION))
+        }
+        Release::Unproven if looks_done => reopen(summary, template),
+        Release::Unproven | Release::AsReported => {}
+    }
+}
+
+/// Shows a failure on a kind that has no condition of its own for it. kstatus reads this one on any.
+pub(super) fn show_stall(summary: &mut Summary, Summing { release, now, .. }: Summing) {
+    const STALLED: &str = "Stalled";
+    let Release::Failed(why) = release else { return summary.remove_condition(STALLED) };
+    let stall =
+        Condition { kind: STALLED, holds: Some(true), reason: TIMED_OUT, message: why.into() };
+    summary.condition(stall, None, now);
 }
 
 /// One counter of the copy that is furthest behind. Each counter is judged by itself, since the

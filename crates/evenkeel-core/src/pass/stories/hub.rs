@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use evenkeel_api::{
     Binding, Cluster, KindName, Lookup, ObjectKey, ObjectMeta, OverridePolicy, Policy,
-    RebalancePolicy, Time, Work, WorkloadRebalancer, names,
+    RebalancePolicy, RolloutPolicy, Time, Work, WorkloadRebalancer, names,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -20,6 +20,7 @@ use crate::interpret::template::Template;
 use crate::object::manifest::Identity;
 use crate::object::meta;
 use crate::pass::{HubRead, TemplateChange, Write, Written};
+use crate::rollout::StoredRevision;
 use crate::testing::typed;
 
 pub(super) struct MemoryHub {
@@ -33,6 +34,8 @@ pub(super) struct MemoryHub {
     pub(super) bindings: BTreeMap<ObjectKey, Binding>,
     pub(super) works: BTreeMap<ObjectKey, Work>,
     pub(super) rebalancer: Option<WorkloadRebalancer>,
+    pub(super) rollout_policy: Option<RolloutPolicy>,
+    pub(super) revisions: BTreeMap<String, Arc<StoredRevision>>,
     /// The names of the policies, bindings and Clusters that cannot be decoded.
     pub(super) unreadable: BTreeSet<&'static str>,
     /// As a webhook would. Their statuses can still be written.
@@ -55,6 +58,8 @@ impl MemoryHub {
             works,
             rebalancer,
             unreadable,
+            rollout_policy: None,
+            revisions: BTreeMap::new(),
             refuses_bindings: false,
             version: 1,
         }
@@ -69,6 +74,7 @@ impl MemoryHub {
                 match change {
                     TemplateChange::Metadata(new) => object["metadata"] = json!(new),
                     TemplateChange::Replicas(total) => object["spec"]["replicas"] = json!(total),
+                    TemplateChange::Spec { new, .. } => object["spec"] = new,
                     TemplateChange::Status { new, .. } => object["status"] = new,
                 }
                 return Ok(Written::Template(self.put_template(object).into()));
@@ -110,6 +116,13 @@ impl MemoryHub {
                 self.put_work(Some(&old), *new)?;
             }
             Write::ReleaseWork(stored) => drop(self.works.remove(&ObjectKey::of(&stored))),
+            Write::Revision(secret) => {
+                let new = StoredRevision::of_secret(&secret).unwrap();
+                let name = meta::name(&new.metadata).to_owned();
+                guard(self.revisions.get(&name).map(|it| &it.metadata), None)?;
+                self.revisions.insert(name, new.into());
+            }
+            Write::DeleteRevision(stored) => drop(self.revisions.remove(meta::name(&stored))),
         }
         Ok(Written::Nothing)
     }
@@ -332,5 +345,21 @@ impl Facts for MemoryHub {
 
     fn rebalance_policy(&self, _: &str) -> Lookup<Arc<RebalancePolicy>> {
         Lookup::Absent
+    }
+
+    fn rollout_policy(&self, _: &str) -> Lookup<Arc<RolloutPolicy>> {
+        found(self.rollout_policy.clone().map(Arc::new))
+    }
+
+    fn revisions_of(&self, binding: &ObjectKey) -> Vec<Arc<StoredRevision>> {
+        self.revisions
+            .values()
+            .filter(|it| it.binding().as_ref() == Some(binding))
+            .cloned()
+            .collect()
+    }
+
+    fn content_secret(&self, _: &ObjectKey) -> Option<ObjectMeta> {
+        None
     }
 }

@@ -1,7 +1,9 @@
-//! Whole stories, with no server: a workload is placed, moved, failed over and deleted, also with a
+//! Whole stories, with no server: a workload is placed, moved, released, failed over and deleted, also with a
 //! crash or a lost reply at each write.
 
 mod hub;
+mod members;
+mod releases;
 mod undecodable;
 mod waits;
 mod world;
@@ -10,6 +12,7 @@ use evenkeel_api::keys::annotation;
 use evenkeel_api::{Condition, ObjectKey, ObservedWorkload, RebalanceResult, Time, condition};
 use serde_json::{Value, json};
 
+use self::members::Member;
 use self::world::{Mishap, World};
 use super::Write;
 use crate::binding::conditions::FULLY_APPLIED;
@@ -26,7 +29,7 @@ fn web() -> ObjectKey {
 }
 
 /// Divides everything in the namespace equally among these clusters.
-fn set_policy(world: &mut World, clusters: &[&str]) {
+fn set_policy(world: &mut World<impl Member>, clusters: &[&str]) {
     let kinds = [("apps/v1", "Deployment"), ("v1", "ConfigMap")];
     world.hub.policy = Some(typed(json!({
         "metadata": {"namespace": "shop", "name": "all", "uid": "all"},
@@ -40,7 +43,7 @@ fn set_policy(world: &mut World, clusters: &[&str]) {
     })));
 }
 
-fn edit_web(world: &mut World, edit: Value) {
+fn edit_web(world: &mut World<impl Member>, edit: Value) {
     let mut object =
         world.hub.templates.get(&web()).cloned().unwrap_or(deployment(REPLICAS)).object;
     json_patch::merge(&mut object, &edit);
@@ -69,13 +72,13 @@ fn copies(world: &World, binding: &ObjectKey) -> usize {
     world.hub.work_summaries_of(binding).len()
 }
 
-fn taint(world: &mut World, name: &str) {
+fn taint(world: &mut World<impl Member>, name: &str) {
     let taint =
         typed(json!({"key": "outage", "effect": "NoExecute", "timeAdded": Time(world.now().wall)}));
     world.hub.clusters.get_mut(name).unwrap().spec.taints = vec![taint];
 }
 
-fn lift_taint(world: &mut World, name: &str) {
+fn lift_taint(world: &mut World<impl Member>, name: &str) {
     world.hub.clusters.get_mut(name).unwrap().spec.taints.clear();
 }
 
@@ -92,12 +95,12 @@ fn entry(world: &World) -> &ObservedWorkload {
     &world.hub.rebalancer.as_ref().unwrap().status.observed_workloads[0]
 }
 
-fn shown<'a>(world: &'a World, kind: &str) -> Option<&'a Condition> {
+fn shown<'a>(world: &'a World<impl Member>, kind: &str) -> Option<&'a Condition> {
     condition::find(&world.hub.bindings[&web()].status.conditions, kind)
 }
 
 /// Plays the story undisturbed, and then once for each mishap at each of its writes.
-fn play(begin: impl Fn() -> World, check_the_end: impl Fn(&World)) {
+fn play<M: Member>(begin: impl Fn() -> World<M>, check_the_end: impl Fn(&World<M>)) {
     for mishap in [Mishap::Crash, Mishap::LostReply] {
         for write in 1.. {
             let mut world = begin();

@@ -10,10 +10,11 @@ use evenkeel_api::{MoveStrategy, ObjectKey, PurgeMode, Work, WorkStatus, names};
 use serde_json::json;
 
 use super::hub::MemoryHub;
+use super::members::Member;
 use crate::claim::exclusions::Exclusions;
 use crate::claim::gates::Gates;
 use crate::event::EventReason;
-use crate::facts::{EventLevel, Now, RequestError, RequestFault, Settings};
+use crate::facts::{BindingSummary, EventLevel, Now, RequestError, RequestFault, Settings};
 use crate::interpret::rules::Rules;
 use crate::object::meta;
 use crate::pass::{
@@ -23,13 +24,13 @@ use crate::place::eviction::EvictionSettings;
 use crate::place::placing::Instruction;
 use crate::rebalance::{Round, RoundMemory};
 use crate::report::status::DuplicatedStatus;
-use crate::testing::simulated::{SimulatedKind, SimulatedMember};
+use crate::testing::simulated::SimulatedMember;
 use crate::testing::{self, at, seen, typed};
 use crate::work::census::Census;
 use crate::work::member::{self, ManifestResult};
 use crate::work::removal::RemovalOrder;
 
-const MEMBERS: [&str; 3] = ["east", "south", "west"];
+pub(super) const MEMBERS: [&str; 3] = ["east", "south", "west"];
 
 /// What goes wrong at one write. The write itself is made.
 #[derive(Clone, Copy, Debug)]
@@ -39,9 +40,11 @@ pub(super) enum Mishap {
     LostReply,
 }
 
-pub(super) struct World {
+pub(super) struct World<M = SimulatedMember> {
     pub(super) hub: MemoryHub,
-    members: BTreeMap<String, SimulatedMember>,
+    pub(super) members: BTreeMap<String, M>,
+    /// Says, of each pass and each step of a member, whether it is left out of this second.
+    pub(super) is_late: Box<dyn FnMut() -> bool>,
     /// Members whose pods never become ready.
     pub(super) broken: BTreeSet<&'static str>,
     process: Process,
@@ -69,6 +72,12 @@ struct Crashed;
 
 impl World {
     pub(super) fn new() -> Self {
+        Self::with_members()
+    }
+}
+
+impl<M: Member> World<M> {
+    pub(super) fn with_members() -> Self {
         let settings = Settings {
             controllers: "*".parse().unwrap(),
             duplicated_status: DuplicatedStatus::LeastAdvanced,
@@ -97,11 +106,8 @@ impl World {
         };
         Self {
             hub: MemoryHub::new(settings, MEMBERS.map(cluster).into()),
-            members: MEMBERS
-                .map(|name| {
-                    (name.into(), SimulatedMember::new(name, SimulatedKind::Deployment, false))
-                })
-                .into(),
+            members: MEMBERS.map(|name| (name.into(), M::named(name))).into(),
+            is_late: Box::new(|| false),
             broken: BTreeSet::new(),
             process: Process::default(),
             origin: Instant::now(),
@@ -150,7 +156,7 @@ impl World {
         panic!("the writes never end");
     }
 
-    fn tick(&mut self) {
+    pub(super) fn tick(&mut self) {
         self.seconds += 1;
         if let Err(Crashed) = self.control() {
             self.process =
@@ -178,11 +184,18 @@ impl World {
                 self.count_write(Ok(Written::Nothing))?.ok();
             }
         }
-        for key in
-            BTreeSet::from_iter(self.hub.templates.keys().chain(self.hub.bindings.keys()).cloned())
-        {
+        let revised = self.hub.revisions.values().filter_map(|it| it.binding());
+        let known = self.hub.templates.keys().chain(self.hub.bindings.keys()).cloned();
+        let covered = self
+            .hub
+            .bindings
+            .iter()
+            .flat_map(|(key, it)| Vec::from_iter(BindingSummary::of(it).configuration(key)));
+        for key in BTreeSet::from_iter(known.chain(revised).chain(covered)) {
             // A pass that fails is tried again in the next second.
-            self.drive(&key, None, pass::run)?.ok();
+            if !(self.is_late)() {
+                self.drive(&key, None, pass::run)?.ok();
+            }
         }
         Ok(())
     }
@@ -306,26 +319,16 @@ impl World {
         }
     }
 
-    /// One second of the member's controllers, each a step behind the one before. A pod a second
-    /// becomes ready. Returns the Work's status, or `None` once its copy is deleted.
+    /// One second of the member's controllers. Returns the Work's status, or `None` once its copy is deleted.
     fn run_deployment(&mut self, name: &str, work: &Work) -> Option<WorkStatus> {
-        self.members.get_mut(name)?.work = Some(work.clone());
-        let start_pod =
-            if self.broken.contains(name) { |_: &mut _| {} } else { SimulatedMember::start_pod };
-        for step in [
-            SimulatedMember::deliver_report,
-            SimulatedMember::end_pods,
-            start_pod,
-            SimulatedMember::begin_replica_set_sync,
-            SimulatedMember::finish_replica_set_sync,
-            SimulatedMember::sync,
-            SimulatedMember::apply,
-            SimulatedMember::take_report,
-        ] {
-            step(self.members.get_mut(name)?);
-            self.check();
+        *self.members.get_mut(name)?.work() = Some(work.clone());
+        for step in M::steps(self.broken.contains(name)) {
+            if !(self.is_late)() {
+                step(self.members.get_mut(name)?);
+                self.check();
+            }
         }
-        Some(self.members[name].work.as_ref()?.status.clone())
+        Some(self.members.get_mut(name)?.work().as_ref()?.status.clone())
     }
 
     fn check(&self) {

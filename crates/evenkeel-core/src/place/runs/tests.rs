@@ -126,6 +126,7 @@ fn a_finished_copy_counts_after_it_has_gone() {
             &template,
             &binding,
             &reported,
+            &Default::default(),
             status::DuplicatedStatus::LeastAdvanced,
             at(0),
         )

@@ -1,6 +1,6 @@
 //! The `FullyApplied` condition: whether every member has the object as it is on the hub now.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Binding, BindingStatus, Placement, Work, condition, names};
@@ -32,6 +32,8 @@ pub struct DeliveryState<'a> {
     pub is_followed: bool,
     /// What has kept the Works from being written.
     pub halted_by: Option<&'a str>,
+    /// The clusters that a release keeps at an earlier revision, and why.
+    pub behind: &'a BTreeMap<String, String>,
 }
 
 /// Needs the scheduler's, the members' and the move's parts of `status` filled in.
@@ -111,6 +113,9 @@ impl DeliveryState<'_> {
         let item = status.aggregated_status.iter().find(|item| item.cluster_name == cluster);
         if let Some(item) = item.filter(|item| !item.applied_message.is_empty()) {
             return Some(item.applied_message.clone());
+        }
+        if let Some(why) = self.behind.get(cluster) {
+            return Some(why.clone());
         }
         let spec = &self.binding.spec;
         let held = wanted(self.holdings).find(|held| held.cluster == cluster);

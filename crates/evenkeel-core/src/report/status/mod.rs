@@ -6,6 +6,7 @@ mod notices;
 mod outage;
 mod starting;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
@@ -21,14 +22,16 @@ use crate::binding::conditions::{FULLY_APPLIED, SCHEDULED};
 use crate::binding::history::{History, Refusal};
 use crate::binding::record::MoveRecord;
 use crate::binding::shape;
-use crate::interpret::kinds::{Summing, Tally};
+use crate::interpret::kinds::{Release, Rolling, Summing, Tally};
 use crate::interpret::rules::{Operation, ScriptError};
 use crate::interpret::template::Template;
 use crate::place::runs;
+use crate::rollout::Verdict;
 use crate::work::holding::{Delivery, Holding};
 
 pub use self::starting::{
     PodSearch, StartFailure, blames_any, is_ailing, next_look, own_trouble, report_troubles,
+    trouble_in,
 };
 
 /// Present only while it is true.
@@ -131,10 +134,11 @@ pub fn report_members(
 ///
 /// A copy that is due but does not exist yet counts as one that has not reported, so that the
 /// others cannot pass for the whole.
-pub fn of_template(
+pub(crate) fn of_template(
     template: &Template,
     binding: &Binding,
     status: &BindingStatus,
+    release: &Verdict,
     duplicated: DuplicatedStatus,
     now: Timestamp,
 ) -> Result<Option<Value>, ScriptError> {
@@ -145,11 +149,12 @@ pub fn of_template(
     } else {
         Tally::LeastAdvanced { sizes_are_final: are_sizes_final(binding, status) }
     };
-    let summing = Summing { tally, now };
-    // A script gets the binding's list unchanged, without the placeholders below, since that is
+    let summing = Summing { tally, release: release.release(), now };
+    let reports = as_of_latest_revision(template, &status.aggregated_status, release);
+    // A script gets the binding's list without the placeholders below, since that is
     // what scripts written for Karmada expect.
     if rules.source(Operation::AggregateStatus).is_some() {
-        return rules.aggregate(&template.object, &status.aggregated_status, summing);
+        return rules.aggregate(&template.object, &reports, summing);
     }
     let spec = &binding.spec;
     let retired = runs::retired(binding);
@@ -173,7 +178,7 @@ pub fn of_template(
             && tasks
                 .any(|task| task.from_cluster == cluster && task.suppress_deletion == Some(true))
     };
-    let counted = status.aggregated_status.iter().filter(|it| !is_set_aside(&it.cluster_name));
+    let counted = reports.iter().filter(|it| !is_set_aside(&it.cluster_name));
     let all = (spec.clusters.iter().map(|target| silent(&target.name)))
         .chain(counted.cloned())
         .chain(retired.into_iter().map(finished));
@@ -184,6 +189,23 @@ pub fn of_template(
         members.push(silent(""));
     }
     rules.aggregate(&template.object, &members, summing)
+}
+
+/// A copy that waits for its turn has no updated pod, whatever its own controller says.
+fn as_of_latest_revision<'a>(
+    template: &Template,
+    reports: &'a [AggregatedStatus],
+    release: &Verdict,
+) -> Cow<'a, [AggregatedStatus]> {
+    let mut reports = Cow::Borrowed(reports);
+    let object = template.identity();
+    if let Some(rolling) = Rolling::named(object.api_version, object.kind)
+        .filter(|_| release.release() != Release::AsReported)
+    {
+        let behind = reports.to_mut().iter_mut().filter(|it| release.is_outdated(&it.cluster_name));
+        behind.filter_map(|it| it.status.as_mut()).for_each(|report| rolling.mark_behind(report));
+    }
+    reports
 }
 
 /// Whether each member reports the size that it is to keep.

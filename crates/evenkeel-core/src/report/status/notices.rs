@@ -13,7 +13,9 @@ use crate::event::EventReason;
 use crate::interpret::rules::Operation;
 use crate::interpret::template::Template;
 use crate::object::{manifest, meta};
+use crate::rollout::ROLLING_OUT;
 use crate::schedule::abridge;
+use crate::traffic::TRAFFIC_STEERED;
 use crate::work::holding::{AUTOSCALED, CONTESTED, Holding};
 use crate::work::removal::KEPT;
 
@@ -38,7 +40,17 @@ impl Notice {
     pub fn all(conditions: &[Condition]) -> Vec<Self> {
         let shown =
             |kind| Some(Self { kind, message: condition::find(conditions, kind)?.message.clone() });
-        SHOWN.into_iter().filter_map(shown).collect()
+        // These two are always there for some workloads, and are news only when something is amiss.
+        let is_amiss = |kind: &&str| {
+            condition::find(conditions, kind).is_some_and(|it| {
+                ["NotSteered", "Held", "Failed", "RolledBack"].contains(&&*it.reason)
+            })
+        };
+        SHOWN
+            .into_iter()
+            .chain([ROLLING_OUT, TRAFFIC_STEERED].into_iter().filter(is_amiss))
+            .filter_map(shown)
+            .collect()
     }
 
     /// The finalizers that keep a deleted template on the hub, where no operator runs to lift them.
@@ -117,7 +129,7 @@ pub fn report_last_copies(status: &mut BindingStatus, holdings: &[Holding], now:
     };
     let waits = abridge(&Vec::from_iter(holdings.iter().map(wait)), MOST_CLUSTERS_NAMED, ", ");
     let message = format!("its deletion waits for the copy in {waits}");
-    status.aggregated_status.clear();
+    (status.aggregated_status, status.weights, status.release) = Default::default();
     status.conditions.retain(|it| it.type_ == DELETION_HELD);
     condition::set(&mut status.conditions, DELETION_HELD, true, "CopiesEnding", &message, now);
 }

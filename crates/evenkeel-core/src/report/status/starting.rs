@@ -122,6 +122,13 @@ pub fn blames_any<'a>(status: &BindingStatus, mut clusters: impl Iterator<Item =
         .is_some_and(|shown| clusters.any(|name| shown.message.contains(&heading(name))))
 }
 
+/// The reason that the condition gives for one cluster.
+pub fn trouble_in(status: &BindingStatus, cluster: &str) -> Option<String> {
+    let shown = &condition::find(&status.conditions, PODS_STARTING)?.message;
+    let (_, rest) = shown.split_once(&heading(cluster))?;
+    rest.split("; in ").next().map(Into::into)
+}
+
 fn heading(cluster: &str) -> String {
     format!("in {cluster}: ")
 }

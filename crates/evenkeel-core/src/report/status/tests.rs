@@ -38,7 +38,15 @@ impl Case {
         report_members(&mut status, binding, holdings, &self.obstacles, &self.down, at(0));
         report_notices(&mut status, template, binding, holdings, &BTreeSet::new(), at(0));
         let (is_followed, halted_by) = (*is_followed, *halted_by);
-        let sending = DeliveryState { template, binding, works, holdings, is_followed, halted_by };
+        let sending = DeliveryState {
+            template,
+            binding,
+            works,
+            holdings,
+            is_followed,
+            halted_by,
+            behind: &BTreeMap::new(),
+        };
         report_delivery(&mut status, &sending, at(0));
         self.binding.status = status;
         &self.binding.status
@@ -46,7 +54,9 @@ impl Case {
 
     fn shown(&self, duplicated: DuplicatedStatus) -> Value {
         let Self { template, binding, .. } = self;
-        of_template(template, binding, &binding.status, duplicated, at(0)).unwrap().unwrap()
+        of_template(template, binding, &binding.status, &Verdict::default(), duplicated, at(0))
+            .unwrap()
+            .unwrap()
     }
 
     fn set(&mut self, type_: &str, holds: bool, reason: &str) {

@@ -19,7 +19,7 @@ use crate::interpret::template::Template;
 use crate::object::manifest::Identity;
 use crate::object::meta;
 use crate::rebalance::plan::{self, Placed, Snapshot};
-use crate::report::overview::{Count, WorkloadRow};
+use crate::report::overview::{Count, ShareRow, WorkloadRow};
 use crate::report::status::Notice;
 use crate::work::removal;
 
@@ -68,6 +68,9 @@ pub struct Propagation {
 pub struct ClusterLine {
     pub name: String,
     pub count: Count,
+    /// Its revision, and during a release how it stands with the latest.
+    pub revision: Option<String>,
+    pub weight: Option<i32>,
     /// What the scheduler makes of the cluster now.
     pub fitness: Option<String>,
     /// Why its copy is not applied.
@@ -197,14 +200,12 @@ fn clusters(
         verdicts.iter().map(|it| &it.cluster).chain(summary.clusters.iter().map(|it| &it.name));
     let line = |name: &String| {
         let report = binding.status.aggregated_status.iter().find(|it| it.cluster_name == *name);
+        let share = summary.clusters.iter().find(|it| it.name == *name);
         ClusterLine {
             name: name.clone(),
-            count: summary
-                .clusters
-                .iter()
-                .find(|it| it.name == *name)
-                .map(|it| it.count)
-                .unwrap_or_default(),
+            count: share.map(|it| it.count).unwrap_or_default(),
+            revision: share.and_then(ShareRow::standing),
+            weight: share.and_then(|it| it.weight),
             fitness: verdicts
                 .iter()
                 .find(|it| it.cluster == *name)

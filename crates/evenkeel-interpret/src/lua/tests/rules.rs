@@ -52,7 +52,11 @@ fn each_script_replaces_its_own_rule() {
         let summed = rules.aggregate(
             &widget(),
             members,
-            Summing { tally: Tally::Sum, now: Timestamp::UNIX_EPOCH },
+            Summing {
+                tally: Tally::Sum,
+                release: evenkeel_core::interpret::kinds::Release::AsReported,
+                now: Timestamp::UNIX_EPOCH,
+            },
         );
         assert_eq!(summed, Ok(Some(json!({"members": expected}))));
     }

@@ -1,4 +1,4 @@
-//! `evenkeel demo`: an outage and the way back in a throwaway lab, measured from the members' pods.
+//! `evenkeel demo`: an outage, the way back and a bad release in a throwaway lab, measured from the members' pods.
 
 mod picture;
 mod scene;
@@ -6,12 +6,13 @@ mod scene;
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
-use evenkeel_api::RebalanceResult;
 use evenkeel_lab::{CONTROL_PLANE, Lab, Options, Reading, ReadyMeter};
 use tokio::time::{sleep, timeout};
 
 use self::picture::{Counts, Picture};
-use self::scene::{NAMESPACE, POD_START_SECONDS, PODS, REPLICAS, Scene};
+use self::scene::{
+    BAD_IMAGE, BUDGET, DEADLINE_SECONDS, NAMESPACE, POD_START_SECONDS, PODS, REPLICAS, Scene,
+};
 use super::lab::{Binaries, unless_interrupted};
 use crate::terminal::output::{note, print};
 
@@ -45,7 +46,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let run_flags = with_defaults(args.run_flags);
     let options = Options { members: Some(3), run_flags, ..args.binaries.options()? };
-    let reading = unless_interrupted(async {
+    let [moved, released] = unless_interrupted(async {
         let lab = Lab::up_tethered(&options).await?;
         let outcome = perform(&lab).await;
         if outcome.is_err() {
@@ -60,9 +61,17 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
          The kubelet was simulated: a pod took {POD_START_SECONDS} s to become ready, and no container ran.\n\
          The outage cost replicas until failover had rebuilt them; a rebalance must cost none."
     ))?;
-    let minimum = reading.minimum();
-    print(format!("\nFewest ready replicas during the rebalance: {minimum} of {REPLICAS}"))?;
-    ensure!(minimum >= REPLICAS, "the move cost {} of the ready replicas", REPLICAS - minimum);
+    let [moved, released] = [moved, released].map(|reading| reading.minimum());
+    print(format!(
+        "\nFewest ready replicas during the rebalance: {moved} of {REPLICAS}\n\
+         Fewest during the bad release, with maxUnavailable {BUDGET}: {released} of {REPLICAS}"
+    ))?;
+    ensure!(moved >= REPLICAS, "the move cost {} of the ready replicas", REPLICAS - moved);
+    ensure!(
+        released + BUDGET >= REPLICAS,
+        "the release cost {} of the ready replicas",
+        REPLICAS - released
+    );
     Ok(())
 }
 
@@ -73,7 +82,8 @@ fn with_defaults(given: Vec<String>) -> Vec<String> {
     defaults.map(|(name, value)| format!("{name}={value}")).chain(given.clone()).collect()
 }
 
-async fn perform(lab: &Lab) -> anyhow::Result<Reading> {
+/// Returns the ready pods during the rebalance, and during the release.
+async fn perform(lab: &Lab) -> anyhow::Result<[Reading; 2]> {
     let demo =
         Demo { scene: Scene::new(lab).await?, members: lab.members(), start: Instant::now() };
     let scene = &demo.scene;
@@ -108,9 +118,21 @@ async fn perform(lab: &Lab) -> anyhow::Result<Reading> {
 
     print("\n5. Create a WorkloadRebalancer, and count the ready pods at every change")?;
     let meter = ReadyMeter::start(lab, NAMESPACE, PODS).await?;
-    let reading = step("the rebalance to finish", demo.rebalance(&meter)).await?;
+    scene.rebalance().await?;
+    let (moved, ()) =
+        step("the rebalance to finish", demo.measure(&meter, async || scene.rebalanced().await))
+            .await?;
     print("   The rebalancer reports Successful.")?;
-    Ok(reading)
+
+    print(format!(
+        "\n6. Ship {BAD_IMAGE} under a RolloutPolicy: member1 first, and back after {DEADLINE_SECONDS} s without progress"
+    ))?;
+    let meter = ReadyMeter::start(lab, NAMESPACE, PODS).await?;
+    scene.ship_bad_image().await?;
+    let (released, verdict) =
+        step("the rollback", demo.measure(&meter, async || scene.rollback().await)).await?;
+    print(format!("   {verdict}"))?;
+    Ok([moved, released])
 }
 
 struct Demo {
@@ -143,20 +165,22 @@ impl Demo {
         show_until(Some(wanted)).await
     }
 
-    /// Shows each change until the rebalancer has succeeded and the pods are where they belong.
-    async fn rebalance(&self, meter: &ReadyMeter) -> anyhow::Result<Reading> {
+    /// Shows each change until `outcome` has one, and the pods are where they belong.
+    async fn measure<T>(
+        &self,
+        meter: &ReadyMeter,
+        outcome: impl AsyncFn() -> anyhow::Result<Option<T>>,
+    ) -> anyhow::Result<(Reading, T)> {
         let mut picture = Picture::new(&self.members, self.start)?;
-        self.scene.rebalance().await?;
         let mut shown = 0;
         loop {
-            let (entry, reading) = (self.scene.result().await?, meter.read().await?);
+            let (outcome, reading) = (outcome().await?, meter.read().await?);
             for counts in reading.timeline().iter().skip(shown) {
                 picture.show(&Vec::from_iter(counts.iter().copied().map(Some)))?;
             }
             shown = reading.timeline().len().saturating_sub(1);
-            match entry.result {
-                Some(RebalanceResult::Failed) => bail!("the rebalance failed: {}", entry.message),
-                Some(_) if reading.latest() == BALANCED => return Ok(reading),
+            match outcome {
+                Some(outcome) if reading.latest() == BALANCED => return Ok((reading, outcome)),
                 _ => sleep(POLL).await,
             }
         }

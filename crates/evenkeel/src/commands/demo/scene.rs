@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use evenkeel_api::{Binding, Cluster, Kind, ObservedWorkload, WorkloadRebalancer, names};
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Binding, Cluster, Kind, RebalanceResult, WorkloadRebalancer, condition, names};
 use evenkeel_core::binding::record::MoveRecord;
 use evenkeel_core::cluster;
+use evenkeel_core::rollout::{Phase, ROLLING_OUT};
 use evenkeel_lab::{HUB, Lab, kubelet};
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{Api, ApiResource, DynamicObject, ListParams};
+use kube::api::{Api, ApiResource, DynamicObject, ListParams, Patch};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -20,6 +22,11 @@ pub(super) const NAMESPACE: &str = "default";
 pub(super) const PODS: &str = "app=web";
 pub(super) const REPLICAS: usize = 12;
 pub(super) const POD_START_SECONDS: u32 = 2;
+/// Its `maxUnavailable`.
+pub(super) const BUDGET: usize = 1;
+/// The lab cannot pull it.
+pub(super) const BAD_IMAGE: &str = "fake/nginx:broken";
+pub(super) const DEADLINE_SECONDS: u32 = 8;
 const NAME: &str = "web";
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
@@ -73,7 +80,10 @@ impl Scene {
         self.create(Kind::PropagationPolicy.api_resource(), Some(NAMESPACE), policy).await?;
 
         let container = json!({"name": NAME, "image": "nginx"});
-        let deployment = kubelet::deployment_spec(NAME, REPLICAS, POD_START_SECONDS, container);
+        let mut deployment = kubelet::deployment_spec(NAME, REPLICAS, POD_START_SECONDS, container);
+        if let Some(fields) = deployment.as_object_mut() {
+            fields.insert("strategy".into(), json!({"rollingUpdate": {"maxUnavailable": BUDGET}}));
+        }
         self.create(ApiResource::erase::<Deployment>(&()), Some(NAMESPACE), deployment).await
     }
 
@@ -84,10 +94,38 @@ impl Scene {
         self.create(Kind::WorkloadRebalancer.api_resource(), None, spec).await
     }
 
-    /// What the rebalancer says of the workload so far.
-    pub(super) async fn result(&self) -> anyhow::Result<ObservedWorkload> {
+    /// One edit both asks for a RolloutPolicy and brings the bad image.
+    pub(super) async fn ship_bad_image(&self) -> anyhow::Result<()> {
+        let canary = json!({"name": "canary", "clusters": {"clusterNames": self.members.get(..1)}});
+        let policy = json!({"stages": [canary], "progressDeadlineSeconds": DEADLINE_SECONDS, "onFailure": "Rollback"});
+        self.create(Kind::RolloutPolicy.api_resource(), None, policy).await?;
+        let edit = json!({
+            "metadata": {"annotations": {annotation::ROLLOUT: NAME}},
+            "spec": {"template": {"spec": {"containers": [{"name": NAME, "image": BAD_IMAGE}]}}},
+        });
+        let deployments = self.api(&ApiResource::erase::<Deployment>(&()), Some(NAMESPACE));
+        let patched = deployments.patch(NAME, &Default::default(), &Patch::Strategic(edit)).await;
+        patched.map(drop).context("cannot edit the Deployment")
+    }
+
+    /// What the binding says, once the release has been rolled back.
+    pub(super) async fn rollback(&self) -> anyhow::Result<Option<String>> {
+        let Binding { status, .. } =
+            self.read(Kind::ResourceBinding, &names::binding("Deployment", NAME)).await?;
+        let shown = condition::find(&status.conditions, ROLLING_OUT).map(|it| it.message.clone());
+        Ok(shown.filter(|_| Phase::of(&status) == Some(Phase::RolledBack)))
+    }
+
+    /// `Some` once the rebalancer has succeeded.
+    pub(super) async fn rebalanced(&self) -> anyhow::Result<Option<()>> {
         let mut rebalancer: WorkloadRebalancer = self.read(Kind::WorkloadRebalancer, NAME).await?;
-        Ok(rebalancer.status.observed_workloads.pop().unwrap_or_default())
+        let entry = rebalancer.status.observed_workloads.pop().unwrap_or_default();
+        ensure!(
+            entry.result != Some(RebalanceResult::Failed),
+            "the rebalance failed: {}",
+            entry.message
+        );
+        Ok(entry.result.map(drop))
     }
 
     async fn read<T: DeserializeOwned>(&self, kind: Kind, name: &str) -> anyhow::Result<T> {

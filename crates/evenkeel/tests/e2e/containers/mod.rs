@@ -10,3 +10,4 @@ mod partition;
 mod pod;
 mod release;
 mod traffic;
+mod weights;

@@ -32,14 +32,14 @@ listen web
 ";
 
 #[derive(Debug, Default)]
-struct Tally {
+pub(super) struct Tally {
     served: usize,
-    failed: usize,
-    servers: BTreeSet<String>,
+    pub(super) failed: usize,
+    pub(super) servers: BTreeSet<String>,
 }
 
 /// Sends requests until `action` returns.
-fn under_load(balancer: SocketAddr, action: impl FnOnce() + Send) -> Tally {
+pub(super) fn under_load(balancer: SocketAddr, action: impl FnOnce() + Send) -> Tally {
     let answer = || http_get(balancer, "/").filter(|(status, _)| *status == 200);
     eventually("the balancer to have found every server", || {
         let servers: Option<BTreeSet<_>> = (0..4 * REPLICAS).map(|_| answer()).collect();

@@ -1,12 +1,13 @@
-//! Four things that the control plane does, each of which must end the same however it is disturbed.
+//! Five things that the control plane does, each of which must end the same however it is disturbed.
 
 use serde_json::{Value, json};
 
 use super::rig::Rig;
 use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_eq};
+use crate::releases::{BAD, one_at_a_time, revisions, ship, staged};
 use crate::staging::{
-    Rebalancer, await_sizes, binding, bring_up, copies, crowd_member1, even_policy, gated, named,
-    run_on,
+    Rebalancer, await_condition, await_sizes, binding, bring_up, copies, crowd_member1,
+    even_policy, gated, named, run_on,
 };
 
 pub(super) const REPLICAS: u32 = 4;
@@ -18,6 +19,8 @@ pub(super) enum Story {
     Move,
     Failover,
     Deletion,
+    /// A bad one, which is aborted, and then a good one.
+    Release,
 }
 
 /// How an undisturbed run went.
@@ -28,7 +31,8 @@ pub(super) struct Baseline {
 }
 
 impl Story {
-    pub(super) const ALL: [Self; 4] = [Self::Placement, Self::Move, Self::Failover, Self::Deletion];
+    pub(super) const ALL: [Self; 5] =
+        [Self::Placement, Self::Move, Self::Failover, Self::Deletion, Self::Release];
 
     pub(super) fn undisturbed(self, rig: &Rig) -> Baseline {
         let mut before = 0;
@@ -44,6 +48,7 @@ impl Story {
             Self::Move => crowd_member1(fleet, &[deployment("web", REPLICAS)]),
             Self::Failover => run_on(fleet, &[1, 2], &gated("web", REPLICAS)),
             Self::Deletion => run_on(fleet, &[1, 2], &deployment("web", REPLICAS)),
+            Self::Release => run_on(fleet, &[1, 2], &staged(fleet, one_at_a_time(2), json!({}))),
         }
         rig.settle();
         let meter = fleet.meter("app=web");
@@ -51,8 +56,10 @@ impl Story {
         self.act(rig);
         rig.settle();
         rig.plan.clear();
-        if matches!(self, Self::Move | Self::Failover) {
-            meter.assert_never_below(REPLICAS as usize);
+        match self {
+            Self::Move | Self::Failover => meter.assert_never_below(REPLICAS as usize),
+            Self::Release => meter.assert_never_below(1),
+            Self::Placement | Self::Deletion => {}
         }
     }
 
@@ -75,6 +82,7 @@ impl Story {
                 await_sizes(fleet, WEB, &[4, 0]);
             }
             Self::Deletion => return clear(fleet),
+            Self::Release => return release(fleet),
         }
         eventually_eq("available replicas", REPLICAS, available);
         // A move outlasts its donor's copy by as long as the pods take to end.
@@ -84,6 +92,18 @@ impl Story {
                 && binding["spec"]["gracefulEvictionTasks"][0].is_null()
         });
     }
+}
+
+fn release(fleet: &Fleet) {
+    ship(fleet, WEB, BAD);
+    eventually("the canary to get it", || fleet.member(1).get(WEB).to_string().contains(BAD));
+    let abort = json!({"metadata": {"annotations": {"evenkeel.io/aborted": "2"}}});
+    fleet.hub.patch("resourcebinding/web-deployment", abort);
+    await_condition(fleet, WEB, ["RollingOut", "RolledBack", "to revision 1"]);
+    ship(fleet, WEB, "registry.invalid/app:2");
+    await_condition(fleet, WEB, ["RollingOut", "Complete", "Revision 3"]);
+    assert_eq!(revisions(fleet), 3);
+    assert!(!json!(fleet.member(2).list("replicasets", "")).to_string().contains(BAD));
 }
 
 impl Baseline {
@@ -105,6 +125,7 @@ pub(super) fn clear(fleet: &Fleet) {
     eventually("everything to go", || {
         OBJECTS.iter().all(|it| !fleet.hub.has(it))
             && binding(fleet, WEB).is_null()
+            && revisions(fleet) == 0
             && works(fleet).iter().all(Vec::is_empty)
             && fleet.members.iter().all(|it| !it.has(WEB) && it.list("pods", "").is_empty())
             && fleet.hub.list("clusters", "").iter().all(|it| it["spec"]["taints"][0].is_null())

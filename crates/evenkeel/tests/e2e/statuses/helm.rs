@@ -1,11 +1,14 @@
 //! A chart of whole copies under real Helm 4, which waits by kstatus as Flux does.
 
 use std::process::Command;
-use std::thread;
+use std::{fs, thread};
 
-use crate::commands::words;
+use serde_json::json;
+
+use crate::commands::{assert_says, words};
 use crate::harness::{Cluster, Fleet, Output, WEB, eventually, run, stays};
-use crate::staging::{await_sizes, crowd_member1, gated, let_up};
+use crate::releases::{BAD, one_at_a_time, staged};
+use crate::staging::{await_sizes, crowd_member1, even_policy, gated, let_up, named};
 
 const CHARTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/statuses/charts");
 const WORKLOADS: [&str; 4] = [WEB, "statefulset/store", "replicaset/cache", "daemonset/agent"];
@@ -81,4 +84,33 @@ fn helm_waits_for_a_rebalancer_and_fails_with_it() {
         helm(&fleet, &format!("{install} rebalance=absent --wait --timeout=30s")).failure();
     assert!(failure.contains("0 successful, 1 failed"), "{failure}");
     helm(&fleet, "uninstall move").success();
+}
+
+#[test]
+#[ignore = "needs Helm 4"]
+fn helm_fails_with_a_release_that_is_rolled_back_and_its_own_rollback_succeeds() {
+    let fleet = Fleet::shared();
+    let rules = json!({"onFailure": "Rollback", "progressDeadlineSeconds": 5});
+    let mut workload = staged(&fleet, one_at_a_time(3), rules);
+    workload["spec"]["template"]["spec"]["containers"][0]["image"] = json!("{{ .Values.image }}");
+    let chart = tempfile::tempdir().unwrap();
+    fs::create_dir(chart.path().join("templates")).unwrap();
+    fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: web, version: 1.0.0}")
+        .unwrap();
+    fs::write(chart.path().join("templates/web.yaml"), workload.to_string()).unwrap();
+    fleet.hub.apply(even_policy(named(&[1, 2, 3])));
+    let upgrade = |image| {
+        let chart = chart.path().display();
+        helm(
+            &fleet,
+            &format!("upgrade --install web {chart} --set image={image} --wait --timeout=40s"),
+        )
+    };
+    upgrade("registry.invalid/app:1").success();
+    let meter = fleet.meter("app=web");
+    assert_says(&upgrade(BAD).failure(), &["Progress deadline exceeded"]);
+    helm(&fleet, "rollback web 1 --wait --timeout=90s").success();
+    assert_eq!(meter.ready(), [1; 3]);
+    meter.assert_never_below(2);
+    helm(&fleet, "uninstall web").success();
 }

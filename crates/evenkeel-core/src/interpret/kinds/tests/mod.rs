@@ -37,7 +37,8 @@ fn summed(template: &Value, members: &[AggregatedStatus]) -> Value {
 
 /// The template's next status, which a later pass over the same reports must not change.
 fn tallied(template: &Value, members: &[AggregatedStatus], tally: Tally) -> Value {
-    let at = |second| Summing { tally, now: crate::testing::at(second) };
+    let at =
+        |second| Summing { tally, release: Release::AsReported, now: crate::testing::at(second) };
     let status = of(template).aggregate(template, members, at(0)).unwrap();
     let mut stored = template.clone();
     stored["status"] = status.clone();

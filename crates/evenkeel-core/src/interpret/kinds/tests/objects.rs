@@ -193,7 +193,8 @@ fn malformed_objects_are_neither_ready_nor_fatal() {
             assert_eq!((rules.dependencies(&odd), rules.requirements(&odd)), (vec![], None));
             assert_eq!(retained(odd.clone(), &odd)["kind"], kind);
             let members = reporting(&[rules.reflect(&odd).unwrap_or_default(), junk]);
-            let summing = Summing { tally: WHOLE, now: crate::testing::at(0) };
+            let summing =
+                Summing { tally: WHOLE, release: Release::AsReported, now: crate::testing::at(0) };
             let status = rules.aggregate(&odd, &members, summing).unwrap_or_default();
             assert!(
                 !["Available", "Complete", "Ready"].iter().any(|it| holds(&status, it)),

@@ -1,0 +1,117 @@
+//! ConfigMaps that a revision covers.
+
+use super::super::play;
+use super::*;
+
+fn key(name: &str) -> ObjectKey {
+    ObjectKey::new("shop", name).binding("ConfigMap")
+}
+
+fn put(world: &mut Fleet, name: &str, value: &str) {
+    let mut object = world.hub.templates.get(&key(name)).map(|it| it.object.clone()).unwrap_or_else(|| {
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": name, "uid": name}})
+    });
+    object["data"] = json!({"mode": value});
+    world.hub.put_template(object);
+}
+
+fn mount(world: &mut Fleet, name: &str) {
+    edit_web(
+        world,
+        json!({"spec": {"template": {"spec": {"volumes": [{"configMap": {"name": name}}]}}}}),
+    );
+}
+
+fn contents<'a>(world: &'a Fleet, name: &str) -> [&'a str; 3] {
+    MEMBERS.map(|it| {
+        work(world, &key(name), it)
+            .map_or("-", |it| it.spec.workload.manifests[0]["data"]["mode"].as_str().unwrap())
+    })
+}
+
+/// Which members' pods have been told to restart for their configuration.
+fn restarted(world: &Fleet) -> [bool; 3] {
+    let is_stamped =
+        |it: &Work| it.spec.workload.manifests[0].to_string().contains(annotation::CONFIG_REVISION);
+    MEMBERS.map(|name| work(world, &web(), name).is_some_and(is_stamped))
+}
+
+fn configured(mut policy: Value) -> Fleet {
+    let mut world = running(&MEMBERS, 6, one_at_a_time());
+    put(&mut world, "settings", "old");
+    mount(&mut world, "settings");
+    world.settle();
+    policy["restartOnConfigChange"] = json!(true);
+    follow_policy(&mut world, policy);
+    world.settle();
+    assert_eq!(restarted(&world), [false; 3]);
+    world
+}
+
+#[test]
+fn an_edit_enters_each_cluster_just_before_its_pods_restart() {
+    let mut world = configured(with_approval());
+    put(&mut world, "settings", "new");
+    world.run_until(|world| {
+        for (content, is_restarted) in contents(world, "settings").into_iter().zip(restarted(world))
+        {
+            assert!(content == "new" || !is_restarted, "a pod has started with the old content");
+        }
+        phase(world) == Some(Phase::AwaitingApproval)
+    });
+    assert_eq!(
+        (contents(&world, "settings"), restarted(&world)),
+        (["new", "old", "old"], [true, false, false])
+    );
+    assert_eq!(kubectl(&world), "waits");
+
+    steer(&mut world, Steering::Approve(None));
+    world.settle();
+    assert_eq!((contents(&world, "settings"), restarted(&world)), (["new"; 3], [true; 3]));
+    assert_eq!(record(&world).latest().unwrap().change, "ConfigMap settings");
+}
+
+#[test]
+fn a_rollback_restores_the_content_after_any_crash() {
+    let begin = || {
+        let mut world = configured(json!({"onFailure": "Rollback"}));
+        put(&mut world, "settings", "new");
+        ship(&mut world, "bad");
+        world
+    };
+    play(begin, |world| {
+        assert_eq!((contents(world, "settings"), images(world)), (["old"; 3], ["v1"; 3]));
+        assert_eq!(world.hub.templates[&key("settings")].object["data"]["mode"], "new");
+    });
+}
+
+#[test]
+fn what_the_release_itself_has_pruned_stays_until_no_cluster_needs_it() {
+    let mut world = configured(with_approval());
+    put(&mut world, "successor", "new");
+    mount(&mut world, "successor");
+    world.hub.templates.remove(&key("settings"));
+    world.settle();
+    assert_eq!(
+        (contents(&world, "settings"), phase(&world)),
+        (["old"; 3], Some(Phase::AwaitingApproval))
+    );
+    steer(&mut world, Steering::Approve(None));
+    world.settle();
+    assert_eq!(
+        (contents(&world, "settings"), contents(&world, "successor")),
+        (["-"; 3], ["new"; 3])
+    );
+
+    steer(&mut world, Steering::Undo(None));
+    world.settle();
+    assert_eq!(contents(&world, "settings"), ["old"; 3]);
+}
+
+#[test]
+fn what_is_deleted_while_the_template_names_it_goes_at_once() {
+    let mut world = configured(with_approval());
+    world.hub.templates.remove(&key("settings"));
+    world.settle();
+    assert_eq!((contents(&world, "settings"), restarted(&world)), (["-"; 3], [false; 3]));
+}

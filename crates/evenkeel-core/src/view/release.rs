@@ -1,0 +1,124 @@
+//! A release as `evenkeel rollout status` shows it. The field names are the public output of `-o json`.
+
+use evenkeel_api::{Binding, ClusterRelease, CopyState, StageStatus, condition};
+use serde::Serialize;
+
+use crate::binding::conditions::SCHEDULED;
+use crate::binding::shape;
+use crate::claim::Claim;
+use crate::interpret::kinds::Rolling;
+use crate::interpret::template::Template;
+use crate::report::overview::{ShareRow, WorkloadRow, WorkloadState};
+use crate::rollout::{Outcome, Phase, ROLLING_OUT, ReleaseRecord, Steering};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReleaseView {
+    pub revision: String,
+    pub phase: Phase,
+    pub message: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub awaited_approval: String,
+    pub stages: Vec<StageStatus>,
+    pub clusters: Vec<ClusterRelease>,
+    /// Waiting longer would not change its outcome.
+    #[serde(skip)]
+    pub is_over: bool,
+    /// It has failed, and some cluster has yet to get the last good revision back.
+    #[serde(skip)]
+    pub is_restoring: bool,
+}
+
+impl ReleaseView {
+    /// `None` for a workload whose edits go to every cluster at once. A status that is older than
+    /// `template`, or than an order on the binding, is not taken for the outcome.
+    pub fn of(binding: &Binding, template: &Template) -> Option<Self> {
+        let (record, row) = (ReleaseRecord::of(binding), WorkloadRow::of(binding));
+        let (bound, status) = (&binding.spec.resource, binding.status.release.as_deref());
+        let is_budgeted = shape::is_divided(&binding.spec)
+            && Rolling::named(&bound.api_version, &bound.kind) != Some(Rolling::DaemonSet);
+        let is_followed = Claim::on(&binding.metadata).is_some();
+        if record.is_none()
+            && !is_budgeted
+            && is_followed
+            && condition::find(&binding.status.conditions, SCHEDULED).is_some()
+        {
+            return None;
+        }
+        let status = status.cloned().unwrap_or_default();
+        let (phase, latest) =
+            (Phase::of(&binding.status), record.as_ref().and_then(ReleaseRecord::latest));
+        let is_rolled_back = latest.is_some_and(|it| it.outcome == Outcome::RolledBack);
+        let agrees = latest.is_none_or(|it| {
+            let has_failed = is_rolled_back || it.outcome == Outcome::Failed;
+            let is_shown_failed = matches!(phase, Some(Phase::Failed | Phase::RolledBack));
+            it.revision.to_string() == status.revision
+                && (has_failed == is_shown_failed || phase == Some(Phase::Held))
+        });
+        let is_current = Some(status.template_generation) >= template.meta.generation
+            && agrees
+            && !Steering::is_pending(binding);
+        let message =
+            condition::find(&binding.status.conditions, ROLLING_OUT).map(|it| it.message.clone());
+        let is_at_rest = status.clusters.is_empty();
+        // The members may be yet to come up for the first time, or may refuse the edit.
+        let is_refused =
+            binding.status.aggregated_status.iter().any(|it| !it.applied_message.is_empty());
+        let is_unready = is_at_rest
+            && (is_refused
+                || row.state != WorkloadState::Ready && row.total.ready < row.total.wanted.max(1));
+        let (phase, message) = match phase {
+            _ if !is_followed => (Phase::Held, row.message.clone()),
+            _ if !is_current => (
+                Phase::Progressing,
+                "The control plane has yet to take up the latest change.".into(),
+            ),
+            _ if is_unready => {
+                let counts = format!("{} of {} are ready", row.total.ready, row.total.wanted);
+                (
+                    Phase::Progressing,
+                    format!(
+                        "Revision {}: {}.",
+                        status.revision,
+                        row.remarks().next().unwrap_or(&counts).trim_end_matches('.')
+                    ),
+                )
+            }
+            Some(Phase::Held) if is_at_rest && !status.revision.is_empty() => {
+                (Phase::Complete, message.unwrap_or_default())
+            }
+            phase => (
+                phase.unwrap_or(Phase::Complete),
+                message.unwrap_or_else(|| format!("Revision {} is complete.", status.revision)),
+            ),
+        };
+        let at_rest = |share: &ShareRow| ClusterRelease {
+            name: share.name.clone(),
+            stage: String::new(),
+            revision: status.revision.clone(),
+            state: if share.count.ready >= share.count.wanted {
+                CopyState::Healthy
+            } else {
+                CopyState::Updating
+            },
+            message: format!("{} of {} are ready", share.count.ready, share.count.wanted),
+        };
+        let clusters =
+            if is_at_rest { row.clusters.iter().map(at_rest).collect() } else { status.clusters };
+        let good = record.as_ref().map(|it| it.good.to_string());
+        let is_back = |it: &ClusterRelease| {
+            it.state == CopyState::Skipped || Some(&it.revision) == good.as_ref()
+        };
+        Some(Self {
+            is_over: phase.is_over(),
+            is_restoring: is_rolled_back
+                && (phase != Phase::RolledBack || !clusters.iter().all(is_back)),
+            revision: status.revision,
+            phase,
+            message,
+            awaited_approval: status.awaited_approval,
+            stages: status.stages,
+            clusters,
+        })
+    }
+}

@@ -1,0 +1,29 @@
+//! Deleting the broken pods that keep a StatefulSet from taking the revision that it has been given.
+
+use evenkeel_api::{ObjectKey, Work};
+use evenkeel_core::interpret::family::selector;
+use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::work::stranded;
+use evenkeel_runtime::{Client, Error, Remote};
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::Value;
+
+use crate::family;
+
+/// `copy` must be as the Work says.
+pub(crate) async fn clear(client: &Client, work: &Work, copy: &Value) -> Result<(), Error> {
+    if !stranded::is_possible(work, copy) {
+        return Ok(());
+    }
+    let namespace = Identity::of(copy).namespace;
+    let pods: Vec<Value> = family::pods(client, namespace, &selector(copy)).await?;
+    for pod in pods.iter().filter(|pod| stranded::is_stranded(work, copy, pod)) {
+        // A pod that has changed since, and may be ready now, is left for the next report.
+        let version =
+            pod.pointer("/metadata/resourceVersion").and_then(Value::as_str).unwrap_or_default();
+        Remote::namespaced::<Pod>(client)
+            .delete(&ObjectKey::new(namespace, Identity::of(pod).name), version)
+            .await?;
+    }
+    Ok(())
+}

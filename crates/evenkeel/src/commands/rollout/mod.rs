@@ -1,0 +1,223 @@
+//! `evenkeel rollout`: following a workload's release, and steering it.
+
+mod follow;
+
+use anyhow::{Context, bail, ensure};
+use evenkeel_api::{Binding, Kind, ObjectKey, WorkloadReference};
+use evenkeel_core::interpret::kinds::Rolling;
+use evenkeel_core::interpret::template::Template;
+use evenkeel_core::rollout::{Number, ReleaseRecord, Steering};
+use evenkeel_ops::reading::HubReader;
+use evenkeel_ops::rollout;
+use serde_json::json;
+
+use self::follow::Aim;
+use crate::access::HubAccess;
+use crate::selection::{Filters, Selection, targets};
+use crate::terminal::leader;
+use crate::terminal::output::{Format, arguments, or_dash, print, row, table, title};
+use crate::terminal::progress::Patience;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Verb {
+    /// Follow a release stage by stage, and fail if it does
+    Status {
+        #[command(flatten)]
+        object: Object,
+        /// Print the release's status in place of a table
+        #[arg(short, long, value_name = "FORMAT")]
+        output: Option<Format>,
+        #[command(flatten)]
+        patience: Patience,
+    },
+    /// List the revisions that are kept
+    History {
+        #[command(flatten)]
+        object: Object,
+        /// Print data in place of a table
+        #[arg(short, long, value_name = "FORMAT")]
+        output: Option<Format>,
+    },
+    /// Let the latest revision into the stage that awaits approval
+    Approve {
+        #[command(flatten)]
+        object: Object,
+        /// Approve this stage, also before the release has reached it
+        #[arg(long, value_name = "STAGE")]
+        stage: Option<String>,
+        /// Approve no stage, but let this revision's clusters start whatever is unavailable
+        #[arg(long, conflicts_with = "stage")]
+        ignore_budget: bool,
+        /// Refuse unless this is the latest revision
+        #[arg(long, value_name = "REVISION")]
+        revision: Option<String>,
+    },
+    /// Start no further cluster, for this edit or a later one
+    Pause(Object),
+    /// End a pause, or try a failed release again
+    Resume(Object),
+    /// Give up the release under way, and restore the last good revision in the members
+    Abort {
+        #[command(flatten)]
+        object: Object,
+        #[command(flatten)]
+        patience: Patience,
+    },
+    /// Restore an earlier revision in the members, leaving the hub's object as it is
+    Undo {
+        #[command(flatten)]
+        object: Object,
+        /// One that was complete [default: the last before the latest]
+        #[arg(long, value_name = "REVISION")]
+        to_revision: Option<Number>,
+        #[command(flatten)]
+        patience: Patience,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Object {
+    /// Such as deploy/web, or deploy web
+    #[arg(value_name = "KIND/NAME", required = true)]
+    object: Vec<String>,
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_name = "NAMESPACE")]
+    namespace: Option<String>,
+    #[command(flatten)]
+    hub: HubAccess,
+}
+
+/// A workload that has been found on its hub.
+struct Found {
+    hub: HubReader,
+    workload: WorkloadReference,
+    template: Template,
+}
+
+impl Verb {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Status { object, output, patience } => {
+                object.find().await?.follow(Aim::Complete, &patience, output).await
+            }
+            Self::History { object, output } => history(&object.find().await?, output).await,
+            Self::Approve { object, stage, ignore_budget, revision } => {
+                let steering =
+                    if ignore_budget { Steering::IgnoreBudget } else { Steering::Approve(stage) };
+                object.find().await?.steer(steering, revision.as_deref()).await
+            }
+            Self::Pause(object) => object.find().await?.steer(Steering::Pause, None).await,
+            Self::Resume(object) => object.find().await?.steer(Steering::Resume, None).await,
+            Self::Abort { object, patience } => {
+                object.find().await?.roll_back(Steering::Abort, &patience).await
+            }
+            Self::Undo { object, to_revision, patience } => {
+                object.find().await?.roll_back(Steering::Undo(to_revision), &patience).await
+            }
+        }
+    }
+}
+
+impl Object {
+    async fn find(self) -> anyhow::Result<Found> {
+        let targets = targets(&self.object)?;
+        ensure!(matches!(targets[..], [(_, Some(_))]), "name one workload, such as deploy/web");
+        let hub = self.hub.reader().await?;
+        leader::warn_if_none(&hub.client).await;
+        let filters = Filters { selector: None, namespace: self.namespace, all_namespaces: false };
+        let selection = Selection::new(&hub, &targets, filters).await?;
+        let workload = selection.named.first().context("no workload is named")?.clone();
+        ensure!(
+            Rolling::named(&workload.api_version, &workload.kind).is_some(),
+            "a {} has no releases: only a Deployment, a StatefulSet or a DaemonSet does",
+            workload.kind
+        );
+        let template = selection.template(&hub, &workload).await?;
+        Ok(Found { hub, workload, template })
+    }
+}
+
+impl Found {
+    fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.workload.namespace, &self.workload.name).binding(&self.workload.kind)
+    }
+
+    async fn binding(&self) -> anyhow::Result<Binding> {
+        let found = self.hub.get(Kind::ResourceBinding, &self.key()).await?;
+        found.with_context(|| {
+            format!(
+                "{} is not propagated; see `evenkeel explain {}`",
+                title(&self.workload),
+                arguments(&self.workload)
+            )
+        })
+    }
+
+    fn all_at_once(&self) -> String {
+        format!(
+            "{} gets each edit in every cluster at once, as it is not Divided and has no RolloutPolicy; \
+             `kubectl rollout status` follows that",
+            title(&self.workload)
+        )
+    }
+
+    /// `revision` is the one that the person means, if they have said.
+    async fn steer(&self, steering: Steering, revision: Option<&str>) -> anyhow::Result<()> {
+        let (binding, workload) = (self.binding().await?, title(&self.workload));
+        let latest = binding.status.release.as_ref().map(|it| it.revision.as_str());
+        ensure!(latest.is_some() || steering == Steering::Resume, self.all_at_once());
+        let latest = latest.unwrap_or_default();
+        ensure!(
+            revision.is_none_or(|it| it == latest),
+            "the latest revision of {workload} is {latest}"
+        );
+        let done = steering.describe(&binding);
+        rollout::steer(&self.hub, &binding, &steering)
+            .await
+            .with_context(|| format!("cannot steer {workload}"))?;
+        print(format!("{workload}: {done}")).map(drop)
+    }
+
+    async fn roll_back(&self, steering: Steering, patience: &Patience) -> anyhow::Result<()> {
+        self.steer(steering, None).await?;
+        if patience.no_wait { Ok(()) } else { self.follow(Aim::RolledBack, patience, None).await }
+    }
+}
+
+async fn history(found: &Found, format: Option<Format>) -> anyhow::Result<()> {
+    let binding = found.binding().await?;
+    let Some(record) = ReleaseRecord::of(&binding) else {
+        bail!("{} has no RolloutPolicy, so no revisions are kept", title(&found.workload));
+    };
+    let clusters = |revision| {
+        let holders = binding.status.aggregated_status.iter().map(|it| it.cluster_name.as_str());
+        Vec::from_iter(holders.filter(|name| record.revision_in(name) == revision))
+    };
+    let entries = record.history.iter();
+    let text = match format {
+        Some(format) => {
+            let item = |it: &evenkeel_core::rollout::Entry| {
+                let clusters = clusters(it.revision);
+                json!({"revision": it.revision, "at": it.at, "outcome": it.outcome, "clusters": clusters, "change": it.change})
+            };
+            format.render(&json!({"items": Vec::from_iter(entries.map(item))}))?
+        }
+        None => {
+            let rows = entries.map(|it| {
+                row![
+                    it.revision,
+                    it.at,
+                    format!("{:?}", it.outcome),
+                    or_dash(&clusters(it.revision).join(",")),
+                    it.change
+                ]
+            });
+            table(
+                [row!["REVISION", "BEGAN", "OUTCOME", "CLUSTERS", "CHANGE"]]
+                    .into_iter()
+                    .chain(rows),
+            )
+        }
+    };
+    print(text).map(drop)
+}
