@@ -12,10 +12,11 @@ use crate::claim;
 use crate::claim::gates::Gate;
 use crate::event::{EventReason, Involved};
 use crate::facts::{BindingTag, Facts};
-use crate::interpret::kinds::Dependency;
+use crate::interpret::kinds::{self, Dependency};
 use crate::interpret::rules::ScriptError;
 use crate::interpret::template::Template;
 use crate::place::companions;
+use crate::rollout::Revision;
 use crate::work::holding::{Delivery, Holding, staying};
 
 /// A dependency that is suspended or cannot be rendered holds up a new copy for no longer than this.
@@ -103,6 +104,27 @@ pub(super) fn declare(
         );
     }
     Ok(())
+}
+
+/// An earlier revision's dependencies go on following the workload while any cluster may run it.
+pub(super) fn keep_needs(cx: &Context, workload: &mut Workload, stored: Option<&Binding>) {
+    let Workload { binding, works, revisions, .. } = workload;
+    if !binding.spec.propagate_deps || !cx.facts.settings().gates.has(Gate::PropagateDeps) {
+        return;
+    }
+    let needs_of = |binding: &Binding| Parent::of(binding).map(|it| it.needs).unwrap_or_default();
+    let (declared, mut earlier) = (needs_of(binding), stored.map(needs_of).unwrap_or_default());
+    let manifests = || works.iter().flat_map(|work| &work.spec.workload.manifests);
+    earlier.retain(|it| {
+        !declared.contains(it)
+            && manifests().any(|sent| kinds::of(sent).dependencies(sent).contains(it))
+    });
+    earlier
+        .extend(revisions.iter().flat_map(|it| it.catalogue.revisions()).flat_map(Revision::needs));
+    if earlier.iter().any(|it| !declared.contains(it)) {
+        // With too many, the template's own list stands.
+        let _too_many = dependencies::declare(binding, [declared, earlier].concat());
+    }
 }
 
 /// Wakes each parent that may be waiting for this dependency before it makes a copy.

@@ -1,13 +1,15 @@
 //! ConfigMaps and Secrets that a workload's revisions cover. Each enters a cluster with its workload's
 //! turn there, and one that several share goes with the first of them by name.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use evenkeel_api::{Binding, Cluster, ObjectKey, Work, names};
 
 use super::Context;
 use super::workload::Routed;
-use crate::facts::{BindingTag, Facts};
+use crate::facts::{BindingSummary, BindingTag, Facts};
 use crate::interpret::kinds;
 use crate::interpret::template::Template;
 use crate::object::{manifest, meta};
@@ -21,28 +23,53 @@ use crate::work::holding::Delivery;
 struct Owner {
     binding: ObjectKey,
     record: Box<ReleaseRecord>,
+    /// Each revision is unpacked once, and only if it is needed.
+    opened: BTreeMap<Number, OnceCell<Option<Revision>>>,
 }
 
 /// In the order of their names.
 fn owners(facts: &dyn Facts, object: &ObjectKey) -> Vec<Owner> {
-    let tagged = facts.bindings_tagged(&BindingTag::Configures(object.clone())).into_iter();
-    tagged
-        .filter_map(|(binding, summary)| Some(Owner { binding, record: summary.release.clone()? }))
+    let owner = |(binding, summary): (ObjectKey, Arc<BindingSummary>)| {
+        let record = summary.release.clone()?;
+        let opened = record.in_use().into_iter().map(|number| (number, OnceCell::new())).collect();
+        Some(Owner { binding, record, opened })
+    };
+    facts
+        .bindings_tagged(&BindingTag::Configures(object.clone()))
+        .into_iter()
+        .filter_map(owner)
         .collect()
 }
 
-/// The first that is in the cluster. Where none is yet, the first of all, which may move there.
-fn governor<'a>(facts: &dyn Facts, owners: &'a [Owner], cluster: &str) -> Option<&'a Owner> {
+/// The owners that have a say over the object in a cluster, with the revisions that they have there.
+/// Those that are in the cluster come first. Any other may move there.
+fn governors<'a>(
+    facts: &'a dyn Facts,
+    owners: &'a [Owner],
+    object: &'a ObjectKey,
+    cluster: &'a str,
+) -> impl Iterator<Item = (&'a Owner, Option<&'a Revision>)> {
     let is_there = |owner: &&Owner| {
-        let works = facts.work_summaries_of(&owner.binding);
-        works.iter().any(|(work, _)| names::cluster_of(&work.namespace) == Some(cluster))
+        let is_its =
+            |(work, _): &(ObjectKey, _)| names::cluster_of(&work.namespace) == Some(cluster);
+        owners.len() == 1 || facts.work_summaries_of(&owner.binding).iter().any(is_its)
     };
-    owners.iter().find(|owner| owners.len() == 1 || is_there(owner)).or(owners.first())
+    let (present, absent): (Vec<_>, Vec<_>) = owners.iter().partition(is_there);
+    let enrolled =
+        present.into_iter().chain(absent).filter(|owner| owner.record.latest().is_some());
+    let given =
+        enrolled.map(move |owner| (owner, owner.open(facts, owner.record.revision_in(cluster))));
+    given.filter(|(_, revision)| {
+        revision.is_none_or(|it| it.configuration().any(|name| name == object.name))
+    })
 }
 
 impl Owner {
-    fn open(&self, facts: &dyn Facts, number: Number) -> Option<Revision> {
-        facts.revisions_of(&self.binding).iter().find(|it| it.number() == Some(number))?.open()
+    fn open(&self, facts: &dyn Facts, number: Number) -> Option<&Revision> {
+        let open = || {
+            facts.revisions_of(&self.binding).iter().find(|it| it.number() == Some(number))?.open()
+        };
+        self.opened.get(&number)?.get_or_init(open).as_ref()
     }
 }
 
@@ -58,24 +85,19 @@ pub(super) fn hold(cx: &Context, Routed { workload, route, .. }: &Routed) -> Ver
         return verdict;
     }
     let overrides = cx.facts.overrides(&cx.key.namespace);
-    let (renderer, mut opened) = (overrides.renderer(&workload.template), BTreeMap::new());
+    let renderer = overrides.renderer(&workload.template);
     let holders = workload.holdings.iter().map(|held| &held.cluster);
     for name in route.sizes.keys().chain(holders.filter(|name| !route.sizes.contains_key(*name))) {
-        let Some((owner, cluster)) =
-            governor(cx.facts, &owners, name).zip(cx.facts.member(name).cluster)
-        else {
+        let governor = governors(cx.facts, &owners, cx.key, name).next();
+        let Some(((owner, revision), cluster)) = governor.zip(cx.facts.member(name).cluster) else {
             continue;
         };
         let why = format!("it comes with the release of the binding {}", owner.binding.name);
-        let number = owner.record.revision_in(name);
-        let revision =
-            opened.entry((&owner.binding, number)).or_insert_with(|| owner.open(cx.facts, number));
         let content = match revision {
             Some(revision) => revision.content(&cx.key.name, &cluster),
             None => workload.work_in(name).map(|_| Err(why.clone())),
         };
         match content {
-            // No pod there has been started with any other content.
             None => {}
             Some(Err(why)) => drop(verdict.blocked.insert(name.clone(), why)),
             Some(Ok(payload))
@@ -110,7 +132,8 @@ pub(super) fn awaited(
             .find(|it| names::cluster_of(meta::namespace(&it.metadata)) == Some(name))?;
         let title = manifest::title(work.spec.workload.manifests.first()?);
         let owners = owners(cx.facts, &key);
-        let other = governor(cx.facts, &owners, name).filter(|owner| owner.binding != *cx.key);
+        let governor = governors(cx.facts, &owners, &key, name).next().map(|(owner, _)| owner);
+        let other = governor.filter(|owner| owner.binding != *cx.key);
         let why = match (Delivery::of(work), has_content(cx.facts, work, &wanted), other) {
             (Delivery::Applied, true, _) => return None,
             // A way back must not hang on what may never come.
@@ -150,12 +173,13 @@ pub(super) fn withdrawn(cx: &Context, binding: Option<&Binding>) -> Option<Templ
     if workloads.is_empty() || workloads.iter().any(names_it) {
         return None;
     }
-    let mut in_use = owners
+    let in_use = owners
         .iter()
-        .flat_map(|owner| owner.record.in_use().into_iter().map(move |it| (owner, it)));
-    let mut object = in_use
-        .find_map(|(owner, number)| owner.open(cx.facts, number)?.object(&cx.key.name))?
-        .object;
+        .flat_map(|owner| owner.opened.keys().filter_map(|it| owner.open(cx.facts, *it)));
+    if in_use.clone().any(|revision| revision.deleted.contains(cx.key.name.as_str())) {
+        return None;
+    }
+    let mut object = in_use.into_iter().find_map(|revision| revision.object(&cx.key.name))?.object;
     if let Some(binding) = binding {
         manifest::set(&mut object, &["metadata", "uid"], binding.spec.resource.uid.clone().into());
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{ReleaseStatus, RolloutPolicy};
+use evenkeel_api::{ReleaseStatus, RolloutPolicy, Work};
 
 use super::workload::{Revisions, Routed, Workload};
 use super::{Context, Step, Write, configuration, looking, revising, step};
@@ -17,7 +17,8 @@ use crate::object::meta;
 use crate::render::{Payload, overrides};
 use crate::report::status;
 use crate::rollout::{
-    self, Access, Number, Orders, Phase, ReleaseRecord, Site, Situation, Verdict, plain, staged,
+    self, Access, Catalogue, Number, Orders, Phase, ReleaseRecord, Site, Situation, Verdict, plain,
+    staged,
 };
 use crate::traffic::Request;
 use crate::work::holding::Holding;
@@ -43,6 +44,7 @@ pub(super) fn release(cx: &mut Context, mut routed: Routed) -> Step<Routed> {
     };
     if routed.is_frozen || routed.workload.policy.is_none() {
         cx.memory.release_watched = None;
+        routed.release = Verdict::as_shown(&routed.workload.binding.status);
         return Step::Done(routed);
     }
     // The stored binding has asked for these kinds, and their listing brings on another pass.
@@ -98,11 +100,31 @@ fn decide(
                 by_stages(cx, &routed.workload, (&mut record, revisions), sites(), &situation);
             Decision { verdict, record: Some(record) }
         }
-        _ if rolling != Rolling::DaemonSet && shape::is_divided(&binding.spec) => {
-            Decision { verdict: by_budget(cx, &routed.workload, sites, &situation), record: None }
+        _ => {
+            let stamped = stamped(cx, &routed.workload);
+            let is_budgeted = rolling != Rolling::DaemonSet && shape::is_divided(&binding.spec);
+            let mut verdict = if is_budgeted {
+                by_budget(cx, &routed.workload, sites, &stamped, &situation)
+            } else {
+                Verdict::default()
+            };
+            verdict.payloads.extend(stamped);
+            Decision { verdict, record: None }
         }
-        _ => Decision { verdict: Verdict::default(), record: None },
     }
+}
+
+/// The payloads of the copies that still have a stamp from a RolloutPolicy. Losing the policy must
+/// restart no pod.
+fn stamped(cx: &Context, workload: &Workload) -> BTreeMap<String, Payload> {
+    let is_stamped = |(work, _): &(&Work, &Holding)| Catalogue::is_stamped(work);
+    let payload = |(work, held): (&Work, &Holding)| {
+        let (overrides, cluster) =
+            (cx.facts.overrides(&cx.key.namespace), cx.facts.member(&held.cluster).cluster?);
+        let latest = overrides.renderer(&workload.template).payload(&cluster, held.sent).ok()?;
+        Some((held.cluster.clone(), Catalogue::keep_stamp(&Payload::of_work(work)?, &latest)?))
+    };
+    workload.copies().filter(is_stamped).filter_map(payload).collect()
 }
 
 /// The clusters that have a copy after this step, or are due one.
@@ -142,6 +164,7 @@ fn by_budget(
     cx: &Context,
     workload: &Workload,
     sites: impl FnOnce() -> Vec<Site>,
+    stamped: &BTreeMap<String, Payload>,
     situation: &Situation,
 ) -> Verdict {
     let Workload { template, works, .. } = workload;
@@ -162,10 +185,14 @@ fn by_budget(
         return verdict;
     }
     let (sites, renderer) = (sites(), all.renderer(template));
-    let latest = |site: &Site| {
-        Some((site.name.clone(), renderer.payload(site.cluster.as_ref()?, site.replicas).ok()?))
+    let latest = |site: &Site| match (stamped.get(&site.name), &site.cluster) {
+        (Some(stamped), _) => Ok(stamped.clone()),
+        (None, Some(cluster)) => {
+            renderer.payload(cluster, site.replicas).map_err(|error| error.to_string())
+        }
+        (None, None) => Err("its Cluster cannot be read".into()),
     };
-    let latest = sites.iter().filter_map(latest).collect();
+    let latest = sites.iter().map(|site| (site.name.clone(), latest(site))).collect();
     plain::step(&revision, sites, &latest, situation)
 }
 
@@ -189,23 +216,26 @@ fn by_stages(
     let sent = workload
         .copies()
         .filter_map(|(work, held)| Some((held.cluster.clone(), Number::on(work)?)));
-    let stored = cx.facts.revisions_of(cx.key);
+    let sent: BTreeMap<_, _> = sent.collect();
+    // A Work may still be of a revision that the record has done with.
+    let mut stored = cx.facts.revisions_of(cx.key);
+    stored.retain(|it| {
+        it.number().is_some_and(|it| {
+            catalogue.revision(it).is_none() && sent.values().any(|sent| *sent == it)
+        })
+    });
+    let former: BTreeMap<_, _> =
+        stored.iter().filter_map(|it| it.number().zip(it.open())).collect();
     let awaited_configuration = |site: &Site, [from, to]: [Number; 2], is_good: bool| {
-        let earlier = stored.iter().find(|it| it.number() == Some(from)).and_then(|it| it.open());
-        configuration::awaited(
-            cx,
-            site.cluster.as_ref()?,
-            earlier.as_ref(),
-            catalogue.revision(to)?,
-            is_good,
-        )
+        let from = catalogue.revision(from).or(former.get(&from));
+        configuration::awaited(cx, site.cluster.as_ref()?, from, catalogue.revision(to)?, is_good)
     };
     let inputs = staged::Inputs {
         policy: policy.as_deref().map(|it: &RolloutPolicy| &it.spec).map_err(String::as_str),
         has_unstored_edit: unstored.is_some(),
         catalogue,
         fleet: &Vec::from_iter(fleet),
-        sent: &sent.collect(),
+        sent: &sent,
         awaited_configuration: &awaited_configuration,
     };
     staged::step(record, sites, &inputs, situation)
@@ -244,7 +274,7 @@ fn refuse_policy(cx: &Context, Routed { workload, .. }: &Routed) -> Verdict {
         let object = serde_json::json!({"spec": payload.fields});
         template.rules().built_in().pod(&object).cloned()
     };
-    let is_edited = |(work, held): &(&evenkeel_api::Work, &Holding)| {
+    let is_edited = |(work, held): &(&Work, &Holding)| {
         let latest = cx
             .facts
             .member(&held.cluster)

@@ -1,17 +1,16 @@
 //! Keeping a workload's revisions under a RolloutPolicy: storing each edit as a new one, taking up an
 //! order to roll back, and deleting those that are no longer kept.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Binding, Lookup, RolloutPolicy};
+use evenkeel_api::{Health, Lookup, RolloutPolicy};
 
 use super::workload::{Drafted, Revisions, Workload};
-use super::{Context, Step, Write, step};
-use crate::binding::dependencies::{self, Parent};
-use crate::claim::gates::Gate;
+use super::{Context, Step, Write, attachments, step};
 use crate::event::EventReason;
 use crate::facts::Facts;
 use crate::interpret::kinds::{self, Rolling};
@@ -50,7 +49,7 @@ pub(super) fn revise(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
     let Some(name) = asked_for(workload).map(String::from) else {
         ReleaseRecord::clear(&mut workload.binding);
         carry_out_orders(cx, workload, None);
-        keep_needs(cx, workload, drafted.stored.as_ref());
+        attachments::keep_needs(cx, workload, drafted.stored.as_ref());
         return Step::Done(drafted);
     };
     let record =
@@ -59,134 +58,166 @@ pub(super) fn revise(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
     let is_whole =
         record.in_use().iter().all(|it| stored.iter().any(|stored| stored.number() == Some(*it)));
     let enrolled = if is_whole && record.latest().is_some() {
-        Step::Done(Ok(record))
+        Step::Done(Noted::whole(record))
     } else {
         enrol(cx, workload, record)
     };
     enrolled.then(cx, |cx, enrolled| {
-        let noted = enrolled.map(|record| note_edit(cx, &drafted.workload, record));
-        noted.unwrap_or_else(|unstored| Step::Done(Err(unstored))).then(cx, |cx, noted| {
-            let (record, unstored) =
-                noted.map_or_else(|it| (*it.record, Some(it.why)), |record| (record, None));
-            conclude(cx, &mut drafted.workload, record, unstored);
-            keep_needs(cx, &mut drafted.workload, drafted.stored.as_ref());
+        let noted = match enrolled.unstored {
+            None => note_edit(cx, &drafted.workload, enrolled.record),
+            Some(_) => Step::Done(enrolled),
+        };
+        noted.then(cx, |cx, noted| {
+            conclude(cx, &mut drafted.workload, noted);
+            attachments::keep_needs(cx, &mut drafted.workload, drafted.stored.as_ref());
             Step::Done(drafted)
         })
     })
 }
 
-/// A record that lacks the template as it is now.
-struct Unstored {
-    record: Box<ReleaseRecord>,
-    why: String,
+/// A record, as far as it could be brought up to date.
+struct Noted {
+    record: ReleaseRecord,
+    /// Why it lacks the template as it is now.
+    unstored: Option<String>,
 }
 
-type Noted = Result<ReleaseRecord, Unstored>;
+impl Noted {
+    fn whole(record: ReleaseRecord) -> Self {
+        Self { record, unstored: None }
+    }
 
-fn unstored(record: ReleaseRecord, why: String) -> Noted {
-    Err(Unstored { record: record.into(), why })
+    fn lacking(record: ReleaseRecord, why: String) -> Self {
+        Self { record, unstored: Some(why) }
+    }
 }
 
-/// Begins a record with what the clusters run now, which is taken for good. That is not the template
-/// if the edit that asked for the policy changed more, or if the revisions have been lost.
+/// Begins a record with what the clusters run now, which is taken for good.
 fn enrol(cx: &mut Context, workload: &Workload, earlier: ReleaseRecord) -> Step<Noted> {
-    let Workload { template, works, .. } = workload;
-    let overrides = cx.facts.overrides(&cx.key.namespace);
-    let renderer = overrides.renderer(template);
-    let running = workload.copies().filter(|(_, held)| !held.leaving);
-    let running: Vec<_> =
-        running.filter_map(|(work, held)| Some((held, Payload::of_work(work)?))).collect();
-    let config_revision = running.iter().find_map(|(_, payload)| Catalogue::stamp_of(payload));
-    let is_latest = running.iter().all(|(held, payload)| {
-        let latest =
-            cx.facts.member(&held.cluster).cluster.map(|it| renderer.payload(&it, held.sent));
-        latest.and_then(Result::ok).is_none_or(|mut latest| {
-            Catalogue::stamp(&mut latest, config_revision);
-            !payload.restarts_for(&latest)
-        })
-    });
-    let found =
-        running.into_iter().filter(|_| !is_latest).map(|(held, it)| (held.cluster.clone(), it));
+    let works = &workload.works;
+    let config_revision =
+        works.iter().find_map(|work| Catalogue::stamp_of(&Payload::of_work(work)?));
     let used =
         works.iter().filter_map(Number::on).chain(earlier.latest().map(|it| it.revision)).max();
     let record = ReleaseRecord { policy: earlier.policy, ..ReleaseRecord::default() };
-    let revision = match capture(cx.facts, template, found.collect()) {
+    let found = found(cx, workload, config_revision);
+    let revision = match capture(cx.facts, &workload.template, found, &|| None) {
         Ok(revision) => revision,
-        Err(why) => return Step::Done(unstored(record, why)),
+        Err(why) => return Step::Done(Noted::lacking(record, why)),
     };
     let (at, change) = (crate::whole_seconds(cx.now.wall), revision.change(None));
     store(cx, &revision, used).map(move |stored| match stored {
         Ok(good) => {
             let first =
                 Entry { revision: good, at, change, outcome: Outcome::Complete, config_revision };
-            Ok(ReleaseRecord { history: vec![first], good, ..record })
+            Noted::whole(ReleaseRecord { history: vec![first], good, ..record })
         }
-        Err(why) => unstored(record, why),
+        Err(why) => Noted::lacking(record, why),
     })
+}
+
+/// What the clusters run, unless that is the template. It is not if the edit that asked for the policy
+/// changed more, if a release was under way, or if the revisions have been lost.
+fn found(cx: &Context, workload: &Workload, stamp: Option<Number>) -> BTreeMap<String, Payload> {
+    let overrides = cx.facts.overrides(&cx.key.namespace);
+    let renderer = overrides.renderer(&workload.template);
+    let (mut found, mut is_any_earlier) = (BTreeMap::new(), false);
+    for (work, held) in workload.copies().filter(|(_, held)| !held.leaving) {
+        let Some(sent) = Payload::of_work(work) else { continue };
+        let latest = cx
+            .facts
+            .member(&held.cluster)
+            .cluster
+            .and_then(|it| renderer.payload(&it, held.sent).ok());
+        let is_earlier = latest.is_some_and(|mut latest| {
+            Catalogue::stamp(&mut latest, stamp);
+            sent.restarts_for(&latest)
+        });
+        is_any_earlier |= is_earlier;
+        // A copy that is stuck on the template's own spec shows nothing to be good.
+        if is_earlier || held.health == Health::Healthy {
+            found.insert(held.cluster.clone(), sent);
+        }
+    }
+    if is_any_earlier { found } else { BTreeMap::new() }
 }
 
 /// Begins a release if the template, its overrides or its configuration differ from the latest revision.
 fn note_edit(cx: &mut Context, workload: &Workload, mut record: ReleaseRecord) -> Step<Noted> {
-    let edited = match capture(cx.facts, &workload.template, BTreeMap::new()) {
-        Ok(edited) => edited,
-        Err(why) => return Step::Done(unstored(record, why)),
-    };
-    let (stored, digest) = (cx.facts.revisions_of(cx.key), edited.digest());
+    let stored = cx.facts.revisions_of(cx.key);
     let find = |number| stored.iter().find(|it| it.number() == Some(number));
+    let open = |number| find(number)?.open();
     let latest = record.latest().map_or(record.good, |it| it.revision);
-    if find(latest).is_some_and(|it| it.digest() == digest) {
-        return Step::Done(Ok(record));
+    let edited = match capture(cx.facts, &workload.template, BTreeMap::new(), &|| open(latest)) {
+        Ok(edited) => edited,
+        Err(why) => return Step::Done(Noted::lacking(record, why)),
+    };
+    let digest = edited.digest();
+    let is_same_as = |number| find(number).is_some_and(|it| it.digest() == digest);
+    if is_same_as(latest) {
+        return Step::Done(Noted::whole(record));
     }
     let restarts = match policy(cx.facts, &record.policy) {
         Ok(policy) => policy.spec.restart_on_config_change,
-        Err(why) => return Step::Done(unstored(record, why)),
+        Err(why) => return Step::Done(Noted::lacking(record, why)),
     };
-    let [good, before] = [record.good, latest].map(|number| Some((number, find(number)?.open()?)));
-    let change = edited.change(before.as_ref().map(|(_, it)| it));
-    // Pods that already run with this configuration need no restart for it.
-    let alike =
-        [good, before].into_iter().flatten().find(|(_, it)| edited.reconfigured(it).is_empty());
-    let stamped_like = alike.map(|(number, _)| number).or((!restarts).then_some(record.good));
-    let is_proven = find(record.good).is_some_and(|it| it.digest() == digest);
+    let (good, before) = (open(record.good), open(latest));
+    let has_configuration_of =
+        |it: &Option<Revision>| it.as_ref().is_some_and(|it| edited.reconfigured(it).is_empty());
+    // The revision whose stamp it keeps, because its pods need no restart for their configuration.
+    let stamped_like = match (has_configuration_of(&good), has_configuration_of(&before)) {
+        (true, _) => Some(record.good),
+        (false, true) => Some(latest),
+        (false, false) => (!restarts).then_some(record.good),
+    };
+    // An edit that goes back to the good revision has nothing to prove.
+    let is_proven = is_same_as(record.good);
+    let undone = record.attempt.undone.and_then(open).zip(good);
+    let keeps_undone =
+        !is_proven && undone.is_some_and(|(undone, good)| edited.keeps_all_of(&undone, &good));
     let holders: Vec<_> = workload.holdings.iter().map(|held| held.cluster.clone()).collect();
-    let at = crate::whole_seconds(cx.now.wall);
+    let (at, change) = (crate::whole_seconds(cx.now.wall), edited.change(before.as_ref()));
     store(cx, &edited, Some(latest)).map(move |stored| {
         let revision = match stored {
             Ok(revision) => revision,
-            Err(why) => return unstored(record, why),
+            Err(why) => return Noted::lacking(record, why),
         };
         let config_revision =
             stamped_like.map_or(Some(revision), |it| record.entry(it)?.config_revision);
-        record.begin(Entry { revision, at, change, outcome: Outcome::RollingOut, config_revision });
-        // An edit that goes back to the good revision has nothing to prove.
+        record.begin(
+            Entry { revision, at, change, outcome: Outcome::RollingOut, config_revision },
+            keeps_undone,
+        );
         if is_proven {
             record.complete(holders.iter().map(String::as_str));
         }
-        Ok(record)
+        Noted::whole(record)
     })
 }
 
-/// The template with its overrides and its configuration, as they are now.
+/// The template with its overrides and its configuration, as they are now. What has been deleted of
+/// that is taken from the `latest` revision.
 fn capture(
     facts: &dyn Facts,
     template: &Template,
     found: BTreeMap<String, Payload>,
+    latest: &dyn Fn() -> Option<Revision>,
 ) -> Result<Revision, String> {
-    let (revision, overrides) =
+    let (mut revision, overrides) =
         (Revision::new(template, found), facts.overrides(template.identity().namespace));
-    let mut configuration = Vec::new();
-    for (kind, key) in rollout::configuration_of(revision.needs()).into_values() {
+    let (mut configuration, latest) = (Vec::new(), LazyCell::new(latest));
+    for (name, (kind, key)) in rollout::configuration_of(revision.needs()) {
         match (facts.has_template(&kind, &key), facts.template(&kind, &key)) {
-            (Lookup::Absent, _) => {}
+            (Lookup::Absent, _) => {
+                if let Some(last) = latest.as_ref().and_then(|it| it.object(&name)) {
+                    configuration.push(last);
+                    revision.deleted.insert(name);
+                }
+            }
             (Lookup::Found(()), Some(object)) if overrides.unreadable_for(&object).is_none() => {
                 configuration.push(object)
             }
-            _ => {
-                return Err(format!(
-                    "{} {} or its overrides cannot be read yet",
-                    kind.kind, key.name
-                ));
-            }
+            _ => return Err(format!("{} {} or its overrides cannot be read", kind.kind, key.name)),
         }
     }
     Ok(revision.with(template, &configuration, &overrides.readable))
@@ -221,12 +252,7 @@ fn store(
     }
 }
 
-fn conclude(
-    cx: &mut Context,
-    workload: &mut Workload,
-    mut record: ReleaseRecord,
-    mut unstored: Option<String>,
-) {
+fn conclude(cx: &mut Context, workload: &mut Workload, Noted { mut record, mut unstored }: Noted) {
     carry_out_orders(cx, workload, Some(&mut record));
     let stored = cx.facts.revisions_of(cx.key);
     let open = |number| stored.iter().find(|it| it.number() == Some(number))?.open();
@@ -251,27 +277,6 @@ fn carry_out_orders(cx: &mut Context, workload: &mut Workload, record: Option<&m
             EventReason::ReleaseOrderIgnored,
             &format!("An order is ignored: {error}."),
         );
-    }
-}
-
-/// An earlier revision's dependencies go on following the workload while any cluster may run it.
-fn keep_needs(cx: &Context, workload: &mut Workload, stored: Option<&Binding>) {
-    let Workload { binding, works, revisions, .. } = workload;
-    if !binding.spec.propagate_deps || !cx.facts.settings().gates.has(Gate::PropagateDeps) {
-        return;
-    }
-    let needs_of = |binding: &Binding| Parent::of(binding).map(|it| it.needs).unwrap_or_default();
-    let (declared, mut earlier) = (needs_of(binding), stored.map(needs_of).unwrap_or_default());
-    let manifests = || works.iter().flat_map(|work| &work.spec.workload.manifests);
-    earlier.retain(|it| {
-        !declared.contains(it)
-            && manifests().any(|sent| kinds::of(sent).dependencies(sent).contains(it))
-    });
-    earlier
-        .extend(revisions.iter().flat_map(|it| it.catalogue.revisions()).flat_map(Revision::needs));
-    if earlier.iter().any(|it| !declared.contains(it)) {
-        // With too many, the template's own list stands.
-        let _too_many = dependencies::declare(binding, [declared, earlier].concat());
     }
 }
 

@@ -14,7 +14,8 @@ use crate::object::{manifest, meta};
 /// The fields of a workload's spec that no release holds back. The last decides whether a shrink
 /// deletes data, so it must arrive with the size.
 const AT_ONCE: [&str; 3] = ["replicas", "paused", "persistentVolumeClaimRetentionPolicy"];
-const CONTENT: [&str; 3] = ["data", "binaryData", "stringData"];
+/// `immutable` would freeze the old content if it came before the new.
+const CONTENT: [&str; 4] = ["data", "binaryData", "stringData", "immutable"];
 pub(super) const OVERRIDE_RECORDS: [&str; 2] =
     [annotation::APPLIED_OVERRIDES, annotation::APPLIED_CLUSTER_OVERRIDES];
 
@@ -76,6 +77,44 @@ impl Payload {
     ) -> Option<&'a Self> {
         others.into_iter().find(|other| other.overrides == self.overrides)
     }
+
+    /// This without an edit, given another cluster's payloads from `before` and `after` it. `None` if
+    /// the edit and the two clusters' differences touch the same field.
+    pub(crate) fn without_edit(&self, before: &Self, after: &Self) -> Option<Self> {
+        if before.overrides == self.overrides {
+            return Some(before.clone());
+        }
+        // Otherwise what was that cluster's own could pass for part of the edit.
+        let fields = undo(&self.fields, &before.fields, &after.fields)
+            .filter(|_| before.overrides == after.overrides)?;
+        Some(Self { fields, overrides: self.overrides.clone() })
+    }
+}
+
+fn undo(own: &Value, before: &Value, after: &Value) -> Option<Value> {
+    match (own, before, after) {
+        _ if before == after => Some(own.clone()),
+        _ if own == after => Some(before.clone()),
+        (Value::Object(fields), Value::Object(earlier), Value::Object(_)) => {
+            let undone = |name: &String| {
+                Some((name.clone(), undo(&own[name], &before[name], &after[name])?))
+            };
+            let mut fields: Map<_, _> =
+                fields.keys().chain(earlier.keys()).map(undone).collect::<Option<_>>()?;
+            fields.retain(|_, value| !value.is_null());
+            Some(Value::Object(fields))
+        }
+        (Value::Array(own), Value::Array(before), Value::Array(after))
+            if own.len() == after.len() && own.len() == before.len() =>
+        {
+            own.iter()
+                .zip(before)
+                .zip(after)
+                .map(|((own, before), after)| undo(own, before, after))
+                .collect()
+        }
+        _ => None,
+    }
 }
 
 #[cfg(test)]
@@ -83,6 +122,21 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn an_edit_is_undone_around_a_clusters_own_overrides() {
+        let payload = |image, region: &str| Payload {
+            fields: json!({"containers": [{"image": image, "region": region}]}),
+            overrides: [("rules".into(), region.into())].into(),
+        };
+        let (before, after) = (payload("app:1", "east"), payload("app:2", "east"));
+        assert_eq!(
+            payload("app:2", "west").without_edit(&before, &after),
+            Some(payload("app:1", "west"))
+        );
+        assert_eq!(payload("mirror/app:2", "west").without_edit(&before, &after), None);
+        assert_eq!(payload("app:1", "").without_edit(&before, &payload("app:1", "")), None);
+    }
 
     #[test]
     fn an_earlier_payload_leaves_the_size_and_the_fate_of_claims_as_they_are_now() {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_api::Cluster;
 use evenkeel_api::keys::annotation;
+use evenkeel_api::{Cluster, Work};
 
 use super::{Number, ReleaseRecord, Revision};
 use crate::interpret::template::Template;
@@ -98,6 +98,18 @@ impl Catalogue {
         if let Some(number) = config_revision {
             manifest::set(&mut payload.fields, &STAMP, number.to_string().into());
         }
+    }
+
+    /// For a workload that no longer has a policy: `latest` with the stamp of what was `sent`, if that
+    /// is all that would replace its pods.
+    pub(crate) fn keep_stamp(sent: &Payload, latest: &Payload) -> Option<Payload> {
+        let mut stamped = latest.clone();
+        Self::stamp(&mut stamped, Some(Self::stamp_of(sent)?));
+        Some(stamped).filter(|it| !sent.restarts_for(it))
+    }
+
+    pub(crate) fn is_stamped(work: &Work) -> bool {
+        work.spec.workload.manifests.iter().any(|it| manifest::at(&it["spec"], &STAMP).is_string())
     }
 
     pub(crate) fn stamp_of(payload: &Payload) -> Option<Number> {

@@ -112,7 +112,10 @@ impl<'a> Orders<'a> {
                 "it was aborted"
             };
             let why = record.attempt.failure.clone().unwrap_or_else(|| by_hand.into());
+            let is_by_hand = record.attempt.failure.is_none();
+            let undone = record.attempt.undone.or(is_by_hand.then_some(latest.revision));
             record.roll_back(to, why, holders);
+            record.attempt.undone = undone;
         } else if matches!(latest.outcome, Outcome::Failed | Outcome::RolledBack) {
             record.retry();
             // They were given for the attempt that failed.

@@ -3,7 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_api::{ClusterRelease, OverridePolicy, ReleaseStatus, condition};
+use evenkeel_api::{
+    BindingStatus, ClusterRelease, CopyState, OverridePolicy, ReleaseStatus, condition,
+};
 use serde_json::{Value, json};
 
 use super::deadline;
@@ -30,7 +32,7 @@ pub(crate) fn revision<'a>(
 
 /// The verdict if every Work has the template's pods, and the binding shows no release under way.
 /// That is nearly always so, and needs no look at the clusters.
-pub(crate) fn at_rest(revision: &str, shown: &evenkeel_api::BindingStatus) -> Option<Verdict> {
+pub(crate) fn at_rest(revision: &str, shown: &BindingStatus) -> Option<Verdict> {
     let is_known =
         shown.release.as_ref().is_none_or(|it| it.revision == revision && it.clusters.is_empty());
     let has_been = condition::find(&shown.conditions, ROLLING_OUT).is_some();
@@ -41,19 +43,26 @@ pub(crate) fn at_rest(revision: &str, shown: &evenkeel_api::BindingStatus) -> Op
     })
 }
 
-/// `latest` has the template's own payload for each cluster that it can be rendered for.
+/// The template's own payload for each cluster, or why it cannot be rendered there.
+pub(crate) type Latest = BTreeMap<String, Result<Payload, String>>;
+
 pub(crate) fn step(
     revision: &str,
     mut sites: Vec<Site>,
-    latest: &BTreeMap<String, Payload>,
+    latest: &Latest,
     situation: &Situation,
 ) -> Verdict {
+    let rendered = |site: &Site| latest.get(&site.name)?.as_ref().ok();
     for site in &mut sites {
-        let both = site.sent.as_ref().zip(latest.get(&site.name));
-        site.has_goal = both.is_none_or(|(sent, latest)| !sent.restarts_for(latest));
+        site.has_goal = site
+            .sent
+            .as_ref()
+            .is_none_or(|sent| rendered(site).is_some_and(|it| !sent.restarts_for(it)));
     }
     let rest = at_rest(revision, situation.shown);
-    if let Some(verdict) = rest.filter(|_| sites.iter().all(|site| site.has_goal)) {
+    if let Some(verdict) =
+        rest.filter(|_| sites.iter().all(|site| site.has_goal || rendered(site).is_none()))
+    {
         return verdict;
     }
     let had_begun = sites.iter().any(|site| site.has_goal && site.is_awaited());
@@ -70,22 +79,27 @@ pub(crate) fn step(
         waiting.filter_map(|site| Some((site.name.clone(), site.sent.clone()?))).collect();
     // A new copy may be a failover's, and must come up. The new revision has yet to show that it does.
     if !sites.iter().any(|site| site.has_goal && site.is_up() && site.size > 0) {
+        let waiting = verdict.payloads.clone();
         for site in sites.iter_mut().filter(|site| site.sent.is_none()) {
-            if let Some(earlier) =
-                latest.get(&site.name).and_then(|it| it.sibling(verdict.payloads.values()))
-            {
-                verdict.payloads.insert(site.name.clone(), earlier.clone());
+            let like = |(name, before)| {
+                rendered(site)?.without_edit(before, latest.get(name)?.as_ref().ok()?)
+            };
+            if let Some(earlier) = waiting.iter().find_map(like) {
+                verdict.payloads.insert(site.name.clone(), earlier);
                 site.has_goal = false;
             }
         }
     }
-    report(revision, &sites, &turns, situation, verdict)
+    let lines = sites
+        .iter()
+        .map(|site| line(revision, site, turns.get(&site.name), latest.get(&site.name), situation));
+    report(revision, &sites, lines.collect(), &turns, situation, verdict)
 }
 
 fn deal(
     revision: &str,
     sites: &mut [Site],
-    latest: &BTreeMap<String, Payload>,
+    latest: &Latest,
     situation: &Situation,
 ) -> BTreeMap<String, Turn> {
     let Situation { rolling, spec, orders, drained, .. } = *situation;
@@ -93,7 +107,7 @@ fn deal(
         !site.has_goal && site.access == Access::Open && situation.pause().is_none()
     });
     let candidate = |site: &Site| {
-        let dip = site.dip_for(rolling, latest.get(&site.name)?);
+        let dip = site.dip_for(rolling, latest.get(&site.name)?.as_ref().ok()?);
         Some(Candidate {
             name: site.name.clone(),
             dip,
@@ -108,37 +122,43 @@ fn deal(
     turns::deal(sites, candidates, Terms { budget, drained })
 }
 
+fn has_timed_out(site: &Site) -> bool {
+    site.has_goal && site.knowledge == Knowledge::Current && site.has_timed_out
+}
+
+fn line(
+    revision: &str,
+    site: &Site,
+    turn: Option<&Turn>,
+    latest: Option<&Result<Payload, String>>,
+    situation: &Situation,
+) -> ClusterRelease {
+    let idle =
+        if situation.pause().is_some() { "the release is paused" } else { "it waits for its turn" };
+    let wait = (!site.has_goal).then(|| verdict::wait(turn).unwrap_or_else(|| idle.into()));
+    let has =
+        if site.has_goal { revision } else { earlier_revision(&site.name, revision, situation) };
+    let line = verdict::line(site, has.into(), wait, has_timed_out(site));
+    match latest {
+        Some(Err(why)) => {
+            ClusterRelease { state: CopyState::Failing, message: why.clone(), ..line }
+        }
+        _ => line,
+    }
+}
+
 fn report(
     revision: &str,
     sites: &[Site],
+    lines: Vec<ClusterRelease>,
     turns: &BTreeMap<String, Turn>,
     situation: &Situation,
     mut verdict: Verdict,
 ) -> Verdict {
-    let has_timed_out =
-        |site: &Site| site.has_goal && site.knowledge == Knowledge::Current && site.has_timed_out;
-    let line = |site: &Site| {
-        let idle = if situation.pause().is_some() {
-            "the release is paused"
-        } else {
-            "it waits for its turn"
-        };
-        let wait = (!site.has_goal)
-            .then(|| verdict::wait(turns.get(&site.name)).unwrap_or_else(|| idle.into()));
-        let has = if site.has_goal {
-            revision
-        } else {
-            earlier_revision(&site.name, revision, situation)
-        };
-        verdict::line(site, has.into(), wait, has_timed_out(site))
-    };
-    let lines: Vec<ClusterRelease> = sites.iter().map(line).collect();
     let behind = lines.iter().filter(|line| verdict.payloads.contains_key(&line.name));
     verdict.behind = behind.map(|line| (line.name.clone(), line.message.clone())).collect();
 
     let mut status = ReleaseStatus { revision: revision.into(), ..ReleaseStatus::default() };
-    let awaited = || sites.iter().filter(|site| site.is_awaited());
-    let is_done = awaited().all(|site| site.has_goal && site.is_up());
     // A Deployment fails as it would in one cluster. Kubernetes gives other kinds no deadline.
     let waits_for_budget = turns.values().any(|turn| matches!(turn, Turn::Waits(_)));
     let mut is_overdue = false;
@@ -155,28 +175,35 @@ fn report(
         is_overdue = had_failed || due <= situation.now;
         (verdict.wake_at, status.progress) = (Some(due).filter(|_| !is_overdue), Some(progress));
     }
+    let awaited = || sites.iter().filter(|site| site.is_awaited());
     let timed_out =
         Vec::from_iter(awaited().filter(|site| has_timed_out(site)).map(|site| site.name.as_str()));
     let (waits, skipped) =
         (verdict::waits(lines.iter()), verdict::skipped(&lines, &verdict.behind));
-    let has_ended = is_done && (situation.pause().is_none() || verdict.behind.is_empty());
-    verdict.condition = Some(if has_ended {
-        (Phase::Complete, complete(revision) + &skipped)
-    } else if let Some(way_out) = situation.pause() {
-        (Phase::Paused, format!("Revision {revision} is paused: {way_out}."))
-    } else if is_overdue || !timed_out.is_empty() {
-        verdict.failure = Some(match timed_out[..] {
-            [] => "The rollout has made no progress within its deadline.".into(),
-            _ => format!("The rollout has timed out in {}.", timed_out.join(",")),
-        });
-        (Phase::Failed, format!("Revision {revision} has passed its deadline: {waits}.{skipped}"))
-    } else {
-        (Phase::Progressing, format!("Revision {revision}: {waits}.{skipped}"))
-    });
-    if !has_ended || !verdict.behind.is_empty() {
+    let is_done = awaited().all(|site| site.has_goal && site.is_up());
+    let (phase, message) = match situation.pause() {
+        _ if is_done && verdict.behind.is_empty() => (Phase::Complete, complete(revision)),
+        Some(way_out) => (Phase::Paused, format!("Revision {revision} is paused: {way_out}.")),
+        None if awaited().next().is_none() => {
+            (Phase::Held, format!("No cluster can take revision {revision} now.{skipped}"))
+        }
+        None if is_done => (Phase::Complete, complete(revision) + &skipped),
+        None if is_overdue || !timed_out.is_empty() => {
+            verdict.failure = Some(match timed_out[..] {
+                [] => "The rollout has made no progress within its deadline.".into(),
+                _ => format!("The rollout has timed out in {}.", timed_out.join(",")),
+            });
+            (
+                Phase::Failed,
+                format!("Revision {revision} has passed its deadline: {waits}.{skipped}"),
+            )
+        }
+        None => (Phase::Progressing, format!("Revision {revision}: {waits}.{skipped}")),
+    };
+    if phase != Phase::Complete || !verdict.behind.is_empty() {
         status.clusters = lines;
     }
-    Verdict { status: Some(status), ..verdict }
+    Verdict { status: Some(status), condition: Some((phase, message)), ..verdict }
 }
 
 /// What the binding last showed for a cluster that has not been given `latest`.

@@ -71,6 +71,12 @@ pub(crate) struct Attempt {
     pub(crate) breaks: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) failure: Option<String>,
+    /// The stage that has asked for approval. It goes on asking if the workload leaves its clusters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) asking: Option<String>,
+    /// The revision that a person has rolled back. What they saw, no stage may.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) undone: Option<Number>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -164,7 +170,12 @@ impl ReleaseRecord {
 
     pub(crate) fn in_use(&self) -> BTreeSet<Number> {
         let Some(latest) = self.latest() else { return BTreeSet::new() };
-        self.apart.values().copied().chain([self.good, latest.revision]).collect()
+        self.apart
+            .values()
+            .copied()
+            .chain([self.good, latest.revision])
+            .chain(self.attempt.undone)
+            .collect()
     }
 
     pub(crate) fn give(&mut self, cluster: &str, revision: Number) {
@@ -175,15 +186,24 @@ impl ReleaseRecord {
         }
     }
 
-    /// Starts again at the first stage.
-    pub(crate) fn begin(&mut self, entry: Entry) {
+    /// Starts again at the first stage, unless the edit `keeps_undone` all that a person has rolled
+    /// back. A Secret that is rotated must not ship that again.
+    pub(crate) fn begin(&mut self, entry: Entry, keeps_undone: bool) {
         if let Some(earlier) =
             self.history.last_mut().filter(|it| it.outcome == Outcome::RollingOut)
         {
             earlier.outcome = Outcome::Superseded;
         }
         self.history.push(entry);
-        self.attempt = Attempt::default();
+        self.attempt =
+            Attempt { undone: self.attempt.undone.filter(|_| keeps_undone), ..Attempt::default() };
+        if let Some(undone) = self.attempt.undone {
+            let why = format!(
+                "it still has the change of revision {undone}, which was undone; `evenkeel rollout resume` releases it"
+            );
+            self.conclude(Outcome::RolledBack, Some(why));
+            self.attempt.undone = Some(undone);
+        }
         let (in_use, mut excess) =
             (self.in_use(), self.history.len().saturating_sub(KEPT_REVISIONS));
         self.history.retain(|entry| {
@@ -246,13 +266,16 @@ mod tests {
         record.give("east", Number(4));
         for number in 1..=14 {
             let (revision, outcome) = (Number(number), Outcome::RollingOut);
-            record.begin(Entry {
-                revision,
-                at: at(0),
-                change: String::new(),
-                outcome,
-                config_revision: None,
-            });
+            record.begin(
+                Entry {
+                    revision,
+                    at: at(0),
+                    change: String::new(),
+                    outcome,
+                    config_revision: None,
+                },
+                false,
+            );
         }
         let kept = Vec::from_iter(record.history.iter().map(|it| it.revision.0));
         assert_eq!(kept, [2, 4, 7, 8, 9, 10, 11, 12, 13, 14]);
@@ -264,7 +287,7 @@ mod tests {
         let stored = json!({
             "policy": "careful", "history": [entry], "good": 1, "apart": {"east": 2},
             "configuration": ["settings-configmap"], "passed": ["canary"],
-            "soak": {"since": at(0), "available": 3}, "breaks": 1, "failure": "why",
+            "soak": {"since": at(0), "available": 3}, "breaks": 1, "failure": "why", "asking": "rest", "undone": 2,
         });
         assert_eq!(json!(typed::<ReleaseRecord>(stored.clone())), stored);
     }

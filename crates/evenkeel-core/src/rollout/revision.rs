@@ -40,6 +40,10 @@ pub(crate) struct Revision {
     /// Its ConfigMaps and Secrets, by the names of their bindings.
     #[serde(default)]
     pub(super) configuration: BTreeMap<String, Value>,
+    /// Those of them that have been deleted from the hub. Their content is kept, so that creating one
+    /// again is an edit like any other.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) deleted: BTreeSet<String>,
     /// What the clusters ran when the workload first got a policy, if that was not the template.
     #[serde(default)]
     pub(super) found: BTreeMap<String, Payload>,
@@ -54,7 +58,7 @@ pub struct StoredRevision {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "with its ConfigMaps and Secrets it is over the limit of 1 MiB compressed and 16 MiB whole"
+    "with its ConfigMaps and Secrets it is over the limit of 1 MiB compressed, 16 MiB whole or 127 levels"
 )]
 pub(crate) struct TooLarge;
 
@@ -74,6 +78,7 @@ impl Revision {
             template: kept(template),
             overrides: Vec::new(),
             configuration: BTreeMap::new(),
+            deleted: BTreeSet::new(),
             found,
         }
     }
@@ -132,6 +137,9 @@ impl Revision {
             BTreeMap::from_iter(content),
             self.found
         ]);
+        if let Some(parts) = governed.as_array_mut() {
+            parts.extend(self.deleted.iter().map(|name| json!(name)));
+        }
         governed.sort_all_objects();
         format!("{:x}", Digester::default().value(&governed).finish())
     }
@@ -153,6 +161,15 @@ impl Revision {
             .collect()
     }
 
+    /// Whether it has all that the `undone` revision changed since the `good` one.
+    pub(crate) fn keeps_all_of(&self, undone: &Self, good: &Self) -> bool {
+        let [own, undones, goods] = [self, undone, good].map(|it| Payload::fields_of(&it.template));
+        let edited = self.reconfigured(undone);
+        (undones == goods || own == undones)
+            && (undone.overrides == good.overrides || self.overrides == undone.overrides)
+            && undone.reconfigured(good).iter().all(|object| !edited.contains(object))
+    }
+
     /// What is new in it, for its history. It quotes no content.
     pub(crate) fn change(&self, earlier: Option<&Self>) -> String {
         let before = earlier.map(Self::images).unwrap_or_default();
@@ -164,7 +181,8 @@ impl Revision {
             parts.extend((parts.is_empty() && is_edited).then(|| "spec".into()));
             parts.extend(self.reconfigured(earlier));
             parts.extend((self.overrides != earlier.overrides).then(|| "overrides".into()));
-            let is_renamed = !self.configuration.keys().eq(earlier.configuration.keys());
+            let is_renamed = !self.configuration.keys().eq(earlier.configuration.keys())
+                || self.deleted != earlier.deleted;
             parts.extend(
                 (parts.is_empty() && is_renamed).then(|| "configuration added or removed".into()),
             );
@@ -176,7 +194,7 @@ impl Revision {
         let json =
             serde_json::to_vec(self).ok().filter(|it| it.len() <= MOST_BYTES).ok_or(TooLarge)?;
         let packed = lz4_flex::block::compress_prepend_size(&json);
-        if packed.len() > MOST_PACKED_BYTES {
+        if packed.len() > MOST_PACKED_BYTES || serde_json::from_slice::<Value>(&json).is_err() {
             return Err(TooLarge);
         }
         let Identity { kind, namespace, name, .. } = Identity::of(&self.template);

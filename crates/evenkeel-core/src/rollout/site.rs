@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use evenkeel_api::keys::annotation;
 use evenkeel_api::{Binding, Cluster, Health, Work};
 use serde_json::Value;
 
 use crate::binding::record::MoveRecord;
 use crate::interpret::kinds::{self, PodCounts, PodReport, Rolling};
 use crate::moves::{self, Size};
+use crate::object::meta;
 use crate::render::Payload;
 use crate::work::drift;
 use crate::work::holding::{Delivery, Holding};
@@ -91,6 +93,16 @@ impl Site {
         };
         if let Some((work, held)) = copy {
             site.read(rolling, held);
+            let is_restored = meta::annotation(&work.metadata, annotation::RESTORED).is_some();
+            if held.is_pulled
+                && is_restored
+                && rolling == Rolling::StatefulSet
+                && site.pods.outdated > 0
+            {
+                site.trouble.get_or_insert(
+                    "its agent replaces no broken pod; delete any in the member".into(),
+                );
+            }
             let is_ordered = next.is_some_and(|size| size.resize.is_some());
             let is_sized_elsewhere =
                 held.retained || held.autoscaled.is_some() || !drift::is_sized_by_hub(work);
@@ -116,14 +128,27 @@ impl Site {
         } else if PodReport::read(report).spec_replicas.is_present() {
             self.pods.available = counts.available.into();
         } else {
-            // A script or an agent has left the size out, and only the copy's health is sure.
+            // A script or an agent has left the size out. A copy is healthy as soon as it has enough
+            // new pods, even if the available ones are all old.
             let (desired, available) = (counts.desired.into(), counts.available.into());
-            let outdated = if held.health == Health::Healthy { 0 } else { desired };
-            self.pods = PodCounts { desired, available, updated: available, outdated };
+            let counted = if PodReport::read(report).updated_replicas.is_present() {
+                self.pods.outdated
+            } else {
+                0
+            };
+            let outdated = if held.health == Health::Healthy { counted } else { desired };
+            self.pods = PodCounts { desired, available, updated: available, outdated, ..self.pods };
         }
+        // An agent does not say whether a StatefulSet's controller has seen its spec, but it calls
+        // the copy healthy only if so.
+        let looks_done = self.pods.updated.min(self.pods.available) >= self.pods.desired;
+        let is_unseen = held.is_pulled
+            && rolling == Rolling::StatefulSet
+            && looks_done
+            && held.health != Health::Healthy;
         self.has_timed_out = kinds::has_timed_out(report);
         self.knowledge = match &held.delivery {
-            _ if self.access == Access::Unreachable => Knowledge::Awaited,
+            _ if self.access == Access::Unreachable || is_unseen => Knowledge::Awaited,
             _ if held.current_counts().is_some() => Knowledge::Current,
             _ if self.access == Access::Suspended => Knowledge::Standing,
             Delivery::Refused(_) => Knowledge::Standing,
@@ -181,5 +206,50 @@ impl Site {
     /// The available pods that are surely of its present spec.
     pub(super) fn new_and_available(&self) -> i64 {
         (self.pods.available - self.pods.outdated).clamp(0, self.pods.desired)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{binding, sent, typed};
+
+    /// Whether a Pull member's copy of one replica counts as up, by its agent's report.
+    fn is_up(rolling: Rolling, is_retained: bool, counters: Value, health: &str) -> bool {
+        let mut work = sent("a", 1);
+        meta::set_annotation(&mut work.metadata, annotation::PULLED, Some("true"));
+        let retained = evenkeel_api::keys::label::RETAIN_REPLICAS;
+        let marks = json!({"labels": {retained: is_retained.to_string()}, "annotations": {annotation::TEMPLATE_GENERATION: "7"}});
+        json_patch::merge(
+            &mut work.spec.workload.manifests[0],
+            &json!({"kind": format!("{rolling:?}"), "metadata": marks}),
+        );
+        let mut status = json!({"generation": 2, "resourceTemplateGeneration": 7, "updatedReplicas": 1, "availableReplicas": 1});
+        json_patch::merge(&mut status, &counters);
+        let identifier =
+            json!({"ordinal": 0, "version": "v1", "kind": "", "resource": "", "name": ""});
+        work.status = typed(json!({
+            "conditions": [{"type": "Applied", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "2025-01-01T00:00:00Z"}],
+            "manifestStatuses": [{"identifier": identifier, "status": status, "health": health}],
+        }));
+        let (held, size) = (Holding::of(&work), Size { replicas: 1, resize: None });
+        Site::new(
+            ("a", None, Access::Open),
+            Some((&work, &held)),
+            Some(&size),
+            (rolling, &binding(&[("a", 1)]), None),
+        )
+        .is_up()
+    }
+
+    #[test]
+    fn an_agents_report_on_old_pods_proves_nothing() {
+        let pods = |count| json!({"replicas": count, "observedGeneration": 2});
+        assert!(is_up(Rolling::Deployment, true, pods(1), "Healthy"));
+        assert!(!is_up(Rolling::Deployment, true, pods(2), "Healthy"));
+        assert!(is_up(Rolling::StatefulSet, false, json!({"replicas": 1}), "Healthy"));
+        assert!(!is_up(Rolling::StatefulSet, false, json!({"replicas": 1}), "Unhealthy"));
     }
 }

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::site::{Access, Knowledge, Site};
+use crate::schedule::abridge;
 
 /// A cluster that is due another revision.
 pub(super) struct Candidate {
@@ -34,7 +35,7 @@ pub(super) enum Turn {
 /// What the turns depend on besides the clusters.
 #[derive(Clone, Copy)]
 pub(super) struct Terms<'a> {
-    /// In replicas. `None` if the operator has said to ignore it.
+    /// In replicas. `None` if the operator has said to wait neither for it nor for traffic.
     pub(super) budget: Option<i64>,
     /// If traffic is steered: the clusters that have had none for the release delay.
     pub(super) drained: Option<&'a BTreeSet<String>>,
@@ -77,7 +78,7 @@ pub(super) fn deal(
             && others.iter().any(|it| it.floor() > 0);
         if turn.starts()
             && goes_dark
-            && terms.drained.is_some_and(|drained| !drained.contains(&site.name))
+            && terms.budget.and(terms.drained).is_some_and(|drained| !drained.contains(&site.name))
         {
             turn = Turn::Drains;
         }
@@ -108,49 +109,58 @@ fn judge(
     budget: Option<i64>,
     is_suspect: bool,
 ) -> Turn {
-    let Candidate { dip, concurrency, is_proven, .. } = *candidate;
-    let updating =
-        Vec::from_iter(others.iter().filter(|it| is_updating(it)).map(|it| it.name.as_str()));
-    let waits_for = |names: &[&str]| {
-        Turn::Waits(format!("it waits for {}", crate::schedule::abridge(names, 3, ", ")))
-    };
-    if !updating.is_empty() && updating.len() >= concurrency {
-        return waits_for(&updating);
+    let updating = others.iter().filter(|it| is_updating(it)).count();
+    let waits_for_updates = || Turn::Waits(format!("it waits for {}", names(others, is_updating)));
+    if updating >= candidate.concurrency {
+        return waits_for_updates();
     }
     let Some(budget) = budget else { return Turn::Starts };
     // In a move, its replicas stand in for others, and must not be staked on a doubt.
-    if (site.is_receiver || !site.is_wanted) && is_suspect && !is_proven && !updating.is_empty() {
-        return waits_for(&updating);
-    }
-    let is_free = cost(site, dip) <= 0;
-    let has_nothing_to_lose = site.pods.available == 0 && !is_suspect || is_free && is_proven;
-    if dip == 0 || has_nothing_to_lose || is_replacing(site) && dip <= site.dip {
-        return Turn::Starts;
-    }
-    // A cluster that is not up with the new revision keeps its part of the budget even when it has
-    // no old pod left. So a bad revision spreads no further, whatever else comes and goes.
-    let claim =
-        |it: &&Site| if it.may_replace_pods() || is_updating(it) { it.dip.min(it.want) } else { 0 };
-    let claimed: i64 = others.iter().map(claim).sum();
-    let lacking: i64 = others.iter().map(|it| it.want - it.floor()).sum();
-    let would_lack = lacking + site.want - site.floor_with(dip);
-    if claimed + dip.min(site.want) <= budget && (is_free || would_lack <= budget) {
+    let stands_in = site.is_receiver || !site.is_wanted;
+    if stands_in && is_suspect && !candidate.is_proven && updating > 0 {
+        waits_for_updates()
+    } else if has_nothing_to_lose(site, candidate, is_suspect) {
         Turn::Starts
-    } else if dip > budget && claimed == 0 && (is_free || lacking <= 0) {
+    } else {
+        fit(site, candidate.dip, others, budget)
+    }
+}
+
+fn has_nothing_to_lose(site: &Site, candidate: &Candidate, is_suspect: bool) -> bool {
+    let keeps_its_turn = is_replacing(site) && candidate.dip <= site.dip;
+    // Pods that are down may be about to come back, unless they are replaced by ones that cannot.
+    let is_all_down = site.pods.available == 0 && !is_suspect;
+    let is_mended = cost(site, candidate.dip) <= 0 && candidate.is_proven;
+    candidate.dip == 0 || keeps_its_turn || is_all_down || is_mended
+}
+
+fn fit(site: &Site, dip: i64, others: &[&Site], budget: i64) -> Turn {
+    let claimed: i64 = others.iter().map(|it| claim(it)).sum();
+    let others_lack: i64 = others.iter().map(|it| it.want - it.floor()).sum();
+    let all_would_lack = others_lack + site.want - site.floor_with(dip);
+    let is_free = cost(site, dip) <= 0;
+    if claimed + dip.min(site.want) <= budget && (is_free || all_would_lack <= budget) {
+        Turn::Starts
+    } else if dip > budget && claimed == 0 && (is_free || others_lack <= 0) {
         Turn::StartsAlone { dip, budget }
     } else if claimed > 0 {
-        waits_for(&Vec::from_iter(
-            others.iter().filter(|it| claim(it) > 0).map(|it| it.name.as_str()),
-        ))
+        Turn::Waits(format!("it waits for {}", names(others, |it| claim(it) > 0)))
     } else {
-        let short = others.iter().filter(|it| it.floor() < it.want).map(|it| it.name.as_str());
-        let short =
-            Vec::from_iter(short.chain((site.floor() < site.want).then_some(site.name.as_str())));
-        let short = crate::schedule::abridge(&short, 3, ", ");
+        let short = names(&[others, &[site]].concat(), |it| it.floor() < it.want);
         Turn::Waits(format!(
             "it may take {dip} down, and replicas that are unavailable in {short} use the budget of {budget}"
         ))
     }
+}
+
+/// A cluster's part of the budget. One that is not up with the new revision keeps it even when it has
+/// no old pod left, so a bad revision spreads no further, whatever else comes and goes.
+fn claim(site: &Site) -> i64 {
+    if site.may_replace_pods() || is_updating(site) { site.dip.min(site.want) } else { 0 }
+}
+
+fn names(sites: &[&Site], test: impl Fn(&Site) -> bool) -> String {
+    abridge(&Vec::from_iter(sites.iter().filter(|it| test(it)).map(|it| &it.name)), 3, ", ")
 }
 
 fn in_service(sites: &[Site]) -> impl Iterator<Item = &Site> {
@@ -163,7 +173,7 @@ fn is_updating(site: &Site) -> bool {
 
 /// Whether it is known to be in the middle of a rollout, and so has had a turn.
 fn is_replacing(site: &Site) -> bool {
-    site.knowledge != Knowledge::Awaited && site.pods.outdated > 0
+    site.knowledge != Knowledge::Awaited && site.pods.is_mid_rollout
 }
 
 /// The available replicas that a turn may cost it.
@@ -190,7 +200,7 @@ mod tests {
             is_receiver: false,
             want: size,
             size,
-            pods: PodCounts { desired: size, available, updated: size, outdated: 0 },
+            pods: PodCounts { desired: size, available, updated: size, ..PodCounts::default() },
             knowledge: Knowledge::Current,
             has_timed_out: false,
             dip: 0,
@@ -203,7 +213,7 @@ mod tests {
     }
 
     fn rolling(site: Site) -> Site {
-        Site { pods: PodCounts { outdated: 1, ..site.pods }, ..site }
+        Site { pods: PodCounts { outdated: 1, is_mid_rollout: true, ..site.pods }, ..site }
     }
 
     /// The names of those that start, of a, b and c.

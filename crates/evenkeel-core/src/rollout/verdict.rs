@@ -134,6 +134,26 @@ impl Situation<'_> {
 }
 
 impl Verdict {
+    /// For a workload whose Works stay as they are: what the binding has said of them still holds.
+    pub(crate) fn as_shown(shown: &BindingStatus) -> Self {
+        let status =
+            shown.release.as_deref().map(|it| ReleaseStatus { progress: None, ..it.clone() });
+        let lines = status
+            .iter()
+            .flat_map(|status| status.clusters.iter().filter(|it| it.revision != status.revision));
+        let message = condition::find(&shown.conditions, ROLLING_OUT).map(|it| it.message.clone());
+        let has_failed = matches!(Phase::of(shown), Some(Phase::Failed | Phase::RolledBack));
+        Self {
+            behind: lines
+                .map(|it| (it.name.clone(), format!("it has revision {}", it.revision)))
+                .collect(),
+            failure: message.clone().filter(|_| has_failed),
+            condition: Phase::of(shown).zip(message),
+            status,
+            ..Self::default()
+        }
+    }
+
     /// Whether a cluster's report may call pods updated that are not of the latest revision.
     pub(crate) fn is_outdated(&self, cluster: &str) -> bool {
         self.behind.contains_key(cluster) || self.unreported.contains(cluster)
@@ -231,7 +251,9 @@ pub(super) fn line(
 pub(super) fn wait(turn: Option<&Turn>) -> Option<String> {
     match turn? {
         Turn::Waits(why) => Some(why.clone()),
-        Turn::Drains => Some("its traffic is leaving first".into()),
+        Turn::Drains => {
+            Some("its traffic must leave first; see the condition TrafficSteered".into())
+        }
         Turn::Starts | Turn::StartsAlone { .. } => None,
     }
 }

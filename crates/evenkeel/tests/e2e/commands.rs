@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::harness::{Fleet, Output, WEB, deployment, evenkeel, eventually, eventually_eq};
-use crate::staging::{deployments_named, policy_for, weighted};
+use crate::staging::{binding, deployments_named, policy_for, weighted};
 
 /// A command that is left running. Its stdout and stderr go to one file.
 pub(crate) struct Background {
@@ -90,7 +90,11 @@ deployment/web   3/3     Ready   member1=2/2 member2=1/1
 
     let one: Value =
         serde_json::from_str(&run(&fleet, "get deploy/web -o json").success()).unwrap();
-    assert_eq!(one["clusters"][1], json!({"name": "member2", "wanted": 1, "ready": 1}));
+    let revision = &binding(&fleet, WEB)["status"]["release"]["revision"];
+    assert_eq!(
+        one["clusters"][1],
+        json!({"name": "member2", "wanted": 1, "ready": 1, "revision": revision, "weight": 1})
+    );
     let all: Value = serde_saphyr::from_str(&run(&fleet, "get -o yaml").success()).unwrap();
     assert_eq!(all, json!({"items": [one]}));
     let clusters = run(&fleet, "get clusters").success();

@@ -24,6 +24,9 @@ pub(crate) struct PodCounts {
     pub(crate) updated: i64,
     /// Old pods that its controller has yet to replace. Those that it never will are not counted.
     pub(crate) outdated: i64,
+    /// Those are surely of another revision. A pod that is evicted, or a node that is new, may look
+    /// outdated too.
+    pub(crate) is_mid_rollout: bool,
 }
 
 impl Rolling {
@@ -84,7 +87,13 @@ impl Rolling {
             Self::StatefulSet => present.min(desired) - partition(spec),
             Self::Deployment | Self::DaemonSet => present,
         };
-        PodCounts { desired, available, updated, outdated: (due - updated).max(0) }
+        let outdated = (due - updated).max(0);
+        let is_sure = match self {
+            Self::Deployment => true,
+            Self::StatefulSet => reported["currentRevision"] != reported["updateRevision"],
+            Self::DaemonSet => number(reported, "currentNumberScheduled") > updated,
+        };
+        PodCounts { desired, available, updated, outdated, is_mid_rollout: outdated > 0 && is_sure }
     }
 
     /// Rewrites the report on a copy that has an earlier revision than the hub's. Its own controller
@@ -155,6 +164,20 @@ mod tests {
             (DaemonSet, rolling(json!({"maxUnavailable": 0, "maxSurge": 1})), 11, 0),
         ] {
             assert_eq!(kind.dip(&spec(strategy.clone()), size), dip, "{kind:?} {strategy} {size}");
+        }
+    }
+
+    #[test]
+    fn an_eviction_or_a_new_node_is_no_rollout() {
+        let set = |update| json!({"specReplicas": 2, "replicas": 2, "updatedReplicas": 1, "currentRevision": "a", "updateRevision": update});
+        let agent = |current| json!({"desiredNumberScheduled": 3, "currentNumberScheduled": current, "updatedNumberScheduled": 2});
+        for (kind, report, wanted) in [
+            (StatefulSet, set("a"), false),
+            (StatefulSet, set("b"), true),
+            (DaemonSet, agent(2), false),
+            (DaemonSet, agent(3), true),
+        ] {
+            assert_eq!(kind.pods(&json!({}), &report).is_mid_rollout, wanted, "{report}");
         }
     }
 

@@ -3,7 +3,7 @@
 use evenkeel_api::Work;
 use serde_json::Value;
 
-use crate::testing::rolling::RollingMember;
+use crate::testing::rolling::{self, RollingMember};
 use crate::testing::simulated::{SimulatedKind, SimulatedMember};
 use crate::work::census::Census;
 
@@ -16,6 +16,9 @@ pub(super) trait Member: Sized {
     fn running(&self) -> i32;
     fn object(&self) -> Option<Value>;
     fn census(&self) -> Option<Census>;
+    fn has_bad_image(&self) -> bool {
+        false
+    }
 }
 
 impl Member for SimulatedMember {
@@ -85,5 +88,9 @@ impl Member for RollingMember {
 
     fn census(&self) -> Option<Census> {
         None
+    }
+
+    fn has_bad_image(&self) -> bool {
+        self.pods.iter().any(|pod| rolling::image(&pod.template).starts_with("bad"))
     }
 }

@@ -283,7 +283,8 @@ impl<M: Member> World<M> {
                 census: Ok(member.census().unwrap_or_default()),
             })),
             Inquiry::WhyNotUp => Answer::Cause(
-                self.broken.contains(cluster.as_str()).then(|| "ImagePullBackOff".into()),
+                (self.broken.contains(cluster.as_str()) || member.has_bad_image())
+                    .then(|| "ImagePullBackOff".into()),
             ),
             Inquiry::Pods => Answer::Pods(Vec::new()),
             Inquiry::HasBegun | Inquiry::Rehearsal => {

@@ -50,12 +50,9 @@ pub(super) fn judge(
     let own = || {
         sites.iter().filter(|it| stage.clusters.contains(&it.name) && changed.contains(&it.name))
     };
-    let revision = record.goal();
-    let unapproved = stage
-        .approvals
-        .iter()
-        .find(|stage| !situation.orders.approve(Approval { revision, stage }));
-    if let Some(name) = unapproved.filter(|_| own().next().is_some()) {
+    let asks = own().next().is_some() || record.attempt.asking.as_ref() == Some(&stage.name);
+    if let Some(name) = unapproved(stage, record, situation).filter(|_| asks) {
+        record.attempt.asking = Some(stage.name.clone());
         return Gate::AwaitsApproval(name.clone());
     }
     let awaited = Vec::from_iter(own().filter(|site| site.is_awaited()));
@@ -64,6 +61,13 @@ pub(super) fn judge(
         return Gate::Updating;
     }
     let is_up = awaited.iter().all(|site| site.is_up());
+    let runs_it = awaited.iter().any(|site| site.pods.updated > 0)
+        || awaited.iter().all(|site| site.size == 0);
+    if is_up && !runs_it && record.attempt.passed.is_empty() {
+        return Gate::Held(
+            "no pod runs it, since OnDelete or a partition leaves that to you".into(),
+        );
+    }
     if stage.soak.is_zero() || awaited.iter().all(|site| site.size == 0) {
         return if is_up { Gate::Passes } else { Gate::Updating };
     }
@@ -78,6 +82,16 @@ pub(super) fn judge(
         _ if is_up => Gate::Passes,
         _ => Gate::Updating,
     }
+}
+
+/// The name of an approval that the stage needs and lacks.
+pub(super) fn unapproved<'a>(
+    stage: &'a Stage,
+    record: &ReleaseRecord,
+    situation: &Situation,
+) -> Option<&'a String> {
+    let revision = record.goal();
+    stage.approvals.iter().find(|stage| !situation.orders.approve(Approval { revision, stage }))
 }
 
 /// Since when the stage has lost no replica. Growing and shrinking are no break.

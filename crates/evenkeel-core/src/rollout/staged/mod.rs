@@ -1,17 +1,18 @@
 //! A release under a RolloutPolicy. One step passes the stages that are done, gives clusters their
 //! turns, and fails a release that has stopped. All that it decides goes into the record.
 
+mod dealing;
 mod gate;
 mod report;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel_api::{Budget, OnFailure, ReleaseProgress, RolloutPolicySpec};
+use evenkeel_api::{OnFailure, ReleaseProgress, RolloutPolicySpec};
 
 use self::gate::Gate;
-use super::site::{Access, Site};
+use super::site::Site;
 use super::stages::{self, Fleet, Stage};
-use super::turns::{self, Candidate, Terms, Turn};
+use super::turns::Turn;
 use super::verdict::{Situation, Verdict};
 use super::{Catalogue, Number, Outcome, ReleaseRecord, deadline};
 use crate::render::Payload;
@@ -68,21 +69,19 @@ pub(crate) fn step(
     record
         .apart
         .retain(|name, _| sites.iter().any(|site| site.name == *name && site.sent.is_some()));
-    let (changed, stages, front, turns, faults, progress, needs_look, has_lost_replicas) =
-        Default::default();
     let mut release = Release {
         record,
         sites,
         inputs,
         situation,
-        changed,
-        stages,
-        front,
-        turns,
-        faults,
-        progress,
-        needs_look,
-        has_lost_replicas,
+        changed: BTreeSet::new(),
+        stages: Vec::new(),
+        front: None,
+        turns: BTreeMap::new(),
+        faults: BTreeMap::new(),
+        progress: None,
+        needs_look: false,
+        has_lost_replicas: false,
     };
     release.expect_what_was_given();
     release.pass_stages();
@@ -175,6 +174,15 @@ impl Release<'_> {
             stages::lend_canary(&mut self.stages, &self.sites, can_prove);
         }
         for (index, stage) in self.stages.iter().enumerate() {
+            // A stage that was skipped may have been given a copy since.
+            let lacks_it = |it: &Site| {
+                stage.clusters.contains(&it.name) && self.changed.contains(&it.name) && !it.has_goal
+            };
+            if self.sites.iter().any(lacks_it)
+                && gate::unapproved(stage, self.record, self.situation).is_some()
+            {
+                self.record.attempt.passed.retain(|name| *name != stage.name);
+            }
             if self.record.attempt.passed.contains(&stage.name) {
                 continue;
             }
@@ -234,102 +242,6 @@ impl Release<'_> {
 
     fn stage_of(&self, site: &Site) -> Option<(usize, &Stage)> {
         self.stages.iter().enumerate().find(|(_, stage)| stage.clusters.contains(&site.name))
-    }
-
-    /// The revision that a cluster may be given now, and how many may be updating with it.
-    fn due(&self, site: &Site) -> Option<(Number, usize)> {
-        let (goal, good, has) =
-            (self.record.goal(), self.record.good, self.record.revision_in(&site.name));
-        if self.situation.pause().is_some() && self.outcome() != Some(Outcome::RolledBack) {
-            return None;
-        }
-        if goal == good {
-            return Some((good, usize::MAX));
-        }
-        let is_running = self.outcome() == Some(Outcome::RollingOut);
-        let is_open = |(index, stage): &(usize, &Stage)| {
-            self.record.attempt.passed.contains(&stage.name)
-                || self.front.as_ref().is_some_and(|(front, gate)| front == index && gate.is_open())
-        };
-        if let Some((_, stage)) = self.stage_of(site).filter(|it| is_running && is_open(it)) {
-            return Some((goal, stage.concurrency));
-        }
-        // One that is stuck on a revision that has been given up holds budget that the new one needs.
-        let is_stranded = has != goal && (has < good || !site.is_up());
-        (is_stranded || has == good).then_some((good, usize::MAX))
-    }
-
-    fn deal_turns(&mut self) {
-        let (mut candidates, mut due, mut unchanged) = (Vec::new(), BTreeMap::new(), Vec::new());
-        self.faults.clear();
-        for site in self.sites.iter().filter(|site| site.sent.is_some()) {
-            let Some((revision, concurrency)) = self.due(site) else { continue };
-            let has = self.record.revision_in(&site.name);
-            let is_goal = revision == self.record.goal();
-            let dip = match self.dip(site, revision) {
-                _ if has == revision
-                    && (self.outrun(site).is_some() || !self.has_drifted(site)) =>
-                {
-                    continue;
-                }
-                Ok(_)
-                    if has != revision
-                        && !self.differ(site, [has, revision])
-                        && !self.has_drifted(site) =>
-                {
-                    unchanged.push((site.name.clone(), revision));
-                    continue;
-                }
-                Ok(dip) => dip,
-                Err(why) => {
-                    self.faults.insert(site.name.clone(), why);
-                    continue;
-                }
-            };
-            if site.access == Access::Open {
-                let is_proven = revision == self.record.good && has != revision;
-                candidates.push(Candidate {
-                    name: site.name.clone(),
-                    dip,
-                    concurrency,
-                    is_proven,
-                    is_goal,
-                });
-                due.insert(site.name.clone(), revision);
-            }
-        }
-        unchanged.iter().for_each(|(name, revision)| self.record.give(name, *revision));
-        self.mark_goal();
-        let terms = Terms { budget: self.budget(), drained: self.situation.drained };
-        self.turns = turns::deal(&mut self.sites, candidates, terms);
-        for (name, revision) in
-            due.iter().filter(|(name, _)| self.turns.get(*name).is_some_and(Turn::starts))
-        {
-            self.record.give(name, *revision);
-            self.needs_look = true;
-        }
-    }
-
-    /// Whether its own revision would replace its pods, as after a change to its Cluster's labels.
-    fn has_drifted(&self, site: &Site) -> bool {
-        let own = self.payload(site, self.record.revision_in(&site.name));
-        self.outrun(site).is_none()
-            && own.ok().zip(site.sent.as_ref()).is_some_and(|(own, sent)| sent.restarts_for(&own))
-    }
-
-    fn budget(&self) -> Option<i64> {
-        let Situation { rolling, spec, orders, .. } = *self.situation;
-        let total = turns::total(&self.sites);
-        let stated = self.inputs.policy.ok().and_then(|it| it.max_unavailable.as_ref());
-        let budget = match stated {
-            Some(stated) => Budget::try_from(stated).map_or(0, |it| it.resolve_down(total)),
-            None => rolling.budget(spec, total),
-        };
-        let is_ignored = self
-            .record
-            .latest()
-            .is_some_and(|it| orders.ignore_budget_of(&it.revision.to_string()));
-        (!is_ignored).then_some(budget)
     }
 
     fn awaited_configuration(&self, site: &Site) -> Option<AwaitedConfiguration> {

@@ -115,3 +115,49 @@ fn what_is_deleted_while_the_template_names_it_goes_at_once() {
     world.settle();
     assert_eq!((contents(&world, "settings"), restarted(&world)), (["-"; 3], [false; 3]));
 }
+
+#[test]
+fn what_is_deleted_and_created_again_is_an_edit() {
+    let mut world = configured(with_approval());
+    world.hub.templates.remove(&key("settings"));
+    world.settle();
+    put(&mut world, "settings", "new");
+    world.settle();
+    assert_eq!(
+        (contents(&world, "settings"), restarted(&world)),
+        (["new", "old", "old"], [true, false, false])
+    );
+}
+
+#[test]
+fn what_was_deleted_on_purpose_does_not_come_back_with_a_release() {
+    let mut world = configured(with_approval());
+    world.hub.templates.remove(&key("settings"));
+    world.settle();
+    mount(&mut world, "successor");
+    world.settle();
+    assert_eq!(contents(&world, "settings"), ["-"; 3]);
+}
+
+#[test]
+fn a_rotation_does_not_ship_again_what_a_person_has_undone() {
+    let mut world = configured(json!({}));
+    ship(&mut world, "v2");
+    world.settle();
+    steer(&mut world, Steering::Undo(None));
+    for content in ["rotated", "rotated again"] {
+        world.settle();
+        put(&mut world, "settings", content);
+        world.settle();
+        assert_eq!((images(&world), phase(&world)), (["v1"; 3], Some(Phase::RolledBack)));
+    }
+    ship(&mut world, "v3");
+    world.settle();
+    is_complete_with("v3")(&world);
+
+    // Nor does losing the policy restart anything.
+    world.bounds = 6..=6;
+    edit_web(&mut world, json!({"metadata": {"annotations": {annotation::ROLLOUT: null}}}));
+    world.settle();
+    assert_eq!((restarted(&world), world.hub.revisions.len()), ([true; 3], 0));
+}

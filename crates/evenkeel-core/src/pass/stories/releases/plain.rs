@@ -94,3 +94,15 @@ fn a_pause_holds_it_and_the_operator_may_waive_the_budget() {
     world.settle();
     assert_eq!(images(&world), ["v2", "v2", "-"]);
 }
+
+#[test]
+fn a_release_that_no_cluster_can_take_is_not_complete() {
+    let mut world = running(&["east"], 2, one_at_a_time());
+    world.hub.policy.as_mut().unwrap().spec.suspension = typed(json!({"dispatching": true}));
+    ship(&mut world, "v2");
+    world.settle();
+    assert_eq!(
+        (images(&world)[0], phase(&world), kubectl(&world)),
+        ("v1", Some(Phase::Held), "waits")
+    );
+}

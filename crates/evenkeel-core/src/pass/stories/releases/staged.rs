@@ -216,3 +216,56 @@ fn revisions_that_are_lost_restart_nothing_and_none_outlives_its_workload() {
     world.settle();
     assert_eq!(world.hub.revisions.len(), 0);
 }
+
+#[test]
+fn a_cluster_that_runs_a_superseded_revision_is_not_taken_back_when_it_grows() {
+    let canary =
+        json!({"name": "canary", "clusters": {"clusterNames": ["east"]}, "approval": true});
+    let next = json!({"name": "next", "clusters": {"clusterNames": ["south"]}});
+    let mut world =
+        shipped(json!({"stages": [canary, next, {"name": "rest", "approval": true}]}), "v2");
+    world.settle();
+    steer(&mut world, Steering::Approve(None));
+    world.settle();
+    edit_web(&mut world, json!({"spec": {"replicas": 9, "template": pods("v3")}}));
+    world.settle();
+    assert_eq!(images(&world), ["v2", "v2", "v1"]);
+}
+
+#[test]
+fn an_approval_is_needed_however_the_workload_leaves_and_enters_its_stage() {
+    let mut world = shipped(with_approval(), "v2");
+    world.settle();
+    set_policy(&mut world, &["east"]);
+    world.settle();
+    assert_eq!((images(&world), phase(&world)), (["v2", "-", "-"], Some(Phase::AwaitingApproval)));
+
+    let mut world = running(&["east", "west"], 6, one_at_a_time());
+    let stage = |name| json!({"name": name, "clusters": {"clusterNames": [name]}, "approval": name == "south"});
+    follow_policy(
+        &mut world,
+        json!({"stages": [stage("east"), stage("south"), {"name": "rest", "soakSeconds": 20}]}),
+    );
+    ship(&mut world, "v2");
+    world.run_until(|world| phase(world) == Some(Phase::Soaking));
+    set_policy(&mut world, &MEMBERS);
+    (0..40).for_each(|_| world.tick());
+    assert_eq!(
+        (images(&world), phase(&world)),
+        (["v2", "v1", "v2"], Some(Phase::AwaitingApproval))
+    );
+}
+
+#[test]
+fn a_policy_that_is_added_to_a_stalled_release_does_not_take_it_for_good() {
+    let mut world = running(&MEMBERS, 6, one_at_a_time());
+    ship(&mut world, "bad");
+    world.settle();
+    follow_policy(&mut world, rolls_back());
+    world.settle();
+    is_rolled_back(&world);
+
+    world.hub.policy = None;
+    world.settle();
+    assert_eq!(kubectl(&world), "fails", "the copies stay as they are, and so does the truth");
+}
