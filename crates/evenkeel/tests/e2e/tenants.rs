@@ -73,7 +73,7 @@ fn the_control_plane_makes_and_deletes_no_secret_of_a_tenants() {
     fleet.kubectl(&words("create secret generic theirs")).success();
     for line in ["create secret generic mine", "delete secret theirs"] {
         let tried = fleet.kubectl(&words(&format!("{line} --as={CONTROL_PLANE_USER}")));
-        assert_says(&tried.failure(), &["only in execution namespaces"]);
+        assert_says(&tried.failure(), &["only for Works and revisions"]);
     }
 }
 

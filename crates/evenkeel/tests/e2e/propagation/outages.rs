@@ -116,6 +116,10 @@ fn writes(fleet: &Fleet, member: &str) -> u64 {
 }
 
 fn the_observed_generation_waits_for_every_member(fleet: &Fleet) {
+    // An unready pod would use up the budget, and member1 would wait for it.
+    let ready = json!({"metadata": {"annotations": {evenkeel_lab::kubelet::STATE: "Ready"}}});
+    fleet.member(2).patch("pod/db-0", ready);
+    await_field(&fleet.hub, DATABASE, "/status/availableReplicas", 2);
     fleet.stop("member2-controllers");
     let image = "/spec/template/spec/containers/0/image";
     let change = json!([{"op": "replace", "path": image, "value": "registry.invalid/app:2"}]);
