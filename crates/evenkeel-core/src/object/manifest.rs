@@ -194,6 +194,33 @@ pub(crate) fn copy(from: &Value, to: &mut Value, path: &[&str]) {
 /// On a Secret: `HASH@VERSION`, its hash and the `resourceVersion` at which it first had that.
 pub(crate) const LAST_EDIT: &str = "evenkeel.io/last-edit";
 
+/// A hub before Kubernetes 1.34 serves `creationTimestamp: null` in a pod template, and a patch of a
+/// Work loses that. So a null field must make no difference.
+pub(crate) fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, it| !it.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// Whether two values would be equal after [`drop_nulls`].
+pub(crate) fn are_alike(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::Object(ones), Value::Object(others)) => {
+            ones.iter().all(|(name, it)| are_alike(it, &other[name]))
+                && others.iter().all(|(name, it)| it.is_null() || ones.contains_key(name))
+        }
+        (Value::Array(ones), Value::Array(others)) => {
+            ones.len() == others.len() && ones.iter().zip(others).all(|(a, b)| are_alike(a, b))
+        }
+        _ => one == other,
+    }
+}
+
 /// An object as people name it: `Deployment web`.
 pub fn title(object: &Value) -> String {
     let Identity { kind, name, .. } = Identity::of(object);

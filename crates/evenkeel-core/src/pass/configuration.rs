@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use evenkeel_api::{Binding, Cluster, ObjectKey, Work, names};
+use evenkeel_api::{Binding, Cluster, KindName, ObjectKey, Work, names};
 
 use super::Context;
 use super::workload::Routed;
@@ -176,10 +176,14 @@ pub(super) fn withdrawn(cx: &Context, binding: Option<&Binding>) -> Option<Templ
     let in_use = owners
         .iter()
         .flat_map(|owner| owner.opened.keys().filter_map(|it| owner.open(cx.facts, *it)));
-    if in_use.clone().any(|revision| revision.deleted.contains(cx.key.name.as_str())) {
+    let last = in_use.clone().find_map(|revision| revision.object(&cx.key.name))?;
+    // Argo CD prunes before it applies. But a Secret that went while it was named may have leaked.
+    let was_named =
+        in_use.into_iter().any(|revision| revision.deleted.contains(cx.key.name.as_str()));
+    if was_named && last.kind() == KindName::SECRET {
         return None;
     }
-    let mut object = in_use.into_iter().find_map(|revision| revision.object(&cx.key.name))?.object;
+    let mut object = last.object;
     if let Some(binding) = binding {
         manifest::set(&mut object, &["metadata", "uid"], binding.spec.resource.uid.clone().into());
     }

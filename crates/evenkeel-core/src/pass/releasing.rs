@@ -180,7 +180,7 @@ fn by_budget(
     let mut sent = works.iter().flat_map(|work| &work.spec.workload.manifests);
     let is_sent = selecting.is_empty()
         && template.rules().source(Operation::ReviseReplica).is_none()
-        && sent.all(|it| Rolling::triggers(&it["spec"]) == Rolling::triggers(situation.spec));
+        && sent.all(|it| !Rolling::restarts(&it["spec"], situation.spec));
     if let Some(verdict) = plain::at_rest(&revision, situation.shown).filter(|_| is_sent) {
         return verdict;
     }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use evenkeel_api::{Binding, BindingStatus, condition};
+use evenkeel_api::{Binding, BindingStatus, ClusterWeight, condition};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -234,6 +234,10 @@ fn is_held_back(cx: &mut Context, workload: &Workload, next: &Statuses) -> bool 
         || Notice::all(&next.binding.conditions) != Notice::all(&before.conditions)
         || Pace::of(&next.binding) != Pace::of(before)
         || Phase::of(&next.binding) != Phase::of(before)
+        || before.weights.iter().any(|it| {
+            it.weight > 0
+                && next.binding.weights.contains(&ClusterWeight { weight: 0, ..it.clone() })
+        })
         || revision(&next.binding)
             .is_some_and(|next| revision(before).is_some_and(|it| it != next));
     let left = (has_news && !is_urgent)

@@ -43,7 +43,13 @@ pub(super) fn rolling(template: &Template) -> Option<Rolling> {
 
 pub(super) fn revise(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
     let workload = &mut drafted.workload;
-    if workload.policy.is_none() || rolling(&workload.template).is_none() {
+    if rolling(&workload.template).is_none() {
+        return Step::Done(drafted);
+    }
+    if workload.policy.is_none() {
+        if withholds_configuration(cx, workload) {
+            ReleaseRecord::clear(&mut workload.binding);
+        }
         return Step::Done(drafted);
     }
     let Some(name) = asked_for(workload).map(String::from) else {
@@ -73,6 +79,19 @@ pub(super) fn revise(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
             Step::Done(drafted)
         })
     })
+}
+
+/// A workload that no policy selects has no more releases, so an edit of its configuration would wait
+/// for ever. Until there is one it keeps its history, in case the policy is only being replaced.
+fn withholds_configuration(cx: &Context, workload: &Workload) -> bool {
+    let Some(record) = ReleaseRecord::of(&workload.binding) else { return false };
+    let (stored, latest) = (cx.facts.revisions_of(cx.key), record.latest().map(|it| it.revision));
+    let Some(latest) = stored.iter().find(|it| it.number() == latest).and_then(|it| it.open())
+    else {
+        return false;
+    };
+    let now = capture(cx.facts, &workload.template, BTreeMap::new(), &|| None);
+    now.is_ok_and(|it| !it.reconfigured(&latest).is_empty())
 }
 
 /// A record, as far as it could be brought up to date.

@@ -165,11 +165,11 @@ fn find(
             return Err(format!("{target} cannot be read; see that the hub has the CRD of {kind}"));
         }
     };
-    let pattern = |request| Backends::find(&object.object, request, clusters).pattern.to_owned();
+    let backends = |request| Backends::find(&object.object, request, clusters);
     let steerers = cx.facts.bindings_tagged(&BindingTag::Steers(kind.clone(), key.clone()));
     let mut rivals = steerers.iter().take_while(|(binding, _)| binding != cx.key);
     match rivals.find(|(_, it)| {
-        it.traffic.as_deref().is_some_and(|theirs| pattern(theirs) == pattern(request))
+        it.traffic.as_deref().is_some_and(|theirs| backends(theirs).overlap(&backends(request)))
     }) {
         Some((rival, _)) => {
             Err(format!("the same backends of {target} follow the binding {}", rival.name))

@@ -49,7 +49,10 @@ impl Payload {
         };
         let fields = spec.unwrap_or(manifest).as_object().into_iter().flatten();
         let governed = fields.filter(|(name, _)| is_governed(name));
-        Value::Object(Map::from_iter(governed.map(|(name, it)| (name.clone(), it.clone()))))
+        let mut fields =
+            Value::Object(Map::from_iter(governed.map(|(name, it)| (name.clone(), it.clone()))));
+        manifest::drop_nulls(&mut fields);
+        fields
     }
 
     pub(crate) fn put_into(&self, manifest: &mut Value, work: &mut ObjectMeta) {
@@ -66,7 +69,7 @@ impl Payload {
 
     /// Whether a copy that goes from this to `next` replaces its pods.
     pub(crate) fn restarts_for(&self, next: &Self) -> bool {
-        Rolling::triggers(&self.fields) != Rolling::triggers(&next.fields)
+        Rolling::restarts(&self.fields, &next.fields)
     }
 
     /// The first of other clusters' payloads that would suit this one's cluster too, because the same
@@ -122,6 +125,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_null_field_is_no_edit() {
+        let spec = |metadata| json!({"template": {"metadata": metadata}});
+        let (served, patched) = (spec(json!({"creationTimestamp": null})), spec(json!({})));
+        assert!(!Rolling::restarts(&served, &patched) && !Rolling::restarts(&patched, &served));
+        assert!(Rolling::restarts(&served, &spec(json!({"name": "web"}))));
+        assert_eq!(Payload::fields_of(&json!({"spec": served})), patched);
+    }
 
     #[test]
     fn an_edit_is_undone_around_a_clusters_own_overrides() {

@@ -61,6 +61,10 @@ pub(crate) struct Site {
     pub(super) dip: i64,
     /// It has been given the revision that every cluster is to end with.
     pub(super) has_goal: bool,
+    /// This step gives it something that replaces pods.
+    pub(super) is_starting: bool,
+    /// Its last published weight is above 0.
+    pub(super) has_traffic: bool,
 }
 
 impl Site {
@@ -90,6 +94,8 @@ impl Site {
             has_timed_out: false,
             dip: 0,
             has_goal: false,
+            is_starting: false,
+            has_traffic: binding.status.weights.iter().any(|it| it.name == name && it.weight > 0),
         };
         if let Some((work, held)) = copy {
             site.read(rolling, held);
@@ -172,6 +178,7 @@ impl Site {
     pub(super) fn expect_change(&mut self, dip: i64) {
         self.dip = if self.may_replace_pods() { dip.max(self.dip) } else { dip };
         (self.knowledge, self.has_timed_out) = (Knowledge::Awaited, false);
+        self.is_starting |= dip > 0;
     }
 
     /// Whether all its pods are of its Work's present spec, and available.
@@ -183,6 +190,16 @@ impl Site {
 
     pub(super) fn may_replace_pods(&self) -> bool {
         self.knowledge == Knowledge::Awaited || self.pods.outdated > 0
+    }
+
+    /// Whether a release may leave it with no pod. Any write of its Work makes its report late, a
+    /// resize too, so a late report only keeps dark a copy that was dark.
+    pub(super) fn is_dark(&self) -> bool {
+        let is_replacing = self.is_starting
+            || self.pods.is_mid_rollout
+            || self.has_goal && self.pods.outdated > 0
+            || self.knowledge == Knowledge::Awaited && !self.has_traffic;
+        is_replacing && self.dip >= self.size && self.dip > 0
     }
 
     pub(super) fn is_skipped(&self) -> bool {

@@ -60,12 +60,11 @@ pub(super) fn deal(
 ) -> BTreeMap<String, Turn> {
     let is_suspect = sites.iter().any(is_updating);
     // A cluster that has already lost what it may lose goes first: its turn costs nothing, and a fix
-    // must reach it. Copies that are on their way out go last.
+    // must reach it. One that has been drained keeps its place. Copies that are on their way out go last.
     candidates.sort_by_cached_key(|it| {
-        sites
-            .iter()
-            .find(|site| site.name == it.name)
-            .map(|site| (!site.is_wanted, !is_replacing(site), cost(site, it.dip) > 0))
+        sites.iter().find(|site| site.name == it.name).map(|site| {
+            (!site.is_wanted, !is_replacing(site), cost(site, it.dip) > 0, site.has_traffic)
+        })
     });
     let mut dealt = sites.to_vec();
     let mut turns = BTreeMap::new();
@@ -73,9 +72,9 @@ pub(super) fn deal(
         let Some(site) = dealt.iter().find(|site| site.name == candidate.name) else { continue };
         let others = Vec::from_iter(in_service(&dealt).filter(|other| other.name != site.name));
         let mut turn = judge(site, &candidate, &others, terms.budget, is_suspect);
-        let goes_dark = site.floor() > 0
+        let goes_dark = site.floor_with(0) > 0
             && site.floor_with(candidate.dip) == 0
-            && others.iter().any(|it| it.floor() > 0);
+            && others.iter().any(|it| it.floor_with(0) > 0 && !it.is_dark());
         if turn.starts()
             && goes_dark
             && terms.budget.and(terms.drained).is_some_and(|drained| !drained.contains(&site.name))
@@ -205,6 +204,8 @@ mod tests {
             has_timed_out: false,
             dip: 0,
             has_goal: false,
+            is_starting: false,
+            has_traffic: available > 0,
         }
     }
 

@@ -208,10 +208,7 @@ impl Verdict {
         let unreported =
             sites.iter().filter(|it| it.is_awaited() && it.knowledge != Knowledge::Current);
         self.unreported = unreported.map(|site| site.name.clone()).collect();
-        let is_dark = |site: &&Site| {
-            turns.get(&site.name) == Some(&Turn::Drains)
-                || site.has_goal && site.may_replace_pods() && site.dip >= site.size && site.dip > 0
-        };
+        let is_dark = |site: &&Site| turns.get(&site.name) == Some(&Turn::Drains) || site.is_dark();
         self.dark = sites.iter().filter(is_dark).map(|site| site.name.clone()).collect();
     }
 }

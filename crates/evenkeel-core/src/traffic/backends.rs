@@ -16,7 +16,7 @@ const DNS_WEIGHT: &str = "aws/weight";
 pub(crate) struct Backends<'a> {
     object: &'a Value,
     /// The one by which the object names them.
-    pub(crate) pattern: &'a str,
+    pattern: &'a str,
     found: Vec<Backend<'a>>,
 }
 
@@ -72,6 +72,12 @@ impl<'a> Backends<'a> {
             true => format!("has no backend named {name}"),
             false => format!("has no record with setIdentifier {name} and {DNS_WEIGHT}"),
         })
+    }
+
+    /// Whether both would write some weight. Names can overlap: `web` in `us-east`, and `web-us` in `east`.
+    pub(crate) fn overlap(&self, other: &Self) -> bool {
+        let own = BTreeSet::from_iter(self.found.iter().map(|it| &it.pointer));
+        other.found.iter().any(|it| own.contains(&it.pointer))
     }
 
     /// A cluster that `weights` leaves out gets 0.
@@ -157,6 +163,20 @@ mod tests {
             (steered.spec, steered.stuck),
             (route(0, 4)["spec"].take(), ["east".into()].into())
         );
+    }
+
+    #[test]
+    fn two_patterns_may_name_one_backend() {
+        let backends = ["web-east", "web-us-east", "api-east"].map(|name| json!({"name": name}));
+        let route = json!({"kind": "HTTPRoute", "spec": {"rules": [{"backendRefs": backends}]}});
+        let clusters = ["east", "us-east"].map(String::from).into();
+        let requests = ["web", "web-us", "api"].map(|name| Request {
+            targets: Vec::new(),
+            patterns: vec![format!("{name}-{CLUSTER}")],
+        });
+        let [web, web_us, api] =
+            requests.each_ref().map(|it| Backends::find(&route, it, &clusters));
+        assert!(web.overlap(&web_us) && !web.overlap(&api));
     }
 
     #[test]

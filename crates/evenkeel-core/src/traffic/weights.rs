@@ -49,8 +49,8 @@ impl Weights {
             let (held, kept) = copy_in(name).zip(kept.get(name)).filter(|_| stays)?;
             // An autoscaler or an override may have made the copy larger than the hub's count.
             let is_resized = held.rendered == Some(held.sent) && !held.retained;
-            let is_shrinking =
-                is_moving && *kept < held.live_size() && shape::is_divided(&binding.spec);
+            let is_moved = is_moving && (shape::is_divided(&binding.spec) || !held.retained);
+            let is_shrinking = *kept < held.live_size() && (*kept == 0 || is_moved);
             Some(if is_resized || is_shrinking {
                 available(held).min(*kept)
             } else {
@@ -105,6 +105,7 @@ mod tests {
             ("at rest", [running("a", 4, 4), running("b", 4, 3)], [4, 4], "", "", [4, 3]),
             ("shrinking", [stale(running("a", 4, 4)), running("b", 4, 4)], [1, 4], "", "", [1, 4]),
             ("autoscaled", [autoscaled("a", 4, 9), running("b", 4, 4)], [4, 4], "", "", [9, 4]),
+            ("scaled to zero", [autoscaled("a", 4, 9), running("b", 4, 4)], [0, 4], "", "", [0, 4]),
             ("down", [running("a", 4, 4), running("b", 4, 4)], [4, 4], "a", "", [0, 4]),
             ("dark", [running("a", 4, 4), running("b", 4, 4)], [4, 4], "", "b", [4, 0]),
             (

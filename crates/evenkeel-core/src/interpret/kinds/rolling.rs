@@ -45,6 +45,14 @@ impl Rolling {
         [&spec["template"], &spec["updateStrategy"], &spec["ordinals"]]
     }
 
+    /// Whether a copy that goes from one spec to the other replaces its pods.
+    pub(crate) fn restarts(from: &Value, to: &Value) -> bool {
+        !Self::triggers(from)
+            .into_iter()
+            .zip(Self::triggers(to))
+            .all(|(a, b)| crate::object::manifest::are_alike(a, b))
+    }
+
     /// How many of `size` replicas the spec's controller may take down at once, rounded as it rounds.
     pub(crate) fn dip(self, spec: &Value, size: i64) -> i64 {
         match self.strategy(spec)["type"].as_str() {

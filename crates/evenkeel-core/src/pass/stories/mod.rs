@@ -30,7 +30,7 @@ fn web() -> ObjectKey {
 
 /// Divides everything in the namespace equally among these clusters.
 fn set_policy(world: &mut World<impl Member>, clusters: &[&str]) {
-    let kinds = [("apps/v1", "Deployment"), ("v1", "ConfigMap")];
+    let kinds = [("apps/v1", "Deployment"), ("v1", "ConfigMap"), ("v1", "Secret")];
     world.hub.policy = Some(typed(json!({
         "metadata": {"namespace": "shop", "name": "all", "uid": "all"},
         "spec": {

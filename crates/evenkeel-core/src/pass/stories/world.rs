@@ -100,7 +100,7 @@ impl<M: Member> World<M> {
         };
         let cluster = |name| {
             let mut cluster = testing::cluster(name, 100);
-            let core = json!({"groupVersion": "v1", "resources": [{"name": "configmaps", "kind": "ConfigMap"}]});
+            let core = json!({"groupVersion": "v1", "resources": [{"name": "configmaps", "kind": "ConfigMap"}, {"name": "secrets", "kind": "Secret"}]});
             cluster.status.api_enablements.push(typed(core));
             (name.into(), cluster)
         };

@@ -103,8 +103,14 @@ impl Release<'_> {
         let shown = self.situation.shown.release.iter().flat_map(|it| &it.clusters);
         // Only a cluster that a release has changed is waited for. Pods come and go in the others.
         let was_changing = |site: &Site| {
-            let is_at_work =
-                |it: &ClusterRelease| matches!(it.state, CopyState::Updating | CopyState::Failing);
+            let is_at_work = |it: &ClusterRelease| match it.state {
+                CopyState::Updating | CopyState::Failing => true,
+                // Its turn may have come since that was shown.
+                CopyState::Waiting => {
+                    it.revision.parse().is_ok_and(|had| self.differ(site, [had, goal]))
+                }
+                CopyState::Healthy | CopyState::Skipped => false,
+            };
             !matches!(
                 Phase::of(self.situation.shown),
                 None | Some(Phase::Complete | Phase::RolledBack)

@@ -29,6 +29,7 @@ fn serves(fleet: &Fleet, are_oldest: [bool; 3]) {
     };
     assert_eq!([HUB, "member1", "member2"].map(is_oldest), are_oldest);
     a_workload_moves_there_and_back(fleet);
+    a_release_ends(fleet);
     every_kind_reports(fleet);
     a_restart_writes_nothing(fleet);
     a_job_fails(fleet);
@@ -54,6 +55,17 @@ fn a_workload_moves_there_and_back(fleet: &Fleet) {
         eventually_eq("ready pods", ready, || meter.ready());
     }
     meter.assert_never_below(2);
+}
+
+/// An old hub serves a null in each pod template, which must not pass for an edit.
+fn a_release_ends(fleet: &Fleet) {
+    fleet.hub.apply(policy_for("web", deployments_named("web"), weighted(&[1, 1])));
+    await_sizes(fleet, WEB, &[1, 1]);
+    let strategy = json!({"rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}});
+    fleet.hub.patch(WEB, json!({"spec": {"strategy": strategy}}));
+    fleet.kubectl(&["rollout", "restart", WEB]).success();
+    fleet.evenkeel(&["rollout", "status", WEB, "--timeout=90s"]).success();
+    succeeds(fleet, "rollout status deployment/web");
 }
 
 fn every_kind_reports(fleet: &Fleet) {

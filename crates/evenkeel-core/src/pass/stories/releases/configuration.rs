@@ -130,13 +130,37 @@ fn what_is_deleted_and_created_again_is_an_edit() {
 }
 
 #[test]
-fn what_was_deleted_on_purpose_does_not_come_back_with_a_release() {
-    let mut world = configured(with_approval());
-    world.hub.templates.remove(&key("settings"));
+fn a_config_map_that_is_pruned_before_the_edit_comes_back_and_a_secret_does_not() {
+    let mut world = configured(json!({}));
+    let secret = ObjectKey::new("shop", "keys").binding("Secret");
+    let metadata = json!({"namespace": "shop", "name": "keys", "uid": "keys"});
+    world.hub.put_template(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}));
+    let volumes = json!([{"configMap": {"name": "settings"}}, {"secret": {"secretName": "keys"}}]);
+    edit_web(&mut world, json!({"spec": {"template": {"spec": {"volumes": volumes}}}}));
+    world.run_until(|world| {
+        record(world).history.len() == 2 && phase(world) == Some(Phase::Complete)
+    });
+    follow_policy(&mut world, with_approval());
+    world.settle();
+    assert!(work(&world, &secret, "west").is_some());
+
+    world.hub.templates.retain(|name, _| *name == web());
     world.settle();
     mount(&mut world, "successor");
     world.settle();
-    assert_eq!(contents(&world, "settings"), ["-"; 3]);
+    assert_eq!((contents(&world, "settings"), work(&world, &secret, "west")), (["old"; 3], None));
+}
+
+#[test]
+fn a_workload_that_no_policy_selects_holds_no_edit_back() {
+    let mut world = configured(with_approval());
+    let selectors = &mut world.hub.policy.as_mut().unwrap().spec.resource_selectors;
+    selectors.retain(|it| it.kind != "Deployment");
+    world.settle();
+    assert_eq!(record(&world).history.len(), 1);
+    put(&mut world, "settings", "new");
+    world.settle();
+    assert_eq!((contents(&world, "settings"), restarted(&world)), (["new"; 3], [false; 3]));
 }
 
 #[test]

@@ -2,6 +2,9 @@
 
 use std::collections::VecDeque;
 
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+
 use super::*;
 use crate::moves::MOVING;
 use crate::traffic::TRAFFIC_STEERED;
@@ -75,6 +78,41 @@ fn a_cluster_that_a_release_leaves_without_a_pod_has_no_traffic_meanwhile() {
     ship(&mut world, "bad");
     serve(&mut world);
     assert_eq!(weights(&world), [0, 1, 1]);
+}
+
+#[test]
+fn late_reports_cost_no_request_in_a_release_or_on_the_way_back() {
+    for seed in 0..24 {
+        let mut world = steered(&MEMBERS, 3);
+        if seed % 2 == 0 {
+            follow_policy(
+                &mut world,
+                json!({"progressDeadlineSeconds": 600, "stages": with_approval()["stages"]}),
+            );
+            world.settle();
+        }
+        let mut dice = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
+        world.is_late = Box::new(move || dice.next_u32() % 3 == 0);
+        for image in ["v2", "v1"] {
+            ship(&mut world, image);
+            serve(&mut world);
+            serve(&mut world);
+        }
+        is_complete_with("v1")(&world);
+    }
+}
+
+#[test]
+fn a_new_label_in_mid_release_takes_no_clusters_traffic() {
+    let mut world = steered(&MEMBERS, 3);
+    follow_policy(&mut world, with_approval());
+    ship(&mut world, "v2");
+    world.run_until(|world| phase(world) == Some(Phase::AwaitingApproval));
+    edit_web(&mut world, json!({"metadata": {"labels": {"team": "shop"}}}));
+    for _ in 0..5 {
+        world.tick();
+        assert_eq!(weights(&world), [1; 3]);
+    }
 }
 
 #[test]
