@@ -71,6 +71,13 @@ impl Owner {
         };
         self.opened.get(&number)?.get_or_init(open).as_ref()
     }
+
+    /// All that are kept, the oldest first.
+    fn history(&self, facts: &dyn Facts) -> Vec<Revision> {
+        let mut stored = facts.revisions_of(&self.binding);
+        stored.sort_by_key(|it| it.number());
+        stored.iter().filter_map(|it| it.open()).collect()
+    }
 }
 
 /// Whether a workload's revisions cover the object of this pass.
@@ -86,6 +93,7 @@ pub(super) fn hold(cx: &Context, Routed { workload, route, .. }: &Routed) -> Ver
     }
     let overrides = cx.facts.overrides(&cx.key.namespace);
     let renderer = overrides.renderer(&workload.template);
+
     let holders = workload.holdings.iter().map(|held| &held.cluster);
     for name in route.sizes.keys().chain(holders.filter(|name| !route.sizes.contains_key(*name))) {
         let governor = governors(cx.facts, &owners, cx.key, name).next();
@@ -94,6 +102,7 @@ pub(super) fn hold(cx: &Context, Routed { workload, route, .. }: &Routed) -> Ver
         };
         let why = format!("it comes with the release of the binding {}", owner.binding.name);
         let content = match revision {
+            Some(revision) if revision.has_forerunner_of(&cx.key.name, &workload.template) => None,
             Some(revision) => revision.content(&cx.key.name, &cluster),
             None => workload.work_in(name).map(|_| Err(why.clone())),
         };
@@ -126,6 +135,10 @@ pub(super) fn awaited(
         let wanted = content(to)
             .filter(|it| from.and_then(content).is_none_or(|old| old.fields != it.fields))?;
         let key = ObjectKey::new(&cx.key.namespace, binding);
+        if cx.facts.templates_named_by(&key).iter().any(|live| to.has_forerunner_of(binding, live))
+        {
+            return None;
+        }
         let works = cx.facts.works_of(&key).ok()?;
         let work = works
             .iter()
@@ -159,7 +172,7 @@ fn has_content(facts: &dyn Facts, work: &Work, wanted: &Payload) -> bool {
     Content::of(&whole).zip(secret).is_some_and(|(content, secret)| content.is_held_by(&secret))
 }
 
-/// The object of this pass as a revision in use has it, if the workload's template no longer names it.
+/// The object of this pass as it last was, if a revision in use names it and the template no longer does.
 /// Helm and Kustomize delete such an object at once, while clusters still run the pods that need it.
 /// One that the template does name was deleted on purpose, and goes.
 pub(super) fn withdrawn(cx: &Context, binding: Option<&Binding>) -> Option<Template> {
@@ -173,14 +186,15 @@ pub(super) fn withdrawn(cx: &Context, binding: Option<&Binding>) -> Option<Templ
     if workloads.is_empty() || workloads.iter().any(names_it) {
         return None;
     }
-    let in_use = owners
+    let mut in_use = owners
         .iter()
         .flat_map(|owner| owner.opened.keys().filter_map(|it| owner.open(cx.facts, *it)));
-    let last = in_use.clone().find_map(|revision| revision.object(&cx.key.name))?;
+    let has_it = |revision: &Revision| revision.configuration().any(|name| name == cx.key.name);
+    in_use.find(|it| has_it(it))?;
+    let newest = owners.iter().flat_map(|owner| owner.history(cx.facts)).rfind(has_it)?;
+    let last = newest.object(&cx.key.name)?;
     // Argo CD prunes before it applies. But a Secret that went while it was named may have leaked.
-    let was_named =
-        in_use.into_iter().any(|revision| revision.deleted.contains(cx.key.name.as_str()));
-    if was_named && last.kind() == KindName::SECRET {
+    if newest.deleted.contains(cx.key.name.as_str()) && last.kind() == KindName::SECRET {
         return None;
     }
     let mut object = last.object;

@@ -191,11 +191,13 @@ fn note_edit(cx: &mut Context, workload: &Workload, mut record: ReleaseRecord) -
     };
     // An edit that goes back to the good revision has nothing to prove.
     let is_proven = is_same_as(record.good);
+    // An edit brings along all that has not become good yet, and an approver must see that.
+    let change = edited.change(if is_proven { before.as_ref() } else { good.as_ref() });
     let undone = record.attempt.undone.and_then(open).zip(good);
     let keeps_undone =
         !is_proven && undone.is_some_and(|(undone, good)| edited.keeps_all_of(&undone, &good));
     let holders: Vec<_> = workload.holdings.iter().map(|held| held.cluster.clone()).collect();
-    let (at, change) = (crate::whole_seconds(cx.now.wall), edited.change(before.as_ref()));
+    let at = crate::whole_seconds(cx.now.wall);
     store(cx, &edited, Some(latest)).map(move |stored| {
         let revision = match stored {
             Ok(revision) => revision,

@@ -321,8 +321,11 @@ fn state(binding: &Binding, shares: &[ShareRow], notices: &[Notice]) -> (Workloa
         let behind = reports().find(|report| is_up && lacks_new_pods(binding, report));
         let behind = behind.map(|it| format!("its new revision is not up in {}", it.cluster_name));
         let cause = unsent.or_else(|| message_if(PODS_STARTING, "False"));
-        match cause.or_else(|| failure(binding)).or(behind) {
+        let releasing = message_if(ROLLING_OUT, "True")
+            .filter(|_| Phase::of(&binding.status) == Some(Phase::Progressing));
+        match cause.or_else(|| failure(binding)).or(behind).or(releasing) {
             Some(message) => (WorkloadState::NotReady, message),
+
             None if is_up && (is_placed || binding.spec.replicas == 0) => {
                 (WorkloadState::Ready, String::new())
             }

@@ -128,7 +128,18 @@ impl Revision {
         Template::new(self.configuration.get(binding)?.clone()).ok()
     }
 
-    /// It leaves out what takes effect at once: metadata, and the size.
+    /// Whether it has a Secret that has since been deleted and made anew as `live`. That content may
+    /// have leaked, and is never sent again.
+    pub(crate) fn has_forerunner_of(&self, binding: &str, live: &Template) -> bool {
+        self.secret_uid(binding).is_some_and(|uid| uid != meta::uid(&live.meta))
+    }
+
+    fn secret_uid(&self, binding: &str) -> Option<&str> {
+        let secret = self.configuration.get(binding).filter(|it| it["kind"] == "Secret")?;
+        secret["metadata"]["uid"].as_str().filter(|uid| !uid.is_empty())
+    }
+
+    /// It leaves out what takes effect at once: the size, and all metadata but a Secret's UID.
     pub(crate) fn digest(&self) -> String {
         let content = self.configuration.iter().map(|(name, it)| (name, Payload::fields_of(it)));
         let mut governed = json!([
@@ -139,6 +150,9 @@ impl Revision {
         ]);
         if let Some(parts) = governed.as_array_mut() {
             parts.extend(self.deleted.iter().map(|name| json!(name)));
+            parts.extend(
+                self.configuration().filter_map(|name| self.secret_uid(name)).map(Value::from),
+            );
         }
         governed.sort_all_objects();
         format!("{:x}", Digester::default().value(&governed).finish())
@@ -163,7 +177,13 @@ impl Revision {
 
     /// Whether it has all that the `undone` revision changed since the `good` one.
     pub(crate) fn keeps_all_of(&self, undone: &Self, good: &Self) -> bool {
-        let [own, undones, goods] = [self, undone, good].map(|it| Payload::fields_of(&it.template));
+        let specs = [self, undone, good].map(|it| Payload::fields_of(&it.template));
+        // A restart, or a chart's checksum of a rotated Secret, is no new version of the pods.
+        let bare = specs.clone().map(|mut spec| {
+            manifest::set(&mut spec, &["template", "metadata", "annotations"], json!({}));
+            spec
+        });
+        let [own, undones, goods] = if bare[1] == bare[2] { specs } else { bare };
         let edited = self.reconfigured(undone);
         (undones == goods || own == undones)
             && (undone.overrides == good.overrides || self.overrides == undone.overrides)

@@ -46,8 +46,21 @@ impl Target<'_> {
                 }
                 reply.and_then(|reply| self.learn(&reply, spares_size))
             }
+            CopyWrite::Successor(object) => self.succeed(existing, object).await,
         };
         outcome.map_err(|error| error.reworded(secrecy::hide([&existing.object, self.manifest])))
+    }
+
+    async fn succeed(&self, existing: &Seen, successor: Value) -> Result<Seen, Error> {
+        let (key, remote) = (self.key(), self.store.remote());
+        // The name is found taken only after admission, so any other refusal would cost the copy.
+        match remote.create_dry(&key.namespace, successor.clone()).await {
+            Err(error) if !error.is_conflict() => return Err(error),
+            _ => {}
+        }
+        let version = existing.object.pointer("/metadata/resourceVersion").and_then(Value::as_str);
+        remote.delete(&key, version.unwrap_or_default()).await?;
+        self.learn(&self.store.create(&key.namespace, &successor).await?, false)
     }
 
     async fn resize(&self, existing: &Seen, size: i32) -> Result<Seen, Error> {
@@ -99,7 +112,9 @@ impl Target<'_> {
             CopyWrite::Size(size) => {
                 drift::fight(&update::resized(existing, *size), existing, &writes)
             }
-            CopyWrite::Object { object, .. } => drift::fight(object, existing, &writes),
+            CopyWrite::Object { object, .. } | CopyWrite::Successor(object) => {
+                drift::fight(object, existing, &writes)
+            }
         }
     }
 

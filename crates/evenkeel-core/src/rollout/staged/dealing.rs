@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use evenkeel_api::Budget;
 
 use super::Release;
+use super::gate::Gate;
 use crate::rollout::site::{Access, Knowledge, Site};
 use crate::rollout::stages::Stage;
 use crate::rollout::turns::{self, Candidate, Terms, Turn};
@@ -55,7 +56,9 @@ impl Release<'_> {
     fn due(&self, site: &Site) -> Option<(Number, usize)> {
         let (goal, good, has) =
             (self.record.goal(), self.record.good, self.record.revision_in(&site.name));
-        if self.situation.pause().is_some() && self.outcome() != Some(Outcome::RolledBack) {
+        let is_paused =
+            self.situation.pause().is_some() && self.outcome() != Some(Outcome::RolledBack);
+        if is_paused || matches!(self.front, Some((_, Gate::Gathering { .. }))) {
             return None;
         }
         let is_open = |(index, stage): &(usize, &Stage)| match &self.front {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::rollout::record::{Attempt, Soak};
 use crate::rollout::site::Site;
@@ -11,9 +11,16 @@ use crate::rollout::{Approval, ReleaseRecord, Situation};
 
 /// Replicas that keep coming back would otherwise keep a stage open for ever.
 const MOST_BREAKS: u32 = 3;
+/// Helm and GitOps tools write a workload and its configuration one after the other. Half of such an
+/// edit must reach no cluster.
+const GATHER_FOR: SignedDuration = SignedDuration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Gate {
+    /// The revision is so new that more of the same edit may follow.
+    Gathering {
+        until: Timestamp,
+    },
     /// The release has failed or is paused.
     Shut,
     Held(String),
@@ -46,6 +53,12 @@ pub(super) fn judge(
     if let Some(why) = &stage.obstacle {
         record.attempt.soak = None;
         return Gate::Held(why.clone());
+    }
+    let opens_at = record.latest().and_then(|it| it.at.checked_add(GATHER_FOR).ok());
+    let has_begun = !record.attempt.passed.is_empty()
+        || sites.iter().any(|it| it.has_goal && changed.contains(&it.name));
+    if let Some(until) = opens_at.filter(|it| situation.now < *it && !has_begun) {
+        return Gate::Gathering { until };
     }
     let own = || {
         sites.iter().filter(|it| stage.clusters.contains(&it.name) && changed.contains(&it.name))

@@ -83,6 +83,7 @@ pub(crate) fn step(
         needs_look: false,
         has_lost_replicas: false,
     };
+    release.take_back_superseded_turns();
     release.expect_what_was_given();
     release.pass_stages();
     release.deal_turns();
@@ -117,6 +118,23 @@ impl Release<'_> {
             .get(&site.name)
             .copied()
             .filter(|sent| *sent != self.record.revision_in(&site.name))
+    }
+
+    /// A turn that still waits for another workload's configuration has changed nothing. Once its
+    /// revision is superseded, it would only hold the budget.
+    fn take_back_superseded_turns(&mut self) {
+        let wanted = [self.record.good, self.record.goal()];
+        let taken_back = |site: &Site| {
+            let is_superseded = !wanted.contains(&self.record.revision_in(&site.name));
+            let sent = self.outrun(site).filter(|_| {
+                is_superseded && self.awaited_configuration(site).is_some_and(|it| it.is_anothers)
+            })?;
+            let is_at_hand = self.inputs.catalogue.revision(sent).is_some();
+            Some((site.name.clone(), if is_at_hand { sent } else { self.record.good }))
+        };
+        for (name, revision) in Vec::from_iter(self.sites.iter().filter_map(taken_back)) {
+            self.record.give(&name, revision);
+        }
     }
 
     /// A turn is recorded before its Work is written, and counts from then on.

@@ -52,7 +52,7 @@ impl Release<'_> {
             || Phase::of(self.situation.shown).is_some();
         verdict.condition = is_news.then_some((phase, message + &skipped));
         verdict.wake_at = match (&self.front, &self.progress) {
-            (Some((_, Gate::Soaking { until })), _) => Some(*until),
+            (Some((_, Gate::Soaking { until } | Gate::Gathering { until })), _) => Some(*until),
             (_, progress) => progress
                 .as_ref()
                 .map(|it| deadline::due(it, self.deadline(), self.situation.watched_since)),
@@ -135,6 +135,7 @@ impl Release<'_> {
                     format!("stage {} is not open yet", stage.name)
                 }
                 (_, Some((_, Gate::AwaitsApproval(_)))) => "it awaits approval".into(),
+                (_, Some((_, Gate::Gathering { .. }))) => "it is about to start".into(),
                 _ => "the release is held".into(),
             };
             let wait = (self.faults.get(&site.name).cloned())

@@ -42,6 +42,8 @@ pub enum CopyWrite {
         /// probe's `exec` does not with `httpGet`.
         or_else: Vec<Value>,
     },
+    /// To create once the copy, which is immutable, has been deleted.
+    Successor(Value),
 }
 
 /// Why a copy may differ from its manifest.
@@ -142,8 +144,27 @@ impl<'a> Update<'a> {
         let mut tries: Vec<_> = afresh.into_iter().chain([least, firm]).collect();
         tries.dedup();
         tries.iter_mut().for_each(|object| sent.note_on(object));
-        let object = tries.remove(0);
+        let mut object = tries.remove(0);
+        if cause == Divergence::Edit && self.needs_successor(&object) {
+            kinds::prune(&mut object);
+            return Ok(Some(CopyWrite::Successor(object)));
+        }
         Ok(Some(CopyWrite::Object { object, or_else: tries }))
+    }
+
+    /// Whether the hub has made a ConfigMap or Secret immutable, and has since replaced it or rolled it
+    /// back. A copy that the member itself has frozen, or holds on to, is never deleted for an edit.
+    fn needs_successor(&self, next: &Value) -> bool {
+        let Identity { api_version, kind, .. } = Identity::of(self.existing);
+        let is_frozen = |object: &Value| object["immutable"] == true;
+        let is_held =
+            |field| kinds::items(at(self.existing, &["metadata", field])).next().is_some();
+        matches!((api_version, kind), ("v1", "ConfigMap" | "Secret"))
+            && is_frozen(self.existing)
+            && (is_frozen(self.manifest) || !is_frozen(next))
+            && member::is_managed(self.existing)
+            && !["finalizers", "ownerReferences"].into_iter().any(is_held)
+            && ["data", "binaryData", "immutable"].iter().any(|it| next[it] != self.existing[it])
     }
 
     /// The object to write for an edit of more than the size and the metadata. It sends all the

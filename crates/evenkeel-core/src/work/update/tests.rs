@@ -50,7 +50,7 @@ fn tries(write: Option<CopyWrite>) -> Vec<Value> {
 
 fn written(manifest: &Value, copy: &Value, adjusted: &Adjustments) -> Value {
     match write(manifest, copy, adjusted) {
-        Some(CopyWrite::Object { object, .. }) => object,
+        Some(CopyWrite::Object { object, .. } | CopyWrite::Successor(object)) => object,
         Some(CopyWrite::Size(size)) => resized(copy, size),
         None => copy.clone(),
     }
@@ -400,5 +400,28 @@ proptest! {
     fn whatever_a_member_makes_of_a_write_is_no_drift(sent in specs(), made in specs()) {
         let (manifest, copy) = (widget(&sent), copy_of(&sent, &made));
         prop_assert_eq!(write(&manifest, &copy, &learned(&manifest, &copy)), None);
+    }
+}
+
+#[test]
+fn only_a_copy_that_the_hub_has_made_immutable_is_made_again() {
+    let settings = |mode: &str, is_immutable: bool| {
+        let mut fields = json!({"data": {"mode": mode}});
+        json_patch::merge(&mut fields, &json!({"immutable": is_immutable.then_some(true)}));
+        manifest_of("v1", "ConfigMap", fields)
+    };
+    let held = json!({"metadata": {"finalizers": ["example.com/keep"]}});
+    for (case, was_immutable, in_member, next, is_made_again) in [
+        ("replaced", true, json!({}), settings("new", true), true),
+        ("rolled back", true, json!({}), settings("new", false), true),
+        ("unchanged", true, json!({}), settings("old", true), false),
+        ("frozen by this edit", false, json!({}), settings("new", true), false),
+        ("frozen by the member", false, json!({"immutable": true}), settings("new", false), false),
+        ("held by the member", true, held, settings("new", true), false),
+    ] {
+        let mut copy = creation(&settings("old", was_immutable));
+        json_patch::merge(&mut copy, &in_member);
+        let write = write(&next, &copy, &Adjustments::default());
+        assert_eq!(matches!(write, Some(CopyWrite::Successor(_))), is_made_again, "{case}");
     }
 }

@@ -53,7 +53,10 @@ pub(super) fn under_load(balancer: SocketAddr, action: impl FnOnce() + Send) -> 
                     tally.served += 1;
                     tally.servers.insert(server);
                 }
-                None => tally.failed += 1,
+                None => {
+                    eprintln!("{}: a request failed", jiff::Timestamp::now());
+                    tally.failed += 1;
+                }
             }
             thread::sleep(PAUSE);
         }

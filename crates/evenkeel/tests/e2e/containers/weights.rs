@@ -68,6 +68,7 @@ fn no_request_fails_in_a_release_a_bad_release_or_a_move() {
     };
     hub.apply(&version(1));
     await_pods(members.each_ref(), [1, 1]);
+    eventually("both to be available", || hub.api.get(WEB)["status"]["availableReplicas"] == 2);
     eventually_eq("the weights", [1, 1], || weights(&hub));
 
     let services = members.each_ref().map(|member| {
@@ -82,10 +83,15 @@ fn no_request_fails_in_a_release_a_bad_release_or_a_move() {
         let _stop = Stop(&is_over);
         scope.spawn(|| {
             while !is_over.load(Ordering::Relaxed) {
-                let latest = config(&services, &weights(&hub));
+                let weights = weights(&hub);
+                let latest = config(&services, &weights);
                 if fs::read_to_string(&file).unwrap() != latest {
                     fs::write(&file, latest).unwrap();
                     docker(&["kill", "--signal=USR2", &id]).success();
+                    eprintln!(
+                        "{}: the balancer has the weights {weights:?}",
+                        jiff::Timestamp::now()
+                    );
                 }
                 thread::sleep(Duration::from_millis(300));
             }

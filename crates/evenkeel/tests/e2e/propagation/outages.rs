@@ -116,10 +116,6 @@ fn writes(fleet: &Fleet, member: &str) -> u64 {
 }
 
 fn the_observed_generation_waits_for_every_member(fleet: &Fleet) {
-    // An unready pod would use up the budget, and member1 would wait for it.
-    let ready = json!({"metadata": {"annotations": {evenkeel_lab::kubelet::STATE: "Ready"}}});
-    fleet.member(2).patch("pod/db-0", ready);
-    await_field(&fleet.hub, DATABASE, "/status/availableReplicas", 2);
     fleet.stop("member2-controllers");
     let image = "/spec/template/spec/containers/0/image";
     let change = json!([{"op": "replace", "path": image, "value": "registry.invalid/app:2"}]);
@@ -127,9 +123,7 @@ fn the_observed_generation_waits_for_every_member(fleet: &Fleet) {
     let before = observed();
     let edited = [WEB, DATABASE].map(|workload| {
         let generation = fleet.hub.patch(workload, change.clone())["metadata"]["generation"].take();
-        for member in &fleet.members {
-            await_field(member, workload, image, "registry.invalid/app:2");
-        }
+        await_field(fleet.member(2), workload, image, "registry.invalid/app:2");
         generation
     });
     stays("the observed generations", before, 3, observed);

@@ -143,8 +143,90 @@ fn a_secret_enters_each_stage_with_its_workload_and_is_undone_with_it() {
     assert!(!readable.contains(first) && !readable.contains(second));
 
     assert_eq!(revisions(&fleet), 2);
+
+    // What was deleted may have leaked, so no member that waits gets it back.
+    fleet.hub.delete(KEYS);
+    fleet.hub.apply(keys("third"));
+    await_condition(&fleet, WEB, ["RollingOut", "AwaitingApproval", "stage rest"]);
+    for member in &fleet.members[..2] {
+        eventually("the new Secret", || {
+            member.list("secrets", "").iter().any(|it| it["data"]["password"] == "dGhpcmQ=")
+        });
+    }
+    run(&fleet, "rollout abort deploy/web --timeout=90s").success();
+    assert_eq!(passwords(), ["dGhpcmQ="; 2]);
     fleet.hub.delete(WEB);
     eventually_eq("the revisions", 0, || revisions(&fleet));
+}
+
+fn reading_settings(mut workload: Value) -> Value {
+    workload["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+        json!([{"configMapRef": {"name": "settings"}}]);
+    workload
+}
+
+fn settings(mode: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"mode": mode}})
+}
+
+fn divide_with_dependencies(fleet: &Fleet) {
+    let mut divided = even_policy(named(&[1, 2]));
+    divided["spec"]["resourceSelectors"] = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
+    divided["spec"]["propagateDeps"] = json!(true);
+    fleet.hub.apply(divided);
+}
+
+#[test]
+fn an_immutable_config_map_is_replaced_by_stages_and_undone() {
+    let fleet = Fleet::shared();
+    let immutable = |mode| {
+        let mut object = settings(mode);
+        object["immutable"] = json!(true);
+        object
+    };
+    let modes = || {
+        Vec::from_iter(
+            fleet.members[..2]
+                .iter()
+                .map(|it| it.get("configmap/settings")["data"]["mode"].clone()),
+        )
+    };
+    fleet.hub.apply(immutable("old"));
+    divide_with_dependencies(&fleet);
+    let rules = json!({"restartOnConfigChange": true});
+    fleet.hub.apply(reading_settings(staged(&fleet, deployment("web", 2), rules)));
+    run(&fleet, "rollout status deploy/web --timeout=90s").success();
+    assert_eq!(fleet.member(1).get("configmap/settings")["immutable"], true);
+
+    fleet.hub.delete("configmap/settings");
+    fleet.hub.apply(immutable("new"));
+    await_condition(&fleet, WEB, ["RollingOut", "Progressing", "stage canary"]);
+    run(&fleet, "rollout status deploy/web --timeout=90s").success();
+    assert_eq!(modes(), ["new"; 2]);
+    run(&fleet, "rollout undo deploy/web --to-revision 1 --timeout=90s").success();
+    assert_eq!(modes(), ["old"; 2]);
+}
+
+#[test]
+fn a_turn_that_waits_for_another_workloads_configuration_holds_up_no_later_edit() {
+    const LATER: &str = "deployment/worker";
+    let fleet = Fleet::shared();
+    fleet.hub.apply(settings("old"));
+    divide_with_dependencies(&fleet);
+    let rules = json!({"restartOnConfigChange": true, "stages": [{"name": "canary", "clusters": named(&[1])}, {"name": "rest", "approval": true}]});
+    for name in ["web", "worker"] {
+        let mut workload = staged(&fleet, deployment(name, 2), rules.clone());
+        workload["spec"]["strategy"] = one_at_a_time(2)["spec"]["strategy"].take();
+        fleet.hub.apply(reading_settings(workload));
+        run(&fleet, &format!("rollout status deploy/{name} --timeout=90s")).success();
+    }
+    fleet.hub.apply(settings("new"));
+    await_condition(&fleet, LATER, ["RollingOut", "AwaitingApproval", "stage rest"]);
+    run(&fleet, "rollout approve deploy/worker").success();
+    await_condition(&fleet, LATER, ["RollingOut", "Progressing", "comes with the release of"]);
+
+    ship(&fleet, LATER, NEW);
+    await_condition(&fleet, LATER, ["RollingOut", "AwaitingApproval", "Revision 3"]);
 }
 
 /// Kubernetes by itself would leave the broken pod there for ever.

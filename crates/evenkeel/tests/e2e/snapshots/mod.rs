@@ -3,6 +3,7 @@
 use regex_lite::Regex;
 
 use crate::harness::{Fleet, eventually};
+use crate::staging::{binding, text};
 
 const PROMPT: &str = "$ evenkeel ";
 /// As long as every test's namespace, so that columns stay aligned.
@@ -23,8 +24,13 @@ fn the_commands_print_their_transcript() {
 
     // Other tests share the members' room.
     let room = Regex::new(r"room for \d+").unwrap();
+    // An override's selector has the namespace, which so goes into the revision.
+    let revision =
+        text(&binding(&fleet, "deployment/web")["status"]["release"]["revision"]).to_owned();
     assert_transcript(include_str!("commands.txt"), |line| {
-        room.replace_all(&run(line), "room for N").replace(&fleet.namespace, NAMESPACE)
+        let printed =
+            run(line).replace(&format!("'{revision}'"), &revision).replace(&revision, "60f8ed9");
+        room.replace_all(&printed, "room for N").replace(&fleet.namespace, NAMESPACE)
     });
 }
 

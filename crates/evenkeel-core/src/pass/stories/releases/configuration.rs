@@ -152,6 +152,18 @@ fn a_config_map_that_is_pruned_before_the_edit_comes_back_and_a_secret_does_not(
 }
 
 #[test]
+fn half_of_an_edit_reaches_no_cluster() {
+    let mut world = configured(with_approval());
+    world.bounds = 6..=6;
+    for content in ["half", "old"] {
+        put(&mut world, "settings", content);
+        world.tick();
+        world.tick();
+        assert_eq!(contents(&world, "settings"), ["old"; 3]);
+    }
+}
+
+#[test]
 fn a_workload_that_no_policy_selects_holds_no_edit_back() {
     let mut world = configured(with_approval());
     let selectors = &mut world.hub.policy.as_mut().unwrap().spec.resource_selectors;
@@ -175,6 +187,11 @@ fn a_rotation_does_not_ship_again_what_a_person_has_undone() {
         world.settle();
         assert_eq!((images(&world), phase(&world)), (["v1"; 3], Some(Phase::RolledBack)));
     }
+    let restart = json!({"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}});
+    edit_web(&mut world, json!({"spec": {"template": {"metadata": restart}}}));
+    world.settle();
+    assert_eq!((images(&world), phase(&world)), (["v1"; 3], Some(Phase::RolledBack)));
+    assert_eq!(record(&world).latest().unwrap().change, "image v2, ConfigMap settings");
     ship(&mut world, "v3");
     world.settle();
     is_complete_with("v3")(&world);
