@@ -13,7 +13,7 @@ use crate::binding::{shape, suspension};
 use crate::event::EventReason;
 use crate::interpret::kinds::{self, Rolling};
 use crate::interpret::rules::Operation;
-use crate::object::meta;
+use crate::object::{manifest, meta};
 use crate::render::{Payload, overrides};
 use crate::report::status;
 use crate::rollout::{
@@ -86,7 +86,7 @@ fn decide(
     let drained = Request::of(binding).map(|_| cx.memory.weights.drained(cx.now.steady));
     let situation = Situation {
         rolling,
-        spec: &template.object["spec"],
+        spec: manifest::at(&template.object, &["spec"]),
         orders: Orders::on(binding),
         shown: &binding.status,
         drained: drained.as_ref(),

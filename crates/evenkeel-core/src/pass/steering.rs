@@ -12,7 +12,7 @@ use crate::binding::record::MoveRecord;
 use crate::facts::{self, BindingTag, Facts, MemberView};
 use crate::interpret::template::Template;
 use crate::moves::Size;
-use crate::object::meta;
+use crate::object::{manifest, meta};
 use crate::traffic::{self, Backends, Request, Serving, Target, WeightLog, Weights};
 
 const TRY_AGAIN_AFTER: Duration = Duration::from_secs(5);
@@ -128,7 +128,7 @@ fn plan(
         plan.problems.extend(
             serving.filter_map(|(name, _)| Some(format!("{target} {}", backends.lack(name)?))),
         );
-        let (old, steered) = (&object.object["spec"], backends.steer(weights));
+        let (old, steered) = (manifest::at(&object.object, &["spec"]), backends.steer(weights));
         if !steered.stuck.is_empty() && !weights.is_empty() {
             let names = Vec::from_iter(steered.stuck.iter().map(String::as_str)).join(", ");
             plan.problems.push(format!(

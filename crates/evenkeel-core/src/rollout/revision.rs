@@ -136,7 +136,7 @@ impl Revision {
 
     fn secret_uid(&self, binding: &str) -> Option<&str> {
         let secret = self.configuration.get(binding).filter(|it| it["kind"] == "Secret")?;
-        secret["metadata"]["uid"].as_str().filter(|uid| !uid.is_empty())
+        at(secret, &["metadata", "uid"]).as_str().filter(|uid| !uid.is_empty())
     }
 
     /// It leaves out what takes effect at once: the size, and all metadata but a Secret's UID.
@@ -233,7 +233,7 @@ impl Revision {
 
     fn images(&self) -> BTreeSet<&str> {
         let specs = self.found.values().map(|it| &it.fields);
-        let specs = specs.chain(self.found.is_empty().then_some(&self.template["spec"]));
+        let specs = specs.chain(self.found.is_empty().then_some(at(&self.template, &["spec"])));
         let containers =
             specs.flat_map(|spec| items(at(spec, &["template", "spec", "containers"])));
         containers.filter_map(|it| it["image"].as_str()).collect()

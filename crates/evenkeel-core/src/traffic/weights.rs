@@ -10,6 +10,9 @@ use crate::interpret::kinds::{PodReport, Rolling};
 use crate::moves;
 use crate::work::holding::Holding;
 
+/// One way to weigh a cluster.
+type Rule<'a> = &'a dyn Fn(&String) -> Option<i32>;
+
 /// What a workload's weights follow from.
 pub(crate) struct Serving<'a> {
     pub(crate) binding: &'a Binding,
@@ -60,14 +63,14 @@ impl Weights {
         let is_placed = |name: &String| binding.spec.is_placed_on(name);
         let earlier =
             |name: &String| Some(binding.status.weights.iter().find(|it| it.name == *name)?.weight);
-        let rules: [&dyn Fn(&String) -> Option<i32>; 5] = [
+        let rules: [Rule; 5] = [
             &sure,
             &|name| copy_in(name).map(available),
             &|name| (is_placed(name) && !down.contains(name)).then_some(1),
             &earlier,
             &|_| Some(1),
         ];
-        let by = |(rank, rule): (usize, &dyn Fn(&String) -> Option<i32>)| Self {
+        let by = |(rank, rule): (usize, Rule)| Self {
             by_cluster: names
                 .iter()
                 .map(|name| ((*name).clone(), rule(name).unwrap_or(0)))

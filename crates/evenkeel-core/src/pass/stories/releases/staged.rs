@@ -162,7 +162,8 @@ fn a_failover_in_mid_release_gets_the_last_good_revision() {
 #[test]
 fn a_policy_that_is_missing_or_cannot_be_met_holds_the_release() {
     let unmet = json!({"stages": [{"name": "canary", "clusters": {"clusterNames": ["nowhere"]}}]});
-    let spoils: [(&dyn Fn(&mut Fleet), &str); 3] = [
+    type Spoil<'a> = &'a dyn Fn(&mut Fleet);
+    let spoils: [(Spoil, &str); 3] = [
         (&|world| world.hub.rollout_policy = None, "the RolloutPolicy careful does not exist"),
         (&|world| follow_policy(world, unmet.clone()), "stage canary: it selects no cluster"),
         (&|world| set_down(world, "east", true), "stage canary: all its clusters are down"),

@@ -92,7 +92,7 @@ fn late_reports_cost_no_request_in_a_release_or_on_the_way_back() {
             world.settle();
         }
         let mut dice = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
-        world.is_late = Box::new(move || dice.next_u32() % 3 == 0);
+        world.is_late = Box::new(move || dice.next_u32().is_multiple_of(3));
         for image in ["v2", "v1"] {
             ship(&mut world, image);
             serve(&mut world);
