@@ -78,7 +78,7 @@ fn a_crash_after_any_of_a_sample_of_writes_changes_no_outcome() {
 }
 
 #[test]
-#[ignore = "takes a quarter of an hour"]
+#[ignore = "takes over half an hour"]
 fn a_crash_after_every_write_changes_no_outcome() {
     let rig = Rig::new(2);
     for story in Story::ALL {

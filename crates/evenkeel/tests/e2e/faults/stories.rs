@@ -98,7 +98,10 @@ fn release(fleet: &Fleet) {
     ship(fleet, WEB, BAD);
     eventually("the canary to get it", || fleet.member(1).get(WEB).to_string().contains(BAD));
     let abort = json!({"metadata": {"annotations": {"evenkeel.io/aborted": "2"}}});
-    fleet.hub.patch("resourcebinding/web-deployment", abort);
+    // The control plane's webhook admits this, and may be the one that has just been killed.
+    eventually("the abort", || {
+        fleet.hub.try_patch("resourcebinding/web-deployment", abort.clone()).is_ok()
+    });
     await_condition(fleet, WEB, ["RollingOut", "RolledBack", "to revision 1"]);
     ship(fleet, WEB, "registry.invalid/app:2");
     await_condition(fleet, WEB, ["RollingOut", "Complete", "Revision 3"]);
