@@ -14,6 +14,8 @@ use evenkeel_ops::reading::{HubReader, in_time};
 use evenkeel_runtime::{Remote, ServedKind};
 use kube::api::{Api, DynamicObject, ListParams};
 
+use crate::access::HubAccess;
+use crate::terminal::leader;
 use crate::terminal::output::title;
 
 #[derive(clap::Args)]
@@ -205,6 +207,35 @@ impl Selection {
             }));
         }
         Ok(labelled)
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct OneObject {
+    /// Such as deploy/web, or deploy web
+    #[arg(value_name = "KIND/NAME", required = true)]
+    object: Vec<String>,
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_name = "NAMESPACE")]
+    namespace: Option<String>,
+    #[command(flatten)]
+    hub: HubAccess,
+}
+
+impl OneObject {
+    /// `noun` is what the command's messages call it.
+    pub(crate) async fn select(
+        self,
+        noun: &str,
+    ) -> anyhow::Result<(HubReader, Selection, WorkloadReference)> {
+        let targets = targets(&self.object)?;
+        ensure!(matches!(targets[..], [(_, Some(_))]), "name one {noun}, such as deploy/web");
+        let hub = self.hub.reader().await?;
+        leader::warn_if_none(&hub.client).await;
+        let filters = Filters { selector: None, namespace: self.namespace, all_namespaces: false };
+        let selection = Selection::new(&hub, &targets, filters).await?;
+        let named = selection.named.first().with_context(|| format!("no {noun} is named"))?.clone();
+        Ok((hub, selection, named))
     }
 }
 

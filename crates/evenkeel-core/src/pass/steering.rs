@@ -30,8 +30,7 @@ struct Plan {
 pub(super) fn steer(cx: &mut Context, mut routed: Routed) -> Step<Routed> {
     let Workload { binding, holdings, .. } = &routed.workload;
     if traffic::serves(binding) {
-        let placed = binding.spec.clusters.iter().map(|target| &target.name);
-        let involved = placed.chain(holdings.iter().map(|held| &held.cluster));
+        let involved = stepping::involved(&routed.workload);
         let down = &facts::clusters_where(cx.facts, involved, MemberView::is_out_of_service);
         let serving =
             Serving { binding, holdings, kept: &routed.foreseen, down, dark: &routed.release.dark };

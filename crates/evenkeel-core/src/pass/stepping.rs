@@ -161,7 +161,7 @@ impl RouteInputs {
     }
 }
 
-fn involved(workload: &Workload) -> impl Iterator<Item = &String> {
+pub(super) fn involved(workload: &Workload) -> impl Iterator<Item = &String> {
     let targets = workload.binding.spec.clusters.iter().map(|target| &target.name);
     targets.chain(workload.holdings.iter().map(|held| &held.cluster))
 }

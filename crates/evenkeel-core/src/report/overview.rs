@@ -325,7 +325,6 @@ fn state(binding: &Binding, shares: &[ShareRow], notices: &[Notice]) -> (Workloa
             .filter(|_| Phase::of(&binding.status) == Some(Phase::Progressing));
         match cause.or_else(|| failure(binding)).or(behind).or(releasing) {
             Some(message) => (WorkloadState::NotReady, message),
-
             None if is_up && (is_placed || binding.spec.replicas == 0) => {
                 (WorkloadState::Ready, String::new())
             }

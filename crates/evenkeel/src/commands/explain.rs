@@ -1,6 +1,5 @@
 //! `evenkeel explain`: why an object is where it is.
 
-use anyhow::{Context, ensure};
 use evenkeel_core::binding::shape::Shares;
 use evenkeel_core::report::overview::Count;
 use evenkeel_core::view::explain::{
@@ -8,9 +7,7 @@ use evenkeel_core::view::explain::{
 };
 use evenkeel_ops::explain::explain;
 
-use crate::access::HubAccess;
-use crate::selection::{Filters, Selection, targets};
-use crate::terminal::leader;
+use crate::selection::OneObject;
 use crate::terminal::output::{one_line, print, row, table, title};
 
 /// Of the policies that do not select the object, a fleet may have thousands.
@@ -18,25 +15,14 @@ const MOST_NEAR_MISSES: usize = 10;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Such as deploy/web, or deploy web
-    #[arg(value_name = "KIND/NAME", required = true)]
-    object: Vec<String>,
-    /// The namespace [default: the context's]
-    #[arg(short, long, value_name = "NAMESPACE")]
-    namespace: Option<String>,
     #[command(flatten)]
-    hub: HubAccess,
+    object: OneObject,
 }
 
 impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let targets = targets(&self.object)?;
-        ensure!(matches!(targets[..], [(_, Some(_))]), "name one object, such as deploy/web");
-        let hub = self.hub.reader().await?;
-        leader::warn_if_none(&hub.client).await;
-        let filters = Filters { selector: None, namespace: self.namespace, all_namespaces: false };
-        let selection = Selection::new(&hub, &targets, filters).await?;
-        let workload = selection.named.first().context("no object is named")?;
+        let (hub, selection, workload) = self.object.select("object").await?;
+        let workload = &workload;
         let template = selection.template(&hub, workload).await?;
         let Explanation { policies, propagation } = explain(&hub, &template).await?;
         let policies = section("Policies:", &contest(&workload.kind, &policies));

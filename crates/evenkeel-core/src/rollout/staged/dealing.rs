@@ -90,9 +90,9 @@ impl Release<'_> {
 
     /// Whether its own revision would replace its pods, as after a change to its Cluster's labels.
     pub(super) fn has_drifted(&self, site: &Site) -> bool {
-        let own = self.payload(site, self.record.revision_in(&site.name));
+        let own = || self.payload(site, self.record.revision_in(&site.name)).ok();
         self.outrun(site).is_none()
-            && own.ok().zip(site.sent.as_ref()).is_some_and(|(own, sent)| sent.restarts_for(&own))
+            && own().zip(site.sent.as_ref()).is_some_and(|(own, sent)| sent.restarts_for(&own))
     }
 
     fn budget(&self) -> Option<i64> {

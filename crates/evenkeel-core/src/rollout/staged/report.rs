@@ -166,12 +166,10 @@ impl Release<'_> {
 
     /// What the clusters of the open stages are waiting for.
     pub(super) fn waits(&self) -> String {
-        let is_shut = |name: &str| {
-            self.stage_lines().iter().any(|it| it.name == name && it.state == StageState::Pending)
-        };
-        verdict::waits(
-            Vec::from_iter(self.lines().iter().filter(|it| !is_shut(&it.stage))).into_iter(),
-        )
+        let stages = self.stage_lines();
+        let is_shut =
+            |name: &str| stages.iter().any(|it| it.name == name && it.state == StageState::Pending);
+        verdict::waits(self.lines().iter().filter(|it| !is_shut(&it.stage)))
     }
 
     fn condition(

@@ -12,9 +12,7 @@ use evenkeel_ops::rollout;
 use serde_json::json;
 
 use self::follow::Aim;
-use crate::access::HubAccess;
-use crate::selection::{Filters, Selection, targets};
-use crate::terminal::leader;
+use crate::selection::OneObject;
 use crate::terminal::output::{Format, arguments, or_dash, print, row, table, title};
 use crate::terminal::progress::Patience;
 
@@ -23,7 +21,7 @@ pub(crate) enum Verb {
     /// Follow a release stage by stage, and fail if it does
     Status {
         #[command(flatten)]
-        object: Object,
+        object: OneObject,
         /// Print the release's status in place of a table
         #[arg(short, long, value_name = "FORMAT")]
         output: Option<Format>,
@@ -33,7 +31,7 @@ pub(crate) enum Verb {
     /// List the revisions that are kept
     History {
         #[command(flatten)]
-        object: Object,
+        object: OneObject,
         /// Print data in place of a table
         #[arg(short, long, value_name = "FORMAT")]
         output: Option<Format>,
@@ -41,7 +39,7 @@ pub(crate) enum Verb {
     /// Let the latest revision into the stage that awaits approval
     Approve {
         #[command(flatten)]
-        object: Object,
+        object: OneObject,
         /// Approve this stage, also before the release has reached it
         #[arg(long, value_name = "STAGE")]
         stage: Option<String>,
@@ -53,38 +51,26 @@ pub(crate) enum Verb {
         revision: Option<String>,
     },
     /// Start no further cluster, for this edit or a later one
-    Pause(Object),
+    Pause(OneObject),
     /// End a pause, or try a failed release again
-    Resume(Object),
+    Resume(OneObject),
     /// Give up the release under way, and restore the last good revision in the members
     Abort {
         #[command(flatten)]
-        object: Object,
+        object: OneObject,
         #[command(flatten)]
         patience: Patience,
     },
     /// Restore an earlier revision in the members, leaving the hub's object as it is
     Undo {
         #[command(flatten)]
-        object: Object,
+        object: OneObject,
         /// One that was complete [default: the last before the latest]
         #[arg(long, value_name = "REVISION")]
         to_revision: Option<Number>,
         #[command(flatten)]
         patience: Patience,
     },
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Object {
-    /// Such as deploy/web, or deploy web
-    #[arg(value_name = "KIND/NAME", required = true)]
-    object: Vec<String>,
-    /// The namespace [default: the context's]
-    #[arg(short, long, value_name = "NAMESPACE")]
-    namespace: Option<String>,
-    #[command(flatten)]
-    hub: HubAccess,
 }
 
 /// A workload that has been found on its hub.
@@ -98,46 +84,38 @@ impl Verb {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Status { object, output, patience } => {
-                object.find().await?.follow(Aim::Complete, &patience, output).await
+                Found::new(object).await?.follow(Aim::Complete, &patience, output).await
             }
-            Self::History { object, output } => history(&object.find().await?, output).await,
+            Self::History { object, output } => history(&Found::new(object).await?, output).await,
             Self::Approve { object, stage, ignore_budget, revision } => {
                 let steering =
                     if ignore_budget { Steering::IgnoreBudget } else { Steering::Approve(stage) };
-                object.find().await?.steer(steering, revision.as_deref()).await
+                Found::new(object).await?.steer(steering, revision.as_deref()).await
             }
-            Self::Pause(object) => object.find().await?.steer(Steering::Pause, None).await,
-            Self::Resume(object) => object.find().await?.steer(Steering::Resume, None).await,
+            Self::Pause(object) => Found::new(object).await?.steer(Steering::Pause, None).await,
+            Self::Resume(object) => Found::new(object).await?.steer(Steering::Resume, None).await,
             Self::Abort { object, patience } => {
-                object.find().await?.roll_back(Steering::Abort, &patience).await
+                Found::new(object).await?.roll_back(Steering::Abort, &patience).await
             }
             Self::Undo { object, to_revision, patience } => {
-                object.find().await?.roll_back(Steering::Undo(to_revision), &patience).await
+                Found::new(object).await?.roll_back(Steering::Undo(to_revision), &patience).await
             }
         }
     }
 }
 
-impl Object {
-    async fn find(self) -> anyhow::Result<Found> {
-        let targets = targets(&self.object)?;
-        ensure!(matches!(targets[..], [(_, Some(_))]), "name one workload, such as deploy/web");
-        let hub = self.hub.reader().await?;
-        leader::warn_if_none(&hub.client).await;
-        let filters = Filters { selector: None, namespace: self.namespace, all_namespaces: false };
-        let selection = Selection::new(&hub, &targets, filters).await?;
-        let workload = selection.named.first().context("no workload is named")?.clone();
+impl Found {
+    async fn new(object: OneObject) -> anyhow::Result<Self> {
+        let (hub, selection, workload) = object.select("workload").await?;
         ensure!(
             Rolling::named(&workload.api_version, &workload.kind).is_some(),
             "a {} has no releases: only a Deployment, a StatefulSet or a DaemonSet does",
             workload.kind
         );
         let template = selection.template(&hub, &workload).await?;
-        Ok(Found { hub, workload, template })
+        Ok(Self { hub, workload, template })
     }
-}
 
-impl Found {
     fn key(&self) -> ObjectKey {
         ObjectKey::new(&self.workload.namespace, &self.workload.name).binding(&self.workload.kind)
     }
