@@ -8,6 +8,8 @@ userID: 65532
 args: []
 resources:
   requests: {cpu: 100m, memory: 128Mi}
+# Serve clusters/NAME/proxy, by which commands and kubectl reach the members through the hub.
+proxy: true
 
 webhook:
   # Where the hub reaches the webhook. The default is the chart's Service, which suits a hub in the same cluster:

@@ -15,7 +15,10 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ include "evenkeel.name" (list . "hub") }}, {{ include "evenkeel.name" (list . "hub-storage") }}]
+    resourceNames:
+      {{- range list "hub" "hub-storage" "hub-front" }}
+      - {{ include "evenkeel.name" (list $ .) }}
+      {{- end }}
     verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -46,6 +49,7 @@ spec:
             - {{ printf "--etcd=%s" (ternary (include "evenkeel.etcdMembers" .) (toString $own.prefix) (empty $own.servers)) | quote }}
             - --access-secret={{ include "evenkeel.name" (list . "hub") }}
             - --storage-secret={{ include "evenkeel.name" (list . "hub-storage") }}
+            - --front-proxy-secret={{ include "evenkeel.name" (list . "hub-front") }}
             - --hub-host={{ include "evenkeel.host" (list . "hub") }}
             {{- range .Values.hub.dedicated.names }}
             - {{ printf "--hub-alias=%s" . | quote }}

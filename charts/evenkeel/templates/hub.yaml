@@ -29,6 +29,7 @@ spec:
         - {name: keys, secret: {secretName: {{ include "evenkeel.name" $it }}}}
         - {name: encryption, secret: {secretName: {{ $storage }}, items: [{key: encryption.json, path: encryption.json}]}}
         - {name: etcd, secret: {secretName: {{ quote $etcdKeys }}}}
+        - {name: front, secret: {secretName: {{ include "evenkeel.name" (list . "hub-front") }}}}
       containers:
         - name: kube-apiserver
           image: {{ $hub.registry }}/kube-apiserver:{{ $hub.kubernetesVersion }}
@@ -58,6 +59,13 @@ spec:
             - --service-account-issuer=https://{{ include "evenkeel.host" $it }}
             - --service-account-key-file=/keys/service-accounts.key
             - --service-account-signing-key-file=/keys/service-accounts.key
+            # How it tells the proxy who is calling.
+            - --proxy-client-cert-file=/front/tls.crt
+            - --proxy-client-key-file=/front/tls.key
+            - --requestheader-client-ca-file=/front/ca.crt
+            - --requestheader-username-headers=X-Remote-User
+            - --requestheader-group-headers=X-Remote-Group
+            - --requestheader-extra-headers-prefix=X-Remote-Extra-
           readinessProbe: {httpGet: {path: /readyz, port: 6443, scheme: HTTPS}, periodSeconds: 2, timeoutSeconds: 5}
           resources: {{ toJson ($hub.resources).apiServer }}
           # The image's binary asks for this capability, and cannot be started without it.
@@ -66,6 +74,7 @@ spec:
             - {name: keys, mountPath: /keys, readOnly: true}
             - {name: encryption, mountPath: /encryption, readOnly: true}
             - {name: etcd, mountPath: /etcd, readOnly: true}
+            - {name: front, mountPath: /front, readOnly: true}
 ---
 {{ include "evenkeel.budget" $it }}
 ---

@@ -34,6 +34,8 @@ spec:
             - init
             - --kubeconfig=/hub/kubeconfig
             - {{ printf "--webhook-url=%s" $url | quote }}
+            {{- /* `helm upgrade --reuse-values` leaves out a value that the last chart lacked. */}}
+            - --proxy={{ dig "proxy" true .Values.AsMap }}
             {{- if not $upgrade }}
             # A Job's own delays double, and would go on long after the hub is up.
             - --wait-for-hub=2m

@@ -36,7 +36,7 @@ pub struct ClusterSpec {
     /// The hub Secret with the cluster's token and caBundle.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret_ref: Option<SecretReference>,
-    /// The hub Secret with a token for proxied requests.
+    /// Not used: proxied requests go with the token of secretRef, as the caller.
     #[serde(default, skip_serializing_if = "is_default")]
     pub impersonator_secret_ref: Option<SecretReference>,
     /// Connects without checking the cluster's certificate.

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::schema::structural;
 use crate::{
-    Binding, Cluster, Customization, Kind, OverridePolicy, Policy, RebalancePolicy, RolloutPolicy,
-    TaintPolicy, Work, WorkloadRebalancer,
+    Binding, Cluster, Customization, DIRECT_VERSION, Kind, OverridePolicy, Policy, RebalancePolicy,
+    RolloutPolicy, TaintPolicy, Work, WorkloadRebalancer,
 };
 
 /// The definition of each of [`Kind::ALL`], as JSON ready to apply.
@@ -37,6 +37,18 @@ pub fn definition(kind: Kind) -> Value {
             | Kind::RolloutPolicy
     ))
     .then_some(["karmada-io"]);
+    let version = |name: &str| {
+        without_empty(json!({
+            "name": name,
+            "served": true,
+            "storage": name == kind.version(),
+            "schema": {"openAPIV3Schema": schema},
+            "subresources": subresources,
+            "additionalPrinterColumns": columns(kind),
+        }))
+    };
+    let names =
+        [kind.version()].into_iter().chain((kind == Kind::Cluster).then_some(DIRECT_VERSION));
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -52,14 +64,7 @@ pub fn definition(kind: Kind) -> Value {
                 "shortNames": kind.short_names(),
                 "categories": categories,
             })),
-            "versions": [without_empty(json!({
-                "name": kind.version(),
-                "served": true,
-                "storage": true,
-                "schema": {"openAPIV3Schema": schema},
-                "subresources": subresources,
-                "additionalPrinterColumns": columns(kind),
-            }))],
+            "versions": Vec::from_iter(names.map(version)),
         },
     })
 }

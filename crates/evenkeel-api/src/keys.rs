@@ -16,6 +16,10 @@ pub mod label {
     pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagation";
     /// On a Secret in the system namespace: the number of the revision that it holds.
     pub const REVISION: &str = "evenkeel.io/revision";
+    /// On a Secret in an execution namespace: it carries an errand for the member's agent.
+    pub const ERRAND: &str = "evenkeel.io/errand";
+    /// On an agent's event: the hub is to repeat it about its `related` object.
+    pub const RELAY: &str = "evenkeel.io/relay";
 }
 
 pub mod annotation {
@@ -50,7 +54,15 @@ pub mod annotation {
     pub const RESIZE: &str = "evenkeel.io/resize";
     /// On a template: its retain-replicas label is the marker's, not the user's.
     pub const RETAINED_FOR_AUTOSCALER: &str = "evenkeel.io/retained-for-autoscaler";
-    /// On a Work: an agent in the member applies it.
+    /// On a Cluster: Evenkeel's own agent serves it, with these settings.
+    pub const AGENT: &str = "evenkeel.io/agent";
+    /// On an agent's Lease: how its member stands.
+    pub const AGENT_NOTE: &str = "evenkeel.io/agent-note";
+    /// On a Work for Evenkeel's agent: what its binding says, which the agent may not read.
+    pub const BRIEFING: &str = "evenkeel.io/briefing";
+    /// On the leader's Lease: the version of its program.
+    pub const VERSION: &str = "evenkeel.io/version";
+    /// On a Work: Karmada's agent applies it.
     pub const PULLED: &str = "evenkeel.io/pulled";
     /// On a Pull member's Work that was edited while its agent was down or suspended.
     pub const UNDELIVERED: &str = "evenkeel.io/undelivered";

@@ -4,6 +4,10 @@ use std::fmt;
 
 use kube_core::ApiResource;
 
+/// A second version of Cluster, with the same records. The proxy takes the first one over, and
+/// Evenkeel must not need its own server to read a Cluster.
+pub const DIRECT_VERSION: &str = "direct";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Cluster,
@@ -114,7 +118,7 @@ impl Kind {
         }
     }
 
-    /// The only version that is served.
+    /// The version that users write.
     pub fn version(self) -> &'static str {
         match self {
             Self::ResourceBinding | Self::ClusterResourceBinding => "v1alpha2",
@@ -125,6 +129,14 @@ impl Kind {
     /// The value of an object's `apiVersion` field.
     pub fn api_version(self) -> String {
         format!("{}/{}", self.group(), self.version())
+    }
+
+    /// The `apiVersion` under which the hub's own API server is sure to answer for the kind.
+    pub fn direct_api_version(self) -> String {
+        match self {
+            Self::Cluster => format!("{}/{DIRECT_VERSION}", self.group()),
+            _ => self.api_version(),
+        }
     }
 
     pub fn is_namespaced(self) -> bool {

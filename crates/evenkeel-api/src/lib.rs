@@ -33,7 +33,7 @@ pub use budget::*;
 pub use cluster::*;
 pub use customization::*;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
-pub use kind::Kind;
+pub use kind::{DIRECT_VERSION, Kind};
 pub use lookup::{KindName, Lookup, MetadataOnly, ObjectKey};
 pub use overrides::*;
 pub use placement::*;

@@ -8,6 +8,12 @@ pub const REVISION_PREFIX: &str = "revision-";
 pub const CLUSTER_NAMESPACE: &str = "karmada-cluster";
 pub const EXECUTION_NAMESPACE_PREFIX: &str = "karmada-es-";
 
+pub const AGENT_PREFIX: &str = "evenkeel-agent-";
+pub const INVITATION_PREFIX: &str = "evenkeel-join-";
+/// The ClusterRole that lets operators read Works, while none can hold a Secret's content.
+pub const WORK_READER_ROLE: &str = "evenkeel-operator-works";
+/// The label by which a ClusterRole becomes part of the operator's.
+pub const AGGREGATE_TO_OPERATOR: &str = "evenkeel.io/aggregate-to-operator";
 /// The Lease of the control plane that leads, in the system namespace.
 pub const LEADER_LEASE: &str = "evenkeel";
 /// Renewed by a control plane that runs without an election, so that commands can tell that it runs.
@@ -54,6 +60,26 @@ pub fn depended_by(namespace: &str, parent: &str) -> String {
 /// The hub namespace that holds a cluster's Works.
 pub fn execution_namespace(cluster: &str) -> String {
     format!("{EXECUTION_NAMESPACE_PREFIX}{cluster}")
+}
+
+/// The service account of a cluster's agent, on the hub and in the member, and its Deployment.
+pub fn agent(cluster: &str) -> String {
+    format!("{AGENT_PREFIX}{cluster}")
+}
+
+/// The hub's service account whose token is a cluster's join token, and the member's Secret with it.
+pub fn invitation(cluster: &str) -> String {
+    format!("{INVITATION_PREFIX}{cluster}")
+}
+
+/// The user name of a service account in the cluster namespace.
+pub fn cluster_account(name: &str) -> String {
+    format!("system:serviceaccount:{CLUSTER_NAMESPACE}:{name}")
+}
+
+/// The path on the hub below which a member's API is served.
+pub fn proxy_path(cluster: &str) -> String {
+    format!("/apis/{}/clusters/{cluster}/proxy", crate::Kind::Cluster.api_version())
 }
 
 /// The cluster whose Works a namespace holds, if it is an execution namespace.

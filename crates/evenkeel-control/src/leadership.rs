@@ -7,8 +7,8 @@ use std::time::Duration;
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{ObjectKey, names};
 use evenkeel_core::facts::Settings;
-use evenkeel_core::object::digest;
-use evenkeel_runtime::{Client, Election, LeaseTiming};
+
+use evenkeel_runtime::{Client, Election, LeaseTiming, identity};
 
 /// The election of a replica that holds the port at `address`.
 pub fn election(
@@ -17,27 +17,16 @@ pub fn election(
     timing: LeaseTiming,
     settings: &Settings,
 ) -> Election {
-    Election::new(
-        hub,
-        ObjectKey::new(names::SYSTEM_NAMESPACE, names::LEADER_LEASE),
-        identity(address),
-        timing,
-    )
-    .noting(annotation::EXCLUSIONS, settings.exclusions.to_note())
+    let key = ObjectKey::new(names::SYSTEM_NAMESPACE, names::LEADER_LEASE);
+    with_notes(Election::new(hub, key, identity(address), timing), settings)
 }
 
-/// This replica's name on the Lease, made from its machine and its port. Only one process at a time
-/// can hold a port. So a process that finds its own name on the Lease knows that the holder is
-/// dead, and takes over without waiting for the Lease to run out.
-fn identity(address: SocketAddr) -> String {
-    let kernel = |name: &str| std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok();
-    let place = kernel("random/boot_id").zip(std::fs::read_link("/proc/self/ns/net").ok());
-    let place = match place {
-        Some((boot, network)) => format!("{} {}", boot.trim(), network.display()),
-        None => uuid::Uuid::new_v4().to_string(),
-    };
-    let digest = digest::of_text(&format!("{place} {address}"));
-    format!("{}_{digest:016x}", kernel("hostname").unwrap_or_default().trim())
+/// What commands read of the control plane.
+fn with_notes(election: Election, settings: &Settings) -> Election {
+    let exclusions = settings.exclusions.to_note();
+    election
+        .noting(annotation::EXCLUSIONS, move || exclusions.clone())
+        .noting(annotation::VERSION, || env!("CARGO_PKG_VERSION").into())
 }
 
 /// Whether the controllers act. Once they do, they do for good: a deposed leader exits.
@@ -67,8 +56,8 @@ pub(crate) async fn show_presence(hub: &Client, settings: &Settings) {
     // Every such process uses the same identity, so a restart does not wait for the Lease to run
     // out.
     loop {
-        let mut presence = Election::new(hub, key.clone(), "unelected".into(), timing)
-            .noting(annotation::EXCLUSIONS, settings.exclusions.to_note());
+        let mut presence =
+            with_notes(Election::new(hub, key.clone(), "unelected".into(), timing), settings);
         let _someone_has_edited_it = presence.run().await;
     }
 }

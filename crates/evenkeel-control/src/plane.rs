@@ -31,7 +31,7 @@ impl ControlPlane {
     /// The first of our kinds that the hub does not serve, as after an upgrade without `init`.
     pub async fn missing_kind(client: &Client) -> Result<Option<Kind>, Error> {
         for kind in Kind::ALL {
-            if client.discover(&kind.api_version(), kind.name()).await?.is_none() {
+            if client.discover(&kind.direct_api_version(), kind.name()).await?.is_none() {
                 return Ok(Some(kind));
             }
         }
@@ -43,6 +43,7 @@ impl ControlPlane {
         let has_led_since = client.fence().is_none_or(|fence| fence.is_open()).then(Instant::now);
         let stores = Arc::new(Stores::watch(client, &options));
         let handles = Arc::new(Handles {
+            agent_settings: options.for_agents(),
             writer: Writer::new(stores.clone(), options.settings.events),
             index: Index::new(stores.clone(), options.settings),
             role: Role::default(),

@@ -40,6 +40,8 @@ pub mod pass;
 
 pub mod view;
 
+pub mod import;
+
 pub mod admission;
 
 #[cfg(test)]

@@ -25,6 +25,12 @@ pub enum Error {
     MemberCount(u8),
     #[error("this lab has {0} members and cannot shrink; use another folder")]
     Shrink(u8),
+    #[error(
+        "{0} has joined this lab without an agent; give --pull a new member, or use another folder"
+    )]
+    Pushed(String),
+    #[error("cannot give {cluster} its join token")]
+    Invitation { cluster: String, source: evenkeel_runtime::Error },
     #[error("this lab has no {name:?}; choose one of {}", known.join(", "))]
     UnknownName { name: String, known: Vec<String> },
     #[error("the lab is down; `evenkeel lab up` starts it")]

@@ -13,29 +13,40 @@ use jiff::Timestamp;
 
 use crate::apply::{self, Attempted, autoscalers, stranded};
 use crate::error::MemberError;
+use crate::hub::Duty;
 use crate::member::Member;
 use crate::remove::{self, Flow, renamed};
-use crate::report;
+use crate::{oversee, report};
 
 pub(crate) async fn reconcile(member: Arc<Member>, key: ObjectKey) -> Result<Next, MemberError> {
-    let Some(work) = member.hub.work(&key)? else {
+    let Some(mut work) = member.hub.works().get(&key)? else {
         member.forget(&key);
         return Ok(Next::OnChange);
     };
-    if !member.hub.leads() {
-        return warm_up(&member, &work).await.map(|()| Next::OnChange);
+    match member.hub.duty() {
+        Duty::Standby => return warm_up(&member, &work).await.map(|()| Next::OnChange),
+        Duty::Oversee => {
+            if let Flow::Done(next) = oversee::attend(&member, &mut work).await? {
+                return Ok(next);
+            }
+        }
+        Duty::Serve => {}
     }
     let kept = match remove::attend(&member, &work).await? {
         Flow::Done(next) => return Ok(next),
         Flow::Stays(kept) => kept,
     };
-    if member.view().is_pulled() {
+    if member.view().has_karmadas_agent() {
         return Ok(Next::OnChange);
     }
     if !member.view().is_reachable() {
         return Ok(report_outage(&member, &work).await?);
     }
-    deliver(&member, member.hub.with_content(work).await?, kept).await
+    let Work { metadata, spec, .. } = &mut work;
+    for manifest in &mut spec.workload.manifests {
+        member.hub.works().restore(metadata, manifest, &|event| member.hub.tell(event)).await?;
+    }
+    deliver(&member, work, kept).await
 }
 
 /// Applies a Work's manifests, and reports on them in one write.
@@ -86,7 +97,7 @@ async fn deliver(
         .or_sooner(autoscalers::recheck(&notices));
     for outcome in outcomes.iter().filter(|it| it.verdict == Acceptance::Right) {
         if let Sighting::Found(seen) = &outcome.object {
-            stranded::clear(&client, &work, &seen.object).await?;
+            stranded::clear(member, &client, &work, &seen.object).await?;
         }
     }
     // These failures are not retried. The watch says when a deletion has ended, and the others last

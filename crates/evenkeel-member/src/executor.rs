@@ -6,9 +6,11 @@ use evenkeel_api::ObjectKey;
 use evenkeel_core::pass::{Answer, Question};
 use evenkeel_runtime::{RetryLimits, Task};
 
+use crate::deliver;
+use crate::error::MemberError;
+use crate::hub::Upstream;
 use crate::member::{Member, WORKERS};
-use crate::questions::{self, QuestionLines};
-use crate::{Upstream, deliver};
+use crate::questions::{self, QuestionLines, Silence};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Urgency {
@@ -49,7 +51,35 @@ impl Executor {
     }
 
     pub async fn ask(&self, question: &Question, urgency: Urgency) -> Answer {
-        let asking = Box::pin(questions::answer(&self.member, question));
+        self.in_line(question, urgency, questions::answer(&self.member, question)).await
+    }
+
+    /// The same through the member's agent, whose answer is what `relaying` gives.
+    pub async fn ask_agent(
+        &self,
+        question: &Question,
+        urgency: Urgency,
+        relaying: impl Future<Output = Answer>,
+    ) -> Answer {
+        let asking = async {
+            if self.member.view().is_unreachable() {
+                return Ok(Answer::Failed(MemberError::NoConnection.to_string()));
+            }
+            match relaying.await {
+                Answer::Silent => Err(Silence),
+                answer => Ok(answer),
+            }
+        };
+        self.in_line(question, urgency, asking).await
+    }
+
+    async fn in_line(
+        &self,
+        question: &Question,
+        urgency: Urgency,
+        asking: impl Future<Output = Result<Answer, Silence>>,
+    ) -> Answer {
+        let asking = Box::pin(asking);
         let answer = match urgency {
             Urgency::InTurn => self.questions.ask(question, asking).await,
             Urgency::AtOnce => asking.await,

@@ -2,7 +2,7 @@
 //! answering questions, and probing its health and capacity.
 //!
 //! What belongs here talks to that one member. It knows no binding, no policy and no other member,
-//! and reaches the hub only through [`Upstream`]. An [`Executor`] runs `deliver::reconcile` for
+//! and reaches the hub only through [`hub::Upstream`]. An [`Executor`] runs `deliver::reconcile` for
 //! each Work, which is the place to begin reading.
 #![doc(hidden)]
 
@@ -11,13 +11,15 @@ mod deliver;
 mod error;
 mod executor;
 mod family;
+pub mod hub;
 mod member;
+mod oversee;
 pub mod probe;
 mod questions;
 mod remove;
 mod report;
 mod store;
-mod upstream;
 
 pub use executor::{Executor, Urgency};
-pub use upstream::Upstream;
+
+pub use questions::time_allowed;

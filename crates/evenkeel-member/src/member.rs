@@ -17,8 +17,8 @@ use evenkeel_runtime::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::Upstream;
 use crate::error::MemberError;
+use crate::hub::Upstream;
 use crate::store::MemberObject;
 
 pub(crate) const WORKERS: usize = 8;
@@ -52,7 +52,9 @@ impl Member {
         Self {
             name: name.into(),
             hub,
-            queue: Queue::shared("work", retries, WORKERS, move |work| tenants.tenant_of(work)),
+            queue: Queue::shared("work", retries, WORKERS, move |work| {
+                tenants.works().tenant_of(work)
+            }),
             delays: Debounce::default(),
             stores: Mutex::default(),
             written: Mutex::default(),
@@ -61,11 +63,11 @@ impl Member {
     }
 
     pub(crate) fn surroundings(&self) -> Surroundings<'_> {
-        self.hub.surroundings()
+        Surroundings::new(&*self.hub)
     }
 
     pub(crate) fn view(&self) -> MemberView {
-        self.surroundings().member()
+        self.hub.member()
     }
 
     pub(crate) fn connection(&self) -> Result<Client, MemberError> {

@@ -28,7 +28,7 @@ pub(crate) async fn store(
     {
         return Ok(Next::After(left));
     }
-    let is_news = member.hub.store_status(work, &status).await?;
+    let is_news = member.hub.works().store_status(work, &status).await?;
     let reported = Work { metadata: work.metadata.clone(), status, ..Work::default() };
     member.delays.clear(&delay);
     if is_news {

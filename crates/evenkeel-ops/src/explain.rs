@@ -1,24 +1,34 @@
 //! Reading all that explains where one object is.
 
-use evenkeel_api::{Kind, ObjectKey, Policy, Work, names};
+use evenkeel_api::{Kind, KindName, ObjectKey, Policy, Work, names};
 use evenkeel_core::interpret::template::Template;
+use evenkeel_core::object::meta;
 use evenkeel_core::view::explain::{Evidence, Explanation};
 use evenkeel_core::work::owner;
 
-use crate::reading::{HubReader, leader};
+use crate::reading::{HubReader, Sight, if_allowed, leader};
 
 pub async fn explain(hub: &HubReader, template: &Template) -> anyhow::Result<Explanation> {
     let object = template.identity();
+    // Someone who may read only their own namespace may ask about that.
+    let scope = if template.kind() == KindName::NAMESPACE { object.name } else { object.namespace };
     let exclusions = async { Ok(leader::exclusions(&hub.client).await) };
-    let (policies, snapshot, exclusions) =
-        tokio::try_join!(policies(hub, object.namespace), hub.snapshot(), exclusions)?;
+    let (policies, Sight { snapshot, is_whole }, exclusions) =
+        tokio::try_join!(policies(hub, object.namespace), hub.sight(scope), exclusions)?;
     let placed = snapshot
         .workloads
         .get(&(object.namespace.into(), names::binding(object.kind, object.name)));
+    let holders: Vec<&str> = match placed {
+        Some(placed) => placed.holdings.iter().map(|held| held.cluster.as_str()).collect(),
+        // It needs no binding to be sent.
+        None if template.kind() == KindName::NAMESPACE => {
+            snapshot.clusters.iter().map(|it| meta::name(&it.metadata)).collect()
+        }
+        None => Vec::new(),
+    };
     let mut works = Vec::new();
-    for held in placed.iter().flat_map(|placed| &placed.holdings) {
-        let key =
-            ObjectKey::new(&names::execution_namespace(&held.cluster), &owner::work_name(object));
+    for cluster in holders {
+        let key = ObjectKey::new(&names::execution_namespace(cluster), &owner::work_name(object));
         works.extend(hub.get::<Work>(Kind::Work, &key).await?);
     }
     let exclusions = exclusions.as_ref();
@@ -28,11 +38,15 @@ pub async fn explain(hub: &HubReader, template: &Template) -> anyhow::Result<Exp
         snapshot: &snapshot,
         works: &works,
         exclusions,
+        sees_fleet: is_whole,
     }))
 }
 
 async fn policies(hub: &HubReader, namespace: &str) -> anyhow::Result<Vec<Policy>> {
-    let mut policies: Vec<_> = hub.list(Kind::ClusterPropagationPolicy, "").await?.collect();
+    let mut policies: Vec<_> = if_allowed(hub.list(Kind::ClusterPropagationPolicy, "").await)?
+        .into_iter()
+        .flatten()
+        .collect();
     if !namespace.is_empty() {
         policies.extend(hub.list::<Policy>(Kind::PropagationPolicy, namespace).await?);
     }

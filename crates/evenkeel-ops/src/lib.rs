@@ -6,11 +6,13 @@
 #![doc(hidden)]
 
 pub mod adoption;
+pub mod diff;
 pub mod drain;
 pub mod explain;
 mod handover_note;
+pub mod import;
 pub mod install;
-mod landmark;
+
 pub mod membership;
 pub mod reading;
 pub mod rebalance;

@@ -2,10 +2,12 @@
 
 use anyhow::{Context, bail, ensure};
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Kind, ObjectKey, WorkloadRebalancer};
+use evenkeel_api::{Binding, Kind, ObjectKey, WorkloadRebalancer};
 use evenkeel_core::object::meta;
 use evenkeel_core::rebalance::{is_aborted, is_finished};
+use evenkeel_core::view::triggered::next_trigger;
 use evenkeel_runtime::Part;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::reading::{HubReader, refusal};
@@ -65,4 +67,17 @@ pub async fn steer(
         .patch(&ObjectKey::cluster_scoped(name), Part::Main, &patch)
         .await;
     patched.map(drop).map_err(refusal).with_context(|| format!("cannot update {name}"))
+}
+
+/// Asks for a fresh placement on the binding itself, which takes no right outside its namespace.
+/// Returns the binding with that request.
+pub async fn trigger(hub: &HubReader, binding: &Binding) -> anyhow::Result<Binding> {
+    let (key, at) = (ObjectKey::of(&binding.metadata), next_trigger(binding, Timestamp::now()));
+    let patch =
+        json!({"metadata": {"uid": binding.metadata.uid}, "spec": {"rescheduleTriggeredAt": at}});
+    let patched = hub.remote(Kind::ResourceBinding).patch(&key, Part::Main, &patch).await;
+    Ok(patched
+        .map_err(refusal)
+        .with_context(|| format!("cannot update the binding {key}"))?
+        .decode()?)
 }

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
+use evenkeel_api::keys::label;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use parking_lot::Mutex;
@@ -41,10 +42,13 @@ pub struct EventWriter {
 }
 
 impl EventWriter {
-    pub fn new(client: Client, per_second: u32) -> Self {
+    /// A writer that is `confined_to` a namespace stores there what it has to say of objects elsewhere,
+    /// for someone else to repeat.
+    pub fn new(client: Client, per_second: u32, confined_to: Option<String>) -> Self {
         let (backlog, events) = Backlog::new();
         let remote = Remote::new(client, ServedKind::new("v1", "Event", "events", true));
-        let writer = Task::spawn(write(remote, events, TokenBucket::new(per_second, BURST)));
+        let writer =
+            Task::spawn(write(remote, events, TokenBucket::new(per_second, BURST), confined_to));
         Self { backlog: Arc::new(Mutex::new(backlog)), _writer: Arc::new(writer) }
     }
 
@@ -88,12 +92,26 @@ impl Backlog {
     }
 }
 
-async fn write(remote: Remote, mut events: mpsc::Receiver<Event>, mut bucket: TokenBucket) {
+async fn write(
+    remote: Remote,
+    mut events: mpsc::Receiver<Event>,
+    mut bucket: TokenBucket,
+    confined_to: Option<String>,
+) {
     while let Some(event) = events.recv().await {
         sleep(bucket.take()).await;
         let namespace =
             event.about.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
-        if let Err(error) = remote.create(namespace, event.object()).await {
+        let (stored_in, mut object) = (confined_to.as_deref().unwrap_or(namespace), event.object());
+        if stored_in != namespace {
+            let relayed = json!({
+                "metadata": {"labels": {label::RELAY: "true"}},
+                "involvedObject": {"namespace": stored_in, "uid": null},
+                "related": event.about,
+            });
+            json_patch::merge(&mut object, &relayed);
+        }
+        if let Err(error) = remote.create(stored_in, object).await {
             tracing::debug!("cannot write a {} event: {error}", event.reason);
         }
     }

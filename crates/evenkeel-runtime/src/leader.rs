@@ -2,7 +2,8 @@
 //!
 //! No replica trusts another's clock: a lease has expired when it has not changed for its duration.
 
-use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::ObjectKey;
@@ -11,7 +12,7 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::json;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use crate::client::fence::Grant;
 use crate::{Client, Error, Fence, Remote, ServedKind, WatchFilter, describe, watch};
@@ -32,6 +33,8 @@ pub struct LeaseTiming {
 #[error("another replica has taken the lease")]
 pub struct Deposed;
 
+type Note = Box<dyn Fn() -> String + Send + Sync>;
+
 pub struct Election {
     leases: Remote,
     key: ObjectKey,
@@ -40,7 +43,9 @@ pub struct Election {
     fence: Fence,
     has_led: bool,
     /// Annotations that the leader keeps on the lease.
-    notes: BTreeMap<String, String>,
+    notes: Vec<(&'static str, Note)>,
+    /// Asks for a renewal before its time.
+    news: Arc<Notify>,
     /// The lease as we last wrote it, which spares a renewal its read.
     written: Option<Lease>,
     /// Another replica's lease, and when it runs out.
@@ -61,7 +66,8 @@ impl Election {
             timing,
             fence,
             has_led: false,
-            notes: BTreeMap::new(),
+            notes: Vec::new(),
+            news: Arc::default(),
             written: None,
             rival: None,
         }
@@ -69,9 +75,18 @@ impl Election {
 
     /// Has the lease carry an annotation while this replica leads.
     #[must_use]
-    pub fn noting(mut self, key: &str, value: String) -> Self {
-        self.notes.insert(key.into(), value);
+    pub fn noting(
+        mut self,
+        key: &'static str,
+        value: impl Fn() -> String + Send + Sync + 'static,
+    ) -> Self {
+        self.notes.push((key, Box::new(value)));
         self
+    }
+
+    /// To be notified when a note has changed and cannot wait for the next renewal.
+    pub fn news(&self) -> Arc<Notify> {
+        self.news.clone()
     }
 
     /// Open while this replica leads.
@@ -107,7 +122,7 @@ impl Election {
             () = watch(leases, filter, |_| changed.notify_one()) => {}
         }
         loop {
-            sleep(self.timing.retry_period).await;
+            let _or_time_is_up = timeout(self.timing.retry_period, self.news.notified()).await;
             if let Err(deposed) = self.stand().await {
                 return deposed;
             }
@@ -183,7 +198,8 @@ impl Election {
     }
 
     fn claim(&self, mut lease: Lease) -> Lease {
-        lease.metadata.annotations.get_or_insert_default().extend(self.notes.clone());
+        let notes = self.notes.iter().map(|(key, value)| ((*key).to_owned(), value()));
+        lease.metadata.annotations.get_or_insert_default().extend(notes);
         let (now, is_renewal) = (Some(MicroTime(Timestamp::now())), self.is_ours(&lease));
         let seconds = self.timing.duration.as_millis().div_ceil(1000);
         let spec = LeaseSpec {
@@ -198,6 +214,22 @@ impl Election {
         };
         Lease { metadata: lease.metadata, spec: Some(spec) }
     }
+}
+
+/// This replica's name on the Lease, made from its machine and its port. Only one process at a time
+/// can hold a port. So a process that finds its own name on the Lease knows that the holder is
+/// dead, and takes over without waiting for the Lease to run out.
+pub fn identity(address: SocketAddr) -> String {
+    let kernel = |name: &str| std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok();
+    let place = kernel("random/boot_id").zip(std::fs::read_link("/proc/self/ns/net").ok());
+    let place = match place {
+        Some((boot, network)) => format!("{} {}", boot.trim(), network.display()),
+        None => uuid::Uuid::new_v4().to_string(),
+    };
+    let digest =
+        ring::digest::digest(&ring::digest::SHA256, format!("{place} {address}").as_bytes());
+    let digest = digest.as_ref().first_chunk().copied().map_or(0, u64::from_be_bytes);
+    format!("{}_{digest:016x}", kernel("hostname").unwrap_or_default().trim())
 }
 
 fn holder(lease: &Lease) -> Option<&String> {

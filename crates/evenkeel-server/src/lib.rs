@@ -1,5 +1,5 @@
-//! What Evenkeel serves: the admission webhooks, with their certificate and their registration on
-//! the hub, and the health and metrics endpoints.
+//! What Evenkeel serves: the admission webhooks and the proxy to the members, with their certificate
+//! and their registration on the hub, and the health and metrics endpoints.
 //!
 //! What belongs here is whatever answers a request. It runs on every replica, leading or not, and
 //! knows nothing of the controllers.
@@ -7,9 +7,9 @@
 
 pub mod certificate;
 pub mod identity;
-mod probes;
+mod listener;
+pub mod probes;
+pub mod proxy;
 pub mod registration;
 pub mod renewal;
 pub mod webhook;
-
-pub use probes::Probes;

@@ -21,40 +21,36 @@ const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=
 const TRUSTED_FOR: Duration = Duration::from_secs(10);
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 
-pub struct Probes {
-    registry: Arc<Registry>,
-    hub: Client,
-    is_ready: Arc<AtomicBool>,
+/// `obstacle` says why the process is not ready, if it is not.
+pub async fn serve_health<F: Future<Output = Option<String>> + Send>(
+    listener: TcpListener,
+    obstacle: impl Fn() -> F + Clone + Send + Sync + 'static,
+) -> std::io::Result<()> {
+    let readiness = move || async move {
+        obstacle()
+            .await
+            .map_or(Ok("ok"), |obstacle| Err((StatusCode::SERVICE_UNAVAILABLE, obstacle)))
+    };
+    let routes = Router::new().route("/healthz", get("ok")).route("/readyz", get(readiness));
+    axum::serve(listener, routes).await
 }
 
-impl Probes {
-    /// `is_ready` turns true once the caches are filled.
-    pub fn new(hub: &Client, registry: Registry, is_ready: Arc<AtomicBool>) -> Self {
-        Self { hub: hub.sibling(), registry: Arc::new(registry), is_ready }
-    }
+pub async fn serve_metrics(listener: TcpListener, registry: Registry) -> std::io::Result<()> {
+    let registry = Arc::new(registry);
+    let metrics = move || async move {
+        let mut page = String::new();
+        text::encode(&mut page, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+        Ok::<_, StatusCode>(([(header::CONTENT_TYPE, OPENMETRICS)], page))
+    };
+    axum::serve(listener, Router::new().route("/metrics", get(metrics))).await
+}
 
-    pub async fn serve_health(&self, listener: TcpListener) -> std::io::Result<()> {
-        let (hub, is_ready) = (self.hub.clone(), self.is_ready.clone());
-        let readiness = move || async move {
-            let obstacle = match hubs_objection(&hub).await {
-                None if is_ready.load(Ordering::Relaxed) => return Ok("ok"),
-                None => "the caches are not filled yet".into(),
-                Some(objection) => format!("the hub does not serve this replica: {objection}"),
-            };
-            Err((StatusCode::SERVICE_UNAVAILABLE, obstacle))
-        };
-        let routes = Router::new().route("/healthz", get("ok")).route("/readyz", get(readiness));
-        axum::serve(listener, routes).await
-    }
-
-    pub async fn serve_metrics(&self, listener: TcpListener) -> std::io::Result<()> {
-        let registry = self.registry.clone();
-        let metrics = move || async move {
-            let mut page = String::new();
-            text::encode(&mut page, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-            Ok::<_, StatusCode>(([(header::CONTENT_TYPE, OPENMETRICS)], page))
-        };
-        axum::serve(listener, Router::new().route("/metrics", get(metrics))).await
+/// Why a replica of the control plane is not ready. `is_filled` is about its caches.
+pub async fn replicas_obstacle(hub: Client, is_filled: Arc<AtomicBool>) -> Option<String> {
+    match hubs_objection(&hub).await {
+        None if is_filled.load(Ordering::Relaxed) => None,
+        None => Some("the caches are not filled yet".into()),
+        Some(objection) => Some(format!("the hub does not serve this replica: {objection}")),
     }
 }
 

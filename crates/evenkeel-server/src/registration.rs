@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::{Kind, ObjectKey, crd, names};
-use evenkeel_core::admission::Bookkeeping;
+use evenkeel_core::admission::{Bookkeeping, Confinement};
 use evenkeel_runtime::{Client, Error, Remote};
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
@@ -51,6 +51,10 @@ impl WebhookUrl {
         url.parse::<http::Uri>().ok()?.authority().cloned().map(Self)
     }
 
+    pub fn port(&self) -> u16 {
+        self.0.port_u16().unwrap_or(443)
+    }
+
     /// The host as a certificate names it.
     pub fn host(&self) -> &str {
         self.0.host().trim_matches(['[', ']'])
@@ -73,7 +77,10 @@ fn configuration(
     let webhook = |hook: Hook| {
         let domain = match hook {
             Hook::Validate(kind @ (Kind::RebalancePolicy | Kind::RolloutPolicy)) => kind.group(),
-            Hook::KeepBookkeeping(_) | Hook::ConfineSecrets => "evenkeel.io",
+            Hook::KeepBookkeeping(_)
+            | Hook::ConfineSecrets
+            | Hook::Confine(_)
+            | Hook::RedeemInvitation => "evenkeel.io",
             _ => "karmada.io",
         };
         let mut webhook = json!({
@@ -105,6 +112,12 @@ fn scope(hook: Hook) -> Value {
             "objectSelector": {"matchLabels": {label::DELETION_PROTECTED: "Always"}},
         }),
         Hook::KeepBookkeeping(what) => deletions_of(what),
+        Hook::Confine(what) => confined(what),
+        Hook::RedeemInvitation => json!({
+            "rules": [rule(&["CREATE"], "", "serviceaccounts/token")],
+            "matchConditions": [{"name": "invited", "expression": is_account(names::INVITATION_PREFIX)}],
+            "sideEffects": "NoneOnDryRun",
+        }),
         Hook::ConfineSecrets => {
             let (user, prefix) = (identity::control_plane(), names::EXECUTION_NAMESPACE_PREFIX);
             let (system, revision) = (names::SYSTEM_NAMESPACE, names::REVISION_PREFIX);
@@ -118,6 +131,30 @@ fn scope(hook: Hook) -> Value {
             })
         }
     }
+}
+
+/// The scope of a hook that sees only the writes of those with a narrow role.
+fn confined(what: Confinement) -> Value {
+    let (operations, is_confined): (&[_], _) = match what {
+        Confinement::Agent => (&["UPDATE"], is_account(names::AGENT_PREFIX)),
+        Confinement::Steering | Confinement::Tainting => {
+            (&["UPDATE"], "!authorizer.requestResource.check('update').allowed()".into())
+        }
+        Confinement::Placing | Confinement::Overriding => {
+            let quotas =
+                "authorizer.group('').resource('resourcequotas').namespace(request.namespace)";
+            (&["CREATE", "UPDATE"], format!("!{quotas}.check('update').allowed()"))
+        }
+    };
+    json!({
+        "rules": [rule(operations, what.kind().group(), &what.kind().plural())],
+        "matchConditions": [not_our_own_write(), {"name": "confined", "expression": is_confined}],
+    })
+}
+
+/// Whether the writer is an account of the cluster namespace whose name begins so.
+fn is_account(prefix: &str) -> String {
+    format!("request.userInfo.username.startsWith('{}')", names::cluster_account(prefix))
 }
 
 /// The scope of a hook on deletions. It matches on the stored object's name, since a request to

@@ -4,14 +4,19 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod access;
+mod arguments;
 mod commands;
 
+mod daemon;
+mod fleet;
 mod selection;
+mod switch;
 mod terminal;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::terminal::output::note;
 
@@ -37,6 +42,8 @@ enum Command {
     Join(commands::membership::Join),
     /// Remove a member cluster from the hub, leaving what runs there as its own
     Unjoin(commands::membership::Unjoin),
+    /// Take what runs in the members under the hub, without restarting a pod
+    Import(Box<commands::import::Args>),
     /// Play an outage, a rebalance and a bad release in a throwaway lab, and measure the ready replicas
     Demo(commands::demo::Args),
     /// Place workloads afresh, and move them there without losing a ready replica
@@ -44,22 +51,32 @@ enum Command {
     /// Follow a workload's release across the clusters, or steer it
     #[command(subcommand)]
     Rollout(commands::rollout::Verb),
-    /// Show wanted and ready replicas, by workload or by cluster
+    /// Show wanted and ready replicas by workload or by cluster, or the members' pods
     Get(commands::get::Args),
     /// Say why an object is where it is
     Explain(commands::explain::Args),
-    /// Stop placing new replicas on a cluster
-    Cordon(commands::maintenance::Target),
+    /// List the events of the hub and the members
+    Events(commands::events::Args),
+    /// Print the logs of a workload's pods in every member
+    Logs(commands::logs::Args),
+    /// Show how each member's copy differs from what is wanted
+    Diff(commands::diff::Args),
+    /// Stop placing new replicas on clusters
+    Cordon(commands::maintenance::Targets),
     /// Empty a cluster by safe moves
     Drain(commands::maintenance::Drain),
     /// Undo a cordon or a drain
-    Uncordon(commands::maintenance::Target),
+    Uncordon(commands::maintenance::Targets),
     /// Run the control plane
     Run(Box<commands::run::Args>),
+    /// Serve a member that the hub cannot reach; `join --pull` installs this
+    Agent(commands::agent::Args),
     /// Run a fleet of real Kubernetes control planes on this machine
     Lab(commands::lab::Args),
     /// Compute Karmada's placement for given clusters and bindings, offline
     Schedule(commands::schedule::Args),
+    /// Print the versions of this program, the control plane and the hub
+    Version(commands::version::Args),
     /// Print a script that completes these commands in a shell
     Completion(commands::completion::Args),
     #[command(subcommand, hide = true)]
@@ -80,10 +97,16 @@ impl Command {
             Self::Rollout(verb) => verb.run().await,
             Self::Get(args) => args.run().await,
             Self::Explain(args) => args.run().await,
+            Self::Events(args) => args.run().await,
+            Self::Logs(args) => args.run().await,
+            Self::Diff(args) => args.run().await,
+            Self::Import(args) => args.run().await,
+            Self::Version(args) => args.run().await,
             Self::Cordon(args) => args.cordon().await,
             Self::Drain(args) => args.run().await,
             Self::Uncordon(args) => args.uncordon().await,
             Self::Run(args) => args.run().await,
+            Self::Agent(args) => args.run().await,
             Self::Lab(args) => commands::lab::run(args).await,
             Self::Schedule(args) => commands::schedule::run(args),
             Self::Completion(args) => args.run(Cli::command()),
@@ -93,11 +116,22 @@ impl Command {
     }
 }
 
+fn parse(words: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let cli = arguments::as_invoked(Cli::command(), words.first());
+    let words = arguments::in_order(&cli, words);
+    Cli::from_arg_matches(&cli.try_get_matches_from(words)?)
+}
+
 // Commands mostly wait for the hub. `run` gives its controllers a runtime of their own.
 #[tokio::main(worker_threads = 1)]
 async fn main() -> ExitCode {
     evenkeel_runtime::install_crypto();
-    match Cli::parse().command.run().await {
+    match parse(std::env::args_os().collect())
+        .unwrap_or_else(|error| error.exit())
+        .command
+        .run()
+        .await
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(format!("error: {error:#}"));
@@ -133,6 +167,30 @@ mod tests {
             let mut words: Vec<_> = flag.split_whitespace().map(String::from).collect();
             *words.last_mut().unwrap() += &format!("={value}");
             let _any_verdict = Cli::try_parse_from(words);
+        }
+    }
+
+    #[test]
+    fn flags_may_come_before_the_command() {
+        for (typed, meant) in [
+            ("-n demo get pods", "get -n demo pods"),
+            ("--context=hub -A get -o wide", "get --context=hub -A -o wide"),
+            (
+                "--as a --as-group b rollout -n lab status deploy/web",
+                "rollout status --as a --as-group b -n lab deploy/web",
+            ),
+            (
+                "rebalance --karmada-context hub pause it",
+                "rebalance pause --karmada-context hub it",
+            ),
+            ("-f logs deploy/web", "logs -f deploy/web"),
+            ("lab --dir get up -- --failover", "lab up --dir get -- --failover"),
+        ] {
+            let words = |line: &str| {
+                Vec::from_iter(["evenkeel"].into_iter().chain(line.split(' ')).map(OsString::from))
+            };
+            assert_eq!(arguments::in_order(&Cli::command(), words(typed)), words(meant));
+            assert!(parse(words(typed)).is_ok(), "{typed}");
         }
     }
 }

@@ -15,6 +15,7 @@ use evenkeel_runtime::{Remote, ServedKind};
 use kube::api::{Api, DynamicObject, ListParams};
 
 use crate::access::HubAccess;
+use crate::fleet::Subject;
 use crate::terminal::leader;
 use crate::terminal::output::title;
 
@@ -32,6 +33,16 @@ pub(crate) struct Filters {
     pub(crate) all_namespaces: bool,
 }
 
+impl Filters {
+    /// Empty for all of them.
+    pub(crate) fn namespace(&self, hub: &HubReader) -> String {
+        match self.namespace.clone().filter(|name| !name.is_empty()) {
+            _ if self.all_namespaces => String::new(),
+            given => given.unwrap_or_else(|| hub.client.config().default_namespace.clone()),
+        }
+    }
+}
+
 /// A kind, and maybe one object of it, as typed.
 pub(crate) type Target<'a> = (&'a str, Option<&'a str>);
 
@@ -42,7 +53,7 @@ pub(crate) struct Selection {
     pub(crate) named: BTreeSet<WorkloadReference>,
     /// Empty for every kind.
     kinds: Vec<ServedKind>,
-    selector: Option<String>,
+    pub(crate) selector: Option<String>,
     served: Kinds,
 }
 
@@ -59,6 +70,10 @@ pub(crate) fn targets(words: &[String]) -> anyhow::Result<Vec<Target<'_>>> {
     })
 }
 
+fn means_all((kind, name): &Target) -> bool {
+    kind.eq_ignore_ascii_case("all") && name.is_none()
+}
+
 fn kind_and_name(word: &str) -> anyhow::Result<Target<'_>> {
     match word.split('/').collect::<Vec<_>>()[..] {
         [kind, name] if !kind.is_empty() && !name.is_empty() => Ok((kind, Some(name))),
@@ -72,14 +87,11 @@ impl Selection {
         targets: &[Target<'_>],
         filters: Filters,
     ) -> anyhow::Result<Self> {
-        let Filters { selector, namespace, all_namespaces } = filters;
-        let namespace = match namespace.filter(|name| !name.is_empty()) {
-            _ if all_namespaces => String::new(),
-            given => given.unwrap_or_else(|| hub.client.config().default_namespace.clone()),
-        };
+        let namespace = filters.namespace(hub);
+        let Filters { selector, all_namespaces, .. } = filters;
         let served = Kinds::discover(&hub.client).await?;
         let (mut kinds, mut named) = (Vec::new(), BTreeSet::new());
-        for &(text, name) in targets {
+        for &(text, name) in targets.iter().filter(|_| !targets.iter().any(means_all)) {
             let kind = served.resolve(text)?;
             let (api_version, kind_name) = (&kind.resource.api_version, &kind.resource.kind);
             ensure!(
@@ -103,6 +115,22 @@ impl Selection {
             kinds.push(kind);
         }
         Ok(Self { namespace, named, kinds, selector, served })
+    }
+
+    /// The one object that the command line names, if it names any.
+    pub(crate) fn subject(&self) -> anyhow::Result<Option<Subject>> {
+        let Some(workload) = self.named.first() else { return Ok(None) };
+        ensure!(self.named.len() == 1, "name one object, such as deploy/web");
+        let kind = self
+            .served
+            .exactly(&workload.api_version, &workload.kind)
+            .context("the hub lacks its kind")?;
+        Ok(Some(Subject { workload: workload.clone(), kind: kind.clone() }))
+    }
+
+    /// Whether it takes in namespaces themselves, which `-A` alone does not.
+    pub(crate) fn has_namespaces(&self) -> bool {
+        self.kinds.iter().any(|kind| kind.resource.kind == "Namespace")
     }
 
     pub(crate) fn reaches_cluster_scope(&self) -> bool {
@@ -223,6 +251,14 @@ pub(crate) struct OneObject {
 }
 
 impl OneObject {
+    /// Takes a name alone for a pod's, as `kubectl logs` does.
+    pub(crate) fn or_pod(mut self) -> Self {
+        if matches!(&self.object[..], [name] if !name.contains('/')) {
+            self.object.insert(0, "pod".into());
+        }
+        self
+    }
+
     /// `noun` is what the command's messages call it.
     pub(crate) async fn select(
         self,

@@ -1,14 +1,15 @@
-//! Looks after content Secrets, which hold what a Push member's Work must not or cannot: a Secret's
+//! Looks after content Secrets, which hold what a Work must not or cannot: a Secret's
 //! data, or a very large ConfigMap's. It deletes those that no Work names.
 //!
 //! A pass moves the content out of each Work that it renders. This controller does so for the other
 //! Works: those that an earlier release, Karmada or a person wrote, and those whose member has
-//! changed between Push and Pull.
+//! gained or lost Karmada's agent.
 
 use std::sync::Arc;
 
 use evenkeel_api::{KindName, Lookup, ObjectKey, Work, names};
 use evenkeel_core::claim::activation;
+use evenkeel_core::cluster::Link;
 use evenkeel_core::facts::Facts;
 use evenkeel_core::object::secrecy;
 use evenkeel_core::render::content;
@@ -46,7 +47,7 @@ impl Contents {
         self.delete_spares(&key, &needed).await.map(|()| Next::OnChange)
     }
 
-    /// Moves the Work's content out to Secrets, or back in for a Pull member. Returns the names of
+    /// Moves the Work's content out to Secrets, or back in for Karmada's agent. Returns the names of
     /// the Secrets that the Work needs afterwards.
     async fn reform(&self, stored: &Work) -> Result<Vec<String>, Error> {
         let writer = &self.handles.writer;
@@ -109,8 +110,8 @@ impl Observer for Contents {
             Change::ContentSecret(content_secret) => {
                 self.queue(content_secret.both().filter_map(|it| it.work.clone()))
             }
-            // A Pull member's Works keep their content, and a Push member's do not.
-            Change::Cluster(cluster) if cluster.differ_in(|it| it.0.spec.sync_mode) => {
+            // Works keep their content only for Karmada's agent.
+            Change::Cluster(cluster) if cluster.differ_in(|it| Link::of(&it.0)) => {
                 let works =
                     index.works().in_namespace(&names::execution_namespace(&cluster.key.name));
                 self.queue(works.into_iter().map(|(key, _)| key));

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use evenkeel_core::cluster::AgentSettings;
 use evenkeel_core::facts::Now;
 use evenkeel_runtime::{Next, Queue, RetryLimits};
 use futures::future::BoxFuture;
@@ -28,6 +29,7 @@ pub(crate) struct Handles {
     pub(crate) role: Role,
     pub(crate) retries: RetryLimits,
     pub(crate) failover_after: Option<Duration>,
+    pub(crate) agent_settings: AgentSettings,
 }
 
 impl Handles {

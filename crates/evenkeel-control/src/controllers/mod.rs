@@ -1,10 +1,12 @@
 //! The controllers. Each hears of every change to the index, and owns its queue and its timers.
 
+mod agent_events;
 mod clusters;
 mod contents;
 mod handles;
 mod kinds;
 mod namespaces;
+mod operator_role;
 mod policies;
 mod rebalance_policies;
 mod rebalancers;
@@ -26,6 +28,8 @@ pub(crate) fn all(handles: &Arc<Handles>) -> Vec<Arc<dyn Controller>> {
         policies::Policies::new(handles),
         namespaces::Namespaces::new(handles),
         contents::Contents::new(handles),
+        agent_events::AgentEvents::new(handles),
+        operator_role::OperatorRole::new(handles),
         rebalancers::Rebalancers::new(handles, workloads.clone()),
         rebalance_policies::RebalancePolicies::new(handles),
         workloads,

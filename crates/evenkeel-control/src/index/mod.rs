@@ -11,14 +11,15 @@ mod templates;
 use std::sync::Arc;
 
 use evenkeel_api::{Cluster, ObjectKey, RebalancePolicy, WorkloadRebalancer};
+use evenkeel_core::cluster::Link;
 use evenkeel_core::facts::{BindingTag, Settings};
-use evenkeel_runtime::{Cache, Tenant, Whole};
+pub(crate) use evenkeel_member::hub::{ContentSecret, StoredWork};
+use evenkeel_runtime::{Cache, Whole};
 
 pub(crate) use self::change::{Change, Observer, Versions};
 pub(crate) use self::scoped::Scoped;
 pub(crate) use self::stored::{
-    ContentSecret, PolicyTag, RevisionSecret, StoredBinding, StoredOverride, StoredPolicy,
-    StoredWork,
+    PolicyTag, RevisionSecret, StoredBinding, StoredOverride, StoredPolicy,
 };
 pub(crate) use self::stores::Stores;
 pub(crate) use self::templates::{StoredTemplate, Templates};
@@ -71,6 +72,12 @@ impl Index {
         &self.stores.rebalance_policies
     }
 
+    /// Whether Evenkeel's own agent serves the member.
+    pub(crate) fn has_agent(&self, cluster: &str) -> bool {
+        let stored = self.stores.clusters.listed(&ObjectKey::cluster_scoped(cluster));
+        stored.is_some_and(|it| Link::of(&it.0) == Link::Agent)
+    }
+
     /// The binding key of each template and binding that carries the policy's labels and
     /// annotations.
     pub(crate) fn claimed_by(&self, policy: &ObjectKey) -> Vec<ObjectKey> {
@@ -79,10 +86,4 @@ impl Index {
         claimed.extend(bindings.into_iter().map(|(key, _)| key));
         claimed
     }
-}
-
-/// A binding's tenant in a queue: its template's kind, in its namespace. Such bindings tend to fail
-/// or hang together, as they pass the same webhooks. A binding's name ends with the kind.
-pub(crate) fn tenant_of(binding: &ObjectKey) -> Tenant {
-    Tenant::of((&binding.namespace, binding.name.rsplit('-').next()))
 }

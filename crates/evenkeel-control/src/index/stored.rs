@@ -2,18 +2,14 @@
 
 use std::sync::Arc;
 
-use evenkeel_api::keys::annotation;
 use evenkeel_api::{
-    Binding, Customization, CustomizationSpec, KindName, MetadataOnly, ObjectKey, ObjectMeta,
-    OverridePolicy, Policy, ResourceSelector, Work, names,
+    Binding, KindName, MetadataOnly, ObjectKey, ObjectMeta, OverridePolicy, Policy,
+    ResourceSelector,
 };
-use evenkeel_core::facts::{BindingSummary, BindingTag, WorkSummary};
-use evenkeel_core::interpret::rules::Operation;
-use evenkeel_core::object::meta;
+use evenkeel_core::facts::{BindingSummary, BindingTag};
 use evenkeel_core::rollout::StoredRevision;
 use evenkeel_runtime::{Cached, Packed, Packer, RawObject};
 use serde::Deserialize;
-use serde_json::Value;
 
 type Decoded<T> = Result<T, serde_json::Error>;
 
@@ -92,36 +88,6 @@ impl Reach {
     }
 }
 
-pub(super) struct StoredCustomization(pub(super) Arc<Customization>);
-
-impl StoredCustomization {
-    pub(super) fn target(&self) -> KindName {
-        KindName::new(&self.0.spec.target.api_version, &self.0.spec.target.kind)
-    }
-}
-
-impl Cached for StoredCustomization {
-    type Tag = KindName;
-
-    fn reduce(object: &RawObject) -> Decoded<Self> {
-        object.decode().map(Self)
-    }
-
-    fn outline(object: &RawObject) -> Option<Self> {
-        let MetadataOnly { metadata } = object.decode().ok()?;
-        let target = object.decode::<Value>().ok()?.pointer_mut("/spec/target")?.take();
-        let spec = CustomizationSpec {
-            target: serde_json::from_value(target).ok()?,
-            customizations: Operation::all_failing(),
-        };
-        Some(Self(Arc::new(Customization { metadata, spec })))
-    }
-
-    fn tags(&self, _key: &ObjectKey) -> Vec<KindName> {
-        vec![self.target()]
-    }
-}
-
 pub(crate) struct StoredBinding {
     pub(super) packed: Packed<Binding>,
     pub(crate) summary: Arc<BindingSummary>,
@@ -141,81 +107,6 @@ impl Cached for StoredBinding {
     }
 }
 
-pub(crate) struct StoredWork {
-    pub(crate) packed: Packed<Work>,
-    pub(crate) summary: Arc<WorkSummary>,
-}
-
-impl Cached for StoredWork {
-    /// The key of its binding.
-    type Tag = ObjectKey;
-
-    fn reduce(object: &RawObject) -> Decoded<Self> {
-        static PACKER: Packer = Packer::new();
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Object {
-            metadata: ObjectMeta,
-            spec: Spec,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Spec {
-            workload: Manifests,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Manifests {
-            manifests: Vec<Typed>,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Typed {
-            api_version: String,
-            kind: String,
-        }
-
-        let without_spec = |MetadataOnly { metadata }| Object { metadata, spec: Spec::default() };
-        let Object { metadata, spec } =
-            object.decode().or_else(|_| object.decode().map(without_spec))?;
-        let Typed { api_version, kind } =
-            spec.workload.manifests.into_iter().next().unwrap_or_default();
-        let summary = Arc::new(WorkSummary::of(&metadata, &KindName::new(&api_version, &kind)));
-        Ok(Self { packed: PACKER.pack(object), summary })
-    }
-
-    fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {
-        self.summary.binding.iter().cloned().collect()
-    }
-}
-
-/// A Secret that holds content for a Work.
-pub(crate) struct ContentSecret {
-    pub(crate) metadata: ObjectMeta,
-    /// `None` outside an execution namespace, where anyone may have used the label.
-    pub(crate) work: Option<ObjectKey>,
-    pub(crate) packed: Packed<Value>,
-}
-
-impl Cached for ContentSecret {
-    /// The key of its Work.
-    type Tag = ObjectKey;
-
-    fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
-        static PACKER: Packer = Packer::new();
-        let MetadataOnly { metadata } = object.decode()?;
-        let namespace = meta::namespace(&metadata);
-        let work = meta::annotation(&metadata, annotation::WORK_NAME)
-            .filter(|name| !name.is_empty() && names::cluster_of(namespace).is_some())
-            .map(|name| ObjectKey::new(namespace, name));
-        Ok(Self { metadata, work, packed: PACKER.pack(object) })
-    }
-
-    fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {
-        self.work.iter().cloned().collect()
-    }
-}
-
 /// A Secret that holds one revision of a workload.
 pub(crate) struct RevisionSecret(pub(crate) Arc<StoredRevision>);
 
@@ -229,26 +120,5 @@ impl Cached for RevisionSecret {
 
     fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {
         Vec::from_iter(self.0.binding())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use evenkeel_core::interpret::rules::Rules;
-    use evenkeel_interpret::SharedSandbox;
-    use serde_json::json;
-
-    use super::*;
-
-    #[tokio::test(flavor = "multi_thread")]
-    async fn a_kind_whose_customization_cannot_be_decoded_is_not_judged_by_the_built_in_rules() {
-        let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget"});
-        let spec = json!({"target": widget, "customizations": {"retention": 7}});
-        let stored = json!({"metadata": {"name": "widgets", "resourceVersion": "1"}, "spec": spec});
-        let stored = RawObject::parse(&stored.to_string()).unwrap();
-        assert!(StoredCustomization::reduce(&stored).is_err());
-        let outline = StoredCustomization::outline(&stored).unwrap();
-        let error = Rules::of(&widget).with(outline.0, &SharedSandbox).demand(&widget).unwrap_err();
-        assert!(error.to_string().contains("cannot be decoded"), "{error}");
     }
 }

@@ -7,15 +7,15 @@ use evenkeel_api::{
     Cluster, Kind, KindName, ObjectKey, RebalancePolicy, RolloutPolicy, WorkloadRebalancer, names,
 };
 use evenkeel_core::interpret::rules::Rules;
-use evenkeel_core::object::manifest::Identity;
+
 use evenkeel_core::render::content;
-use evenkeel_interpret::SharedSandbox;
+use evenkeel_member::hub::{self, HubWorks, StoredCustomization};
 use evenkeel_runtime::{CacheChange, Cached, Client, Error, Remote, Store, WatchFilter, Whole};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
 use super::change::Observers;
-use super::stored::StoredCustomization;
+
 use super::{
     Change, ContentSecret, Observer, RevisionSecret, Scoped, StoredBinding, StoredOverride,
     StoredPolicy, StoredTemplate, StoredWork, Templates, Versions,
@@ -153,12 +153,11 @@ impl Stores {
 
     /// The rules in force for an object's kind.
     pub(crate) fn rules(&self, object: &Value) -> Rules {
-        let Identity { api_version, kind, .. } = Identity::of(object);
-        let customizations =
-            self.customizations.tagged(&KindName::new(api_version, kind)).into_iter();
-        customizations.fold(Rules::of(object), |rules, (_, stored)| {
-            rules.with(stored.0.clone(), &SharedSandbox)
-        })
+        hub::rules(&self.customizations, object)
+    }
+
+    pub(crate) fn hub_works(&self) -> HubWorks<'_> {
+        HubWorks { works: &self.works, content_secrets: &self.content_secrets }
     }
 }
 

@@ -164,12 +164,7 @@ impl PushLink {
     pub(crate) fn contact(&self) -> Contact {
         let findings =
             self.current.lock().as_ref().map(|it| it.monitor.findings()).unwrap_or_default();
-        Contact {
-            reachability: findings.reachability,
-            is_failing: findings.verdict.is_failing(),
-            surveyed_at: *self.surveyed_at.lock(),
-            has_cordoned_node: findings.report.is_some_and(|report| report.has_cordoned_node),
-        }
+        Contact { surveyed_at: *self.surveyed_at.lock(), ..findings.contact() }
     }
 
     pub(crate) fn report(&self) -> Option<Arc<StatusReport>> {

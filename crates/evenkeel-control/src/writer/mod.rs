@@ -2,22 +2,21 @@
 //! into the index, so a writer reads its own writes.
 
 mod content;
-mod events;
 
 use std::sync::Arc;
 
 use evenkeel_api::keys::finalizer;
-use evenkeel_api::{Kind, KindName, MetadataOnly, ObjectKey, ObjectMeta, Work, names};
+use evenkeel_api::{Kind, KindName, ObjectKey, ObjectMeta, Work, names};
 use evenkeel_core::binding::scope::ScopeKeys;
 use evenkeel_core::event::Event;
 use evenkeel_core::facts::{EventLevel, RequestError, RequestFault};
 use evenkeel_core::object::{meta, secrecy};
 use evenkeel_core::pass::{HubRead, TemplateChange, Write, Written};
 use evenkeel_core::render::content::is_involved;
+use evenkeel_member::hub::Events;
 use evenkeel_runtime::{Cached, Error, KeyedLock, Remote, describe};
 use serde_json::json;
 
-use self::events::Events;
 use crate::index::{StoredTemplate, Stores};
 
 pub(crate) struct Writer {
@@ -32,7 +31,7 @@ pub(crate) struct Writer {
 impl Writer {
     pub(crate) fn new(stores: Arc<Stores>, level: EventLevel) -> Self {
         Self {
-            events: Events::new(&stores.client, level),
+            events: Events::new(&stores.client, level, None),
             content_locks: KeyedLock::default(),
             stores,
         }
@@ -69,9 +68,7 @@ impl Writer {
             Write::DeleteBinding(binding) => bindings(&binding).delete(&binding).await?,
             Write::Work { old, new } => self.write_work(old.as_deref(), &new).await?,
             Write::RetireWork { old, new, deletes } => {
-                let retired = self.retire_work(&old, &new, deletes).await;
-                retired
-                    .map_err(|error| error.reworded(secrecy::hide(&old.spec.workload.manifests)))?;
+                self.stores.hub_works().order_removal(&old, &new, deletes).await?;
             }
             Write::ReleaseWork(work) => self.stores.works.release(&work, finalizer::WORK).await?,
             Write::Revision(secret) => {
@@ -154,15 +151,6 @@ impl Writer {
             Some(old) => self.stores.works.update(&old.metadata, (old, new)).await.map(drop),
             None => self.stores.works.create(meta::namespace(&new.metadata), new).await.map(drop),
         }
-    }
-
-    async fn retire_work(&self, old: &Work, new: &Work, deletes: bool) -> Result<(), Error> {
-        let reply = self.stores.works.update(&old.metadata, (old, new)).await?;
-        if !deletes {
-            return Ok(());
-        }
-        let ordered = reply.map(|it| it.decode::<MetadataOnly>()).transpose()?;
-        self.stores.works.delete(ordered.as_ref().map_or(&old.metadata, |it| &it.metadata)).await
     }
 }
 

@@ -50,6 +50,10 @@ pub enum Denial {
     AgentWouldDelete,
     #[error("the control plane creates and deletes Secrets only for Works and revisions")]
     NotItsSecret,
+    #[error("{0}")]
+    Confined(&'static str),
+    #[error("a join token admits its cluster once; `evenkeel join --pull` issues another")]
+    InvitationSpent,
     #[error(
         "conflicting with InterpreterOperation({0:?}) of existing ResourceInterpreterCustomization({1})"
     )]

@@ -25,7 +25,13 @@ const BINDING: &[Row] = &[
     ("workloadAffinityGroups", NO_EFFECT),
 ];
 
-const CLUSTER: &[Row] = &[("impersonatorSecretRef", NO_EFFECT), ("proxyHeader", NO_EFFECT)];
+const CLUSTER: &[Row] = &[
+    (
+        "impersonatorSecretRef",
+        "is not needed: the proxy connects with secretRef, and acts as the caller",
+    ),
+    ("proxyHeader", NO_EFFECT),
+];
 
 pub(super) fn warn(kind: Kind, object: &Value, findings: &mut Objections) {
     let rows = match kind {

@@ -4,6 +4,7 @@
 //! get the objects as values, and read nothing from the hub themselves.
 
 mod cluster;
+mod confinement;
 mod customization;
 mod defaults;
 mod deletion;
@@ -29,6 +30,7 @@ use serde_json::Value;
 
 use crate::object::syntax;
 
+pub use confinement::Confinement;
 pub use customization::validate_customization;
 pub use defaults::{PerRequest, apply_defaults};
 pub use deletion::Bookkeeping;

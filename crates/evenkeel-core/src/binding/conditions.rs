@@ -2,6 +2,6 @@
 
 pub const SCHEDULED: &str = "Scheduled";
 
-pub(crate) const FULLY_APPLIED: &str = "FullyApplied";
+pub const FULLY_APPLIED: &str = "FullyApplied";
 
 pub const PODS_STARTING: &str = "PodsStarting";

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 pub struct Heartbeat {
     /// The last sign of life; before the first, when the hub began to listen.
     pub heard_at: Instant,
-    was_ready: bool,
+    pub was_ready: bool,
     /// How long the agent had left to be heard from at the last review. `None` if it was silent.
     pub left: Option<Duration>,
 }

@@ -5,26 +5,43 @@
 mod apis;
 mod capacity;
 mod failover;
+mod grants;
 mod health;
 mod heartbeat;
+mod link;
 mod requests;
 mod taint_policies;
 mod taints;
 
-use evenkeel_api::Cluster;
+use evenkeel_api::{Cluster, Kind, ObjectMeta};
+use serde_json::{Value, json};
 
 pub use apis::ApiList;
 pub use capacity::{Capacity, NodeTally, Offer, PodTally};
 pub use failover::{FailoverState, most_are_down};
+pub use grants::{AUTHENTICATED, Groups, ProxyGrant};
 pub(crate) use health::READY;
 pub use health::{ProbeResult, SteadyHealth, Thresholds, is_ready, ready_since, record_silence};
 pub use heartbeat::Heartbeat;
+pub use link::{AgentNote, AgentSettings, Impostor, Link, admit_agent};
 pub(crate) use requests::summable;
 pub use taints::{describe_taints, is_draining, taint};
+
+/// The owner reference of what is to go when the Cluster does.
+pub fn as_owner(cluster: &ObjectMeta) -> Value {
+    json!({
+        "apiVersion": Kind::Cluster.api_version(),
+        "kind": Kind::Cluster.name(),
+        "name": cluster.name,
+        "uid": cluster.uid,
+        "controller": true,
+    })
+}
 
 /// Whether no filter of the scheduler and no override can tell two versions of a Cluster apart.
 pub fn looks_the_same(old: &Cluster, new: &Cluster) -> bool {
     old.spec == new.spec
+        && Link::of(old) == Link::of(new)
         && old.metadata.labels == new.metadata.labels
         && old.metadata.deletion_timestamp == new.metadata.deletion_timestamp
         && old.status.api_enablements == new.status.api_enablements

@@ -90,6 +90,7 @@ catalogue! {
     ClusterNotReady: Warning,
     ClusterNotReachable: Warning,
     StatusCollectionFailed: Warning,
+    AgentRefused: Warning,
     FailoverSuspended: Warning,
     TaintClusterFailed: Warning,
     TaintClusterSucceed: Change,

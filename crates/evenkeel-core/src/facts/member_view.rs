@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use evenkeel_api::{Cluster, SyncMode};
+use evenkeel_api::Cluster;
 
-use crate::cluster;
+use crate::cluster::{self, Link};
 use crate::work::removal;
 
 /// What the probes have found. It changes with each probe, while the Cluster's Ready condition
@@ -17,7 +17,7 @@ pub struct Contact {
     pub is_failing: bool,
     /// When the sums of pods and nodes in its Cluster's status were taken.
     pub surveyed_at: Option<Instant>,
-    /// Never true of a Pull member, whose nodes the hub cannot see.
+    /// Never true under Karmada's agent, which does not say.
     pub has_cordoned_node: bool,
 }
 
@@ -60,9 +60,13 @@ impl MemberView {
         self.cluster.is_none() && !self.is_leaving
     }
 
-    /// Whether an agent in the member applies its Works.
-    pub fn is_pulled(&self) -> bool {
-        self.cluster.as_ref().is_some_and(|it| it.spec.sync_mode == SyncMode::Pull)
+    pub fn link(&self) -> Option<Link> {
+        self.cluster.as_deref().map(Link::of)
+    }
+
+    /// Whether its Works are applied without the removal gate, and it can be asked nothing.
+    pub fn has_karmadas_agent(&self) -> bool {
+        self.link() == Some(Link::KarmadaAgent)
     }
 
     pub fn is_reachable(&self) -> bool {

@@ -3,6 +3,7 @@
 //!
 //! The control plane's index implements [`Facts`] from its caches, and tests from plain maps.
 
+mod briefing;
 mod clock;
 mod failure;
 pub mod lingering;
@@ -21,13 +22,14 @@ use evenkeel_api::{
 };
 use serde_json::Value;
 
+pub use self::briefing::Briefing;
 pub use self::clock::{Now, Timer};
 pub use self::failure::{RequestError, RequestFault};
 pub use self::member_view::{Contact, MemberView, Reachability};
 pub use self::parting::{Aftermath, Approach, Parting, RemovalDue};
 pub use self::settings::{Controllers, EventLevel, InvalidControllers, Settings};
 pub use self::summary::{BindingSummary, BindingTag, Orders, WorkSummary};
-pub use self::surroundings::Surroundings;
+pub use self::surroundings::{MemberFacts, Surroundings};
 use crate::claim::marker::ScaleTarget;
 use crate::interpret::rules::Rules;
 use crate::interpret::template::Template;

@@ -38,7 +38,7 @@ impl RemovalDue {
             Some(RemovalOrder::Spare) => Self::Yes(Cause::Unplaced),
             // The binding's pass makes the Work again, or says what is to become of the copy.
             None if owner::binding_of(&work.metadata).is_some() => Self::No,
-            None if member.is_pulled() => Self::Yes(Cause::Deleted),
+            None if member.has_karmadas_agent() => Self::Yes(Cause::Deleted),
             None => Self::UnlessItsNamespaceStays,
         }
     }
@@ -59,9 +59,9 @@ pub struct Parting {
 pub enum Approach {
     /// Look at the copy in the member, and ask the removal gate.
     Inspect,
-    /// The hub cannot look into a Pull member, so the gate is asked about the Work.
+    /// The hub cannot look past Karmada's agent, so the gate is asked about the Work.
     JudgeByWork,
-    /// A Pull member's agent deletes the copy, and the Work stays until its pods must have ended.
+    /// Karmada's agent deletes the copy, and the Work stays until its pods must have ended.
     OutlastPods,
     /// The member is down and is being unjoined.
     LeaveBehind,
@@ -94,8 +94,8 @@ impl Parting {
     pub fn approach(self, member: &MemberView) -> Approach {
         match self.is_work_deleted {
             _ if self.may_give_up && member.is_down() => Approach::LeaveBehind,
-            true if member.is_pulled() => Approach::OutlastPods,
-            false if member.is_pulled() => Approach::JudgeByWork,
+            true if member.has_karmadas_agent() => Approach::OutlastPods,
+            false if member.has_karmadas_agent() => Approach::JudgeByWork,
             _ if member.is_reachable() => Approach::Inspect,
             true => Approach::AwaitMember,
             false => Approach::Postpone,

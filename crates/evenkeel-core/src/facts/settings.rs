@@ -64,8 +64,15 @@ const REBALANCER: &str = "workloadRebalancer";
 const MARKER: &str = "hpaScaleTargetMarker";
 const SYNCER: &str = "deploymentReplicasSyncer";
 const SWITCHABLE: [&str; 4] = [NAMESPACE, REBALANCER, MARKER, SYNCER];
-const ESSENTIAL: [&str; 6] =
-    ["cluster", "clusterStatus", "binding", "bindingStatus", "execution", "workStatus"];
+const ESSENTIAL: [&str; 7] = [
+    "cluster",
+    "clusterStatus",
+    "binding",
+    "bindingStatus",
+    "execution",
+    "workStatus",
+    "unifiedAuth",
+];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidControllers {

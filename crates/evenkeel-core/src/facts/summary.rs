@@ -2,8 +2,9 @@
 //! costly, so the few fields that other objects' passes ask about are kept ready here.
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Binding, KindName, ObjectKey, ObjectMeta, Work, condition};
+use evenkeel_api::{Binding, KindName, ObjectKey, ObjectMeta, Work, condition, names};
 
+use super::Briefing;
 use crate::binding::conditions::SCHEDULED;
 use crate::binding::dependencies::{DEPENDENCIES_FOUND, Parent};
 use crate::binding::history::History;
@@ -146,6 +147,7 @@ pub struct WorkSummary {
     /// Its object is a custom resource, which may run pods for all that the hub knows.
     pub is_custom: bool,
     pub orders: Orders,
+    pub is_noted_as_orphan: bool,
 }
 
 /// The parts of a Work that its member must act on. They are compared to tell a new order from a
@@ -155,6 +157,19 @@ pub struct Orders {
     generation: Option<i64>,
     is_terminating: bool,
     removal: Option<RemovalOrder>,
+    /// A hash of the noted [`Briefing`].
+    briefing: u32,
+}
+
+impl Orders {
+    pub fn on(work: &ObjectMeta) -> Self {
+        Self {
+            generation: work.generation,
+            is_terminating: meta::is_terminating(work),
+            removal: RemovalOrder::on(work),
+            briefing: meta::annotation(work, annotation::BRIEFING).map_or(0, names::fnv1a32),
+        }
+    }
 }
 
 impl WorkSummary {
@@ -169,11 +184,8 @@ impl WorkSummary {
             has_replicas: meta::annotation(work, annotation::REPLICAS).is_some(),
             runs_pods: kinds::runs_pods(&kind.api_version, &kind.kind),
             is_custom: manifest::is_custom(&kind.api_version),
-            orders: Orders {
-                generation: work.generation,
-                is_terminating: meta::is_terminating(work),
-                removal: RemovalOrder::on(work),
-            },
+            orders: Orders::on(work),
+            is_noted_as_orphan: Briefing::on(work).is_orphan,
         }
     }
 

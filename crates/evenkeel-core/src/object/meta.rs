@@ -37,11 +37,11 @@ pub fn is_terminating(meta: &ObjectMeta) -> bool {
     meta.deletion_timestamp.is_some()
 }
 
-pub(crate) fn set_label(meta: &mut ObjectMeta, key: &str, value: Option<&str>) {
+pub fn set_label(meta: &mut ObjectMeta, key: &str, value: Option<&str>) {
     set(&mut meta.labels, key, value);
 }
 
-pub(crate) fn set_annotation(meta: &mut ObjectMeta, key: &str, value: Option<&str>) {
+pub fn set_annotation(meta: &mut ObjectMeta, key: &str, value: Option<&str>) {
     set(&mut meta.annotations, key, value);
 }
 

@@ -1,6 +1,6 @@
 //! How keys, values, names and pointers are spelled. Each rule fails with what it expects.
 
-type Verdict = Result<(), &'static str>;
+pub type Verdict = Result<(), &'static str>;
 
 pub(crate) fn label_key(text: &str) -> Verdict {
     let name = match text.split_once('/') {
@@ -28,7 +28,7 @@ pub(crate) fn label_value(text: &str) -> Verdict {
 }
 
 /// Short enough for the name of its execution namespace to be valid.
-pub(crate) fn cluster_name(text: &str) -> Verdict {
+pub fn cluster_name(text: &str) -> Verdict {
     require(
         text.len() <= 48 && is_dns_word(text),
         "must consist of 1 to 48 lower case alphanumeric characters or '-', \

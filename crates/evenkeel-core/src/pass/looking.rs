@@ -28,7 +28,7 @@ pub(super) fn looks(
     };
     workload
         .copies()
-        .filter(|(_, held)| !facts.member(&held.cluster).is_pulled())
+        .filter(|(_, held)| !facts.member(&held.cluster).has_karmadas_agent())
         .map(look)
         .collect()
 }

@@ -39,11 +39,22 @@ pub fn send(
 }
 
 fn is_sent(settings: &Settings, namespace: &ObjectMeta) -> bool {
-    let opts_out = meta::label(namespace, label::SKIP_AUTO_PROPAGATION)
-        .is_some_and(|it| it.eq_ignore_ascii_case("true"));
     settings.controllers.namespace
-        && !opts_out
-        && meta::name(namespace) != "default"
-        && !meta::is_terminating(namespace)
+        && why_kept_back(namespace).is_none()
         && !settings.exclusions.has_namespace(meta::name(namespace))
+}
+
+/// What about a namespace itself keeps it from being sent.
+pub(crate) fn why_kept_back(namespace: &ObjectMeta) -> Option<&'static str> {
+    if meta::label(namespace, label::SKIP_AUTO_PROPAGATION)
+        .is_some_and(|it| it.eq_ignore_ascii_case("true"))
+    {
+        Some(
+            "It has the label namespace.karmada.io/skip-auto-propagation, and no policy selects it.",
+        )
+    } else if meta::name(namespace) == "default" {
+        Some("Every member has a namespace default of its own.")
+    } else {
+        meta::is_terminating(namespace).then_some("It is being deleted.")
+    }
 }

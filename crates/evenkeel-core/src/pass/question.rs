@@ -1,14 +1,18 @@
 //! What a pass asks of a member directly, when its reports will not do. None changes anything there.
+//!
+//! Questions and answers travel to and from agents as JSON, and an agent may be of another release.
 
 use evenkeel_api::{Work, names};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::object::meta;
+use crate::render::content;
 use crate::work::census::Census;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Question {
     pub cluster: String,
     /// The object that the question is about. Some inquiries use only its kind and name.
@@ -16,7 +20,7 @@ pub struct Question {
     pub inquiry: Inquiry,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Inquiry {
     /// The object, which may have no Work. The answer is [`Answer::Look`].
     Object,
@@ -33,6 +37,7 @@ pub enum Inquiry {
     WhyNotUp,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Answer {
     Look(Box<Look>),
     Begun(bool),
@@ -45,6 +50,7 @@ pub enum Answer {
     Silent,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Look {
     /// `None` if the member has no such object.
     pub object: Option<Value>,
@@ -52,12 +58,21 @@ pub struct Look {
     pub census: Result<Census, String>,
 }
 
+impl Look {
+    pub fn answer(mut object: Option<Value>, census: Result<Census, String>) -> Answer {
+        object.iter_mut().for_each(content::lighten);
+        Answer::Look(Box::new(Self { object, census }))
+    }
+}
+
 impl Question {
     /// About the object of a Work.
     pub(super) fn about(work: &Work, inquiry: Inquiry) -> Self {
+        let mut manifest = work.spec.workload.manifests.first().cloned().unwrap_or_default();
+        content::lighten(&mut manifest);
         Self {
             cluster: names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default().into(),
-            manifest: work.spec.workload.manifests.first().cloned().unwrap_or_default(),
+            manifest,
             inquiry,
         }
     }

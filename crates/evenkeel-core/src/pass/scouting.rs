@@ -137,7 +137,7 @@ pub(super) fn begun(cx: &Context, workload: &Workload) -> Step<BTreeSet<String>>
         !held.leaving
             && work.spec.workload.manifests.iter().any(kinds::runs_once)
             && held.run().is_none_or(|run| run == Run::NothingDone)
-            && !cx.facts.member(&held.cluster).is_pulled()
+            && !cx.facts.member(&held.cluster).has_karmadas_agent()
     };
     let doubtful = workload.copies().filter(may_have_begun);
     let questions = doubtful
@@ -217,5 +217,5 @@ fn rehearsal(
     let overrides = cx.facts.overrides(&cx.key.namespace);
     let one = Size { replicas: 1, resize: None };
     overrides.renderer(&workload.template).bound(&mut work, &workload.binding, cluster, &one)?;
-    Ok((!member.is_pulled()).then(|| Question::about(&work, Inquiry::Rehearsal)))
+    Ok((!member.has_karmadas_agent()).then(|| Question::about(&work, Inquiry::Rehearsal)))
 }

@@ -134,7 +134,7 @@ fn parcel(
     // be forgotten with it.
     let is_replaceable = order.is_none()
         && !member.is_leaving
-        && !member.is_pulled()
+        && !member.has_karmadas_agent()
         && binding.spec.is_wanted_on(name)
         && held.and_then(Holding::run) != Some(Run::Finished);
     if meta::is_terminating(&draft.work.metadata) && is_replaceable {

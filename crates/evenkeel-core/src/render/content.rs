@@ -95,6 +95,15 @@ pub(super) fn data_size(manifest: &Value) -> usize {
     }
 }
 
+/// Drops a Secret's content, and a ConfigMap's if that is large. A question needs neither, and may have
+/// to travel to an agent.
+pub(crate) fn lighten(object: &mut Value) {
+    const MOST_BYTES: usize = 256 << 10;
+    if is_secret(object) || is_config_map(object) && stored_size(object) > MOST_BYTES {
+        ["data", "stringData", "binaryData"].iter().for_each(|it| manifest::remove(object, &[it]));
+    }
+}
+
 /// Whether a Work has content to be held apart, or names a Secret that holds some.
 pub fn is_involved(work: &Work) -> bool {
     let mut manifests = work.spec.workload.manifests.iter();

@@ -12,13 +12,14 @@ mod size;
 use std::collections::BTreeMap;
 
 use evenkeel_api::keys::{annotation, finalizer, label};
-use evenkeel_api::{Binding, Cluster, ConflictResolution, OverridePolicy, SyncMode, Work, names};
+use evenkeel_api::{Binding, Cluster, ConflictResolution, OverridePolicy, Work, names};
 use serde_json::Value;
 
 pub use self::payload::Payload;
 use crate::binding::record::MoveRecord;
 use crate::binding::scope::ScopeKeys;
 use crate::binding::{shape, suspension};
+use crate::cluster::Link;
 use crate::event::EventReason;
 use crate::interpret::kinds::{self, cron_job, job, service_account};
 use crate::interpret::rules::ScriptError;
@@ -218,7 +219,7 @@ impl<'a> Renderer<'a> {
 
         let earlier = work.spec.workload.manifests.first();
         let standing = earlier.and_then(|old| Section::Annotations.get(old, annotation::RESIZE));
-        let is_pulled = cluster.spec.sync_mode == SyncMode::Pull;
+        let is_pulled = Link::of(cluster) == Link::KarmadaAgent;
         if is_pulled {
             // Karmada's agent ignores the resize annotation. So to resize a copy in a move, its
             // retain-replicas label is left off until the move has ended.
@@ -259,7 +260,7 @@ impl<'a> Renderer<'a> {
             pull::stamp(work, earlier.as_ref());
             pull::note_delivery(work, earlier.as_ref(), cluster);
         }
-        Ok(size::check(work, cluster.spec.sync_mode)?)
+        Ok(size::check(work, Link::of(cluster))?)
     }
 
     /// Makes `work` a copy that needs no binding and goes with its template, as a namespace's does.
@@ -267,13 +268,13 @@ impl<'a> Renderer<'a> {
         let mut manifest = self.pruned.clone();
         self.apply_overrides(work, &mut manifest, cluster)?;
         work.metadata.owner_references = Some(vec![bind::owned_by(self.template)]);
-        if cluster.spec.sync_mode == SyncMode::Pull {
+        if Link::of(cluster) == Link::KarmadaAgent {
             // The hub's garbage collector deletes this Work with its template. The agent would then
             // delete the copy without asking the removal gate.
             work.spec.preserve_resources_on_deletion = Some(true);
         }
         self.fill(work, manifest);
-        Ok(size::check(work, cluster.spec.sync_mode)?)
+        Ok(size::check(work, Link::of(cluster))?)
     }
 
     fn apply_overrides(

@@ -3,11 +3,12 @@
 //! Its `persistentVolumeClaimRetentionPolicy` can delete claims when it shrinks or is deleted. That
 //! is meant for its user's scaling and deleting, so it is overridden when a placement is the cause.
 
-use evenkeel_api::{Binding, Cluster, SyncMode, Work};
+use evenkeel_api::{Binding, Cluster, Work};
 use serde_json::{Value, json};
 
 use crate::binding::history::History;
 use crate::binding::record::MoveRecord;
+use crate::cluster::Link;
 use crate::object::manifest::{self, at};
 use crate::work::holding::Holding;
 
@@ -46,15 +47,17 @@ pub(crate) fn guard(
         || is_still_shrinking
     {
         manifest::set(manifest, &POLICY, retained);
-    } else if cluster.spec.sync_mode == SyncMode::Pull {
-        // Before the hub deletes a moved copy, it detaches the claims. An agent does not, so in a
-        // Pull member they are always retained.
+    } else if Link::of(cluster) == Link::KarmadaAgent {
+        // Before the hub deletes a moved copy, it detaches the claims. Karmada's agent does not, so
+        // under it they are always retained.
         manifest::set(manifest, &[POLICY[0], POLICY[1], "whenDeleted"], "Retain".into());
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use evenkeel_api::SyncMode;
+
     use super::*;
     use crate::testing::{Scene, binding, cluster, holdings, running, sent};
 

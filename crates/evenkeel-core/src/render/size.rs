@@ -5,10 +5,11 @@
 
 use std::io;
 
-use evenkeel_api::{SyncMode, Work};
+use evenkeel_api::Work;
 use serde::Serialize;
 
 use super::content;
+use crate::cluster::Link;
 use crate::object::manifest::Section;
 
 /// By default etcd takes 1.5 MiB, and a Work's status and field managers need some of that.
@@ -30,7 +31,7 @@ pub enum TooLarge {
     Data(usize),
 }
 
-pub(super) fn check(work: &Work, mode: SyncMode) -> Result<(), TooLarge> {
+pub(super) fn check(work: &Work, link: Link) -> Result<(), TooLarge> {
     let mut bytes = stored_size(&work.metadata);
     for manifest in &work.spec.workload.manifests {
         let annotations = Section::Annotations.entries(manifest);
@@ -42,7 +43,7 @@ pub(super) fn check(work: &Work, mode: SyncMode) -> Result<(), TooLarge> {
         if data_bytes > MOST_DATA_BYTES {
             return Err(TooLarge::Data(data_bytes));
         }
-        let held_apart = content::fields(manifest).filter(|_| mode == SyncMode::Push);
+        let held_apart = content::fields(manifest).filter(|_| link != Link::KarmadaAgent);
         bytes +=
             stored_size(manifest) - held_apart.map(|(_, field)| stored_size(field)).sum::<usize>();
     }
@@ -75,12 +76,12 @@ mod tests {
 
     use super::*;
 
-    fn checked(kind: &str, fields: Value, mode: SyncMode) -> Result<(), TooLarge> {
+    fn checked(kind: &str, fields: Value, link: Link) -> Result<(), TooLarge> {
         let mut manifest = json!({"apiVersion": "v1", "kind": kind});
         json_patch::merge(&mut manifest, &fields);
         let mut work = Work::default();
         work.spec.workload.manifests.push(manifest);
-        check(&work, mode)
+        check(&work, link)
     }
 
     #[test]
@@ -91,12 +92,12 @@ mod tests {
     #[test]
     fn only_what_stays_in_the_work_counts() {
         let page = json!({"data": {"index.html": "<p></p>".repeat(80_000)}});
-        assert_eq!(checked("ConfigMap", page.clone(), SyncMode::Push), Ok(()));
-        for (kind, mode) in [("ConfigMap", SyncMode::Pull), ("Page", SyncMode::Push)] {
-            assert!(matches!(checked(kind, page.clone(), mode), Err(TooLarge::Work(_))), "{kind}");
+        assert_eq!(checked("ConfigMap", page.clone(), Link::Push), Ok(()));
+        for (kind, link) in [("ConfigMap", Link::KarmadaAgent), ("Page", Link::Push)] {
+            assert!(matches!(checked(kind, page.clone(), link), Err(TooLarge::Work(_))), "{kind}");
         }
         let text = json!({"data": {"words": "a".repeat(1 << 20)}});
-        assert_eq!(checked("ConfigMap", text, SyncMode::Pull), Ok(()));
+        assert_eq!(checked("ConfigMap", text, Link::KarmadaAgent), Ok(()));
     }
 
     #[test]
@@ -105,16 +106,13 @@ mod tests {
         for (kind, unit, bytes) in [("ConfigMap", "aaaa", 1_400_000), ("Secret", "YWFh", 1_050_000)]
         {
             let data = json!({"data": {"text": unit.repeat(350_000)}});
-            assert_eq!(checked(kind, data, SyncMode::Push), Err(TooLarge::Data(bytes)));
+            assert_eq!(checked(kind, data, Link::Push), Err(TooLarge::Data(bytes)));
         }
     }
 
     #[test]
     fn annotations_that_no_member_would_take_are_refused() {
         let noted = json!({"metadata": {"annotations": {"a": "a".repeat(MOST_ANNOTATION_BYTES)}}});
-        assert_eq!(
-            checked("ConfigMap", noted, SyncMode::Push),
-            Err(TooLarge::Annotations(262_145))
-        );
+        assert_eq!(checked("ConfigMap", noted, Link::Push), Err(TooLarge::Annotations(262_145)));
     }
 }

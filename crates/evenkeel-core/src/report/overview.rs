@@ -8,6 +8,7 @@ use evenkeel_api::{
     AggregatedStatus, Binding, Cluster, CopyState, Health, WorkloadReference, condition,
 };
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::binding::conditions::{FULLY_APPLIED, PODS_STARTING, SCHEDULED};
 use crate::binding::record::MoveRecord;
@@ -164,7 +165,7 @@ impl ShareRow {
 }
 
 impl Count {
-    fn sum(counts: impl Iterator<Item = Self>) -> Self {
+    pub(crate) fn sum(counts: impl Iterator<Item = Self>) -> Self {
         counts.fold(Self::default(), |sum, count| Self {
             wanted: sum.wanted + count.wanted,
             ready: sum.ready + count.ready,
@@ -277,6 +278,31 @@ pub(crate) fn release_state(binding: &Binding) -> Option<WorkloadState> {
     }
 }
 
+/// Where replicas are missing, for when no member has given a reason.
+fn shortfall(binding: &Binding, shares: &[ShareRow]) -> String {
+    let why = |ShareRow { name, count, .. }: &ShareRow| {
+        let report = binding.status.aggregated_status.iter().find(|it| it.cluster_name == *name);
+        let Some(report) = report.filter(|it| it.applied) else {
+            return format!("{name} has not reported on it");
+        };
+        let status = report.status.as_ref().unwrap_or(&Value::Null);
+        match status["phase"].as_str() {
+            _ if report.health == Some(Health::Unknown) => {
+                format!("its health in {name} is unknown")
+            }
+            _ if has_replicas(binding) => {
+                format!("{name} has {} of {} ready", count.ready, count.wanted)
+            }
+            Some(phase) => format!("it is {phase} in {name}"),
+            None if status.get("loadBalancer").is_some() => format!("it has no address in {name}"),
+            None => format!("it is unhealthy in {name}"),
+        }
+    };
+    let short =
+        Vec::from_iter(shares.iter().filter(|it| it.count.ready < it.count.wanted).map(why));
+    if short.is_empty() { "it has not been placed yet".into() } else { short.join("; ") }
+}
+
 fn state(binding: &Binding, shares: &[ShareRow], notices: &[Notice]) -> (WorkloadState, String) {
     let conditions = &binding.status.conditions;
     let if_status =
@@ -328,7 +354,7 @@ fn state(binding: &Binding, shares: &[ShareRow], notices: &[Notice]) -> (Workloa
             None if is_up && (is_placed || binding.spec.replicas == 0) => {
                 (WorkloadState::Ready, String::new())
             }
-            None => (WorkloadState::NotReady, String::new()),
+            None => (WorkloadState::NotReady, shortfall(binding, shares)),
         }
     }
 }

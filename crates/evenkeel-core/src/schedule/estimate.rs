@@ -1,10 +1,9 @@
 //! How many more replicas a cluster has room for.
 
-use evenkeel_api::{
-    Cluster, Quantity, ResourceModel, ResourceRange, ResourceSummary, Resources, SyncMode,
-};
+use evenkeel_api::{Cluster, Quantity, ResourceModel, ResourceRange, ResourceSummary, Resources};
 
 use super::{Crowding, Dialect, Workload, name_of};
+use crate::cluster::Link;
 
 /// No workload has more replicas, and the bound keeps sums of estimates from overflowing.
 pub(super) const UNLIMITED: i64 = i32::MAX as i64;
@@ -61,10 +60,10 @@ impl<'a> Room<'a> {
             Dialect::Safeguarded { reserved } => reserved.get(name_of(cluster)),
         };
         let summary = cluster.status.resource_summary.as_ref()?;
-        // An agent's sum of pending pods includes those that fit no node and will never take room,
+        // Karmada's agent's sum of pending pods includes those that fit no node and will never take room,
         // so it is left out. The pods that do fit are pending only for a moment, so little is
         // missed.
-        let is_trusted = !workload.is_safeguarded() || cluster.spec.sync_mode == SyncMode::Push;
+        let is_trusted = !workload.is_safeguarded() || Link::of(cluster) != Link::KarmadaAgent;
         Some(Self { summary, pending: is_trusted.then_some(&summary.allocating), reserved })
     }
 

@@ -4,6 +4,7 @@
 //! member's report. What belongs here concerns a single copy. What compares copies is in `moves`.
 
 pub mod census;
+pub mod difference;
 pub mod drift;
 pub mod holding;
 pub mod member;

@@ -1,5 +1,6 @@
 //! The simulated kubelet: it reports on every member's pods as a real one would, and runs nothing.
 
+mod logs;
 mod script;
 mod status;
 #[cfg(test)]
@@ -38,7 +39,12 @@ pub async fn run(lab: &Lab) -> Result<()> {
         let client = lab.client(&name).await?;
         members.push(Arc::new(Member { name, client, writes: Semaphore::new(WRITES_PER_MEMBER) }));
     }
-    futures::future::join_all(members.into_iter().map(Member::watch)).await;
+    let serving = async {
+        if let Err(error) = logs::serve(lab.state.ports.kubelet()).await {
+            tracing::warn!("cannot serve logs: {error}");
+        }
+    };
+    tokio::join!(futures::future::join_all(members.into_iter().map(Member::watch)), serving);
     Ok(())
 }
 

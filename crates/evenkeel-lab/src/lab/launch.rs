@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
+use crate::HUB;
 use crate::error::{Error, Result};
 use crate::lab::Lab;
 use crate::parts::component::Component;
@@ -65,8 +66,23 @@ impl<'a> Launch<'a> {
             Component::ControlPlane => {
                 self.wait(&what, component, || is_ready(state.ports.health())).await
             }
+            Component::Agent(member) => {
+                self.wait(&what, component, || is_ready(state.ports.agent(member))).await
+            }
             Component::Controllers(_) | Component::Scheduler(_) | Component::Kubelet => Ok(()),
         }
+    }
+
+    /// Waits until the hub sends requests for members to the control plane, unless that is turned off.
+    pub(crate) async fn await_proxy(&self) -> Result<()> {
+        let hub = self.lab.client(HUB).await?;
+        let is_on = || async {
+            let wish = get(&hub, "/api/v1/namespaces/karmada-system/services").await;
+            let served = || get(&hub, "/apis/cluster.karmada.io/v1alpha1");
+            wish.is_some_and(|it| !it.contains(r#""name":"evenkeel""#))
+                || served().await.is_some_and(|it| it.contains("clusters/proxy"))
+        };
+        self.wait("the proxy to serve", Component::ControlPlane, is_on).await
     }
 
     /// Polls until `done`. Giving up shows the log of the component that is `responsible`.

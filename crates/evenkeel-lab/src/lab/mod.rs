@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 use crate::lab::launch::Launch;
 use crate::lab::rewind::Beginnings;
-use crate::parts::component::Component;
+use crate::parts::component::{Cluster, Component};
 use crate::parts::folder::{self, Folder, State};
 use crate::parts::kubeconfig;
 use crate::process::{self, Process};
@@ -109,6 +109,11 @@ impl Lab {
         let was_down = self.process(component)?.is_none();
         let launch = Launch::new(self);
         launch.start(component).await?;
+        if component == Component::ControlPlane
+            && self.process(Component::ApiServer(Cluster::Hub))?.is_some()
+        {
+            launch.await_proxy().await?;
+        }
         // In a real cluster they lose their leases in an outage, and restart. Left running, they
         // would wait out a long backoff, and miss the deletion of what is soon made again.
         for client in component.clients().into_iter().filter(|_| was_down) {

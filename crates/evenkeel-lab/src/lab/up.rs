@@ -1,11 +1,13 @@
 //! Brings a lab up: new, stopped, or partly running.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use evenkeel_runtime::Remote;
 use futures::future::{try_join, try_join_all};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -31,6 +33,8 @@ pub struct Options {
     pub members: Option<u8>,
     /// Kubernetes only: no CRDs, no join, no control plane.
     pub bare: bool,
+    /// The members that are to join through an agent, besides those that have.
+    pub pull: Vec<String>,
     /// Extra flags for `evenkeel run`.
     pub run_flags: Vec<String>,
     /// A folder with the Kubernetes programs and etcd, in place of a download.
@@ -51,6 +55,7 @@ impl Options {
             program: program.into(),
             members: None,
             bare: false,
+            pull: Vec::new(),
             run_flags: Vec::new(),
             binaries: None,
             oldest: Vec::new(),
@@ -67,6 +72,23 @@ impl Options {
             (count, Some(before)) if count < before => Err(Error::Shrink(before)),
             (count, _) => Ok(count),
         }
+    }
+
+    pub(crate) fn pulled(&self, members: u8, earlier: Option<&State>) -> Result<BTreeSet<u8>> {
+        let mut pulled = earlier.map(|state| state.pulled.clone()).unwrap_or_default();
+        for name in &self.pull {
+            let known =
+                Vec::from_iter((1..=members).map(|number| Cluster::Member(number).to_string()));
+            let number =
+                known.iter().zip(1..).find_map(|(it, number)| (it == name).then_some(number));
+            let number = number.ok_or_else(|| Error::UnknownName { name: name.clone(), known })?;
+            if pulled.insert(number)
+                && earlier.is_some_and(|state| !state.bare && number <= state.members)
+            {
+                return Err(Error::Pushed(name.clone()));
+            }
+        }
+        Ok(pulled)
     }
 
     async fn find_binaries(&self, earlier: Option<&State>) -> Result<PathBuf> {
@@ -89,6 +111,7 @@ impl Lab {
         let _lock = folder::lock(folder.root()).await?;
         let earlier = folder.state()?;
         let members = options.member_count(earlier.as_ref())?;
+        let pulled = options.pulled(members, earlier.as_ref())?;
         let binaries = options.find_binaries(earlier.as_ref()).await?;
         let mut own_binaries = BTreeMap::new();
         for cluster in &options.oldest {
@@ -108,6 +131,7 @@ impl Lab {
             program: options.program.clone(),
             run_flags: options.run_flags.clone(),
             spare_cpu: options.spare_cpu,
+            pulled,
         };
 
         let beginnings = options.rewindable.then(Beginnings::default);
@@ -170,13 +194,18 @@ impl Lab {
             kubeconfig::write(&path, folder, state.ports, &clusters)?;
         }
 
-        let link = folder.kubectl();
-        folder::create_parent(&link)?;
-        if link.is_symlink() {
-            fs::remove_file(&link).map_err(cannot("replace", &link))?;
+        let (kubectl, plugin) =
+            (folder.kubectl(), folder.kubectl().with_file_name("kubectl-evenkeel"));
+        folder::create_parent(&kubectl)?;
+        for (link, program) in
+            [(kubectl, &state.binaries.join("kubectl")), (plugin, &state.program)]
+        {
+            if link.is_symlink() {
+                fs::remove_file(&link).map_err(cannot("replace", &link))?;
+            }
+            std::os::unix::fs::symlink(program, &link).map_err(cannot("create", &link))?;
         }
-        std::os::unix::fs::symlink(state.binaries.join("kubectl"), &link)
-            .map_err(cannot("create", &link))
+        Ok(())
     }
 }
 
@@ -192,6 +221,7 @@ impl Launch<'_> {
         try_join(self.hub(progress), members).await?;
         if !state.bare {
             progress("Joining the members");
+            self.await_proxy().await?;
             try_join_all(state.members().map(|member| self.join(member))).await?;
         }
         Ok(())
@@ -205,7 +235,7 @@ impl Launch<'_> {
         if !state.bare && !is_installed {
             progress("Starting Evenkeel on the hub");
             let url = format!("https://{}", state.ports.webhooks());
-            self.evenkeel(&["init", "--webhook-url", &url]).await?;
+            self.evenkeel(&["init", "--webhook-url", &url, "--proxy"]).await?;
             self.note_beginning(Cluster::Hub).await?;
         }
         // After the CRDs, or the garbage collector would take half a minute to notice them.
@@ -222,7 +252,7 @@ impl Launch<'_> {
         self.start(Component::Controllers(member)).await?;
         self.start(Component::Scheduler(member)).await?;
         let client = self.lab.client(&name).await?;
-        nodes::register(&client, &name).await?;
+        nodes::register(&client, &name, self.lab.state.ports.kubelet()).await?;
         let account = "/api/v1/namespaces/default/serviceaccounts/default";
         let working = || async { get(&client, account).await.is_some() };
         self.wait(&format!("{name}'s controllers"), Component::Controllers(member), working)
@@ -234,17 +264,21 @@ impl Launch<'_> {
         let name = member.to_string();
         let hub = self.lab.client(HUB).await?;
         let path = format!("/apis/cluster.karmada.io/v1alpha1/clusters/{name}");
-        if get(&hub, &path).await.is_none() {
-            let file = OWN_KUBECONFIG;
-            self.evenkeel(&[
-                "join",
-                &name,
-                "--cluster-kubeconfig",
-                file,
-                "--cluster-context",
-                &name,
-            ])
-            .await?;
+        let is_known = get(&hub, &path).await.is_some();
+        match member {
+            Cluster::Member(number) if self.lab.state.pulled.contains(&number) => {
+                let agent = Component::Agent(number);
+                // A lab may have been down for longer than the agent's token lasts.
+                if self.lab.process(agent)?.is_none() {
+                    self.invite(&name).await?;
+                }
+                self.start(agent).await?;
+            }
+            _ if is_known => {}
+            _ => {
+                let access = ["--cluster-kubeconfig", OWN_KUBECONFIG, "--cluster-context", &name];
+                self.evenkeel(&[&["join", &name][..], &access].concat()).await?;
+            }
         }
         let usable = || async {
             let cluster = get(&hub, &path).await.and_then(|body| serde_json::from_str(&body).ok());
@@ -253,7 +287,31 @@ impl Launch<'_> {
         self.wait(&format!("cluster {name} to be Ready"), Component::ControlPlane, usable).await
     }
 
-    async fn evenkeel(&self, args: &[&str]) -> Result<()> {
+    /// Gives the member its join token. No pod runs in a lab, so the agent's Deployment is left out.
+    async fn invite(&self, name: &str) -> Result<()> {
+        let printed =
+            self.evenkeel(&["join", name, "--pull", "--image=none", "--output=json"]).await?;
+        let manifests: Value = serde_json::from_slice(&printed).unwrap_or_default();
+        let member = self.lab.connect(name).await?;
+        for remote in
+            [Remote::cluster_scoped::<Namespace>(&member), Remote::namespaced::<Secret>(&member)]
+        {
+            let objects = manifests.get("items").and_then(Value::as_array).into_iter().flatten();
+            for object in objects.filter(|it| it["kind"] == *remote.kind().resource.kind) {
+                let text = |field| {
+                    object["metadata"].get(field).and_then(Value::as_str).unwrap_or_default()
+                };
+                let applied = remote
+                    .ensure(&remote.kind().key(text("namespace"), text("name")), object.clone())
+                    .await;
+                applied.map_err(|source| Error::Invitation { cluster: name.into(), source })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns what it has printed.
+    async fn evenkeel(&self, args: &[&str]) -> Result<Vec<u8>> {
         let Lab { folder, state, .. } = self.lab;
         let failed = |output| Error::Command { command: args.join(" "), output };
         let mut command = Command::new(&state.program);
@@ -264,7 +322,7 @@ impl Launch<'_> {
             .map_err(|_| failed(format!("it did not end within {PATIENCE:?}")))?
             .map_err(cannot("run", &state.program))?;
         if output.status.success() {
-            return Ok(());
+            return Ok(output.stdout);
         }
         Err(failed(String::from_utf8_lossy(&output.stderr).trim_end().to_owned()))
     }

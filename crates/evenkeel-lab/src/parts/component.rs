@@ -38,6 +38,8 @@ pub(crate) enum Component {
     Scheduler(Cluster),
     Kubelet,
     ControlPlane,
+    /// With its member's number.
+    Agent(u8),
 }
 
 impl fmt::Display for Cluster {
@@ -57,6 +59,7 @@ impl fmt::Display for Component {
             Self::Controllers(cluster) => write!(f, "{cluster}-controllers"),
             Self::Scheduler(cluster) => write!(f, "{cluster}-scheduler"),
             Self::Kubelet => f.write_str("kubelet"),
+            Self::Agent(member) => write!(f, "{}-agent", Cluster::Member(*member)),
             Self::ControlPlane => f.write_str(CONTROL_PLANE),
         }
     }
@@ -76,6 +79,9 @@ impl State {
         let mut all = Vec::from_iter((!self.bare).then_some(ControlPlane));
         all.extend([ApiServer(Cluster::Hub), Controllers(Cluster::Hub)]);
         all.extend(self.members().flat_map(|m| [ApiServer(m), Controllers(m), Scheduler(m)]));
+        all.extend(
+            self.pulled.iter().filter(|_| !self.bare).map(|member| Component::Agent(*member)),
+        );
         all.extend([Kubelet, Etcd]);
         all
     }
@@ -96,7 +102,9 @@ impl Component {
             Self::Etcd => vec![ports.etcd(), ports.etcd_peers()],
             Self::ApiServer(cluster) => vec![ports.api_server(cluster)],
             Self::ControlPlane => vec![ports.webhooks(), ports.health(), ports.metrics()],
-            Self::Controllers(_) | Self::Scheduler(_) | Self::Kubelet => Vec::new(),
+            Self::Agent(member) => vec![ports.agent(member)],
+            Self::Kubelet => vec![ports.kubelet()],
+            Self::Controllers(_) | Self::Scheduler(_) => Vec::new(),
         }
     }
 
@@ -106,7 +114,7 @@ impl Component {
             Self::ApiServer(cluster) | Self::Controllers(cluster) | Self::Scheduler(cluster) => {
                 state.own_binaries.get(&cluster.to_string()).unwrap_or(&state.binaries)
             }
-            Self::Etcd | Self::Kubelet | Self::ControlPlane => &state.binaries,
+            Self::Etcd | Self::Kubelet | Self::ControlPlane | Self::Agent(_) => &state.binaries,
         };
         // A clean environment: etcd and the Kubernetes programs take settings from theirs.
         let stock = |program: &str| {
@@ -127,6 +135,7 @@ impl Component {
             Self::Scheduler(cluster) => (stock("kube-scheduler"), client_of(cluster)),
             Self::Kubelet => (own(), ["lab", "kubelet", "--dir=."].map(String::from).into()),
             Self::ControlPlane => (own(), control_plane(state)),
+            Self::Agent(member) => (own(), agent(member, ports)),
         };
         command.args(args);
         if state.spare_cpu && matches!(self, Self::ApiServer(_)) {
@@ -195,7 +204,7 @@ fn api_server(cluster: Cluster, ports: Ports) -> Vec<String> {
     if cluster == Cluster::Hub {
         args.extend([
             "--disable-admission-plugins=StorageObjectInUseProtection,ServiceAccount".into(),
-            // For aggregated API servers, such as Karmada's on a bare lab.
+            // For the proxy, and for other aggregated API servers.
             format!("--requestheader-client-ca-file=pki/{proxy}/ca.crt"),
             format!("--requestheader-allowed-names={}", pki::CLIENT),
             "--requestheader-username-headers=X-Remote-User".into(),
@@ -249,4 +258,15 @@ fn control_plane(state: &State) -> Vec<String> {
     ];
     args.extend(state.run_flags.iter().cloned());
     args
+}
+
+fn agent(number: u8, ports: Ports) -> Vec<String> {
+    let member = Cluster::Member(number);
+    vec![
+        "agent".into(),
+        format!("--cluster-name={member}"),
+        format!("--kubeconfig=pki/{member}/kubeconfig"),
+        format!("--health-probe-bind-address={}", ports.agent(number)),
+        "--metrics-bind-address=0".into(),
+    ]
 }

@@ -1,6 +1,6 @@
 //! A lab's folder: where its files are, and the state that outlives its processes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -40,6 +40,9 @@ pub(crate) struct State {
     pub(crate) run_flags: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) spare_cpu: bool,
+    /// The numbers of the members that join through an agent.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) pulled: BTreeSet<u8>,
 }
 
 /// Holds a canonical path.

@@ -60,6 +60,16 @@ impl Ports {
         }
     }
 
+    /// Where the simulated kubelet serves logs.
+    pub(crate) fn kubelet(self) -> SocketAddr {
+        self.at(27)
+    }
+
+    /// The health endpoint of a member's agent. The block has no port for each, so each has an address.
+    pub(crate) fn agent(self, member: u8) -> SocketAddr {
+        (Ipv4Addr::new(127, 0, 2, member), self.at(28).port()).into()
+    }
+
     fn at(self, offset: u16) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.0.saturating_add(offset)).into()
     }
@@ -86,6 +96,7 @@ mod tests {
     #[test]
     fn the_last_member_fits_in_the_block() {
         let last = Ports(FIRST).api_server(Cluster::Member(crate::MAX_MEMBERS));
-        assert!(last.port() < FIRST + BLOCK_SIZE);
+        assert!(last.port() < Ports(FIRST).kubelet().port());
+        assert!(Ports(FIRST).agent(1).port() < FIRST + BLOCK_SIZE);
     }
 }

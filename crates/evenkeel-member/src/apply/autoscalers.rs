@@ -32,7 +32,7 @@ pub(crate) async fn find(
     for raw in Remote::namespaced::<HorizontalPodAutoscaler>(client).list(object.namespace).await? {
         let autoscaler: Value = raw.decode()?;
         if drift::scales(&autoscaler, object)
-            && !(member.surroundings().marks_autoscaled() && member::is_managed(&autoscaler))
+            && !(member.hub.marks_autoscaled() && member::is_managed(&autoscaler))
         {
             return Ok(Some(raw.key().name.into()));
         }

@@ -173,6 +173,7 @@ impl Applying<'_> {
         if let Some(left) = earlier.as_ref().and_then(|it| it.too_soon(Instant::now())) {
             return Ok(Attempted::TooSoon(left));
         }
+        self.member.hub.confirm(self.work).await?;
         let repairs =
             earlier.map_or(0, |it| it.repairs_with(self.existing.as_ref(), Instant::now()));
         let seen = match write.zip(self.existing.as_ref()) {

@@ -9,15 +9,22 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
 use crate::family;
+use crate::member::Member;
 
 /// `copy` must be as the Work says.
-pub(crate) async fn clear(client: &Client, work: &Work, copy: &Value) -> Result<(), Error> {
+pub(crate) async fn clear(
+    member: &Member,
+    client: &Client,
+    work: &Work,
+    copy: &Value,
+) -> Result<(), Error> {
     if !stranded::is_possible(work, copy) {
         return Ok(());
     }
     let namespace = Identity::of(copy).namespace;
     let pods: Vec<Value> = family::pods(client, namespace, &selector(copy)).await?;
     for pod in pods.iter().filter(|pod| stranded::is_stranded(work, copy, pod)) {
+        member.hub.confirm(work).await?;
         // A pod that has changed since, and may be ready now, is left for the next report.
         let version =
             pod.pointer("/metadata/resourceVersion").and_then(Value::as_str).unwrap_or_default();

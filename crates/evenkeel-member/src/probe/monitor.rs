@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use evenkeel_api::{ClusterStatus, ResourceModel};
 use evenkeel_core::cluster::{ApiList, Capacity, ProbeResult, SteadyHealth, Thresholds};
-use evenkeel_core::facts::Reachability;
+use evenkeel_core::facts::{Contact, Reachability};
 use evenkeel_runtime::{Client, Error, Task, describe};
 use http::StatusCode;
 use jiff::Timestamp;
@@ -78,6 +78,18 @@ pub struct ProbeFindings {
     pub verdict: SteadyHealth,
     pub reachability: Reachability,
     pub report: Option<Arc<StatusReport>>,
+}
+
+impl ProbeFindings {
+    /// When a survey was published is for the publisher to say.
+    pub fn contact(&self) -> Contact {
+        Contact {
+            reachability: self.reachability,
+            is_failing: self.verdict.is_failing(),
+            surveyed_at: None,
+            has_cordoned_node: self.report.as_ref().is_some_and(|report| report.has_cordoned_node),
+        }
+    }
 }
 
 /// Probes until it is dropped.

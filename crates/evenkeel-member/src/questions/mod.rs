@@ -40,9 +40,7 @@ pub(crate) async fn answer(member: &Member, question: &Question) -> Result<Answe
     let answer = match question.inquiry {
         Inquiry::Object => {
             let object = within(ANSWER_WITHIN, read_any(client, manifest)).await?;
-            object.map(|object| {
-                Answer::Look(Box::new(Look { object, census: Ok(Census::default()) }))
-            })
+            object.map(|object| Look::answer(object, Ok(Census::default())))
         }
         Inquiry::Census { is_sized, move_began } => {
             match within(ANSWER_WITHIN, read_copy(member, client, manifest)).await? {
@@ -67,6 +65,15 @@ pub(crate) async fn answer(member: &Member, question: &Question) -> Result<Answe
         }
     };
     Ok(answer.unwrap_or_else(|error| Answer::Failed(error.to_string())))
+}
+
+/// The longest that a member takes over an inquiry before it counts as silent.
+pub fn time_allowed(inquiry: Inquiry) -> Duration {
+    match inquiry {
+        Inquiry::Object | Inquiry::HasBegun | Inquiry::Rehearsal | Inquiry::Pods => ANSWER_WITHIN,
+        Inquiry::WhyNotUp => 3 * ANSWER_WITHIN,
+        Inquiry::Census { .. } => ANSWER_WITHIN + LIST_WITHIN,
+    }
 }
 
 async fn within<T>(limit: Duration, request: impl Future<Output = T>) -> Result<T, Silence> {
@@ -101,7 +108,7 @@ async fn look_around(
             census => census.map_err(|error| error.to_string()),
         },
     };
-    Ok(Answer::Look(Box::new(Look { object: copy, census })))
+    Ok(Look::answer(copy, census))
 }
 
 /// Reads what a move must know besides the copy itself: its pods, or a claim's storage class.
@@ -149,7 +156,7 @@ async fn rehearse(member: &Member, client: &Client, manifest: &Value) -> Result<
         Some(existing) => {
             drop(Update::new(manifest, &existing, &member.surroundings().rules(manifest))?)
         }
-        None => remote.create_dry(&key.namespace, manifest.clone()).await?,
+        None => drop(remote.create_dry(&key.namespace, manifest.clone()).await?),
     }
     Ok(())
 }

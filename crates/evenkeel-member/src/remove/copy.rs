@@ -67,12 +67,14 @@ impl CopyRemoval<'_> {
                 // A CronJob under its old name is in no Work's manifest, so rendering cannot
                 // suspend it.
                 if cause == Cause::Renamed && Nature::of(&object) == Nature::Schedule {
+                    member.hub.confirm(work).await?;
                     let suspended = json!({"spec": {"suspend": true}});
                     store.remote().patch(&key, Part::Main, &suspended).await?;
                 }
                 Ok(Some(why))
             }
             Fate::HandOver(why) => {
+                member.hub.confirm(work).await?;
                 store
                     .remote()
                     .replace(&key, member::released(object.clone(), &why))
@@ -89,6 +91,7 @@ impl CopyRemoval<'_> {
                 Ok(None)
             }
             Fate::Delete => {
+                member.hub.confirm(work).await?;
                 if cause != Cause::Deleted {
                     claims::untie(&client, store.remote(), &object).await?;
                 }
@@ -135,7 +138,7 @@ impl CopyRemoval<'_> {
         let Some(pod) = family.pods().first() else { return Ok(None) };
         let (stored, mut noted) = (&self.work.metadata, self.work.metadata.clone());
         removal::note_pod_owners(&mut noted, &family);
-        self.member.hub.store_metadata(stored, &noted).await?;
+        self.member.hub.works().store_metadata(stored, &noted).await?;
         Ok(Some(KeepReason::Ending(format!("Pod {}", pod.name()))))
     }
 

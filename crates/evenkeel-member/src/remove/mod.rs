@@ -9,7 +9,7 @@ pub(crate) mod renamed;
 use std::time::Duration;
 
 use evenkeel_api::keys::finalizer;
-use evenkeel_api::{Kind, ObjectKey, Work};
+use evenkeel_api::{Kind, Lookup, ObjectKey, Work};
 use evenkeel_core::event::{Event, EventReason, Involved};
 use evenkeel_core::facts::{Aftermath, Approach, Parting, RemovalDue};
 use evenkeel_core::object::manifest::Identity;
@@ -40,10 +40,11 @@ pub(crate) async fn attend(member: &Member, work: &Work) -> Result<Flow, MemberE
     let cause = match RemovalDue::of(work, &view) {
         RemovalDue::No => return Ok(Flow::Stays(None)),
         RemovalDue::Suspended => return Ok(Flow::Done(Next::OnChange)),
-        RemovalDue::UnlessItsNamespaceStays if member.hub.has_its_namespace(work).await? => {
-            return release(member, work).await;
-        }
-        RemovalDue::UnlessItsNamespaceStays => Cause::Deleted,
+        RemovalDue::UnlessItsNamespaceStays => match member.hub.its_namespace(work).await? {
+            Lookup::Found(()) => return release(member, work).await,
+            Lookup::Absent => Cause::Deleted,
+            Lookup::Unknown => return Ok(Flow::Done(Next::OnChange)),
+        },
         RemovalDue::Yes(cause) => cause,
     };
     let parting = Parting::of(work, &view);
@@ -110,7 +111,7 @@ async fn hold(member: &Member, work: &Work, why: &KeepReason) -> Result<Flow, Me
     if waited(member, work) >= REPORT_AFTER {
         let mut status = work.status.clone();
         removal::report(&mut status, Some(why), Timestamp::now());
-        let is_news = member.hub.store_status(work, &status).await?;
+        let is_news = member.hub.works().store_status(work, &status).await?;
         if is_news && matches!(why, KeepReason::Finalizer(_) | KeepReason::Failed(_)) {
             copy::tell(member, work, EventReason::RemovalHeld, &format!("stays, as {why}"));
         }
@@ -118,15 +119,15 @@ async fn hold(member: &Member, work: &Work, why: &KeepReason) -> Result<Flow, Me
     Ok(Flow::Done(recheck(member, work, Some(why))))
 }
 
-async fn release(member: &Member, work: &Work) -> Result<Flow, MemberError> {
+pub(crate) async fn release(member: &Member, work: &Work) -> Result<Flow, MemberError> {
     if !meta::is_terminating(&work.metadata) {
-        member.hub.retire(work).await?;
+        member.hub.works().retire(work).await?;
     } else if meta::has_finalizer(&work.metadata, finalizer::PODS_ENDING) {
-        member.hub.release(&work.metadata, finalizer::PODS_ENDING).await?;
+        member.hub.works().works.release(&work.metadata, finalizer::PODS_ENDING).await?;
         member.delays.clear(&(Delay::GracePeriod, ObjectKey::of(&work.metadata)));
         return Ok(Flow::Done(Next::After(Duration::ZERO)));
     } else {
-        member.hub.release(&work.metadata, finalizer::WORK).await?;
+        member.hub.works().works.release(&work.metadata, finalizer::WORK).await?;
     }
     Ok(Flow::Done(Next::OnChange))
 }

@@ -1,4 +1,4 @@
-//! The gate for a Pull member. The hub cannot look there, so it goes by the member's Works.
+//! The gate under Karmada's agent. The hub cannot look there, so it goes by the member's Works.
 
 use evenkeel_api::keys::finalizer;
 use evenkeel_api::{ObjectKey, Work};
@@ -32,7 +32,7 @@ pub(crate) async fn judge(member: &Member, work: &Work) -> Result<Flow, MemberEr
         // For a handover, deleting the Work is enough too: such a Work always has
         // `preserveResourcesOnDeletion`, so the agent leaves the copy.
         Fate::Delete | Fate::HandOver(_) => {
-            member.hub.retire(work).await?;
+            member.hub.works().retire(work).await?;
             Ok(Flow::Done(Next::OnChange))
         }
     }

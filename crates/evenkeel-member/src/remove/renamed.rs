@@ -62,7 +62,7 @@ async fn remove(
     }
     let mut metadata = work.metadata.clone();
     removal::set_former_copies(&mut metadata, &left);
-    if let Some(stored) = member.hub.store_metadata(&work.metadata, &metadata).await? {
+    if let Some(stored) = member.hub.works().store_metadata(&work.metadata, &metadata).await? {
         work.metadata = stored;
     }
     Ok(first)

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use evenkeel_api::{Kind, crd};
 use evenkeel_core::object::manifest;
-use evenkeel_runtime::{Client, RawObject, Remote};
+use evenkeel_runtime::{Client, LANDMARK, RawObject, Remote, cluster_id};
+use evenkeel_server::proxy::route;
 use evenkeel_server::registration::configurations;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -15,8 +16,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Error, clusters, installation, text};
-use crate::install::fitness;
-use crate::landmark::{LANDMARK, cluster_id};
 
 #[derive(Deserialize)]
 pub(super) struct Backup {
@@ -41,11 +40,11 @@ impl Backup {
         let is_replaced =
             |it: &RawObject| Kind::ALL.iter().any(|kind| it.key().name == crd::name(*kind));
         take(Remote::cluster_scoped::<CustomResourceDefinition>(hub), &is_replaced).await?;
-        take(fitness::api_services(hub), &|it| it.key() == fitness::clusters_route()).await?;
+        take(route::api_services(hub), &|it| it.key() == route::key()).await?;
         for remote in configurations(hub) {
             take(remote, &installation::is_karmadas_webhook).await?;
         }
-        take(Remote::ours(hub, Kind::Cluster), &|_| true).await?;
+        take(Remote::public(hub, Kind::Cluster), &|_| true).await?;
         for remote in clusters::dependent_kinds(hub) {
             take(remote, &clusters::is_dependent).await?;
         }

@@ -55,7 +55,7 @@ pub(super) async fn carry_over(
     server: ClusterServer,
 ) -> Result<(), Error> {
     wait_for(hub, server).await?;
-    let clusters = Remote::ours(hub, Kind::Cluster);
+    let clusters = Remote::public(hub, Kind::Cluster);
     let (mut uids, since) = (BTreeMap::new(), unfinished(hub).await?.and_then(|note| note.since));
     for found in clusters.list("").await? {
         let (key, uid) = (found.key(), uid_of(&found)?);
@@ -84,7 +84,8 @@ pub(super) async fn carry_over(
     set_owners(hub, backup, &uids).await
 }
 
-/// The hub takes a moment to change over. Only Karmada's server has the `proxy` subresource.
+/// The hub takes a moment to change over. The CRD has no `proxy` subresource, and our own proxy
+/// is off until the control plane runs.
 async fn wait_for(hub: &Client, server: ClusterServer) -> Result<(), Error> {
     let path = format!("/apis/{}", Kind::Cluster.api_version());
     let serving = async || {

@@ -4,6 +4,7 @@
 use evenkeel_api::{Kind, ObjectKey, crd};
 use evenkeel_runtime::{Client, Part, RawObject, Remote};
 use evenkeel_server::identity::NAME;
+use evenkeel_server::proxy::route;
 use evenkeel_server::registration::configurations;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
@@ -53,13 +54,13 @@ pub(super) async fn migrate_bindings(hub: &Client) -> Result<(), Error> {
 /// The hub then serves Clusters from the CRD.
 pub(super) async fn remove_route(hub: &Client) -> Result<(), Error> {
     if fitness::karmada_serves_clusters(hub).await? {
-        fitness::api_services(hub).remove(&fitness::clusters_route()).await?;
+        route::api_services(hub).remove(&route::key()).await?;
     }
     Ok(())
 }
 
-pub(super) fn route(karmadas: &Backup) -> Option<&Value> {
-    karmadas.named("APIService".into()).find(|it| it.pointer("/spec/service/name").is_some())
+pub(super) fn karmadas_route(karmadas: &Backup) -> Option<&Value> {
+    karmadas.named("APIService".into()).find(|it| route::Server::of(it) == route::Server::Karmada)
 }
 
 pub(super) async fn restore_kinds(hub: &Client, karmadas: &Backup) -> Result<(), Error> {
@@ -67,12 +68,13 @@ pub(super) async fn restore_kinds(hub: &Client, karmadas: &Backup) -> Result<(),
     for saved in karmadas.of_kind(&crds) {
         restore(&crds, saved).await?;
     }
-    if let Some(saved) = route(karmadas) {
-        restore(&fitness::api_services(hub), saved).await?;
+    if let Some(saved) = karmadas_route(karmadas) {
+        restore(&route::api_services(hub), saved).await?;
     }
     // Deleting our CRD would delete its records, which may be the ones that Karmada reads.
     let mut retired = crd::definition(Kind::Cluster);
-    retired.pointer_mut("/spec/versions/0/served").into_iter().for_each(|it| *it = false.into());
+    let versions = retired.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
+    versions.into_iter().flatten().for_each(|it| json_patch::merge(it, &json!({"served": false})));
     Ok(crds.patch_if_present(&key_of(&retired), &retired).await?)
 }
 

@@ -15,8 +15,10 @@ use std::path::{Path, PathBuf};
 
 use evenkeel_api::{Kind, ObjectKey, names};
 use evenkeel_core::binding::record::MoveRecord;
+use evenkeel_core::cluster::Link;
 use evenkeel_core::object::manifest::Identity;
-use evenkeel_runtime::{Client, Remote};
+use evenkeel_runtime::{Client, RawObject, Remote};
+use evenkeel_server::proxy::route;
 use evenkeel_server::registration::installed_url;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -48,6 +50,10 @@ pub enum Error {
     Gaps,
     #[error("{0} is moving, which Karmada would end at once; wait for it, or pass --force")]
     Moving(ObjectKey),
+    #[error(
+        "{0} runs Evenkeel's agent, which removes no copy for Karmada; put Karmada's agent back first, or pass --force"
+    )]
+    OwnAgent(ObjectKey),
     #[error("cannot use the backup {}", path.display())]
     Backup { path: PathBuf, source: io::Error },
     #[error("{} is not the backup of this hub's adoption", .0.display())]
@@ -91,7 +97,9 @@ impl Handover<'_> {
             }
         }
         let backup = self.begin("evenkeel adopt").await?;
-        installer.foundations(webhook).await?;
+        installer
+            .foundations(&Webhook { proxy: webhook.proxy.or(Some(true)), ..webhook.clone() })
+            .await?;
         installation::remove_webhooks(hub).await?;
         installation::migrate_bindings(hub).await?;
         clusters::free_dependents(hub, &backup).await?;
@@ -105,7 +113,7 @@ impl Handover<'_> {
     /// Gives the hub back to Karmada, as it is installed in the backup of an adoption.
     pub async fn revert(&self, adoption: &Path) -> Result<PathBuf, Error> {
         let (hub, karmadas) = (self.hub, Backup::load(adoption)?);
-        if !karmadas.is_of(hub).await? || installation::route(&karmadas).is_none() {
+        if !karmadas.is_of(hub).await? || installation::karmadas_route(&karmadas).is_none() {
             return Err(Error::WrongBackup(adoption.into()));
         }
         for kind in [true, false].map(Kind::binding).into_iter().filter(|_| !self.force) {
@@ -114,6 +122,15 @@ impl Handover<'_> {
                     return Err(Error::Moving(binding.key()));
                 }
             }
+        }
+        let clusters = Remote::ours(hub, Kind::Cluster).list("").await;
+        // An earlier attempt may have given the Clusters back already.
+        let clusters = clusters
+            .or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })?;
+        let has_agent =
+            |it: &&RawObject| it.decode().is_ok_and(|cluster| Link::of(&cluster) == Link::Agent);
+        if let Some(served) = clusters.iter().find(has_agent).filter(|_| !self.force) {
+            return Err(Error::OwnAgent(served.key()));
         }
         let from_anywhere = std::path::absolute(adoption).unwrap_or_else(|_| adoption.into());
         let backup =
@@ -140,6 +157,8 @@ impl Handover<'_> {
         if !running.is_empty() {
             return Err(Error::StillRunning(running));
         }
+        // Nothing answers there while the control plane is stopped.
+        route::turn_off(hub).await?;
         let backup = match unfinished(hub).await? {
             Some(note) => Backup::load(&note.backup)?,
             None => Backup::save(hub, self.backup_folder).await?,

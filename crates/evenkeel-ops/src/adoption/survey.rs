@@ -7,12 +7,12 @@ use evenkeel_core::admission::{self, AdmissionSettings};
 use evenkeel_core::object::{manifest, meta};
 use evenkeel_interpret::SharedSandbox;
 use evenkeel_runtime::{Client, RawObject, Remote, ServedKind};
-use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
+use evenkeel_server::proxy::route;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 
 use super::{Error, text};
-use crate::install::fitness;
 
 /// Karmada has scripts built in for some kinds of these groups.
 const BUNDLED_GROUPS: [&str; 9] = [
@@ -26,11 +26,6 @@ const BUNDLED_GROUPS: [&str; 9] = [
     "sparkoperator.k8s.io",
     "toolkit.fluxcd.io",
 ];
-/// Every hub has these, whether or not anyone uses the proxy.
-const ROUTINE_ROLES: [&str; 2] = ["karmada-edit", "karmada-view"];
-/// Every hub also has this role, for one user. Karmada's chart puts its release's name before it.
-const PROXY_ADMIN_ROLE: &str = "cluster-proxy-admin";
-const PROXY_ADMIN: &str = "system:admin";
 const ROUTINE_FIELD: &str = "spec.impersonatorSecretRef";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +55,7 @@ impl Finding {
 pub(super) async fn survey(hub: &Client) -> Result<Vec<Finding>, Error> {
     let mut findings = BTreeSet::from_iter(absent_kinds(hub).await?);
     findings.extend(absent_servers(hub).await?);
-    findings.extend(proxy_grants(hub).await?);
+
     let scripted = Kind::ResourceInterpreterCustomization;
     let scripts = list(hub, scripted).await?;
     let customizations: Vec<_> = scripts.iter().filter_map(|it| it.decode().ok()).collect();
@@ -75,7 +70,7 @@ pub(super) async fn survey(hub: &Client) -> Result<Vec<Finding>, Error> {
 
 /// An older Karmada may lack one of our kinds.
 async fn list(hub: &Client, kind: Kind) -> Result<Vec<RawObject>, Error> {
-    match Remote::ours(hub, kind).list("").await {
+    match Remote::public(hub, kind).list("").await {
         Err(error) if error.is_not_found() => Ok(Vec::new()),
         listed => Ok(listed?),
     }
@@ -103,37 +98,12 @@ async fn absent_kinds(hub: &Client) -> Result<Vec<Finding>, Error> {
 
 async fn absent_servers(hub: &Client) -> Result<Vec<Finding>, Error> {
     let mut findings = Vec::new();
-    for route in fitness::api_services(hub).list("").await? {
-        let object: Value = route.decode()?;
+    for served in route::api_services(hub).list("").await? {
+        let object: Value = served.decode()?;
         let service = text(&object, "/spec/service/name");
-        if service.starts_with("karmada") && route.key() != fitness::clusters_route() {
+        if service.starts_with("karmada") && served.key() != route::key() {
             let detail = format!("needs {service}: keep that running, or delete the APIService");
-            findings.push(Finding::note(format!("APIService {}", route.key()), detail));
-        }
-    }
-    Ok(findings)
-}
-
-async fn proxy_grants(hub: &Client) -> Result<Vec<Finding>, Error> {
-    let mut granted_to_others = BTreeSet::new();
-    for binding in Remote::cluster_scoped::<ClusterRoleBinding>(hub).list("").await? {
-        let ClusterRoleBinding { role_ref, subjects, .. } = binding.decode()?;
-        if subjects.iter().flatten().any(|subject| subject.name != PROXY_ADMIN) {
-            granted_to_others.insert(role_ref.name);
-        }
-    }
-    let is_routine = |name: &str| {
-        ROUTINE_ROLES.contains(&name)
-            || (name.ends_with(PROXY_ADMIN_ROLE) && !granted_to_others.contains(name))
-    };
-    let mut findings = Vec::new();
-    for role in Remote::cluster_scoped::<ClusterRole>(hub).list("").await? {
-        let rules = role.decode::<ClusterRole>()?.rules.unwrap_or_default();
-        let mut resources = rules.iter().flat_map(|rule| rule.resources.iter().flatten());
-        let name = role.key().name;
-        if resources.any(|it| it == "clusters/proxy") && !is_routine(&name) {
-            let detail = "grants clusters/proxy, which will not be served";
-            findings.push(Finding::gap(format!("ClusterRole {name}"), detail));
+            findings.push(Finding::note(format!("APIService {}", served.key()), detail));
         }
     }
     Ok(findings)
@@ -168,7 +138,7 @@ fn judge(kind: Kind, object: &RawObject, customizations: &[Customization]) -> Ve
         if meta::is_terminating(&cluster.metadata) {
             findings.push(Finding::gap(subject(), "is being removed: let Karmada finish that"));
         } else if cluster.spec.sync_mode == SyncMode::Pull {
-            let detail = "keeps its agent, whose certificate requests you must now approve";
+            let detail = "keeps Karmada's agent, whose certificate requests you must now approve, until `evenkeel join --pull` replaces it";
             findings.push(Finding::note(subject(), detail));
         }
     }

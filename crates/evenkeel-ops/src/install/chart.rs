@@ -15,11 +15,12 @@ const ETCD: &str = "evenkeel.io/etcd";
 /// Where the chart's etcd keeps them, and so does a snapshot of it.
 const OWN_PREFIX: &str = "/registry";
 
-/// A dedicated hub's two Secrets in the host cluster.
+/// A dedicated hub's Secrets in the host cluster.
 pub struct HubKeys {
     pub release: String,
     pub access: (ObjectKey, Files),
     pub storage: (ObjectKey, Files),
+    pub front_proxy: (ObjectKey, Files),
     /// The count of the chart's etcd members, or the prefix in the user's own etcd.
     pub etcd: String,
 }
@@ -40,8 +41,13 @@ pub enum Loss {
 impl HubKeys {
     /// Creates the Secrets that are missing. It changes no key, and has a right to no other Secret.
     pub async fn store(self, host: &Client, report: fn(InstalledObject)) -> Result<(), Error> {
-        let Self { release, access: (access, access_files), storage: (storage, files), etcd } =
-            self;
+        let Self {
+            release,
+            access: (access, access_files),
+            storage: (storage, files),
+            front_proxy,
+            etcd,
+        } = self;
         let secrets = Remote::namespaced::<Secret>(host);
         let before: Option<Value> = secrets.read(&access).await?;
         let noted = before.as_ref().and_then(|it| it.pointer("/metadata/annotations")?.get(ETCD));
@@ -68,7 +74,7 @@ impl HubKeys {
                 ETCD: etcd,
             },
         });
-        for (key, files) in [(storage, files), (access, access_files)] {
+        for (key, files) in [(storage, files), (access, access_files), front_proxy] {
             report(store_once(&secrets, &key, &metadata, files).await?);
         }
         Ok(())
@@ -112,13 +118,15 @@ pub async fn encrypt_secrets(hub: &Client) -> Result<usize, Error> {
     Ok(all.len())
 }
 
-/// Removes the webhooks that call `url`, and returns how many configurations that was.
+/// Removes the webhooks that call `url` and the proxy there, and returns how many configurations that was.
 /// Those that call another address belong to the control plane that has taken over.
 pub async fn remove_webhooks(hub: &Client, url: &WebhookUrl) -> Result<usize, Error> {
     let (key, mut removed) = (ObjectKey::cluster_scoped(NAME), 0);
     for remote in configurations(hub) {
         let stored: Option<Value> = remote.read(&key).await?;
         if stored.as_ref().and_then(WebhookUrl::registered_in).as_ref() == Some(url) {
+            // First, so that a second attempt still finds the webhooks to tell that it is ours.
+            super::remove_proxy(hub).await?;
             remote.remove(&key).await?;
             removed += 1;
         }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use evenkeel_api::{Kind, ObjectKey, names};
-use evenkeel_runtime::{Client, Remote, ServedKind};
+use evenkeel_api::{ObjectKey, names};
+use evenkeel_runtime::{Client, Remote};
+use evenkeel_server::proxy::route::Server;
 use k8s_openapi::api::apps::v1::Deployment;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Error;
 use crate::handover_note;
@@ -23,19 +24,8 @@ pub async fn refuse_karmada(hub: &Client) -> Result<(), Error> {
     }
 }
 
-pub(crate) fn api_services(hub: &Client) -> Remote {
-    let kind = ServedKind::new("apiregistration.k8s.io/v1", "APIService", "apiservices", false);
-    Remote::new(hub.clone(), kind)
-}
-
-/// The key of the APIService that says who serves Clusters.
-pub(crate) fn clusters_route() -> ObjectKey {
-    ObjectKey::cluster_scoped(&format!("{}.{}", Kind::Cluster.version(), Kind::Cluster.group()))
-}
-
 pub(crate) async fn karmada_serves_clusters(hub: &Client) -> Result<bool, evenkeel_runtime::Error> {
-    let route: Option<Value> = api_services(hub).read(&clusters_route()).await?;
-    Ok(route.is_some_and(|route| route.pointer("/spec/service/name").is_some()))
+    Ok(Server::on(hub).await? == Server::Karmada)
 }
 
 /// Whether a controller here acts on Deployments, which none may on a hub. It is tested with a

@@ -78,6 +78,17 @@ impl Files {
         ]))
     }
 
+    /// The certificate by which the API server shows the proxy that it speaks for a caller.
+    pub fn for_front_proxy(now: Timestamp) -> Result<Self, Error> {
+        let authority = Authority::new("evenkeel-front-proxy", now)?;
+        let client = authority.issue(Vec::new(), &[ClientAuth])?;
+        Ok(Self::of([
+            ("ca.crt", authority.pem()),
+            ("tls.crt", client.certificate),
+            ("tls.key", client.key),
+        ]))
+    }
+
     fn of<const N: usize>(files: [(&str, String); N]) -> Self {
         Self(files.map(|(name, content)| (name.to_owned(), content)).into())
     }

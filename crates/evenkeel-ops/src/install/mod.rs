@@ -5,6 +5,7 @@ pub(crate) mod fitness;
 mod hub_keys;
 
 mod permissions;
+pub(crate) mod roles;
 
 use std::time::Duration;
 
@@ -12,8 +13,9 @@ use evenkeel_api::{Kind, ObjectKey, crd, names};
 use evenkeel_runtime::{Client, Ensured, Remote};
 use evenkeel_server::certificate::{self, Certificate};
 use evenkeel_server::identity::NAME;
+use evenkeel_server::proxy::route;
 use evenkeel_server::registration::{self, WebhookUrl, configurations, installed_url};
-use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
+use k8s_openapi::api::core::v1::{Namespace, Secret, Service, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
@@ -32,6 +34,10 @@ pub enum Error {
     Certificate(#[from] rcgen::Error),
     #[error("the webhook's authority must be PEM certificates, with no private key")]
     BadAuthority,
+    #[error(
+        "the hub cannot reach the proxy at an IPv6 address; give --webhook-url a name, or pass --proxy=false"
+    )]
+    ProxyNeedsName,
     #[error("the hub did not serve {0} within {ESTABLISHED_WITHIN:?}; see that CRD's conditions")]
     NotEstablished(String),
     #[error("Karmada is installed on this hub; `evenkeel adopt` takes it over")]
@@ -48,6 +54,8 @@ pub struct Webhook {
     pub url: Option<WebhookUrl>,
     /// In PEM, for a certificate that someone else issues.
     pub authority: Option<Vec<u8>>,
+    /// Whether the same server is to be the proxy to the members.
+    pub proxy: Option<bool>,
 }
 
 /// One object that the hub needs, and what was done about it.
@@ -79,7 +87,7 @@ pub(crate) struct Installer<'a> {
 }
 
 impl Installer<'_> {
-    /// The namespaces, the control plane's account and the webhooks.
+    /// The namespaces, the roles, the control plane's account, the webhooks and the proxy.
     pub(crate) async fn foundations(&self, webhook: &Webhook) -> Result<(), Error> {
         let hub = self.hub;
         let url = match &webhook.url {
@@ -104,7 +112,26 @@ impl Installer<'_> {
         for (remote, key, fields) in self.own_objects() {
             self.ensure(&remote, &key, fields(&url, &certificate)).await?;
         }
-        Ok(())
+        for (name, role) in roles::for_people() {
+            self.ensure(
+                &Remote::cluster_scoped::<ClusterRole>(hub),
+                &ObjectKey::cluster_scoped(name),
+                role,
+            )
+            .await?;
+        }
+        self.proxy(&url, webhook.proxy).await
+    }
+
+    async fn proxy(&self, url: &WebhookUrl, is_asked: Option<bool>) -> Result<(), Error> {
+        let (services, key) = (Remote::namespaced::<Service>(self.hub), route::service_key());
+        if !is_asked.unwrap_or(services.get(&key).await?.is_some()) {
+            return Ok(remove_proxy(self.hub).await?);
+        }
+        if url.host().contains(':') {
+            return Err(Error::ProxyNeedsName);
+        }
+        self.ensure(&services, &key, route::service(url)).await
     }
 
     /// Takes away all of the foundations that Karmada does not share.
@@ -112,7 +139,12 @@ impl Installer<'_> {
         for (remote, key, _) in self.own_objects() {
             remote.remove(&key).await?;
         }
-        Ok(())
+        for (name, _) in roles::for_people() {
+            Remote::cluster_scoped::<ClusterRole>(self.hub)
+                .remove(&ObjectKey::cluster_scoped(name))
+                .await?;
+        }
+        Ok(remove_proxy(self.hub).await?)
     }
 
     pub(crate) async fn kinds(&self) -> Result<(), Error> {
@@ -155,6 +187,11 @@ impl Installer<'_> {
         }
         Ok(())
     }
+}
+
+async fn remove_proxy(hub: &Client) -> Result<(), evenkeel_runtime::Error> {
+    Remote::namespaced::<Service>(hub).remove(&route::service_key()).await?;
+    route::turn_off(hub).await
 }
 
 fn established(crd: Option<CustomResourceDefinition>) -> Option<()> {

@@ -4,10 +4,9 @@ use evenkeel_api::{Kind, names};
 use evenkeel_server::identity::NAME;
 use serde_json::{Value, json};
 
-const RBAC: &str = "rbac.authorization.k8s.io";
+use super::roles::{RBAC, rule};
 
 pub(super) fn role() -> Value {
-    let rule = |group: &str, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
     let made =
         [Kind::ResourceBinding, Kind::ClusterResourceBinding, Kind::Work, Kind::WorkloadRebalancer];
     let made = made.map(|kind| rule(kind.group(), &[&kind.plural()], &["create", "delete"]));
@@ -22,6 +21,9 @@ pub(super) fn role() -> Value {
         // For Works' content and for revisions. RBAC cannot name those, so a hook confines it.
         rule("", &["secrets"], &["create", "delete"]),
         rule("", &["events"], &["create"]),
+        // The proxy hands a request for a Cluster back to the hub as its caller's.
+        rule("", &["users", "groups", "serviceaccounts"], &["impersonate"]),
+        rule("authentication.k8s.io", &["*"], &["impersonate"]),
         rule("coordination.k8s.io", &["leases"], &["create", "update"]),
     ];
     json!({"rules": Vec::from_iter(others.into_iter().chain(made))})

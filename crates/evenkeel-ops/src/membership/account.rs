@@ -7,9 +7,10 @@ use evenkeel_api::names::CLUSTER_NAMESPACE;
 use evenkeel_runtime::{Client, Remote};
 use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Error;
+use crate::install::roles::rule;
 
 const MEMBER_ACTS_WITHIN: Duration = Duration::from_secs(30);
 
@@ -35,16 +36,7 @@ impl<'a> Account<'a> {
 
     /// Makes whatever is missing, and returns the account's token.
     pub(super) async fn grant(&self) -> Result<String, Error> {
-        // An unjoin just before may have left the namespace terminating.
-        let usable = |found: Option<Namespace>| {
-            found.is_none_or(|found| found.metadata.deletion_timestamp.is_none()).then_some(())
-        };
-        Remote::cluster_scoped::<Namespace>(self.member)
-            .wait_for(&self.namespace, MEMBER_ACTS_WITHIN, usable)
-            .await
-            .map_err(Error::Member)?
-            .ok_or(Error::NamespaceLeaving(CLUSTER_NAMESPACE))?;
-
+        await_namespace(self.member).await?;
         self.create().await.map_err(Error::Member)?;
 
         let token = |secret: Option<Secret>| {
@@ -61,10 +53,7 @@ impl<'a> Account<'a> {
         let (member, name) = (self.member, self.key.name.as_str());
         Remote::cluster_scoped::<Namespace>(member).ensure(&self.namespace, json!({})).await?;
         Remote::namespaced::<ServiceAccount>(member).ensure(&self.key, json!({})).await?;
-        let role = json!({"rules": [
-            {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]},
-            {"nonResourceURLs": ["*"], "verbs": ["get"]},
-        ]});
+        let role = json!({"rules": everything()});
         Remote::cluster_scoped::<ClusterRole>(member).ensure(&self.role, role).await?;
         let binding = json!({
             "roleRef": {
@@ -94,4 +83,21 @@ impl<'a> Account<'a> {
         }
         Ok(())
     }
+}
+
+/// An unjoin just before may have left the member's namespace terminating.
+pub(super) async fn await_namespace(member: &Client) -> Result<(), Error> {
+    let usable = |found: Option<Namespace>| {
+        found.is_none_or(|found| found.metadata.deletion_timestamp.is_none()).then_some(())
+    };
+    let key = ObjectKey::cluster_scoped(CLUSTER_NAMESPACE);
+    let waited = Remote::cluster_scoped::<Namespace>(member)
+        .wait_for(&key, MEMBER_ACTS_WITHIN, usable)
+        .await;
+    waited.map_err(Error::Member)?.ok_or(Error::NamespaceLeaving(CLUSTER_NAMESPACE))
+}
+
+/// Any kind can be propagated.
+pub(super) fn everything() -> Value {
+    json!([rule("*", &["*"], &["*"]), {"nonResourceURLs": ["*"], "verbs": ["get"]}])
 }

@@ -3,13 +3,15 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use evenkeel_api::names::CLUSTER_NAMESPACE;
-use evenkeel_api::{Cluster, Kind, ObjectKey, SyncMode};
+use evenkeel_api::{Cluster, Kind, MetadataOnly, ObjectKey, SyncMode};
 use evenkeel_core::admission::{self, AdmissionSettings, PerRequest, Warning};
+use evenkeel_core::cluster;
 use evenkeel_core::object::meta;
 use evenkeel_runtime::{Client, Part, Remote};
 use evenkeel_server::identity::as_installer;
 use http::Uri;
 use k8s_openapi::api::core::v1::Secret;
+use pem::{EncodeConfig, LineEnding, Pem};
 use serde_json::{Value, json};
 
 use super::account::Account;
@@ -35,22 +37,19 @@ pub async fn join(hub: &Client, member: &Connection, name: &str) -> Result<Joine
     if id == cluster_id(hub, Error::Hub).await? {
         return Err(Error::IsTheHub);
     }
-    let is_known = is_registered(registered(hub).await?, name, &id)?;
+    let known = known_as(registered(hub).await?, name, Some(&id))?;
+    if known.as_ref().is_some_and(|it| it.spec.sync_mode == SyncMode::Pull) {
+        return Err(Error::PullMode(name.into()));
+    }
 
-    // Our own writes of a Cluster skip the webhook, so its rules are applied here.
     let access = member.config();
     let connection = connection(name, &id, access, proxy.as_ref());
-    let mut cluster = json!({"metadata": {"name": name}});
-    json_patch::merge(&mut cluster, &connection);
-    let fresh = PerRequest { now: jiff::Timestamp::now(), id: &id };
-    admission::apply_defaults(Kind::Cluster, &mut cluster, None, fresh);
-    let warnings =
-        admission::validate(Kind::Cluster, &cluster, None, AdmissionSettings::default())?;
+    let (cluster, warnings) = admitted(name, &connection)?;
 
     let token = Account::new(member, name).grant().await?;
     try_token(access, &token).await.map_err(Error::TokenUnusable)?;
     let credentials = credentials(access, proxy.as_ref(), &token);
-    let record = if is_known { Record::Renew(connection) } else { Record::Create(cluster) };
+    let record = if known.is_some() { Record::Renew(connection) } else { Record::Create(cluster) };
     register(hub, name, record, credentials).await.map_err(Error::Hub)?;
     Ok(Joined { warnings })
 }
@@ -60,22 +59,40 @@ enum Record {
     Renew(Value),
 }
 
-/// Whether this member has this name already. Fails if either belongs to another Cluster.
-fn is_registered(clusters: Vec<Cluster>, name: &str, id: &str) -> Result<bool, Error> {
+/// A new Cluster with these fields. Our own writes skip the webhook, so its rules are applied here.
+pub(super) fn admitted(name: &str, fields: &Value) -> Result<(Value, Vec<Warning>), Error> {
+    let mut cluster = json!({"metadata": {"name": name}});
+    json_patch::merge(&mut cluster, fields);
+    let fresh = PerRequest { now: jiff::Timestamp::now(), id: "" };
+    admission::apply_defaults(Kind::Cluster, &mut cluster, None, fresh);
+    let warnings =
+        admission::validate(Kind::Cluster, &cluster, None, AdmissionSettings::default())?;
+    Ok((cluster, warnings))
+}
+
+/// The Cluster of this name, if there is one. Fails if the name or the member's `id` is another's.
+pub(super) fn known_as(
+    clusters: Vec<Cluster>,
+    name: &str,
+    id: Option<&str>,
+) -> Result<Option<Cluster>, Error> {
     let (named, others): (Vec<_>, Vec<_>) =
         clusters.into_iter().partition(|cluster| meta::name(&cluster.metadata) == name);
-    if let Some(twin) = others.iter().find(|cluster| cluster.spec.id == id) {
-        return Err(Error::IdTaken { id: id.into(), name: meta::name(&twin.metadata).into() });
+    if let Some(twin) = others.iter().find(|cluster| Some(cluster.spec.id.as_str()) == id) {
+        return Err(Error::IdTaken {
+            id: twin.spec.id.clone(),
+            name: meta::name(&twin.metadata).into(),
+        });
     }
-    let (Some(known), name) = (named.into_iter().next(), name.to_owned()) else { return Ok(false) };
-    if known.spec.sync_mode == SyncMode::Pull {
-        Err(Error::PullMode(name))
-    } else if known.spec.id != id {
+    let Some(known) = named.into_iter().next() else { return Ok(None) };
+    // Until its agent has called, nobody knows which cluster a Pull member is.
+    let is_unclaimed = known.spec.id.is_empty() && known.spec.sync_mode == SyncMode::Pull;
+    if id.is_some_and(|id| known.spec.id != id) && !is_unclaimed {
         Err(Error::another_cluster(&known))
     } else if known.metadata.deletion_timestamp.is_some() {
-        Err(Error::Leaving(name))
+        Err(Error::Leaving(name.into()))
     } else {
-        Ok(true)
+        Ok(Some(known))
     }
 }
 
@@ -97,7 +114,7 @@ fn connection(name: &str, id: &str, access: &kube::Config, proxy: Option<&Proxy>
 /// The data of the member's Secret, as a merge patch.
 fn credentials(access: &kube::Config, proxy: Option<&Proxy>, token: &str) -> Value {
     let bundle = match access.root_cert.as_deref() {
-        Some(authorities) => Some(pem(authorities)),
+        Some(authorities) => Some(in_pem(authorities)),
         None if access.accept_invalid_certs => None,
         // An empty one stands for the system's roots.
         None => Some(String::new()),
@@ -156,22 +173,13 @@ async fn register(
             clusters.patch(&ObjectKey::cluster_scoped(name), Part::Main, &connection).await?
         }
     };
-    let owner = json!({
-        "apiVersion": Kind::Cluster.api_version(),
-        "kind": Kind::Cluster.name(),
-        "name": name,
-        "uid": stored.decode::<Value>()?.pointer("/metadata/uid"),
-        "controller": true,
-    });
+    let owner = cluster::as_owner(&stored.decode::<MetadataOnly>()?.metadata);
     let owned = json!({"metadata": {"ownerReferences": [owner]}, "data": credentials});
     secrets.ensure(&secret, owned).await.map(drop)
 }
 
-fn pem(certificates: &[Vec<u8>]) -> String {
-    const BYTES_PER_LINE: usize = 48;
-    let block = |der: &Vec<u8>| {
-        let lines: Vec<_> = der.chunks(BYTES_PER_LINE).map(|line| BASE64.encode(line)).collect();
-        format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
-    };
-    certificates.iter().map(block).collect()
+pub(super) fn in_pem(certificates: &[Vec<u8>]) -> String {
+    let blocks =
+        Vec::from_iter(certificates.iter().map(|der| Pem::new("CERTIFICATE", der.as_slice())));
+    pem::encode_many_config(&blocks, EncodeConfig::new().set_line_ending(LineEnding::LF))
 }

@@ -1,6 +1,7 @@
-//! Adding a Push member to the hub, and removing it.
+//! Adding a member to the hub, and removing it.
 
 mod account;
+pub mod agent;
 mod join;
 mod unjoin;
 
@@ -47,8 +48,20 @@ pub enum Error {
          nothing in any member. The name is then free to join"
     )]
     Replaced { id: String, name: String },
-    #[error("cluster {0:?} is in Pull mode, which join and unjoin do not handle")]
+    #[error("cluster {0:?} is served by an agent; add --pull, or unjoin it first")]
     PullMode(String),
+    #[error(
+        "cluster {0:?} is in Push mode, and changes over only once its agent is seen to run; leave out -o"
+    )]
+    PushMode(String),
+    #[error(
+        "Karmada's agent serves {0:?}; replace it with `evenkeel join {0} --pull`, or remove the member with `kubectl delete cluster {0}`"
+    )]
+    KarmadasAgent(String),
+    #[error(
+        "an agent must be able to verify the hub: use an https address, and a kubeconfig without insecure-skip-tls-verify"
+    )]
+    HubUnverified,
     #[error("cluster {0:?} is still being removed; let `evenkeel unjoin` finish first")]
     Leaving(String),
     #[error("the member's namespace {0} is still being deleted")]
@@ -97,5 +110,5 @@ async fn cluster_id(
     server: &Client,
     side: fn(evenkeel_runtime::Error) -> Error,
 ) -> Result<String, Error> {
-    crate::landmark::cluster_id(server).await.map_err(side)?.ok_or(Error::NoIdentity)
+    evenkeel_runtime::cluster_id(server).await.map_err(side)?.ok_or(Error::NoIdentity)
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Cluster, Kind, MetadataOnly, ObjectKey, SyncMode, Work, names};
+use evenkeel_api::{Cluster, Kind, MetadataOnly, ObjectKey, Work, names};
+use evenkeel_core::cluster::Link;
 use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::object::meta;
 use evenkeel_core::work::holding::Holding;
@@ -16,11 +17,12 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::account::Account;
+use super::agent::manifests;
 use super::{Error, cluster_id, registered};
 
 #[derive(Clone, Copy)]
 pub struct Departure<'a> {
-    /// With access to the member, the hub's account there is removed too.
+    /// With access to the member, the hub's account or its agent there is removed too.
     pub member: Option<&'a Client>,
     /// Removes the copies through the gate, where they would otherwise become the member's own.
     pub empties: bool,
@@ -42,8 +44,8 @@ pub struct Unjoined {
 /// Fails if the cluster cannot be unjoined. Call it first, so that no plan is shown in vain.
 pub async fn check_departure(cluster: &Cluster, member: Option<&Client>) -> Result<(), Error> {
     let (name, id) = (meta::name(&cluster.metadata), &cluster.spec.id);
-    if cluster.spec.sync_mode == SyncMode::Pull {
-        return Err(Error::PullMode(name.into()));
+    if Link::of(cluster) == Link::KarmadaAgent {
+        return Err(Error::KarmadasAgent(name.into()));
     }
     if let Some(member) = member
         && !id.is_empty()
@@ -77,6 +79,7 @@ pub async fn unjoin(hub: &Client, name: &str, how: Departure<'_>) -> Result<Unjo
     }
     // Last, because the control plane needs the account to empty the member.
     if let Some(member) = how.member {
+        manifests::remove(member, name).await.map_err(Error::Member)?;
         Account::new(member, name).revoke().await.map_err(Error::Member)?;
     }
     Ok(unjoined)

@@ -12,6 +12,8 @@ pub struct Kinds(Vec<(ServedKind, Names)>);
 struct Names {
     full: Vec<String>,
     short: Vec<String>,
+    /// Its objects can be listed and made, unlike those of a kind that is only a request.
+    is_stored: bool,
 }
 
 impl Kinds {
@@ -23,7 +25,7 @@ impl Kinds {
                 kube.list_api_groups_aggregated()
             )
         };
-        let (core, named) = in_time(both).await?.context("cannot list the hub's kinds")?;
+        let (core, named) = in_time(both).await?.context("cannot list the kinds")?;
         Ok(Self::new(core.items.into_iter().chain(named.items)))
     }
 
@@ -39,7 +41,10 @@ impl Kinds {
                     let namespaced = found.scope.as_deref() == Some("Namespaced");
                     let served = ServedKind::new(api_version, &kind, &plural, namespaced);
                     let full = [kind, plural].into_iter().chain(found.singular_resource).collect();
-                    Some((served, Names { full, short: found.short_names }))
+                    let is_stored = ["list", "create"]
+                        .iter()
+                        .all(|verb| found.verbs.iter().any(|it| it == verb));
+                    Some((served, Names { full, short: found.short_names, is_stored }))
                 }));
             }
         }
@@ -65,6 +70,20 @@ impl Kinds {
         found.map(|(kind, _)| kind.clone()).ok_or_else(|| {
             anyhow!("the hub has no kind {text:?}; name an object as KIND/NAME, such as deploy/web")
         })
+    }
+
+    /// The kind in the version that the server prefers.
+    pub fn preferred(&self, like: &ServedKind) -> Option<&ServedKind> {
+        let mut served = self.0.iter().map(|(served, _)| served);
+        served.find(|it| {
+            it.resource.group == like.resource.group && it.resource.kind == like.resource.kind
+        })
+    }
+
+    /// Every kind whose objects a namespace can hold, once.
+    pub fn namespaced(&self) -> impl Iterator<Item = &ServedKind> {
+        let stored = self.0.iter().filter(|(served, names)| served.namespaced && names.is_stored);
+        stored.map(|(served, _)| served).filter(|served| self.preferred(served) == Some(served))
     }
 
     pub fn exactly(&self, api_version: &str, kind: &str) -> Option<&ServedKind> {

@@ -31,9 +31,18 @@ pub async fn is_led(hub: &Client) -> Option<bool> {
 
 /// What the control plane's flags exclude. `None` if no Lease says, or the caller may not read one.
 pub async fn exclusions(hub: &Client) -> Option<Exclusions> {
+    Exclusions::from_note(&noted(hub, annotation::EXCLUSIONS).await?)
+}
+
+/// Of the control plane that has last led, likewise.
+pub async fn version(hub: &Client) -> Option<String> {
+    noted(hub, annotation::VERSION).await
+}
+
+async fn noted(hub: &Client, key: &str) -> Option<String> {
     let renewed = |lease: &Lease| lease.spec.as_ref().and_then(|spec| spec.renew_time.clone());
     let latest = leases(hub).await?.into_iter().max_by_key(renewed)?;
-    Exclusions::from_note(meta::annotation(&latest.metadata, annotation::EXCLUSIONS)?)
+    meta::annotation(&latest.metadata, key).map(Into::into)
 }
 
 async fn held_leases(hub: &Client) -> Option<Vec<LeaseSpec>> {

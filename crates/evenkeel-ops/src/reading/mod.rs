@@ -3,20 +3,26 @@
 
 pub mod kinds;
 pub mod leader;
+pub mod members;
+pub mod pods;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use evenkeel_api::{Binding, Cluster, Kind, ObjectKey, Work};
+use evenkeel_api::{Binding, Cluster, Customization, Kind, ObjectKey, Work};
+use evenkeel_core::interpret::rules::Rules;
+use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::object::meta;
-use evenkeel_core::rebalance::plan::{Placed, Snapshot};
+use evenkeel_core::rebalance::plan::{BindingKey, Placed, Snapshot};
 use evenkeel_core::work::holding::Holding;
 use evenkeel_core::work::owner;
-use evenkeel_runtime::{Client, Error, Remote, Store, WatchFilter, Whole};
+use evenkeel_interpret::SharedSandbox;
+use evenkeel_runtime::{Client, Error, Remote, Store, Task, WatchFilter, Whole, watch};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(60);
@@ -28,15 +34,23 @@ pub struct HubReader {
     changed: Arc<Notify>,
 }
 
+pub struct Sight {
+    pub snapshot: Snapshot,
+    /// Without the clusters and the Works, no placement can be foreseen.
+    pub is_whole: bool,
+}
+
 /// The objects of one kind, kept current.
 pub struct Mirror<T: DeserializeOwned + Send + Sync + 'static>(Store<Whole<T>>);
 
 impl HubReader {
     /// Fails if the server is not a hub.
     pub async fn new(client: Client) -> anyhow::Result<Self> {
-        if client.resources(&Kind::Cluster.api_version()).await?.is_none() {
+        if client.resources(&Kind::Cluster.direct_api_version()).await?.is_none() {
             let server = &client.config().cluster_url;
-            bail!("{server} is not a hub: choose one with --context, or run `evenkeel init` on it");
+            bail!(
+                "{server} is not a hub of this release: choose one with --context, or run `evenkeel init` on it"
+            );
         }
         Ok(Self { client, changed: Arc::default() })
     }
@@ -83,11 +97,6 @@ impl HubReader {
             self.list::<Binding>(Kind::ClusterResourceBinding, ""),
             self.list::<Work>(Kind::Work, ""),
         )?;
-        let keyed = |binding: Binding| {
-            let key =
-                (meta::namespace(&binding.metadata).into(), meta::name(&binding.metadata).into());
-            (key, Placed { binding, holdings: Vec::new() })
-        };
         let mut workloads: BTreeMap<_, _> = namespaced.chain(cluster_scoped).map(keyed).collect();
         for work in works {
             let key = owner::binding_of(&work.metadata).map(|(ns, name)| (ns.into(), name.into()));
@@ -98,6 +107,39 @@ impl HubReader {
         let mut clusters: Vec<_> = clusters.collect();
         clusters.sort_by(|one, other| one.metadata.name.cmp(&other.metadata.name));
         Ok(Snapshot { clusters, workloads, now: Timestamp::now() })
+    }
+
+    /// The snapshot, or for a caller who may not read the whole fleet, the bindings of one namespace alone.
+    pub async fn sight(&self, namespace: &str) -> anyhow::Result<Sight> {
+        if let Some(snapshot) = if_allowed(self.snapshot().await)? {
+            return Ok(Sight { snapshot, is_whole: true });
+        }
+        let workloads = self.list(Kind::ResourceBinding, namespace).await?.map(keyed).collect();
+        Ok(Sight {
+            snapshot: Snapshot { clusters: Vec::new(), workloads, now: Timestamp::now() },
+            is_whole: false,
+        })
+    }
+
+    /// The rules of any object's kind. They are the built-in ones if the caller may not read customizations.
+    pub async fn rules(&self) -> anyhow::Result<impl Fn(&Value) -> Rules + use<>> {
+        let listed = if_allowed(self.list(Kind::ResourceInterpreterCustomization, "").await)?;
+        let customizations: Vec<Arc<Customization>> = listed.into_iter().flatten().collect();
+        Ok(move |object: &Value| {
+            let Identity { api_version, kind, .. } = Identity::of(object);
+            let own = customizations.iter().filter(|it| {
+                it.spec.target.api_version == api_version && it.spec.target.kind == kind
+            });
+            own.fold(Rules::of(object), |rules, it| rules.with(it.clone(), &SharedSandbox))
+        })
+    }
+
+    pub async fn may(&self, verb: &str, kind: Kind) -> anyhow::Result<bool> {
+        let request = json!({"verb": verb, "group": kind.group(), "resource": kind.plural()});
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+        let review: Value =
+            self.client.post(path, &json!({"spec": {"resourceAttributes": request}})).await?;
+        Ok(review.pointer("/status/allowed") == Some(&Value::Bool(true)))
     }
 
     /// Follows a kind in one namespace, or in all if that is empty.
@@ -115,16 +157,44 @@ impl HubReader {
         kind: Kind,
         filter: WatchFilter,
     ) -> anyhow::Result<Mirror<T>> {
+        // A watch would try for ever, and say only in the log that it is refused.
+        let glance =
+            WatchFilter { fields: Some("metadata.name=none".into()), ..WatchFilter::default() };
+        let glance = if filter.fields.is_some() { &filter } else { &glance };
+        let tried = self
+            .remote(kind)
+            .list_matching(filter.namespace.as_deref().unwrap_or_default(), glance)
+            .await;
+        tried.with_context(|| format!("cannot list {}", kind.plural()))?;
         let changed = self.changed.clone();
         let store = Store::watch(self.remote(kind), filter, move |_| changed.notify_one());
         in_time(store.synced()).await.with_context(|| format!("cannot list {}", kind.plural()))?;
         Ok(Mirror(store))
     }
 
+    /// Has [`Self::changed`] return for changes to these objects too, until the result is dropped.
+    pub fn heed(&self, remote: Remote, filter: WatchFilter) -> Task {
+        let changed = self.changed.clone();
+        Task::spawn(watch(remote, filter, move |_| changed.notify_one()))
+    }
+
     /// Waits until any mirror has changed.
     pub async fn changed(&self) {
         self.changed.notified().await;
         tokio::time::sleep(COALESCE).await;
+    }
+}
+
+fn keyed(binding: Binding) -> (BindingKey, Placed) {
+    let key = (meta::namespace(&binding.metadata).into(), meta::name(&binding.metadata).into());
+    (key, Placed { binding, holdings: Vec::new() })
+}
+
+/// `None` if the caller lacks the right.
+pub fn if_allowed<T>(outcome: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.downcast_ref().is_some_and(Error::is_forbidden) => Ok(None),
+        outcome => outcome.map(Some),
     }
 }
 

@@ -75,7 +75,7 @@ impl Session {
         self.answers.lock().served_at.is_some_and(|moment| moment.elapsed() < time)
     }
 
-    fn transport(&self) -> Arc<Transport> {
+    pub(crate) fn transport(&self) -> Arc<Transport> {
         self.transport.lock().clone()
     }
 }

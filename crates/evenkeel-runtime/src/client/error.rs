@@ -27,6 +27,10 @@ impl Error {
         matches!(self, Self::Refused { code: 404, .. })
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Refused { code: 403, .. })
+    }
+
     /// A 404 without a `Status`, which anything may have sent.
     pub fn is_bare_not_found(&self) -> bool {
         matches!(self, Self::Intercepted { status: StatusCode::NOT_FOUND, .. })
@@ -61,7 +65,7 @@ impl Error {
         self
     }
 
-    pub(crate) fn setup(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+    pub fn setup(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::Setup(Box::new(cause))
     }
 }

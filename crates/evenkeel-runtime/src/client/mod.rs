@@ -4,6 +4,7 @@ mod connections;
 mod discovery;
 pub(crate) mod error;
 pub(crate) mod fence;
+pub(crate) mod landmark;
 mod listing;
 pub(crate) mod object;
 pub(crate) mod patch;
@@ -18,20 +19,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use evenkeel_api::ObjectKey;
 use futures::future::OptionFuture;
 use http::{Method, Request, StatusCode, header};
+use hyper::body::Incoming;
+use k8s_openapi::api::authentication::v1::TokenRequest;
+use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
+use tower::ServiceExt;
 
 use crate::client::connections::{Connections, Session};
 use crate::client::reply::{Patience, Reply};
-use crate::{Error, Fence, metrics};
+use crate::{Error, Fence, Remote, metrics, relay};
 
 /// A cheap handle to one API server.
 #[derive(Clone)]
 pub struct Client {
     connections: Arc<Connections>,
     fence: Option<Fence>,
+    /// Put before every path, for a server that is reached through this one.
+    prefix: Option<Arc<str>>,
 }
 
 impl Client {
@@ -50,13 +58,19 @@ impl Client {
     }
 
     fn with(access: Arc<Session>) -> Self {
-        Self { connections: Connections::new(access).into(), fence: None }
+        Self { connections: Connections::new(access).into(), fence: None, prefix: None }
     }
 
     /// The same client, whose writes fail while `fence` is closed.
     #[must_use]
     pub fn behind(self, fence: Option<Fence>) -> Self {
         Self { fence, ..self }
+    }
+
+    /// A client for the server whose API this one serves below `path`, over the same connections.
+    #[must_use]
+    pub fn through(&self, path: &str) -> Self {
+        Self { prefix: Some(path.into()), ..self.clone() }
     }
 
     /// Goes on with `config`, which is for the same server, and says whether anything was new in
@@ -82,7 +96,85 @@ impl Client {
     /// The same connection, for kube's typed `Api`. Such requests have no deadline of their own,
     /// and take a proxy's status codes for the server's.
     pub fn kube(&self) -> kube::Client {
-        self.connections.for_requests()
+        let connection = self.connections.for_requests();
+        self.prefixed(&connection, ()).unwrap_or(connection)
+    }
+
+    /// Like [`Self::kube`], for one stream that may last: such a connection has room for it.
+    pub fn kube_for_a_stream(&self) -> Arc<kube::Client> {
+        let connection = self.connections.for_a_watch();
+        self.prefixed(&connection, connection.clone()).map_or(connection, Arc::new)
+    }
+
+    /// `held` lives as long as the result does.
+    fn prefixed(
+        &self,
+        connection: &kube::Client,
+        held: impl Send + 'static,
+    ) -> Option<kube::Client> {
+        let (prefix, connection) = (self.prefix.clone()?, connection.clone());
+        let send = move |mut request: Request<Body>| {
+            let _counted_as_in_use = &held;
+            let (uri, connection) =
+                (format!("{prefix}{}", request.uri()).parse(), connection.clone());
+            async move {
+                *request.uri_mut() = uri?;
+                Ok::<_, tower::BoxError>(connection.send(request).await?)
+            }
+        };
+        Some(kube::Client::new(tower::service_fn(send), self.config().default_namespace.clone()))
+    }
+
+    /// Sends someone else's request with our credentials, so it must say whom it impersonates. It has no
+    /// deadline, and any answer is a success.
+    pub async fn forward(
+        &self,
+        request: relay::Request,
+    ) -> Result<http::Response<Incoming>, Error> {
+        let sending = self.connections.access.transport().relay.clone().oneshot(request);
+        sending.await.map_err(|error| Error::Unreachable {
+            server: self.server(),
+            cause: error::root_cause(&*error),
+        })
+    }
+
+    /// A GET in a form of the caller's choice, such as a table. It fails once the server has been silent
+    /// for `silence`.
+    pub async fn get_as<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        media: &str,
+        silence: Duration,
+    ) -> Result<T, Error> {
+        let request = Request::get(path).header(header::ACCEPT, media).body(Body::empty());
+        let patience = Patience { silence, ..Patience::USUAL };
+        Ok(serde_json::from_slice(
+            &self.exchange(None, request.map_err(Error::setup)?, patience).await?.body,
+        )?)
+    }
+
+    /// A POST whose answer is not a stored object, such as a token.
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &serde_json::Value,
+    ) -> Result<T, Error> {
+        let body = Some(("application/json", serde_json::to_vec(body)?));
+        Ok(serde_json::from_slice(&self.send(Method::POST, path, body).await?)?)
+    }
+
+    /// A token of a service account, and how long it lasts: the server may give less than `lifetime`.
+    pub async fn request_token(
+        &self,
+        account: &ObjectKey,
+        lifetime: Duration,
+    ) -> Result<(String, Duration), Error> {
+        let path = Remote::namespaced::<ServiceAccount>(self).object_path(account)? + "/token";
+        let spec = serde_json::json!({"spec": {"expirationSeconds": lifetime.as_secs()}});
+        let TokenRequest { spec, status, .. } = self.post(&path, &spec).await?;
+        let granted =
+            spec.expiration_seconds.map_or(lifetime, |it| Duration::from_secs(it.unsigned_abs()));
+        Ok((status.ok_or_else(|| self.intercepted(StatusCode::CREATED))?.token, granted))
     }
 
     /// What it was made from, before any renewal.
@@ -108,10 +200,6 @@ impl Client {
             self.greet(timeout).await?;
         }
         Ok(reply.status)
-    }
-
-    pub(crate) fn watch_connection(&self) -> Arc<kube::Client> {
-        self.connections.for_a_watch()
     }
 
     pub(crate) async fn get(&self, path: &str, patience: Patience) -> Result<Reply, Error> {
@@ -186,6 +274,7 @@ impl Client {
     }
 
     fn server(&self) -> String {
-        self.config().cluster_url.to_string().trim_end_matches('/').to_owned()
+        let prefix = self.prefix.as_deref().unwrap_or_default();
+        format!("{}{prefix}", self.config().cluster_url.to_string().trim_end_matches('/'))
     }
 }

@@ -73,8 +73,17 @@ impl Remote {
         )
     }
 
-    /// For a kind that Evenkeel installs.
+    /// For a kind that Evenkeel installs. No server of Evenkeel's has to answer.
     pub fn ours(client: &Client, kind: Kind) -> Self {
+        let (api_version, plural) = (kind.direct_api_version(), kind.plural());
+        Self::new(
+            client.clone(),
+            ServedKind::new(&api_version, kind.name(), &plural, kind.is_namespaced()),
+        )
+    }
+
+    /// The same in the version that users write, which is the one that Karmada serves.
+    pub fn public(client: &Client, kind: Kind) -> Self {
         let kind = ServedKind { resource: kind.api_resource(), namespaced: kind.is_namespaced() };
         Self::new(client.clone(), kind)
     }
@@ -131,10 +140,14 @@ impl Remote {
     }
 
     /// Has the server validate and admit `object`, and store nothing.
-    pub async fn create_dry(&self, namespace: &str, object: Value) -> Result<(), Error> {
-        let path = self.collection_path(namespace)? + "?dryRun=All";
+    pub async fn create_dry(&self, namespace: &str, object: Value) -> Result<RawObject, Error> {
+        let path = format!(
+            "{}?dryRun=All&fieldManager={}",
+            self.collection_path(namespace)?,
+            Client::FIELD_MANAGER
+        );
         let body = serde_json::to_vec(&self.typed(object))?;
-        self.send(Method::POST, &path, Some((JSON, body))).await.map(drop)
+        Ok(serde_json::from_slice(&self.send(Method::POST, &path, Some((JSON, body))).await?)?)
     }
 
     /// A full update, guarded by the `resourceVersion` in `object`.
@@ -167,6 +180,15 @@ impl Remote {
         }
     }
 
+    /// Deletes the object with this UID, and says whether it was there to be deleted.
+    pub async fn take(&self, key: &ObjectKey, uid: &str) -> Result<bool, Error> {
+        let options = json!({"preconditions": {"uid": uid}});
+        match self.write(Method::DELETE, self.object_path(key)?, JSON, &options).await {
+            Err(error) if error.is_not_found() || error.is_conflict() => Ok(false),
+            deleted => deleted.map(|_| true),
+        }
+    }
+
     async fn write(
         &self,
         method: Method,
@@ -196,7 +218,7 @@ impl Remote {
         object
     }
 
-    pub(crate) fn collection_path(&self, namespace: &str) -> Result<String, Error> {
+    pub fn collection_path(&self, namespace: &str) -> Result<String, Error> {
         let base = version_path(&self.kind.resource.api_version)?;
         let plural = segment(&self.kind.resource.plural)?;
         if self.kind.namespaced && !namespace.is_empty() {
@@ -206,7 +228,7 @@ impl Remote {
         }
     }
 
-    fn object_path(&self, key: &ObjectKey) -> Result<String, Error> {
+    pub(crate) fn object_path(&self, key: &ObjectKey) -> Result<String, Error> {
         Ok(format!("{}/{}", self.collection_path(&key.namespace)?, segment(&key.name)?))
     }
 }
@@ -248,7 +270,7 @@ fn segment(name: &str) -> Result<String, Error> {
     Ok(escaped(name))
 }
 
-pub(crate) fn escaped(text: &str) -> String {
+pub fn escaped(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 

@@ -77,7 +77,7 @@ pub async fn watch_for_changes(remote: Remote, mut changed: impl FnMut()) {
 
 async fn follow(selection: Selection<'_>, mut observe: impl FnMut(WatchEvent)) {
     let (client, kind) = (selection.remote.client(), &selection.remote.kind().resource);
-    let mut trouble = Trouble::new(format!("{} on {}", kind.plural, client.config().cluster_url));
+    let mut trouble = Trouble::new(format!("{} on {}", kind.plural, client.server()));
     loop {
         let mut version = list(&selection, &mut trouble, &mut observe).await;
         observe(WatchEvent::Synced);
@@ -105,7 +105,7 @@ async fn list(
 ) -> String {
     let mut patience = FOR_A_PAGE;
     loop {
-        let (connection, began) = (selection.remote.client().watch_connection(), Instant::now());
+        let (connection, began) = (selection.remote.client().kube_for_a_stream(), Instant::now());
         let cause = match selection.list(Some(&connection), patience, &mut *observe).await {
             Ok(version) if !version.is_empty() => return version,
             Ok(_) => "its list has no resourceVersion".into(),
@@ -156,7 +156,7 @@ async fn stream(
     let query = format!("resourceVersion={from}&timeoutSeconds={seconds}&allowWatchBookmarks=true");
     let request = selection.watch_request(&query);
     let request = request.map_err(|error| Break::NeedsListing(describe(&error)))?;
-    let connection = selection.remote.client().watch_connection();
+    let connection = selection.remote.client().kube_for_a_stream();
     // Behind a proxy that holds back streams, listing again is all that still works.
     let opening = within(Patience::USUAL.silence, connection.request_events::<RawObject>(request));
     let mut events = pin!(opening.await.map_err(Break::NeedsListing)??);

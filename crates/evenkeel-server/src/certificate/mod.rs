@@ -1,6 +1,7 @@
 //! The webhook's serving certificate, as the hub's Secret or a folder holds it.
 
 pub mod authority;
+mod clients;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -21,9 +22,12 @@ use rustls::{RootCertStore, ServerConfig};
 use serde_json::{Value, json};
 
 use crate::certificate::authority::{Authority, DAY};
+use crate::certificate::clients::AnyClient;
 
 pub type Unusable = Box<dyn std::error::Error + Send + Sync>;
 
+/// The name that the hub expects in the proxy's certificate: that of its Service, wherever that leads.
+pub const PROXY_HOST: &str = "evenkeel.karmada-system.svc";
 const RENEWED_WITH_LESS_THAN: Duration = DAY.saturating_mul(30);
 
 pub fn secret_key() -> ObjectKey {
@@ -41,7 +45,8 @@ pub struct Certificate {
 impl Certificate {
     pub fn issue(host: &str, now: Timestamp) -> Result<Self, rcgen::Error> {
         let authority = Authority::new("evenkeel-webhook", now)?;
-        let issued = authority.issue(vec![host.into()], &[ExtendedKeyUsagePurpose::ServerAuth])?;
+        let issued = authority
+            .issue(vec![host.into(), PROXY_HOST.into()], &[ExtendedKeyUsagePurpose::ServerAuth])?;
         Ok(Self {
             authority: ByteString(authority.pem().into()),
             chain: ByteString(issued.certificate.into()),
@@ -102,17 +107,26 @@ impl Certificate {
     /// Whether the hub would accept this from `host`, now and for a good while yet.
     fn will_serve(&self, host: &str, now: Timestamp) -> bool {
         let then = now.as_duration().unsigned_abs() + RENEWED_WITH_LESS_THAN;
-        self.verify(host, UnixTime::since_unix_epoch(then)).is_ok() && self.server_config().is_ok()
+        let names = |host| self.verify(host, UnixTime::since_unix_epoch(then)).is_ok();
+        names(host) && names(PROXY_HOST) && self.server_config().is_ok()
     }
 
     pub fn server_config(&self) -> Result<ServerConfig, Unusable> {
         let key = PrivateKeyDer::from_pem_slice(&self.key.0)?;
+        let clients = Arc::new(AnyClient(crypto()?.signature_verification_algorithms));
         let builder =
             ServerConfig::builder_with_provider(crypto()?).with_safe_default_protocol_versions()?;
-        let mut config =
-            builder.with_no_client_auth().with_single_cert(parse(&self.chain)?, key)?;
+        let mut config = builder
+            .with_client_cert_verifier(clients)
+            .with_single_cert(parse(&self.chain)?, key)?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(config)
+    }
+
+    /// Whether the hub, which trusts the authority of `stored`, would take this for the proxy's.
+    pub(crate) fn suits_the_proxy(self, stored: &Self) -> bool {
+        let shown = Self { authority: stored.authority.clone(), ..self };
+        shown.verify(PROXY_HOST, UnixTime::now()).is_ok()
     }
 
     fn verify(&self, host: &str, at: UnixTime) -> Result<(), Unusable> {
@@ -127,7 +141,7 @@ impl Certificate {
     }
 }
 
-fn crypto() -> Result<Arc<CryptoProvider>, Unusable> {
+pub(crate) fn crypto() -> Result<Arc<CryptoProvider>, Unusable> {
     evenkeel_runtime::install_crypto();
     Ok(CryptoProvider::get_default().ok_or("no TLS implementation")?.clone())
 }

@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use evenkeel_api::{Customization, Kind, MetadataOnly, ObjectMeta};
+use evenkeel_api::{Customization, Kind, MetadataOnly, ObjectKey, ObjectMeta, names};
 use evenkeel_core::admission::{References, Warning};
 use evenkeel_core::object::meta;
 use evenkeel_runtime::{Client, Error, Remote};
+use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::api::core::v1::ServiceAccount;
 use parking_lot::Mutex;
 
 /// Clusters are large, so a burst of policies that name only known ones shares one listing.
@@ -38,6 +40,16 @@ impl Lookups {
         listed.iter().map(|raw| Ok(raw.decode::<MetadataOnly>()?.metadata)).collect()
     }
 
+    /// Deletes the service account behind a join token, and says whether this call was the one that did.
+    pub(super) async fn spend(&self, user: &UserInfo) -> Result<bool, Error> {
+        let name =
+            user.username.as_deref().and_then(|it| it.strip_prefix(&names::cluster_account("")));
+        let key = ObjectKey::new(names::CLUSTER_NAMESPACE, name.unwrap_or_default());
+        Remote::namespaced::<ServiceAccount>(&self.hub)
+            .take(&key, user.uid.as_deref().unwrap_or_default())
+            .await
+    }
+
     /// What cannot be looked up in time gets no warning.
     pub(super) async fn warnings(&self, named: &References<'_>) -> Vec<Warning> {
         let mut warnings = Vec::new();
@@ -45,9 +57,9 @@ impl Lookups {
             if !self.were_just_listed(named)
                 && let Ok(clusters) = self.clusters().await
             {
-                let names = Vec::from_iter(clusters.iter().map(|it| meta::name(it).to_owned()));
-                warnings.extend(named.unknown_clusters(&names));
-                *self.cluster_names.lock() = Some((Instant::now(), names));
+                let known = Vec::from_iter(clusters.iter().map(|it| meta::name(it).to_owned()));
+                warnings.extend(named.unknown_clusters(&known));
+                *self.cluster_names.lock() = Some((Instant::now(), known));
             }
             if named.divides_custom_kinds()
                 && let Ok(stored) = self.customizations().await

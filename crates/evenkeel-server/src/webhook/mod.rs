@@ -1,6 +1,5 @@
-//! The HTTPS server that the hub asks before it stores one of our kinds.
+//! The HTTPS server that the hub asks before it stores one of our kinds. The proxy shares its port.
 
-mod listener;
 mod lookups;
 mod review;
 mod source;
@@ -17,13 +16,14 @@ use axum::routing::post;
 use axum::serve::Listener;
 use axum::{Json, Router};
 use evenkeel_api::Kind;
-use evenkeel_core::admission::{AdmissionSettings, Bookkeeping};
+use evenkeel_core::admission::{AdmissionSettings, Bookkeeping, Confinement};
 use evenkeel_runtime::Client;
 
-use self::listener::TlsListener;
 use self::lookups::Lookups;
 pub use self::source::CertificateSource;
 use crate::certificate::{Certificate, Unusable, secret_key};
+use crate::listener::{Peer, TlsListener};
+use crate::proxy;
 
 /// A review holds the object before and after, and an API server takes none above 3 MiB.
 const BODY_LIMIT: usize = 8 << 20;
@@ -89,7 +89,9 @@ impl Server {
                 };
                 routes.route(&hook.path(), post(answer))
             });
-        let routes = routes.layer(DefaultBodyLimit::max(BODY_LIMIT));
+        let routes =
+            routes.layer(DefaultBodyLimit::max(BODY_LIMIT)).merge(proxy::routes(self.hub.clone()));
+        let routes = routes.into_make_service_with_connect_info::<Peer>();
         let keys = self.listener.keys.clone();
         tokio::select! {
             served = axum::serve(self.listener, routes) => {
@@ -110,6 +112,9 @@ pub(crate) enum Hook {
     /// Refuses the control plane's creation or deletion of a Secret that is neither a Work's
     /// content nor a revision. The hub sends it no other request.
     ConfineSecrets,
+    Confine(Confinement),
+    /// Lets the holder of a join token have an agent's token, once.
+    RedeemInvitation,
 }
 
 impl Hook {
@@ -131,7 +136,8 @@ impl Hook {
     pub(crate) fn validating() -> impl Iterator<Item = Self> {
         let has_rules = |kind: &Kind| *kind != Kind::Work;
         (Kind::ALL.into_iter().filter(has_rules).map(Self::Validate))
-            .chain([Self::ProtectDeletion, Self::ConfineSecrets])
+            .chain([Self::ProtectDeletion, Self::ConfineSecrets, Self::RedeemInvitation])
+            .chain(Confinement::ALL.map(Self::Confine))
             .chain(Bookkeeping::ALL.map(Self::KeepBookkeeping))
     }
 
@@ -144,6 +150,8 @@ impl Hook {
             Self::KeepBookkeeping(Bookkeeping::ExecutionNamespace) => "executionnamespaces".into(),
             Self::KeepBookkeeping(Bookkeeping::PulledWork) => "pulledworks".into(),
             Self::ConfineSecrets => "secrets".into(),
+            Self::Confine(what) => format!("confined{}", what.kind().plural()),
+            Self::RedeemInvitation => "jointokens".into(),
         }
     }
 

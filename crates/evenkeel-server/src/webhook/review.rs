@@ -4,6 +4,7 @@ use evenkeel_api::Kind;
 use evenkeel_core::admission::{self, AdmissionSettings, Denial, PerRequest, References};
 use evenkeel_runtime::Error;
 use k8s_openapi::ByteString;
+use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -23,6 +24,10 @@ struct Request {
     uid: String,
     object: Option<Box<RawValue>>,
     old_object: Option<Box<RawValue>>,
+    #[serde(default)]
+    user_info: UserInfo,
+    #[serde(default)]
+    dry_run: bool,
 }
 
 pub(super) async fn answer(
@@ -79,6 +84,12 @@ async fn decide(
             what.validate_deletion(&old.unwrap_or_default(), &clusters).map(|()| json!({}))
         }
         Hook::ConfineSecrets => Err(Denial::NotItsSecret),
+        Hook::Confine(what) => what.validate(&object, &old.unwrap_or_default()).map(|()| json!({})),
+        Hook::RedeemInvitation => {
+            let is_first =
+                !request.dry_run && hub.spend(&request.user_info).await.map_err(unchecked)?;
+            if is_first { Ok(json!({})) } else { Err(Denial::InvitationSpent) }
+        }
     }
 }
 

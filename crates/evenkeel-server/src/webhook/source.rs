@@ -7,8 +7,8 @@ use evenkeel_runtime::{Client, Remote, WatchEvent, WatchFilter, watch};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::Error;
-use super::listener::Keys;
 use crate::certificate::{Certificate, secret_key};
+use crate::listener::Keys;
 
 const REREAD_EVERY: Duration = Duration::from_secs(2);
 
@@ -21,7 +21,7 @@ pub enum CertificateSource {
 }
 
 impl CertificateSource {
-    pub(super) async fn read(&self, hub: &Client) -> Result<Certificate, Error> {
+    pub(crate) async fn read(&self, hub: &Client) -> Result<Certificate, Error> {
         match self {
             Self::Secret => match Certificate::read(hub).await.map_err(Error::ReadSecret)? {
                 Some(stored) if stored.is_external() => Err(Error::NeedsFolder),

@@ -30,21 +30,24 @@ pub(crate) struct HubAccess {
     /// The user to act as on the hub
     #[arg(long = "as", value_name = "USER")]
     user: Option<String>,
+    /// A group to act in, with --as; can be repeated
+    #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
+    groups: Vec<String>,
 }
 
 struct Login {
     source: Source,
-    acts_as: Option<String>,
+    /// A user and their groups.
+    acts_as: Option<(String, Vec<String>)>,
 }
 
 impl HubAccess {
     /// The client follows its kubeconfig for as long as the process runs.
     pub(crate) async fn connect(&self) -> anyhow::Result<Client> {
         let source = Source::find(self.kubeconfig.as_deref(), self.context.as_deref())?;
-        let login = Login { source, acts_as: self.user.clone() };
-        let client = greet(login.load().await?).await?;
-        tokio::spawn(login.follow(client.clone()));
-        Ok(client)
+        Login { source, acts_as: self.user.clone().map(|user| (user, self.groups.clone())) }
+            .connect()
+            .await
     }
 
     /// For a command that reads or follows the hub.
@@ -59,9 +62,20 @@ impl HubAccess {
 }
 
 impl Login {
+    async fn connect(self) -> anyhow::Result<Client> {
+        let client = greet(self.load().await?).await?;
+        tokio::spawn(self.follow(client.clone()));
+        Ok(client)
+    }
+
     async fn load(&self) -> anyhow::Result<kube::Config> {
         let mut config = self.source.load().await?.config;
-        config.auth_info.impersonate = self.acts_as.clone().or(config.auth_info.impersonate);
+        if let Some((user, groups)) = self.acts_as.clone() {
+            config.auth_info.impersonate = Some(user);
+            if !groups.is_empty() {
+                config.auth_info.impersonate_groups = Some(groups);
+            }
+        }
         Ok(config)
     }
 
@@ -71,7 +85,7 @@ impl Login {
             tokio::time::sleep(READ_AGAIN_EVERY).await;
             let complaint = self.renew(&hub).await.err().map(|error| format!("{error:#}"));
             if let Some(cause) = complaint.as_ref().filter(|_| complaint != last_complaint) {
-                tracing::warn!("keeping the hub's credentials as they were: {cause}");
+                tracing::warn!("keeping the credentials as they were: {cause}");
             }
             last_complaint = complaint;
         }
@@ -88,10 +102,18 @@ impl Login {
         let hub = hub.clone();
         let renewal = tokio::task::spawn_blocking(move || hub.renew(config)).await?;
         if renewal.map_err(|error| exec_plugin::reword(error.into()))? {
-            tracing::info!("the hub's credentials are renewed");
+            tracing::info!("the credentials are renewed");
         }
         Ok(())
     }
+}
+
+/// A client that follows its kubeconfig, or its pod's token, for as long as the process runs.
+pub(crate) async fn follow(
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+) -> anyhow::Result<Client> {
+    Login { source: Source::find(kubeconfig, context)?, acts_as: None }.connect().await
 }
 
 pub(crate) async fn connect(

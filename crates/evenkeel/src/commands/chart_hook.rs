@@ -38,6 +38,9 @@ pub(crate) struct Keys {
     /// The Secret for etcd's certificate and the key that encrypts Secrets
     #[arg(long, value_name = "NAME")]
     storage_secret: String,
+    /// The Secret for the certificate that the API server shows to the proxy
+    #[arg(long, value_name = "NAME")]
+    front_proxy_secret: String,
     /// The name by which the kubeconfigs call the hub
     #[arg(long, value_name = "HOST")]
     hub_host: String,
@@ -75,6 +78,10 @@ impl Keys {
             release: self.release,
             access: (key(&self.access_secret), access.context("cannot make the hub's keys")?),
             storage: (key(&self.storage_secret), storage.context("cannot make etcd's keys")?),
+            front_proxy: (
+                key(&self.front_proxy_secret),
+                Files::for_front_proxy(now).context("cannot make the front proxy's keys")?,
+            ),
             etcd: self.etcd,
         };
         Ok(keys.store(&host, report).await?)

@@ -25,10 +25,17 @@ impl Args {
         let workload = &workload;
         let template = selection.template(&hub, workload).await?;
         let Explanation { policies, propagation } = explain(&hub, &template).await?;
-        let policies = section("Policies:", &contest(&workload.kind, &policies));
-        let sections = match propagation {
+        let needs_none = workload.kind == "Namespace" && policies.is_empty();
+        let policies = if needs_none {
+            String::new()
+        } else {
+            section("Policies:", &contest(&workload.kind, &policies))
+        };
+        let mut sections = match propagation {
             Err(why) => {
-                vec![section(&format!("{} is not propagated.", title(workload)), &why), policies]
+                let verdict =
+                    if needs_none { "has no copies to show" } else { "is not propagated" };
+                vec![section(&format!("{} {verdict}.", title(workload)), &why), policies]
             }
             Ok(Propagation { summary, remarks, clusters: lines, fresh, overrides: applied }) => {
                 let Count { ready, wanted, .. } = summary.total;
@@ -45,10 +52,14 @@ impl Args {
                 ];
                 sections.extend(releases(&lines).map(|it| section("Revisions and traffic:", &it)));
                 sections.extend(fresh.map(|it| section("A fresh placement:", &division(&it))));
-                sections.push(section("Overrides:", &overrides(&applied)));
+                sections.push(match applied {
+    Some(applied) => section("Overrides:", &overrides(&applied)),
+    None => "Verdicts, a fresh placement and overrides are not shown: that takes the right to list Clusters, Works and all bindings.".into(),
+});
                 sections
             }
         };
+        sections.retain(|it| !it.is_empty());
         print(sections.join("\n\n")).map(drop)
     }
 }

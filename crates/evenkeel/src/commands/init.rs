@@ -7,6 +7,7 @@ use anyhow::Context;
 use evenkeel_api::duration;
 use evenkeel_ops::install::{InstalledObject, Webhook, install, runs_workloads};
 use evenkeel_runtime::Client;
+use evenkeel_server::proxy::route;
 use evenkeel_server::registration::WebhookUrl;
 
 use crate::access::HubAccess;
@@ -55,6 +56,9 @@ pub(super) struct WebhookFlags {
     /// The authority, in PEM, of a certificate that you issue and give to `run --cert-dir`
     #[arg(long, value_name = "FILE")]
     webhook_ca_file: Option<PathBuf>,
+    /// Serve clusters/NAME/proxy at the same URL, by which commands reach members [default: as installed; adopt turns it on]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    proxy: Option<bool>,
 }
 
 impl WebhookFlags {
@@ -66,6 +70,7 @@ impl WebhookFlags {
         };
         Ok(Webhook {
             url: self.webhook_url,
+            proxy: self.proxy,
             authority: self.webhook_ca_file.map(read).transpose()?,
         })
     }
@@ -82,6 +87,9 @@ impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let (webhook, hub) = (self.webhook.read()?, self.hub.connect().await?);
         install(&hub, &webhook, report).await?;
+        if webhook.proxy == Some(true) && !route::has_front_proxy(&hub).await? {
+            note(format!("Warning: the proxy stays off while {}.", route::NO_FRONT_PROXY));
+        }
         match runs_workloads(&hub).await {
             Ok(false) => {}
             Ok(true) => note(

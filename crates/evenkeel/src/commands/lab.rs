@@ -48,6 +48,9 @@ struct Up {
     /// How many member clusters [default: 3, or as many as before]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(MAX_MEMBERS)))]
     members: Option<u8>,
+    /// A member that is to join through an agent, such as member3; can be repeated
+    #[arg(long, value_name = "MEMBER", value_delimiter = ',', conflicts_with = "bare")]
+    pull: Vec<String>,
     /// Kubernetes only: no CRDs, no join, no control plane
     #[arg(long, conflicts_with = "run_flags")]
     bare: bool,
@@ -77,8 +80,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let dir = || args.dir.clone().map_or_else(evenkeel_lab::default_dir, Ok);
     let open = || Lab::open(&dir()?);
     match args.action {
-        Action::Up(Up { members, bare, binaries, run_flags }) => {
-            let options = Options { members, bare, run_flags, ..binaries.options()? };
+        Action::Up(Up { members, pull, bare, binaries, run_flags }) => {
+            let options = Options { members, pull, bare, run_flags, ..binaries.options()? };
             let lab = unless_interrupted(Lab::up(&dir()?, &options)).await?;
             note("The lab is up. Its kubelet is simulated: no container runs. To use it:");
             print(exports(&lab))?;

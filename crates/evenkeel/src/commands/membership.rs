@@ -1,28 +1,65 @@
 //! `evenkeel join` and `evenkeel unjoin`
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use evenkeel_api::{Cluster, Kind, ObjectKey, Work, duration, names};
-use evenkeel_core::cluster::is_ready;
+use evenkeel_core::cluster::{Link, is_ready};
 use evenkeel_core::object::meta;
 use evenkeel_core::view::drain;
+use evenkeel_ops::membership::agent::{self, AgentOptions};
 use evenkeel_ops::membership::{self, Departure};
 use evenkeel_ops::reading::HubReader;
+use evenkeel_runtime::Client;
+use http::Uri;
 
 use crate::access::{self, HubAccess};
-use crate::terminal::output::{confirm, note, one_line, print};
+use crate::terminal::output::{Format, confirm, note, one_line, print};
 use crate::terminal::plan::{DryRun, describe};
+use crate::terminal::progress::Progress;
+
+const TOKEN_TTL: Duration = Duration::from_secs(24 * 3600);
+const AGENT_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub(crate) struct Join {
     /// The name that policies will know the cluster by
     name: String,
     #[command(flatten)]
+    pull: Pull,
+    #[command(flatten)]
     member: MemberAccess,
     #[command(flatten)]
     hub: HubAccess,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "A member that the hub cannot reach")]
+struct Pull {
+    /// Install an agent there, which connects to the hub. The hub then holds no credential for it
+    #[arg(long, requires = "image")]
+    pull: bool,
+    /// The agent's image, built from the Containerfile
+    #[arg(long, value_name = "IMAGE", requires = "pull")]
+    image: Option<String>,
+    /// Where the member reaches the hub [default: as in the kubeconfig]
+    #[arg(long, value_name = "URL", requires = "pull")]
+    hub_url: Option<Uri>,
+    /// Print the agent's manifests, for someone to apply in the member. They hold the join token
+    #[arg(short, long, value_name = "FORMAT", requires = "pull", conflicts_with_all = ["MemberAccess", "timeout"])]
+    output: Option<Format>,
+    /// How long the join token can be used [default: 24h]
+    #[arg(long, value_name = "DURATION", requires = "pull", value_parser = token_lifetime)]
+    token_ttl: Option<Duration>,
+    /// How long to wait for the agent [default: 5m]
+    #[arg(long, value_name = "DURATION", requires = "pull", value_parser = duration::parse_positive)]
+    timeout: Option<Duration>,
+}
+
+pub(super) fn token_lifetime(text: &str) -> Result<Duration, String> {
+    let lifetime = Some(duration::parse(text)?).filter(|it| *it >= Duration::from_secs(600));
+    lifetime.ok_or_else(|| "Kubernetes issues no token for less than 10m".into())
 }
 
 #[derive(clap::Args)]
@@ -63,18 +100,57 @@ struct MemberAccess {
 
 impl Join {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let Self { name, mut member, hub: hub_access } = self;
+        let name = self.name.clone();
+        self.join().await.with_context(|| format!("cannot join {name}"))
+    }
+
+    async fn join(self) -> anyhow::Result<()> {
+        let Self { name, pull, mut member, hub: hub_access } = self;
+        let hub = hub_access.connect().await?;
+        let options = pull.image.map(|image| AgentOptions {
+            image,
+            hub_url: pull.hub_url,
+            token_lasts: pull.token_ttl.unwrap_or(TOKEN_TTL),
+        });
+        if let Some((options, format)) = options.as_ref().zip(pull.output) {
+            let manifests = agent::invite(&hub, None, &name, options).await?;
+            note(format!("cluster({name}) is registered, and joins once this is applied there."));
+            return print(format.render_objects(&manifests.objects)?).map(drop);
+        }
+
         if !member.is_given() {
             member.cluster_context = Some(name.clone());
         }
-        let hub = hub_access.connect().await?;
         let member = member.connect(&hub_access).await?;
-        let joined = membership::join(&hub, &member, &name).await;
-        for warning in joined.with_context(|| format!("cannot join {name}"))?.warnings {
-            note(format!("Warning: {warning}"));
+        if let Some(options) = options {
+            let manifests = agent::invite(&hub, Some(&member.client), &name, &options).await?;
+            agent::install(&member.client, &manifests).await?;
+            await_agent(&hub, &member.client, &name, pull.timeout.unwrap_or(AGENT_TIMEOUT)).await?;
+        } else {
+            for warning in membership::join(&hub, &member, &name).await?.warnings {
+                note(format!("Warning: {warning}"));
+            }
         }
         print(format!("cluster({name}) is joined successfully")).map(drop)
     }
+}
+
+async fn await_agent(
+    hub: &Client,
+    member: &Client,
+    name: &str,
+    limit: Duration,
+) -> anyhow::Result<()> {
+    let (mut progress, began) = (Progress::new(), Instant::now());
+    while let Some(awaited) = agent::advance(hub, member, name).await? {
+        ensure!(
+            began.elapsed() < limit,
+            "after {limit:?}, still waiting for {awaited}. Run this again to go on"
+        );
+        progress.show(format!("Waiting for {awaited}."), Vec::new());
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    Ok(())
 }
 
 impl Unjoin {
@@ -84,6 +160,9 @@ impl Unjoin {
         let member =
             if member.is_given() { Some(member.connect(&hub_access).await?.client) } else { None };
         let cluster = hub.get::<Cluster>(Kind::Cluster, &ObjectKey::cluster_scoped(&name)).await?;
+        let has_agent = cluster.as_ref().is_some_and(|it| Link::of(it) == Link::Agent);
+        let remnant =
+            if has_agent { "agent, which does nothing any more," } else { "service account" };
         if dry_run.is_asked() {
             return print(plan(&hub, &hub.cluster(&name).await?, delete).await?).map(drop);
         }
@@ -107,7 +186,7 @@ impl Unjoin {
         match (unjoined.was_member, member.is_some()) {
             (false, false) => anyhow::bail!("the hub has no cluster {name:?}"),
             (true, false) => note(format!(
-                "The hub's service account remains in {name}. \
+                "The hub's {remnant} remains in {name}. \
                  To remove it, run this again with --cluster-context or --cluster-kubeconfig."
             )),
             (_, true) => {}

@@ -7,7 +7,9 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, ensure};
 use comfy_table::{Table, presets};
 use evenkeel_api::WorkloadReference;
+use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -28,6 +30,20 @@ impl Format {
             Self::Json => serde_json::to_string_pretty(data)?,
             Self::Yaml => serde_saphyr::to_string(data)?.trim_end().into(),
         })
+    }
+
+    /// Manifests, as `kubectl apply` takes them.
+    pub(crate) fn render_objects(self, objects: &[Value]) -> anyhow::Result<String> {
+        match self {
+            Self::Json => {
+                self.render(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))
+            }
+            Self::Yaml => {
+                let documents: anyhow::Result<Vec<_>> =
+                    objects.iter().map(|it| self.render(it)).collect();
+                Ok(documents?.join("\n---\n"))
+            }
+        }
     }
 }
 
@@ -111,6 +127,17 @@ pub(crate) fn or_dash(text: &str) -> &str {
 
 pub(crate) fn workloads(count: usize) -> String {
     format!("{count} workload{}", if count == 1 { "" } else { "s" })
+}
+
+/// The time since `then`, as briefly as kubectl tells it.
+pub(crate) fn age(then: Option<Timestamp>) -> String {
+    let Some(then) = then else { return "-".into() };
+    match Timestamp::now().duration_since(then).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..10_800 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_api::WorkloadReference;
-use evenkeel_core::binding::shape::Shares;
+use evenkeel_api::{Binding, WorkloadReference};
+use evenkeel_core::binding::shape::{Shares, workload_of};
 use evenkeel_core::rebalance::plan::{Load, Plan, PlannedMove, PlannedRemoval, RemovalOutlook};
 
 use super::output::{name, one_line, or_dash, row, table, title, workloads};
@@ -106,6 +106,19 @@ pub(crate) fn obstacles<'a>(steps: impl Iterator<Item = &'a PlannedMove>) -> Str
         Some(row![or_dash(&workload.namespace), name(workload), obstacle.as_ref()?])
     });
     table([row!["NAMESPACE", "WORKLOAD", "CANNOT MOVE BECAUSE"]].into_iter().chain(rows))
+}
+
+/// In place of a plan, for a caller who may not read all that placements depend on.
+pub(crate) fn unforeseen<'a>(bindings: impl Iterator<Item = &'a Binding>) -> String {
+    let rows = Vec::from_iter(bindings.map(|binding| {
+        let workload = workload_of(binding);
+        row![or_dash(&workload.namespace), name(&workload), Shares(&binding.spec.clusters)]
+    }));
+    let count = workloads(rows.len());
+    format!(
+        "{}\n\n{count} will be placed afresh, and moved safely. Where to is not shown: that takes the right to list Clusters, Works and all bindings.",
+        table([row!["NAMESPACE", "WORKLOAD", "NOW"]].into_iter().chain(rows))
+    )
 }
 
 #[cfg(test)]

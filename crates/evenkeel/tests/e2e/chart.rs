@@ -204,7 +204,7 @@ fn the_keys_hook_replaces_no_lost_key_and_allows_no_other_etcd() {
         let names =
             ["--release=a", "--access-secret=hub", "--storage-secret=storage", "--hub-host=hub"];
         let mut command = fleet.evenkeel_command(&["chart-hook", "make-keys", "--etcd-host=etcd"]);
-        command.args(["--etcd", etcd]).args(names);
+        command.args(["--etcd", etcd, "--front-proxy-secret=front"]).args(names);
         command.env("KUBECONFIG", &kubeconfig);
         run(command, "")
     };

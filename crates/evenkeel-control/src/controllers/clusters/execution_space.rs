@@ -58,7 +58,7 @@ impl ExecutionSpaces {
         }
     }
 
-    /// Marks every Work of a departing Pull member as preserved. Its agent would otherwise delete
+    /// Marks every Work of a departing member as preserved. Karmada's agent would otherwise delete
     /// the copies when the Works go with their namespace.
     pub(super) async fn preserve_copies(&self, cluster: &str) -> Result<(), Error> {
         let works = Remote::ours(self.0.remote().client(), Kind::Work);
@@ -72,6 +72,19 @@ impl ExecutionSpaces {
             }
         }
         Ok(())
+    }
+
+    /// Deletes the cluster's Works, and says whether all are gone. An agent's rights go with the
+    /// namespace, so it must have finished by then.
+    pub(super) async fn delete_works(&self, cluster: &str) -> Result<bool, Error> {
+        let works = Remote::ours(self.0.remote().client(), Kind::Work);
+        let left = works.list(&names::execution_namespace(cluster)).await?;
+        for raw in &left {
+            if raw.decode::<MetadataOnly>()?.metadata.deletion_timestamp.is_none() {
+                works.remove(&raw.key()).await?;
+            }
+        }
+        Ok(left.is_empty())
     }
 
     /// Deletes the cluster's namespace, and says whether it is gone. The hub is asked, and not the

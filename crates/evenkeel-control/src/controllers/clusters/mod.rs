@@ -10,7 +10,7 @@ use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Cluster, Kind, Lookup, ObjectKey, SyncMode, names};
 use evenkeel_core::claim::gates::Gate;
 use evenkeel_core::cluster::{
-    FailoverState, ProbeResult, describe_taints, is_ready, record_silence,
+    FailoverState, Link, ProbeResult, admit_agent, describe_taints, is_ready, record_silence,
 };
 use evenkeel_core::event::{Event, EventReason, Involved};
 use evenkeel_core::facts::Facts;
@@ -29,6 +29,7 @@ const WORKERS: usize = 5;
 /// How often to check whether a deleted execution namespace has gone. The watch normally says so,
 /// but does not see a namespace that has lost its label.
 const REMOVAL_RECHECK: Duration = Duration::from_secs(10);
+const WORKS_RECHECK: Duration = Duration::from_secs(2);
 const AGENT_RECHECK: Duration = Duration::from_secs(5);
 
 pub(super) struct Clusters {
@@ -57,7 +58,11 @@ impl Controller for Clusters {
     /// A standby keeps up its links to the members, and writes nothing.
     fn run(self: Arc<Self>) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            tokio::join!(self.stores().clusters.synced(), self.spaces.synced());
+            tokio::join!(
+                self.stores().clusters.synced(),
+                self.spaces.synced(),
+                self.stores().links.agents.synced()
+            );
             queue_all(&self.handles, &self.queue);
             self.queue.run(WORKERS, |name| self.clone().reconcile(name)).await;
         })
@@ -114,6 +119,9 @@ impl Clusters {
             }
             // Health is published even if this fails.
             space = self.ensure_space(&name, &cluster).await;
+            if Link::of(&cluster) == Link::Agent {
+                space = space.and(self.stores().links.agents.ensure_lease(&cluster).await);
+            }
         }
         if let Some(member) = member {
             cluster = self.publish_status(&name, cluster, &member).await?;
@@ -132,15 +140,30 @@ impl Clusters {
         )
     }
 
-    /// Puts on the finalizer, and the taints that the stored status calls for.
+    /// Puts on the finalizer, an agent's settings, and the taints that the stored status calls for.
     async fn hold_and_taint(&self, old: Arc<Cluster>) -> Result<Arc<Cluster>, Error> {
         let mut new = Cluster::clone(&old);
         if !is_held(&new) {
             new.metadata.finalizers.get_or_insert_default().push(finalizer::CLUSTER.into());
         }
-        let member = self.stores().links.push.get(meta::name(&old.metadata));
-        let is_pulled = old.spec.sync_mode == SyncMode::Pull;
-        let is_failing = member.map_or(is_pulled && !is_ready(&old), |it| it.contact().is_failing);
+        let (name, links) = (meta::name(&old.metadata), &self.stores().links);
+        if old.spec.sync_mode == SyncMode::Pull {
+            let (note, fleet) = (links.agents.note(name), self.handles.index.clusters());
+            let fleet = fleet.iter().map(AsRef::as_ref);
+            if let Err(impostor) =
+                admit_agent(&mut new, note.as_ref(), self.handles.agent_settings, fleet)
+            {
+                self.tell(
+                    &old,
+                    EventReason::AgentRefused,
+                    format!("It gets no Works, as {impostor}."),
+                );
+            }
+        }
+        let is_failing = match old.spec.sync_mode {
+            SyncMode::Push => links.push.get(name).is_some_and(|it| it.contact().is_failing),
+            SyncMode::Pull => links.contact(name).is_failing,
+        };
         if self.tainting.apply(&mut new, is_failing, || self.handles.index.clusters())
             == FailoverState::Suspended
         {
@@ -209,8 +232,12 @@ impl Clusters {
         if !is_held(cluster) {
             return Ok(Next::OnChange);
         }
-        if cluster.spec.sync_mode == SyncMode::Pull {
-            self.spaces.preserve_copies(name).await?;
+        match Link::of(cluster) {
+            Link::KarmadaAgent => self.spaces.preserve_copies(name).await?,
+            Link::Agent if !self.spaces.delete_works(name).await? => {
+                return Ok(Next::After(WORKS_RECHECK));
+            }
+            Link::Agent | Link::Push => {}
         }
         let gone = self.spaces.remove(name).await;
         self.warn_of(cluster, EventReason::RemoveExecutionSpaceFailed, &gone);

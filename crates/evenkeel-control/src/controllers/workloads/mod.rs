@@ -13,6 +13,7 @@ use evenkeel_api::ObjectKey;
 use evenkeel_core::facts::RequestError;
 use evenkeel_core::pass::{self, Shared};
 use evenkeel_core::place::placing::Instruction;
+use evenkeel_member::hub::tenant_of;
 use evenkeel_runtime::{KeyedLock, Next, Queue};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -24,7 +25,6 @@ use self::sweeps::Sweep;
 use super::handles::now;
 use super::works::Works;
 use super::{Controller, Handles};
-use crate::index;
 
 const WORKERS: usize = 32;
 
@@ -49,7 +49,7 @@ impl Workloads {
         Arc::new(Self {
             handles: handles.clone(),
             works,
-            queue: Queue::shared("binding", handles.retries, WORKERS, index::tenant_of),
+            queue: Queue::shared("binding", handles.retries, WORKERS, tenant_of),
             sweeps: Queue::new("change", handles.retries),
             passes: KeyedLock::default(),
             remembered: Mutex::default(),

@@ -1,6 +1,7 @@
 //! Hands each Work to the executor of its member. An executor lasts while its Cluster exists or
 //! any Work is left for it.
 
+mod errands;
 mod upstream;
 
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
+use self::errands::Errands;
 use self::upstream::MemberUpstream;
 use super::{Controller, Handles};
 use crate::index::{Change, ContentSecret, Observer, Versions};
@@ -25,6 +27,7 @@ pub(super) struct Works {
     /// By the cluster's name.
     executors: Mutex<HashMap<String, Arc<Executor>>>,
     running: Gauge,
+    errands: Errands,
 }
 
 impl Works {
@@ -33,6 +36,7 @@ impl Works {
             handles: handles.clone(),
             executors: Mutex::default(),
             running: Gauge::default(),
+            errands: Errands::new(&handles.writer.stores.client, handles.retries),
         })
     }
 
@@ -46,6 +50,9 @@ impl Works {
 
     pub(super) async fn ask(&self, question: &Question, urgency: Urgency) -> Answer {
         match self.executor(&question.cluster) {
+            Some(executor) if self.handles.index.has_agent(&question.cluster) => {
+                executor.ask_agent(question, urgency, self.errands.ask(question)).await
+            }
             Some(executor) => executor.ask(question, urgency).await,
             None => Answer::Failed("it is no longer a member".into()),
         }
@@ -75,6 +82,13 @@ impl Works {
         executors.get(cluster).cloned()
     }
 
+    /// An agent's briefing follows the Work's binding and its status.
+    fn brief_again(&self, work: &ObjectKey) {
+        if names::cluster_of(&work.namespace).is_some_and(|it| self.handles.index.has_agent(it)) {
+            self.send(work);
+        }
+    }
+
     fn send_all_for(&self, cluster: &str) {
         let Some(executor) = self.executor(cluster) else { return };
         let works = self.handles.index.works().in_namespace(&names::execution_namespace(cluster));
@@ -99,6 +113,11 @@ impl Observer for Works {
     fn notice(&self, change: &Change) {
         match change {
             Change::Work(work) if work.differ_in(|it| it.summary.orders) => self.send(work.key),
+            Change::Work(work) => self.brief_again(work.key),
+            Change::Binding(binding) if self.handles.writer.stores.links.agents.are_any() => {
+                let works = self.handles.index.works().tagged(binding.key);
+                works.iter().for_each(|(key, _)| self.brief_again(key));
+            }
             Change::ContentSecret(Versions {
                 old: Some(ContentSecret { work: Some(work), .. }),
                 new: None,

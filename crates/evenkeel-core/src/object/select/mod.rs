@@ -6,6 +6,7 @@ use evenkeel_api::{
     Cluster, ClusterAffinity, LabelSelector, Requirement, ResourceSelector, Taint, Toleration,
 };
 
+use crate::object::manifest::Identity;
 use crate::object::syntax;
 
 /// The parts of an object that a resource selector can test.
@@ -110,6 +111,13 @@ fn is_well_formed(test: &Requirement) -> bool {
     takes_values != test.values.is_empty()
         && syntax::label_key(&test.key).is_ok()
         && test.values.iter().all(|value| syntax::label_value(value).is_ok())
+}
+
+/// The selector of one object alone.
+pub(crate) fn by_name(object: Identity) -> ResourceSelector {
+    let [api_version, kind, name] =
+        [object.api_version, object.kind, object.name].map(String::from);
+    ResourceSelector { api_version, kind, name, ..ResourceSelector::default() }
 }
 
 #[cfg(test)]

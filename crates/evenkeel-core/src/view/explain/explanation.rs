@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use evenkeel_api::{
-    Binding, Kind, Policy, Resources, TargetCluster, Work, WorkloadReference, names,
+    Binding, Kind, KindName, Policy, Resources, TargetCluster, Work, WorkloadReference, names,
 };
 use serde::Serialize;
 
@@ -17,10 +17,12 @@ use crate::claim::Claim;
 use crate::claim::exclusions::Exclusions;
 use crate::interpret::template::Template;
 use crate::object::manifest::Identity;
-use crate::object::meta;
+use crate::object::{meta, select};
+use crate::pass::namespaces;
 use crate::rebalance::plan::{self, Placed, Snapshot};
 use crate::report::overview::{Count, ShareRow, WorkloadRow};
 use crate::report::status::Notice;
+use crate::view::namespace;
 use crate::work::removal;
 
 /// What has been read from the hub.
@@ -33,6 +35,8 @@ pub struct Evidence<'a> {
     pub works: &'a [Work],
     /// The control plane's, if they are known.
     pub exclusions: Option<&'a Exclusions>,
+    /// False if the caller may read only bindings, so that the snapshot has no clusters and no copies.
+    pub sees_fleet: bool,
 }
 
 #[derive(Serialize)]
@@ -58,13 +62,13 @@ pub struct Propagation {
     pub summary: WorkloadRow,
     pub remarks: Vec<String>,
     pub clusters: Vec<ClusterLine>,
-    /// Absent if Evenkeel does not place the object.
+    /// Absent if Evenkeel does not place the object, or the caller may not see the clusters.
     pub fresh: Option<FreshPlacement>,
-    /// With the cluster that each is applied for.
-    pub overrides: Vec<(String, AppliedOverride)>,
+    /// With the cluster that each is applied for. Absent if the caller may not see that.
+    pub overrides: Option<Vec<(String, AppliedOverride)>>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct ClusterLine {
     pub name: String,
     pub count: Count,
@@ -95,7 +99,8 @@ pub struct FreshPlacement {
 impl Explanation {
     pub fn of(evidence: &Evidence) -> Self {
         let Evidence { template, policies, snapshot, .. } = evidence;
-        let candidacies = candidacies(template, &Vec::from_iter(*policies));
+        let unseen = unseen_winner(evidence);
+        let candidacies = candidacies(template, &Vec::from_iter(policies.iter().chain(&unseen)));
         let Identity { api_version, kind, namespace, name } = template.identity();
         let [api_version, kind, namespace, name] =
             [api_version, kind, namespace, name].map(String::from);
@@ -103,6 +108,9 @@ impl Explanation {
         let placed = snapshot.workloads.get(&plan::binding_key(&workload));
         let propagation = match placed.filter(|placed| plan::binds(&placed.binding, &workload)) {
             Some(placed) => Ok(Propagation::of(evidence, placed)),
+            None if evidence.works.iter().any(|work| namespace::sent_by(work).is_some()) => {
+                Ok(Propagation::of_namespace(evidence))
+            }
             None => Err(why_unbound(
                 evidence,
                 candidacies.iter().any(|it| it.outcome == PolicyRanking::Wins),
@@ -118,12 +126,43 @@ impl Explanation {
     }
 }
 
-fn why_unbound(Evidence { template, exclusions, .. }: &Evidence, is_selected: bool) -> String {
+/// A stand-in for the cluster-wide policy that claims the template, if the caller may not read that.
+fn unseen_winner(Evidence { template, policies, sees_fleet, .. }: &Evidence) -> Option<Policy> {
+    let claim = Claim::on(&template.meta).filter(|it| it.namespace.is_empty() && !sees_fleet)?;
+    let mut policy = Policy::default();
+    policy.metadata.name = Some(claim.name.into());
+    policy.spec.resource_selectors = vec![select::by_name(template.identity())];
+    policies.iter().all(|seen| Claim::by(seen) != claim).then_some(policy)
+}
+
+fn why_unbound(
+    Evidence { template, exclusions, sees_fleet, .. }: &Evidence,
+    is_selected: bool,
+) -> String {
     if let Some(held) = Notice::of_deletion(template) {
         return held.message;
     }
     let object = template.identity();
+    let is_namespace = template.kind() == KindName::NAMESPACE;
+    let is_left_out = || {
+        exclusions.map_or_else(
+            || Exclusions::default().has_namespace(object.name),
+            |it| it.has_namespace(object.name),
+        )
+    };
     let why = match exclusions {
+        _ if is_namespace && !is_selected => match namespaces::why_kept_back(&template.meta) {
+            Some(why) => why,
+            None if is_left_out() => {
+                "It is left out; see --skipped-propagating-namespaces of `evenkeel run`."
+            }
+            None if *sees_fleet => {
+                "A namespace goes to every member by itself, but this has gone to none. See that the hub has members, and that `evenkeel run` is running with its controller `namespace`."
+            }
+            None => {
+                "A namespace goes to every member by itself, with no policy. Whether it has arrived is in Works, which you may not read."
+            }
+        },
         Some(it) if it.has_kind(object.api_version, object.kind) => {
             "Objects of this kind are left out; see --skipped-propagating-apis of `evenkeel run`."
         }
@@ -136,6 +175,9 @@ fn why_unbound(Evidence { template, exclusions, .. }: &Evidence, is_selected: bo
         _ if is_selected => {
             "A policy selects it, but it has no binding. See its events, and that `evenkeel run` is running."
         }
+        _ if !sees_fleet => {
+            "No policy that you may see selects it. Apply a propagation policy whose resourceSelectors match it."
+        }
         _ => "No policy selects it. Apply a propagation policy whose resourceSelectors match it.",
     };
     why.into()
@@ -146,25 +188,45 @@ impl Propagation {
         let binding = &placed.binding;
         let summary = WorkloadRow::of(binding);
         let is_ours = Claim::on(&binding.metadata).is_some() && shape::is_ours(&binding.spec);
-        let reasoning = is_ours.then(|| reasoning(evidence.snapshot, placed));
-        let overrides =
-            evidence.works.iter().filter(|work| !removal::is_leaving(&work.metadata)).flat_map(
-                |work| {
-                    let cluster =
-                        names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default();
-                    applied_overrides(work)
-                        .into_iter()
-                        .map(move |applied| (cluster.to_owned(), applied))
-                },
-            );
+        let reasoning =
+            (is_ours && evidence.sees_fleet).then(|| reasoning(evidence.snapshot, placed));
         Self {
             remarks: remarks(binding, &summary),
             clusters: clusters(binding, &summary, reasoning.as_ref()),
             fresh: reasoning.map(|it| FreshPlacement::of(binding, it)),
-            overrides: overrides.collect(),
+            overrides: overrides(evidence),
             summary,
         }
     }
+
+    fn of_namespace(evidence: &Evidence) -> Self {
+        let summary = namespace::row(evidence.template.identity().name, evidence.works);
+        let line = |share: &ShareRow| ClusterLine {
+            name: share.name.clone(),
+            count: share.count,
+            ..ClusterLine::default()
+        };
+        let always = "A namespace goes to every member by itself, with no policy.";
+        Self {
+            remarks: summary.remarks().chain([always]).map(String::from).collect(),
+            clusters: summary.clusters.iter().map(line).collect(),
+            fresh: None,
+            overrides: overrides(evidence),
+            summary,
+        }
+    }
+}
+
+fn overrides(evidence: &Evidence) -> Option<Vec<(String, AppliedOverride)>> {
+    let overrides = evidence
+        .works
+        .iter()
+        .filter(|work| !removal::is_leaving(&work.metadata))
+        .flat_map(|work| {
+            let cluster = names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default();
+            applied_overrides(work).into_iter().map(move |applied| (cluster.to_owned(), applied))
+        });
+    evidence.sees_fleet.then(|| overrides.collect())
 }
 
 fn remarks(binding: &Binding, summary: &WorkloadRow) -> Vec<String> {

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::interpret::family::{Family, Pod, uid};
@@ -17,7 +18,7 @@ use crate::object::manifest::{self, Identity, at, group};
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 /// What a look at a copy's pods corrects in its status. The default corrects nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Census {
     /// The most replicas that are available, whatever the status says.
     pub(crate) ceiling: Option<CountWithReason>,
@@ -27,7 +28,7 @@ pub struct Census {
     pub(crate) surplus: Option<CountWithReason>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct CountWithReason {
     pub(crate) count: i32,
     pub(crate) why: String,

@@ -8,7 +8,7 @@ mod gate;
 mod order;
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Cluster, Condition, SyncMode, WorkStatus, condition};
+use evenkeel_api::{Cluster, Condition, WorkStatus, condition};
 use jiff::Timestamp;
 
 pub use self::contents::{Inhabitant, Tenure, tenure};
@@ -18,6 +18,7 @@ pub use self::former::{Succession, former_copies, lacks_status, set_former_copie
 pub use self::gate::{Cause, Fate, Findings, GateRequest, KeepReason, Nature, decide};
 pub(crate) use self::order::is_spare;
 pub use self::order::{RemovalOrder, is_leaving};
+use crate::cluster::Link;
 use crate::object::meta;
 
 /// A Work's condition while its copy stays although no placement wants it. It says why.
@@ -26,7 +27,7 @@ pub const KEPT: &str = "Kept";
 /// Whether a cluster that leaves the fleet is to lose its copies, as `unjoin --delete` asks.
 pub fn empties(cluster: &Cluster) -> bool {
     meta::annotation(&cluster.metadata, annotation::REMOVE_COPIES) == Some("true")
-        && cluster.spec.sync_mode == SyncMode::Push
+        && Link::of(cluster) != Link::KarmadaAgent
 }
 
 /// Whether a `Kept` condition stands until someone acts.

@@ -24,7 +24,7 @@ pub enum Fields {
 }
 
 /// An object's fields other than its identity, metadata and status.
-pub(super) fn body(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub(crate) fn body(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten().filter(|(field, value)| {
         !matches!(field.as_str(), "apiVersion" | "kind" | "metadata" | "status") && !value.is_null()
     })

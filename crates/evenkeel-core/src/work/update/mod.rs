@@ -18,6 +18,7 @@ use serde_json::Value;
 pub use self::adjustments::Adjustments;
 use self::adjustments::Difference;
 pub use self::fields::Fields;
+pub(crate) use self::fields::body;
 use self::merge::{Force, merge};
 use crate::interpret::kinds;
 use crate::interpret::rules::Rules;

@@ -51,6 +51,7 @@ impl Lab {
         }
 
         self.state.members = options.member_count(None)?;
+        self.state.pulled = options.pulled(self.state.members, None)?;
         self.state.run_flags.clone_from(&options.run_flags);
         self.launch(options.progress).await
     }

@@ -40,7 +40,19 @@ pub(super) type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<Link>, BoxErr
 #[error("the proxy must be an http, https or socks5 URL")]
 struct BadProxy;
 
-pub(super) fn dialer(config: &kube::Config, tls: ClientConfig) -> Result<Dialer, Error> {
+/// The versions of HTTP that a connection offers.
+#[derive(Clone, Copy)]
+pub(super) enum Versions {
+    All,
+    /// Only this one can be upgraded, and it has no limit of streams that watches could use up.
+    Http1,
+}
+
+pub(super) fn dialer(
+    config: &kube::Config,
+    tls: ClientConfig,
+    versions: Versions,
+) -> Result<Dialer, Error> {
     let route = match proxy_for(config) {
         Some(proxy) => through(proxy, tls.clone())?,
         None => Route::new(tcp().map_response(Link::Http).map_err(BoxError::from)),
@@ -50,7 +62,10 @@ pub(super) fn dialer(config: &kube::Config, tls: ClientConfig) -> Result<Dialer,
         let name = name.try_into().map_err(Error::setup)?;
         https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
-    let https = Dialer::new(https.enable_all_versions().wrap_connector(route));
+    let https = Dialer::new(match versions {
+        Versions::All => https.enable_all_versions().wrap_connector(route),
+        Versions::Http1 => https.enable_http1().wrap_connector(route),
+    });
     Ok(Dialer::new(service_fn(move |server| {
         timeout(OPEN_WITHIN, https.clone().oneshot(server)).map(|opened| match opened {
             Ok(opened) => opened.map_err(with_remedy),

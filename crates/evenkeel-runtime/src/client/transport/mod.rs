@@ -8,20 +8,28 @@ mod trust;
 use std::time::Duration;
 
 use http::header::{HeaderValue, USER_AGENT};
+use http::{Request, Response};
+use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::middleware::{AuthLayer, ExtraHeadersLayer};
 use kube::client::{Body, ConfigExt};
+use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder};
 
 use self::credentials::Credentials;
 pub use self::credentials::as_typed;
 pub use self::crypto::install_crypto;
-use self::dial::Dialer;
+use self::dial::{Dialer, Versions};
 use crate::Error;
 
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
 const AGENT: &str = concat!("evenkeel/", env!("CARGO_PKG_VERSION"));
+
+const IDLE_RELAYS: usize = 8;
+
+pub(crate) type Relay =
+    BoxCloneSyncService<Request<axum::body::Body>, Response<Incoming>, BoxError>;
 
 /// A configuration, and what was in the files that it names.
 pub(crate) struct TransportSettings {
@@ -33,6 +41,8 @@ pub(crate) struct TransportSettings {
 pub(crate) struct Transport {
     settings: TransportSettings,
     dialer: Dialer,
+    /// For others' requests. It has the credentials, and impersonates nobody by itself.
+    pub(crate) relay: Relay,
     authorization: Option<AuthLayer>,
     headers: ExtraHeadersLayer,
 }
@@ -81,9 +91,20 @@ impl Transport {
         let mut tls = config.rustls_client_config().map_err(credentials::with_remedy)?;
         trust::verify_as_kubectl_does(&mut tls, &config)?;
         settings.credentials.present_in(&mut tls)?;
+        let authorization = config.auth_layer().map_err(Error::setup)?;
+        let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_max_idle_per_host(IDLE_RELAYS)
+            .build(dial::dialer(&config, tls.clone(), Versions::Http1)?);
+        let relay = ServiceBuilder::new()
+            .layer(config.base_uri_layer())
+            .option_layer(authorization.as_ref())
+            .map_err(BoxError::from)
+            .service(pool);
         Ok(Self {
-            dialer: dial::dialer(&config, tls)?,
-            authorization: config.auth_layer().map_err(Error::setup)?,
+            dialer: dial::dialer(&config, tls, Versions::All)?,
+            relay: Relay::new(relay),
+            authorization,
             headers: config.extra_headers_layer().map_err(Error::setup)?,
             settings,
         })

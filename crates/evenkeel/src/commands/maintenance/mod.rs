@@ -2,65 +2,87 @@
 
 mod follow;
 
+use std::convert::Infallible;
+
 use anyhow::bail;
 use evenkeel_core::view::drain::{self, Maintenance};
 use evenkeel_core::view::remainder::Remainder;
 use evenkeel_ops::drain::taint;
+use evenkeel_ops::reading::Sight;
 
 use self::follow::follow;
 use crate::access::HubAccess;
 use crate::terminal::output::{confirm, note, one_line, print, title, workloads};
-use crate::terminal::plan::{DryRun, describe, obstacles};
+use crate::terminal::plan::{DryRun, describe, obstacles, unforeseen};
 use crate::terminal::progress::Patience;
 
 #[derive(clap::Args)]
-pub(crate) struct Target {
-    /// The member cluster
-    cluster: String,
+pub(crate) struct Targets {
+    /// The member clusters
+    #[arg(value_name = "CLUSTER", required = true, value_parser = bare_name)]
+    clusters: Vec<String>,
     #[command(flatten)]
     hub: HubAccess,
 }
 
+fn bare_name(text: &str) -> Result<String, Infallible> {
+    Ok(text.strip_prefix("cluster/").unwrap_or(text).into())
+}
+
 #[derive(clap::Args)]
 pub(crate) struct Drain {
+    /// The member cluster
+    #[arg(value_parser = bare_name)]
+    cluster: String,
     /// Do not ask first
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
     dry_run: DryRun,
     #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
     patience: Patience,
+    #[command(flatten)]
+    hub: HubAccess,
 }
 
-impl Target {
+impl Targets {
     pub(crate) async fn cordon(self) -> anyhow::Result<()> {
         self.mark(Maintenance::Cordon, "cordoned").await
     }
 
     pub(crate) async fn uncordon(self) -> anyhow::Result<()> {
         self.mark(Maintenance::Uncordon, "uncordoned").await?;
-        note(format!("To bring load back: evenkeel rebalance -A --cluster {}", self.name()));
+        for name in &self.clusters {
+            note(format!("To bring load back: evenkeel rebalance -A --cluster {name}"));
+        }
         Ok(())
     }
 
     async fn mark(&self, action: Maintenance, done: &str) -> anyhow::Result<()> {
-        let changed = taint(&self.hub.reader().await?, self.name(), action).await?;
-        let already = if changed { "" } else { "already " };
-        print(format!("cluster/{} {already}{done}", self.name())).map(drop)
-    }
-
-    fn name(&self) -> &str {
-        self.cluster.strip_prefix("cluster/").unwrap_or(&self.cluster)
+        let hub = self.hub.reader().await?;
+        // So that a misspelt name changes none.
+        for name in &self.clusters {
+            hub.cluster(name).await?;
+        }
+        for name in &self.clusters {
+            let already = if taint(&hub, name, action).await? { "" } else { "already " };
+            print(format!("cluster/{name} {already}{done}"))?;
+        }
+        Ok(())
     }
 }
 
 impl Drain {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let (hub, name) = (self.target.hub.reader().await?, self.target.name());
+        let (hub, name) = (self.hub.reader().await?, self.cluster.as_str());
         hub.cluster(name).await?;
-        let plan = describe(&drain::plan(hub.snapshot().await?, name));
+        let Sight { snapshot, is_whole } = hub.sight("").await?;
+        let plan = if is_whole {
+            describe(&drain::plan(snapshot, name))
+        } else {
+            let bindings = snapshot.workloads.values().map(|it| &it.binding);
+            unforeseen(bindings.filter(|it| it.spec.is_placed_on(name)))
+        };
         if self.dry_run.is_asked() {
             return print(plan).map(drop);
         }
@@ -69,7 +91,10 @@ impl Drain {
             confirm(&format!("Drain {name}?"))?;
         }
         taint(&hub, name, Maintenance::Drain).await?;
-        if self.patience.no_wait {
+        if !is_whole {
+            note(format!("Follow it with `evenkeel get -A --cluster {name} -w`."));
+        }
+        if self.patience.no_wait || !is_whole {
             return print(format!("cluster/{name} draining")).map(drop);
         }
         let next_step = format!(

@@ -118,7 +118,7 @@ pub(super) fn report(
     }
 }
 
-fn results(entries: &[ObservedWorkload]) -> String {
+pub(super) fn results(entries: &[ObservedWorkload]) -> String {
     let rows = entries.iter().map(|entry| {
         let ObservedWorkload { workload, from, to, .. } = entry;
         let result = match entry.result {

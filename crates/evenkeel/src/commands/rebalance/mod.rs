@@ -2,19 +2,19 @@
 
 mod follow;
 mod steer;
+mod triggered;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
-use clap::CommandFactory;
+use anyhow::ensure;
+
 use evenkeel_api::{
-    Budget, Kind, MoveOptions, Pacing, RebalancerSpec, WorkloadReference, duration,
+    Binding, Budget, Kind, MoveOptions, Pacing, RebalancerSpec, WorkloadReference, duration,
 };
 use evenkeel_core::binding::shape;
 use evenkeel_core::claim::Claim;
-use evenkeel_core::rebalance::plan::{self, Plan};
-use evenkeel_ops::reading::HubReader;
+use evenkeel_core::rebalance::plan;
+use evenkeel_ops::reading::{HubReader, Sight};
 use evenkeel_ops::rebalance::create;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -22,13 +22,13 @@ use serde_json::{Value, json};
 use self::follow::Follower;
 use crate::access::HubAccess;
 use crate::selection::{Filters, Selection, targets};
-use crate::terminal::output::{Format, confirm, note, print};
-use crate::terminal::plan::{DryRun, describe};
+use crate::terminal::output::{Format, arguments, confirm, note, print, title};
+use crate::terminal::plan::{DryRun, describe, unforeseen};
 use crate::terminal::progress::Patience;
 
 const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
 
-#[derive(clap::Parser)]
+#[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -92,7 +92,7 @@ impl Args {
         if let Some(format) = output {
             // An object for GitOps may name workloads that are yet to be applied.
             let workloads = if selection.named.is_empty() || cluster.is_some() {
-                workloads(make_plan(&hub, &selection, cluster.as_deref()).await?)
+                Preview::of(&hub, &selection, cluster.as_deref()).await?.workloads
             } else {
                 selection.named.into_iter().collect()
             };
@@ -101,17 +101,38 @@ impl Args {
             return print(format.render(&settings.manifest(&name, workloads, None))?).map(drop);
         }
 
-        let plan = make_plan(&hub, &selection, cluster.as_deref()).await?;
+        let Preview { workloads, bindings, text } =
+            Preview::of(&hub, &selection, cluster.as_deref()).await?;
         if dry_run.is_asked() {
-            return print(describe(&plan)).map(drop);
+            return print(text).map(drop);
         }
-        note(describe(&plan));
+        let may_create = hub.may("create", Kind::WorkloadRebalancer).await?;
+        let Settings { name, max_surge, max_unavailable, ttl, .. } = &settings;
+        ensure!(
+            may_create
+                || name.is_none()
+                    && ttl.is_none()
+                    && max_surge.is_none()
+                    && max_unavailable.is_none(),
+            "--name, --ttl, --max-surge and --max-unavailable are a rebalancer's, and you may create none; annotate the workloads with their limits"
+        );
+        note(text);
         if !yes {
             confirm("Rebalance?")?;
         }
+        if !may_create {
+            return triggered::run(
+                &hub,
+                &selection.namespace,
+                bindings,
+                settings.max_concurrent,
+                &patience,
+            )
+            .await;
+        }
         let fresh_name = || format!("rebalance-{:.8}", uuid::Uuid::new_v4().to_string());
         let name = settings.name.clone().unwrap_or_else(fresh_name);
-        let manifest = settings.manifest(&name, workloads(plan), Some(DEFAULT_TTL));
+        let manifest = settings.manifest(&name, workloads, Some(DEFAULT_TTL));
         let created = format!("{} created", resource_name(&name));
         if patience.no_wait {
             create(&hub, &name, manifest).await?;
@@ -125,13 +146,6 @@ impl Args {
     }
 
     fn check(&self) -> anyhow::Result<()> {
-        if let Some(verb) = self
-            .objects
-            .first()
-            .and_then(|word| Self::command().find_subcommand(word).map(|_| word))
-        {
-            bail!("write flags after `evenkeel rebalance {verb} NAME`");
-        }
         let Filters { selector, all_namespaces, .. } = &self.filters;
         // An unset variable in a script must not select everything.
         ensure!(selector.as_ref().is_none_or(|it| !it.trim().is_empty()), "--selector is empty");
@@ -174,38 +188,65 @@ impl Settings {
     }
 }
 
-async fn make_plan(
-    hub: &HubReader,
-    selection: &Selection,
-    cluster: Option<&str>,
-) -> anyhow::Result<Plan> {
-    let snapshot = hub.snapshot().await?;
-    let bindings = snapshot.workloads.values().map(|placed| &placed.binding);
-    let bindings = selection.filter(hub, bindings).await?;
-    for named in &selection.named {
-        if !bindings.iter().any(|binding| plan::binds(binding, named)) {
-            selection.template(hub, named).await?;
-        }
-    }
-    let workloads: BTreeSet<_> = if selection.named.is_empty() {
-        let claimed = bindings.into_iter().filter(|binding| Claim::on(&binding.metadata).is_some());
-        claimed.map(shape::workload_of).collect()
-    } else {
-        selection.named.clone()
-    };
-    let plan = match cluster {
-        Some(cluster) => {
-            hub.cluster(cluster).await?;
-            plan::rebalance_around(&snapshot, &workloads, cluster)
-        }
-        None => plan::rebalance(&snapshot, &workloads),
-    };
-    ensure!(!plan.steps.is_empty(), "no workload matches {}", selection.whereabouts());
-    Ok(plan)
+/// What a rebalance is about.
+struct Preview {
+    workloads: Vec<WorkloadReference>,
+    /// Of those workloads that have one.
+    bindings: Vec<Binding>,
+    text: String,
 }
 
-fn workloads(plan: Plan) -> Vec<WorkloadReference> {
-    plan.steps.into_iter().map(|step| step.workload).collect()
+impl Preview {
+    async fn of(
+        hub: &HubReader,
+        selection: &Selection,
+        cluster: Option<&str>,
+    ) -> anyhow::Result<Self> {
+        let Sight { snapshot, is_whole } = hub.sight(&selection.namespace).await?;
+        let mut bindings = selection
+            .filter(hub, snapshot.workloads.values().map(|placed| &placed.binding))
+            .await?;
+        for named in &selection.named {
+            if !bindings.iter().any(|binding| plan::binds(binding, named)) {
+                selection.template(hub, named).await?;
+                ensure!(
+                    is_whole,
+                    "{} is not propagated; see `evenkeel explain {}`",
+                    title(named),
+                    arguments(named)
+                );
+            }
+        }
+        let mut workloads = selection.named.clone();
+        if workloads.is_empty() {
+            bindings.retain(|binding| Claim::on(&binding.metadata).is_some());
+            workloads = bindings.iter().copied().map(shape::workload_of).collect();
+        }
+        let plan = match cluster {
+            Some(cluster) => {
+                ensure!(
+                    is_whole,
+                    "--cluster takes the right to list Clusters, Works and all bindings"
+                );
+                hub.cluster(cluster).await?;
+                Some(plan::rebalance_around(&snapshot, &workloads, cluster))
+            }
+            None => is_whole.then(|| plan::rebalance(&snapshot, &workloads)),
+        };
+        let (text, workloads) = match plan {
+            Some(plan) => {
+                (describe(&plan), plan.steps.into_iter().map(|step| step.workload).collect())
+            }
+            None => (unforeseen(bindings.iter().copied()), workloads),
+        };
+        ensure!(!workloads.is_empty(), "no workload matches {}", selection.whereabouts());
+        bindings.retain(|binding| workloads.contains(&shape::workload_of(binding)));
+        Ok(Self {
+            workloads: workloads.into_iter().collect(),
+            bindings: bindings.into_iter().cloned().collect(),
+            text,
+        })
+    }
 }
 
 /// As kubectl prints it.

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use evenkeel_api::duration;
 use evenkeel_runtime::LeaseTiming;
 
-use super::switch::Switch;
+use crate::switch::Switch;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Replicas")]

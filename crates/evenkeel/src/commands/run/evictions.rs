@@ -7,7 +7,7 @@ use evenkeel_api::{PurgeMode, duration};
 use evenkeel_core::claim::gates::{Gate, Gates};
 use evenkeel_core::place::eviction::EvictionSettings;
 
-use super::switch::Switch;
+use crate::switch::Switch;
 
 const FAILOVER_AFTER: Duration = Duration::from_secs(300);
 /// What Karmada makes of a rate of 0.

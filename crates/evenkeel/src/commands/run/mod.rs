@@ -3,9 +3,7 @@
 mod election;
 mod evictions;
 mod serving;
-mod switch;
 
-use std::io;
 use std::time::Duration;
 
 use evenkeel_api::{MoveStrategy, duration};
@@ -19,19 +17,19 @@ use evenkeel_core::report::status::DuplicatedStatus;
 use evenkeel_member::probe::Probing;
 use evenkeel_ops::install;
 use evenkeel_runtime::{Client, Election, RetryLimits};
-use evenkeel_server::{Probes, renewal, webhook};
+use evenkeel_server::proxy::route;
+use evenkeel_server::{renewal, webhook};
 use futures::future::OptionFuture;
 use tokio::runtime::{Builder, Runtime};
-use tokio::signal::unix::{SignalKind, signal};
+
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use self::election::Replicas;
 use self::evictions::Evictions;
 use self::serving::Serving;
-use self::switch::Switch;
 use crate::access::HubAccess;
+use crate::daemon;
+use crate::switch::Switch;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -140,13 +138,7 @@ impl Args {
     pub(crate) async fn run(mut self) -> anyhow::Result<()> {
         self.feature_gates = self.evictions.check(self.feature_gates)?;
         let timing = self.replicas.timing()?;
-        // Only our own lines: kube's can quote a whole object, which may be a Secret.
-        let ours = Targets::new().with_target("evenkeel", self.log_level);
-        tracing_subscriber::registry()
-            .with(tracing_subscriber::fmt::layer().with_writer(io::stderr))
-            .with(ours)
-            .init();
-
+        daemon::start_log(self.log_level);
         let client = self.hub.connect().await?;
         install::refuse_karmada(&client).await?;
         let webhooks = webhook::Server::bind(&client, self.serving.webhook(self.rules())).await?;
@@ -175,8 +167,7 @@ impl Args {
         mut election: Option<&mut Election>,
         controllers: &Runtime,
     ) -> anyhow::Result<()> {
-        let mut terminated = signal(SignalKind::terminate())?;
-        let mut interrupted = signal(SignalKind::interrupt())?;
+        let ending = daemon::ending()?;
         // Before the caches fill, which spares a lone replica a second listing.
         if let Some(election) = &mut election {
             election.stand().await?;
@@ -186,18 +177,21 @@ impl Args {
             let fence = election.as_deref().map(Election::fence);
             ControlPlane::new(hub.sibling().behind(fence), self.options())
         };
-        let probes = Probes::new(hub, plane.metrics(), plane.readiness());
+        let probes = self.serving.probes(hub.sibling(), plane.metrics(), plane.readiness());
+        let certificate = self.serving.certificate();
+        let duties = |hub: Client| async {
+            tokio::join!(renewal::run(hub.clone()), route::tend(hub, certificate));
+        };
         let deposed = OptionFuture::from(election.map(Election::run));
         tokio::select! {
-            ended = controllers.spawn(plane.run(renewal::run)) => Ok(ended?),
+            ended = controllers.spawn(plane.run(duties)) => Ok(ended?),
             // Spawned, so that the port stays bound until the process ends. The port is part of
             // this replica's identity, so a successor that could bind it would take the lease at
             // once.
             served = tokio::spawn(webhooks.serve()) => Ok(served??),
-            served = self.serving.probes(&probes) => served,
+            served = probes => served,
             Some(deposed) = deposed => Err(deposed.into()),
-            _ = terminated.recv() => Ok(()),
-            _ = interrupted.recv() => Ok(()),
+            () = ending => Ok(()),
         }
     }
 

@@ -104,7 +104,7 @@ impl Cluster {
     /// The objects of a kind that match a label selector, which may be empty.
     #[track_caller]
     pub(crate) fn list(&self, kind: &str, selector: &str) -> Vec<Value> {
-        let (api, _) = self.api(kind).unwrap();
+        let (api, _) = self.api(kind, None).unwrap();
         let list = send(api.list(&ListParams::default().labels(selector))).unwrap();
         note_read(format!("{kind} in {}", self.name), &list["items"]);
         list["items"].as_array().cloned().unwrap_or_default()
@@ -170,7 +170,7 @@ impl Cluster {
             let group = types.api_version.split_once('/').map_or("", |(group, _)| group);
             let kind = format!("{}.{group}", types.kind);
             let namespace = object.metadata.namespace.as_ref().unwrap_or(&self.namespace);
-            let (api, scope) = self.within(namespace).api(&kind)?;
+            let (api, scope) = self.within(namespace).api(&kind, Some(&types.api_version))?;
             let is_inside = scope == Scope::Namespaced && *namespace == self.namespace;
             if is_inside {
                 // A member gets it from the hub, a moment after the test begins.
@@ -191,16 +191,21 @@ impl Cluster {
 
     fn locate<'a>(&self, object: &'a str) -> Result<(Api<DynamicObject>, &'a str), Refusal> {
         let (kind, name) = object.split_once('/').expect("an object is named KIND/NAME");
-        Ok((self.api(kind)?.0, name))
+        Ok((self.api(kind, None)?.0, name))
     }
 
-    fn api(&self, kind: &str) -> Result<(Api<DynamicObject>, Scope), Refusal> {
+    fn api(
+        &self,
+        kind: &str,
+        version: Option<&str>,
+    ) -> Result<(Api<DynamicObject>, Scope), Refusal> {
         let (name, group) = kind.split_once('.').map_or((kind, None), |(n, g)| (n, Some(g)));
         let known = || {
             let kinds = self.kinds.lock().unwrap();
             let found = kinds.iter().find(|(served, _)| {
                 [&served.kind, &served.plural].iter().any(|word| word.eq_ignore_ascii_case(name))
                     && group.is_none_or(|group| group == served.group)
+                    && version.is_none_or(|version| version == served.api_version)
             });
             found.cloned()
         };
@@ -224,8 +229,13 @@ impl Cluster {
     fn discover(&self) -> Result<(), Refusal> {
         let discovery = request(Discovery::new(self.client.clone()).run_aggregated())?;
         let groups = discovery.groups_alphabetical();
-        *self.kinds.lock().unwrap() =
-            groups.iter().flat_map(|group| group.resources_by_stability()).collect();
+        // Clusters by the version that needs no control plane, and any other kind by its best.
+        let direct = groups.iter().flat_map(|group| group.versioned_resources("direct"));
+        let best = groups.iter().flat_map(|group| group.resources_by_stability());
+        let all = groups
+            .iter()
+            .flat_map(|group| group.versions().flat_map(|it| group.versioned_resources(it)));
+        *self.kinds.lock().unwrap() = direct.chain(best).chain(all).collect();
         Ok(())
     }
 }

@@ -32,12 +32,13 @@ pub(crate) struct Meter(ReadyMeter);
 
 impl Fleet {
     /// A new namespace in a three-member lab that other tests are using too. Do not stop, taint or
-    /// fill its clusters. What the test made goes at the end.
+    /// fill its clusters. What the test made goes at the end. member2 has an agent, so that whatever
+    /// is shown for Push is shown for Pull too.
     pub(crate) fn shared() -> Self {
         static TESTS: AtomicUsize = AtomicUsize::new(0);
         // Never dropped: the lab's tether ends it when this process does.
         static LAB: LazyLock<Result<Arc<Lab>, String>> = LazyLock::new(|| {
-            let lab = block_on(Lab::up_tethered(&options(3, &[])));
+            let lab = block_on(Lab::up_tethered(&with_agents(3, &[2])));
             lab.map(Arc::new).map_err(|error| evenkeel_runtime::describe(&error))
         });
         let lab = LAB.clone().unwrap_or_else(|error| panic!("no shared lab: {error}"));
@@ -51,7 +52,17 @@ impl Fleet {
     /// A lab for this test alone, in the namespace `default`, with these flags for `evenkeel run`.
     /// It is as new, but that its API servers may have counted and logged an earlier test's requests.
     pub(crate) fn private(members: u8, run_flags: &[&str]) -> Self {
-        Self::alone(|| pool::take(options(members, run_flags)))
+        Self::alone(|| {
+            pool::take(Options {
+                pull: std::env::var("E2E_PULL").into_iter().filter(|_| members > 1).collect(),
+                ..options(members, run_flags)
+            })
+        })
+    }
+
+    /// The same, in which the members with these numbers have agents.
+    pub(crate) fn pulling(members: u8, agents: &[u8]) -> Self {
+        Self::alone(|| pool::take(with_agents(members, agents)))
     }
 
     /// A private lab that no other test has used or will, for tests of the lab itself.
@@ -222,4 +233,9 @@ impl Meter {
 fn options(members: u8, run_flags: &[&str]) -> Options {
     let run_flags = run_flags.iter().chain([&NO_RELEASE_DELAY]).map(ToString::to_string).collect();
     Options { members: Some(members), run_flags, spare_cpu: true, ..Options::new(EVENKEEL) }
+}
+
+fn with_agents(members: u8, agents: &[u8]) -> Options {
+    let pull = agents.iter().map(|number| format!("member{number}")).collect();
+    Options { pull, ..options(members, &[]) }
 }

@@ -8,20 +8,22 @@ const PER_SECOND: u32 = 10;
 /// Higher, because one new workload causes about twenty success events.
 const SUCCESSES_PER_SECOND: u32 = 50;
 
-pub(super) struct Events {
+pub struct Events {
     changes: EventWriter,
     /// Present with `--events=all`. A writer of their own keeps them from crowding out a warning.
     successes: Option<EventWriter>,
 }
 
 impl Events {
-    pub(super) fn new(hub: &Client, level: EventLevel) -> Self {
-        let successes =
-            (level == EventLevel::All).then(|| EventWriter::new(hub.clone(), SUCCESSES_PER_SECOND));
-        Self { changes: EventWriter::new(hub.clone(), PER_SECOND), successes }
+    /// An agent is `confined_to` its execution namespace.
+    pub fn new(hub: &Client, level: EventLevel, confined_to: Option<&str>) -> Self {
+        let writer =
+            |per_second| EventWriter::new(hub.clone(), per_second, confined_to.map(Into::into));
+        let successes = (level == EventLevel::All).then(|| writer(SUCCESSES_PER_SECOND));
+        Self { changes: writer(PER_SECOND), successes }
     }
 
-    pub(super) fn publish(&self, Event { about, reason, importance, message }: Event) {
+    pub fn publish(&self, Event { about, reason, importance, message }: Event) {
         let (writer, severity) = match importance {
             Importance::Warning => (Some(&self.changes), Severity::Warning),
             Importance::Change => (Some(&self.changes), Severity::Normal),

@@ -2,7 +2,7 @@
 
 use clap::{Arg, ArgAction};
 
-pub(super) trait Switch {
+pub(crate) trait Switch {
     /// Takes `--flag`, `--flag=true` and `--flag=false`.
     fn switch_with_default(self, default: bool) -> Self;
 }

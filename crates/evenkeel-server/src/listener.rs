@@ -5,9 +5,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::Listener;
+use axum::extract::connect_info::Connected;
+use axum::serve::{IncomingStream, Listener};
 use parking_lot::RwLock;
 use rustls::ServerConfig;
+use rustls::pki_types::CertificateDer;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -17,24 +19,34 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Connection = (TlsStream<TcpStream>, SocketAddr);
 
+/// The certificates that a client has shown. It has the first one's key, and nothing else is checked yet.
+#[derive(Clone)]
+pub(crate) struct Peer(pub(crate) Arc<[CertificateDer<'static>]>);
+
+impl Connected<IncomingStream<'_, TlsListener>> for Peer {
+    fn connect_info(stream: IncomingStream<'_, TlsListener>) -> Self {
+        Self(stream.io().get_ref().1.peer_certificates().unwrap_or_default().into())
+    }
+}
+
 /// What new connections are answered with.
 #[derive(Clone)]
-pub(super) struct Keys(Arc<RwLock<TlsAcceptor>>);
+pub(crate) struct Keys(Arc<RwLock<TlsAcceptor>>);
 
 impl Keys {
-    pub(super) fn replace(&self, tls: ServerConfig) {
+    pub(crate) fn replace(&self, tls: ServerConfig) {
         *self.0.write() = Arc::new(tls).into();
     }
 }
 
-pub(super) struct TlsListener {
+pub(crate) struct TlsListener {
     tcp: TcpListener,
-    pub(super) keys: Keys,
+    pub(crate) keys: Keys,
     handshakes: JoinSet<Option<Connection>>,
 }
 
 impl TlsListener {
-    pub(super) async fn bind(address: SocketAddr, tls: ServerConfig) -> io::Result<Self> {
+    pub(crate) async fn bind(address: SocketAddr, tls: ServerConfig) -> io::Result<Self> {
         let tcp = TcpListener::bind(address).await?;
         let keys = Keys(Arc::new(RwLock::new(Arc::new(tls).into())));
         Ok(Self { tcp, keys, handshakes: JoinSet::new() })

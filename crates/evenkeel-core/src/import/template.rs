@@ -1,0 +1,121 @@
+//! From an object's copies to one template, and to what each cluster has otherwise.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use evenkeel_api::keys::label;
+use evenkeel_api::{ObjectMeta, Operator, PlaintextOverrider};
+use json_patch::PatchOperation;
+use serde_json::Value;
+
+use super::{Copies, origin};
+use crate::interpret::kinds;
+use crate::interpret::template::Template;
+use crate::object::manifest::{self, Identity, Section};
+use crate::work::difference::Found;
+use crate::work::drift;
+
+const SIZE: [&str; 2] = ["spec", "replicas"];
+
+pub(super) struct Shape {
+    pub(super) template: Value,
+    /// Clusters that differ from the template in the same way, with that.
+    pub(super) deviations: Vec<(Vec<String>, Vec<PlaintextOverrider>)>,
+    pub(super) sizes: BTreeMap<String, Option<i32>>,
+}
+
+impl Shape {
+    pub(super) fn of(copies: &Copies, autoscalers: &[(String, Value)]) -> Self {
+        let mut versions =
+            BTreeMap::from_iter(copies.iter().map(|(cluster, found)| (cluster, as_written(found))));
+        let is_autoscaled = |cluster: &str, object: &Value| {
+            let scales = |(there, it): &(String, Value)| {
+                there == cluster && drift::scales(it, Identity::of(object))
+            };
+            // No autoscaler raises a copy from zero, so that size has to be written down.
+            manifest::replicas(object) > Some(0)
+                && kinds::of(object).is_scalable()
+                && autoscalers.iter().any(scales)
+        };
+        let size = |(cluster, object): (&&String, &Value)| {
+            (
+                (*cluster).clone(),
+                manifest::replicas(object).filter(|_| !is_autoscaled(cluster, object)),
+            )
+        };
+        let sizes = versions.iter().map(size).collect();
+        let largest = versions.values().filter_map(manifest::replicas).max();
+        for (_, object) in
+            versions.iter_mut().filter(|(cluster, object)| is_autoscaled(cluster, object))
+        {
+            Section::Labels.set(object, label::RETAIN_REPLICAS, "true");
+            manifest::set(object, &SIZE, largest.into());
+        }
+
+        // The commonest version, and one that runs: a template of no replicas stops every copy.
+        let rank = |(index, version): &(usize, &Value)| {
+            let shared_by = versions.values().filter(|other| other == version).count();
+            (manifest::replicas(version) != Some(0), shared_by, Reverse(*index))
+        };
+        let template = versions
+            .values()
+            .enumerate()
+            .max_by_key(rank)
+            .map(|(_, it)| it.clone())
+            .unwrap_or_default();
+        let mut deviations = Vec::<(Vec<String>, _)>::new();
+        for (cluster, version) in versions.iter().filter(|(_, version)| **version != template) {
+            let steps = overriders(&template, version);
+            match deviations.iter_mut().find(|(_, others)| *others == steps) {
+                Some((clusters, _)) => clusters.push((*cluster).clone()),
+                None => deviations.push((vec![(*cluster).clone()], steps)),
+            }
+        }
+        Self { template, deviations, sizes }
+    }
+}
+
+/// Without what the member's server allocated, and its controllers noted.
+fn as_written(found: &Found) -> Value {
+    let mut object = found.object.clone();
+    kinds::prune(&mut object);
+    manifest::drop_nulls(&mut object);
+    if let Ok(read) = Template::new(found.object.clone()) {
+        let read = read.written_by(Some(&found.managed_fields.to_string()));
+        kinds::of(&found.object).withhold(&mut object, &read, &mut ObjectMeta::default());
+    }
+    if Identity::of(&object).kind == "PersistentVolumeClaim" {
+        manifest::remove(&mut object, &["spec", "volumeName"]);
+    }
+    for (key, _) in Section::Annotations.entries(&found.object) {
+        if manifest::is_snapshot(key) || origin::is_a_note(found, key) {
+            Section::Annotations.remove(&mut object, key);
+        }
+    }
+    if Section::Annotations.entries(&object).next().is_none() {
+        manifest::remove(&mut object, &["metadata", "annotations"]);
+    }
+    object
+}
+
+fn overriders(template: &Value, version: &Value) -> Vec<PlaintextOverrider> {
+    // On the hub a template gains labels and annotations, so an override must not take a map as a whole.
+    let [template, version] = [template, version].map(|object| {
+        let mut object = object.clone();
+        Section::BOTH.iter().for_each(|section| section.set(&mut object, "", ""));
+        object
+    });
+    let overrider = |operation: PatchOperation| {
+        let path = operation.path().to_string();
+        match operation {
+            PatchOperation::Add(it) => {
+                PlaintextOverrider { path, operator: Operator::Add, value: Some(it.value) }
+            }
+            PatchOperation::Replace(it) => {
+                PlaintextOverrider { path, operator: Operator::Replace, value: Some(it.value) }
+            }
+            _ => PlaintextOverrider { path, operator: Operator::Remove, value: None },
+        }
+    };
+    json_patch::diff(&template, &version).0.into_iter().map(overrider).collect()
+}

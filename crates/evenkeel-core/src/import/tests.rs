@@ -1,0 +1,149 @@
+use serde_json::json;
+
+use super::*;
+use crate::testing::{cluster, typed};
+
+fn copy(kind: &str, body: Value, manager: &str) -> Found {
+    let api_version = if kind.ends_with("ment") { "apps/v1" } else { "v1" };
+    let metadata = json!({"name": "web", "namespace": "shop", "uid": "u", "resourceVersion": "7"});
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
+    json_patch::merge(&mut object, &body);
+    let managed_fields = json!([{"manager": manager, "operation": "Update", "fieldsV1": {"f:spec": {}, "f:data": {}}}]);
+    Found { object, managed_fields }
+}
+
+fn web(replicas: i32, image: &str) -> Found {
+    let pod = json!({"spec": {"containers": [{"name": "app", "image": image}]}});
+    copy(
+        "Deployment",
+        json!({"spec": {"replicas": replicas, "template": pod}, "status": {"replicas": 1}}),
+        "helm",
+    )
+}
+
+/// Of objects with a copy in each of the clusters a, b and c, as far as there are copies.
+fn survey(objects: Vec<Vec<Found>>) -> Survey {
+    let keyed = |copies: Vec<Found>| {
+        let Identity { api_version, kind, namespace, name } = Identity::of(&copies[0].object);
+        let [api_version, kind, namespace, name] =
+            [api_version, kind, namespace, name].map(String::from);
+        (
+            WorkloadReference { api_version, kind, namespace, name },
+            ["a", "b", "c"].map(String::from).into_iter().zip(copies).collect(),
+        )
+    };
+    Survey {
+        namespace: "shop".into(),
+        name: "imported".into(),
+        clusters: ["a", "b", "c"].map(|name| cluster(name, 1)).into(),
+        objects: objects.into_iter().map(keyed).collect(),
+        autoscalers: Vec::new(),
+        refused: BTreeMap::new(),
+        policies: Vec::new(),
+        overrides: Vec::new(),
+    }
+}
+
+fn plan(survey: &Survey) -> Import {
+    Import::plan(survey, &Rules::of)
+}
+
+fn rules(entry: &Entry) -> Value {
+    let rules = entry.overrides.iter().flat_map(|it| &it.spec.override_rules);
+    rules
+        .map(|it| {
+            json!([it.target_cluster.as_ref().unwrap().cluster_names, it.overriders.plaintext])
+        })
+        .collect()
+}
+
+#[test]
+fn the_commonest_version_is_the_template_and_each_other_is_an_override() {
+    let import = plan(&survey(vec![vec![web(7, "app:2"), web(3, "app:1"), web(3, "app:1")]]));
+    let [entry] = &import.entries[..] else { panic!("{:?}", import.skipped) };
+    assert_eq!(entry.template["spec"]["replicas"], 3);
+    assert_eq!(entry.template["metadata"], json!({"name": "web", "namespace": "shop"}));
+    let image = json!({"path": "/spec/template/spec/containers/0/image", "operator": "replace", "value": "app:2"});
+    assert_eq!(
+        rules(entry),
+        json!([[["a"], [{"path": "/spec/replicas", "operator": "replace", "value": 7}, image]]])
+    );
+    assert_eq!(import.policies[0].spec.dependent_overrides, ["imported-web-deployment"]);
+    assert_eq!(Vec::from_iter(&import.writers), ["helm"]);
+}
+
+#[test]
+fn no_cluster_gains_a_copy_and_no_other_policy_wins_one() {
+    let settings = copy("ConfigMap", json!({"data": {"a": "1"}}), "kubectl");
+    let mut survey =
+        survey(vec![vec![web(0, "app:1"), web(0, "app:1"), web(2, "app:1")], vec![settings]]);
+    let selectors = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
+    let metadata = json!({"name": "imported", "namespace": "shop"});
+    survey.policies.push(typed(
+        json!({"metadata": metadata, "spec": {"resourceSelectors": selectors, "priority": 5}}),
+    ));
+    let import = plan(&survey);
+    let seen = import
+        .policies
+        .iter()
+        .map(|it| json!([it.metadata.name, it.spec.priority, it.spec.placement.cluster_affinity]));
+    assert_eq!(
+        Value::from_iter(seen),
+        json!([["imported-2", 6, {"clusterNames": ["a", "b", "c"]}], ["imported-3", 0, {"clusterNames": ["a"]}]])
+    );
+    assert_eq!(import.entries[0].template["spec"]["replicas"], 2);
+}
+
+#[test]
+fn an_autoscalers_count_is_left_to_it() {
+    let mut survey = survey(vec![vec![web(4, "app:1"), web(9, "app:1"), web(2, "app:1")]]);
+    let target = json!({"spec": {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}});
+    survey.autoscalers = ["a", "b"].map(|cluster| (cluster.into(), target.clone())).into();
+    let import = plan(&survey);
+    let [entry] = &import.entries[..] else { panic!("{:?}", import.skipped) };
+    assert_eq!(Vec::from_iter(entry.sizes.values().copied()), [None, None, Some(2)]);
+    assert_eq!(entry.template["metadata"]["labels"], json!({label::RETAIN_REPLICAS: "true"}));
+    assert_eq!(rules(entry)[0][0], json!(["c"]));
+}
+
+#[test]
+fn what_would_change_or_leak_stays_the_members_own() {
+    let secret = |value: &str| copy("Secret", json!({"data": {"password": value}}), "kubectl");
+    let mut survey = survey(vec![vec![web(1, "app:1")], vec![secret("b25l"), secret("dHdv")]]);
+    let overriders =
+        json!({"plaintext": [{"path": "/spec/replicas", "operator": "replace", "value": 2}]});
+    survey.overrides.push(typed(json!({"metadata": {"name": "all"}, "spec": {"overrideRules": [{"overriders": overriders}]}})));
+    let import = plan(&survey);
+    assert!(import.entries.is_empty() && import.policies.is_empty());
+    assert_eq!(
+        import.skipped[0].1,
+        "the hub would change /spec/replicas in a, under the override policy all"
+    );
+    assert!(import.skipped[1].1.starts_with("its content differs"));
+}
+
+#[test]
+fn what_no_person_made_is_skipped() {
+    let owner = json!({"metadata": {"ownerReferences": [{"kind": "Widget", "name": "w"}]}});
+    let renewed = json!({"metadata": {"annotations": {"cert-manager.io/certificate-name": "tls"}}});
+    for (kind, body, manager, maker) in [
+        ("ConfigMap", owner, "kubectl", Some("Widget w")),
+        (
+            "PersistentVolumeClaim",
+            json!({"spec": {}}),
+            "kube-controller-manager",
+            Some("Kubernetes"),
+        ),
+        ("ServiceAccount", json!({"metadata": {"name": "default"}}), "kubectl", Some("Kubernetes")),
+        ("Secret", json!({"type": "helm.sh/release.v1"}), "Helm", Some("Helm")),
+        ("Secret", renewed, "controller", Some("cert-manager")),
+        ("PersistentVolumeClaim", json!({"spec": {}}), "kubectl", None),
+        ("ServiceAccount", json!({}), "kubectl", None),
+    ] {
+        assert_eq!(
+            origin::maker(&copy(kind, body, manager)).as_deref(),
+            maker,
+            "{kind} by {manager}"
+        );
+    }
+}

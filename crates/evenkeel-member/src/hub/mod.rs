@@ -1,0 +1,13 @@
+//! The hub, as the code for one member sees it. The control plane and the agent share all of this.
+
+pub mod errand;
+mod events;
+pub mod invitation;
+mod stored;
+mod upstream;
+mod works;
+
+pub use self::events::Events;
+pub use self::stored::{ContentSecret, StoredCustomization, StoredWork, rules, tenant_of};
+pub use self::upstream::{Duty, Upstream};
+pub use self::works::HubWorks;
