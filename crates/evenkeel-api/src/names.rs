@@ -12,6 +12,9 @@ pub const AGENT_PREFIX: &str = "evenkeel-agent-";
 pub const INVITATION_PREFIX: &str = "evenkeel-join-";
 /// The ClusterRole that lets operators read Works, while none can hold a Secret's content.
 pub const WORK_READER_ROLE: &str = "evenkeel-operator-works";
+/// The same for viewers, and overrides.
+pub const OVERRIDE_READER_ROLE: &str = "evenkeel-view-overrides";
+pub const AGGREGATE_TO_VIEW: &str = "rbac.authorization.k8s.io/aggregate-to-view";
 /// The label by which a ClusterRole becomes part of the operator's.
 pub const AGGREGATE_TO_OPERATOR: &str = "evenkeel.io/aggregate-to-operator";
 /// The Lease of the control plane that leads, in the system namespace.

@@ -6,10 +6,10 @@ mod contents;
 mod handles;
 mod kinds;
 mod namespaces;
-mod operator_role;
 mod policies;
 mod rebalance_policies;
 mod rebalancers;
+mod roles;
 mod workloads;
 mod works;
 
@@ -29,7 +29,7 @@ pub(crate) fn all(handles: &Arc<Handles>) -> Vec<Arc<dyn Controller>> {
         namespaces::Namespaces::new(handles),
         contents::Contents::new(handles),
         agent_events::AgentEvents::new(handles),
-        operator_role::OperatorRole::new(handles),
+        roles::Roles::new(handles),
         rebalancers::Rebalancers::new(handles, workloads.clone()),
         rebalance_policies::RebalancePolicies::new(handles),
         workloads,

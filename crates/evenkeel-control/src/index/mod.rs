@@ -44,6 +44,10 @@ impl Index {
         &self.stores.policies
     }
 
+    pub(crate) fn override_policies(&self) -> &Scoped<StoredOverride> {
+        &self.stores.overrides
+    }
+
     pub(crate) fn bindings(&self) -> &Scoped<StoredBinding> {
         &self.stores.bindings
     }

@@ -3,6 +3,7 @@
 use evenkeel_api::{FieldOverrider, Operator, OverridePolicy, Overriders};
 
 use super::{FieldPath, Objections, placement, policy, syntax};
+use crate::object::secrecy;
 
 /// Kubernetes' limit on the annotations of one object.
 const ANNOTATION_BYTES: usize = 256 << 10;
@@ -31,6 +32,12 @@ pub(super) fn check(policy: &OverridePolicy, findings: &mut Objections) {
             placement::check_affinity(target, &at.field("targetCluster"), findings);
         }
         check_overriders(&rule.overriders, at.field("overriders"), findings);
+    }
+    let names_secrets = spec.resource_selectors.iter().any(|it| it.kind == "Secret");
+    if names_secrets && policy.metadata.namespace.is_some() && secrecy::sets_content(policy) {
+        let detail =
+            "holds a Secret's value, so the role view can read no override while this is stored";
+        findings.warn(at, detail);
     }
     policy::check_selectors(&policy.metadata, &spec.resource_selectors, findings);
 }

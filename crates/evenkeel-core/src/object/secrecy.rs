@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use evenkeel_api::{OverridePolicy, Overriders};
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::Value;
@@ -18,6 +19,26 @@ pub(crate) const REDACTED: &str = "<redacted>";
 
 pub fn is_secret(object: &Value) -> bool {
     matches!(Identity::of(object), Identity { api_version: "v1", kind: "Secret", .. })
+}
+
+/// Whether an override may give a Secret a value, and so holds that itself.
+pub fn sets_content(policy: &OverridePolicy) -> bool {
+    let spec = &policy.spec;
+    let is_content =
+        |path: &str| path.split('/').nth(1).is_some_and(|it| CONTENT_FIELDS.contains(&it));
+    let sets = |it: &Overriders| {
+        it.plaintext.iter().any(|step| step.value.is_some() && is_content(&step.path))
+            || it.field_overrider.iter().any(|step| is_content(&step.field_path))
+    };
+    let selectors = &spec.resource_selectors;
+    (selectors.is_empty()
+        || selectors.iter().any(|it| it.api_version == "v1" && it.kind == "Secret"))
+        && spec
+            .override_rules
+            .iter()
+            .map(|rule| &rule.overriders)
+            .chain([&spec.overriders])
+            .any(sets)
 }
 
 /// The first `most_bytes` of `message`, without the values, encoded or not, of any Secret among

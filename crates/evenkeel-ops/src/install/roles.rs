@@ -16,10 +16,11 @@ pub(crate) fn rule_for(kind: Kind, verbs: &[&str]) -> Value {
 }
 
 /// Each ClusterRole's name and fields.
-pub(super) fn for_people() -> [(&'static str, Value); 7] {
+pub(super) fn for_people() -> [(&'static str, Value); 8] {
     use Kind::*;
-    let rules =
-        |kinds: &[Kind], verbs| Vec::from_iter(kinds.iter().map(|kind| rule_for(*kind, verbs)));
+    let rules = |kinds: &[Kind], verbs: &[&str]| {
+        Vec::from_iter(kinds.iter().map(|kind| rule_for(*kind, verbs)))
+    };
     let part_of = |label: &str, rules: Vec<Value>| json!({"metadata": {"labels": {label: "true"}}, "rules": rules});
     let built_in = |role: &str, rules| part_of(&format!("{RBAC}/aggregate-to-{role}"), rules);
     let seen_by_operators = [
@@ -46,17 +47,18 @@ pub(super) fn for_people() -> [(&'static str, Value); 7] {
     ];
     let selector = json!({"matchLabels": {names::AGGREGATE_TO_OPERATOR: "true"}});
     [
+        ("evenkeel-view", built_in("view", rules(&[PropagationPolicy, ResourceBinding], READ))),
         (
-            "evenkeel-view",
-            built_in("view", rules(&[PropagationPolicy, OverridePolicy, ResourceBinding], READ)),
+            "evenkeel-edit",
+            built_in("edit", rules(&[PropagationPolicy, OverridePolicy], &[READ, WRITE].concat())),
         ),
-        ("evenkeel-edit", built_in("edit", rules(&[PropagationPolicy, OverridePolicy], WRITE))),
         // Likewise only to rebalance, and to steer releases.
         ("evenkeel-admin", built_in("admin", rules(&[ResourceBinding], &["patch"]))),
         ("evenkeel-proxy", json!({"rules": [rule(Cluster.group(), &["clusters/proxy"], &["*"])]})),
         ("evenkeel-operator", json!({"aggregationRule": {"clusterRoleSelectors": [selector]}})),
         ("evenkeel-operator-base", part_of(names::AGGREGATE_TO_OPERATOR, operating.concat())),
-        // The control plane makes it a part of the operator's role.
+        // The control plane makes these a part of the viewer's and the operator's role.
+        (names::OVERRIDE_READER_ROLE, json!({"rules": rules(&[OverridePolicy], READ)})),
         (names::WORK_READER_ROLE, json!({"rules": rules(&[Work], READ)})),
     ]
 }

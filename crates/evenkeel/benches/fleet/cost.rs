@@ -69,6 +69,6 @@ pub(crate) fn has_label(labels: &str, name: &str, value: &str) -> bool {
     pairs.any(|(key, quoted)| key == name && quoted.trim_matches('"') == value)
 }
 
-fn cpu_seconds(pid: u32) -> anyhow::Result<f64> {
+pub(crate) fn cpu_seconds(pid: u32) -> anyhow::Result<f64> {
     with_process(pid, |process| process.accumulated_cpu_time() as f64 / 1000.0)
 }

@@ -37,7 +37,7 @@ struct Args {
     /// How often each case runs. Karmada at its default limits, grow and widen run once
     #[arg(long, value_name = "N", default_value_t = 3)]
     runs: usize,
-    /// Another `evenkeel` program to measure, such as an earlier release. Decide cannot use it
+    /// Another `evenkeel` program to measure. Decide cannot use it
     #[arg(long, value_name = "FILE", value_parser = |path: &str| std::fs::canonicalize(path))]
     evenkeel: Option<PathBuf>,
     /// Leave out Karmada at its default limits, which is slow

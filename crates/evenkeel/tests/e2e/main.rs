@@ -32,6 +32,7 @@ mod once;
 mod promise;
 mod propagation;
 mod pull;
+mod reach;
 mod rebalance_policies;
 mod rebalancer;
 mod releases;

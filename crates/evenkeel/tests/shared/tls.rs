@@ -1,7 +1,7 @@
-//! An HTTPS server of a test's or a case's own, on loopback.
+//! An HTTPS server of a test's or a case's own, on loopback or on a network that it has made.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,9 +24,18 @@ pub(crate) async fn serve(
     keys: &Path,
     routes: Router,
 ) -> anyhow::Result<(SocketAddr, Task)> {
+    serve_at(Ipv4Addr::LOCALHOST, protocols, keys, routes).await
+}
+
+pub(crate) async fn serve_at(
+    host: Ipv4Addr,
+    protocols: &[&str],
+    keys: &Path,
+    routes: Router,
+) -> anyhow::Result<(SocketAddr, Task)> {
     let chain = vec![CertificateDer::from_pem_file(keys.join("server.crt"))?];
     let key = PrivateKeyDer::from_pem_file(keys.join("server.key"))?;
-    let tcp = TcpListener::bind("127.0.0.1:0").await?;
+    let tcp = TcpListener::bind((host, 0)).await?;
     let crypto = rustls::crypto::CryptoProvider::get_default().context("no crypto is installed")?;
     let tls = rustls::ServerConfig::builder_with_provider(crypto.clone())
         .with_safe_default_protocol_versions()?;

@@ -4,6 +4,7 @@ mod deciding;
 mod isolation;
 mod moving;
 mod placing;
+mod pulling;
 mod widening;
 
 use serde::Serialize;
@@ -23,6 +24,8 @@ pub(crate) enum Case {
     Move,
     /// Single scheduling decisions among many clusters
     Decide,
+    /// Evenkeel alone: many Deployments to one member, through its agent
+    Agent,
     /// Evenkeel alone: ten times the Deployments, and a rebalancer for half of them
     Grow,
     /// Evenkeel alone: what a heartbeat and a policy edit touch, among many clusters and policies
@@ -70,7 +73,7 @@ impl Case {
         sheet: &mut Sheet<'_>,
     ) -> anyhow::Result<()> {
         let count = usize::from(sizes.workloads);
-        if self.is_compared() || matches!(self, Self::Grow | Self::Widen) {
+        if self.is_compared() || matches!(self, Self::Agent | Self::Grow | Self::Widen) {
             // Its servers would take a share of the machine.
             stage.close();
         }
@@ -79,6 +82,7 @@ impl Case {
             Self::Run => moving::run(system, count / 5, sheet).await,
             Self::Move => moving::one(system, sheet).await,
             Self::Decide => deciding::decide(system, count, sheet).await,
+            Self::Agent => pulling::agent(system, count, sizes.idle, sheet).await,
             Self::Grow => placing::grow(system, count * 10, sheet).await,
             Self::Widen => widening::widen(system, count, sheet).await,
             Self::HubWebhookHangs => stage.play(webhooks::hub_hangs, system, count, sheet).await,

@@ -139,4 +139,5 @@ fn a_member_is_reached_through_its_proxy() {
     fleet.hub.patch("cluster/member1", json!({"spec": {"proxyURL": url}}));
     assert_eq!(proxy.next_login(), "ada:p@ss");
     assert_capacity_flows(&fleet, 1, 1);
+    crate::reach::proxy::assert_carries_upgrades(&fleet, 1);
 }

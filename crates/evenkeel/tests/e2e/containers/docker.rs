@@ -87,6 +87,11 @@ impl Network {
         POOL.map(|number| Ipv4Addr::from_bits(self.base.to_bits() + number))
     }
 
+    /// Where the test itself is on this network.
+    pub(super) fn own_address(&self) -> Ipv4Addr {
+        Ipv4Addr::from_bits(self.base.to_bits() + 1)
+    }
+
     /// One that Docker gives to no container unasked.
     pub(super) fn fixed_address(&self) -> Ipv4Addr {
         let number = self.addresses_given.fetch_add(1, Ordering::Relaxed);
@@ -143,7 +148,7 @@ impl Network {
         docker(&["network", "disconnect", &self.name, id]).success();
     }
 
-    pub(super) fn reconnect(&self, id: &str, address: Ipv4Addr) {
+    pub(super) fn connect(&self, id: &str, address: Ipv4Addr) {
         docker(&["network", "connect", &format!("--ip={address}"), &self.name, id]).success();
     }
 }

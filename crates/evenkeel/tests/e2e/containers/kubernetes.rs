@@ -14,14 +14,14 @@ use super::docker::{Network, TOOLS, docker, mount};
 use super::node::{Node, Running};
 use crate::harness::{Cluster, block_on, eventually};
 
-/// The node sends no heartbeats, so nothing may taint it for that.
+/// The node sends no heartbeats, so nothing may taint it for that. It speaks WebSocket, and no SPDY.
 const CONTROL_PLANE: &str = "
 cd /keys
 etcd --data-dir=/tmp/etcd 2>/dev/null &
 kube-apiserver --etcd-servers=http://127.0.0.1:2379 --authorization-mode=RBAC --token-auth-file=tokens.csv \
   --tls-cert-file=tls.crt --tls-private-key-file=tls.key --service-cluster-ip-range=10.96.0.0/16 \
   --service-account-issuer=test --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key \
-  --disable-admission-plugins=TaintNodesByCondition &
+  --disable-admission-plugins=TaintNodesByCondition --feature-gates=TranslateStreamCloseWebsocketRequests=false &
 own='--kubeconfig=kubeconfig --server=https://127.0.0.1:6443'
 until kubectl $own get --raw=/readyz >/dev/null 2>&1; do sleep 1; done
 own='--kubeconfig=kubeconfig --master=https://127.0.0.1:6443 --secure-port=0 --leader-elect=false'

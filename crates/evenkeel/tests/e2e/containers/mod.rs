@@ -8,6 +8,8 @@ mod kubernetes;
 mod node;
 mod partition;
 mod pod;
+mod private;
 mod release;
+mod streams;
 mod traffic;
 mod weights;

@@ -1,22 +1,23 @@
-//! What stands in for a node, in the namespace `default`: each pod is a Docker container, and each
-//! Service an HAProxy under its DNS name, before the endpoints that Kubernetes calls ready.
+//! What stands in for a node: each pod is a Docker container, and each Service in the namespace
+//! `default` an HAProxy under its DNS name, before the endpoints that Kubernetes calls ready.
 
 use std::collections::{HashMap, HashSet};
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use evenkeel_runtime::Task;
 use serde_json::{Value, json};
 
 use super::docker::{Network, docker};
-use super::pod;
+use super::{pod, streams};
 use crate::harness::block_on;
 use crate::staging::text;
 
-pub(super) const NAMESPACE: &str = "/api/v1/namespaces/default";
+const NAMESPACE: &str = "/api/v1/namespaces/default";
 const SLICES: &str = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices";
 const TICK: Duration = Duration::from_millis(500);
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
@@ -26,6 +27,7 @@ pub(super) struct Node {
     pub(super) api_server: Ipv4Addr,
     client: kube::Client,
     stopped: AtomicBool,
+    _streams: Task,
 }
 
 /// Dropping it stops the node's threads, and leaves its containers to the network.
@@ -43,8 +45,15 @@ impl Node {
         client: kube::Client,
         api_server: Ipv4Addr,
     ) -> Running {
-        let node = Arc::new(Self { network, api_server, client, stopped: AtomicBool::new(false) });
-        node.register();
+        let (address, _streams) = streams::serve(&network, client.clone());
+        let node = Arc::new(Self {
+            network,
+            api_server,
+            client,
+            stopped: AtomicBool::new(false),
+            _streams,
+        });
+        node.register(address);
         Running(node.clone(), Some(thread::spawn(move || node.serve())))
     }
 
@@ -71,10 +80,14 @@ impl Node {
         self.call("GET", path, &Value::Null)
     }
 
-    fn register(&self) {
+    fn register(&self, streams: SocketAddr) {
         let room = json!({"cpu": "32", "memory": "128Gi", "pods": "100"});
         let ready = json!({"type": "Ready", "status": "True"});
-        let status = json!({"capacity": room, "allocatable": room, "conditions": [ready]});
+        let status = json!({
+            "capacity": room, "allocatable": room, "conditions": [ready],
+            "addresses": [{"type": "InternalIP", "address": streams.ip()}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": streams.port()}},
+        });
         let node = json!({"metadata": {"name": "node"}, "status": status});
         self.call("POST", "/api/v1/nodes", &node).unwrap();
         // Only so that claims are bound. A claim's data is in a Docker volume.
@@ -91,10 +104,10 @@ impl Node {
 
     fn serve(&self) {
         let (mut seen, mut proxies) = (HashSet::new(), HashMap::new());
-        let bound = format!("{NAMESPACE}/pods?fieldSelector=spec.nodeName%3Dnode");
+        let bound = "/api/v1/pods?fieldSelector=spec.nodeName%3Dnode";
         thread::scope(|scope| {
             while self.tick() {
-                for pod in items(&self.get(&bound).unwrap_or_default()["items"]) {
+                for pod in items(&self.get(bound).unwrap_or_default()["items"]) {
                     if seen.insert(pod["metadata"]["uid"].clone()) {
                         let pod = pod.clone();
                         scope.spawn(move || pod::run(self, &pod));

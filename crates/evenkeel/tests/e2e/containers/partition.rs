@@ -26,7 +26,7 @@ fn a_member_that_is_cut_off_is_replaced_and_cleared_when_it_returns() {
     let running = || stranded.iter().filter_map(|pod| host.network.address(container(pod))).count();
     assert_eq!(running(), 2);
 
-    host.network.reconnect(&cut.container, cut.address);
+    host.network.connect(&cut.container, cut.address);
     hub.await_ready("member1", "True");
     eventually_eq("the stranded servers that still run", 0, running);
     eventually_eq("the ready replicas", 4, || hub.api.get(WEB)["status"]["readyReplicas"].take());

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::docker::{TOOLS, docker, mount};
-use super::node::{NAMESPACE, Node, items};
+use super::node::{Node, items};
 use crate::harness::block_on;
 use crate::staging::text;
 
@@ -31,7 +31,7 @@ struct Container {
 
 /// Returns when the pod has gone, or the node stops.
 pub(super) fn run(node: &Node, pod: &Value) {
-    let path = format!("{NAMESPACE}/pods/{}", text(&pod["metadata"]["name"]));
+    let path = format!("{}/pods/{}", namespace(pod), text(&pod["metadata"]["name"]));
     let uid = &pod["metadata"]["uid"];
     let (mut running, mut finished) = (None::<Container>, false);
     let (mut status, mut reported) = (json!({"phase": "Pending"}), Value::Null);
@@ -72,6 +72,10 @@ pub(super) fn run(node: &Node, pod: &Value) {
     }
 }
 
+fn namespace(pod: &Value) -> String {
+    format!("/api/v1/namespaces/{}", text(&pod["metadata"]["namespace"]))
+}
+
 fn ready_condition(status: &Value) -> Value {
     let ready = if status["containerStatuses"][0]["ready"] == true { "True" } else { "False" };
     json!({"type": "Ready", "status": ready, "lastTransitionTime": Timestamp::now()})
@@ -85,7 +89,7 @@ impl Container {
         let mut args = confinement(&spec["securityContext"], &container["securityContext"]);
         for wanted in items(&container["volumeMounts"]) {
             let volume = items(&spec["volumes"]).iter().find(|it| it["name"] == wanted["name"])?;
-            args.push(volume_flag(node, spec, volume, text(&wanted["mountPath"]))?);
+            args.push(volume_flag(node, pod, volume, text(&wanted["mountPath"]))?);
         }
         args.extend([
             format!("--hostname={name}"),
@@ -94,7 +98,7 @@ impl Container {
         ]);
         for source in items(&container["envFrom"]) {
             let name = text(&source["configMapRef"]["name"]);
-            let map = node.call("GET", &format!("{NAMESPACE}/configmaps/{name}"), &Value::Null)?;
+            let map = node.get(&format!("{}/configmaps/{name}", namespace(pod)))?;
             let variables = map["data"].as_object().into_iter().flatten();
             args.extend(variables.map(|(name, value)| format!("--env={name}={}", text(value))));
         }
@@ -190,17 +194,17 @@ fn confinement(pod: &Value, container: &Value) -> Vec<String> {
 }
 
 fn volume_flag(node: &Node, pod: &Value, volume: &Value, at: &str) -> Option<String> {
-    let network = &node.network;
+    let (network, namespace, spec) = (&node.network, namespace(pod), &pod["spec"]);
     if let Some(claim) = volume["persistentVolumeClaim"]["claimName"].as_str() {
         let flag = format!("--volume={}:{at}", network.volume(claim));
-        let group = &pod["securityContext"]["fsGroup"];
+        let group = &spec["securityContext"]["fsGroup"];
         let share = format!("chgrp -R {group} {at} && chmod -R g+rwX {at}");
         let sharing = network.start("chgrp", &[&flag, TOOLS, "sh", "-c", &share]);
         assert_eq!(docker(&["wait", &sharing]).success(), "0\n");
         return Some(flag);
     }
     let folder = if let Some(name) = volume["secret"]["secretName"].as_str() {
-        let secret = node.get(&format!("{NAMESPACE}/secrets/{name}"))?;
+        let secret = node.get(&format!("{namespace}/secrets/{name}"))?;
         let data = secret["data"].as_object()?;
         let all = Value::from_iter(data.keys().map(|key| json!({"key": key, "path": key})));
         let files = items(volume["secret"].get("items").unwrap_or(&all)).iter().map(|item| {
@@ -210,13 +214,13 @@ fn volume_flag(node: &Node, pod: &Value, volume: &Value, at: &str) -> Option<Str
         network.folder(files.collect::<Option<Vec<_>>>()?)
     } else {
         assert!(volume["projected"].is_object(), "no node here can mount {volume}");
-        let account = format!("{NAMESPACE}/serviceaccounts/{}", text(&pod["serviceAccountName"]));
+        let account = format!("{namespace}/serviceaccounts/{}", text(&spec["serviceAccountName"]));
         let token = node.call("POST", &format!("{account}/token"), &json!({"spec": {}}))?;
-        let roots = node.get(&format!("{NAMESPACE}/configmaps/kube-root-ca.crt"))?;
+        let roots = node.get(&format!("{namespace}/configmaps/kube-root-ca.crt"))?;
         network.folder([
             ("token", token["status"]["token"].as_str()?),
             ("ca.crt", roots["data"]["ca.crt"].as_str()?),
-            ("namespace", "default"),
+            ("namespace", text(&pod["metadata"]["namespace"])),
         ])
     };
     Some(mount(&folder, at))

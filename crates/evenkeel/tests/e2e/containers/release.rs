@@ -28,7 +28,7 @@ pub(super) struct Host {
 
 pub(super) struct Hub {
     pub(super) api: Cluster,
-    kubeconfig: PathBuf,
+    pub(super) kubeconfig: PathBuf,
 }
 
 impl Host {
@@ -112,7 +112,7 @@ impl Hub {
 /// health check for four before it ends, as a server behind a balancer should.
 pub(super) fn web(replicas: u32, start_seconds: u32) -> Value {
     let serve = format!(
-        "trap exit TERM; sleep {start_seconds}; echo up >/tmp/up; hostname >/tmp/index.html; \
+        "trap exit TERM; sleep {start_seconds}; echo up >/tmp/up; hostname | tee /tmp/index.html; \
          httpd -f -p 8080 -h /tmp & wait"
     );
     let container = json!({

@@ -54,7 +54,10 @@ impl Fleet {
     pub(crate) fn private(members: u8, run_flags: &[&str]) -> Self {
         Self::alone(|| {
             pool::take(Options {
-                pull: std::env::var("E2E_PULL").into_iter().filter(|_| members > 1).collect(),
+                pull: std::env::var("EVENKEEL_TEST_PULL")
+                    .into_iter()
+                    .filter(|_| members > 1)
+                    .collect(),
                 ..options(members, run_flags)
             })
         })

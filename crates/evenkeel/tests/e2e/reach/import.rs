@@ -1,0 +1,108 @@
+//! `evenkeel import`: what runs in the members comes under the hub, and nothing there changes.
+
+use serde_json::{Value, json};
+
+use super::{evenkeel, pods};
+use crate::commands::assert_says;
+use crate::harness::{Fleet, WEB, deployment, eventually, eventually_eq, run, stays};
+
+const OBJECTS: [&str; 4] = [WEB, "deployment/scaled", "service/web", "configmap/web"];
+
+/// An application that has been set up by hand in two members, and not quite alike.
+fn set_up(fleet: &Fleet) {
+    for (number, replicas) in [(1, 3), (2, 2)] {
+        let (member, mut web) = (fleet.member(number), deployment("web", replicas));
+        web["spec"]["template"]["spec"]["containers"][0]["image"] = json!(format!("app:{number}"));
+        member.create(web);
+        member.create(deployment("scaled", replicas - 1));
+        member.create(format!(
+            "
+{{apiVersion: v1, kind: Service, metadata: {{name: web}}, spec: {{type: NodePort, selector: {{app: web}}, ports: [{{port: 80}}]}}}}
+---
+{{apiVersion: v1, kind: ConfigMap, metadata: {{name: web}}, data: {{shared: same, only{number}: here}}}}
+---
+{{apiVersion: v1, kind: Secret, metadata: {{name: same}}, stringData: {{key: hunter2}}}}
+---
+{{apiVersion: v1, kind: Secret, metadata: {{name: local}}, stringData: {{key: key{number}}}}}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {{name: scaled}}
+spec: {{scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: scaled}}, maxReplicas: 9}}
+"
+        ));
+    }
+    fleet.member(1).create(deployment("lone", 1));
+    eventually_eq("pods", [6, 3, 0], || Vec::from_iter(pods(fleet).iter().map(Vec::len)));
+}
+
+/// All that must not change.
+fn state(fleet: &Fleet) -> Value {
+    let copies = fleet.members.iter().flat_map(|member| OBJECTS.map(|object| member.get(object)));
+    let copies = copies.map(|it| json!([it["metadata"]["uid"], it["spec"], it["data"]]));
+    json!([Vec::from_iter(copies), pods(fleet)])
+}
+
+fn await_taken_over(fleet: &Fleet, copies: usize) {
+    eventually("every copy to be the hub's", || {
+        let said = evenkeel(fleet, "diff").stderr;
+        if said.contains(&format!("as wanted: {copies} compared")) { Ok(()) } else { Err(said) }
+    });
+}
+
+#[test]
+fn an_import_changes_nothing_that_runs_and_can_be_given_back() {
+    let fleet = Fleet::shared();
+    set_up(&fleet);
+    let before = state(&fleet);
+
+    let plan = evenkeel(&fleet, "import --all --dry-run").success();
+    let rows = ["deployment/web member1=3 member2=2", "deployment/lone member1=1 -"];
+    assert_says(&plan, &rows);
+    assert_says(&plan, &["secret/local its content differs", "Pod", "ReplicaSet"]);
+    evenkeel(&fleet, "import --all").failure();
+    assert!(fleet.hub.list("propagationpolicies", "").is_empty() && !fleet.hub.has(WEB));
+
+    assert_says(&evenkeel(&fleet, "import --all --yes").success(), &["service/web imported"]);
+    await_taken_over(&fleet, 13);
+    stays("the members", before.clone(), 2, || state(&fleet));
+    assert!(fleet.hub.list("replicasets", "").is_empty() && !fleet.hub.has("secret/local"));
+    assert_says(&evenkeel(&fleet, "get deploy/web").success(), &["5/5 Ready"]);
+    assert_says(&evenkeel(&fleet, "import --all --yes").failure(), &["nothing to import"]);
+
+    // The members' autoscalers still size their own, and the hub's edits arrive.
+    fleet.member(2).patch("deployment/scaled", json!({"spec": {"replicas": 4}}));
+    fleet.hub.patch("deployment/scaled", json!({"spec": {"minReadySeconds": 1}}));
+    eventually_eq("the edit", 1, || {
+        fleet.member(2).get("deployment/scaled")["spec"]["minReadySeconds"].take()
+    });
+    assert_eq!(fleet.sizes("deployment/scaled"), [Some(2), Some(4), None]);
+
+    let running = [1, 2].map(|number| fleet.member(number).get(WEB)["spec"].take());
+    fleet.hub.delete(WEB);
+    for (member, spec) in fleet.members.iter().zip(running) {
+        eventually("the copy to be the member's own", || {
+            member.get(WEB)["metadata"]["labels"]["karmada.io/managed"].is_null()
+        });
+        assert_eq!(member.get(WEB)["spec"], spec);
+    }
+}
+
+#[test]
+fn the_printed_manifests_do_the_same_in_any_order_and_hold_no_secret_unasked() {
+    let fleet = Fleet::shared();
+    set_up(&fleet);
+    let before = state(&fleet);
+
+    let secret = "aHVudGVyMg==";
+    assert!(evenkeel(&fleet, "import --all -o yaml --show-secrets").success().contains(secret));
+    let printed = evenkeel(&fleet, "import --all -o yaml").success();
+    assert!(!printed.contains(secret) && !fleet.hub.has(WEB), "{printed}");
+
+    // The worst order: the templates first, and their overrides last.
+    for manifest in serde_saphyr::from_multiple::<Value>(&printed).unwrap().iter().rev() {
+        run(fleet.kubectl_command(&["apply", "-f", "-"]), &manifest.to_string()).success();
+    }
+    await_taken_over(&fleet, 11);
+    stays("the members", before, 2, || state(&fleet));
+}
