@@ -28,6 +28,8 @@ const LEASE: LeaseTiming = LeaseTiming {
     retry_period: Duration::from_secs(4),
 };
 const RETRY_AFTER: Duration = Duration::from_secs(3);
+/// The hub cannot hurry a refused Work for which a move waits, as it does for a Push member.
+const RETRY_WORKS_WITHIN: Duration = Duration::from_secs(20);
 
 pub struct Options {
     pub cluster: String,
@@ -46,13 +48,20 @@ pub enum Error {
     Deposed(#[from] Deposed),
 }
 
-/// Says whether the agent is at work.
+/// Says whether the agent is at work, or could be. A standby is ready, so that a rollout ends the old
+/// agent only for one that reaches the hub.
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<OnceLock<Arc<View>>>);
 
 impl Readiness {
     pub fn obstacle(&self) -> Option<&'static str> {
-        self.0.get().map_or(Some("it has not joined the hub"), |view| view.obstacle())
+        match self.0.get() {
+            None => Some("it has not joined the hub"),
+            Some(view) if !view.hub.was_served_within(LEASE.renew_deadline) => {
+                Some("the hub does not serve it")
+            }
+            Some(view) => view.obstacle().filter(|_| view.holds_lease()),
+        }
     }
 }
 
@@ -95,6 +104,8 @@ async fn join(
         let (lease, noted) = (ObjectKey::new(names::CLUSTER_NAMESPACE, name), note.clone());
         let election = election.insert(
             Election::new(&hub, lease, identity(options.address), LEASE)
+                // Karmada's agent holds it under the cluster's name, and `join` frees it.
+                .deferring_to(name)
                 .noting(annotation::AGENT_NOTE, move || json!(*noted.lock()).to_string())
                 .noting(annotation::VERSION, || env!("CARGO_PKG_VERSION").into()),
         );
@@ -103,7 +114,8 @@ async fn join(
         let clients = [&member, &hub].map(|it| it.clone().behind(Some(election.fence())));
         let view =
             readiness.0.get_or_init(|| View::watch(name, own, clients, &news).into()).clone();
-        let executor = Arc::new(Executor::start(name, view.clone(), RetryLimits::default()));
+        let retries = RetryLimits { max_delay: RETRY_WORKS_WITHIN, ..RetryLimits::default() };
+        let executor = Arc::new(Executor::start(name, view.clone(), retries));
         let health =
             Health { view: view.clone(), note, note_changed: election.news(), news: news.clone() };
         let (fence, resumed) = (election.fence(), view.clone());

@@ -133,9 +133,13 @@ impl View {
         AgentSettings::of(&*self.cluster().filter(|it| it.spec.id == self.id)?)
     }
 
+    pub(crate) fn holds_lease(&self) -> bool {
+        self.hub.fence().is_some_and(|fence| fence.is_open())
+    }
+
     /// Why the agent does nothing just now.
     pub(crate) fn obstacle(&self) -> Option<&'static str> {
-        if self.hub.fence().is_some_and(|fence| !fence.is_open()) {
+        if !self.holds_lease() {
             Some("it does not hold its Lease on the hub")
         } else if !self.has_caught_up.load(Ordering::Acquire) {
             Some("it has yet to read its Works")

@@ -36,11 +36,15 @@ pub(crate) async fn reconcile(member: Arc<Member>, key: ObjectKey) -> Result<Nex
         Flow::Done(next) => return Ok(next),
         Flow::Stays(kept) => kept,
     };
-    if member.view().has_karmadas_agent() {
+    let view = member.view();
+    if view.has_karmadas_agent() {
         return Ok(Next::OnChange);
     }
-    if !member.view().is_reachable() {
+    if !view.is_reachable() {
         return Ok(report_outage(&member, &work).await?);
+    }
+    if matches!(member.hub.duty(), Duty::Oversee) {
+        return Ok(Next::OnChange);
     }
     let Work { metadata, spec, .. } = &mut work;
     for manifest in &mut spec.workload.manifests {

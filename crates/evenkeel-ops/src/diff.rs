@@ -41,15 +41,21 @@ pub async fn compare<'a>(
     );
 
     let compare_one = async |member: &Member, work: &Work| {
-        let work = with_content(hub, work).await?;
+        let workload =
+            by_work.get(meta::name(&work.metadata)).context("a Work is for no object")?;
+        let work = match with_content(hub, work).await {
+            Ok(work) => work,
+            Err(error) => {
+                let fault = Some(format!("the hub does not show what it wants: {error}"));
+                return Ok((*workload, CopyDiff { fault, ..CopyDiff::default() }));
+            }
+        };
         let Identity { api_version, kind, namespace, name } =
             Identity::of(work.spec.workload.manifests.first().unwrap_or(&Value::Null));
         let served = kinds
             .exactly(api_version, kind)
             .with_context(|| format!("the hub does not serve {api_version} {kind}"))?;
         let found = member.get(served, namespace, name).await?;
-        let workload =
-            by_work.get(meta::name(&work.metadata)).context("a Work is for no object")?;
         anyhow::Ok((*workload, CopyDiff::of(&work, found.as_ref(), &rules)))
     };
     let compare_all = async |member: &Member| {

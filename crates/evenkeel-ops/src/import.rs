@@ -74,7 +74,11 @@ pub async fn propose(hub: &HubReader, request: &Request<'_>) -> anyhow::Result<P
         objects: BTreeMap::new(),
         autoscalers: Vec::new(),
         refused: BTreeMap::new(),
-        policies: hub.list(Kind::PropagationPolicy, namespace).await?.collect(),
+        policies: hub
+            .list(Kind::PropagationPolicy, namespace)
+            .await?
+            .chain(hub.list(Kind::ClusterPropagationPolicy, "").await?)
+            .collect(),
         overrides: hub
             .list(Kind::OverridePolicy, namespace)
             .await?
@@ -86,7 +90,7 @@ pub async fn propose(hub: &HubReader, request: &Request<'_>) -> anyhow::Result<P
         for (kind, found) in holdings.objects {
             survey
                 .objects
-                .entry(reference(&found.object))
+                .entry(Identity::of(&found.object).into())
                 .or_default()
                 .insert(member.clone(), found);
             if !found_kinds.contains(&kind) {
@@ -107,36 +111,38 @@ pub async fn propose(hub: &HubReader, request: &Request<'_>) -> anyhow::Result<P
         ensure!(survey.objects.keys().any(is_it), "no member has {kind}/{name} in {namespace}");
     }
     for kind in &found_kinds {
-        let own = survey.objects.keys().filter(|it| {
-            it.kind == kind.resource.kind && it.api_version == kind.resource.api_version
-        });
-        let stored = match kinds.preferred(kind) {
-            Some(_) => Some(Remote::new(hub.client.clone(), kind.clone()).list(namespace).await?),
-            None => None,
-        };
-        survey.refused.extend(own.filter_map(|it| {
-            let why = match &stored {
-                Some(stored) => stored
-                    .iter()
-                    .any(|raw| raw.key().name == it.name)
-                    .then_some("the hub has an object of that name")?,
-                None => "the hub does not serve its kind; apply its CRD there first",
-            };
-            Some((it.clone(), why.into()))
-        }));
+        survey.refused.extend(refusals(hub, &kinds, kind, &survey).await?);
     }
 
     let on_hub = Remote::cluster_scoped::<Namespace>(&hub.client)
         .get(&ObjectKey::cluster_scoped(namespace))
         .await?;
     let namespace = on_hub.is_none().then(|| shared_namespace(namespace, &namespaces));
-    Ok(Proposal {
-        import: Import::plan(&survey, &hub.rules().await?),
-        namespace,
-        unread,
-        survey,
-        kinds,
-    })
+    let import = Import::plan(&survey, &hub.rules().await?);
+    let proposal = Proposal { import, namespace, unread, survey, kinds };
+    let stand_in = proposal.namespace.as_ref().map(|_| "default");
+    proposal.try_out(hub, stand_in.unwrap_or(request.namespace)).await?;
+    Ok(proposal)
+}
+
+/// The members' objects of one kind that the hub cannot take, with the reason.
+async fn refusals(
+    hub: &HubReader,
+    served: &Kinds,
+    kind: &ServedKind,
+    survey: &Survey,
+) -> anyhow::Result<Vec<(WorkloadReference, String)>> {
+    let own = survey
+        .objects
+        .keys()
+        .filter(|it| it.kind == kind.resource.kind && it.api_version == kind.resource.api_version);
+    if served.preferred(kind).is_none() {
+        let why = "the hub does not serve its kind; apply its CRD there first";
+        return Ok(own.map(|it| (it.clone(), why.into())).collect());
+    }
+    let stored = Remote::new(hub.client.clone(), kind.clone()).list(&survey.namespace).await?;
+    let taken = own.filter(|it| stored.iter().any(|raw| raw.key().name == it.name));
+    Ok(taken.map(|it| (it.clone(), "the hub has an object of that name".into())).collect())
 }
 
 async fn read(
@@ -206,13 +212,6 @@ async fn read(
     Ok(holdings)
 }
 
-fn reference(object: &Value) -> WorkloadReference {
-    let Identity { api_version, kind, namespace, name } = Identity::of(object);
-    let [api_version, kind, namespace, name] =
-        [api_version, kind, namespace, name].map(String::from);
-    WorkloadReference { api_version, kind, namespace, name }
-}
-
 /// With the labels that it has in every member, such as its pod security level, for members that get
 /// it from the hub later.
 fn shared_namespace(name: &str, found: &[Found]) -> Value {
@@ -253,6 +252,46 @@ impl Proposal {
             .collect()
     }
 
+    /// Fails if manifests that are applied one by one could fall to another policy.
+    pub fn ensure_unrivalled(&self) -> anyhow::Result<()> {
+        let Some((rival, workload)) = self.import.rival(&self.survey) else { return Ok(()) };
+        bail!(
+            "the policy {} would take {} {} if that reached the hub first. Import without -o, which rules that out",
+            meta::name(&rival.metadata),
+            workload.kind,
+            workload.name
+        )
+    }
+
+    /// Gives the hub's own defaults and admission their say, by dry runs in `namespace`.
+    async fn try_out(&self, hub: &HubReader, namespace: &str) -> anyhow::Result<()> {
+        let (rules, own) = (hub.rules().await?, self.survey.namespace.as_str());
+        let moved = |mut object: Value, to: &str| {
+            json_patch::merge(&mut object, &json!({"metadata": {"namespace": to}}));
+            object
+        };
+        for entry in &self.import.entries {
+            let tried = self
+                .remote(hub, &entry.template)?
+                .create_dry(namespace, moved(entry.template.clone(), namespace))
+                .await;
+            let checked = match tried {
+                // That says nothing of the object's own namespace.
+                Err(_) if namespace != own => Ok(()),
+                Err(error) => Err(error.reworded(secrecy::hide([&entry.template])).to_string()),
+                Ok(raw) => {
+                    let object = moved(raw.decode()?, own);
+                    let template = Template::with_rules(rules(&object), object)?;
+                    entry.check(&self.survey, template.written_by(raw.managed_fields()))
+                }
+            };
+            let title = manifest::title(&entry.template);
+            checked
+                .map_err(|why| anyhow!("nothing is imported, for the sake of {title}: {why}"))?;
+        }
+        Ok(())
+    }
+
     /// Nothing reaches a member before its template is stored, and those come last. So an import that
     /// is cut short can be run again.
     pub async fn store(&self, hub: &HubReader) -> anyhow::Result<()> {
@@ -264,27 +303,8 @@ impl Proposal {
                 .await
                 .context("cannot create the namespace")?;
         }
-        let rules = hub.rules().await?;
-        // The hub's own defaults and admission have their say only now.
-        for entry in entries {
-            let tried = self
-                .remote(hub, &entry.template)?
-                .create_dry(namespace, entry.template.clone())
-                .await;
-            let checked = tried
-                .map_err(|error| error.reworded(secrecy::hide([&entry.template])).to_string())
-                .and_then(|raw| {
-                    let object = raw.decode().map_err(|_| "it is unreadable")?;
-                    let template = Template::with_rules(rules(&object), object)
-                        .map_err(|_| "it is unreadable")?;
-                    entry.check(&self.survey, template.written_by(raw.managed_fields()))
-                });
-            checked.map_err(|why| {
-                anyhow!(
-                    "nothing was imported, for the sake of {}: {why}",
-                    manifest::title(&entry.template)
-                )
-            })?;
+        if self.namespace.is_some() {
+            self.try_out(hub, namespace).await?;
         }
 
         for policy in entries.iter().flat_map(|it| &it.overrides) {

@@ -50,6 +50,8 @@ pub struct Election {
     written: Option<Lease>,
     /// Another replica's lease, and when it runs out.
     rival: Option<(Lease, Instant)>,
+    /// A holder whose lease never runs out.
+    senior: Option<String>,
 }
 
 impl Election {
@@ -70,6 +72,7 @@ impl Election {
             news: Arc::default(),
             written: None,
             rival: None,
+            senior: None,
         }
     }
 
@@ -81,6 +84,13 @@ impl Election {
         value: impl Fn() -> String + Send + Sync + 'static,
     ) -> Self {
         self.notes.push((key, Box::new(value)));
+        self
+    }
+
+    /// Never takes the lease from a holder that would work on without it.
+    #[must_use]
+    pub fn deferring_to(mut self, holder: &str) -> Self {
+        self.senior = Some(holder.into());
         self
     }
 
@@ -194,7 +204,9 @@ impl Election {
             let lasts = Duration::from_secs(seconds.unwrap_or(0).unsigned_abs().into());
             self.rival = holder(lease).map(|_| (lease.clone(), Instant::now() + lasts));
         }
-        self.rival.as_ref().is_some_and(|(_, until)| Instant::now() < *until)
+        self.rival.as_ref().is_some_and(|(lease, until)| {
+            Instant::now() < *until || holder(lease) == self.senior.as_ref()
+        })
     }
 
     fn claim(&self, mut lease: Lease) -> Lease {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::IntoResponse;
-use http::header::{self, HeaderMap, HeaderName};
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -70,8 +70,12 @@ pub async fn pass_on<E>(
     send: impl AsyncFnOnce(Request) -> Result<http::Response<Incoming>, E>,
 ) -> Result<Response, E> {
     let callers = is_upgrade(request.headers()).then(|| upgrade::on(&mut request));
-    if callers.is_none() {
-        drop_hop_headers(request.headers_mut());
+    // The caller's own Connection header could have a proxy further on drop those that name the caller.
+    let protocol = request.headers().get(header::UPGRADE).cloned();
+    drop_hop_headers(request.headers_mut());
+    if let Some(protocol) = protocol {
+        request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+        request.headers_mut().insert(header::UPGRADE, protocol);
     }
     request.headers_mut().remove(header::HOST);
     request.headers_mut().remove(header::AUTHORIZATION);

@@ -6,6 +6,7 @@
 #![doc(hidden)]
 
 pub mod certificate;
+mod hook;
 pub mod identity;
 mod listener;
 pub mod probes;

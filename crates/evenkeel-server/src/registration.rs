@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use super::identity;
 use crate::certificate::Certificate;
+use crate::hook::Hook;
 use crate::identity::NAME;
-use crate::webhook::Hook;
 
 const TIMEOUT_SECONDS: u32 = 10;
 
@@ -135,16 +135,23 @@ fn scope(hook: Hook) -> Value {
 
 /// The scope of a hook that sees only the writes of those with a narrow role.
 fn confined(what: Confinement) -> Value {
+    const QUOTAS: &str =
+        "authorizer.group('').resource('resourcequotas').namespace(request.namespace)";
     let (operations, is_confined): (&[_], _) = match what {
         Confinement::Agent => (&["UPDATE"], is_account(names::AGENT_PREFIX)),
         Confinement::Steering | Confinement::Tainting => {
             (&["UPDATE"], "!authorizer.requestResource.check('update').allowed()".into())
         }
-        Confinement::Placing | Confinement::Overriding => {
-            let quotas =
-                "authorizer.group('').resource('resourcequotas').namespace(request.namespace)";
-            (&["CREATE", "UPDATE"], format!("!{quotas}.check('update').allowed()"))
+        Confinement::Placing => {
+            (&["CREATE", "UPDATE"], format!("!{QUOTAS}.check('update').allowed()"))
         }
+        // The namespace controller may delete quotas, and not update them.
+        Confinement::Overriding => (
+            &["CREATE", "UPDATE", "DELETE"],
+            format!(
+                "!{QUOTAS}.check(request.operation == 'DELETE' ? 'delete' : 'update').allowed()"
+            ),
+        ),
     };
     json!({
         "rules": [rule(operations, what.kind().group(), &what.kind().plural())],

@@ -30,7 +30,8 @@ impl Roles {
         let roles = Remote::cluster_scoped::<ClusterRole>(&writer.stores.client);
         let Some(role) = roles.read::<ClusterRole>(&key).await? else { return Ok(Next::OnChange) };
         let (label, is_safe) = if key.name == names::WORK_READER_ROLE {
-            let is_safe = index.clusters().iter().all(|it| Link::of(it) != Link::KarmadaAgent);
+            let is_safe = index.clusters().iter().all(|it| Link::of(it) != Link::KarmadaAgent)
+                && !index.works().all().iter().any(|(key, it)| it.shows_secret && is_executed(key));
             (names::AGGREGATE_TO_OPERATOR, is_safe)
         } else {
             (
@@ -46,6 +47,10 @@ impl Roles {
     }
 }
 
+fn is_executed(work: &ObjectKey) -> bool {
+    names::cluster_of(&work.namespace).is_some()
+}
+
 /// `view` never reads the cluster-scoped kind.
 fn is_telling(stored: &StoredOverride) -> bool {
     stored.policy.metadata.namespace.is_some()
@@ -56,6 +61,9 @@ impl Observer for Roles {
     fn notice(&self, change: &Change) {
         let due: &[&str] = match change {
             Change::Cluster(it) if it.differ_in(|it| Link::of(&it.0)) => &[names::WORK_READER_ROLE],
+            Change::Work(it) if it.both().any(|it| it.shows_secret) && is_executed(it.key) => {
+                &[names::WORK_READER_ROLE]
+            }
             Change::Override(it) if it.both().any(is_telling) => &[names::OVERRIDE_READER_ROLE],
             Change::Everything => &[names::WORK_READER_ROLE, names::OVERRIDE_READER_ROLE],
             _ => &[],

@@ -51,7 +51,7 @@ impl Cached for StoredPolicy {
 pub(crate) struct StoredOverride {
     pub(crate) policy: Arc<OverridePolicy>,
     /// Only its metadata and selectors could be decoded. Without selectors it selects everything.
-    pub(super) is_outline: bool,
+    pub(crate) is_outline: bool,
 }
 
 impl Cached for StoredOverride {

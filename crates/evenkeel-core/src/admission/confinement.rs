@@ -14,6 +14,7 @@ use crate::object::manifest::{self, Section, at};
 
 const STEERING: [&str; 5] = [PAUSED, ABORTED, APPROVED, RETRIED, IGNORE_BUDGET];
 const FINALIZERS: [&str; 2] = ["metadata", "finalizers"];
+const SELECTORS: [&str; 2] = ["spec", "resourceSelectors"];
 /// They bound a team, and Kubernetes' `admin` may not write them.
 const LIMITS: [&str; 2] = ["ResourceQuota", "LimitRange"];
 /// The hub checks that their author has the rights that they grant, and an override would not be.
@@ -47,7 +48,7 @@ impl Confinement {
         }
     }
 
-    /// `old` is null on create.
+    /// `old` is null on create, and `new` on delete.
     pub fn validate(self, new: &Value, old: &Value) -> Result<(), Denial> {
         let is_same_but = |annotations, field| {
             without(new, annotations, field) == without(old, annotations, field)
@@ -74,9 +75,12 @@ impl Confinement {
                  ResourceQuota or a LimitRange",
             ),
             Self::Overriding => (
-                !is_new_spec || !may_select(new, &LIMITS) && !may_select(new, &RIGHTS),
+                !is_new_spec
+                    || [LIMITS, RIGHTS].iter().all(|kinds| {
+                        (new.is_null() || !may_select(new, kinds)) && !names_any(old, kinds)
+                    }),
                 "without the right to update this namespace's quotas, you must give resourceSelectors, \
-                 and none for a ResourceQuota, a LimitRange, a Role or a RoleBinding",
+                 and may touch no override of a ResourceQuota, a LimitRange, a Role or a RoleBinding",
             ),
         };
         if is_allowed { Ok(()) } else { Err(Denial::Confined(rule)) }
@@ -86,8 +90,7 @@ impl Confinement {
 /// The object without these annotations and this field, and without what its server keeps up.
 fn without(object: &Value, annotations: &[&str], field: &[&str]) -> Value {
     let mut rest = object.clone();
-    // So that having no annotations left equals having had none.
-    Section::Annotations.set(&mut rest, "", "");
+    Section::ensure_both(&mut rest);
     annotations.iter().for_each(|key| Section::Annotations.remove(&mut rest, key));
     for path in [field, &["metadata", "managedFields"], &["metadata", "generation"]] {
         manifest::remove(&mut rest, path);
@@ -97,13 +100,13 @@ fn without(object: &Value, annotations: &[&str], field: &[&str]) -> Value {
 
 /// A policy without selectors selects everything.
 fn may_select(policy: &Value, kinds: &[&str]) -> bool {
-    let selectors =
-        Vec::<ResourceSelector>::deserialize(at(policy, &["spec", "resourceSelectors"]));
-    let selectors = selectors.unwrap_or_default();
-    selectors.is_empty()
-        || selectors
-            .iter()
-            .any(|it| kinds.contains(&it.kind.as_str()) && !manifest::is_custom(&it.api_version))
+    items(at(policy, &SELECTORS)).next().is_none() || names_any(policy, kinds)
+}
+
+fn names_any(policy: &Value, kinds: &[&str]) -> bool {
+    let mut selectors =
+        items(at(policy, &SELECTORS)).filter_map(|it| ResourceSelector::deserialize(it).ok());
+    selectors.any(|it| kinds.contains(&it.kind.as_str()) && !manifest::is_custom(&it.api_version))
 }
 
 #[cfg(test)]

@@ -62,7 +62,8 @@ pub fn apply_defaults(kind: Kind, object: &mut Value, old: Option<&Value>, fresh
             if permanent_id(kind, object).is_none() {
                 set_id(kind, object, old_id.unwrap_or(fresh.id));
             }
-            if kind == Kind::Work {
+            // An agent's patch must leave the spec as it is, however that was written.
+            if kind == Kind::Work && old.and_then(|old| old.get("spec")) != object.get("spec") {
                 manifests(object);
             }
         }

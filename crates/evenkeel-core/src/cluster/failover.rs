@@ -45,11 +45,13 @@ impl FailoverState {
 }
 
 /// Whether at least two members, and more than half, are down. So many seldom fail together, so the
-/// fault is more likely in the hub's own network. A member that has never been probed, or is being
+/// fault is more likely in the hub's own network. A member that has never been heard of, or is being
 /// removed, is not counted.
 pub fn most_are_down(clusters: &[&Cluster]) -> bool {
     let witnesses = clusters.iter().filter(|cluster| {
-        !cluster.status.conditions.is_empty() && !meta::is_terminating(&cluster.metadata)
+        condition::find(&cluster.status.conditions, READY)
+            .is_some_and(|it| it.reason != super::health::NEVER_HEARD)
+            && !meta::is_terminating(&cluster.metadata)
     });
     let down = witnesses.clone().filter(|cluster| !is_ready(cluster)).count();
     down >= 2 && down * 2 > witnesses.count()
@@ -62,6 +64,13 @@ mod tests {
     use super::FailoverState::{Due, NotDue, Suspended};
     use super::*;
     use crate::testing::at;
+
+    #[test]
+    fn an_agent_that_has_never_called_does_not_suspend_a_failover() {
+        let mut invited = member('?');
+        crate::cluster::record_silence(&mut invited.status, at(100));
+        assert!(!most_are_down(&[&member('+'), &member('-'), &invited]));
+    }
 
     /// + is Ready and - is not, both since second 100; ? has not been probed yet.
     fn member(sign: char) -> Cluster {

@@ -19,6 +19,8 @@ pub fn ready_since(cluster: &Cluster) -> Option<Timestamp> {
     ready.filter(|_| is_ready(cluster)).map(|ready| ready.last_transition_time.0)
 }
 
+pub(super) const NEVER_HEARD: &str = "ClusterStatusNeverUpdated";
+
 /// Says that a Pull member's agent has stopped reporting, unless the status says so already.
 pub fn record_silence(status: &mut ClusterStatus, now: Timestamp) {
     let (reason, message) = match condition::find(&status.conditions, READY) {
@@ -26,9 +28,7 @@ pub fn record_silence(status: &mut ClusterStatus, now: Timestamp) {
         Some(_) => {
             ("ClusterStatusUnknown", "Cluster status controller stopped posting cluster status.")
         }
-        None => {
-            ("ClusterStatusNeverUpdated", "Cluster status controller never posted cluster status.")
-        }
+        None => (NEVER_HEARD, "Cluster status controller never posted cluster status."),
     };
     condition::set(&mut status.conditions, READY, false, reason, message, now);
     for ready in status.conditions.iter_mut().filter(|condition| condition.type_ == READY) {

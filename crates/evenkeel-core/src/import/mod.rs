@@ -3,6 +3,7 @@
 //! What belongs here turns members' objects into templates, policies and overrides. Each is then
 //! rendered and merged by the very code that will do so later, and left out if that would change a copy.
 
+mod check;
 mod origin;
 mod template;
 #[cfg(test)]
@@ -11,10 +12,9 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel_api::keys::label;
 use evenkeel_api::{
-    Binding, Cluster, ClusterAffinity, ConflictResolution, OverridePolicy, OverrideRule,
-    PlaintextOverrider, Policy, WorkloadReference, names,
+    Cluster, ClusterAffinity, ConflictResolution, OverridePolicy, OverrideRule, PlaintextOverrider,
+    Policy, WorkloadReference, names,
 };
 use serde_json::{Value, json};
 
@@ -22,11 +22,11 @@ use self::template::Shape;
 use crate::claim;
 use crate::interpret::rules::Rules;
 use crate::interpret::template::Template;
-use crate::moves::Size;
-use crate::object::manifest::{self, Identity, Section};
+
+use crate::object::manifest::{self, Identity};
 use crate::object::{meta, secrecy, select};
-use crate::render::{self, Renderer};
-use crate::work::difference::{self, FieldChange, Found};
+
+use crate::work::difference::Found;
 
 /// An object's copies, by cluster.
 pub type Copies = BTreeMap<String, Found>;
@@ -43,7 +43,7 @@ pub struct Survey {
     pub autoscalers: Vec<(String, Value)>,
     /// The objects that the hub has already, or has no kind for, each with that reason.
     pub refused: BTreeMap<WorkloadReference, String>,
-    /// Those that the hub has for the namespace.
+    /// Those that reach the namespace, the cluster-scoped kinds too.
     pub policies: Vec<Policy>,
     pub overrides: Vec<OverridePolicy>,
 }
@@ -92,6 +92,15 @@ impl Import {
         import
     }
 
+    /// A policy of the hub's that would take one of the objects if that came before its own policy.
+    pub fn rival<'a>(&'a self, survey: &'a Survey) -> Option<(&'a Policy, &'a WorkloadReference)> {
+        self.entries.iter().find_map(|entry| {
+            let template = Template::new(entry.template.clone()).ok()?;
+            let rival = survey.policies.iter().find(|it| claim::fit(it, &template).is_some())?;
+            Some((rival, &entry.workload))
+        })
+    }
+
     /// The entry's template with the marks of its policy, as the hub has stored that. No other policy
     /// can then claim it first.
     pub fn claimed(entry: &Entry, stored: &[Policy]) -> Value {
@@ -119,7 +128,7 @@ impl Entry {
         {
             return Err(why.into());
         }
-        let shape = Shape::of(copies, &survey.autoscalers);
+        let shape = Shape::of(copies, &survey.autoscalers)?;
         let touches_content = |rule: &(_, Vec<PlaintextOverrider>)| {
             rule.1.iter().any(|it| it.path.starts_with("/data"))
         };
@@ -151,60 +160,6 @@ impl Entry {
         let template = Template::with_rules(rules(&entry.template), entry.template.clone());
         entry.check(survey, template.map_err(|_| "it is unreadable")?).map(|()| entry)
     }
-
-    /// Fails if taking the copies over from `template` would change any of them, beyond the hub's own
-    /// labels and annotations.
-    pub fn check(&self, survey: &Survey, mut template: Template) -> Result<(), String> {
-        // As it will be on the hub, where its policy gives it labels and annotations.
-        Section::BOTH
-            .iter()
-            .for_each(|section| section.set(&mut template.object, label::POLICY_ID, ""));
-        let template = &template;
-        let own_name = self.overrides.as_ref().map(|it| &it.metadata.name);
-        let others = survey
-            .overrides
-            .iter()
-            .filter(|it| it.metadata.namespace.is_none() || Some(&it.metadata.name) != own_name);
-        let renderer = Renderer::new(template, &Vec::from_iter(others.chain(&self.overrides)));
-        let mut binding = Binding::default();
-        (binding.spec.resource, binding.spec.conflict_resolution) =
-            (template.reference(), ConflictResolution::Overwrite);
-        let size = Size { replicas: template.replicas(), resize: None };
-
-        for cluster in &survey.clusters {
-            let name = meta::name(&cluster.metadata);
-            let Some(found) = survey.objects.get(&self.workload).and_then(|it| it.get(name)) else {
-                continue;
-            };
-            let mut work = render::blank(template, name, "");
-            renderer
-                .bound(&mut work, &binding, cluster, &size)
-                .map_err(|error| error.to_string())?;
-            let changes = difference::changes(&work, 0, found, template.rules())
-                .map_err(|error| error.to_string())?;
-            let is_mark = |it: &FieldChange| {
-                let is_snapshot = it
-                    .path
-                    .strip_prefix("/metadata/annotations/")
-                    .is_some_and(|key| manifest::is_snapshot(&key.replace("~1", "/")));
-                is_snapshot
-                    || it.found.is_none()
-                        && ["/metadata/labels", "/metadata/annotations"]
-                            .iter()
-                            .any(|map| it.path.starts_with(map))
-            };
-            if let Some(change) = changes.iter().find(|it| !is_mark(it)) {
-                let mut by = render::overridden_by(&work);
-                by.retain(|name| Some(&Some(name.clone())) != own_name);
-                let by = by
-                    .first()
-                    .map(|name| format!(", under the override policy {name}"))
-                    .unwrap_or_default();
-                return Err(format!("the hub would change {} in {name}{by}", change.path));
-            }
-        }
-        Ok(())
-    }
 }
 
 fn named(cluster_names: Vec<String>) -> ClusterAffinity {
@@ -222,15 +177,15 @@ fn policies(survey: &Survey, entries: &[Entry]) -> Vec<Policy> {
     let names = (1..).map(|number| {
         if number == 1 { survey.name.clone() } else { format!("{}-{number}", survey.name) }
     });
-    let free =
-        names.filter(|name| survey.policies.iter().all(|it| meta::name(&it.metadata) != name));
+    // The cluster-scoped kind ranks below any of these.
+    let namespaced = survey.policies.iter().filter(|it| it.metadata.namespace.is_some());
+    let free = names.filter(|name| namespaced.clone().all(|it| meta::name(&it.metadata) != name));
 
     let policy = |((clusters, entries), name): ((_, Vec<&Entry>), _)| {
         let templates =
             Vec::from_iter(entries.iter().filter_map(|it| Template::new(it.template.clone()).ok()));
-        let rivals = survey
-            .policies
-            .iter()
+        let rivals = namespaced
+            .clone()
             .filter(|it| templates.iter().any(|template| claim::fit(it, template).is_some()));
         let mut policy = Policy::default();
         (policy.metadata.name, policy.metadata.namespace) =

@@ -63,10 +63,12 @@ pub(super) fn authors(found: &Found) -> impl Iterator<Item = &str> {
         .filter_map(|write| write["manager"].as_str())
 }
 
+/// For an object that has only metadata, such as empty Endpoints, any write counts.
 fn is_of_body(write: &Value, found: &Found) -> bool {
+    let mut fields = body(&found.object).peekable();
     write["subresource"].is_null()
-        && body(&found.object)
-            .any(|(field, _)| write.pointer(&format!("/fieldsV1/f:{field}")).is_some())
+        && (fields.peek().is_none()
+            || fields.any(|(field, _)| write.pointer(&format!("/fieldsV1/f:{field}")).is_some()))
 }
 
 /// Whether an annotation is a controller's note, which the hub must not hold at today's value.
@@ -76,8 +78,7 @@ pub(super) fn is_a_note(found: &Found, key: &str) -> bool {
         items(&found.managed_fields).filter(|write| !at(write, &path).is_null()).peekable();
     let is_by_a_person = |write: &Value| {
         let manager = write["manager"].as_str().unwrap_or_default();
-        let is_author = is_of_body(write, found) || body(&found.object).next().is_none();
-        manager.starts_with("kubectl") || is_author && !KUBERNETES.contains(&manager)
+        manager.starts_with("kubectl") || is_of_body(write, found) && !KUBERNETES.contains(&manager)
     };
     writes.peek().is_some() && !writes.any(is_by_a_person)
 }

@@ -25,18 +25,25 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    pub(super) fn of(copies: &Copies, autoscalers: &[(String, Value)]) -> Self {
+    pub(super) fn of(copies: &Copies, autoscalers: &[(String, Value)]) -> Result<Self, String> {
         let mut versions =
             BTreeMap::from_iter(copies.iter().map(|(cluster, found)| (cluster, as_written(found))));
         let is_autoscaled = |cluster: &str, object: &Value| {
             let scales = |(there, it): &(String, Value)| {
                 there == cluster && drift::scales(it, Identity::of(object))
             };
-            // No autoscaler raises a copy from zero, so that size has to be written down.
-            manifest::replicas(object) > Some(0)
-                && kinds::of(object).is_scalable()
-                && autoscalers.iter().any(scales)
+            autoscalers.iter().any(scales)
         };
+        // The hub leaves a size to an autoscaler only in these kinds, and only once there is one.
+        let is_left_to_it =
+            |it: &Value| kinds::of(it).is_scalable() && manifest::replicas(it) > Some(0);
+        if let Some((cluster, _)) =
+            versions.iter().find(|(cluster, it)| is_autoscaled(cluster, it) && !is_left_to_it(it))
+        {
+            return Err(format!(
+                "the hub would hold it at today's size, against its autoscaler in {cluster}"
+            ));
+        }
         let size = |(cluster, object): (&&String, &Value)| {
             (
                 (*cluster).clone(),
@@ -71,7 +78,7 @@ impl Shape {
                 None => deviations.push((vec![(*cluster).clone()], steps)),
             }
         }
-        Self { template, deviations, sizes }
+        Ok(Self { template, deviations, sizes })
     }
 }
 
@@ -102,7 +109,7 @@ fn overriders(template: &Value, version: &Value) -> Vec<PlaintextOverrider> {
     // On the hub a template gains labels and annotations, so an override must not take a map as a whole.
     let [template, version] = [template, version].map(|object| {
         let mut object = object.clone();
-        Section::BOTH.iter().for_each(|section| section.set(&mut object, "", ""));
+        Section::ensure_both(&mut object);
         object
     });
     let overrider = |operation: PatchOperation| {

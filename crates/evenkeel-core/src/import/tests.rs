@@ -1,3 +1,4 @@
+use evenkeel_api::keys::label;
 use serde_json::json;
 
 use super::*;
@@ -21,21 +22,23 @@ fn web(replicas: i32, image: &str) -> Found {
     )
 }
 
+fn member(name: &str) -> Cluster {
+    let mut member = cluster(name, 1);
+    let kinds = ["ConfigMap", "Secret"].map(|kind| json!({"name": "", "kind": kind}));
+    member.status.api_enablements.push(typed(json!({"groupVersion": "v1", "resources": kinds})));
+    member
+}
+
 /// Of objects with a copy in each of the clusters a, b and c, as far as there are copies.
 fn survey(objects: Vec<Vec<Found>>) -> Survey {
     let keyed = |copies: Vec<Found>| {
-        let Identity { api_version, kind, namespace, name } = Identity::of(&copies[0].object);
-        let [api_version, kind, namespace, name] =
-            [api_version, kind, namespace, name].map(String::from);
-        (
-            WorkloadReference { api_version, kind, namespace, name },
-            ["a", "b", "c"].map(String::from).into_iter().zip(copies).collect(),
-        )
+        let workload = Identity::of(&copies[0].object).into();
+        (workload, ["a", "b", "c"].map(String::from).into_iter().zip(copies).collect())
     };
     Survey {
         namespace: "shop".into(),
         name: "imported".into(),
-        clusters: ["a", "b", "c"].map(|name| cluster(name, 1)).into(),
+        clusters: ["a", "b", "c"].map(member).into(),
         objects: objects.into_iter().map(keyed).collect(),
         autoscalers: Vec::new(),
         refused: BTreeMap::new(),
@@ -139,6 +142,7 @@ fn what_no_person_made_is_skipped() {
         ("Secret", renewed, "controller", Some("cert-manager")),
         ("PersistentVolumeClaim", json!({"spec": {}}), "kubectl", None),
         ("ServiceAccount", json!({}), "kubectl", None),
+        ("Endpoints", json!({}), "kube-controller-manager", Some("Kubernetes")),
     ] {
         assert_eq!(
             origin::maker(&copy(kind, body, manager)).as_deref(),
@@ -146,4 +150,34 @@ fn what_no_person_made_is_skipped() {
             "{kind} by {manager}"
         );
     }
+}
+
+#[test]
+fn what_the_hub_would_not_place_or_would_hold_at_one_size_is_left_out() {
+    let reason =
+        |survey: &Survey| plan(survey).skipped.pop().map(|(_, why)| why).unwrap_or_default();
+    assert!(reason(&survey(vec![vec![web(0, "app:1")]])).contains("no replicas"));
+
+    let mut idle = survey(vec![vec![web(2, "app:1"), web(0, "app:1")]]);
+    assert_eq!(reason(&idle), "");
+    let target = json!({"spec": {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}});
+    idle.autoscalers = vec![("b".into(), target)];
+    assert!(reason(&idle).contains("autoscaler in b"));
+
+    let mut cordoned = survey(vec![vec![web(2, "app:1"), web(2, "app:1")]]);
+    cordoned.clusters[1].spec.taints = typed(json!([{"key": "closed", "effect": "NoSchedule"}]));
+    assert!(reason(&cordoned).starts_with("b takes nothing new"));
+
+    let mut annotated = survey(vec![vec![web(2, "app:1")]]);
+    let overriders =
+        json!({"annotationsOverrider": [{"operator": "add", "value": {"balancer": "other"}}]});
+    annotated.overrides.push(typed(json!({"metadata": {"name": "all"}, "spec": {"overrideRules": [{"overriders": overriders}]}})));
+    assert!(reason(&annotated).contains("/metadata/annotations"));
+}
+
+#[test]
+fn a_secret_that_is_the_same_everywhere_is_imported() {
+    let secret = || copy("Secret", json!({"data": {"password": "b25l"}}), "kubectl");
+    let import = plan(&survey(vec![vec![secret(), secret()]]));
+    assert_eq!((import.entries.len(), import.skipped), (1, Vec::new()));
 }

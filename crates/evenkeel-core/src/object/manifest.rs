@@ -1,5 +1,6 @@
 //! Objects of any kind as JSON, on their way to a member.
 
+use evenkeel_api::WorkloadReference;
 use evenkeel_api::keys::annotation;
 use serde_json::{Map, Value};
 
@@ -29,6 +30,12 @@ pub(crate) enum Section {
 }
 
 impl Section {
+    /// Gives an object that is only to be compared an entry in each, so that it differs from another key by
+    /// key, and not by a whole map.
+    pub(crate) fn ensure_both(object: &mut Value) {
+        Self::BOTH.iter().for_each(|section| section.set(object, "", ""));
+    }
+
     pub(crate) const BOTH: [Self; 2] = [Self::Labels, Self::Annotations];
 
     pub(crate) fn get<'a>(self, object: &'a Value, key: &str) -> Option<&'a str> {
@@ -82,6 +89,14 @@ impl<'a> Identity<'a> {
             namespace: text(at(object, &["metadata", "namespace"])),
             name: text(at(object, &["metadata", "name"])),
         }
+    }
+}
+
+impl From<Identity<'_>> for WorkloadReference {
+    fn from(Identity { api_version, kind, namespace, name }: Identity) -> Self {
+        let [api_version, kind, namespace, name] =
+            [api_version, kind, namespace, name].map(String::from);
+        Self { api_version, kind, namespace, name }
     }
 }
 

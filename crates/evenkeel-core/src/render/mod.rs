@@ -268,11 +268,10 @@ impl<'a> Renderer<'a> {
         let mut manifest = self.pruned.clone();
         self.apply_overrides(work, &mut manifest, cluster)?;
         work.metadata.owner_references = Some(vec![bind::owned_by(self.template)]);
-        if Link::of(cluster) == Link::KarmadaAgent {
-            // The hub's garbage collector deletes this Work with its template. The agent would then
-            // delete the copy without asking the removal gate.
-            work.spec.preserve_resources_on_deletion = Some(true);
-        }
+        // The hub's garbage collector deletes this Work with its template. Karmada's agent would then
+        // delete the copy without asking the removal gate.
+        work.spec.preserve_resources_on_deletion =
+            (Link::of(cluster) == Link::KarmadaAgent).then_some(true);
         self.fill(work, manifest);
         Ok(size::check(work, Link::of(cluster))?)
     }

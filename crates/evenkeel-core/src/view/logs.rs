@@ -15,6 +15,7 @@ pub enum Containers {
 pub struct ContainerLog<'a> {
     pub container: &'a str,
     pub restarts: i64,
+    pub is_running: bool,
     /// Why there is nothing to read, as the rest of a sentence about the container.
     pub lack: Option<String>,
 }
@@ -42,7 +43,12 @@ impl Containers {
                 true => lack(status, previous),
                 false => Some("is no container of that pod".into()),
             };
-            ContainerLog { container, restarts: status["restartCount"].as_i64().unwrap_or(0), lack }
+            ContainerLog {
+                container,
+                restarts: status["restartCount"].as_i64().unwrap_or(0),
+                is_running: status.pointer("/state/running").is_some(),
+                lack,
+            }
         };
         chosen.into_iter().map(log).collect()
     }

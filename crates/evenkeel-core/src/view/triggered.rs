@@ -31,12 +31,13 @@ impl Triggered {
         let asked = binding.spec.reschedule_triggered_at.as_ref().map(|time| time.0);
         let is_current =
             Some(binding.status.scheduler_observed_generation) >= binding.metadata.generation;
-        let refusal = condition::find(&binding.status.conditions, SCHEDULED)
-            .filter(|it| it.status == "False");
+        let refusal = condition::find(&binding.status.conditions, SCHEDULED).filter(|it| {
+            it.status == "False" && it.observed_generation >= binding.metadata.generation
+        });
         match (placing::why_it_stays(binding), refusal) {
             (Some(stays), _) => Self::Failed(stays.message),
-            _ if !is_current => Self::Underway(String::new()),
             (_, Some(refusal)) => Self::Failed(refusal.message.clone()),
+            _ if !is_current => Self::Underway(String::new()),
             _ if History::of(binding).trigger < asked => Self::Underway(String::new()),
             _ if MoveRecord::of(binding).is_some() => {
                 Self::Underway(WorkloadRow::of(binding).message)

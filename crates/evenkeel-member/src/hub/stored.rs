@@ -10,6 +10,8 @@ use evenkeel_core::facts::WorkSummary;
 use evenkeel_core::interpret::rules::{Operation, Rules};
 use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::object::meta;
+use evenkeel_core::object::secrecy;
+use evenkeel_core::render::content;
 use evenkeel_interpret::SharedSandbox;
 use evenkeel_runtime::{Cache, Cached, Packed, Packer, RawObject, Tenant};
 use serde::Deserialize;
@@ -18,6 +20,8 @@ use serde_json::Value;
 pub struct StoredWork {
     pub packed: Packed<Work>,
     pub summary: Arc<WorkSummary>,
+    /// Whether a Secret's content is in the Work itself.
+    pub shows_secret: bool,
 }
 
 impl Cached for StoredWork {
@@ -52,10 +56,13 @@ impl Cached for StoredWork {
         let without_spec = |MetadataOnly { metadata }| Object { metadata, spec: Spec::default() };
         let Object { metadata, spec } =
             object.decode().or_else(|_| object.decode().map(without_spec))?;
+        let shows = |it: &Value| secrecy::is_secret(it) && content::Content::of(it).is_some();
+        let shows_secret = spec.workload.manifests.iter().any(|it| it.kind == "Secret")
+            && object.decode().is_ok_and(|it: Work| it.spec.workload.manifests.iter().any(shows));
         let Typed { api_version, kind } =
             spec.workload.manifests.into_iter().next().unwrap_or_default();
         let summary = Arc::new(WorkSummary::of(&metadata, &KindName::new(&api_version, &kind)));
-        Ok(Self { packed: PACKER.pack(object), summary })
+        Ok(Self { packed: PACKER.pack(object), summary, shows_secret })
     }
 
     fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {

@@ -51,9 +51,9 @@ pub enum Error {
     #[error("cluster {0:?} is served by an agent; add --pull, or unjoin it first")]
     PullMode(String),
     #[error(
-        "cluster {0:?} is in Push mode, and changes over only once its agent is seen to run; leave out -o"
+        "cluster {0:?} has joined without Evenkeel's agent, and changes over only once that is seen to run; leave out -o"
     )]
-    PushMode(String),
+    HasNoAgent(String),
     #[error(
         "Karmada's agent serves {0:?}; replace it with `evenkeel join {0} --pull`, or remove the member with `kubectl delete cluster {0}`"
     )]

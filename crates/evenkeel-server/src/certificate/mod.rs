@@ -124,8 +124,12 @@ impl Certificate {
     }
 
     /// Whether the hub, which trusts the authority of `stored`, would take this for the proxy's.
-    pub(crate) fn suits_the_proxy(self, stored: &Self) -> bool {
-        let shown = Self { authority: stored.authority.clone(), ..self };
+    pub(crate) fn suits_the_proxy(&self, stored: &Self) -> bool {
+        let shown = Self {
+            authority: stored.authority.clone(),
+            chain: self.chain.clone(),
+            ..Self::default()
+        };
         shown.verify(PROXY_HOST, UnixTime::now()).is_ok()
     }
 

@@ -1,10 +1,10 @@
 //! Carrying a caller's request to one member: straight there, or through its agent.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use axum::body::{Body, to_bytes};
-use evenkeel_api::{Cluster, Kind, ObjectKey};
+use evenkeel_api::{Cluster, Kind, MetadataOnly, ObjectKey, names};
 use evenkeel_core::cluster::{AUTHENTICATED, Groups, Link};
 use evenkeel_core::object::meta;
 use evenkeel_member::probe::{Access, AccessError, MemberCredentials};
@@ -14,7 +14,7 @@ use evenkeel_runtime::relay::{
 use evenkeel_runtime::{Cached, Client, Remote, describe};
 use http::{StatusCode, header};
 use hyper::body::Incoming;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, Semaphore};
@@ -25,8 +25,11 @@ use super::clusters::redirected;
 use super::grants::Grants;
 use super::tunnel::{Calls, Tunnel};
 
-/// Requests and streams that one replica has open to one member.
+/// Requests and streams that one replica has open to one member, and those of one user.
 const MOST_OPEN: usize = 1000;
+const MOST_OPEN_BY_ONE: usize = 250;
+/// Reads of every member, each of which is held in memory.
+const GATHERS_AT_ONCE: usize = 4;
 const MOST_STATUS_BYTES: usize = 1 << 20;
 /// Nobody has this name, or any right.
 const NOBODY: &str = "system:evenkeel:nobody";
@@ -34,17 +37,26 @@ const NOBODY: &str = "system:evenkeel:nobody";
 pub(super) struct Members {
     pub(super) hub: Client,
     pub(super) calls: Calls,
+    pub(super) gathering: Semaphore,
     grants: OnceLock<Grants>,
     ways: Mutex<HashMap<String, Arc<Way>>>,
 }
 
 /// How one member is reached.
 struct Way {
-    /// All that it was made from. Only a Push member has an [`Access`].
-    source: (Option<String>, Option<Access>),
+    /// All that it was made from.
+    source: Source,
     carrier: Carrier,
-    open: Arc<Semaphore>,
+    /// The user of each request that is open.
+    open: Mutex<Vec<Weak<str>>>,
     impersonates: OnceCell<()>,
+}
+
+#[derive(PartialEq)]
+enum Source {
+    Access(Box<Access>),
+    /// With its account's UID, so that deleting the account revokes the tunnel too.
+    Agent(Option<String>),
 }
 
 enum Carrier {
@@ -57,6 +69,7 @@ impl Members {
         Self {
             hub: hub.clone(),
             calls: Calls::new(hub),
+            gathering: Semaphore::new(GATHERS_AT_ONCE),
             grants: OnceLock::new(),
             ways: Mutex::default(),
         }
@@ -82,13 +95,12 @@ impl Members {
         *request.uri_mut() = redirected(request.uri(), &format!("/{path}"))?;
 
         let way = self.way_to(name).await?;
-        let crowded = |_| {
+        let turn = way.take_turn(&caller.user).ok_or_else(|| {
             Refusal::new(
                 StatusCode::TOO_MANY_REQUESTS,
-                format!("{MOST_OPEN} requests to {name} are open already"),
+                format!("too many requests to {name} are open"),
             )
-        };
-        let turn = way.open.clone().try_acquire_owned().map_err(crowded)?;
+        })?;
         let sending = async {
             way.impersonates.get_or_try_init(|| way.try_impersonation(&self.calls)).await?;
             relay::pass_on(request, turn, async |it| way.send(&self.calls, it).await).await
@@ -120,30 +132,41 @@ impl Members {
             ));
         };
         let unusable = |why: String| Refusal::unavailable(format!("cannot reach {name}: {why}"));
-        let source = (cluster.metadata.uid.clone(), self.access(&cluster).await.map_err(unusable)?);
+        let source = self.source(&cluster).await.map_err(unusable)?;
         let mut ways = self.ways.lock();
         if let Some(way) = ways.get(name).filter(|way| way.source == source) {
             return Ok(way.clone());
         }
-        let carrier = match &source.1 {
-            Some(access) => {
+        let carrier = match &source {
+            Source::Access(access) => {
                 Carrier::Direct(access.connect().map_err(|error| unusable(error.to_string()))?)
             }
-            None => Carrier::Agent(Tunnel::new(meta::name(&cluster.metadata))),
+            Source::Agent(_) => Carrier::Agent(Tunnel::new(name)),
         };
         let way = Arc::new(Way {
             source,
             carrier,
-            open: Semaphore::new(MOST_OPEN).into(),
+            open: Mutex::default(),
             impersonates: OnceCell::new(),
         });
         ways.insert(name.into(), way.clone());
         Ok(way)
     }
 
-    async fn access(&self, cluster: &Cluster) -> Result<Option<Access>, String> {
+    async fn source(&self, cluster: &Cluster) -> Result<Source, String> {
         let secret = match (Link::of(cluster), &cluster.spec.secret_ref) {
-            (Link::Agent, _) => return Ok(None),
+            (Link::Agent, _) => {
+                let key = ObjectKey::new(
+                    names::CLUSTER_NAMESPACE,
+                    &names::agent(meta::name(&cluster.metadata)),
+                );
+                let account = Remote::namespaced::<ServiceAccount>(&self.hub)
+                    .read::<MetadataOnly>(&key)
+                    .await;
+                return Ok(Source::Agent(
+                    account.map_err(|error| describe(&error))?.and_then(|it| it.metadata.uid),
+                ));
+            }
             // Karmada's agent may have given the hub an address and a token, as for a Push member.
             (_, Some(secret)) => ObjectKey::new(&secret.namespace, &secret.name),
             (Link::Push, None) => return Err(AccessError::NoSecretRef.to_string()),
@@ -160,11 +183,21 @@ impl Members {
             .map_err(|error| describe(&error))?;
         let credentials = stored.and_then(|it| MemberCredentials::reduce(&it).ok());
         let credentials = credentials.ok_or_else(|| AccessError::NoSecret(secret).to_string())?;
-        Ok(Some(Access::new(&cluster.spec, credentials.into())))
+        Ok(Source::Access(Access::new(&cluster.spec, credentials.into()).into()))
     }
 }
 
 impl Way {
+    /// The request counts as open until this is dropped.
+    fn take_turn(&self, user: &str) -> Option<Arc<str>> {
+        let mut open = self.open.lock();
+        open.retain(|it| it.strong_count() > 0);
+        let own = open.iter().filter_map(Weak::upgrade).filter(|it| **it == *user).count();
+        let turn = (open.len() < MOST_OPEN && own < MOST_OPEN_BY_ONE).then(|| Arc::from(user))?;
+        open.push(Arc::downgrade(&turn));
+        Some(turn)
+    }
+
     async fn send(
         &self,
         calls: &Calls,
@@ -221,5 +254,25 @@ async fn with_advice(response: Response, groups: &Groups, cluster: &str) -> Resp
             Response::from_parts(head, status.to_string().into())
         }
         _ => Response::from_parts(head, body.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_user_takes_all_of_a_members_turns() {
+        let way = Way {
+            source: Source::Agent(None),
+            carrier: Carrier::Agent(Tunnel::new("east")),
+            open: Mutex::default(),
+            impersonates: OnceCell::new(),
+        };
+        let take_all = |user| Vec::from_iter(std::iter::from_fn(|| way.take_turn(user)));
+        let mut held = ["a", "b", "c", "d", "e"].map(take_all);
+        assert_eq!(held.each_ref().map(Vec::len), [250, 250, 250, 250, 0]);
+        held[0].pop();
+        assert_eq!(take_all("e").len(), 1);
     }
 }

@@ -4,6 +4,7 @@
 //! it knows that something answers, and off again if the hub cannot get through: on a dead route no
 //! Cluster can be read under that version, and no namespace finishes its deletion.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use evenkeel_api::{Kind, ObjectKey, names};
@@ -19,7 +20,6 @@ use super::caller::{Terms, terms_key};
 use crate::certificate::{Certificate, secret_key};
 use crate::identity::NAME;
 use crate::registration::{WebhookUrl, installed_url};
-use crate::webhook::CertificateSource;
 
 /// The hub keeps an APIService with this label as its CRD asks.
 const AUTOMANAGED: &str = "kube-aggregator.kubernetes.io/automanaged";
@@ -99,47 +99,31 @@ enum Standing {
     Failing(String),
 }
 
-/// Keeps the route as the Service asks, until it is dropped.
-pub async fn tend(hub: Client, source: CertificateSource) {
+/// Keeps the route as the Service asks, until it is dropped. `folder` has this replica's certificate, if
+/// someone else issues that.
+pub async fn tend(hub: Client, folder: Option<PathBuf>) {
     let changed = Notify::new();
     let follow = |remote, key| watch(remote, WatchFilter::named(&key), |_| changed.notify_one());
     let tending = async {
-        let (mut last, mut failing_since) = (Standing::Off, None);
+        let mut last = Standing::Off;
         loop {
-            let standing = review(&hub, &source).await.unwrap_or_else(|error| {
-                failing_since = None;
-                Standing::Failing(describe(&error))
-            });
+            let standing = settle(&hub, folder.as_deref()).await;
             match &standing {
-                Standing::Failing(why)
-                    if failing_since.get_or_insert_with(Instant::now).elapsed() > GIVE_UP_AFTER =>
-                {
-                    tracing::warn!(
-                        "the proxy is off for {TRY_ANEW_AFTER:?}, as the hub cannot use it: {why}"
-                    );
-                    if turn_off(&hub).await.is_ok() {
-                        failing_since = None;
-                        let wish = WatchFilter::named(&service_key());
-                        let _or_time_is_up = timeout(TRY_ANEW_AFTER, is_edited(&hub, wish)).await;
-                    }
+                _ if standing == last => {}
+                Standing::Impossible(why) => tracing::warn!("the proxy is off: {why}"),
+                Standing::Failing(why) => {
+                    tracing::warn!("the proxy is off, as the hub cannot use it: {why}")
                 }
-                Standing::Failing(_) => sleep(TRY_EVERY).await,
-                _ => {
-                    match &standing {
-                        _ if standing == last => {}
-                        Standing::Impossible(why) => tracing::warn!("the proxy is off: {why}"),
-                        Standing::On => tracing::info!("the proxy is on"),
-                        _ => {}
-                    }
-                    failing_since = None;
-                    match standing {
-                        // No watch tells of a new certificate in a folder.
-                        Standing::Impossible(UNNAMED) => {
-                            drop(timeout(TRY_EVERY * 5, changed.notified()).await)
-                        }
-                        _ => changed.notified().await,
-                    }
+                Standing::On => tracing::info!("the proxy is on"),
+                Standing::Off => {}
+            }
+            match standing {
+                Standing::Failing(_) => drop(timeout(TRY_ANEW_AFTER, is_edited(&hub)).await),
+                // No watch tells of a new certificate in a folder.
+                Standing::Impossible(UNNAMED) => {
+                    drop(timeout(TRY_EVERY * 5, changed.notified()).await)
                 }
+                _ => changed.notified().await,
             }
             last = standing;
         }
@@ -153,7 +137,29 @@ pub async fn tend(hub: Client, source: CertificateSource) {
     );
 }
 
-async fn is_edited(hub: &Client, service: WatchFilter) {
+/// Tries until the route works. It is `Failing` once that has been given up, and the route is off.
+async fn settle(hub: &Client, folder: Option<&Path>) -> Standing {
+    let mut failing_since = Instant::now();
+    loop {
+        match review(hub, folder).await {
+            Ok(Standing::Failing(why)) => {
+                if failing_since.elapsed() > GIVE_UP_AFTER && turn_off(hub).await.is_ok() {
+                    return Standing::Failing(why);
+                }
+            }
+            Ok(settled) => return settled,
+            // An outage of the hub says nothing of the route.
+            Err(error) => {
+                tracing::debug!("cannot review the proxy's route: {}", describe(&error));
+                failing_since = Instant::now();
+            }
+        }
+        sleep(TRY_EVERY).await;
+    }
+}
+
+async fn is_edited(hub: &Client) {
+    let service = WatchFilter::named(&service_key());
     let edited = Notify::new();
     let observe = |event| {
         if matches!(event, WatchEvent::Changed(_) | WatchEvent::Deleted(_)) {
@@ -166,7 +172,7 @@ async fn is_edited(hub: &Client, service: WatchFilter) {
     }
 }
 
-async fn review(hub: &Client, source: &CertificateSource) -> Result<Standing, Error> {
+async fn review(hub: &Client, folder: Option<&Path>) -> Result<Standing, Error> {
     let is_asked = Remote::namespaced::<Service>(hub).get(&service_key()).await?.is_some();
     if !is_asked || !has_front_proxy(hub).await? {
         turn_off(hub).await?;
@@ -181,7 +187,8 @@ async fn review(hub: &Client, source: &CertificateSource) -> Result<Standing, Er
     else {
         return Ok(Standing::Impossible("the hub is not fully installed; run `evenkeel init`"));
     };
-    if !source.read(hub).await.is_ok_and(|own| own.suits_the_proxy(&certificate)) {
+    let own = folder.map(Certificate::in_folder).transpose();
+    if !own.is_ok_and(|own| own.as_ref().unwrap_or(&certificate).suits_the_proxy(&certificate)) {
         turn_off(hub).await?;
         return Ok(Standing::Impossible(UNNAMED));
     }

@@ -21,7 +21,7 @@ pub enum CertificateSource {
 }
 
 impl CertificateSource {
-    pub(crate) async fn read(&self, hub: &Client) -> Result<Certificate, Error> {
+    pub(super) async fn read(&self, hub: &Client) -> Result<Certificate, Error> {
         match self {
             Self::Secret => match Certificate::read(hub).await.map_err(Error::ReadSecret)? {
                 Some(stored) if stored.is_external() => Err(Error::NeedsFolder),

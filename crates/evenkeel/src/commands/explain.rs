@@ -9,6 +9,7 @@ use evenkeel_ops::explain::explain;
 
 use crate::selection::OneObject;
 use crate::terminal::output::{one_line, print, row, table, title};
+use crate::terminal::plan::TAKES_WHOLE_SIGHT;
 
 /// Of the policies that do not select the object, a fleet may have thousands.
 const MOST_NEAR_MISSES: usize = 10;
@@ -53,9 +54,9 @@ impl Args {
                 sections.extend(releases(&lines).map(|it| section("Revisions and traffic:", &it)));
                 sections.extend(fresh.map(|it| section("A fresh placement:", &division(&it))));
                 sections.push(match applied {
-    Some(applied) => section("Overrides:", &overrides(&applied)),
-    None => "Verdicts, a fresh placement and overrides are not shown: that takes the right to list Clusters, Works and all bindings.".into(),
-});
+                    Some(applied) => section("Overrides:", &overrides(&applied)),
+                    None => format!("To show verdicts and overrides {TAKES_WHOLE_SIGHT}."),
+                });
                 sections
             }
         };

@@ -93,6 +93,7 @@ impl Args {
         ensure!(!entries.is_empty(), "there is nothing to import in {namespace}");
 
         if let Some(format) = self.output {
+            proposal.ensure_unrivalled()?;
             let mut manifests = proposal.manifests();
             let count = manifests.len();
             // Applied without its content, a Secret would empty the members' copies.

@@ -108,6 +108,9 @@ pub(crate) fn obstacles<'a>(steps: impl Iterator<Item = &'a PlannedMove>) -> Str
     table([row!["NAMESPACE", "WORKLOAD", "CANNOT MOVE BECAUSE"]].into_iter().chain(rows))
 }
 
+pub(crate) const TAKES_WHOLE_SIGHT: &str =
+    "takes the right to list Clusters, Works and all bindings";
+
 /// In place of a plan, for a caller who may not read all that placements depend on.
 pub(crate) fn unforeseen<'a>(bindings: impl Iterator<Item = &'a Binding>) -> String {
     let rows = Vec::from_iter(bindings.map(|binding| {
@@ -116,7 +119,7 @@ pub(crate) fn unforeseen<'a>(bindings: impl Iterator<Item = &'a Binding>) -> Str
     }));
     let count = workloads(rows.len());
     format!(
-        "{}\n\n{count} will be placed afresh, and moved safely. Where to is not shown: that takes the right to list Clusters, Works and all bindings.",
+        "{}\n\n{count} will be placed afresh, as far as they may move. Where to is not shown: that {TAKES_WHOLE_SIGHT}.",
         table([row!["NAMESPACE", "WORKLOAD", "NOW"]].into_iter().chain(rows))
     )
 }

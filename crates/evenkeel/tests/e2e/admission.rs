@@ -227,7 +227,8 @@ fn workloads_and_status_stay_writable_while_the_control_plane_is_down() {
     fleet.hub.apply(deployment("web", 2));
     fleet.hub.delete(WEB);
     fleet.hub.patch("cluster/member1/status", json!({"status": {"remedyActions": ["a"]}}));
-    fleet.kubectl(&["label", "cluster", "member1", "a=b", "--as", CONTROL_PLANE_USER]).success();
+    let clusters = "clusters.direct.cluster.karmada.io";
+    fleet.kubectl(&["label", clusters, "member1", "a=b", "--as", CONTROL_PLANE_USER]).success();
 
     for refusal in [
         fleet.hub.try_patch("cluster/member1", json!({"spec": {"region": "east"}})),

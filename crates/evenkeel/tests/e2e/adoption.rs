@@ -15,7 +15,6 @@ use crate::staging::{Rebalancer, await_sizes, confine_to_member1, open, text};
 
 const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1";
 const BINDINGS: &str = "customresourcedefinition/resourcebindings.work.karmada.io";
-const TEAMS_ROLE: &str = "team-cluster-proxy-admin";
 const NOTE: &str = "configmap/evenkeel-handover";
 const THEIR_HOOKS: &str = "mutatingwebhookconfiguration/mutating-config";
 
@@ -167,28 +166,19 @@ spec:
 {apiVersion: remedy.karmada.io/v1alpha1, kind: Remedy, metadata: {name: dns}}
 ",
     );
-    // The first is as Karmada's chart makes it, for the release `prod`.
-    for (role, user) in [("prod-cluster-proxy-admin", "system:admin"), (TEAMS_ROLE, "ada")] {
-        let rbac = "rbac.authorization.k8s.io";
-        let (version, metadata) = (format!("{rbac}/v1"), json!({"name": role}));
-        let rule = json!({"apiGroups": ["cluster.karmada.io"], "resources": ["clusters/proxy"], "verbs": ["*"]});
-        fleet.hub.create(json!({"apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": [rule]}));
-        fleet.hub.create(json!({
-            "apiVersion": version, "kind": "ClusterRoleBinding", "metadata": metadata,
-            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": role},
-            "subjects": [{"kind": "User", "name": user}],
-        }));
-    }
+    fleet.hub.create(json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "no-gap"},
+        "rules": [{"apiGroups": ["cluster.karmada.io"], "resources": ["clusters/proxy"], "verbs": ["*"]}],
+    }));
     let check = adopt(&["--check"]);
     check.failure();
-    let findings = "Gap: ClusterRole team-cluster-proxy-admin: grants clusters/proxy, which will not be served\n\
-                    Gap: Remedy dns: nothing will act on this kind\n\
+    let findings = "Gap: Remedy dns: nothing will act on this kind\n\
                     Note: karmada-scheduler: is running, and must be stopped\n";
     assert_eq!(check.stdout, findings);
     assert!(adopt(&[]).failure().contains("uses what Evenkeel lacks"));
     assert!(adopt(&["--force"]).failure().contains("leases run out: karmada-scheduler"));
     fleet.hub.delete("remedy/dns");
-    fleet.hub.delete(&format!("clusterrole/{TEAMS_ROLE}"));
+
     system.delete("lease/karmada-scheduler");
     assert_says(
         &adopt(&["--check"]).success(),
@@ -219,7 +209,9 @@ fn interrupt_until_done(plan: &Plan, attempt: impl Fn() -> Output) {
 
 #[track_caller]
 fn assert_carried_over(fleet: &Fleet) {
-    let cluster = fleet.hub.get("cluster/member1");
+    let route = fleet.hub.get("apiservice/v1alpha1.cluster.karmada.io");
+    let is_karmadas = route["spec"]["service"]["name"].as_str().is_some_and(|it| it != "evenkeel");
+    let cluster = if is_karmadas { fleet.member(2) } else { &fleet.hub }.get("cluster/member1");
     let secret = fleet.hub.within("karmada-cluster").get("secret/member1");
     assert_eq!(secret["metadata"]["ownerReferences"][0]["uid"], text(&cluster["metadata"]["uid"]));
     assert_eq!(cluster["metadata"]["labels"]["tier"], "gold");

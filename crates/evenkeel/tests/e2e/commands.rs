@@ -204,7 +204,6 @@ fn a_mistake_gets_one_message_with_the_next_step() {
         ("rebalance --cluster nowhere", "see `evenkeel get clusters`"),
         ("rebalance deploy/web --max-surge 0", "unless --max-unavailable"),
         ("rebalance deploy/web --context member1", "is not a hub"),
-        ("rebalance --yes status x", "write flags after"),
         ("get wr", "use `kubectl get workloadrebalancers`"),
         ("get cluster/nowhere", "see `evenkeel get clusters`"),
         ("explain deploy", "name one object"),

@@ -62,7 +62,7 @@ fn workloads_avoid_a_cordoned_cluster(fleet: &Fleet) {
     fleet.hub.apply(sick);
     await_row(fleet, "deployment/api 4/4 Ready member1=4/4\n");
     await_row(fleet, "deployment/web 6/6 Ready member1=6/6\n");
-    await_row(fleet, "deployment/sick 0/2 NotReady member1=0/2\n");
+    await_row(fleet, "deployment/sick 0/2 NotReady member1=0/2 member1 has 0 of 2 ready\n");
     await_row(fleet, "deployment/lost 0/1 Unschedulable - no cluster fits");
     assert_eq!(run(fleet, "uncordon member2").success(), "cluster/member2 uncordoned\n");
 }

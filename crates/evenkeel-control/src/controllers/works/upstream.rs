@@ -86,7 +86,13 @@ impl Upstream for MemberUpstream {
 
     /// The leader wrote the Work itself, and its fence stops it once the hub is out of reach.
     fn confirm<'a>(&'a self, _: &'a Work) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
+        Box::pin(async {
+            let handed_on = || Error::Unreachable {
+                server: self.cluster.clone(),
+                cause: "its agent has taken over".into(),
+            };
+            (self.member().link() != Some(Link::Agent)).then_some(()).ok_or_else(handed_on)
+        })
     }
 
     fn its_namespace<'a>(&'a self, work: &'a Work) -> BoxFuture<'a, Result<Lookup<()>, Error>> {

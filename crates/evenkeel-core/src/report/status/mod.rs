@@ -78,6 +78,12 @@ pub fn report_scheduling(
         }
     };
     condition::set(&mut status.conditions, SCHEDULED, refusal.is_none(), reason, message, now);
+    // `schedulerObservedGeneration` does not say which generation was refused.
+    for refused in
+        status.conditions.iter_mut().filter(|it| it.type_ == SCHEDULED && refusal.is_some())
+    {
+        refused.observed_generation = binding.metadata.generation;
+    }
 }
 
 /// Fills in what the members report. A cluster that is `down` has no known health, and nothing ready.

@@ -86,6 +86,7 @@ fn deployment(cluster: &str, image: &str) -> Value {
     let labels =
         json!({"app.kubernetes.io/name": "evenkeel-agent", "app.kubernetes.io/instance": cluster});
     let probe = |path: &str| json!({"httpGet": {"path": path, "port": "health"}, "timeoutSeconds": 5, "failureThreshold": 6});
+    let briefly = |taint: &str| json!({"key": format!("node.kubernetes.io/{taint}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 20});
     let container = json!({
         "name": "agent",
         "image": image,
@@ -102,8 +103,7 @@ fn deployment(cluster: &str, image: &str) -> Value {
     });
     json!({
         "selector": {"matchLabels": labels},
-        // A new agent is not ready until the old one has given up the Lease.
-        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
         "template": {
             // A new pod spends the new join token, which nobody else can then use.
             "metadata": {"labels": labels, "annotations": {"evenkeel.io/invited-at": Timestamp::now()}},
@@ -111,6 +111,8 @@ fn deployment(cluster: &str, image: &str) -> Value {
                 "serviceAccountName": names::agent(cluster),
                 "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
                 "containers": [container],
+                // The default of five minutes would have the hub fail a healthy member over.
+                "tolerations": (["not-ready", "unreachable"].map(briefly)),
             },
         },
     })

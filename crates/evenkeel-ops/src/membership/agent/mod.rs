@@ -53,8 +53,8 @@ pub async fn invite(
     }
     let installer = &as_installer(hub).map_err(Error::Hub)?;
     let cluster = match known_as(registered(hub).await?, name, id.as_deref())? {
-        Some(known) if Link::of(&known) == Link::Push && member.is_none() => {
-            return Err(Error::PushMode(name.into()));
+        Some(known) if Link::of(&known) != Link::Agent && member.is_none() => {
+            return Err(Error::HasNoAgent(name.into()));
         }
         Some(known) => known,
         None => {
@@ -67,9 +67,6 @@ pub async fn invite(
             created.and_then(|it| Ok(it.decode()?)).map_err(Error::Hub)?
         }
     };
-    if Link::of(&cluster) == Link::KarmadaAgent {
-        predecessor::forget_credentials(installer, &cluster).await.map_err(Error::Hub)?;
-    }
     // At another address, the hub still shows the certificate that has just been accepted.
     let own_host = access.cluster_url.host().filter(|host| Some(*host) != server.host());
     let server_name = access.tls_server_name.as_deref().or(own_host).unwrap_or_default();
@@ -105,26 +102,15 @@ pub async fn advance(hub: &Client, member: &Client, name: &str) -> Result<Option
         Remote::ours(hub, Kind::Cluster).read::<Cluster>(&ObjectKey::cluster_scoped(name)).await;
     let cluster = cluster.map_err(Error::Hub)?.ok_or_else(|| Error::Leaving(name.into()))?;
     let lease: Lease = leases.read(&key(name)).await.map_err(Error::Hub)?.unwrap_or_default();
-    let holder = lease.spec.and_then(|it| it.holder_identity).unwrap_or_default();
-    if Link::of(&cluster) == Link::KarmadaAgent && holder == name {
-        let stopped = predecessor::stop_karmadas(member, name).await.map_err(Error::Member)?;
-        return Ok(Some(match &stopped[..] {
-            [] => {
-                "Karmada's agent to stop; no Deployment in the member runs it, so stop it yourself"
-                    .into()
-            }
-            [first, ..] => format!(
-                "the Lease of Karmada's agent to run out; its Deployment {first} is scaled to 0"
-            ),
-        }));
+    let holder = lease.spec.as_ref().and_then(|it| it.holder_identity.clone()).unwrap_or_default();
+    if holder == name {
+        return predecessor::retire_karmadas(hub, member, lease).await.map(Some);
     }
     if holder.is_empty() || AgentNote::on(&lease.metadata).is_none() {
         return Ok(Some("the agent to take its Lease".into()));
     }
-    if Link::of(&cluster) == Link::Push {
-        let installer = as_installer(hub).map_err(Error::Hub)?;
-        predecessor::forget_credentials(&installer, &cluster).await.map_err(Error::Hub)?;
-    }
+    let installer = as_installer(hub).map_err(Error::Hub)?;
+    predecessor::forget_credentials(&installer, &cluster).await.map_err(Error::Hub)?;
     let is_reachable = AgentNote::on(&lease.metadata).is_some_and(|note| note.is_reachable);
     if AgentSettings::of(&cluster).is_none() {
         return Ok(Some(

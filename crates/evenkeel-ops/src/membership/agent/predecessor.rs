@@ -1,34 +1,88 @@
 //! Retiring what served a member before its agent did: Karmada's agent, or the hub's own connection.
 
+use std::collections::BTreeSet;
+
 use evenkeel_api::keys::annotation;
+use evenkeel_api::names::CLUSTER_NAMESPACE;
 use evenkeel_api::{Cluster, Kind, MetadataOnly, ObjectKey, SyncMode};
 use evenkeel_core::object::meta;
 use evenkeel_runtime::{Client, Error, Part, Remote};
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Container, Secret};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, Secret};
 use serde_json::json;
 
-/// Scales to zero each Deployment that runs Karmada's agent for this cluster. Returns them.
-pub(super) async fn stop_karmadas(member: &Client, cluster: &str) -> Result<Vec<ObjectKey>, Error> {
-    let (deployments, mut stopped) = (Remote::namespaced::<Deployment>(member), Vec::new());
+use crate::membership;
+
+/// Karmada's agent renews every 10 s, and the hub calls it down after 40.
+const STOPPED_AFTER: SignedDuration = SignedDuration::from_secs(25);
+
+/// Stops Karmada's agent, and frees its Lease once it has ended. Says what is awaited.
+pub(super) async fn retire_karmadas(
+    hub: &Client,
+    member: &Client,
+    lease: Lease,
+) -> Result<String, membership::Error> {
+    let (key, spec) = (ObjectKey::of(&lease.metadata), lease.spec.as_ref());
+    let renewed = spec.and_then(|it| it.renew_time.as_ref()).map(|time| time.0);
+    let is_silent = renewed.is_none_or(|it| Timestamp::now().duration_since(it) > STOPPED_AFTER);
+    match stop_karmadas(member, &key.name).await.map_err(membership::Error::Member)? {
+        Stopping::PodsRun(of) => {
+            return Ok(format!("Karmada's agent to end; its Deployment {of} is scaled to 0"));
+        }
+        Stopping::NoDeployment if !is_silent => {
+            return Ok(
+                "Karmada's agent to stop; no Deployment in the member runs it, so stop it yourself"
+                    .into(),
+            );
+        }
+        Stopping::NoDeployment | Stopping::Ended => {}
+    }
+    match Remote::namespaced::<Lease>(hub).replace(&key, json!(Lease { spec: None, ..lease })).await
+    {
+        Err(error) if !error.is_conflict() => Err(membership::Error::Hub(error)),
+        _ => Ok("the agent to take its Lease".into()),
+    }
+}
+
+enum Stopping {
+    NoDeployment,
+    PodsRun(ObjectKey),
+    Ended,
+}
+
+/// Scales to zero each Deployment that runs Karmada's agent for this cluster.
+async fn stop_karmadas(member: &Client, cluster: &str) -> Result<Stopping, Error> {
+    let runs_it = |pod: Option<PodSpec>| {
+        pod.iter().flat_map(|it| &it.containers).any(|it| is_karmadas(it, cluster))
+    };
+    let (deployments, mut stopping) =
+        (Remote::namespaced::<Deployment>(member), Stopping::NoDeployment);
     for raw in deployments.list("").await? {
         let Ok(Deployment { spec: Some(spec), .. }) = raw.decode() else { continue };
-        if spec
-            .template
-            .spec
-            .iter()
-            .flat_map(|it| &it.containers)
-            .any(|it| is_karmadas(it, cluster))
-        {
-            if spec.replicas != Some(0) {
-                deployments
-                    .patch(&raw.key(), Part::Scale, &json!({"spec": {"replicas": 0}}))
-                    .await?;
-            }
-            stopped.push(raw.key());
+        if !runs_it(spec.template.spec) {
+            continue;
         }
+        let key = raw.key();
+        if spec.replicas != Some(0) {
+            deployments.patch(&key, Part::Scale, &json!({"spec": {"replicas": 0}})).await?;
+            return Ok(Stopping::PodsRun(key));
+        }
+        let pods = Remote::namespaced::<Pod>(member).list(&key.namespace).await?;
+        let is_live = |pod: &Pod| {
+            !matches!(
+                pod.status.as_ref().and_then(|it| it.phase.as_deref()),
+                Some("Failed" | "Succeeded")
+            )
+        };
+        if pods.iter().filter_map(|it| it.decode().ok()).filter(is_live).any(|it| runs_it(it.spec))
+        {
+            return Ok(Stopping::PodsRun(key));
+        }
+        stopping = Stopping::Ended;
     }
-    Ok(stopped)
+    Ok(stopping)
 }
 
 fn is_karmadas(container: &Container, cluster: &str) -> bool {
@@ -56,16 +110,19 @@ pub(super) async fn forget_credentials(hub: &Client, cluster: &Cluster) -> Resul
         .patch(&ObjectKey::of(&cluster.metadata), Part::Main, &patch)
         .await?;
 
+    // By their owner, so that they are found again if this is interrupted.
     let secrets = Remote::namespaced::<Secret>(hub);
-    for named in
-        [&cluster.spec.secret_ref, &cluster.spec.impersonator_secret_ref].into_iter().flatten()
+    let named =
+        [&cluster.spec.secret_ref, &cluster.spec.impersonator_secret_ref].into_iter().flatten();
+    for namespace in
+        BTreeSet::from_iter(named.map(|it| it.namespace.as_str()).chain([CLUSTER_NAMESPACE]))
     {
-        let key = ObjectKey::new(&named.namespace, &named.name);
-        let stored: Option<MetadataOnly> = secrets.read(&key).await?;
-        let owners = stored.and_then(|it| it.metadata.owner_references).unwrap_or_default();
-        // One that someone else has made may serve something else too.
-        if owners.iter().any(|owner| owner.uid == meta::uid(&cluster.metadata)) {
-            secrets.remove(&key).await?;
+        for secret in secrets.list(namespace).await? {
+            let MetadataOnly { metadata } = secret.decode()?;
+            let mut owners = metadata.owner_references.iter().flatten();
+            if owners.any(|owner| owner.uid == meta::uid(&cluster.metadata)) {
+                secrets.remove(&secret.key()).await?;
+            }
         }
     }
     Ok(())

@@ -4,7 +4,7 @@ mod follow;
 
 use std::convert::Infallible;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use evenkeel_core::view::drain::{self, Maintenance};
 use evenkeel_core::view::remainder::Remainder;
 use evenkeel_ops::drain::taint;
@@ -13,7 +13,7 @@ use evenkeel_ops::reading::Sight;
 use self::follow::follow;
 use crate::access::HubAccess;
 use crate::terminal::output::{confirm, note, one_line, print, title, workloads};
-use crate::terminal::plan::{DryRun, describe, obstacles, unforeseen};
+use crate::terminal::plan::{DryRun, TAKES_WHOLE_SIGHT, describe, obstacles, unforeseen};
 use crate::terminal::progress::Patience;
 
 #[derive(clap::Args)]
@@ -86,6 +86,11 @@ impl Drain {
         if self.dry_run.is_asked() {
             return print(plan).map(drop);
         }
+        // Or a script would take the cluster for empty.
+        ensure!(
+            is_whole || self.patience.no_wait,
+            "to follow a drain {TAKES_WHOLE_SIGHT}; --no-wait only starts it"
+        );
         note(plan);
         if !self.yes {
             confirm(&format!("Drain {name}?"))?;
@@ -94,7 +99,7 @@ impl Drain {
         if !is_whole {
             note(format!("Follow it with `evenkeel get -A --cluster {name} -w`."));
         }
-        if self.patience.no_wait || !is_whole {
+        if self.patience.no_wait {
             return print(format!("cluster/{name} draining")).map(drop);
         }
         let next_step = format!(

@@ -23,7 +23,7 @@ use self::follow::Follower;
 use crate::access::HubAccess;
 use crate::selection::{Filters, Selection, targets};
 use crate::terminal::output::{Format, arguments, confirm, note, print, title};
-use crate::terminal::plan::{DryRun, describe, unforeseen};
+use crate::terminal::plan::{DryRun, TAKES_WHOLE_SIGHT, describe, unforeseen};
 use crate::terminal::progress::Patience;
 
 const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
@@ -224,10 +224,7 @@ impl Preview {
         }
         let plan = match cluster {
             Some(cluster) => {
-                ensure!(
-                    is_whole,
-                    "--cluster takes the right to list Clusters, Works and all bindings"
-                );
+                ensure!(is_whole, "--cluster {TAKES_WHOLE_SIGHT}");
                 hub.cluster(cluster).await?;
                 Some(plan::rebalance_around(&snapshot, &workloads, cluster))
             }

@@ -178,9 +178,9 @@ impl Args {
             ControlPlane::new(hub.sibling().behind(fence), self.options())
         };
         let probes = self.serving.probes(hub.sibling(), plane.metrics(), plane.readiness());
-        let certificate = self.serving.certificate();
+        let folder = self.serving.cert_dir.clone();
         let duties = |hub: Client| async {
-            tokio::join!(renewal::run(hub.clone()), route::tend(hub, certificate));
+            tokio::join!(renewal::run(hub.clone()), route::tend(hub, folder));
         };
         let deposed = OptionFuture::from(election.map(Election::run));
         tokio::select! {

@@ -24,7 +24,7 @@ pub(super) struct Serving {
     secure_port: u16,
     /// A folder with the webhook's tls.crt and tls.key, which are read again when they change
     #[arg(long, value_name = "DIR")]
-    cert_dir: Option<PathBuf>,
+    pub(super) cert_dir: Option<PathBuf>,
     /// Where /healthz and /readyz are served; 0 for nowhere
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:10357")]
     health_probe_bind_address: Endpoint,
@@ -36,11 +36,9 @@ pub(super) struct Serving {
 impl Serving {
     pub(super) fn webhook(&self, rules: AdmissionSettings) -> webhook::WebhookOptions {
         let address = SocketAddr::new(self.bind_address, self.secure_port);
-        webhook::WebhookOptions { address, source: self.certificate(), rules }
-    }
-
-    pub(super) fn certificate(&self) -> CertificateSource {
-        self.cert_dir.clone().map_or(CertificateSource::Secret, CertificateSource::Folder)
+        let source =
+            self.cert_dir.clone().map_or(CertificateSource::Secret, CertificateSource::Folder);
+        webhook::WebhookOptions { address, source, rules }
     }
 
     pub(super) async fn probes(

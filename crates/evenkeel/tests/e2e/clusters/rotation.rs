@@ -22,7 +22,7 @@ fn a_replica_that_the_hub_turns_away_is_unready_until_its_kubeconfig_is_rotated(
 
     fleet.hub.delete("serviceaccount/first");
     fleet.write_file("kubeconfig", "users: [");
-    await_log("keeping the hub's credentials as they were: cannot read");
+    await_log("keeping the credentials as they were: cannot read");
     kubeconfig("member1", json!({"token": second}));
     await_log("going there takes a restart");
     await_readiness(503);
@@ -37,7 +37,7 @@ fn a_replica_that_the_hub_turns_away_is_unready_until_its_kubeconfig_is_rotated(
     };
     let plugin = json!({"apiVersion": PLUGIN_API, "command": "cat", "args": [answer_with(&first)], "interactiveMode": "Never"});
     kubeconfig(HUB, json!({"exec": plugin}));
-    await_log("the hub's credentials are renewed");
+    await_log("the credentials are renewed");
     answer_with(&second);
     await_readiness(200);
     propagate_web(&fleet, 1);

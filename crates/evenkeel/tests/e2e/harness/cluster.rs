@@ -1,7 +1,8 @@
 //! One cluster's API, as JSON.
 //!
 //! An object is named `KIND/NAME`. KIND is a kind or its plural in any letter case, with `.GROUP`
-//! after it if two groups have it. Namespaced objects are in the test's namespace.
+//! after it if two groups have it. A Cluster with its group is read through the proxy.
+//! Namespaced objects are in the test's namespace.
 
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
@@ -206,6 +207,7 @@ impl Cluster {
                 [&served.kind, &served.plural].iter().any(|word| word.eq_ignore_ascii_case(name))
                     && group.is_none_or(|group| group == served.group)
                     && version.is_none_or(|version| version == served.api_version)
+                    && (group.is_none() || served.version != "direct")
             });
             found.cloned()
         };

@@ -80,9 +80,11 @@ fn spoil(fleet: &Fleet) -> [(&'static str, Value); 3] {
     }
     SPOILED.map(|(kind, object, field)| {
         let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        let loosen = json!([{"op": "replace", "path": "/spec/versions/0/schema/openAPIV3Schema", "value": anything}]);
-        fleet.hub.patch(&format!("customresourcedefinition/{}", crd::name(kind)), loosen);
-        let repair = json!({"spec": {field: fleet.hub.get(object)["spec"][field]}});
+        let definition = format!("customresourcedefinition/{}", crd::name(kind));
+let versions = fleet.hub.get(&definition)["spec"]["versions"].as_array().unwrap().len();
+let loosen = |at| json!({"op": "replace", "path": format!("/spec/versions/{at}/schema/openAPIV3Schema"), "value": anything});
+fleet.hub.patch(&definition, (0..versions).map(loosen).collect());
+let repair = json!({"spec": {field: fleet.hub.get(object)["spec"][field]}});
         eventually("the hub to store it", || fleet.hub.try_patch(object, json!({"spec": {field: 7}})));
         (object, repair)
     })

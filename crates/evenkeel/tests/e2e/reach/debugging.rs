@@ -6,7 +6,7 @@ use serde_json::json;
 use super::evenkeel;
 use crate::commands::{Background, assert_says, squeeze, words};
 use crate::harness::{Fault, Fleet, Plan, Proxy, WEB, deployment, eventually, run};
-use crate::staging::{copy_to, deny, even_policy, named, run_on, text};
+use crate::staging::{copy_to, deny, even_policy, named, policy, run_on, text};
 
 fn first_words(table: &str) -> Vec<&str> {
     table.lines().map(|line| words(line)[0]).collect()
@@ -119,16 +119,17 @@ fn explain_says_why_something_is_not_ready_and_knows_namespaces() {
         });
     };
     deny(&fleet, fleet.member(1), ["''", "configmaps", "settings"]);
-    fleet.hub.apply(copy_to(&["Deployment", "ConfigMap"], &[1, 2]));
+    fleet.hub.apply(copy_to(&["ConfigMap"], &[1, 2]));
+    fleet.hub.apply(policy("pulled", &["Deployment"], json!({"clusterAffinity": named(&[2])})));
     fleet.hub.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}");
     let mut nowhere = deployment("web", 1);
     nowhere["spec"]["template"]["spec"]["nodeSelector"] = json!({"disk": "none"});
     fleet.hub.apply(nowhere);
 
     explains("configmap/settings", &["member1", "change freeze"]);
-    explains(&format!("{WEB} --cluster member2"), &["didn't match Pod's node affinity"]);
+    explains(WEB, &["didn't match Pod's node affinity"]);
     explains(&format!("ns/{}", fleet.namespace), &["is Ready, with 3 of 3", "with no policy"]);
-    explains("ns/kube-system", &["never"]);
+    explains("ns/kube-system", &["It is left out"]);
 }
 
 #[test]

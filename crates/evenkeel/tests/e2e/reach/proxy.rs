@@ -196,7 +196,7 @@ fn clusters_are_the_same_objects_with_the_proxy_on_down_and_off() {
     assert_says(&direct.success(), &["member1"]);
     assert_says(&fleet.evenkeel(&["get", "clusters"]).success(), &["member1"]);
     fleet.hub.apply(config_map("meanwhile"));
-    assert_says(&fleet.evenkeel(&["get", "pods"]).failure(), &["control plane"]);
+    assert_says(&fleet.evenkeel(&["get", "pods"]).failure(), &["`evenkeel run` is running"]);
 
     // The way out needs no replica.
     fleet.evenkeel(&["init", "--proxy=false"]).success();

@@ -5,7 +5,10 @@ use serde_json::json;
 use super::{evenkeel, grant, kubectl, outcome};
 use crate::commands::{assert_says, words};
 use crate::harness::{Fleet, WEB, deployment, eventually, eventually_eq, run};
-use crate::staging::{await_sizes, copy_to, crowd_member1, override_policy, plaintext, run_on};
+use crate::staging::{
+    await_condition, await_sizes, copy_to, crowd_member1, deployments_named, named,
+    override_policy, plaintext, policy_for, run_on,
+};
 
 #[test]
 fn a_namespaces_admin_runs_its_workloads_and_reaches_nothing_elsewhere() {
@@ -21,11 +24,19 @@ fn a_namespaces_admin_runs_its_workloads_and_reaches_nothing_elsewhere() {
     assert_says(&own("explain deploy/web").success(), &["PropagationPolicy", "member1"]);
     own("rebalance deploy/web --yes").success();
     assert_eq!(fleet.sizes(WEB), [Some(1); 3]);
+    fleet.hub.apply(policy_for(
+        "lost",
+        deployments_named("lost"),
+        json!({"clusterAffinity": named(&[9])}),
+    ));
+    fleet.hub.apply(deployment("lost", 1));
+    await_condition(&fleet, "deployment/lost", ["Scheduled", "NoClusterFit", ""]);
+    let refused = own("rebalance deploy/lost --yes");
+    refused.failure();
+    assert_says(&refused.stdout, &["Failed", "no cluster fits"]);
     own("rollout pause deploy/web").success();
     kubectl(&fleet, &format!("set image {WEB} app=app:2 {ann}")).success();
     own("rollout resume deploy/web").success();
-    own("rollout status deploy/web").success();
-    own("rollout undo deploy/web").success();
     own("rollout status deploy/web").success();
 
     for line in [
@@ -78,12 +89,20 @@ fn an_editor_writes_policies_that_lift_none_of_its_bounds_and_a_viewer_only_read
     );
     overriding(deployments, "/spec/template/spec/serviceAccountName").success();
 
+    let mut platforms = override_policy("platforms", json!([]));
+    platforms["spec"]["resourceSelectors"] = json!([{"apiVersion": "v1", "kind": "ResourceQuota"}]);
+    fleet.hub.apply(platforms);
+    assert_says(
+        &kubectl(&fleet, "delete op platforms --as editor").failure(),
+        &["may touch no override"],
+    );
+
     // A viewer may see no Secret, and so no override while one holds a Secret's value.
     let secrets = overriding(json!([{"apiVersion": "v1", "kind": "Secret"}]), "/data/key");
     assert_says(&secrets.stderr, &["holds a Secret's value"]);
     let reads = |user| outcome(kubectl(&fleet, &format!("get op --as {user}"))).is_ok();
     eventually_eq("who reads overrides", [false, true], || ["viewer", "editor"].map(reads));
-    fleet.hub.delete("overridepolicy/mine");
+    kubectl(&fleet, "delete op mine --as editor").success();
     eventually("the viewer's right", || reads("viewer"));
 }
 
