@@ -36,6 +36,6 @@ async fn carry_out(view: Arc<View>, executor: Arc<Executor>, key: ObjectKey, err
         Errand::CallBack => tunnel::call_back(&view, &key.name).await,
     };
     if let Err(why) = outcome {
-        tracing::debug!("cannot run {key}: {why}");
+        tracing::warn!("cannot run {key}: {why}");
     }
 }

@@ -53,7 +53,8 @@ async fn call(view: &View, errand: &str) -> Result<Upgraded, String> {
             .header(header::UPGRADE, TUNNEL_PROTOCOL)
             .body(Body::empty());
         let response = view.hub.forward(request.map_err(|error| describe(&error))?).await;
-        let response = response.map_err(|error| describe(&error))?;
+        // The hub closes a connection on which an upgrade was refused, perhaps just as it is used again.
+        let Ok(response) = response else { continue };
         match response.status() {
             StatusCode::SWITCHING_PROTOCOLS => {
                 return upgrade::on(response).await.map_err(|error| describe(&error));
@@ -62,7 +63,7 @@ async fn call(view: &View, errand: &str) -> Result<Upgraded, String> {
             status => return Err(format!("the hub answered {status}")),
         }
     }
-    Err("no replica takes the call".into())
+    Err("the hub has handed the call to no replica that waits for it".into())
 }
 
 async fn forward(member: &Client, mut request: Request) -> Result<Response, Refusal> {

@@ -1,9 +1,11 @@
 //! Carrying one Work to its member, and the report back.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use evenkeel_api::{ObjectKey, Work};
 use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::report::work_events;
 use evenkeel_core::work::drift::Notices;
 use evenkeel_core::work::holding::Delivery;
 use evenkeel_core::work::member::{self, Acceptance, ManifestResult, Sighting};
@@ -17,6 +19,9 @@ use crate::hub::Duty;
 use crate::member::Member;
 use crate::remove::{self, Flow, renamed};
 use crate::{oversee, report};
+
+/// No watch tells when a member deletes a namespace of its own, which the hub then makes again.
+const LOOK_FOR_NAMESPACE_AFTER: Duration = Duration::from_secs(300);
 
 pub(crate) async fn reconcile(member: Arc<Member>, key: ObjectKey) -> Result<Next, MemberError> {
     let Some(mut work) = member.hub.works().get(&key)? else {
@@ -95,7 +100,12 @@ async fn deliver(
     let is_final = failure
         .as_ref()
         .map_or(report::is_up(&status) || notices.oversized.is_some(), |it| !it.may_end_soon());
+    let is_needless = failure.is_some()
+        && work_events::has_own_namespace(&Work { status: status.clone(), ..work.clone() });
     let next = report::store(member, &work, status, is_final).await?;
+    if is_needless {
+        return Ok(next.or_sooner(Next::After(LOOK_FOR_NAMESPACE_AFTER)));
+    }
     let next = next
         .or_sooner(remove::recheck(member, &work, kept.as_ref()))
         .or_sooner(autoscalers::recheck(&notices));

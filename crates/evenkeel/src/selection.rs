@@ -82,6 +82,10 @@ fn kind_and_name(word: &str) -> anyhow::Result<Target<'_>> {
 }
 
 impl Selection {
+    pub(crate) fn is_narrowed(&self) -> bool {
+        !self.kinds.is_empty() || self.selector.is_some()
+    }
+
     pub(crate) async fn new(
         hub: &HubReader,
         targets: &[Target<'_>],

@@ -2,6 +2,7 @@
 
 use evenkeel_api::keys::label;
 use evenkeel_api::{Binding, Cluster, ConflictResolution};
+use serde_json::json;
 
 use super::{Entry, Survey, named};
 use crate::interpret::template::Template;
@@ -84,7 +85,12 @@ fn is_bookkeeping(change: &FieldChange) -> bool {
         .into_iter()
         .filter_map(|map| change.path.strip_prefix(map));
     match below.next().map(|rest| rest.trim_start_matches('/').replace("~1", "/")).as_deref() {
-        None => false,
+        // A server stores no empty map of annotations.
+        None => {
+            change.path.ends_with("/annotations")
+                && change.found.is_none()
+                && change.wanted == Some(json!({}))
+        }
         Some(key) => {
             key.is_empty() || manifest::is_snapshot(key) || change.found.is_none() && is_ours(key)
         }

@@ -128,6 +128,7 @@ impl Entry {
         {
             return Err(why.into());
         }
+        origin::discord(copies).map_or(Ok(()), Err)?;
         let shape = Shape::of(copies, &survey.autoscalers)?;
         let touches_content = |rule: &(_, Vec<PlaintextOverrider>)| {
             rule.1.iter().any(|it| it.path.starts_with("/data"))

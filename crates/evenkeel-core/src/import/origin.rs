@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::Copies;
 use crate::interpret::family::owners;
 use crate::interpret::kinds::items;
 use crate::object::manifest::{Identity, Section, at, group};
@@ -54,6 +55,25 @@ pub(super) fn obstacle(Found { object, .. }: &Found) -> Option<&'static str> {
         matches!((group(api_version), kind), ("batch", "Job") | ("", "Pod"))
             .then_some("it runs once, and the hub could only run it again")
     }
+}
+
+/// Why copies that could each be imported cannot be together.
+pub(super) fn discord(copies: &Copies) -> Option<String> {
+    let differ_in = |path: [&str; 2]| {
+        let mut values = copies.values().map(|it| at(&it.object, &path));
+        values.next().is_some_and(|first| values.any(|it| it != first))
+    };
+    let is_rolling = |Found { object, .. }: &Found| {
+        let count = |field| at(object, &["status", field]).as_i64();
+        count("updatedReplicas").is_some_and(|updated| Some(updated) < count("replicas"))
+    };
+    if differ_in(["spec", "suspend"]) {
+        // A drain would take the suspended copies for replacements.
+        return Some("it is suspended in some members only; name the others with --cluster".into());
+    }
+    let (rolling, _) =
+        copies.iter().find(|(_, it)| differ_in(["spec", "template"]) && is_rolling(it))?;
+    Some(format!("its pods differ between the members, and a rollout is under way in {rolling}"))
 }
 
 /// The writers of anything but its metadata and status.

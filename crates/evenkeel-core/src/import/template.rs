@@ -1,12 +1,12 @@
 //! From an object's copies to one template, and to what each cluster has otherwise.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_api::keys::label;
 use evenkeel_api::{ObjectMeta, Operator, PlaintextOverrider};
-use json_patch::PatchOperation;
-use serde_json::Value;
+
+use serde_json::{Value, json};
 
 use super::{Copies, origin};
 use crate::interpret::kinds;
@@ -16,6 +16,9 @@ use crate::work::difference::Found;
 use crate::work::drift;
 
 const SIZE: [&str; 2] = ["spec", "replicas"];
+const CONTAINERS: [&str; 2] = ["/containers", "/initContainers"];
+/// A claim that had these from the start would never be bound.
+const BINDING_NOTES: [&str; 2] = ["pv.kubernetes.io/", "volume.kubernetes.io/"];
 
 pub(super) struct Shape {
     pub(super) template: Value,
@@ -95,7 +98,10 @@ fn as_written(found: &Found) -> Value {
         manifest::remove(&mut object, &["spec", "volumeName"]);
     }
     for (key, _) in Section::Annotations.entries(&found.object) {
-        if manifest::is_snapshot(key) || origin::is_a_note(found, key) {
+        if manifest::is_snapshot(key)
+            || BINDING_NOTES.iter().any(|it| key.starts_with(it))
+            || origin::is_a_note(found, key)
+        {
             Section::Annotations.remove(&mut object, key);
         }
     }
@@ -112,17 +118,39 @@ fn overriders(template: &Value, version: &Value) -> Vec<PlaintextOverrider> {
         Section::ensure_both(&mut object);
         object
     });
-    let overrider = |operation: PatchOperation| {
-        let path = operation.path().to_string();
-        match operation {
-            PatchOperation::Add(it) => {
-                PlaintextOverrider { path, operator: Operator::Add, value: Some(it.value) }
+    let mut steps = Vec::new();
+    compare(String::new(), &template, &version, &mut steps);
+    steps
+}
+
+/// The steps must still mean the same after the template is edited. So a list is set as a whole, since
+/// its entries may shift, and a map that the template has is emptied key by key, since it may gain some.
+fn compare(path: String, ours: &Value, theirs: &Value, steps: &mut Vec<PlaintextOverrider>) {
+    let below = |key: &str| format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
+    let names = |list: &[Value]| Vec::from_iter(list.iter().map(|it| it.get("name").cloned()));
+    let (operator, value) = match (ours, theirs) {
+        _ if ours == theirs => return,
+        (Value::Object(fields), Value::Object(others)) => {
+            for key in BTreeSet::from_iter(fields.keys().chain(others.keys())) {
+                let [ours, theirs] = [fields, others].map(|it| it.get(key).unwrap_or(&Value::Null));
+                compare(below(key), ours, theirs, steps);
             }
-            PatchOperation::Replace(it) => {
-                PlaintextOverrider { path, operator: Operator::Replace, value: Some(it.value) }
-            }
-            _ => PlaintextOverrider { path, operator: Operator::Remove, value: None },
+            return;
         }
+        (Value::Object(_), Value::Null) if path.ends_with("/metadata/annotations") => {
+            return compare(path, ours, &json!({}), steps);
+        }
+        (Value::Array(own), Value::Array(others))
+            if CONTAINERS.iter().any(|it| path.ends_with(it)) && names(own) == names(others) =>
+        {
+            for (at, (ours, theirs)) in own.iter().zip(others).enumerate() {
+                compare(below(&at.to_string()), ours, theirs, steps);
+            }
+            return;
+        }
+        (_, Value::Null) => (Operator::Remove, None),
+        (Value::Null, _) => (Operator::Add, Some(theirs.clone())),
+        _ => (Operator::Replace, Some(theirs.clone())),
     };
-    json_patch::diff(&template, &version).0.into_iter().map(overrider).collect()
+    steps.push(PlaintextOverrider { path, operator, value });
 }

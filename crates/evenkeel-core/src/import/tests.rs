@@ -181,3 +181,36 @@ fn a_secret_that_is_the_same_everywhere_is_imported() {
     let import = plan(&survey(vec![vec![secret(), secret()]]));
     assert_eq!((import.entries.len(), import.skipped), (1, Vec::new()));
 }
+
+#[test]
+fn an_override_still_means_the_same_after_the_template_is_edited() {
+    let with = |env: Value, annotations: Value| {
+        let mut copy = web(1, "app:1");
+        copy.object["spec"]["template"]["spec"]["containers"][0]["env"] = env;
+        json_patch::merge(
+            &mut copy.object["spec"]["template"],
+            &json!({"metadata": {"annotations": annotations}}),
+        );
+        copy
+    };
+    let usual = || with(json!([{"name": "A"}]), json!({"restarted": "then"}));
+    let odd = with(json!([{"name": "X"}, {"name": "A"}]), Value::Null);
+    let import = plan(&survey(vec![vec![usual(), usual(), odd]]));
+    let [entry] = &import.entries[..] else { panic!("{:?}", import.skipped) };
+    let steps = json!([
+        {"path": "/spec/template/metadata/annotations/restarted", "operator": "remove"},
+        {"path": "/spec/template/spec/containers/0/env", "operator": "replace", "value": [{"name": "X"}, {"name": "A"}]},
+    ]);
+    assert_eq!(rules(entry), json!([[["c"], steps]]));
+}
+
+#[test]
+fn a_passing_or_a_suspended_state_is_not_made_lasting() {
+    let (mut rolling, mut suspended) = (web(2, "app:2"), web(2, "app:1"));
+    rolling.object["status"] = json!({"replicas": 3, "updatedReplicas": 1});
+    suspended.object["spec"]["suspend"] = json!(true);
+    for (other, why) in [(rolling, "under way in b"), (suspended, "suspended in some")] {
+        let import = plan(&survey(vec![vec![web(2, "app:1"), other]]));
+        assert!(import.skipped[0].1.contains(why), "{:?}", import.skipped);
+    }
+}

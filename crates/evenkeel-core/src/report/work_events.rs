@@ -6,7 +6,7 @@ use evenkeel_api::{Kind, ObjectKey, ObjectMeta, Work, WorkStatus, condition};
 use crate::event::{Event, EventReason, Importance, Involved};
 use crate::interpret::rules;
 use crate::object::manifest::{Identity, Section};
-use crate::work::holding::Delivery;
+use crate::work::holding::{Delivery, Holding};
 use crate::work::member::{self, DISPATCHING};
 use crate::work::owner;
 
@@ -32,6 +32,7 @@ pub fn of_status(before: &WorkStatus, work: &Work) -> Vec<Event> {
         events.push(event(EventReason::LeftBehind, message));
     }
     match Delivery::of(work) {
+        Delivery::Refused(_) if has_own_namespace(work) => {}
         Delivery::Refused(message) => events.push(event(EventReason::SyncFailed, message)),
         Delivery::Applied if rules::failure(&work.status.conditions).is_none() => {
             events.push(event(
@@ -54,6 +55,14 @@ pub fn of_status(before: &WorkStatus, work: &Work) -> Vec<Event> {
         Delivery::Applied | Delivery::Pending => {}
     }
     events
+}
+
+/// Whether the Work sends a namespace by itself, to a member that has its own. That is all it needs.
+pub fn has_own_namespace(work: &Work) -> bool {
+    let mut owners = work.metadata.owner_references.iter().flatten();
+    owner::binding_of(&work.metadata).is_none()
+        && owners.any(|it| it.kind == "Namespace")
+        && Holding::of(work).is_unmanaged()
 }
 
 /// The template that a Work was rendered from. Its user looks there for events, even if it is gone.

@@ -99,6 +99,7 @@ fn departures(snapshot: &Snapshot, cluster: &str) -> Vec<PlannedMove> {
             from: placed.binding.spec.clusters.clone(),
             to: after.spec.clusters.clone(),
         }
+        .overridden(&placed.holdings)
     });
     steps.collect()
 }

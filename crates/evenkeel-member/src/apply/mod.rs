@@ -132,6 +132,16 @@ impl Applying<'_> {
                 self.see(found);
                 self.write().await
             }
+            // A server checks node ports and quotas before it looks for the name.
+            Err(refusal @ MemberError::Request(Error::Refused { code: 403 | 422, .. }))
+                if self.existing.is_none() =>
+            {
+                let Ok(found @ Some(_)) = store::read(self.store, self.manifest).await else {
+                    return Err(refusal);
+                };
+                self.see(found);
+                self.write().await
+            }
             outcome => outcome,
         }
     }

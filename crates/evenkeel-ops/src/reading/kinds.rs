@@ -25,7 +25,11 @@ impl Kinds {
                 kube.list_api_groups_aggregated()
             )
         };
-        let (core, named) = in_time(both).await?.context("cannot list the kinds")?;
+        let listed = in_time(both).await?.map_err(|error| match error {
+            kube::Error::Api(status) => anyhow::anyhow!(status.message),
+            error => error.into(),
+        });
+        let (core, named) = listed.context("cannot list the kinds")?;
         Ok(Self::new(core.items.into_iter().chain(named.items)))
     }
 

@@ -114,7 +114,10 @@ pub(super) async fn list(
         events.sort_by_key(|(_, event)| last_seen(event));
         let items =
             Vec::from_iter(events.iter().map(|(cluster, event)| item(cluster, event, skipped)));
-        listing.if_empty(&items, || format!("No events were found {}.", selection.whereabouts()));
+        if fleet.ensure_all_answered().is_ok() {
+            listing
+                .if_empty(&items, || format!("No events were found {}.", selection.whereabouts()));
+        }
         if !listing.show(items)? {
             return fleet.ensure_all_answered();
         }

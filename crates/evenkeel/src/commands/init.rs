@@ -87,7 +87,9 @@ impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let (webhook, hub) = (self.webhook.read()?, self.hub.connect().await?);
         install(&hub, &webhook, report).await?;
-        if webhook.proxy == Some(true) && !route::has_front_proxy(&hub).await? {
+        if webhook.proxy == Some(false) {
+            note("The proxy is off.");
+        } else if webhook.proxy == Some(true) && !route::has_front_proxy(&hub).await? {
             note(format!("Warning: the proxy stays off while {}.", route::NO_FRONT_PROXY));
         }
         match runs_workloads(&hub).await {

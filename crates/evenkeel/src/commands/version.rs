@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::version::Info;
 use serde_json::json;
 
 use crate::access::HubAccess;
-use crate::terminal::output::{Format, one_line, print};
+use crate::terminal::output::{Format, note, one_line, print};
 
 const OWN: &str = env!("CARGO_PKG_VERSION");
 
@@ -25,6 +25,9 @@ impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let asking = async {
             let hub = self.hub.connect().await?;
+            if leader::is_led(&hub).await == Some(false) {
+                note("Warning: no control plane is running.");
+            }
             anyhow::Ok((
                 leader::version(&hub).await,
                 hub.get_json::<Info>("/version").await?.git_version,

@@ -119,6 +119,21 @@ impl PlannedMove {
             || self.from.iter().chain(&self.to).any(|share| share.replicas > 0)
     }
 
+    /// With the size that an override gives a copy, in place of a share that stays or goes as a whole.
+    pub(crate) fn overridden(mut self, holdings: &[Holding]) -> Self {
+        for held in holdings.iter().filter(|it| it.is_sized && !it.retained) {
+            let Some(size) = held.rendered.filter(|size| *size != held.written) else { continue };
+            let [from, to] = [&mut self.from, &mut self.to]
+                .map(|all| all.iter_mut().find(|it| it.name == held.cluster));
+            if let Some(from) =
+                from.filter(|from| to.as_ref().is_none_or(|to| to.replicas == from.replicas))
+            {
+                [from].into_iter().chain(to).for_each(|share| share.replicas = size);
+            }
+        }
+        self
+    }
+
     fn concerns(&self, cluster: &str) -> bool {
         self.from.iter().chain(&self.to).any(|share| share.name == cluster)
     }
@@ -157,13 +172,14 @@ impl<'a> Planner<'a> {
             rebalance::standing(&mut entry, &id, &binding, &placed.holdings, &BTreeSet::new())
         });
         let ObservedWorkload { workload, from, to, .. } = entry;
-        match standing {
+        let step = match standing {
             Standing::Failed(why) => {
                 PlannedMove { workload, to: from.clone(), from, obstacle: Some(why.message) }
             }
             Standing::Unserved => PlannedMove { workload, to: from.clone(), from, obstacle: None },
             _ => PlannedMove { workload, from, to, obstacle: None },
-        }
+        };
+        step.overridden(self.snapshot.workloads.get(&key).map_or(&[], |it| &it.holdings))
     }
 
     /// The binding as the controllers would store it.

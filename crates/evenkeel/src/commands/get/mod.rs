@@ -161,8 +161,10 @@ async fn list_workloads(
         } else {
             format!(" to {}", clusters.join(", "))
         };
-        listing
-            .if_empty(&items, || format!("Nothing is propagated{to} {}.", selection.whereabouts()));
+        let such = if selection.is_narrowed() { " that matches" } else { "" };
+        listing.if_empty(&items, || {
+            format!("Nothing{such} is propagated{to} {}.", selection.whereabouts())
+        });
         if !listing.show(items)? {
             return Ok(());
         }

@@ -78,7 +78,7 @@ pub(super) async fn list(
         }
         let shown = Vec::from_iter(items.iter().map(|(_, item)| item.clone()));
         let is_empty = shown.is_empty();
-        if names.is_empty() {
+        if names.is_empty() && fleet.ensure_all_answered().is_ok() {
             listing.if_empty(&shown, || format!("No pods were found {}.", selection.whereabouts()));
         }
         if !listing.show(shown)? {

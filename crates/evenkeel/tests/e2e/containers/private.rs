@@ -30,7 +30,7 @@ fn a_member_with_no_route_in_is_served_and_debugged_through_its_agent() {
         (host.network.start_haproxy("gateway", GATEWAY), behind.fixed_address());
     behind.connect(&gateway, inside);
     let reaches = |member: &Kubernetes| {
-        let probe = format!("exec {} nc -z -w2 {} 6443", host.cluster.container, member.address);
+        let probe = format!("exec {} nc -w 2 {} 6443", host.cluster.container, member.address);
         docker(&words(&probe)).code == Some(0)
     };
     assert_eq!([&open, &private].map(reaches), [true, false]);
@@ -60,7 +60,7 @@ fn a_member_with_no_route_in_is_served_and_debugged_through_its_agent() {
             exec.env("KUBECONFIG", &hub.kubeconfig)
                 .env("KUBECACHEDIR", hub.kubeconfig.with_file_name("cache"));
             exec.args(words(&format!(
-                "--server=https://{}/{proxy} exec -i {pod} -- cat",
+                "--tls-server-name=a-hub.default.svc --server=https://{}/{proxy} exec -i {pod} -- cat",
                 text(&server)
             )));
             assert_eq!(run(exec, "there and back").success(), "there and back");

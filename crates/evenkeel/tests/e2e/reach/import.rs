@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 
 use super::{evenkeel, pods};
 use crate::commands::assert_says;
-use crate::harness::{Fleet, WEB, deployment, eventually, eventually_eq, run, stays};
+use crate::harness::{Fleet, WEB, deployment, each, eventually, eventually_eq, run, stays};
+use crate::staging::{await_sizes, binding, deployments_named, policy_for, weighted};
 
 const OBJECTS: [&str; 4] = [WEB, "deployment/scaled", "service/web", "configmap/web"];
 
 /// An application that has been set up by hand in two members, and not quite alike.
-fn set_up(fleet: &Fleet) {
+fn set_up(fleet: &Fleet, node_port: u16) {
     for (number, replicas) in [(1, 3), (2, 2)] {
         let (member, mut web) = (fleet.member(number), deployment("web", replicas));
         web["spec"]["template"]["spec"]["containers"][0]["image"] = json!(format!("app:{number}"));
@@ -17,7 +18,7 @@ fn set_up(fleet: &Fleet) {
         member.create(deployment("scaled", replicas - 1));
         member.create(format!(
             "
-{{apiVersion: v1, kind: Service, metadata: {{name: web}}, spec: {{type: NodePort, selector: {{app: web}}, ports: [{{port: 80}}]}}}}
+{{apiVersion: v1, kind: Service, metadata: {{name: web}}, spec: {{type: NodePort, selector: {{app: web}}, ports: [{{name: a, port: 80}}, {{name: b, port: 81, nodePort: {node_port}}}]}}}}
 ---
 {{apiVersion: v1, kind: ConfigMap, metadata: {{name: web}}, data: {{shared: same, only{number}: here}}}}
 ---
@@ -53,7 +54,7 @@ fn await_taken_over(fleet: &Fleet, copies: usize) {
 #[test]
 fn an_import_changes_nothing_that_runs_and_can_be_given_back() {
     let fleet = Fleet::shared();
-    set_up(&fleet);
+    set_up(&fleet, 30071);
     let before = state(&fleet);
 
     let plan = evenkeel(&fleet, "import --all --dry-run").success();
@@ -91,7 +92,7 @@ fn an_import_changes_nothing_that_runs_and_can_be_given_back() {
 #[test]
 fn the_printed_manifests_do_the_same_in_any_order_and_hold_no_secret_unasked() {
     let fleet = Fleet::shared();
-    set_up(&fleet);
+    set_up(&fleet, 30072);
     let before = state(&fleet);
 
     let secret = "aHVudGVyMg==";
@@ -105,4 +106,50 @@ fn the_printed_manifests_do_the_same_in_any_order_and_hold_no_secret_unasked() {
     }
     await_taken_over(&fleet, 11);
     stays("the members", before, 2, || state(&fleet));
+}
+
+#[test]
+fn an_imported_workload_shows_its_true_sizes_and_is_divided_as_the_manual_says() {
+    let fleet = Fleet::private(3, &[]);
+    for (member, replicas) in fleet.members.iter().zip([1, 1, 4]) {
+        member.create("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}");
+        member.create(deployment("web", replicas));
+    }
+    let meter = fleet.meter("app=web");
+    eventually_eq("ready pods", [1, 1, 4], || meter.ready());
+    let (before, meter) = (pods(&fleet), fleet.meter("app=web"));
+    evenkeel(&fleet, "import --all --yes").success();
+    let plan = fleet.evenkeel(&["drain", "member3", "--dry-run"]).success();
+    assert_says(&plan, &["member1=1 member2=1 member3=4 member1=1 member2=1\n", "member3 4 0 -4"]);
+
+    let mut own = policy_for("web", deployments_named("web"), weighted(&[1, 1, 4]));
+    json_patch::merge(
+        &mut own["spec"],
+        &json!({"conflictResolution": "Overwrite", "suspension": {"dispatching": true}}),
+    );
+    fleet.hub.apply(own);
+    fleet.hub.delete("propagationpolicy/imported");
+    eventually("the suspension", || {
+        binding(&fleet, WEB)["spec"]["suspension"]["dispatching"] == true
+    });
+    fleet.hub.patch(WEB, json!({"spec": {"replicas": 6}}));
+    fleet.hub.delete("overridepolicy/imported-web-deployment");
+    eventually("the sizes that the members have", || {
+        let shares = each(&binding(&fleet, WEB)["spec"]["clusters"], "replicas");
+        shares == [1, 1, 4] && !evenkeel(&fleet, "diff").stdout.contains("/spec/replicas")
+    });
+    fleet.hub.patch("propagationpolicy/web", json!({"spec": {"suspension": null}}));
+    stays("the pods", before, 2, || pods(&fleet));
+
+    fleet.hub.patch("propagationpolicy/web", json!({"spec": {"placement": weighted(&[1, 1, 1])}}));
+    await_sizes(&fleet, WEB, &[2, 2, 2]);
+    meter.assert_never_below(6);
+
+    // That the members have a namespace already is no failure.
+    fleet.hub.create("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}");
+    eventually("the namespace", || evenkeel(&fleet, "explain ns/shop").stdout.contains("3 of 3"));
+    let space = fleet.hub.within("karmada-es-member1");
+    stays("its warnings", 0, 1, || {
+        space.list("events.", "").iter().filter(|it| it["reason"] == "SyncFailed").count()
+    });
 }
