@@ -122,7 +122,7 @@ fn an_imported_workload_shows_its_true_sizes_and_is_divided_as_the_manual_says()
     let plan = fleet.evenkeel(&["drain", "member3", "--dry-run"]).success();
     assert_says(&plan, &["member1=1 member2=1 member3=4 member1=1 member2=1\n", "member3 4 0 -4"]);
 
-    let mut own = policy_for("web", deployments_named("web"), weighted(&[1, 1, 4]));
+    let mut own = policy_for("web", deployments_named("web"), json!({}));
     json_patch::merge(
         &mut own["spec"],
         &json!({"conflictResolution": "Overwrite", "suspension": {"dispatching": true}}),
@@ -134,6 +134,10 @@ fn an_imported_workload_shows_its_true_sizes_and_is_divided_as_the_manual_says()
     });
     fleet.hub.patch(WEB, json!({"spec": {"replicas": 6}}));
     fleet.hub.delete("overridepolicy/imported-web-deployment");
+    eventually_eq("the whole copies", [6, 6, 6], || {
+        each(&binding(&fleet, WEB)["spec"]["clusters"], "replicas")
+    });
+    fleet.hub.patch("propagationpolicy/web", json!({"spec": {"placement": weighted(&[1, 1, 4])}}));
     eventually("the sizes that the members have", || {
         let shares = each(&binding(&fleet, WEB)["spec"]["clusters"], "replicas");
         shares == [1, 1, 4] && !evenkeel(&fleet, "diff").stdout.contains("/spec/replicas")
