@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use evenkeel_api::{Cluster, Kind, ObjectKey, Policy, WorkloadReference};
 use evenkeel_core::import::{Import, Survey};
 use evenkeel_core::interpret::template::Template;
 use evenkeel_core::object::manifest::{self, Identity};
 use evenkeel_core::object::{meta, secrecy};
 use evenkeel_core::work::difference::Found;
-use evenkeel_runtime::{Remote, ServedKind};
+use evenkeel_runtime::{Error, Remote, ServedKind};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use serde::Serialize;
@@ -118,10 +118,15 @@ pub async fn propose(hub: &HubReader, request: &Request<'_>) -> anyhow::Result<P
         .get(&ObjectKey::cluster_scoped(namespace))
         .await?;
     let namespace = on_hub.is_none().then(|| shared_namespace(namespace, &namespaces));
-    let import = Import::plan(&survey, &hub.rules().await?);
-    let proposal = Proposal { import, namespace, unread, survey, kinds };
+    let rules = hub.rules().await?;
+    let import = Import::plan(&survey, &rules);
+    let mut proposal = Proposal { import, namespace, unread, survey, kinds };
     let stand_in = proposal.namespace.as_ref().map(|_| "default");
-    proposal.try_out(hub, stand_in.unwrap_or(request.namespace)).await?;
+    let refused = proposal.try_out(hub, stand_in.unwrap_or(request.namespace)).await?;
+    if !refused.is_empty() {
+        proposal.survey.refused.extend(refused);
+        proposal.import = Import::plan(&proposal.survey, &rules);
+    }
     Ok(proposal)
 }
 
@@ -263,13 +268,19 @@ impl Proposal {
         )
     }
 
-    /// Gives the hub's own defaults and admission their say, by dry runs in `namespace`.
-    async fn try_out(&self, hub: &HubReader, namespace: &str) -> anyhow::Result<()> {
+    /// Gives the hub's own defaults and admission their say, by dry runs in `namespace`. Returns the
+    /// objects that cannot be imported after all, with the reason.
+    async fn try_out(
+        &self,
+        hub: &HubReader,
+        namespace: &str,
+    ) -> anyhow::Result<Vec<(WorkloadReference, String)>> {
         let (rules, own) = (hub.rules().await?, self.survey.namespace.as_str());
         let moved = |mut object: Value, to: &str| {
             json_patch::merge(&mut object, &json!({"metadata": {"namespace": to}}));
             object
         };
+        let mut refused = Vec::new();
         for entry in &self.import.entries {
             let tried = self
                 .remote(hub, &entry.template)?
@@ -278,18 +289,28 @@ impl Proposal {
             let checked = match tried {
                 // That says nothing of the object's own namespace.
                 Err(_) if namespace != own => Ok(()),
-                Err(error) => Err(error.reworded(secrecy::hide([&entry.template])).to_string()),
+                // Someone who may only read the hub can still print the manifests.
+                Err(Error::Refused { code: 403, message, .. })
+                    if message.contains("cannot create resource") =>
+                {
+                    Ok(())
+                }
+                Err(error @ Error::Refused { code: 400..429, .. }) => Err(format!(
+                    "the hub refuses it: {}",
+                    error.reworded(secrecy::hide([&entry.template]))
+                )),
+                Err(error) => {
+                    return Err(refusal(error.reworded(secrecy::hide([&entry.template]))));
+                }
                 Ok(raw) => {
                     let object = moved(raw.decode()?, own);
                     let template = Template::with_rules(rules(&object), object)?;
                     entry.check(&self.survey, template.written_by(raw.managed_fields()))
                 }
             };
-            let title = manifest::title(&entry.template);
-            checked
-                .map_err(|why| anyhow!("nothing is imported, for the sake of {title}: {why}"))?;
+            refused.extend(checked.err().map(|why| (entry.workload.clone(), why)));
         }
-        Ok(())
+        Ok(refused)
     }
 
     /// Nothing reaches a member before its template is stored, and those come last. So an import that
@@ -302,9 +323,13 @@ impl Proposal {
                 .create("", missing.clone())
                 .await
                 .context("cannot create the namespace")?;
-        }
-        if self.namespace.is_some() {
-            self.try_out(hub, namespace).await?;
+            if let Some((WorkloadReference { kind, name, .. }, why)) =
+                self.try_out(hub, namespace).await?.first()
+            {
+                bail!(
+                    "nothing is imported, for the sake of {kind} {name}: {why}. Run this again for a plan without it"
+                );
+            }
         }
 
         for policy in entries.iter().flat_map(|it| &it.overrides) {

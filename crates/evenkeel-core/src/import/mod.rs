@@ -41,7 +41,7 @@ pub struct Survey {
     pub objects: BTreeMap<WorkloadReference, Copies>,
     /// The namespace's, with their clusters.
     pub autoscalers: Vec<(String, Value)>,
-    /// The objects that the hub has already, or has no kind for, each with that reason.
+    /// The objects that the hub cannot take, each with the reason.
     pub refused: BTreeMap<WorkloadReference, String>,
     /// Those that reach the namespace, the cluster-scoped kinds too.
     pub policies: Vec<Policy>,

@@ -8,7 +8,7 @@ use crate::interpret::kinds::items;
 use crate::object::manifest::{Identity, Section, at, group};
 use crate::work::difference::Found;
 use crate::work::member;
-use crate::work::update::body;
+use crate::work::update::{RESTARTED_AT, body};
 
 /// The names under which Kubernetes' own programs write.
 const KUBERNETES: [&str; 5] =
@@ -59,21 +59,43 @@ pub(super) fn obstacle(Found { object, .. }: &Found) -> Option<&'static str> {
 
 /// Why copies that could each be imported cannot be together.
 pub(super) fn discord(copies: &Copies) -> Option<String> {
-    let differ_in = |path: [&str; 2]| {
-        let mut values = copies.values().map(|it| at(&it.object, &path));
+    let differ_in = |part: fn(&Value) -> Option<&Value>| {
+        let mut values = copies.values().map(|it| part(&it.object));
         values.next().is_some_and(|first| values.any(|it| it != first))
     };
-    let is_rolling = |Found { object, .. }: &Found| {
-        let count = |field| at(object, &["status", field]).as_i64();
-        count("updatedReplicas").is_some_and(|updated| Some(updated) < count("replicas"))
-    };
-    if differ_in(["spec", "suspend"]) {
+    if differ_in(|it| it.pointer("/spec/suspend").filter(|it| **it == true)) {
         // A drain would take the suspended copies for replacements.
-        return Some("it is suspended in some members only; name the others with --cluster".into());
+        return Some("it is suspended in some members only".into());
     }
-    let (rolling, _) =
-        copies.iter().find(|(_, it)| differ_in(["spec", "template"]) && is_rolling(it))?;
+    let pods_differ = differ_in(|it| it.pointer("/spec/template"));
+    let (rolling, _) = copies.iter().find(|(_, it)| pods_differ && is_rolling(&it.object))?;
     Some(format!("its pods differ between the members, and a rollout is under way in {rolling}"))
+}
+
+fn is_rolling(object: &Value) -> bool {
+    let count = |field| at(object, &["status", field]).as_i64();
+    // Kubernetes leaves out a count of 0, where a custom kind may keep no such count.
+    let (updated, all) = match Identity::of(object) {
+        Identity { api_version: "apps/v1", kind: "DaemonSet", .. } => {
+            (count("updatedNumberScheduled").or(Some(0)), count("currentNumberScheduled"))
+        }
+        Identity { api_version: "apps/v1", kind: "Deployment" | "StatefulSet", .. } => {
+            (count("updatedReplicas").or(Some(0)), count("replicas"))
+        }
+        _ => (count("updatedReplicas"), count("replicas")),
+    };
+    updated.zip(all).is_some_and(|(updated, all)| updated < all)
+}
+
+/// Whether its restart was written by one who did not write its pods, as by `kubectl rollout restart`.
+pub(super) fn was_restarted_by_hand(found: &Found) -> bool {
+    let sets = |write: &Value, path: &[&str]| {
+        path.iter()
+            .try_fold(&write["fieldsV1"], |set, field| set.get(format!("f:{field}")))
+            .is_some()
+    };
+    let mut writes = items(&found.managed_fields).filter(|it| sets(it, &RESTARTED_AT)).peekable();
+    writes.peek().is_some() && writes.all(|it| !sets(it, &["spec", "template", "spec"]))
 }
 
 /// The writers of anything but its metadata and status.

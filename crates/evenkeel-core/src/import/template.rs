@@ -14,6 +14,7 @@ use crate::interpret::template::Template;
 use crate::object::manifest::{self, Identity, Section};
 use crate::work::difference::Found;
 use crate::work::drift;
+use crate::work::update::RESTARTED_AT;
 
 const SIZE: [&str; 2] = ["spec", "replicas"];
 const CONTAINERS: [&str; 2] = ["/containers", "/initContainers"];
@@ -105,8 +106,14 @@ fn as_written(found: &Found) -> Value {
             Section::Annotations.remove(&mut object, key);
         }
     }
-    if Section::Annotations.entries(&object).next().is_none() {
-        manifest::remove(&mut object, &["metadata", "annotations"]);
+    // It stays the member's, and so no override hides a later restart on the hub.
+    if origin::was_restarted_by_hand(found) {
+        manifest::remove(&mut object, &RESTARTED_AT);
+    }
+    for annotations in [&["metadata", "annotations"], &RESTARTED_AT[..4]] {
+        if *manifest::at(&object, annotations) == json!({}) {
+            manifest::remove(&mut object, annotations);
+        }
     }
     object
 }
@@ -124,10 +131,10 @@ fn overriders(template: &Value, version: &Value) -> Vec<PlaintextOverrider> {
 }
 
 /// The steps must still mean the same after the template is edited. So a list is set as a whole, since
-/// its entries may shift, and a map that the template has is emptied key by key, since it may gain some.
+/// its entries may shift, and annotations are set key by key, since the template may gain some.
 fn compare(path: String, ours: &Value, theirs: &Value, steps: &mut Vec<PlaintextOverrider>) {
     let below = |key: &str| format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
-    let names = |list: &[Value]| Vec::from_iter(list.iter().map(|it| it.get("name").cloned()));
+    let is_annotations = path.ends_with("/metadata/annotations");
     let (operator, value) = match (ours, theirs) {
         _ if ours == theirs => return,
         (Value::Object(fields), Value::Object(others)) => {
@@ -137,20 +144,46 @@ fn compare(path: String, ours: &Value, theirs: &Value, steps: &mut Vec<Plaintext
             }
             return;
         }
-        (Value::Object(_), Value::Null) if path.ends_with("/metadata/annotations") => {
+        (Value::Object(_), Value::Null) if is_annotations => {
             return compare(path, ours, &json!({}), steps);
         }
+        (Value::Null, Value::Object(_)) if is_annotations => {
+            return compare(path, &json!({}), theirs, steps);
+        }
         (Value::Array(own), Value::Array(others))
-            if CONTAINERS.iter().any(|it| path.ends_with(it)) && names(own) == names(others) =>
+            if CONTAINERS.iter().any(|it| path.ends_with(it))
+                && names_in_both(own, others).eq(names_in_both(others, own)) =>
         {
-            for (at, (ours, theirs)) in own.iter().zip(others).enumerate() {
-                compare(below(&at.to_string()), ours, theirs, steps);
-            }
-            return;
+            return compare_containers(&path, own, others, steps);
         }
         (_, Value::Null) => (Operator::Remove, None),
         (Value::Null, _) => (Operator::Add, Some(theirs.clone())),
         _ => (Operator::Replace, Some(theirs.clone())),
     };
     steps.push(PlaintextOverrider { path, operator, value });
+}
+
+/// One by one, so that a member's extra sidecar does not keep a new image from its other containers.
+fn compare_containers(
+    path: &str,
+    ours: &[Value],
+    theirs: &[Value],
+    steps: &mut Vec<PlaintextOverrider>,
+) {
+    // From the end, so that a removal shifts no later step.
+    for (at, own) in ours.iter().enumerate().rev() {
+        compare(format!("{path}/{at}"), own, namesake(own, theirs).unwrap_or(&Value::Null), steps);
+    }
+    for (at, other) in theirs.iter().enumerate().filter(|(_, it)| namesake(it, ours).is_none()) {
+        compare(format!("{path}/{at}"), &Value::Null, other, steps);
+    }
+}
+
+fn namesake<'a>(container: &Value, among: &'a [Value]) -> Option<&'a Value> {
+    among.iter().find(|it| it.get("name") == container.get("name"))
+}
+
+/// In the order of the first list.
+fn names_in_both<'a>(first: &'a [Value], second: &'a [Value]) -> impl Iterator<Item = &'a Value> {
+    first.iter().filter_map(|it| namesake(it, second)?.get("name"))
 }

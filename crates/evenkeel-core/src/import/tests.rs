@@ -1,7 +1,10 @@
+use evenkeel_api::Binding;
 use evenkeel_api::keys::label;
 use serde_json::json;
 
 use super::*;
+use crate::moves::Size;
+use crate::render::{self, Renderer};
 use crate::testing::{cluster, typed};
 
 fn copy(kind: &str, body: Value, manager: &str) -> Found {
@@ -17,7 +20,7 @@ fn web(replicas: i32, image: &str) -> Found {
     let pod = json!({"spec": {"containers": [{"name": "app", "image": image}]}});
     copy(
         "Deployment",
-        json!({"spec": {"replicas": replicas, "template": pod}, "status": {"replicas": 1}}),
+        json!({"spec": {"replicas": replicas, "template": pod}, "status": {"replicas": 1, "updatedReplicas": 1}}),
         "helm",
     )
 }
@@ -183,31 +186,46 @@ fn a_secret_that_is_the_same_everywhere_is_imported() {
 }
 
 #[test]
-fn an_override_still_means_the_same_after_the_template_is_edited() {
-    let with = |env: Value, annotations: Value| {
-        let mut copy = web(1, "app:1");
-        copy.object["spec"]["template"]["spec"]["containers"][0]["env"] = env;
-        json_patch::merge(
-            &mut copy.object["spec"]["template"],
-            &json!({"metadata": {"annotations": annotations}}),
-        );
+fn an_override_hides_no_later_edit_of_what_it_does_not_set() {
+    let with = |containers: &[&str], note: Option<&str>| {
+        let containers = containers.iter().map(|name| json!({"name": name, "image": "old"}));
+        let metadata =
+            json!({"labels": {"app": "web"}, "annotations": note.map(|it| json!({it: "x"}))});
+        let pod =
+            json!({"metadata": metadata, "spec": {"containers": Value::from_iter(containers)}});
+        let mut copy = web(1, "");
+        json_patch::merge(&mut copy.object, &json!({"spec": {"template": pod}}));
         copy
     };
-    let usual = || with(json!([{"name": "A"}]), json!({"restarted": "then"}));
-    let odd = with(json!([{"name": "X"}, {"name": "A"}]), Value::Null);
-    let import = plan(&survey(vec![vec![usual(), usual(), odd]]));
-    let [entry] = &import.entries[..] else { panic!("{:?}", import.skipped) };
-    let steps = json!([
-        {"path": "/spec/template/metadata/annotations/restarted", "operator": "remove"},
-        {"path": "/spec/template/spec/containers/0/env", "operator": "replace", "value": [{"name": "X"}, {"name": "A"}]},
-    ]);
-    assert_eq!(rules(entry), json!([[["c"], steps]]));
+    for (usual, odd) in [
+        (with(&["app"], None), with(&["app"], Some("odd"))),
+        (with(&["app"], Some("usual")), with(&["app"], None)),
+        (with(&["app"], None), with(&["first", "app", "last"], None)),
+        (with(&["app", "one", "two"], None), with(&["other", "app"], None)),
+    ] {
+        let mut wanted = odd.object["spec"].clone();
+        let survey = survey(vec![vec![usual.clone(), usual, odd]]);
+        let mut import = plan(&survey);
+        let Some(mut entry) = import.entries.pop() else { panic!("{:?}", import.skipped) };
+        for spec in [&mut entry.template["spec"], &mut wanted] {
+            spec["template"]["metadata"]["annotations"]["checksum"] = json!("new");
+            let containers = spec["template"]["spec"]["containers"].as_array_mut().unwrap();
+            containers.iter_mut().find(|it| it["name"] == "app").unwrap()["image"] = json!("new");
+        }
+        let template = Template::new(entry.template).unwrap();
+        let mut work = render::blank(&template, "c", "");
+        let size = Size { replicas: 1, resize: None };
+        Renderer::new(&template, &Vec::from_iter(&entry.overrides))
+            .bound(&mut work, &Binding::default(), &survey.clusters[2], &size)
+            .unwrap();
+        assert_eq!(work.spec.workload.manifests[0]["spec"], wanted);
+    }
 }
 
 #[test]
 fn a_passing_or_a_suspended_state_is_not_made_lasting() {
     let (mut rolling, mut suspended) = (web(2, "app:2"), web(2, "app:1"));
-    rolling.object["status"] = json!({"replicas": 3, "updatedReplicas": 1});
+    rolling.object["status"] = json!({"replicas": 2});
     suspended.object["spec"]["suspend"] = json!(true);
     for (other, why) in [(rolling, "under way in b"), (suspended, "suspended in some")] {
         let import = plan(&survey(vec![vec![web(2, "app:1"), other]]));

@@ -176,7 +176,17 @@ fn patch(manifest: &mut Value, patches: &[PlaintextOverrider]) -> Result<(), Fau
     let Some(last) = patches.last() else { return Ok(()) };
     let mut document = Document::of(manifest).map_err(|problem| problem.at(""))?;
     for PlaintextOverrider { path, operator, value } in patches {
-        edit(&mut document, path, *operator, value)?;
+        let mut outcome = edit(&mut document, path, *operator, value);
+        // A server stores no empty map of annotations, so no template could be sure to have one.
+        if let Some((map, _)) = path.rsplit_once('/')
+            && outcome.is_err()
+            && *operator == Operator::Add
+            && map.ends_with("/metadata/annotations")
+            && document.edit(map, Edit::Add(&Value::Object(Default::default()))).is_ok()
+        {
+            outcome = edit(&mut document, path, *operator, value);
+        }
+        outcome?;
     }
     *manifest = document.to_value().map_err(|problem| problem.at(&last.path))?;
     Ok(())

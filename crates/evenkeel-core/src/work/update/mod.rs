@@ -28,7 +28,7 @@ use crate::work::member::{self, UpdateError};
 
 const SIZE: [&str; 2] = ["spec", "replicas"];
 const PODS: [&str; 2] = ["spec", "template"];
-const RESTARTED_AT: [&str; 5] =
+pub(crate) const RESTARTED_AT: [&str; 5] =
     ["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"];
 
 /// The request that brings a copy in line with its manifest.

@@ -157,3 +157,36 @@ fn an_imported_workload_shows_its_true_sizes_and_is_divided_as_the_manual_says()
         space.list("events.", "").iter().filter(|it| it["reason"] == "SyncFailed").count()
     });
 }
+
+#[test]
+fn what_the_hub_refuses_is_left_out_and_a_restart_on_the_hub_reaches_every_member() {
+    let fleet = Fleet::shared();
+    let service = |name: &str| {
+        let spec = json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": 30073}]});
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec})
+    };
+    let restart = |day: u8| {
+        let time = format!("2020-01-0{day}T00:00:00Z");
+        json!({"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": time}}}}})
+    };
+    fleet.hub.create(service("other"));
+    fleet.member(1).create(service("web"));
+    fleet.members[..2].iter().for_each(|member| drop(member.create(deployment("web", 1))));
+    let patch = restart(1).to_string();
+    let by_hand =
+        ["--context=member2", "patch", WEB, "--field-manager=kubectl-rollout", "-p", &patch];
+    run(fleet.kubectl_command(&by_hand), "").success();
+    eventually("a plan", || {
+        let plan = evenkeel(&fleet, "import --all --dry-run").success();
+        plan.contains("Plan: 1 to import, 0 of them with an override")
+    });
+    let pod_of = |number| fleet.member(number).get(WEB)["spec"]["template"].take();
+    let before = [1, 2].map(pod_of);
+
+    let imported = evenkeel(&fleet, "import --all --yes");
+    assert_says(&imported.stderr, &["service/web the hub refuses it", "already allocated"]);
+    imported.success();
+    assert_eq!([1, 2].map(pod_of), before);
+    let restarted = fleet.hub.patch(WEB, restart(2))["spec"]["template"].take();
+    eventually_eq("the restart", [restarted.clone(), restarted], || [1, 2].map(pod_of));
+}
