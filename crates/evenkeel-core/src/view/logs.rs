@@ -4,6 +4,7 @@ use serde_json::Value;
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
+#[derive(Clone)]
 pub enum Containers {
     /// The one that the pod names, or else its first.
     Default,

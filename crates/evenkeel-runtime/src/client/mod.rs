@@ -100,8 +100,15 @@ impl Client {
         self.prefixed(&connection, ()).unwrap_or(connection)
     }
 
+    /// Like [`Self::kube`], on a connection of its own. A stream that is left unread there holds up
+    /// no other, as it would on a shared connection once that has buffered all that it may.
+    pub fn kube_apart(&self) -> kube::Client {
+        let connection = self.connections.access.transport().connect();
+        self.prefixed(&connection, ()).unwrap_or(connection)
+    }
+
     /// Like [`Self::kube`], for one stream that may last: such a connection has room for it.
-    pub fn kube_for_a_stream(&self) -> Arc<kube::Client> {
+    pub(crate) fn kube_for_a_stream(&self) -> Arc<kube::Client> {
         let connection = self.connections.for_a_watch();
         self.prefixed(&connection, connection.clone()).map_or(connection, Arc::new)
     }

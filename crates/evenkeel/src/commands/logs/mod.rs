@@ -10,7 +10,7 @@ use evenkeel_api::duration;
 use evenkeel_core::view::logs::Containers;
 use evenkeel_ops::reading::members::Member;
 use evenkeel_ops::reading::pods::pod_kind;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::LogParams;
 
 use self::follow::Following;
@@ -115,12 +115,18 @@ impl Args {
 
 /// One log after the other.
 async fn print_all(reading: &Reading, logs: Vec<Log>) -> anyhow::Result<()> {
-    let open = async |log: Log| match &log.lack {
-        Some(why) => (Err(anyhow!(why.clone())), log),
-        None => (reading.open(&log, None).await, log),
+    // As tasks, which go on while this one waits for a pager.
+    let open = |log: Log| {
+        let reading = reading.clone();
+        tokio::spawn(async move {
+            match &log.lack {
+                Some(why) => (Err(anyhow!(why.clone())), log),
+                None => (reading.open(&log, None).await, log),
+            }
+        })
     };
     let (mut opened, mut failed) = (stream::iter(logs).map(open).buffered(OPENED_AT_ONCE), 0);
-    while let Some((lines, Log { source, .. })) = opened.next().await {
+    while let Some((lines, Log { source, .. })) = opened.try_next().await? {
         match async { reading.print(&source, lines?).await }.await {
             Ok(Reader::Gone) => break,
             Ok(Reader::Listening) => {}

@@ -45,16 +45,14 @@ pub(super) struct Log {
     member: Member,
 }
 
-pub(super) struct Lines {
-    bytes: Pin<Box<dyn AsyncBufRead>>,
-    _connection: Box<dyn Send>,
-}
+type Lines = Pin<Box<dyn AsyncBufRead + Send>>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("status {0}")]
 pub(super) struct Refused(pub(super) u16);
 
 /// Which containers' logs are read, and how.
+#[derive(Clone)]
 pub(super) struct Reading {
     pub(super) namespace: String,
     pub(super) params: LogParams,
@@ -94,8 +92,7 @@ impl Reading {
         if since.is_some() {
             (params.since_time, params.since_seconds, params.tail_lines) = (since, None, None);
         }
-        let connection = log.member.client.kube_for_a_stream();
-        let pods = Api::<Pod>::namespaced(kube::Client::clone(&connection), &self.namespace);
+        let pods = Api::<Pod>::namespaced(log.member.client.kube_apart(), &self.namespace);
         match timeout(self.patience, pods.log_stream(pod, &params))
             .await
             .map_err(|_| self.silence())?
@@ -103,7 +100,7 @@ impl Reading {
             Err(kube::Error::Api(status)) => {
                 Err(anyhow!(Refused(status.code)).context(status.message))
             }
-            opened => Ok(Lines { bytes: Box::pin(opened?), _connection: Box::new(connection) }),
+            opened => Ok(Box::pin(opened?)),
         }
     }
 
@@ -111,7 +108,7 @@ impl Reading {
         let (mut line, is_terminal) = (Vec::new(), io::stdout().is_terminal());
         let patience = if self.params.follow { Duration::MAX } else { self.patience };
         loop {
-            let mut bounded = (&mut lines.bytes).take(LONGEST_LINE);
+            let mut bounded = (&mut lines).take(LONGEST_LINE);
             if timeout(patience, bounded.read_until(b'\n', &mut line))
                 .await
                 .map_err(|_| self.silence())??

@@ -74,5 +74,14 @@ fn a_member_with_no_route_in_is_served_and_debugged_through_its_agent() {
     stays("the pods", [1, 1], 8, counts);
     behind.connect(&gateway, inside);
     eventually_eq("the pods", [0, 2], counts);
-    hub.evenkeel(&["logs", WEB]).success();
+
+    // More than one connection could buffer while the first is printed.
+    let mut loud = web(4, 0);
+    let command = &mut loud["spec"]["template"]["spec"]["containers"][0]["command"][2];
+    *command = format!("yes $(printf %02000d 0) | head -n 2500; {}", text(command)).into();
+    hub.apply(&loud);
+    eventually_eq("the lines", (Some(0), 4 * 2501), || {
+        let logs = hub.evenkeel(&["logs", WEB]);
+        (logs.code, logs.stdout.lines().count())
+    });
 }
