@@ -20,13 +20,16 @@ fn tolerate(fleet: &Fleet, seconds: u32) {
 fn fail_over(fleet: &Fleet, rules: Value) {
     hold_unready(fleet, "web", "member2");
     launch(fleet, "web", 2, failing_over(first_then_second(), 3600, rules));
+    let clock = || binding(fleet, WEB)["metadata"]["annotations"][UNHEALTHY_SINCE].clone();
+    // The clock of its start may outlast the word that it is ready.
+    eventually("no clock", || clock().is_null());
     set_pods(fleet, "web", 1, 2, "Unready");
     // Only member1's clock is run out. A short toleration could fail member2 over as well.
-    let clock = || binding(fleet, WEB)["metadata"]["annotations"][UNHEALTHY_SINCE].clone();
     eventually("member1's clock", || clock().is_string());
     let long_ago = json!({"member1": "2020-01-01T00:00:00Z"}).to_string();
     let annotations = json!({"metadata": {"annotations": {UNHEALTHY_SINCE: long_ago}}});
     fleet.hub.patch("resourcebinding/web-deployment", annotations);
+    eventually("the eviction", || !evicted_from(&binding(fleet, WEB)).is_empty());
     eventually("member2's pods", || fleet.member(2).get(WEB)["status"]["updatedReplicas"] == 2);
 }
 
