@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Cluster, Kind, ObjectKey, names};
-use evenkeel_core::cluster::AgentNote;
+use evenkeel_core::cluster::{AgentNote, agents_patience};
 use evenkeel_member::Executor;
 use evenkeel_runtime::{
     Client, Deposed, Election, LeaseTiming, Remote, RetryLimits, Task, cluster_id, describe,
@@ -104,8 +104,7 @@ async fn join(
         let (lease, noted) = (ObjectKey::new(names::CLUSTER_NAMESPACE, name), note.clone());
         let election = election.insert(
             Election::new(&hub, lease, identity(options.address), LEASE)
-                // Karmada's agent holds it under the cluster's name, and `join` frees it.
-                .deferring_to(name)
+                .waiting(agents_patience)
                 .noting(annotation::AGENT_NOTE, move || json!(*noted.lock()).to_string())
                 .noting(annotation::VERSION, || env!("CARGO_PKG_VERSION").into()),
         );

@@ -20,6 +20,8 @@ use crate::view::View;
 
 /// The hub hands each call to any replica, and only the one that has asked for it takes it.
 const MOST_CALLS: usize = 50;
+/// The hub closes a connection on which an upgrade was refused, perhaps just as it is used again.
+const MOST_FAILURES_IN_A_ROW: usize = 5;
 const PING_EVERY: Duration = Duration::from_secs(30);
 
 /// Returns when the connection has ended.
@@ -47,14 +49,18 @@ pub(crate) async fn call_back(view: &View, errand: &str) -> Result<(), String> {
 async fn call(view: &View, errand: &str) -> Result<Upgraded, String> {
     let (clusters, name, errand) = (Kind::Cluster.api_version(), &view.name, escaped(errand));
     let path = format!("/apis/{clusters}/clusters/{name}/{CALL_BACK_AT}?errand={errand}");
+    let mut failures = 0;
     for _ in 0..MOST_CALLS {
         let request = http::Request::get(&path)
             .header(header::CONNECTION, "Upgrade")
             .header(header::UPGRADE, TUNNEL_PROTOCOL)
             .body(Body::empty());
         let response = view.hub.forward(request.map_err(|error| describe(&error))?).await;
-        // The hub closes a connection on which an upgrade was refused, perhaps just as it is used again.
-        let Ok(response) = response else { continue };
+        failures = if response.is_ok() { 0 } else { failures + 1 };
+        let response = match response {
+            Err(_) if failures < MOST_FAILURES_IN_A_ROW => continue,
+            response => response.map_err(|error| describe(&error))?,
+        };
         match response.status() {
             StatusCode::SWITCHING_PROTOCOLS => {
                 return upgrade::on(response).await.map_err(|error| describe(&error));

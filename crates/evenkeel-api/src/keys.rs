@@ -58,6 +58,8 @@ pub mod annotation {
     pub const AGENT: &str = "evenkeel.io/agent";
     /// On an agent's Lease: how its member stands.
     pub const AGENT_NOTE: &str = "evenkeel.io/agent-note";
+    /// On the Lease of Karmada's agent: `join` is stopping that, and ours may follow it.
+    pub const RETIRED: &str = "evenkeel.io/retired";
     /// On a Work for Evenkeel's agent: what its binding says, which the agent may not read.
     pub const BRIEFING: &str = "evenkeel.io/briefing";
     /// On the leader's Lease: the version of its program.

@@ -34,6 +34,7 @@ pub struct LeaseTiming {
 pub struct Deposed;
 
 type Note = Box<dyn Fn() -> String + Send + Sync>;
+type Patience = Box<dyn Fn(&Lease, Duration) -> Duration + Send + Sync>;
 
 pub struct Election {
     leases: Remote,
@@ -48,10 +49,9 @@ pub struct Election {
     news: Arc<Notify>,
     /// The lease as we last wrote it, which spares a renewal its read.
     written: Option<Lease>,
-    /// Another replica's lease, and when it runs out.
+    /// Another replica's lease, and since when it has not changed.
     rival: Option<(Lease, Instant)>,
-    /// A holder whose lease never runs out.
-    senior: Option<String>,
+    patience: Patience,
 }
 
 impl Election {
@@ -72,7 +72,7 @@ impl Election {
             news: Arc::default(),
             written: None,
             rival: None,
-            senior: None,
+            patience: Box::new(|_, duration| duration),
         }
     }
 
@@ -87,10 +87,13 @@ impl Election {
         self
     }
 
-    /// Never takes the lease from a holder that would work on without it.
+    /// Says how long another's unchanged lease stands, given the duration that it states.
     #[must_use]
-    pub fn deferring_to(mut self, holder: &str) -> Self {
-        self.senior = Some(holder.into());
+    pub fn waiting(
+        mut self,
+        patience: impl Fn(&Lease, Duration) -> Duration + Send + Sync + 'static,
+    ) -> Self {
+        self.patience = Box::new(patience);
         self
     }
 
@@ -200,12 +203,12 @@ impl Election {
             if let Some(rival) = holder(lease).filter(|_| holder(lease) != known.and_then(holder)) {
                 tracing::info!("standing by for {rival}");
             }
-            let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
-            let lasts = Duration::from_secs(seconds.unwrap_or(0).unsigned_abs().into());
-            self.rival = holder(lease).map(|_| (lease.clone(), Instant::now() + lasts));
+            self.rival = holder(lease).map(|_| (lease.clone(), Instant::now()));
         }
-        self.rival.as_ref().is_some_and(|(lease, until)| {
-            Instant::now() < *until || holder(lease) == self.senior.as_ref()
+        self.rival.as_ref().is_some_and(|(lease, seen_at)| {
+            let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
+            let stated = Duration::from_secs(seconds.unwrap_or(0).unsigned_abs().into());
+            seen_at.elapsed() < (self.patience)(lease, stated)
         })
     }
 

@@ -142,11 +142,9 @@ fn confined(what: Confinement) -> Value {
         Confinement::Steering | Confinement::Tainting => {
             (&["UPDATE"], "!authorizer.requestResource.check('update').allowed()".into())
         }
-        Confinement::Placing => {
-            (&["CREATE", "UPDATE"], format!("!{QUOTAS}.check('update').allowed()"))
-        }
+
         // The namespace controller may delete quotas, and not update them.
-        Confinement::Overriding => (
+        Confinement::Placing | Confinement::Overriding => (
             &["CREATE", "UPDATE", "DELETE"],
             format!(
                 "!{QUOTAS}.check(request.operation == 'DELETE' ? 'delete' : 'update').allowed()"

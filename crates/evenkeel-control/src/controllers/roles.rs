@@ -6,14 +6,14 @@ use std::sync::Arc;
 use evenkeel_api::{ObjectKey, names};
 use evenkeel_core::cluster::Link;
 use evenkeel_core::facts::Facts;
-use evenkeel_core::object::secrecy;
+use evenkeel_core::object::{meta, secrecy};
 use evenkeel_runtime::{Error, Next, Part, Queue, Remote};
 use futures::future::BoxFuture;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use serde_json::json;
 
 use super::{Controller, Handles};
-use crate::index::{Change, Observer, StoredOverride};
+use crate::index::{Change, Index, Observer, StoredOverride};
 
 pub(super) struct Roles {
     handles: Arc<Handles>,
@@ -29,22 +29,35 @@ impl Roles {
         let Handles { index, writer, .. } = &*self.handles;
         let roles = Remote::cluster_scoped::<ClusterRole>(&writer.stores.client);
         let Some(role) = roles.read::<ClusterRole>(&key).await? else { return Ok(Next::OnChange) };
-        let (label, is_safe) = if key.name == names::WORK_READER_ROLE {
-            let is_safe = index.clusters().iter().all(|it| Link::of(it) != Link::KarmadaAgent)
-                && !index.works().all().iter().any(|(key, it)| it.shows_secret && is_executed(key));
-            (names::AGGREGATE_TO_OPERATOR, is_safe)
+        let (label, obstacle) = if key.name == names::WORK_READER_ROLE {
+            (names::AGGREGATE_TO_OPERATOR, secret_in_works(index))
         } else {
-            (
-                names::AGGREGATE_TO_VIEW,
-                !index.override_policies().all().iter().any(|(_, it)| is_telling(it)),
-            )
+            (names::AGGREGATE_TO_VIEW, secret_in_overrides(index))
         };
-        if role.metadata.labels.unwrap_or_default().contains_key(label) != is_safe {
-            let labels = json!({label: is_safe.then_some("true")});
+        if role.metadata.labels.unwrap_or_default().contains_key(label) != obstacle.is_none() {
+            let labels = json!({label: obstacle.is_none().then_some("true")});
             roles.patch(&key, Part::Main, &json!({"metadata": {"labels": labels}})).await?;
+            if let Some(why) = obstacle {
+                tracing::info!("the role {} is no longer a part of any other: {why}", key.name);
+            }
         }
         Ok(Next::OnChange)
     }
+}
+
+fn secret_in_works(index: &Index) -> Option<String> {
+    if let Some(cluster) = index.clusters().iter().find(|it| Link::of(it) == Link::KarmadaAgent) {
+        return Some(format!("{} runs Karmada's agent", meta::name(&cluster.metadata)));
+    }
+    let works = index.works().all();
+    let (key, _) = works.iter().find(|(key, it)| it.shows_secret && is_executed(key))?;
+    Some(format!("the Work {key} holds a Secret"))
+}
+
+fn secret_in_overrides(index: &Index) -> Option<String> {
+    let overrides = index.override_policies().all();
+    let (key, _) = overrides.iter().find(|(_, it)| is_telling(it))?;
+    Some(format!("the override {key} may set a Secret's value"))
 }
 
 fn is_executed(work: &ObjectKey) -> bool {

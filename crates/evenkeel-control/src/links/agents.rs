@@ -44,11 +44,7 @@ impl Cached for AgentLease {
     type Tag = ();
 
     fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
-        let Lease { metadata, spec } = object.decode()?;
-        let holder = spec.and_then(|it| it.holder_identity).unwrap_or_default();
-        // Karmada's agent holds it under the cluster's name, and would leave an old note on it.
-        let is_ours = !holder.is_empty() && holder != meta::name(&metadata);
-        Ok(Self(AgentNote::on(&metadata).filter(|_| is_ours)))
+        Ok(Self(AgentNote::on(&object.decode()?)))
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use evenkeel_api::{Cluster, ResourceModel, Taint, TaintEffect};
 
 use super::{FieldPath, Objections, syntax};
+use crate::cluster::Link;
 
 pub(super) fn check(cluster: &Cluster, findings: &mut Objections) {
     let name = cluster.metadata.name.as_deref().unwrap_or_default();
@@ -49,6 +50,26 @@ pub(super) fn check(cluster: &Cluster, findings: &mut Objections) {
     }
     check_taints(&spec.taints, at.field("taints"), findings);
     check_models(&spec.resource_models, at.field("resourceModels"), findings);
+}
+
+/// Karmada's agent begins by giving its Cluster credentials, and exits if it cannot. So one that is
+/// started again after ours has replaced it never works beside ours.
+pub(super) fn check_agent_stays_alone(cluster: &Cluster, old: &Cluster, findings: &mut Objections) {
+    let (spec, was) = (&cluster.spec, &old.spec);
+    let added = [
+        ("secretRef", spec.secret_ref.is_some() && was.secret_ref.is_none()),
+        (
+            "impersonatorSecretRef",
+            spec.impersonator_secret_ref.is_some() && was.impersonator_secret_ref.is_none(),
+        ),
+    ];
+    if let Some((field, _)) = added.into_iter().find(|(_, is_added)| *is_added)
+        && [cluster, old].map(Link::of) == [Link::Agent; 2]
+    {
+        let detail = "Evenkeel's agent serves this member, and the hub holds no credential for it; \
+                      to use Karmada's agent, run `evenkeel unjoin` first";
+        findings.forbidden(FieldPath::new("spec").field(field), detail);
+    }
 }
 
 /// A URL's scheme and what stands between it and the path.

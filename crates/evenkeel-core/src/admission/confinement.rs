@@ -53,7 +53,10 @@ impl Confinement {
         let is_same_but = |annotations, field| {
             without(new, annotations, field) == without(old, annotations, field)
         };
-        let is_new_spec = at(new, &["spec"]) != at(old, &["spec"]);
+        let leaves_alone = |kinds: &[&str]| {
+            at(new, &["spec"]) == at(old, &["spec"])
+                || [new, old].iter().all(|it| it.is_null() || !may_select(it, kinds))
+        };
         let (is_allowed, rule) = match self {
             Self::Agent => (
                 is_same_but(&[FORMER_COPIES, POD_OWNERS, REMOVAL], &FINALIZERS)
@@ -70,15 +73,12 @@ impl Confinement {
                 "without the right to update Clusters, you may change only their taints",
             ),
             Self::Placing => (
-                !is_new_spec || !may_select(new, &LIMITS),
+                leaves_alone(&LIMITS),
                 "without the right to update this namespace's quotas, you may not select a \
-                 ResourceQuota or a LimitRange",
+                 ResourceQuota or a LimitRange, nor touch a policy that does",
             ),
             Self::Overriding => (
-                !is_new_spec
-                    || [LIMITS, RIGHTS].iter().all(|kinds| {
-                        (new.is_null() || !may_select(new, kinds)) && !names_any(old, kinds)
-                    }),
+                leaves_alone(&LIMITS) && leaves_alone(&RIGHTS),
                 "without the right to update this namespace's quotas, you must give resourceSelectors, \
                  and may touch no override of a ResourceQuota, a LimitRange, a Role or a RoleBinding",
             ),
@@ -118,7 +118,7 @@ mod tests {
 
     #[test]
     fn each_narrow_role_may_make_its_own_changes_and_no_other() {
-        let old = json!({"metadata": {"name": "web", "finalizers": ["a", "b"]}, "spec": {}});
+        let old = json!({"metadata": {"name": "web", "finalizers": ["a", "b"]}, "spec": {"resourceSelectors": [{"kind": "Service"}]}});
         let noting = |key: &str| json!({"metadata": {"annotations": {key: "x"}}});
         let selecting = |api_version: &str, kind: &str| json!({"spec": {"resourceSelectors": [{"apiVersion": api_version, "kind": kind}]}});
         let rbac = "rbac.authorization.k8s.io/v1";
@@ -141,7 +141,7 @@ mod tests {
             (Overriding, selecting("apps/v1", "Deployment"), true),
             (Overriding, selecting("iam.example.com/v1", "Role"), true),
             (Overriding, selecting(rbac, "RoleBinding"), false),
-            (Overriding, json!({"spec": {"overrideRules": []}}), false),
+            (Overriding, json!({"spec": {"resourceSelectors": null}}), false),
             (Overriding, noting("any"), true),
         ] {
             let mut new = old.clone();
@@ -151,6 +151,18 @@ mod tests {
                 is_allowed,
                 "{confinement:?} {patch}"
             );
+        }
+    }
+
+    #[test]
+    fn a_team_cannot_cut_its_quota_off_from_the_members() {
+        let selecting = |kind: &str| json!({"spec": {"resourceSelectors": [{"apiVersion": "v1", "kind": kind}]}});
+        for confinement in [Placing, Overriding] {
+            for platforms in [selecting("ResourceQuota"), json!({"spec": {}})] {
+                assert!(confinement.validate(&Value::Null, &platforms).is_err());
+                assert!(confinement.validate(&selecting("Service"), &platforms).is_err());
+            }
+            assert_eq!(confinement.validate(&Value::Null, &selecting("Service")), Ok(()));
         }
     }
 }

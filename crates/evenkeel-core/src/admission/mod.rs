@@ -89,6 +89,9 @@ pub fn validate(
         Kind::Cluster if spec_is_new => {
             let cluster = decode(object)?;
             cluster::check(&cluster, &mut findings);
+            if let Some(old) = old.and_then(|old| decode(old).ok()) {
+                cluster::check_agent_stays_alone(&cluster, &old, &mut findings);
+            }
             failover::warn_of_cluster(&cluster, rules, &mut findings);
         }
         Kind::ClusterTaintPolicy if spec_is_new => {

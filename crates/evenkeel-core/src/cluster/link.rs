@@ -1,8 +1,11 @@
 //! Who applies a member's Works, and what the hub and Evenkeel's agent tell each other.
 
+use std::time::Duration;
+
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Cluster, ObjectMeta, SyncMode};
+use evenkeel_api::{Cluster, SyncMode};
 use jiff::SignedDuration;
+use k8s_openapi::api::coordination::v1::Lease;
 use serde::{Deserialize, Serialize};
 
 use crate::object::meta;
@@ -61,8 +64,28 @@ pub struct AgentNote {
 }
 
 impl AgentNote {
-    pub fn on(lease: &ObjectMeta) -> Option<Self> {
-        serde_json::from_str(meta::annotation(lease, annotation::AGENT_NOTE)?).ok()
+    /// `None` unless one of our agents holds the Lease: any other would leave an old note on it.
+    pub fn on(lease: &Lease) -> Option<Self> {
+        let holder = lease.spec.as_ref()?.holder_identity.as_ref()?;
+        let note = meta::annotation(&lease.metadata, annotation::AGENT_NOTE)?;
+        serde_json::from_str(note).ok().filter(|_| !holder.is_empty() && !is_held_by_karmada(lease))
+    }
+}
+
+/// Karmada's agent holds its Lease under the cluster's name.
+pub fn is_held_by_karmada(lease: &Lease) -> bool {
+    let holder = lease.spec.as_ref().and_then(|it| it.holder_identity.as_deref());
+    holder == Some(meta::name(&lease.metadata))
+}
+
+/// How long an agent leaves an unrenewed Lease to its holder, which has `stated` its duration.
+pub fn agents_patience(lease: &Lease, stated: Duration) -> Duration {
+    match meta::annotation(&lease.metadata, annotation::RETIRED) {
+        _ if !is_held_by_karmada(lease) => stated,
+        // It works on without its Lease.
+        None => Duration::MAX,
+        // It has then missed two renewals of four, and the member is still Ready.
+        Some(_) => stated * 5 / 8,
     }
 }
 
@@ -105,6 +128,18 @@ mod tests {
 
     use super::*;
     use crate::testing::typed;
+
+    #[test]
+    fn karmadas_agent_keeps_its_lease_until_it_is_retired() {
+        for (holder, retired, seconds) in
+            [("pod_1", None, 40), ("east", None, u64::MAX), ("east", Some("true"), 25)]
+        {
+            let annotations = retired.map(|it| json!({annotation::RETIRED: it}));
+            let metadata = json!({"name": "east", "annotations": annotations});
+            let lease = typed(json!({"metadata": metadata, "spec": {"holderIdentity": holder}}));
+            assert_eq!(agents_patience(&lease, Duration::from_secs(40)).as_secs(), seconds);
+        }
+    }
 
     #[test]
     fn an_agent_gets_its_settings_only_in_the_cluster_that_its_name_stands_for() {

@@ -23,7 +23,9 @@ pub use grants::{AUTHENTICATED, Groups, ProxyGrant};
 pub(crate) use health::READY;
 pub use health::{ProbeResult, SteadyHealth, Thresholds, is_ready, ready_since, record_silence};
 pub use heartbeat::Heartbeat;
-pub use link::{AgentNote, AgentSettings, Impostor, Link, admit_agent};
+pub use link::{
+    AgentNote, AgentSettings, Impostor, Link, admit_agent, agents_patience, is_held_by_karmada,
+};
 pub(crate) use requests::summable;
 pub use taints::{describe_taints, is_draining, taint};
 

@@ -39,7 +39,9 @@ pub(super) async fn gather(
         let rule = "all members at once can only be read; to write or watch, name one";
         return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, rule));
     }
-    let _turn = members.gathering.acquire().await;
+    let _turn = members.gathering.take(&caller.user).await.ok_or_else(|| {
+        Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many reads of all members are under way")
+    })?;
     let clusters = Remote::ours(&members.hub, Kind::Cluster).list("").await;
     let clusters = clusters.map_err(|error| Refusal::unavailable(describe(&error)))?;
     let (uri, most_bytes) =

@@ -17,19 +17,19 @@ use hyper::body::Incoming;
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::caller::{Caller, LISTED_WITHIN};
 use super::clusters::redirected;
 use super::grants::Grants;
 use super::tunnel::{Calls, Tunnel};
+use super::turns::Turns;
 
 /// Requests and streams that one replica has open to one member, and those of one user.
 const MOST_OPEN: usize = 1000;
 const MOST_OPEN_BY_ONE: usize = 250;
-/// Reads of every member, each of which is held in memory.
-const GATHERS_AT_ONCE: usize = 4;
+
 const MOST_STATUS_BYTES: usize = 1 << 20;
 /// Nobody has this name, or any right.
 const NOBODY: &str = "system:evenkeel:nobody";
@@ -37,7 +37,7 @@ const NOBODY: &str = "system:evenkeel:nobody";
 pub(super) struct Members {
     pub(super) hub: Client,
     pub(super) calls: Calls,
-    pub(super) gathering: Semaphore,
+    pub(super) gathering: Turns,
     grants: OnceLock<Grants>,
     ways: Mutex<HashMap<String, Arc<Way>>>,
 }
@@ -69,7 +69,7 @@ impl Members {
         Self {
             hub: hub.clone(),
             calls: Calls::new(hub),
-            gathering: Semaphore::new(GATHERS_AT_ONCE),
+            gathering: Turns::new(),
             grants: OnceLock::new(),
             ways: Mutex::default(),
         }

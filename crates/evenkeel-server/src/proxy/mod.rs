@@ -11,6 +11,7 @@ mod grants;
 mod members;
 pub mod route;
 mod tunnel;
+mod turns;
 
 use std::sync::Arc;
 

@@ -139,7 +139,7 @@ pub async fn tend(hub: Client, folder: Option<PathBuf>) {
 
 /// Tries until the route works. It is `Failing` once that has been given up, and the route is off.
 async fn settle(hub: &Client, folder: Option<&Path>) -> Standing {
-    let mut failing_since = Instant::now();
+    let (mut failing_since, mut told) = (Instant::now(), String::new());
     loop {
         match review(hub, folder).await {
             Ok(Standing::Failing(why)) => {
@@ -150,7 +150,11 @@ async fn settle(hub: &Client, folder: Option<&Path>) -> Standing {
             Ok(settled) => return settled,
             // An outage of the hub says nothing of the route.
             Err(error) => {
-                tracing::debug!("cannot review the proxy's route: {}", describe(&error));
+                let why = describe(&error);
+                if why != told {
+                    tracing::warn!("cannot review the proxy's route: {why}");
+                    told = why;
+                }
                 failing_since = Instant::now();
             }
         }

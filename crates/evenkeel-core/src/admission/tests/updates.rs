@@ -74,3 +74,21 @@ fn a_rebalancers_spec_is_frozen_by_the_flag_or_the_annotation() {
         }
     }
 }
+
+#[test]
+fn a_member_with_our_agent_is_given_no_credential() {
+    let secret = json!({"namespace": "karmada-cluster", "name": "web"});
+    let ours = || json!({annotation::AGENT: ""});
+    for (annotations, stored, change, is_admitted) in [
+        (ours(), json!({}), json!({"secretRef": secret}), false),
+        (ours(), json!({}), json!({"impersonatorSecretRef": secret}), false),
+        (ours(), json!({}), json!({"syncMode": "Push", "secretRef": secret}), true),
+        (ours(), json!({"secretRef": secret}), json!({"region": "north"}), true),
+        (json!({}), json!({}), json!({"secretRef": secret}), true),
+    ] {
+        let pulled = object(Cluster, merged(json!({"syncMode": "Pull"}), stored));
+        let old = annotated(pulled, annotations);
+        let verdict = admit(Cluster, merged(old.clone(), json!({"spec": change})), Some(&old));
+        assert_eq!(verdict.is_ok(), is_admitted, "{old} with {change}: {verdict:?}");
+    }
+}

@@ -102,16 +102,15 @@ pub async fn advance(hub: &Client, member: &Client, name: &str) -> Result<Option
         Remote::ours(hub, Kind::Cluster).read::<Cluster>(&ObjectKey::cluster_scoped(name)).await;
     let cluster = cluster.map_err(Error::Hub)?.ok_or_else(|| Error::Leaving(name.into()))?;
     let lease: Lease = leases.read(&key(name)).await.map_err(Error::Hub)?.unwrap_or_default();
-    let holder = lease.spec.as_ref().and_then(|it| it.holder_identity.clone()).unwrap_or_default();
-    if holder == name {
-        return predecessor::retire_karmadas(hub, member, lease).await.map(Some);
+    if cluster::is_held_by_karmada(&lease) {
+        return predecessor::retire_karmadas(hub, member, &lease).await.map(Some);
     }
-    if holder.is_empty() || AgentNote::on(&lease.metadata).is_none() {
+    let Some(AgentNote { is_reachable, .. }) = AgentNote::on(&lease) else {
         return Ok(Some("the agent to take its Lease".into()));
-    }
+    };
     let installer = as_installer(hub).map_err(Error::Hub)?;
     predecessor::forget_credentials(&installer, &cluster).await.map_err(Error::Hub)?;
-    let is_reachable = AgentNote::on(&lease.metadata).is_some_and(|note| note.is_reachable);
+
     if AgentSettings::of(&cluster).is_none() {
         return Ok(Some(
             "the control plane to admit the agent; see that `evenkeel run` is running".into(),

@@ -7,82 +7,48 @@ use evenkeel_api::names::CLUSTER_NAMESPACE;
 use evenkeel_api::{Cluster, Kind, MetadataOnly, ObjectKey, SyncMode};
 use evenkeel_core::object::meta;
 use evenkeel_runtime::{Client, Error, Part, Remote};
-use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, Secret};
+use k8s_openapi::api::core::v1::{Container, Secret};
 use serde_json::json;
 
 use crate::membership;
 
-/// Karmada's agent renews every 10 s, and the hub calls it down after 40.
-const STOPPED_AFTER: SignedDuration = SignedDuration::from_secs(25);
-
-/// Stops Karmada's agent, and frees its Lease once it has ended. Says what is awaited.
+/// Stops Karmada's agent, and says what is awaited. Ours follows it by itself once it is silent, so
+/// the member is served even if this program ends meanwhile.
 pub(super) async fn retire_karmadas(
     hub: &Client,
     member: &Client,
-    lease: Lease,
+    lease: &Lease,
 ) -> Result<String, membership::Error> {
-    let (key, spec) = (ObjectKey::of(&lease.metadata), lease.spec.as_ref());
-    let renewed = spec.and_then(|it| it.renew_time.as_ref()).map(|time| time.0);
-    let is_silent = renewed.is_none_or(|it| Timestamp::now().duration_since(it) > STOPPED_AFTER);
-    match stop_karmadas(member, &key.name).await.map_err(membership::Error::Member)? {
-        Stopping::PodsRun(of) => {
-            return Ok(format!("Karmada's agent to end; its Deployment {of} is scaled to 0"));
-        }
-        Stopping::NoDeployment if !is_silent => {
-            return Ok(
-                "Karmada's agent to stop; no Deployment in the member runs it, so stop it yourself"
-                    .into(),
-            );
-        }
-        Stopping::NoDeployment | Stopping::Ended => {}
+    let key = ObjectKey::of(&lease.metadata);
+    if meta::annotation(&lease.metadata, annotation::RETIRED).is_none() {
+        let mark = json!({"metadata": {"annotations": {annotation::RETIRED: "true"}}});
+        let marked = Remote::namespaced::<Lease>(hub).patch(&key, Part::Main, &mark).await;
+        marked.map_err(membership::Error::Hub)?;
     }
-    match Remote::namespaced::<Lease>(hub).replace(&key, json!(Lease { spec: None, ..lease })).await
-    {
-        Err(error) if !error.is_conflict() => Err(membership::Error::Hub(error)),
-        _ => Ok("the agent to take its Lease".into()),
-    }
+    let stopped = stop_karmadas(member, &key.name).await.map_err(membership::Error::Member)?;
+    Ok(match stopped {
+        Some(key) => format!("Karmada's agent to end; its Deployment {key} is scaled to 0"),
+        None => "Karmada's agent to stop; no Deployment in the member runs it, so stop it yourself"
+            .into(),
+    })
 }
 
-enum Stopping {
-    NoDeployment,
-    PodsRun(ObjectKey),
-    Ended,
-}
-
-/// Scales to zero each Deployment that runs Karmada's agent for this cluster.
-async fn stop_karmadas(member: &Client, cluster: &str) -> Result<Stopping, Error> {
-    let runs_it = |pod: Option<PodSpec>| {
-        pod.iter().flat_map(|it| &it.containers).any(|it| is_karmadas(it, cluster))
-    };
-    let (deployments, mut stopping) =
-        (Remote::namespaced::<Deployment>(member), Stopping::NoDeployment);
+/// Scales to zero each Deployment that runs Karmada's agent for this cluster, and names one.
+async fn stop_karmadas(member: &Client, cluster: &str) -> Result<Option<ObjectKey>, Error> {
+    let (deployments, mut stopped) = (Remote::namespaced::<Deployment>(member), None);
     for raw in deployments.list("").await? {
         let Ok(Deployment { spec: Some(spec), .. }) = raw.decode() else { continue };
-        if !runs_it(spec.template.spec) {
-            continue;
+        let mut containers = spec.template.spec.iter().flat_map(|it| &it.containers);
+        if containers.any(|it| is_karmadas(it, cluster)) {
+            let key = stopped.insert(raw.key());
+            if spec.replicas != Some(0) {
+                deployments.patch(key, Part::Scale, &json!({"spec": {"replicas": 0}})).await?;
+            }
         }
-        let key = raw.key();
-        if spec.replicas != Some(0) {
-            deployments.patch(&key, Part::Scale, &json!({"spec": {"replicas": 0}})).await?;
-            return Ok(Stopping::PodsRun(key));
-        }
-        let pods = Remote::namespaced::<Pod>(member).list(&key.namespace).await?;
-        let is_live = |pod: &Pod| {
-            !matches!(
-                pod.status.as_ref().and_then(|it| it.phase.as_deref()),
-                Some("Failed" | "Succeeded")
-            )
-        };
-        if pods.iter().filter_map(|it| it.decode().ok()).filter(is_live).any(|it| runs_it(it.spec))
-        {
-            return Ok(Stopping::PodsRun(key));
-        }
-        stopping = Stopping::Ended;
     }
-    Ok(stopping)
+    Ok(stopped)
 }
 
 fn is_karmadas(container: &Container, cluster: &str) -> bool {

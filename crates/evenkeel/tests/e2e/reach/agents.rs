@@ -9,9 +9,7 @@ use serde_json::{Value, json};
 use super::{evenkeel, kubectl, outcome, pods};
 use crate::commands::{Background, assert_says, words};
 use crate::harness::{Fleet, Output, WEB, deployment, eventually, eventually_eq, stays};
-use crate::staging::{
-    await_sizes, copies, end_pods, even_policy, events, named, run_on, slow_to_end, text, work_for,
-};
+use crate::staging::{await_sizes, copies, even_policy, events, named, run_on, text, work_for};
 
 const OWN: &str = "karmada-cluster";
 
@@ -169,14 +167,14 @@ fn an_agent_replaces_karmadas_in_place_and_never_works_beside_it() {
     let mut karmadas = deployment("karmada-agent", 1);
     karmadas["spec"]["template"]["spec"]["containers"][0]["command"] =
         json!(["/bin/karmada-agent", "--cluster-name=member2"]);
-    member.create(slow_to_end(karmadas));
+    member.create(karmadas);
     eventually("its pod", || {
         member.get("deployment/karmada-agent")["status"]["readyReplicas"] == 1
     });
     let beat = || {
         let now = jiff::Timestamp::now().strftime("%FT%T%.6fZ").to_string();
         let spec =
-            json!({"holderIdentity": "member2", "leaseDurationSeconds": 1, "renewTime": now});
+            json!({"holderIdentity": "member2", "leaseDurationSeconds": 12, "renewTime": now});
         fleet.hub.within(OWN).apply(json!({
             "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
             "metadata": {"name": "member2"}, "spec": spec,
@@ -187,25 +185,39 @@ fn an_agent_replaces_karmadas_in_place_and_never_works_beside_it() {
     let printed = fleet.evenkeel(&words("join member2 --pull --image=it -o yaml"));
     assert_says(&printed.failure(), &["leave out -o"]);
 
-    let mut join = Background::start(&fleet, "join member2 --pull --image=it");
-    join.await_line("Waiting for the agent");
-    let _agent = start_agent(&fleet, "member2", "member2", "");
+    let join_with_agent = || {
+        let join = Background::start(&fleet, "join member2 --pull --image=it");
+        join.await_line("Waiting for the agent");
+        (join, start_agent(&fleet, "member2", "member2", ""))
+    };
+    let (join, agent) = join_with_agent();
     eventually_eq("Karmada's agent", 0, || {
         beat();
         member.get("deployment/karmada-agent")["spec"]["replicas"].take()
     });
+    // Interrupted now, it must not leave the member without any agent.
+    drop(join);
     assert_eq!(pods(&fleet), before);
     fleet.hub.patch(WEB, json!({"spec": {"replicas": 6}}));
-    stays("member2 while the old agent runs, even with a lapsed Lease", Some(2), 6, || {
+    stays("member2 while the old agent runs", Some(2), 10, || {
+        beat();
         fleet.sizes(WEB)[1]
     });
-
-    end_pods(&member, 1);
-    assert_eq!(join.exit_code(), Some(0));
     await_sizes(&fleet, WEB, &[3, 3]);
+
+    drop(agent);
+    let (mut join, _agent) = join_with_agent();
+    assert_eq!(join.exit_code(), Some(0));
     assert_eq!(fleet.taints("member2").len(), 0);
     assert!(before[1].iter().all(|pod| pods(&fleet)[1].contains(pod)));
-    assert_says(&evenkeel(&fleet, "logs deploy/web").stdout, &["[member2/web-"]);
+    eventually_eq("the pods whose logs are read", 6, || {
+        evenkeel(&fleet, "logs deploy/web").stdout.lines().count()
+    });
+
+    // This is the first write of Karmada's agent, should a tool start it again.
+    let credential = json!({"secretRef": {"namespace": OWN, "name": "member2"}});
+    let refusal = fleet.hub.try_patch("cluster/member2", json!({"spec": credential})).unwrap_err();
+    assert_says(&refusal.message, &["Evenkeel's agent serves this member"]);
 }
 
 #[test]

@@ -76,6 +76,12 @@ fn an_editor_writes_policies_that_lift_none_of_its_bounds_and_a_viewer_only_read
     let mut unbound = policy;
     unbound["spec"]["resourceSelectors"] = json!([{"apiVersion": "v1", "kind": "ResourceQuota"}]);
     assert_says(&apply("editor", &unbound).failure(), &["may not select a ResourceQuota"]);
+    unbound["metadata"]["name"] = json!("limits");
+    fleet.hub.apply(unbound);
+    assert_says(
+        &kubectl(&fleet, "delete pp limits --as editor").failure(),
+        &["nor touch a policy"],
+    );
     let overriding = |selectors, path| {
         let rules = json!([{"overriders": plaintext("replace", path, json!("kube-system"))}]);
         let mut policy = override_policy("mine", rules);
