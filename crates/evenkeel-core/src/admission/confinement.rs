@@ -75,7 +75,7 @@ impl Confinement {
             Self::Placing => (
                 leaves_alone(&LIMITS),
                 "without the right to update this namespace's quotas, you may not select a \
-                 ResourceQuota or a LimitRange, nor touch a policy that does",
+                 ResourceQuota or a LimitRange, nor change the spec of a policy that does, or delete it",
             ),
             Self::Overriding => (
                 leaves_alone(&LIMITS) && leaves_alone(&RIGHTS),

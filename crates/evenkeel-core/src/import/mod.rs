@@ -4,6 +4,7 @@
 //! rendered and merged by the very code that will do so later, and left out if that would change a copy.
 
 mod check;
+mod deviation;
 mod origin;
 mod template;
 #[cfg(test)]
@@ -99,6 +100,17 @@ impl Import {
             let rival = survey.policies.iter().find(|it| claim::fit(it, &template).is_some())?;
             Some((rival, &entry.workload))
         })
+    }
+
+    /// Takes an entry out of a policy. Left in, any later object of its name would overwrite the copies.
+    pub fn withdraw(entry: &Entry, policy: &mut Policy) {
+        let WorkloadReference { api_version, kind, name, .. } = &entry.workload;
+        let overrides = entry.overrides.as_ref().map(|it| meta::name(&it.metadata));
+        policy
+            .spec
+            .resource_selectors
+            .retain(|it| [&it.api_version, &it.kind, &it.name] != [api_version, kind, name]);
+        policy.spec.dependent_overrides.retain(|it| Some(it.as_str()) != overrides);
     }
 
     /// The entry's template with the marks of its policy, as the hub has stored that. No other policy

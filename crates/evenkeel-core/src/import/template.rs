@@ -1,13 +1,14 @@
 //! From an object's copies to one template, and to what each cluster has otherwise.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use evenkeel_api::keys::label;
-use evenkeel_api::{ObjectMeta, Operator, PlaintextOverrider};
+use evenkeel_api::{ObjectMeta, PlaintextOverrider};
 
 use serde_json::{Value, json};
 
+use super::deviation::{keep_shared, overriders};
 use super::{Copies, origin};
 use crate::interpret::kinds;
 use crate::interpret::template::Template;
@@ -17,7 +18,6 @@ use crate::work::drift;
 use crate::work::update::RESTARTED_AT;
 
 const SIZE: [&str; 2] = ["spec", "replicas"];
-const CONTAINERS: [&str; 2] = ["/containers", "/initContainers"];
 /// A claim that had these from the start would never be bound.
 const BINDING_NOTES: [&str; 2] = ["pv.kubernetes.io/", "volume.kubernetes.io/"];
 
@@ -68,12 +68,13 @@ impl Shape {
             let shared_by = versions.values().filter(|other| other == version).count();
             (manifest::replicas(version) != Some(0), shared_by, Reverse(*index))
         };
-        let template = versions
+        let mut template = versions
             .values()
             .enumerate()
             .max_by_key(rank)
             .map(|(_, it)| it.clone())
             .unwrap_or_default();
+        keep_shared("", &mut template, &Vec::from_iter(versions.values()));
         let mut deviations = Vec::<(Vec<String>, _)>::new();
         for (cluster, version) in versions.iter().filter(|(_, version)| **version != template) {
             let steps = overriders(&template, version);
@@ -116,74 +117,4 @@ fn as_written(found: &Found) -> Value {
         }
     }
     object
-}
-
-fn overriders(template: &Value, version: &Value) -> Vec<PlaintextOverrider> {
-    // On the hub a template gains labels and annotations, so an override must not take a map as a whole.
-    let [template, version] = [template, version].map(|object| {
-        let mut object = object.clone();
-        Section::ensure_both(&mut object);
-        object
-    });
-    let mut steps = Vec::new();
-    compare(String::new(), &template, &version, &mut steps);
-    steps
-}
-
-/// The steps must still mean the same after the template is edited. So a list is set as a whole, since
-/// its entries may shift, and annotations are set key by key, since the template may gain some.
-fn compare(path: String, ours: &Value, theirs: &Value, steps: &mut Vec<PlaintextOverrider>) {
-    let below = |key: &str| format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
-    let is_annotations = path.ends_with("/metadata/annotations");
-    let (operator, value) = match (ours, theirs) {
-        _ if ours == theirs => return,
-        (Value::Object(fields), Value::Object(others)) => {
-            for key in BTreeSet::from_iter(fields.keys().chain(others.keys())) {
-                let [ours, theirs] = [fields, others].map(|it| it.get(key).unwrap_or(&Value::Null));
-                compare(below(key), ours, theirs, steps);
-            }
-            return;
-        }
-        (Value::Object(_), Value::Null) if is_annotations => {
-            return compare(path, ours, &json!({}), steps);
-        }
-        (Value::Null, Value::Object(_)) if is_annotations => {
-            return compare(path, &json!({}), theirs, steps);
-        }
-        (Value::Array(own), Value::Array(others))
-            if CONTAINERS.iter().any(|it| path.ends_with(it))
-                && names_in_both(own, others).eq(names_in_both(others, own)) =>
-        {
-            return compare_containers(&path, own, others, steps);
-        }
-        (_, Value::Null) => (Operator::Remove, None),
-        (Value::Null, _) => (Operator::Add, Some(theirs.clone())),
-        _ => (Operator::Replace, Some(theirs.clone())),
-    };
-    steps.push(PlaintextOverrider { path, operator, value });
-}
-
-/// One by one, so that a member's extra sidecar does not keep a new image from its other containers.
-fn compare_containers(
-    path: &str,
-    ours: &[Value],
-    theirs: &[Value],
-    steps: &mut Vec<PlaintextOverrider>,
-) {
-    // From the end, so that a removal shifts no later step.
-    for (at, own) in ours.iter().enumerate().rev() {
-        compare(format!("{path}/{at}"), own, namesake(own, theirs).unwrap_or(&Value::Null), steps);
-    }
-    for (at, other) in theirs.iter().enumerate().filter(|(_, it)| namesake(it, ours).is_none()) {
-        compare(format!("{path}/{at}"), &Value::Null, other, steps);
-    }
-}
-
-fn namesake<'a>(container: &Value, among: &'a [Value]) -> Option<&'a Value> {
-    among.iter().find(|it| it.get("name") == container.get("name"))
-}
-
-/// In the order of the first list.
-fn names_in_both<'a>(first: &'a [Value], second: &'a [Value]) -> impl Iterator<Item = &'a Value> {
-    first.iter().filter_map(|it| namesake(it, second)?.get("name"))
 }

@@ -69,7 +69,7 @@ fn the_commonest_version_is_the_template_and_each_other_is_an_override() {
     let [entry] = &import.entries[..] else { panic!("{:?}", import.skipped) };
     assert_eq!(entry.template["spec"]["replicas"], 3);
     assert_eq!(entry.template["metadata"], json!({"name": "web", "namespace": "shop"}));
-    let image = json!({"path": "/spec/template/spec/containers/0/image", "operator": "replace", "value": "app:2"});
+    let image = json!({"path": "/spec/template/spec/containers/name=app/image", "operator": "replace", "value": "app:2"});
     assert_eq!(
         rules(entry),
         json!([[["a"], [{"path": "/spec/replicas", "operator": "replace", "value": 7}, image]]])
@@ -187,38 +187,49 @@ fn a_secret_that_is_the_same_everywhere_is_imported() {
 
 #[test]
 fn an_override_hides_no_later_edit_of_what_it_does_not_set() {
-    let with = |containers: &[&str], note: Option<&str>| {
-        let containers = containers.iter().map(|name| json!({"name": name, "image": "old"}));
-        let metadata =
-            json!({"labels": {"app": "web"}, "annotations": note.map(|it| json!({it: "x"}))});
-        let pod =
-            json!({"metadata": metadata, "spec": {"containers": Value::from_iter(containers)}});
+    // Containers as NAME:IMAGE, init containers after a bar, and annotations after another.
+    let pod = |text: &str| {
+        let parts = Vec::from_iter(text.split('|').map(|it| Vec::from_iter(it.split_whitespace())));
+        let part = |at: usize| parts.get(at).filter(|it| !it.is_empty());
+        let container = |it: &&str| {
+            it.split_once(':').map(|(name, image)| json!({"name": name, "image": image}))
+        };
+        let [containers, init] =
+            [0, 1].map(|at| part(at).map(|it| Value::from_iter(it.iter().flat_map(container))));
+        let notes = part(2).map(|it| Value::from_iter(it.iter().map(|key| (*key, "x"))));
+        let mut pod = json!({
+            "metadata": {"labels": {"app": "web"}, "annotations": notes},
+            "spec": {"containers": containers, "initContainers": init},
+        });
+        manifest::drop_nulls(&mut pod);
+        pod
+    };
+    let copy = |text: &str| {
         let mut copy = web(1, "");
-        json_patch::merge(&mut copy.object, &json!({"spec": {"template": pod}}));
+        copy.object["spec"]["template"] = pod(text);
         copy
     };
-    for (usual, odd) in [
-        (with(&["app"], None), with(&["app"], Some("odd"))),
-        (with(&["app"], Some("usual")), with(&["app"], None)),
-        (with(&["app"], None), with(&["first", "app", "last"], None)),
-        (with(&["app", "one", "two"], None), with(&["other", "app"], None)),
+    for (usual, odd, edited, wanted) in [
+        ("app:1", "app:1||odd", "app:2||sum", "app:2||odd sum"),
+        ("app:1||usual", "app:1", "app:2", "app:2"),
+        ("app:1", "app:odd", "new:1 app:2", "new:1 app:odd"),
+        ("app:1", "a:1 b:1 app:1 z:1", "new:1 app:2", "new:1 a:1 b:1 app:2 z:1"),
+        ("side:1 app:1", "app:1", "app:2 new:1", "app:2 new:1"),
+        ("app:1|setup:1", "app:1", "app:1|new:1", "app:1|new:1"),
+        ("app:1", "app:1|setup:1", "app:1|new:1", "app:1|new:1 setup:1"),
+        ("app:1", "other:1", "app:2||sum", "other:1||sum"),
     ] {
-        let mut wanted = odd.object["spec"].clone();
-        let survey = survey(vec![vec![usual.clone(), usual, odd]]);
+        let survey = survey(vec![[usual, usual, odd].map(copy).into()]);
         let mut import = plan(&survey);
         let Some(mut entry) = import.entries.pop() else { panic!("{:?}", import.skipped) };
-        for spec in [&mut entry.template["spec"], &mut wanted] {
-            spec["template"]["metadata"]["annotations"]["checksum"] = json!("new");
-            let containers = spec["template"]["spec"]["containers"].as_array_mut().unwrap();
-            containers.iter_mut().find(|it| it["name"] == "app").unwrap()["image"] = json!("new");
-        }
+        entry.template["spec"]["template"] = pod(edited);
         let template = Template::new(entry.template).unwrap();
         let mut work = render::blank(&template, "c", "");
         let size = Size { replicas: 1, resize: None };
         Renderer::new(&template, &Vec::from_iter(&entry.overrides))
             .bound(&mut work, &Binding::default(), &survey.clusters[2], &size)
             .unwrap();
-        assert_eq!(work.spec.workload.manifests[0]["spec"], wanted);
+        assert_eq!(work.spec.workload.manifests[0]["spec"]["template"], pod(wanted), "{odd}");
     }
 }
 

@@ -11,6 +11,7 @@ use evenkeel_core::rebalance::plan::binds;
 use evenkeel_core::report::overview::WorkloadRow;
 use evenkeel_ops::import::{Proposal, Request, propose};
 use evenkeel_ops::reading::HubReader;
+use evenkeel_runtime::Client;
 
 use crate::access::HubAccess;
 use crate::fleet::Reach;
@@ -166,7 +167,10 @@ async fn taken_over(hub: &HubReader, namespace: &str, entries: &[Entry]) -> anyh
 }
 
 /// What owners have made is listed one by one only where it `was_named`.
-fn describe(Proposal { import, namespace, unread, .. }: &Proposal, was_named: bool) -> String {
+fn describe(
+    Proposal { import, namespace, unread, untried, .. }: &Proposal,
+    was_named: bool,
+) -> String {
     let Import { entries, policies, skipped, derived, writers } = import;
     let mut parts = Vec::new();
     if !entries.is_empty() {
@@ -201,8 +205,12 @@ fn describe(Proposal { import, namespace, unread, .. }: &Proposal, was_named: bo
         lines.push(format!("Not read in {member}, where you may not list them: {}.", list(kinds)));
     }
     if !entries.is_empty() {
+        if *untried > 0 {
+            lines.push(format!("The hub would not try out {untried} of the objects for you, and may yet refuse one."));
+        }
+        let writers =
+            list(writers.iter().filter(|it| *it != Client::FIELD_MANAGER).cloned().collect());
         if !writers.is_empty() {
-            let writers = list(writers.clone());
             lines.push(format!("So far written by {writers}. Point those at the hub, which will undo their edits in a member."));
         }
         lines.extend(

@@ -60,14 +60,17 @@ impl Document {
                 }
             }
             (Edit::Add(value), Self::Array(items)) => {
-                let at = if last == "-" { items.len() } else { index(&last, items.len() + 1)? };
+                let at = if last == "-" { items.len() } else { position(&last, items, 1)? };
                 items.insert(at, Self::of(value)?);
             }
             (Edit::Remove, Self::Object(fields)) => {
                 let at = fields.iter().position(|(key, _)| *key == last);
                 fields.remove(at.ok_or(Problem::Missing)?);
             }
-            (Edit::Remove, Self::Array(items)) => drop(items.remove(index(&last, items.len())?)),
+            (Edit::Remove, Self::Array(items)) => {
+                let at = position(&last, items, 0)?;
+                items.remove(at);
+            }
             (_, Self::Text(_)) => return Err(Problem::Missing),
         }
         Ok(())
@@ -79,7 +82,7 @@ impl Document {
                 fields.iter_mut().find(|(key, _)| key == name).map(|(_, field)| field)
             }
             Self::Array(items) => {
-                let at = index(name, items.len())?;
+                let at = position(name, items, 0)?;
                 items.get_mut(at)
             }
             Self::Text(_) => None,
@@ -118,8 +121,16 @@ fn segments(path: &str) -> Result<Vec<String>, Problem> {
     Ok(path.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")).collect())
 }
 
-/// One of `places` positions. A negative index counts from the end.
-fn index(key: &str, places: usize) -> Result<usize, Problem> {
+/// An item's position, or one of so many `beyond` the last. A negative index counts from the end, and
+/// `name=app` is the item of that name, wherever an edit of the template has put it.
+fn position(key: &str, items: &mut [Document], beyond: usize) -> Result<usize, Problem> {
+    if let Some(name) = key.strip_prefix("name=") {
+        let is_it = |item: &mut Document| {
+            item.child("name").is_ok_and(|it| it.to_value().is_ok_and(|it| it == name))
+        };
+        return items.iter_mut().position(is_it).ok_or(Problem::Missing);
+    }
+    let places = items.len() + beyond;
     let index: isize = key.parse().map_err(|_| Problem::BadIndex)?;
     let position = if index < 0 { places.checked_add_signed(index) } else { index.try_into().ok() };
     position.filter(|position| *position < places).ok_or(Problem::BadIndex)

@@ -177,12 +177,10 @@ fn patch(manifest: &mut Value, patches: &[PlaintextOverrider]) -> Result<(), Fau
     let mut document = Document::of(manifest).map_err(|problem| problem.at(""))?;
     for PlaintextOverrider { path, operator, value } in patches {
         let mut outcome = edit(&mut document, path, *operator, value);
-        // A server stores no empty map of annotations, so no template could be sure to have one.
-        if let Some((map, _)) = path.rsplit_once('/')
-            && outcome.is_err()
+        if outcome.is_err()
             && *operator == Operator::Add
-            && map.ends_with("/metadata/annotations")
-            && document.edit(map, Edit::Add(&Value::Object(Default::default()))).is_ok()
+            && let Some((parent, empty)) = unstored_parent(path)
+            && document.edit(parent, Edit::Add(&empty)).is_ok()
         {
             outcome = edit(&mut document, path, *operator, value);
         }
@@ -190,6 +188,16 @@ fn patch(manifest: &mut Value, patches: &[PlaintextOverrider]) -> Result<(), Fau
     }
     *manifest = document.to_value().map_err(|problem| problem.at(&last.path))?;
     Ok(())
+}
+
+/// A server stores neither of these while it is empty, so no template could be sure to have it.
+fn unstored_parent(path: &str) -> Option<(&str, Value)> {
+    let (parent, _) = path.rsplit_once('/')?;
+    if parent.ends_with("/metadata/annotations") {
+        Some((parent, Value::Object(Default::default())))
+    } else {
+        parent.ends_with("/initContainers").then_some((parent, Value::Array(Vec::new())))
+    }
 }
 
 fn edit(

@@ -397,3 +397,28 @@ fn a_record_that_would_not_fit_in_an_annotation_is_abridged() {
     );
     assert_eq!(record(&[args.clone(), args]).unwrap(), r#"[{"policyName":"big","overriders":{}}]"#);
 }
+
+#[test]
+fn a_path_can_name_an_item_and_can_begin_a_list_of_init_containers() {
+    let pod =
+        |edited: Result<Value, String>| edited.map(|mut it| it["spec"]["template"]["spec"].take());
+    let at = |rest: &str| format!("/spec/template/spec/{rest}");
+    let image = |name: &str| {
+        plaintext("replace", &at(&format!("containers/name={name}/image")), json!("new"))
+    };
+    assert_eq!(
+        pod(overridden(deployment(), image("proxy"))).unwrap()["containers"][1]["image"],
+        "new"
+    );
+    assert!(overridden(deployment(), image("gone")).unwrap_err().ends_with("no such field"));
+
+    let add = |place: &str| {
+        plaintext("add", &at(&format!("initContainers/{place}")), json!({"name": "a"}))
+    };
+    let before = pod(overridden(deployment(), add("name=setup"))).unwrap();
+    assert_eq!(before["initContainers"][0], json!({"name": "a"}));
+    assert!(overridden(deployment(), add("7")).is_err());
+    let mut bare = deployment();
+    bare["spec"]["template"]["spec"] = json!({});
+    assert_eq!(pod(overridden(bare, add("-"))), Ok(json!({"initContainers": [{"name": "a"}]})));
+}

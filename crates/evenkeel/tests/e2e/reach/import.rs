@@ -190,3 +190,26 @@ fn what_the_hub_refuses_is_left_out_and_a_restart_on_the_hub_reaches_every_membe
     let restarted = fleet.hub.patch(WEB, restart(2))["spec"]["template"].take();
     eventually_eq("the restart", [restarted.clone(), restarted], || [1, 2].map(pod_of));
 }
+
+#[test]
+fn an_import_that_the_hub_cuts_short_keeps_no_claim_on_the_rest() {
+    let fleet = Fleet::shared();
+    for (number, name) in [(1, "a"), (1, "b"), (2, "a"), (2, "b")] {
+        fleet.member(number).create(format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{own: m{number}}}}}"
+        ));
+    }
+    fleet.hub.create("{apiVersion: v1, kind: ResourceQuota, metadata: {name: one}, spec: {hard: {configmaps: 1}}}");
+    // The lab's hub runs no quota controller.
+    let status =
+        json!({"status": {"hard": {"configmaps": "1"}, "used": {"configmaps": "0"}}}).to_string();
+    let patch = ["patch", "quota/one", "--subresource=status", "--type=merge", "-p", &status];
+    run(fleet.kubectl_command(&patch), "").success();
+
+    let said = evenkeel(&fleet, "import cm/a cm/b --yes").failure();
+    assert_says(&said, &["the hub has refused ConfigMap b", "All else is imported"]);
+    let spec = fleet.hub.get("propagationpolicy/imported")["spec"].take();
+    assert_eq!(each(&spec["resourceSelectors"], "name"), ["a"]);
+    assert_eq!(spec["dependentOverrides"], json!(["imported-a-configmap"]));
+    assert_eq!(fleet.hub.list("overridepolicies", "").len(), 1);
+}

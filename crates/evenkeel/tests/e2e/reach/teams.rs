@@ -78,10 +78,7 @@ fn an_editor_writes_policies_that_lift_none_of_its_bounds_and_a_viewer_only_read
     assert_says(&apply("editor", &unbound).failure(), &["may not select a ResourceQuota"]);
     unbound["metadata"]["name"] = json!("limits");
     fleet.hub.apply(unbound);
-    assert_says(
-        &kubectl(&fleet, "delete pp limits --as editor").failure(),
-        &["nor touch a policy"],
-    );
+    assert_says(&kubectl(&fleet, "delete pp limits --as editor").failure(), &["or delete it"]);
     let overriding = |selectors, path| {
         let rules = json!([{"overriders": plaintext("replace", path, json!("kube-system"))}]);
         let mut policy = override_policy("mine", rules);

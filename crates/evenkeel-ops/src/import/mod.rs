@@ -1,24 +1,27 @@
-//! Reading a namespace in the members, and storing on the hub what takes it over.
+//! Reading a namespace in the members, and proposing what would take it over.
+
+mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use evenkeel_api::{Cluster, Kind, ObjectKey, Policy, WorkloadReference};
+use anyhow::{bail, ensure};
+use evenkeel_api::{Cluster, Kind, ObjectKey, WorkloadReference};
 use evenkeel_core::import::{Import, Survey};
-use evenkeel_core::interpret::template::Template;
+
 use evenkeel_core::object::manifest::{self, Identity};
-use evenkeel_core::object::{meta, secrecy};
+use evenkeel_core::object::meta;
 use evenkeel_core::work::difference::Found;
-use evenkeel_runtime::{Error, Remote, ServedKind};
+use evenkeel_runtime::{Remote, ServedKind};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use self::store::Trial;
 use crate::reading::kinds::Kinds;
 use crate::reading::members::{Member, ask_all};
-use crate::reading::{HubReader, if_allowed, leader, refusal};
+use crate::reading::{HubReader, if_allowed, leader};
 
 /// What is to be imported.
 pub struct Request<'a> {
@@ -38,6 +41,8 @@ pub struct Proposal {
     pub namespace: Option<Value>,
     /// The kinds that the caller may not list, with the member.
     pub unread: BTreeSet<(String, String)>,
+    /// How many objects the hub would not try out, for want of a right or of the namespace.
+    pub untried: usize,
     survey: Survey,
     kinds: Kinds,
 }
@@ -120,9 +125,11 @@ pub async fn propose(hub: &HubReader, request: &Request<'_>) -> anyhow::Result<P
     let namespace = on_hub.is_none().then(|| shared_namespace(namespace, &namespaces));
     let rules = hub.rules().await?;
     let import = Import::plan(&survey, &rules);
-    let mut proposal = Proposal { import, namespace, unread, survey, kinds };
+    let mut proposal = Proposal { import, namespace, unread, untried: 0, survey, kinds };
     let stand_in = proposal.namespace.as_ref().map(|_| "default");
-    let refused = proposal.try_out(hub, stand_in.unwrap_or(request.namespace)).await?;
+    let Trial { refused, untried } =
+        proposal.try_out(hub, stand_in.unwrap_or(request.namespace)).await?;
+    proposal.untried = untried;
     if !refused.is_empty() {
         proposal.survey.refused.extend(refused);
         proposal.import = Import::plan(&proposal.survey, &rules);
@@ -266,119 +273,5 @@ impl Proposal {
             workload.kind,
             workload.name
         )
-    }
-
-    /// Gives the hub's own defaults and admission their say, by dry runs in `namespace`. Returns the
-    /// objects that cannot be imported after all, with the reason.
-    async fn try_out(
-        &self,
-        hub: &HubReader,
-        namespace: &str,
-    ) -> anyhow::Result<Vec<(WorkloadReference, String)>> {
-        let (rules, own) = (hub.rules().await?, self.survey.namespace.as_str());
-        let moved = |mut object: Value, to: &str| {
-            json_patch::merge(&mut object, &json!({"metadata": {"namespace": to}}));
-            object
-        };
-        let mut refused = Vec::new();
-        for entry in &self.import.entries {
-            let tried = self
-                .remote(hub, &entry.template)?
-                .create_dry(namespace, moved(entry.template.clone(), namespace))
-                .await;
-            let checked = match tried {
-                // That says nothing of the object's own namespace.
-                Err(_) if namespace != own => Ok(()),
-                // Someone who may only read the hub can still print the manifests.
-                Err(Error::Refused { code: 403, message, .. })
-                    if message.contains("cannot create resource") =>
-                {
-                    Ok(())
-                }
-                Err(error @ Error::Refused { code: 400..429, .. }) => Err(format!(
-                    "the hub refuses it: {}",
-                    error.reworded(secrecy::hide([&entry.template]))
-                )),
-                Err(error) => {
-                    return Err(refusal(error.reworded(secrecy::hide([&entry.template]))));
-                }
-                Ok(raw) => {
-                    let object = moved(raw.decode()?, own);
-                    let template = Template::with_rules(rules(&object), object)?;
-                    entry.check(&self.survey, template.written_by(raw.managed_fields()))
-                }
-            };
-            refused.extend(checked.err().map(|why| (entry.workload.clone(), why)));
-        }
-        Ok(refused)
-    }
-
-    /// Nothing reaches a member before its template is stored, and those come last. So an import that
-    /// is cut short can be run again.
-    pub async fn store(&self, hub: &HubReader) -> anyhow::Result<()> {
-        let (Import { entries, policies, .. }, namespace) =
-            (&self.import, self.survey.namespace.as_str());
-        if let Some(missing) = &self.namespace {
-            Remote::cluster_scoped::<Namespace>(&hub.client)
-                .create("", missing.clone())
-                .await
-                .context("cannot create the namespace")?;
-            if let Some((WorkloadReference { kind, name, .. }, why)) =
-                self.try_out(hub, namespace).await?.first()
-            {
-                bail!(
-                    "nothing is imported, for the sake of {kind} {name}: {why}. Run this again for a plan without it"
-                );
-            }
-        }
-
-        for policy in entries.iter().flat_map(|it| &it.overrides) {
-            let (remote, key) = (hub.remote(Kind::OverridePolicy), ObjectKey::of(&policy.metadata));
-            // One of this name is left from an attempt that stored no template for it.
-            remote.remove(&key).await?;
-            remote
-                .create(namespace, json!(policy))
-                .await
-                .map_err(refusal)
-                .with_context(|| format!("cannot create the override policy {key}"))?;
-        }
-        let mut stored = Vec::<Policy>::new();
-        for policy in policies {
-            let created = hub
-                .remote(Kind::PropagationPolicy)
-                .create(namespace, json!(policy))
-                .await
-                .map_err(refusal);
-            stored.push(
-                created
-                    .with_context(|| {
-                        format!("cannot create the policy {}", meta::name(&policy.metadata))
-                    })?
-                    .decode()?,
-            );
-        }
-        for entry in entries {
-            let created = self
-                .remote(hub, &entry.template)?
-                .create(namespace, Import::claimed(entry, &stored))
-                .await;
-            let created = created.map_err(|error| error.reworded(secrecy::hide([&entry.template])));
-            created.with_context(|| {
-                format!(
-                    "cannot create {}; run this again for the rest",
-                    manifest::title(&entry.template)
-                )
-            })?;
-        }
-        Ok(())
-    }
-
-    fn remote(&self, hub: &HubReader, template: &Value) -> anyhow::Result<Remote> {
-        let Identity { api_version, kind, .. } = Identity::of(template);
-        let served = self
-            .kinds
-            .exactly(api_version, kind)
-            .with_context(|| format!("the hub does not serve {kind}"))?;
-        Ok(Remote::new(hub.client.clone(), served.clone()))
     }
 }
