@@ -9,7 +9,8 @@ use crate::client::remote::escaped;
 use crate::client::reply::Patience;
 use crate::{Error, RawObject, Remote, WatchEvent, WatchFilter};
 
-const PAGE_SIZE: u32 = 250;
+/// A page is held whole, so this sets the peak of memory at a start.
+const PAGE_SIZE: u32 = 100;
 
 /// How much of each object is asked for.
 #[derive(Clone, Copy)]

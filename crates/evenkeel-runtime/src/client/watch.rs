@@ -268,13 +268,13 @@ mod tests {
             caller
         };
 
-        let _swallowed_list = next("limit=250").await;
+        let _swallowed_list = next("limit=100").await;
         skip(FOR_A_PAGE.silence).await;
-        answer(&mut next("limit=250").await, EMPTY);
+        answer(&mut next("limit=100").await, EMPTY);
 
         let _swallowed_watch = next("watch=true&resourceVersion=1&").await;
         skip(Patience::USUAL.silence).await;
-        answer(&mut next("limit=250").await, EMPTY);
+        answer(&mut next("limit=100").await, EMPTY);
 
         let mut falls_silent = next("watch=true&resourceVersion=1&").await;
         answer(&mut falls_silent, ADDED);
