@@ -1,4 +1,4 @@
-//! What an agent costs its member. The members' controllers are stopped, so no pod runs.
+//! What an agent costs its member.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use crate::fleet::{Fleet, System};
 use crate::manifests::{deployment, even_policy, names};
 use crate::results::Sheet;
 use crate::shared::process::peak_mebibytes;
-use crate::sight::{Sight, each_has};
+use crate::sight::Sight;
 
 const AGENT: &str = "member1-agent";
 
@@ -22,15 +22,15 @@ pub(super) async fn agent(
 ) -> anyhow::Result<()> {
     let options = Options { members: Some(1), pull: vec!["member1".into()], ..system.options() };
     let fleet = Fleet::on(Lab::up_tethered(&options).await?, system).await?;
-    fleet.stop_member_controllers().await?;
+
     let (member, names) = (Sight::of(&fleet.members).await, names("app", count));
     fleet.hub.create(even_policy(&fleet.lab.members())).await?;
     let (agent, before) = (fleet.pid(AGENT)?, fleet.settled_cost().await?);
     let (empty, cpu, start) = (peak_mebibytes(agent)?, cpu_seconds(agent)?, Instant::now());
 
-    fleet.hub.create_all(names.iter().map(|name| deployment(name, 2, 0))).await?;
-    member.until(&names, each_has(2)).await?;
-    sheet.note("All copies in the member, s", start.elapsed().as_secs_f64());
+    fleet.hub.create_all(names.iter().map(|name| deployment(name, 1, 0))).await?;
+    member.until(&names, |copies| copies.iter().all(|it| it.available == 1)).await?;
+    sheet.note("All available in the member, s", start.elapsed().as_secs_f64());
     let (cost, count) = (fleet.settled_cost().await? - before, count as f64);
     sheet.note("Hub writes per workload", cost.writes / count);
     sheet.note("The agent's CPU per copy, ms", 1000.0 * (cpu_seconds(agent)? - cpu) / count);
