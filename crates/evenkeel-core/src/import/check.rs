@@ -11,7 +11,7 @@ use crate::object::manifest::{self, Section};
 use crate::object::meta;
 use crate::render::{self, Renderer};
 use crate::schedule;
-use crate::work::difference::{self, FieldChange, Found};
+use crate::work::difference::{self, FieldChange};
 
 impl Entry {
     /// Fails if taking the copies over from `template` would miss any of them, or change one beyond the
@@ -24,8 +24,7 @@ impl Entry {
         Section::BOTH
             .iter()
             .for_each(|section| section.set(&mut template.object, label::POLICY_ID, ""));
-        let own = self.overrides.as_ref().map(|it| &it.metadata);
-        let own_name = own.map(meta::name);
+        let own_name = self.overrides.as_ref().map(|it| meta::name(&it.metadata));
         // One of the same name is left from an earlier attempt, and is replaced.
         let others = survey.overrides.iter().filter(|it| {
             it.metadata.namespace.is_none() || Some(meta::name(&it.metadata)) != own_name
@@ -50,10 +49,7 @@ impl Entry {
             renderer
                 .bound(&mut work, &binding, cluster, &size)
                 .map_err(|error| error.to_string())?;
-            let mut found = Found {
-                object: found.object.clone(),
-                managed_fields: found.managed_fields.clone(),
-            };
+            let mut found = found.clone();
             Section::ensure_both(&mut found.object);
             let changes = difference::changes(&work, 0, &found, template.rules())
                 .map_err(|error| error.to_string())?;

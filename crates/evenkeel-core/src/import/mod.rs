@@ -140,7 +140,9 @@ impl Entry {
         {
             return Err(why.into());
         }
-        origin::discord(copies).map_or(Ok(()), Err)?;
+        if let Some(why) = origin::discord(copies) {
+            return Err(why);
+        }
         let shape = Shape::of(copies, &survey.autoscalers)?;
         let touches_content = |rule: &(_, Vec<PlaintextOverrider>)| {
             rule.1.iter().any(|it| it.path.starts_with("/data"))
