@@ -27,7 +27,9 @@ mod volume;
 mod volume_claim;
 
 use evenkeel_api::keys::label;
-use evenkeel_api::{AggregatedStatus, Health, LabelSelector, ObjectMeta, ReplicaRequirements};
+use evenkeel_api::{
+    AggregatedStatus, Component, Health, LabelSelector, ObjectMeta, ReplicaRequirements,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -42,6 +44,10 @@ use crate::object::manifest::{self, Identity, Section, group};
 /// How Evenkeel handles objects of one kind. The defaults suit a kind that needs no rule of its
 /// own.
 pub trait KindRules: Sync {
+    fn source(&self) -> Source {
+        Source::BuiltIn
+    }
+
     /// Whether the kind has a count that is divided among clusters.
     fn has_replicas(&self) -> bool {
         false
@@ -54,7 +60,7 @@ pub trait KindRules: Sync {
 
     /// Whether nothing is known of the kind but Kubernetes' conventions.
     fn is_plain(&self) -> bool {
-        false
+        self.source() == Source::Generic
     }
 
     /// Whether that count is `spec.replicas`, which a member's autoscaler can own.
@@ -73,6 +79,11 @@ pub trait KindRules: Sync {
 
     fn requirements(&self, _template: &Value) -> Option<ReplicaRequirements> {
         None
+    }
+
+    /// The shapes of pod of an object that has several, and goes whole to a cluster.
+    fn components(&self, _object: &Value) -> Vec<Component> {
+        Vec::new()
     }
 
     /// What the object refers to, and cannot run without.
@@ -138,6 +149,17 @@ pub trait KindRules: Sync {
     fn for_older_hub(&self, _status: &Value) -> Option<Value> {
         None
     }
+}
+
+/// Where a kind's rules come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// They are for one of Kubernetes' own kinds.
+    BuiltIn,
+    /// They are for a kind of another project, such as "Argo Rollouts".
+    Bundled { project: &'static str },
+    /// Nothing is known of the kind but Kubernetes' conventions.
+    Generic,
 }
 
 /// One object, or all of a kind that have certain labels, in the dependent's namespace.

@@ -3,15 +3,15 @@
 use evenkeel_api::Health;
 use serde_json::Value;
 
-use super::{KindRules, condition};
+use super::{KindRules, Source, condition};
 use crate::interpret::rules::is_behind;
 use crate::object::manifest::{self, at};
 
 pub(super) struct Plain;
 
 impl KindRules for Plain {
-    fn is_plain(&self) -> bool {
-        true
+    fn source(&self) -> Source {
+        Source::Generic
     }
 
     fn health(&self, object: &Value) -> Health {
