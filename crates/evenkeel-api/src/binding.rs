@@ -125,6 +125,26 @@ pub struct TargetCluster {
     /// The cluster's share.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: i32,
+    /// Its share of each component, for a workload that has several pod templates.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub components: Vec<ComponentShare>,
+}
+
+impl TargetCluster {
+    pub fn new(name: impl Into<String>, replicas: i32) -> Self {
+        Self { name: name.into(), replicas, components: Vec::new() }
+    }
+}
+
+/// The replicas of one component that a cluster runs.
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+pub struct ComponentShare {
+    /// The component's name.
+    pub name: String,
+    /// Its number of replicas there.
+    pub replicas: i32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

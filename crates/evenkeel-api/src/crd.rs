@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::schema::structural;
 use crate::{
-    Binding, Cluster, Customization, DIRECT_VERSION, Kind, OverridePolicy, Policy, RebalancePolicy,
-    RolloutPolicy, TaintPolicy, Work, WorkloadRebalancer,
+    Binding, Cluster, Customization, DIRECT_VERSION, FederatedQuota, Kind, OverridePolicy, Policy,
+    RebalancePolicy, Remedy, RolloutPolicy, TaintPolicy, Work, WorkloadRebalancer,
 };
 
 /// The definition of each of [`Kind::ALL`], as JSON ready to apply.
@@ -89,6 +89,8 @@ fn schema(kind: Kind) -> Value {
         Kind::RebalancePolicy => structural::<RebalancePolicy>(),
         Kind::RolloutPolicy => structural::<RolloutPolicy>(),
         Kind::ResourceInterpreterCustomization => structural::<Customization>(),
+        Kind::FederatedResourceQuota => structural::<FederatedQuota>(),
+        Kind::Remedy => structural::<Remedy>(),
     }
 }
 
@@ -147,6 +149,13 @@ fn columns(kind: Kind) -> Vec<Value> {
             wide("TRIGGER", ".status.lastRun.trigger"),
             wide("FOUND", ".status.lastRun.message"),
         ],
+        Kind::FederatedResourceQuota => vec![
+            text("OVERALL", ".status.overall"),
+            text("OVERALL_USED", ".status.overallUsed"),
+            condition("ENFORCED", "Enforced"),
+            age("AGE"),
+        ],
+        Kind::Remedy => vec![text("ACTIONS", ".spec.actions"), age("AGE")],
         Kind::RolloutPolicy => vec![text("ON-FAILURE", ".spec.onFailure"), age("AGE")],
         Kind::WorkloadRebalancer => vec![
             condition("COMPLETE", "Complete"),
@@ -206,7 +215,8 @@ mod tests {
                 "clusterresourcebindings",
                 "works",
                 "workloadrebalancers",
-                "rebalancepolicies"
+                "rebalancepolicies",
+                "federatedresourcequotas",
             ]
         );
     }

@@ -23,10 +23,12 @@ pub enum Kind {
     RebalancePolicy,
     RolloutPolicy,
     ResourceInterpreterCustomization,
+    FederatedResourceQuota,
+    Remedy,
 }
 
 impl Kind {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 15] = [
         Self::Cluster,
         Self::PropagationPolicy,
         Self::ClusterPropagationPolicy,
@@ -40,6 +42,8 @@ impl Kind {
         Self::RebalancePolicy,
         Self::RolloutPolicy,
         Self::ResourceInterpreterCustomization,
+        Self::FederatedResourceQuota,
+        Self::Remedy,
     ];
 
     /// The kind of a [`Policy`](crate::Policy) with or without a namespace.
@@ -73,6 +77,8 @@ impl Kind {
             Self::RebalancePolicy => "RebalancePolicy",
             Self::RolloutPolicy => "RolloutPolicy",
             Self::ResourceInterpreterCustomization => "ResourceInterpreterCustomization",
+            Self::FederatedResourceQuota => "FederatedResourceQuota",
+            Self::Remedy => "Remedy",
         }
     }
 
@@ -100,6 +106,7 @@ impl Kind {
             Self::WorkloadRebalancer => &["wr"],
             Self::RebalancePolicy | Self::RolloutPolicy => &[],
             Self::ResourceInterpreterCustomization => &["ric"],
+            Self::FederatedResourceQuota | Self::Remedy => &[],
         }
     }
 
@@ -110,11 +117,13 @@ impl Kind {
             | Self::ClusterPropagationPolicy
             | Self::OverridePolicy
             | Self::ClusterOverridePolicy
-            | Self::ClusterTaintPolicy => "policy.karmada.io",
+            | Self::ClusterTaintPolicy
+            | Self::FederatedResourceQuota => "policy.karmada.io",
             Self::ResourceBinding | Self::ClusterResourceBinding | Self::Work => "work.karmada.io",
             Self::WorkloadRebalancer => "apps.karmada.io",
             Self::RebalancePolicy | Self::RolloutPolicy => "evenkeel.io",
             Self::ResourceInterpreterCustomization => "config.karmada.io",
+            Self::Remedy => "remedy.karmada.io",
         }
     }
 
@@ -142,7 +151,11 @@ impl Kind {
     pub fn is_namespaced(self) -> bool {
         matches!(
             self,
-            Self::PropagationPolicy | Self::OverridePolicy | Self::ResourceBinding | Self::Work
+            Self::PropagationPolicy
+                | Self::OverridePolicy
+                | Self::ResourceBinding
+                | Self::Work
+                | Self::FederatedResourceQuota
         )
     }
 

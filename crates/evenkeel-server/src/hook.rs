@@ -28,6 +28,8 @@ impl Hook {
                     | Kind::WorkloadRebalancer
                     | Kind::RebalancePolicy
                     | Kind::RolloutPolicy
+                    | Kind::FederatedResourceQuota
+                    | Kind::Remedy
                     | Kind::ResourceInterpreterCustomization
             )
         };

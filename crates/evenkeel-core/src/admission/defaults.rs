@@ -72,6 +72,8 @@ pub fn apply_defaults(kind: Kind, object: &mut Value, old: Option<&Value>, fresh
         Kind::WorkloadRebalancer
         | Kind::RebalancePolicy
         | Kind::RolloutPolicy
+        | Kind::FederatedResourceQuota
+        | Kind::Remedy
         | Kind::ResourceInterpreterCustomization => {}
     }
 }

@@ -51,9 +51,8 @@ pub fn successor(Binding { metadata, spec, .. }: &Binding) -> Binding {
 /// Starts a binding that was lost from where its copies are.
 pub fn resume(binding: &mut Binding, template: &Template, holdings: &[Holding]) {
     follow_template(binding, template);
-    let share = |held: &Holding| TargetCluster {
-        name: held.cluster.clone(),
-        replicas: if held.is_sized { held.sent } else { 0 },
+    let share = |held: &Holding| {
+        TargetCluster::new(&held.cluster, if held.is_sized { held.sent } else { 0 })
     };
     let wanted = holdings.iter().filter(|held| !held.leaving && !held.is_spare);
     binding.spec.clusters = wanted.map(share).collect();

@@ -31,7 +31,7 @@ pub(super) fn assign(
     Ok((shares.into_iter())
         .filter(|(_, replicas)| *replicas > 0 || !has_count)
         // No share exceeds `spec.replicas`, which is an `i32`.
-        .map(|(name, replicas)| TargetCluster { name: name.into(), replicas: replicas as i32 })
+        .map(|(name, replicas)| TargetCluster::new(name, replicas as i32))
         .collect())
 }
 

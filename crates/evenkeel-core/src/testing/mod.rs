@@ -50,7 +50,7 @@ pub(crate) fn owned(api_version: &str, kind: &str, name: &str, owner: Option<&Va
 }
 
 pub(crate) fn targets(shares: &[(&str, i32)]) -> Vec<TargetCluster> {
-    shares.iter().map(|&(name, replicas)| TargetCluster { name: name.into(), replicas }).collect()
+    shares.iter().map(|&(name, replicas)| TargetCluster::new(name, replicas)).collect()
 }
 
 /// A scheduled Deployment, divided equally.

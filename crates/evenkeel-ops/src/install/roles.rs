@@ -32,6 +32,8 @@ pub(super) fn for_people() -> [(&'static str, Value); 8] {
         WorkloadRebalancer,
         RebalancePolicy,
         RolloutPolicy,
+        FederatedResourceQuota,
+        Remedy,
     ];
     let operating = [
         rules(&seen_by_operators, READ),
@@ -47,7 +49,13 @@ pub(super) fn for_people() -> [(&'static str, Value); 8] {
     ];
     let selector = json!({"matchLabels": {names::AGGREGATE_TO_OPERATOR: "true"}});
     [
-        ("evenkeel-view", built_in("view", rules(&[PropagationPolicy, ResourceBinding], READ))),
+        (
+            "evenkeel-view",
+            built_in(
+                "view",
+                rules(&[PropagationPolicy, ResourceBinding, FederatedResourceQuota], READ),
+            ),
+        ),
         (
             "evenkeel-edit",
             built_in("edit", rules(&[PropagationPolicy, OverridePolicy], &[READ, WRITE].concat())),

@@ -133,7 +133,7 @@ mod tests {
     fn step(name: &str, from: [i32; 2], to: [i32; 2], obstacle: Option<&str>) -> PlannedMove {
         let shares = |sizes: [i32; 2]| {
             let shares = ["east", "west"].into_iter().zip(sizes).filter(|(_, size)| *size > 0);
-            shares.map(|(name, replicas)| TargetCluster { name: name.into(), replicas }).collect()
+            shares.map(|(name, replicas)| TargetCluster::new(name, replicas)).collect()
         };
         let (kind, namespace) = ("Deployment".into(), "shop".into());
         let workload =

@@ -156,14 +156,14 @@ fn what_would_be_lost_or_fought_over_is_refused(
         "
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: remedies.remedy.karmada.io}
+metadata: {name: resourceregistries.search.karmada.io}
 spec:
-  group: remedy.karmada.io
+  group: search.karmada.io
   scope: Cluster
-  names: {kind: Remedy, plural: remedies}
+  names: {kind: ResourceRegistry, plural: resourceregistries}
   versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
 ---
-{apiVersion: remedy.karmada.io/v1alpha1, kind: Remedy, metadata: {name: dns}}
+{apiVersion: search.karmada.io/v1alpha1, kind: ResourceRegistry, metadata: {name: pods}}
 ",
     );
     fleet.hub.create(json!({
@@ -172,12 +172,12 @@ spec:
     }));
     let check = adopt(&["--check"]);
     check.failure();
-    let findings = "Gap: Remedy dns: nothing will act on this kind\n\
+    let findings = "Gap: ResourceRegistry pods: nothing will act on this kind\n\
                     Note: karmada-scheduler: is running, and must be stopped\n";
     assert_eq!(check.stdout, findings);
     assert!(adopt(&[]).failure().contains("uses what Evenkeel lacks"));
     assert!(adopt(&["--force"]).failure().contains("leases run out: karmada-scheduler"));
-    fleet.hub.delete("remedy/dns");
+    fleet.hub.delete("resourceregistry/pods");
 
     system.delete("lease/karmada-scheduler");
     assert_says(

@@ -13,7 +13,7 @@ fn definitions_and_execution_namespaces_outlast_the_members_that_need_them() {
         (Definition, "works.work.karmada.io", &fleet[..], remain()),
         (Definition, "rebalancepolicies.evenkeel.io", &fleet[..1], remain()),
         (Definition, "works.work.karmada.io", &[], None),
-        (Definition, "remedies.remedy.karmada.io", &fleet, None),
+        (Definition, "multiclusteringresses.networking.karmada.io", &fleet, None),
         (ExecutionNamespace, "karmada-es-west", &fleet, Some(Denial::HoldsWorks("west".into()))),
         (ExecutionNamespace, "karmada-es-east", &fleet, None),
         (ExecutionNamespace, "karmada-es-north", &fleet, None),

@@ -76,7 +76,7 @@ impl Parent {
     pub fn also_on<'a>(mut self, holders: impl Iterator<Item = &'a str>) -> Self {
         for name in holders {
             if self.clusters.iter().all(|target| target.name != name) {
-                self.clusters.push(TargetCluster { name: name.into(), replicas: 0 });
+                self.clusters.push(TargetCluster::new(name, 0));
             }
         }
         self.clusters.sort();

@@ -177,8 +177,7 @@ impl<'a> Comparison<'a> {
         if self.is_retained
             || self.is_surprise() && same_shares(before, &self.binding.spec.clusters)
         {
-            let target =
-                |(&name, &replicas): (&&str, &i32)| TargetCluster { name: name.into(), replicas };
+            let target = |(&name, &replicas): (&&str, &i32)| TargetCluster::new(name, replicas);
             self.sizes.iter().map(target).collect()
         } else {
             before.to_vec()

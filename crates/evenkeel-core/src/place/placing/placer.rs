@@ -394,7 +394,7 @@ impl Placer<'_> {
         let size = |target: &TargetCluster| {
             let held = staying(holdings, &target.name).filter(|held| held.retained && at_rest);
             let replicas = held.map_or(target.replicas, Holding::live_size);
-            TargetCluster { name: target.name.clone(), replicas }
+            TargetCluster::new(&target.name, replicas)
         };
         let live = spec.clusters.iter().map(size).filter(|held| held.replicas > 0);
         Some(live.collect::<Vec<_>>()).filter(|live| !live.is_empty())

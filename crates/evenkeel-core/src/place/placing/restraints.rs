@@ -38,7 +38,7 @@ pub(super) fn parked(
     } else {
         Vec::from_iter(&decision.clusters)
     };
-    chosen.into_iter().map(|to| TargetCluster { name: to.name.clone(), replicas: 0 }).collect()
+    chosen.into_iter().map(|to| TargetCluster::new(&to.name, 0)).collect()
 }
 
 /// All of it in one cluster: the present one if that still has a part, or else the best.
@@ -53,7 +53,7 @@ pub(super) fn whole(
     };
     let best = || decision.clusters.iter().min_by_key(|to| Reverse(to.replicas));
     let chosen = before.iter().find(stays).or_else(best);
-    Vec::from_iter(chosen.map(|to| TargetCluster { name: to.name.clone(), replicas }))
+    Vec::from_iter(chosen.map(|to| TargetCluster::new(&to.name, replicas)))
 }
 
 /// The decided total, reached by only adding replicas or only removing them.

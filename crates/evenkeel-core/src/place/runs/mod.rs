@@ -191,9 +191,8 @@ fn divide(binding: &Binding, amount: i32, among: &[TargetCluster]) -> Vec<Target
         among.iter().map(|to| (to.name.as_str(), to.replicas.max(1).into())).collect();
     let tie_break = TieBreak::for_template(&binding.spec.resource.uid);
     let shares = among.iter().zip(apportion(amount.max(0).into(), &weights, tie_break));
-    let share = |(to, share): (&TargetCluster, i64)| TargetCluster {
-        name: to.name.clone(),
-        replicas: share.try_into().unwrap_or(amount),
+    let share = |(to, share): (&TargetCluster, i64)| {
+        TargetCluster::new(&to.name, share.try_into().unwrap_or(amount))
     };
     shares.map(share).collect()
 }

@@ -98,7 +98,7 @@ prop_compose! {
         let mut spec = binding(replicas, strategy, "").with(constraints);
         spec.resource.uid = uid.to_string();
         spec.clusters = (named().filter(|(_, member)| member.held > 0))
-            .map(|(name, member)| TargetCluster { name: name.into(), replicas: member.held })
+            .map(|(name, member)| TargetCluster::new(name, member.held))
             .collect();
         let clusters = named().map(|(name, member)| {
             let mut cluster = cluster(name, member.free);
