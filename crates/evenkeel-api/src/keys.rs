@@ -84,6 +84,8 @@ pub mod annotation {
     pub const MOVE_STRATEGY: &str = "evenkeel.io/move-strategy";
     pub const RELEASE_DELAY: &str = "evenkeel.io/release-delay";
     pub const MOVABLE: &str = "evenkeel.io/movable";
+    /// On a binding: the replicas that its workload ran before its kind could be divided, and keeps.
+    pub const CARRYOVER: &str = "evenkeel.io/carryover";
     /// On a binding: what about its workload decides how it may move.
     pub const TRAITS: &str = "evenkeel.io/traits";
     /// On a binding: its pods' labels, for the Services and budgets that select them.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::interpret::kinds::{self, cron_job};
+use crate::interpret::rules::Operation;
 use crate::interpret::template::Template;
 use crate::object::manifest::{self, Identity, at, group};
 use crate::object::meta;
@@ -29,7 +30,7 @@ pub struct Traits {
     /// A CronJob whose next run may start before the last has ended.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) runs_overlap: bool,
-    /// A Pod that serves, as opposed to one whose work comes to an end.
+    /// A Pod or a job that serves, as opposed to one whose work comes to an end.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) restarts: bool,
 }
@@ -52,6 +53,11 @@ pub enum Pin {
          raise that or propagate an autoscaler, or else {WAY_OUT}"
     )]
     Autoscaled,
+    #[error(
+        "its release is unfinished, and a new copy would skip the steps; promote it or roll it \
+         back, or else {WAY_OUT}"
+    )]
+    MidRelease,
 }
 
 const WAY_OUT: &str = "to move it, annotate it with evenkeel.io/movable=true";
@@ -75,15 +81,18 @@ impl Traits {
             is_one && work.spec.workload.manifests.iter().any(is_singleton)
         };
         let is_cron_job = cron_job::is_one(api_version, kind);
+        let rules = template.rules().built_in();
+        let is_divided_by_script = template.rules().source(Operation::ReviseReplica).is_some();
         let spec = |field| at(object, &["spec", field]);
         Self {
             movable: movable(&template.meta).or(movable(policy)).map(|it| it.unwrap_or(false)),
             has_claims: manifests.chain([object]).any(has_claims),
             singleton: is_singleton(object) || works.iter().any(is_made_singleton),
             indivisible: is_cron_job
+                || rules.is_indivisible(object) && !is_divided_by_script
                 || kinds::runs_once(object) && spec("completionMode") == "Indexed",
             runs_overlap: is_cron_job && spec("concurrencyPolicy") == "Allow",
-            restarts: (api_version, kind) == ("v1", "Pod") && !kinds::runs_once(object),
+            restarts: rules.run(&Value::Null).is_some() && rules.restarts(object),
         }
     }
 
@@ -115,12 +124,12 @@ pub fn movable(object: &ObjectMeta) -> Option<Result<bool, &str>> {
 /// Whether its one pod must never run beside its successor.
 pub fn is_singleton(object: &Value) -> bool {
     let Identity { api_version, kind, .. } = Identity::of(object);
-    manifest::replicas(object) == Some(1)
-        && match (group(api_version), kind) {
-            ("apps", "StatefulSet") => true,
-            ("apps", "Deployment") => at(object, &["spec", "strategy", "type"]) == "Recreate",
-            _ => false,
-        }
+    let is_one = manifest::replicas(object) == Some(1);
+    match (group(api_version), kind) {
+        ("apps", "StatefulSet") => is_one,
+        ("apps", "Deployment") => is_one && at(object, &["spec", "strategy", "type"]) == "Recreate",
+        _ => kinds::of(object).is_singleton(object),
+    }
 }
 
 /// The name of the first claim that a StatefulSet of one replica makes for it.
@@ -138,7 +147,10 @@ fn has_claims(object: &Value) -> bool {
                 // An ephemeral volume's claim is deleted with its pod, and a CRD's schema only
                 // describes claims. Neither holds data that a move would leave behind.
                 "ephemeral" | "openAPIV3Schema" => false,
-                "persistentVolumeClaim" | "volumeClaimTemplate" => value.is_object(),
+                "persistentVolumeClaim" | "volumeClaimTemplate" | "volumeClaim" => {
+                    value.is_object()
+                }
+                "volumeClaimName" => value.is_string(),
                 "volumeClaimTemplates" => value.get(0).is_some(),
                 _ => within(value),
             }),

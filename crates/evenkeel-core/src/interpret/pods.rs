@@ -43,6 +43,10 @@ pub fn is_run_by(pod: &Value, workload: Identity) -> bool {
             ("Deployment", "ReplicaSet") => {
                 rest.strip_prefix('-') == Some(Section::Labels.get(pod, "pod-template-hash")?)
             }
+            ("Rollout", "ReplicaSet") => {
+                let hash = Section::Labels.get(pod, "rollouts-pod-template-hash")?;
+                rest.strip_prefix('-') == Some(hash)
+            }
             ("CronJob", "Job") => rest.strip_prefix('-')?.parse::<u64>().is_ok(),
             _ => kind == workload.kind && rest.is_empty(),
         })

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use evenkeel_api::{Binding, KindName, Lookup, ObjectKey, names};
 
-use super::Context;
 use super::workload::{Workload, holdings_of};
+use super::{Context, pod_source};
 use crate::binding::dependencies::{self, Parent};
 use crate::claim;
 use crate::claim::gates::Gate;
@@ -127,11 +127,15 @@ pub(super) fn keep_needs(cx: &Context, workload: &mut Workload, stored: Option<&
     }
 }
 
-/// Wakes each parent that may be waiting for this dependency before it makes a copy.
-pub(super) fn wake_parents(cx: &mut Context, parents: &[(ObjectKey, Parent)]) {
+/// Wakes each parent that may be waiting for this dependency before it makes a copy, or that may
+/// take its pods from it.
+pub(super) fn wake_parents(cx: &mut Context, Workload { template, parents, .. }: &Workload) {
     for (key, parent) in parents {
         let misses_one = cx.facts.binding_summary(key).is_some_and(|it| it.misses_dependency);
-        if misses_one || cx.facts.work_summaries_of(key).len() < parent.clusters.len() {
+        if misses_one
+            || pod_source::is_one(template)
+            || cx.facts.work_summaries_of(key).len() < parent.clusters.len()
+        {
             cx.out.woken.push(key.clone());
         }
     }

@@ -1,23 +1,28 @@
 //! Drafting the binding and storing it. Its contents, its placement and any move go in one write.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use evenkeel_api::{Binding, ObjectKey, Policy};
+use evenkeel_api::{Binding, Lookup, ObjectKey, Policy};
 
 use super::workload::{Claimed, Drafted, KnownBinding, Located, Workload, holdings_of};
-use super::{Context, Step, Write, Written, attachments, claiming, step};
-use crate::binding::dependencies;
+use super::{Context, Step, Write, Written, attachments, claiming, pod_source, step};
+use crate::binding::dependencies::{self, Parent};
 use crate::binding::record::MoveRecord;
 use crate::binding::shape::Shares;
 use crate::binding::traits::{self, Traits};
 use crate::claim;
 use crate::event::{EventReason, Involved};
 use crate::facts::RequestFault;
+use crate::interpret::kinds::Source;
+use crate::interpret::template::Template;
 use crate::object::meta;
 use crate::place::eviction::EvictionReview;
-use crate::place::{bind, companions};
+use crate::place::{bind, carryover, companions};
 use crate::report::syncer;
 use crate::traffic;
+
+const LOOK_FOR_POD_SOURCE_AFTER: Duration = Duration::from_secs(5);
 
 /// Brings the binding up to date with its template, its policy and its parents.
 pub(super) fn draft(cx: &mut Context, claimed: Claimed) -> Step<Drafted> {
@@ -61,6 +66,7 @@ pub(super) fn draft(cx: &mut Context, claimed: Claimed) -> Step<Drafted> {
         script_error: None,
         revisions: None,
     };
+    carryover::begin(&mut workload.binding, &workload.template, &workload.holdings);
     match workload.policy.clone() {
         Some(policy) => follow_policy(cx, &mut workload, &policy),
         None => follow_no_policy(&mut workload),
@@ -73,11 +79,39 @@ pub(super) fn draft(cx: &mut Context, claimed: Claimed) -> Step<Drafted> {
 }
 
 fn follow_policy(cx: &mut Context, workload: &mut Workload, policy: &Policy) {
-    let Workload { template, binding, works, .. } = workload;
+    let Workload { template, binding, works, holdings, .. } = workload;
+    let is_spread = carryover::is_spread(binding);
+    let requirements = binding.spec.replica_requirements.clone();
     let uncounted = bind::refresh(binding, template, policy).err();
-    let undeclared = attachments::declare(cx, template, binding).err();
-    Traits::find(template, &policy.metadata, works).store(binding);
-    companions::declare(binding, template);
+    carryover::uphold(binding, template, holdings);
+
+    let resolved = pod_source::resolve(cx.facts, template);
+    let with_pods = if let Lookup::Found(resolved) = &resolved { resolved } else { &*template };
+    let mut traits = Traits::find(with_pods, &policy.metadata, works);
+    traits.indivisible &= !is_spread;
+    if !traits.has_claims && hands_over_state(binding, template) {
+        traits.movable.get_or_insert(true);
+    }
+    // While the source of its pods cannot be read, what was known of them stands.
+    let is_unread = resolved.is_unknown();
+    if is_unread {
+        binding.spec.replica_requirements = requirements;
+        traits.has_claims |= Traits::of(binding).has_claims;
+    } else {
+        companions::declare(binding, with_pods);
+    }
+    if let Lookup::Found(resolved) = &resolved
+        && let Ok(demand) = resolved.rules().demand(&resolved.object)
+    {
+        binding.spec.replica_requirements = demand.requirements;
+    }
+    let undeclared = if is_unread && binding.spec.propagate_deps && Parent::of(binding).is_some() {
+        cx.wake_in(LOOK_FOR_POD_SOURCE_AFTER);
+        None
+    } else {
+        attachments::declare(cx, with_pods, binding).err()
+    };
+    traits.store(binding);
     traffic::Request::declare(binding, Some(&template.meta).filter(|_| traffic::serves(binding)));
     workload.script_error = uncounted.or(undeclared);
     if let Some(Err(value)) = traits::movable(&workload.template.meta) {
@@ -86,6 +120,14 @@ fn follow_policy(cx: &mut Context, workload: &mut Workload, policy: &Policy) {
         );
         workload.tell(cx, EventReason::InvalidMoveOption, message);
     }
+}
+
+/// Whether the policy tells a new copy of a bundled kind where the old one's state is, as is done for
+/// Flink. Its user then means it to move.
+fn hands_over_state(binding: &Binding, template: &Template) -> bool {
+    let failover = serde_json::json!(binding.spec.failover);
+    matches!(template.rules().built_in().source(), Source::Bundled { .. })
+        && ["application", "cluster"].iter().any(|it| failover[it]["statePreservation"].is_object())
 }
 
 fn follow_no_policy(workload: &mut Workload) {

@@ -21,6 +21,7 @@ mod locating;
 mod looking;
 pub mod namespaces;
 mod placing;
+mod pod_source;
 mod question;
 mod releasing;
 mod reporting;

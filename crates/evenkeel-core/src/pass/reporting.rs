@@ -51,7 +51,7 @@ pub(super) fn report(cx: &mut Context, Diagnosed { mut routed, failures }: Diagn
     };
     stored.then(cx, |cx, routed| {
         successes::tell(cx, &routed);
-        attachments::wake_parents(cx, &routed.workload.parents);
+        attachments::wake_parents(cx, &routed.workload);
         routed.error.map_or(Step::Done(()), Step::fail)
     })
 }

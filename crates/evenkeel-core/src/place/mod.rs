@@ -4,6 +4,7 @@
 //! its answer is safe, and what is stored with the answer. `moves` then takes the copies there.
 
 pub mod bind;
+pub mod carryover;
 pub mod companions;
 pub mod eviction;
 pub mod ledger;

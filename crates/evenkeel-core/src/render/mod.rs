@@ -186,7 +186,12 @@ impl<'a> Renderer<'a> {
     ) -> Result<(), Error> {
         let (mut manifest, rules) = (self.pruned.clone(), self.template.rules());
         let is_sized = rules.built_in().has_replicas() || shape::is_workload(&binding.spec);
-        let replicas = is_sized.then_some(size.replicas);
+        // What is sent only because another needs it is one whole copy, but for one that asks for no
+        // pod: a Deployment that only holds a Rollout's pod template must not start any.
+        let is_idle = !binding.spec.is_placed_on(meta::name(&cluster.metadata))
+            && !binding.spec.required_by.is_empty()
+            && rules.built_in().replicas(&manifest) == Some(0);
+        let replicas = is_sized.then_some(if is_idle { 0 } else { size.replicas });
         if let Some(replicas) = replicas {
             rules.resize(&mut manifest, replicas)?;
         }

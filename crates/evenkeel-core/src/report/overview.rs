@@ -251,10 +251,8 @@ pub(crate) fn failure(binding: &Binding) -> Option<String> {
     let live = binding.status.aggregated_status.iter();
     let live = live.filter_map(|report| Some((&report.cluster_name, report.status.as_ref()?)));
     live.chain(&retired).find_map(|(cluster, status)| {
-        rules(binding).run(status)?;
-        let mut conditions = status["conditions"].as_array()?.iter();
-        let failed = conditions.find(|it| it["type"] == "Failed" && it["status"] == "True")?;
-        let reason = failed["reason"].as_str().unwrap_or("no reason is given");
+        let reason = rules(binding).failure(status)?;
+        let reason = if reason.is_empty() { "no reason is given" } else { reason };
         Some(format!("it has failed in {cluster}: {reason}"))
     })
 }

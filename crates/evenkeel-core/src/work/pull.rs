@@ -71,8 +71,17 @@ pub(crate) fn report(work: &Work) -> Option<Value> {
     let mut report = stored.clone();
     if stored.is_object() && is_stamped(manifest) {
         additions(stored, manifest).write_onto(&mut report);
+    } else if kinds::of(manifest).is_scalable() && !is_stamped(manifest) {
+        return report_on_bare_status(stored, manifest);
     }
     Some(report)
+}
+
+/// For a kind that the agent has no rules for. Nothing tells which generation the status is about.
+fn report_on_bare_status(stored: &Value, manifest: &Value) -> Option<Value> {
+    let mut copy = manifest.clone();
+    manifest::set(&mut copy, &["status"], stored.clone());
+    kinds::of(manifest).reflect(&copy)
 }
 
 /// The fields that an agent's report lacks, inferred from those it has and from the manifest.
@@ -106,7 +115,9 @@ fn status(work: &Work) -> Option<&Value> {
 
 fn is_stamped(manifest: &Value) -> bool {
     let Identity { api_version, kind, .. } = Identity::of(manifest);
-    kinds::of(manifest).is_scalable() || Rolling::named(api_version, kind).is_some()
+    let rules = kinds::of(manifest);
+    rules.is_scalable() && rules.is_known_to_agent(api_version)
+        || Rolling::named(api_version, kind).is_some()
 }
 
 fn stamp_of(manifest: &Value) -> i64 {

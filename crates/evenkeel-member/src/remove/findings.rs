@@ -37,7 +37,12 @@ pub(crate) async fn around(
             let jobs = list(&Remote::namespaced::<Job>(client), namespace, &WatchFilter::default())
                 .await?;
             let is_active = |job: &&Value| pods::is_owner(object, job) && pods::is_unfinished(job);
-            found.user = jobs.iter().find(is_active).map(manifest::title);
+            // An AdvancedCronJob's runs may be BroadcastJobs, which only its status names.
+            let other_run = || {
+                let run = object.pointer("/status/active/0").filter(|it| it["kind"] != "Job")?;
+                Some(format!("{} {}", run["kind"].as_str()?, run["name"].as_str()?))
+            };
+            found.user = jobs.iter().find(is_active).map(manifest::title).or_else(other_run);
         }
         Nature::Needed | Nature::Claim | Nature::Volume | Nature::Replaceable => {
             found.user = pods::<Value>(client, namespace, "")

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use evenkeel_api::{Binding, Cluster, Customization, Kind, SyncMode, crd};
+use evenkeel_api::{Cluster, Customization, Kind, SyncMode, crd};
 use evenkeel_core::admission::{self, AdmissionSettings};
-use evenkeel_core::object::{manifest, meta};
+use evenkeel_core::object::meta;
 use evenkeel_interpret::SharedSandbox;
 use evenkeel_runtime::{Client, RawObject, Remote, ServedKind};
 use evenkeel_server::proxy::route;
@@ -14,18 +14,6 @@ use serde_json::Value;
 
 use super::{Error, text};
 
-/// Karmada has scripts built in for some kinds of these groups.
-const BUNDLED_GROUPS: [&str; 9] = [
-    "apps.kruise.io",
-    "argoproj.io",
-    "batch.volcano.sh",
-    "flink.apache.org",
-    "kubeflow.org",
-    "kyverno.io",
-    "ray.io",
-    "sparkoperator.k8s.io",
-    "toolkit.fluxcd.io",
-];
 const ROUTINE_FIELD: &str = "spec.impersonatorSecretRef";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -142,18 +130,5 @@ fn judge(kind: Kind, object: &RawObject, customizations: &[Customization]) -> Ve
             findings.push(Finding::note(subject(), detail));
         }
     }
-    findings.extend(object.decode().ok().and_then(|it| missing_scripts(&it, customizations)));
     findings
-}
-
-fn missing_scripts(binding: &Binding, customizations: &[Customization]) -> Option<Finding> {
-    let bound = &binding.spec.resource;
-    let is_bundled =
-        BUNDLED_GROUPS.iter().any(|it| manifest::group(&bound.api_version).ends_with(it));
-    let is_customized = customizations.iter().any(|Customization { spec, .. }| {
-        spec.target.api_version == bound.api_version && spec.target.kind == bound.kind
-    });
-    let detail = "Karmada may have scripts built in for it: apply them as a customization";
-    let subject = || format!("Kind {} {}", bound.api_version, bound.kind);
-    (is_bundled && !is_customized).then(|| Finding::gap(subject(), detail))
 }

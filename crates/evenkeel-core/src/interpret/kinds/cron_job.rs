@@ -5,13 +5,17 @@ use serde_json::Value;
 
 use super::summary::{Summary, report, times};
 use super::{Dependency, KindRules, Summing, items, pod_template, references};
-use crate::object::manifest::{self, at};
+use crate::object::manifest::{self, Identity, at};
 
-const SUSPEND: [&str; 2] = ["spec", "suspend"];
+const ADVANCED: (&str, &str) = ("apps.kruise.io", "AdvancedCronJob");
 
 pub(super) struct CronJob;
 
 impl KindRules for CronJob {
+    fn runs_pods(&self) -> bool {
+        true
+    }
+
     fn pod<'a>(&self, object: &'a Value) -> Option<&'a Value> {
         object.pointer("/spec/jobTemplate/spec/template")
     }
@@ -37,14 +41,21 @@ impl KindRules for CronJob {
     }
 }
 
+/// OpenKruise's AdvancedCronJob is moved and removed as a CronJob is.
 pub(crate) fn is_one(api_version: &str, kind: &str) -> bool {
-    (manifest::group(api_version), kind) == ("batch", "CronJob")
+    [("batch", "CronJob"), ADVANCED].contains(&(manifest::group(api_version), kind))
+}
+
+/// The field that keeps it from starting runs.
+fn switch(object: &Value) -> [&'static str; 2] {
+    let Identity { api_version, kind, .. } = Identity::of(object);
+    ["spec", if (manifest::group(api_version), kind) == ADVANCED { "paused" } else { "suspend" }]
 }
 
 pub(crate) fn is_suspended(object: &Value) -> bool {
-    at(object, &SUSPEND) == true
+    at(object, &switch(object)) == true
 }
 
 pub(crate) fn suspend(manifest: &mut Value) {
-    manifest::set(manifest, &SUSPEND, true.into());
+    manifest::set(manifest, &switch(manifest), true.into());
 }

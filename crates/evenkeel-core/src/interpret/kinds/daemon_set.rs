@@ -23,6 +23,10 @@ const COUNTERS: [&str; 7] = [
 pub(super) struct DaemonSet;
 
 impl KindRules for DaemonSet {
+    fn runs_pods(&self) -> bool {
+        true
+    }
+
     fn dependencies(&self, template: &Value) -> Vec<Dependency> {
         references::of_pod(template, pod_template::spec(template))
     }

@@ -1,6 +1,7 @@
 //! What is particular to each kind: one module per kind, behind [`KindRules`].
 
 mod autoscaler;
+mod bundled;
 mod cluster_role;
 pub(crate) mod cron_job;
 mod daemon_set;
@@ -56,6 +57,30 @@ pub trait KindRules: Sync {
     /// The pod that an object runs, or a template for its pods: `metadata` and `spec`.
     fn pod<'a>(&self, object: &'a Value) -> Option<&'a Value> {
         object.pointer("/spec/template").filter(|it| it.pointer("/spec/containers").is_some())
+    }
+
+    /// The object whose pod template this one runs, in place of one of its own.
+    fn pod_source(&self, _object: &Value) -> Option<Dependency> {
+        None
+    }
+
+    fn runs_pods(&self) -> bool {
+        self.has_replicas()
+    }
+
+    /// Whether a Divided policy must give all of the object to one cluster.
+    fn is_indivisible(&self, _object: &Value) -> bool {
+        false
+    }
+
+    /// Whether the object must never run beside its successor.
+    fn is_singleton(&self, _object: &Value) -> bool {
+        false
+    }
+
+    /// For a kind whose work comes to an end: whether this object's never does.
+    fn restarts(&self, object: &Value) -> bool {
+        manifest::at(object, &["spec", "restartPolicy"]) == "Always"
     }
 
     /// Whether nothing is known of the kind but Kubernetes' conventions.
@@ -125,6 +150,16 @@ pub trait KindRules: Sync {
         false
     }
 
+    /// Whether a report shows a release whose steps a new copy would skip.
+    fn is_mid_release(&self, _reflected: &Value) -> bool {
+        false
+    }
+
+    /// Whether Karmada's agent has rules for the kind. If not, it reports a copy's bare status.
+    fn is_known_to_agent(&self, _api_version: &str) -> bool {
+        true
+    }
+
     /// Whether Karmada's agent leaves `observedGeneration` out of its reports.
     fn agent_omits_observed_generation(&self) -> bool {
         false
@@ -133,6 +168,12 @@ pub trait KindRules: Sync {
     /// Reads what [`Self::reflect`] wrote, for a kind whose work comes to an end.
     fn run(&self, _reflected: &Value) -> Option<Run> {
         None
+    }
+
+    /// Why a report says that such work has failed. It is empty if the report gives no reason.
+    fn failure<'a>(&self, reflected: &'a Value) -> Option<&'a str> {
+        let has_failed = self.run(reflected).is_some() && holds(reflected, "Failed");
+        has_failed.then(|| condition(reflected, "Failed")["reason"].as_str().unwrap_or_default())
     }
 
     /// The template's next status. `None` leaves it alone.
@@ -202,16 +243,14 @@ pub enum Run {
     Finished,
 }
 
-/// Whether objects of a built-in kind run pods.
+/// Whether objects of a kind are known to run pods.
 pub fn runs_pods(api_version: &str, kind: &str) -> bool {
-    named(api_version, kind).has_replicas()
-        || matches!((group(api_version), kind), ("apps", "DaemonSet") | ("batch", "CronJob"))
+    named(api_version, kind).runs_pods()
 }
 
 /// Whether the object's work comes to an end, and must not be done again.
 pub fn runs_once(object: &Value) -> bool {
-    of(object).run(&Value::Null).is_some()
-        && manifest::at(object, &["spec", "restartPolicy"]) != "Always"
+    of(object).run(&Value::Null).is_some() && !of(object).restarts(object)
 }
 
 pub fn named(api_version: &str, kind: &str) -> &'static dyn KindRules {
@@ -232,7 +271,7 @@ pub fn named(api_version: &str, kind: &str) -> &'static dyn KindRules {
         ("", "Service") => &service::Service,
         ("", "ServiceAccount") => &service_account::ServiceAccount,
         ("", "Secret") => &secret::Secret,
-        _ => &plain::Plain,
+        (group, kind) => bundled::named(group, kind).unwrap_or(&plain::Plain),
     }
 }
 

@@ -13,6 +13,7 @@ use crate::binding::history::{History, LiveTotal};
 use crate::binding::record::MoveRecord;
 use crate::binding::shape::{self, is_divided, same_shares, total};
 use crate::binding::traits::{Pin, Traits};
+use crate::interpret::kinds;
 use crate::object::meta;
 use crate::place::eviction;
 use crate::place::runs::{self, Occasion};
@@ -124,11 +125,18 @@ impl Placer<'_> {
             return None;
         }
         let placed = self.binding.spec.clusters.iter();
+        let is_all_heard = placed.clone().all(|it| !self.copies.silent.contains(&it.name));
+        let bound = &self.binding.spec.resource;
+        let rules = kinds::named(&bound.api_version, &bound.kind);
         let mut copies =
             placed.filter_map(|it| Some((it, staying(self.copies.holdings, &it.name)?)));
         copies.find_map(|(share, held)| {
             if held.is_unmanaged() && moves::is_exclusive(self.binding) {
                 return Some(Pin::Unmanaged);
+            }
+            // Replicas that are lost with a cluster are replaced, at whatever revision.
+            if is_all_heard && held.status.as_ref().is_some_and(|it| rules.is_mid_release(it)) {
+                return Some(Pin::MidRelease);
             }
             // A copy that its own autoscaler has enlarged pins the workload, unless its cluster is
             // silent: then it may serve nobody, and a smaller copy elsewhere is better.
@@ -269,8 +277,12 @@ impl Placer<'_> {
                 // The hub has lost that cluster's copy anyway, so only some pins still forbid a
                 // replacement: the user's own, data that would stay behind, or a copy that may
                 // still run and must not run twice.
-                let still_holds =
-                    |pin: &Pin| !matches!(pin, Pin::Singleton | Pin::Autoscaled | Pin::Unmanaged);
+                let still_holds = |pin: &Pin| {
+                    !matches!(
+                        pin,
+                        Pin::Singleton | Pin::Autoscaled | Pin::Unmanaged | Pin::MidRelease
+                    )
+                };
                 let pin = self.pin().filter(still_holds).or(self.pin_by_handover());
                 return pin.map_or(Ok(()), |pin| Err(Obstacle::Stranded { why: pin.to_string() }));
             }

@@ -13,6 +13,7 @@ use crate::event::EventReason;
 use crate::interpret::rules::Operation;
 use crate::interpret::template::Template;
 use crate::object::{manifest, meta};
+use crate::place::carryover;
 use crate::rollout::ROLLING_OUT;
 use crate::schedule::abridge;
 use crate::traffic::TRAFFIC_STEERED;
@@ -137,6 +138,9 @@ pub fn report_last_copies(status: &mut BindingStatus, holdings: &[Holding], now:
 /// Kubernetes' own kinds have no replicas that we do not know of. A custom kind may.
 fn undivided(template: &Template, binding: &Binding) -> Option<String> {
     let (object, rules) = (template.identity(), template.rules());
+    if !rules.built_in().is_plain() {
+        return carryover::notice(binding, template);
+    }
     let is_custom = manifest::is_custom(object.api_version);
     let needed = [Operation::InterpretReplica, Operation::ReviseReplica];
     let missing =

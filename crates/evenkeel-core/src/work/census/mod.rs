@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::interpret::family::{Family, Pod, uid};
-use crate::interpret::kinds;
+use crate::interpret::kinds::{self, Source};
 use crate::interpret::rules::is_behind;
 use crate::object::manifest::{self, Identity, at, group};
 
@@ -93,6 +93,9 @@ fn ceiling(copy: &Value, serving: i32, has_ending_pods: bool) -> Option<i32> {
         ("batch", "Job") => {
             let wanted = rules.wanted_pods(&rules.reflect(copy)?)?;
             (serving < wanted).then_some(serving)
+        }
+        _ if rules.is_scalable() && matches!(rules.source(), Source::Bundled { .. }) => {
+            Some(serving)
         }
         // Another kind's replicas need not be pods. So its pods limit its count only while some are
         // terminating, which its status may still count as available.

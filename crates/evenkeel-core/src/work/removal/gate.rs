@@ -132,7 +132,7 @@ impl Nature {
             ("", "ConfigMap" | "Secret" | "ServiceAccount" | "Service") => Self::Needed,
             ("", "PersistentVolumeClaim") => Self::Claim,
             ("", "PersistentVolume") => Self::Volume,
-            ("batch", "CronJob") => Self::Schedule,
+            _ if cron_job::is_one(api_version, kind) => Self::Schedule,
             ("", "Namespace") => Self::Namespace,
             ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Definition,
             _ => Self::Replaceable,

@@ -1,0 +1,109 @@
+//! What an object keeps when its kind gains rules.
+//!
+//! Without rules, every cluster of a Divided placement got a whole copy. Those copies serve, and an
+//! upgrade is no order to take any away.
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Binding, TargetCluster};
+use serde::{Deserialize, Serialize};
+
+use crate::binding::shape::{is_divided, total};
+use crate::binding::traits::Traits;
+use crate::interpret::kinds::{self, Source};
+use crate::interpret::rules::Operation;
+use crate::interpret::template::Template;
+use crate::object::{manifest, meta};
+use crate::work::holding::{Holding, staying};
+
+/// The replicas that a workload keeps, in place of the smaller count of its template.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Carryover {
+    asked: i32,
+    running: i32,
+}
+
+impl Carryover {
+    fn of(binding: &Binding) -> Option<Self> {
+        serde_json::from_str(meta::annotation(&binding.metadata, annotation::CARRYOVER)?).ok()
+    }
+}
+
+/// Whether the kind's count is divided by rules that its user did not write.
+fn is_counted_unasked(template: &Template) -> bool {
+    let rules = template.rules();
+    rules.built_in().is_scalable()
+        && rules.built_in().source() != Source::BuiltIn
+        && rules.source(Operation::InterpretReplica).is_none()
+}
+
+/// Gives a placement that was made without counts the sizes that its copies have.
+pub fn begin(binding: &mut Binding, template: &Template, holdings: &[Holding]) {
+    let spec = &mut binding.spec;
+    let is_uncounted = spec.replicas == 0
+        && total(&spec.clusters) == 0
+        && spec.clusters.iter().any(|to| staying(holdings, &to.name).is_some())
+        && holdings.iter().all(|held| !held.is_sized);
+    if !is_uncounted || !is_counted_unasked(template) {
+        return;
+    }
+    let asked = template.replicas();
+    // A template without a count has left it to the members' autoscalers.
+    let is_left_open = manifest::replicas(&template.object).is_none();
+    let size = |held: &Holding| {
+        let pods = || held.status.as_ref()?["replicas"].as_i64()?.try_into().ok();
+        let found = held.counts().map(|counts| counts.desired).or_else(pods);
+        held.sent.max(found.filter(|_| is_left_open).unwrap_or(0))
+    };
+    let is_whole = spec.placement.is_some() && !is_divided(spec);
+    for TargetCluster { name, replicas, .. } in &mut spec.clusters {
+        *replicas = staying(holdings, name).filter(|_| !is_whole).map_or(asked, size);
+    }
+    let running = total(&spec.clusters).try_into().unwrap_or(i32::MAX);
+    let carryover = Carryover { asked, running };
+    meta::set_json_annotation(&mut binding.metadata, annotation::CARRYOVER, &carryover);
+}
+
+/// Keeps the binding at the replicas that were running, until the template's count is lowered or
+/// reaches them, or autoscalers own the counts. It is called after the binding has been refreshed.
+pub fn uphold(binding: &mut Binding, template: &Template, holdings: &[Holding]) {
+    let Some(Carryover { asked, running }) = Carryover::of(binding) else { return };
+    let is_autoscaled = !holdings.is_empty() && holdings.iter().all(|held| held.retained);
+    if is_divided(&binding.spec)
+        && is_counted_unasked(template)
+        && (asked.max(1)..running).contains(&template.replicas())
+        && !is_autoscaled
+    {
+        binding.spec.replicas = running;
+    } else {
+        meta::set_annotation(&mut binding.metadata, annotation::CARRYOVER, None);
+    }
+}
+
+/// Whether a bundled kind is in several clusters under Divided, and so is not to be drawn into one.
+pub fn is_spread(binding: &Binding) -> bool {
+    let Binding { spec, .. } = binding;
+    let source = kinds::named(&spec.resource.api_version, &spec.resource.kind).source();
+    matches!(source, Source::Bundled { .. })
+        && spec.clusters.len() > 1
+        && (is_divided(spec) || spec.placement.is_none())
+        && !Traits::of(binding).indivisible
+}
+
+/// Says what is kept, and how to end that.
+pub fn notice(binding: &Binding, template: &Template) -> Option<String> {
+    if let Some(Carryover { running, .. }) = Carryover::of(binding) {
+        let (asked, key) = (template.replicas(), annotation::CARRYOVER);
+        return Some(format!(
+            "it keeps the {running} replicas that it ran before its kind could be divided; set \
+             spec.replicas to {running}, or remove the binding's annotation {key} to run {asked}"
+        ));
+    }
+    let rules = template.rules();
+    let is_whole = rules.built_in().is_indivisible(&template.object)
+        && rules.source(Operation::ReviseReplica).is_none();
+    (is_whole && is_divided(&binding.spec) && is_spread(binding)).then(|| {
+        "it cannot be divided, and stays in the several clusters that it already had; have its \
+         policy choose one"
+            .into()
+    })
+}
