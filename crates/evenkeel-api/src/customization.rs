@@ -41,7 +41,7 @@ pub struct Scripts {
     /// GetReplicas(object) returns the number of replicas, and what each of them needs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replica_resource: Option<Script>,
-    /// GetComponents(object) returns the parts of a workload with several pod templates. It is never run.
+    /// GetComponents(object) returns the parts of a workload with several pod templates.
     #[serde(default, skip_serializing_if = "is_default")]
     pub component_resource: Option<Script>,
     /// ReviseReplica(object, replicas) returns the object with one cluster's share of the replicas.

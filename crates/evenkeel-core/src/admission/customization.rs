@@ -43,9 +43,6 @@ fn warnings(new: &Customization, siblings: &[&Customization]) -> Objections {
     let mut warn = |field, note| {
         findings.warn(FieldPath::new("spec.customizations").field(field), note);
     };
-    if has(new, Operation::InterpretComponent) {
-        warn("componentResource", "has no effect: workloads are placed by replicaResource alone");
-    }
     let target = &new.spec.target;
     if has(new, Operation::InterpretReplica)
         && !kinds::named(&target.api_version, &target.kind).has_replicas()

@@ -10,7 +10,7 @@ use crate::binding::dependencies::Parent;
 use crate::binding::history::Refusal;
 use crate::event::{EventReason, Involved};
 use crate::facts::RequestError;
-use crate::interpret::rules::{Operation, ScriptError};
+use crate::interpret::rules::ScriptError;
 use crate::interpret::template::Template;
 use crate::moves::Route;
 use crate::place::eviction::EvictionReview;
@@ -144,7 +144,7 @@ impl Workload {
 
     /// Why the template's replicas are not known. Its Works must then stay as they are.
     pub(super) fn uncounted(&self) -> Option<&ScriptError> {
-        self.script_error.as_ref().filter(|error| error.operation == Operation::InterpretReplica)
+        self.script_error.as_ref().filter(|error| error.operation.gives_demand())
     }
 
     pub(super) fn tell(&self, cx: &mut Context, reason: EventReason, message: impl Into<String>) {

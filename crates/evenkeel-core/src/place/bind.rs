@@ -74,7 +74,7 @@ pub fn refresh(
     if !is_deferred {
         follow(spec, policy);
     }
-    let Demand { replicas, requirements } = template.rules().demand(&template.object)?;
+    let Demand { replicas, requirements, .. } = template.rules().demand(&template.object)?;
     (spec.replicas, spec.replica_requirements) = (replicas, requirements);
     Ok(())
 }

@@ -66,7 +66,7 @@ pub fn is_autoscaled(work: &Work) -> bool {
 /// The size of an object whose count the hub divides and someone else could change.
 pub fn size(object: &Value, rules: &Rules) -> Option<i32> {
     if rules.source(Operation::InterpretReplica).is_some() {
-        return rules.demand(object).ok().map(|demand| demand.replicas);
+        return rules.replicas(object).ok();
     }
     manifest::replicas(object).filter(|_| rules.built_in().is_scalable())
 }

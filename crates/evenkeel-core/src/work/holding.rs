@@ -167,8 +167,8 @@ impl Holding {
         let Some(object) = object else { return };
         let is_counted = self.is_sized && rules.source(Operation::InterpretReplica).is_some();
         let read = || {
-            let size = is_counted.then(|| rules.demand(object)).transpose()?;
-            Ok((rules.reflect(object)?, rules.health(object)?, size.map(|size| size.replicas)))
+            let size = is_counted.then(|| rules.replicas(object)).transpose()?;
+            Ok((rules.reflect(object)?, rules.health(object)?, size))
         };
         match read() {
             Ok(report) => (self.status, self.health, self.found_size) = report,

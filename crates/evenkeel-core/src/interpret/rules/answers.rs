@@ -1,6 +1,8 @@
 //! What each operation's script must return. Anything else is its failure.
 
-use evenkeel_api::Health;
+use std::collections::BTreeSet;
+
+use evenkeel_api::{Component, Health};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -10,6 +12,10 @@ use crate::object::manifest::Identity;
 
 type Answer<T> = Result<T, String>;
 
+/// As a binding's schema has it.
+const LONGEST_COMPONENT_NAME: usize = 32;
+const MOST_COMPONENTS: usize = 256;
+
 pub(super) fn demand([replicas, requirements]: [Value; 2]) -> Answer<Demand> {
     let count = replicas.as_f64().ok_or_else(|| unexpected(&replicas, "a number"))?;
     if !(0.0..=f64::from(i32::MAX)).contains(&count) {
@@ -17,7 +23,30 @@ pub(super) fn demand([replicas, requirements]: [Value; 2]) -> Answer<Demand> {
     }
     let requirements =
         if requirements.is_null() { None } else { Some(typed(fields(requirements)?)?) };
-    Ok(Demand { replicas: count as i32, requirements })
+    Ok(Demand { replicas: count as i32, requirements, components: Vec::new() })
+}
+
+/// Only what a binding can store.
+pub(super) fn components(answer: Value) -> Answer<Vec<Component>> {
+    let list: Vec<Component> = if answer.is_null() { Vec::new() } else { list(answer)? };
+    if list.len() > MOST_COMPONENTS {
+        return Err(format!("it returned more than {MOST_COMPONENTS} components"));
+    }
+    let mut names = BTreeSet::new();
+    for (position, Component { name, replicas, .. }) in (1..).zip(&list) {
+        if !(1..=LONGEST_COMPONENT_NAME).contains(&name.chars().count()) {
+            return Err(format!(
+                "component {position} needs a name of at most {LONGEST_COMPONENT_NAME} characters"
+            ));
+        }
+        if !names.insert(name) {
+            return Err(format!("two components are named {name}"));
+        }
+        if *replicas < 0 {
+            return Err(format!("component {name} has {replicas} replicas"));
+        }
+    }
+    Ok(list)
 }
 
 /// A script may edit an object, but not turn it into another, which nothing would ever remove.
@@ -30,11 +59,7 @@ pub(super) fn same_object(answer: Value, given: &Value) -> Answer<Value> {
 }
 
 pub(super) fn dependencies(answer: Value) -> Answer<Vec<Dependency>> {
-    let list: Vec<Dependency> = match answer {
-        Value::Object(fields) if fields.is_empty() => Vec::new(),
-        Value::Array(_) => typed(answer)?,
-        _ => return Err(unexpected(&answer, "a list")),
-    };
+    let list: Vec<Dependency> = list(answer)?;
     for (position, dependency) in (1..).zip(&list) {
         if dependency.api_version.is_empty() || dependency.kind.is_empty() {
             return Err(format!("dependency {position} needs an apiVersion and a kind"));
@@ -61,6 +86,14 @@ pub(super) fn status(answer: Value) -> Answer<Option<Value>> {
 
 pub(super) fn fields(answer: Value) -> Answer<Value> {
     if answer.is_object() { Ok(answer) } else { Err(unexpected(&answer, "a table of fields")) }
+}
+
+fn list<T: DeserializeOwned>(answer: Value) -> Answer<Vec<T>> {
+    match answer {
+        Value::Object(fields) if fields.is_empty() => Ok(Vec::new()),
+        Value::Array(_) => typed(answer),
+        _ => Err(unexpected(&answer, "a list")),
+    }
 }
 
 fn typed<T: DeserializeOwned>(answer: Value) -> Answer<T> {

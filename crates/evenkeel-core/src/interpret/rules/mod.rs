@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::{
-    AggregatedStatus, Condition, Customization, Health, ReplicaRequirements, condition,
+    AggregatedStatus, Component, Condition, Customization, Health, ReplicaRequirements, condition,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -53,6 +53,8 @@ pub struct ScriptError {
 pub struct Demand {
     pub replicas: i32,
     pub requirements: Option<ReplicaRequirements>,
+    /// The shapes of pod of an object that has several. Their names are unique.
+    pub components: Vec<Component>,
 }
 
 /// The rules in force for one kind. Each method runs a script if there is one, or else the built-in
@@ -96,11 +98,26 @@ impl Rules {
     }
 
     pub fn demand(&self, object: &Value) -> Result<Demand, ScriptError> {
+        let counted = self.count(object)?;
+        let components = match self.script(Operation::InterpretComponent) {
+            Some(script) => script.ask(&[object], |[list, _]| answers::components(list))?,
+            None => self.built_in.components(object),
+        };
+        Ok(Demand { components, ..counted })
+    }
+
+    pub fn replicas(&self, object: &Value) -> Result<i32, ScriptError> {
+        self.count(object).map(|demand| demand.replicas)
+    }
+
+    /// The demand without its components.
+    fn count(&self, object: &Value) -> Result<Demand, ScriptError> {
         match self.script(Operation::InterpretReplica) {
             Some(script) => script.ask(&[object], answers::demand),
             None => Ok(Demand {
                 replicas: self.built_in.replicas(object).unwrap_or(0),
                 requirements: self.built_in.requirements(object),
+                components: Vec::new(),
             }),
         }
     }

@@ -63,13 +63,18 @@ impl Operation {
         Scripts {
             retention: failing(),
             replica_resource: failing(),
-            component_resource: None,
+            component_resource: failing(),
             replica_revision: failing(),
             status_reflection: failing(),
             status_aggregation: failing(),
             health_interpretation: failing(),
             dependency_interpretation: failing(),
         }
+    }
+
+    /// Whether it says what an object asks of a cluster.
+    pub fn gives_demand(self) -> bool {
+        matches!(self, Self::InterpretReplica | Self::InterpretComponent)
     }
 
     /// Whether its answer is written to a member, where `{}` and `[]` must stay what they were.

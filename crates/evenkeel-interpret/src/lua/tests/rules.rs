@@ -99,6 +99,34 @@ fn a_wrong_answer_is_a_failure_and_changes_nothing() {
 }
 
 #[test]
+fn components_are_those_that_a_binding_can_store() {
+    let components = |answer: &str| {
+        let script = format!("function GetComponents(w) return {answer} end");
+        let demand = rules(&[("componentResource", &script)]).demand(&widget());
+        demand.map(|it| json!(it.components)).map_err(|error| error.cause)
+    };
+    let needs = "replicaRequirements = {resourceRequest = {cpu = '1'}}";
+    assert_eq!(
+        components(&format!(
+            "{{{{name = 'head', replicas = 1}}, {{name = 'worker', replicas = w.spec.size, {needs}}}}}"
+        )),
+        Ok(json!([
+            {"name": "head", "replicas": 1},
+            {"name": "worker", "replicas": 6, "replicaRequirements": {"resourceRequest": {"cpu": "1"}}},
+        ]))
+    );
+    assert_eq!([components("nil"), components("{}")], [Ok(json!([])), Ok(json!([]))]);
+    for (answer, why) in [
+        ("7", "it returned a number, not a list"),
+        ("{{name = '', replicas = 1}}", "component 1 needs a name of at most 32 characters"),
+        ("{{name = 'a', replicas = 1}, {name = 'a', replicas = 1}}", "two components are named a"),
+        ("{{name = 'a', replicas = -1}}", "component a has -1 replicas"),
+    ] {
+        assert_eq!(components(answer), Err(why.into()));
+    }
+}
+
+#[test]
 fn health_that_predates_the_spec_is_unknown() {
     let condition = |generation| json!({"type": "Ready", "observedGeneration": generation});
     for (status, expected) in [
@@ -139,8 +167,5 @@ fn admission_refuses_rivals_and_bad_syntax_and_warns_of_gaps() {
     );
     assert_eq!(judge("second", &[REPLICAS]), "spec.customizations.replicaRevision");
     assert_eq!(judge("first", &[REPLICAS, REVISION]), "spec.customizations.healthInterpretation");
-    assert_eq!(
-        judge("second", &[("componentResource", "--")]),
-        "spec.customizations.componentResource"
-    );
+    assert_eq!(judge("second", &[("componentResource", "--")]), "");
 }
