@@ -42,11 +42,11 @@ impl Health {
                         (Ok(view.member.clone()), self.context(settings, started));
                     current.insert((
                         settings,
-                        Monitor::start(&view.name, connection, &[], findings, &context),
+                        Monitor::start(&view.name, connection, &cluster.spec, findings, &context),
                     ))
                 }
             };
-            monitor.grade_by(&cluster.spec.resource_models);
+            monitor.count_by(&cluster.spec);
             self.note_contact(monitor);
 
             let Some(report) = monitor.findings().report else { continue };

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::schema::is_default;
-use crate::{Quantity, Resources, Taint};
+use crate::{NodeClasses, NodePool, Quantity, QuotaRoom, Resources, Taint};
 
 /// A member cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -66,6 +66,10 @@ pub struct ClusterSpec {
     /// Grades by which nodes are counted, according to their free resources.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resource_models: Vec<ResourceModel>,
+    /// Nodes that the cluster adds on demand. They count as room before they exist.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 16))]
+    pub node_pools: Vec<NodePool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -124,6 +128,12 @@ pub struct ClusterStatus {
     /// The cluster's capacity and its use.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resource_summary: Option<ResourceSummary>,
+    /// What the nodes have free, and which pods they take.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node_classes: Option<NodeClasses>,
+    /// What the ResourceQuotas have left for pods.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub quotas: Vec<QuotaRoom>,
     /// Actions that Remedy objects ask for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub remedy_actions: Vec<String>,

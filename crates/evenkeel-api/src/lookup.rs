@@ -56,6 +56,7 @@ pub struct KindName {
 impl KindName {
     pub const AUTOSCALER: Self = Self::known("autoscaling/v2", "HorizontalPodAutoscaler");
     pub const CONFIG_MAP: Self = Self::known("v1", "ConfigMap");
+    pub const PRIORITY_CLASS: Self = Self::known("scheduling.k8s.io/v1", "PriorityClass");
     pub const DNS_ENDPOINT: Self = Self::known("externaldns.k8s.io/v1alpha1", "DNSEndpoint");
     pub const HTTP_ROUTE: Self = Self::known("gateway.networking.k8s.io/v1", "HTTPRoute");
     pub const DISRUPTION_BUDGET: Self = Self::known("policy/v1", "PodDisruptionBudget");

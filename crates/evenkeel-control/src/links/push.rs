@@ -60,11 +60,11 @@ impl PushLinks {
             }
         };
         let access = credentials.map(|credentials| Access::new(&cluster.spec, credentials));
-        let models = &cluster.spec.resource_models;
+
         if let Some(current) =
             link.current.lock().as_ref().filter(|current| current.access == access)
         {
-            current.monitor.grade_by(models);
+            current.monitor.count_by(&cluster.spec);
             return Ok(link.clone());
         }
 
@@ -73,7 +73,7 @@ impl PushLinks {
         let another_client = connection.is_ok() || link.connection().is_some();
         let mut current = link.current.lock();
         let earlier = current.take().map(|current| current.monitor.findings()).unwrap_or_default();
-        let monitor = Monitor::start(name, connection, models, earlier, &self.context(name));
+        let monitor = Monitor::start(name, connection, &cluster.spec, earlier, &self.context(name));
         *current = Some(Connection { access, monitor });
         drop(current);
         if another_client {

@@ -17,7 +17,7 @@ use evenkeel_api::{Cluster, Kind, ObjectMeta};
 use serde_json::{Value, json};
 
 pub use apis::ApiList;
-pub use capacity::{Capacity, NodeTally, Offer, PodTally};
+pub use capacity::{Capacity, Declared, MemberQuota, NodeTally, Offer, PodTally, QuotaTally};
 pub use failover::{FailoverState, most_are_down};
 pub use grants::{AUTHENTICATED, Groups, ProxyGrant};
 pub(crate) use health::READY;
@@ -26,7 +26,7 @@ pub use heartbeat::Heartbeat;
 pub use link::{
     AgentNote, AgentSettings, Impostor, Link, admit_agent, agents_patience, is_held_by_karmada,
 };
-pub(crate) use requests::summable;
+pub(crate) use requests::{PODS, count, summable};
 pub use taints::{describe_taints, is_draining, taint};
 
 /// The owner reference of what is to go when the Cluster does.

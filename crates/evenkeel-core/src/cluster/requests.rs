@@ -6,6 +6,7 @@ use evenkeel_api::{Quantity, Resources};
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 
+pub(crate) const PODS: &str = "pods";
 /// 64 TiB, or as many cores.
 const LARGEST_REQUEST: Quantity = Quantity::from_units(1 << 46);
 
@@ -14,6 +15,11 @@ const LARGEST_REQUEST: Quantity = Quantity::from_units(1 << 46);
 pub(crate) fn summable(requests: &Resources) -> Resources {
     let capped = |amount: Quantity| amount.clamp(Quantity::ZERO, LARGEST_REQUEST);
     requests.iter().map(|(name, amount)| (name, capped(amount))).collect()
+}
+
+/// An amount in the steps that the kube-scheduler counts it in.
+pub(crate) fn count(resource: &str, amount: Quantity) -> i64 {
+    if resource == "cpu" { amount.millis() } else { amount.units() }
 }
 
 /// A pod's effective requests, as kube-scheduler counts them, without zeros.

@@ -4,22 +4,27 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use evenkeel_api::{ClusterStatus, ResourceModel};
-use evenkeel_core::cluster::{ApiList, Capacity, ProbeResult, SteadyHealth, Thresholds};
+use evenkeel_api::{ClusterSpec, ClusterStatus, QuotaRoom};
+use evenkeel_core::cluster::{ApiList, Capacity, Declared, ProbeResult, SteadyHealth, Thresholds};
 use evenkeel_core::facts::{Contact, Reachability};
 use evenkeel_runtime::{Client, Error, Task, describe};
 use http::StatusCode;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+
 use tokio::time::{sleep, timeout};
 
 use super::access::AccessError;
-use super::survey::Survey;
+use super::survey::{News, Survey};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a member that has become Ready is held back, so that its capacity is published with it.
 const FIRST_SURVEY: Duration = Duration::from_secs(5);
+/// Changes to nodes and quotas are reported at once, but only so often between two probes: each
+/// report is a write to the hub, and the nodes of a large member change all the time.
+const EARLY_REPORTS: u32 = 3;
+/// Lets one report cover a command that changes several nodes.
+const CHANGES_SETTLE: Duration = Duration::from_millis(100);
 
 /// How members are probed.
 #[derive(Clone, Copy)]
@@ -52,6 +57,7 @@ pub struct StatusReport {
     pub health: ProbeResult,
     apis: Option<Arc<ApiList>>,
     capacity: Option<Capacity>,
+    quotas: Option<Vec<QuotaRoom>>,
     pub has_cordoned_node: bool,
     taken_at: Instant,
 }
@@ -63,6 +69,9 @@ impl StatusReport {
         }
         if let Some(capacity) = &self.capacity {
             capacity.record(status);
+        }
+        if let Some(quotas) = &self.quotas {
+            status.quotas.clone_from(quotas);
         }
         self.health.record(status, now);
     }
@@ -103,16 +112,15 @@ struct Prober {
     connection: Result<Client, AccessError>,
     context: ProbeContext,
     findings: Mutex<ProbeFindings>,
-    models: Mutex<Vec<ResourceModel>>,
-    /// Asks for a report before the next probe.
-    news: Arc<Notify>,
+    declared: Mutex<Declared>,
+    news: Arc<News>,
 }
 
 impl Monitor {
     pub fn start(
         name: &str,
         connection: Result<Client, AccessError>,
-        models: &[ResourceModel],
+        spec: &ClusterSpec,
         earlier: ProbeFindings,
         context: &ProbeContext,
     ) -> Self {
@@ -121,7 +129,7 @@ impl Monitor {
             connection,
             context: context.clone(),
             findings: Mutex::new(earlier),
-            models: Mutex::new(models.to_vec()),
+            declared: Mutex::new(spec.into()),
             news: Arc::default(),
         });
         Self { _task: Task::spawn(prober.clone().run()), prober }
@@ -135,11 +143,11 @@ impl Monitor {
         self.prober.findings.lock().clone()
     }
 
-    pub fn grade_by(&self, models: &[ResourceModel]) {
-        let mut current = self.prober.models.lock();
-        if *current != models {
-            *current = models.to_vec();
-            self.prober.news.notify_one();
+    pub fn count_by(&self, spec: &ClusterSpec) {
+        let (mut current, declared) = (self.prober.declared.lock(), Declared::from(spec));
+        if *current != declared {
+            *current = declared;
+            self.prober.news.listed.notify_one();
         }
     }
 }
@@ -157,11 +165,16 @@ impl Prober {
             } else if let (true, None, Ok(client)) = (passed, &survey, &self.connection) {
                 survey = Some(self.start_survey(client).await);
             }
+            let mut early_reports = 0;
             loop {
                 self.report(&health, survey.as_ref().filter(|_| passed));
                 tokio::select! {
                     () = &mut period => break,
-                    () = self.news.notified() => {}
+                    () = self.news.listed.notified() => {}
+                    () = self.news.changed.notified(), if early_reports < EARLY_REPORTS => {
+                        early_reports += 1;
+                        sleep(CHANGES_SETTLE).await;
+                    }
                 }
             }
         }
@@ -207,7 +220,7 @@ impl Prober {
         let survey = Survey::start(client, &self.news);
         let completion = async {
             while !survey.is_complete() {
-                self.news.notified().await;
+                self.news.listed.notified().await;
             }
         };
         let _the_rest_follows_as_news = timeout(FIRST_SURVEY, completion).await;
@@ -220,7 +233,8 @@ impl Prober {
             health: health.clone(),
             has_cordoned_node: survey.is_some_and(Survey::has_cordoned_node),
             apis: survey.and_then(Survey::apis),
-            capacity: survey.and_then(|survey| survey.capacity(&self.models.lock())),
+            capacity: survey.and_then(|survey| survey.capacity(&self.declared.lock())),
+            quotas: survey.and_then(Survey::quotas),
         };
         self.findings.lock().report = Some(Arc::new(report));
         (self.context.listener)(ProbeNews::Report);

@@ -1,18 +1,27 @@
 //! A member's nodes and pods, reduced to sums as they arrive.
 
+mod classes;
+mod grouping;
+mod layout;
+mod nodes;
+mod quotas;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
 use evenkeel_api::{
-    ClusterStatus, GradeCount, NodeSummary, Quantity, ResourceModel, ResourceSummary, Resources,
+    ClusterSpec, ClusterStatus, GradeCount, NodeClasses, NodePool, NodeSummary, Quantity,
+    ResourceModel, ResourceSummary, Resources,
 };
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{PodCondition, PodSpec};
 
-use super::requests::{pod_requests, summable};
+use self::nodes::Node;
+pub use self::nodes::{NodeTally, Offer};
+pub use self::quotas::{MemberQuota, QuotaTally};
+use super::requests::{PODS, pod_requests, summable};
 
-const PODS: &str = "pods";
 /// A pod that no scheduler has looked at for this long is taken to have no scheduler, as when it
 /// names one that does not run. No room is counted for it.
 const SCHEDULED_WITHIN: SignedDuration = SignedDuration::from_mins(1);
@@ -82,28 +91,16 @@ impl<K: Hash + Eq> PodTally<K> {
     }
 }
 
-/// What the nodes of a member offer.
-#[derive(Default)]
-pub struct NodeTally(BTreeMap<String, Offer>);
-
-/// What one node offers to pods.
-pub struct Offer {
-    pub allocatable: Resources,
-    pub ready: bool,
-    pub cordoned: bool,
+/// What a Cluster's spec says about counting its nodes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Declared {
+    models: Vec<ResourceModel>,
+    pools: Vec<NodePool>,
 }
 
-impl NodeTally {
-    pub fn put(&mut self, name: &str, offer: Offer) {
-        self.0.insert(name.to_owned(), offer);
-    }
-
-    pub fn has_cordoned_node(&self) -> bool {
-        self.0.values().any(|offer| offer.cordoned)
-    }
-
-    pub fn remove(&mut self, name: &str) {
-        self.0.remove(name);
+impl From<&ClusterSpec> for Declared {
+    fn from(spec: &ClusterSpec) -> Self {
+        Self { models: spec.resource_models.clone(), pools: spec.node_pools.clone() }
     }
 }
 
@@ -112,25 +109,26 @@ impl NodeTally {
 pub struct Capacity {
     nodes: NodeSummary,
     resources: ResourceSummary,
+    classes: NodeClasses,
 }
 
 impl Capacity {
     pub fn of<K>(
         nodes: &NodeTally,
         pods: &PodTally<K>,
-        models: &[ResourceModel],
+        Declared { models, pools }: &Declared,
         now: Timestamp,
     ) -> Self {
         let mut counted = NodeSummary::default();
         let mut summary = ResourceSummary::default();
         let mut largest = Resources::default();
         let mut grades: BTreeMap<_, _> = models.iter().map(|model| (model.grade, 0)).collect();
-        for (name, Offer { allocatable, ready, .. }) in &nodes.0 {
+        for (name, Node { allocatable, ready, .. }) in nodes.iter() {
             counted.total_num += 1;
             counted.ready_num += i32::from(*ready);
             summary.allocatable.add(allocatable);
             largest.max(allocatable);
-            let requested = pods.by_node.get(name.as_str());
+            let requested = pods.by_node.get(name);
             requested.inspect(|requested| summary.allocated.add(requested));
             let free = |resource: &str| {
                 allocatable.get(resource) - requested.map_or(Quantity::ZERO, |r| r.get(resource))
@@ -147,12 +145,14 @@ impl Capacity {
         }
         summary.allocatable_modelings =
             grades.into_iter().map(|(grade, count)| GradeCount { grade, count }).collect();
-        Self { nodes: counted, resources: summary }
+        let classes = classes::of(nodes, |name| pods.by_node.get(name), pools);
+        Self { nodes: counted, resources: summary, classes }
     }
 
     pub fn record(&self, status: &mut ClusterStatus) {
         status.node_summary = Some(self.nodes.clone());
         status.resource_summary = Some(self.resources.clone());
+        status.node_classes = Some(self.classes.clone());
     }
 }
 
@@ -166,5 +166,7 @@ fn grade(free: impl Fn(&str) -> Quantity, models: &[ResourceModel]) -> Option<i3
     models.iter().filter(meets).map(|model| model.grade).max()
 }
 
+#[cfg(test)]
+mod class_tests;
 #[cfg(test)]
 mod tests;

@@ -12,7 +12,7 @@ fn pod(node: &str, cpu: &str, memory: &str) -> PodSpec {
 
 fn offer(cpu: &str, memory: &str, pods: u32) -> Offer {
     let allocatable = from_value(json!({"cpu": cpu, "memory": memory, "pods": pods})).unwrap();
-    Offer { allocatable, ready: true, cordoned: false }
+    Offer { allocatable, ready: true, ..Offer::default() }
 }
 
 fn models() -> Vec<ResourceModel> {
@@ -30,8 +30,12 @@ fn models() -> Vec<ResourceModel> {
 
 fn status<K>(nodes: &NodeTally, pods: &PodTally<K>, models: &[ResourceModel]) -> Value {
     let mut status = ClusterStatus::default();
-    Capacity::of(nodes, pods, models, at(0)).record(&mut status);
-    json!(status)
+    Capacity::of(nodes, pods, &graded(models), at(0)).record(&mut status);
+    json!(ClusterStatus { node_classes: None, ..status })
+}
+
+fn graded(models: &[ResourceModel]) -> Declared {
+    Declared { models: models.to_vec(), ..Declared::default() }
 }
 
 #[test]
@@ -72,7 +76,7 @@ fn a_pod_without_a_node_takes_room_only_while_it_may_get_one() {
         nodes.put("b", offer("4", "8Gi", 10));
         pods.put(1, &pod("", cpu, "0"), &[], at(0));
         pods.put(1, &pod("", cpu, "0"), &from_value::<Vec<_>>(conditions).unwrap(), at(0));
-        let summary = Capacity::of(&nodes, &pods, &[], at(age)).resources;
+        let summary = Capacity::of(&nodes, &pods, &graded(&[]), at(age)).resources;
         assert_eq!(!summary.allocating.is_empty(), takes_room, "{what}");
     }
 }
@@ -92,7 +96,8 @@ fn a_node_is_graded_by_its_scarcest_free_resource() {
         nodes.put("a", offer("64", "64Gi", 0));
         nodes.put("b", node);
         pods.put(1, &pod("b", "1", "1Gi"), &[], at(0));
-        let grades = Capacity::of(&nodes, &pods, &models(), at(0)).resources.allocatable_modelings;
+        let grades =
+            Capacity::of(&nodes, &pods, &graded(&models()), at(0)).resources.allocatable_modelings;
         assert_eq!(grades.iter().map(|grade| grade.count).collect::<Vec<_>>(), expected, "{what}");
     }
 }

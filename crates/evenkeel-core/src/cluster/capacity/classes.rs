@@ -1,0 +1,84 @@
+//! The classes of nodes that a Cluster publishes, with what their nodes have free.
+
+use std::collections::BTreeSet;
+
+use evenkeel_api::{NodeClass, NodeClasses, NodePool, NodeRoom, Quantity, Resources, TaintEffect};
+
+use super::grouping::{self, Free};
+use super::nodes::{Node, NodeTally};
+use crate::cluster::requests::{PODS, count};
+
+const MOST_RESOURCES: usize = 32;
+const PODS_PER_NEW_NODE: i64 = 110;
+
+/// `requested` tells what the pods on a node request.
+pub(super) fn of<'a>(
+    nodes: &NodeTally,
+    requested: impl Fn(&str) -> Option<&'a Resources>,
+    pools: &[NodePool],
+) -> NodeClasses {
+    let layout = nodes.layout();
+    let mut published = layout.classes.clone();
+    published.resources = resources(nodes, pools);
+    let NodeClasses { resources, classes, .. } = &mut published;
+    let amounts = |of: &Resources| -> Vec<i64> {
+        resources.iter().map(|name| count(name, of.get(name)).max(0)).collect()
+    };
+
+    let mut open: Vec<Vec<Free>> = vec![Vec::new(); classes.len()];
+    for ((name, node), class) in nodes.iter().zip(&layout.class_of) {
+        let Some((class, open)) = classes.get_mut(*class).zip(open.get_mut(*class)) else {
+            continue;
+        };
+        let size = amounts(&node.allocatable);
+        class.size.resize(size.len(), 0);
+        class.size.iter_mut().zip(size).for_each(|(most, own)| *most = own.max(*most));
+        let mut free = node.allocatable.clone();
+        requested(name).inspect(|requested| free.subtract(requested));
+        if node.is_open && free.get(PODS) > Quantity::ZERO {
+            open.push(amounts(&free));
+        }
+    }
+    grouping::sum_up(classes, open);
+    classes.extend(pools.iter().filter_map(|pool| addable(pool, nodes, amounts)));
+    published
+}
+
+/// The standard resources come first, so that they are never the ones left out.
+fn resources(nodes: &NodeTally, pools: &[NodePool]) -> Vec<String> {
+    let offers = nodes.iter().map(|(_, node)| &node.allocatable);
+    let offered =
+        offers.chain(pools.iter().map(|pool| &pool.allocatable)).flat_map(Resources::iter);
+    let names = offered.filter(|(_, amount)| *amount > Quantity::ZERO).map(|(name, _)| name);
+    let names: BTreeSet<_> = names.chain([PODS]).map(|name| (name.contains('/'), name)).collect();
+    names.into_iter().take(MOST_RESOURCES).map(|(_, name)| name.into()).collect()
+}
+
+/// The nodes that a pool has yet to add, if any.
+fn addable(
+    pool: &NodePool,
+    nodes: &NodeTally,
+    amounts: impl Fn(&Resources) -> Vec<i64>,
+) -> Option<NodeClass> {
+    let is_of_pool = |(_, node): &(&str, &Node)| {
+        let shared = node.labels.iter().filter(|it| pool.labels.get(&it.0) == Some(&it.1));
+        shared.count() == pool.labels.len()
+    };
+    let existing = i32::try_from(nodes.iter().filter(is_of_pool).count()).ok()?;
+    let nodes = Some(pool.max_nodes.saturating_sub(existing)).filter(|nodes| *nodes > 0)?;
+    let mut allocatable = pool.allocatable.clone();
+    if !allocatable.contains(PODS) {
+        allocatable.insert(PODS, Quantity::from_units(PODS_PER_NEW_NODE));
+    }
+    let size = amounts(&allocatable);
+    let taints = pool.taints.iter().filter(|it| it.effect != TaintEffect::PreferNoSchedule);
+    Some(NodeClass {
+        nodes,
+        addable: true,
+        labels: pool.labels.clone(),
+        taints: taints.cloned().collect(),
+        room: vec![NodeRoom { nodes, free: size.clone() }],
+        size,
+        ..NodeClass::default()
+    })
+}
