@@ -1,13 +1,16 @@
 //! The simulated kubelet: it reports on every member's pods as a real one would, and runs nothing.
 
 mod logs;
+mod metrics;
 mod script;
+mod server;
 mod status;
 #[cfg(test)]
 mod tests;
 mod workload;
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,10 +24,13 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
+use self::metrics::Metrics;
+pub use self::metrics::{LOAD, USAGE};
 use self::script::Step;
 pub use self::script::{ENDS_AFTER, READY_AFTER, STATE};
 pub(crate) use self::status::is_ready;
 pub use self::workload::deployment_spec;
+use crate::HUB;
 use crate::error::Result;
 use crate::lab::Lab;
 
@@ -34,23 +40,26 @@ const WRITES_PER_MEMBER: usize = 16;
 
 /// Tends the pods of all members, for ever.
 pub async fn run(lab: &Lab) -> Result<()> {
-    let mut members = Vec::new();
+    let (mut members, address) = (Vec::new(), lab.state.ports.kubelet());
     for name in lab.members() {
-        let client = lab.client(&name).await?;
+        let client = lab.connect(&name).await?;
         members.push(Arc::new(Member { name, client, writes: Semaphore::new(WRITES_PER_MEMBER) }));
     }
+    let clients = members.iter().map(|member| (member.name.clone(), member.client.kube()));
+    let metrics = Arc::new(Metrics { hub: lab.client(HUB).await?, members: clients.collect() });
     let serving = async {
-        if let Err(error) = logs::serve(lab.state.ports.kubelet()).await {
-            tracing::warn!("cannot serve logs: {error}");
+        if let Err(error) = server::serve(address, metrics).await {
+            tracing::warn!("cannot serve logs and metrics: {error}");
         }
     };
-    tokio::join!(futures::future::join_all(members.into_iter().map(Member::watch)), serving);
+    let watches = members.into_iter().map(|member| member.watch(address));
+    tokio::join!(futures::future::join_all(watches), serving);
     Ok(())
 }
 
 struct Member {
     name: String,
-    client: kube::Client,
+    client: evenkeel_runtime::Client,
     writes: Semaphore,
 }
 
@@ -70,18 +79,23 @@ impl Drop for Tended {
 }
 
 impl Member {
-    async fn watch(self: Arc<Self>) {
+    /// `address` is where this process serves.
+    async fn watch(self: Arc<Self>, address: SocketAddr) {
         let bound = watcher::Config::default().fields("spec.nodeName!=");
-        let mut events = watcher(Api::<Pod>::all(self.client.clone()), bound).boxed();
+        let mut events = watcher(Api::<Pod>::all(self.client.kube()), bound).boxed();
         let mut pods = HashMap::new();
         let mut not_yet_relisted = HashMap::new();
         let mut failing = false;
+        let mut registration = None;
         while let Some(event) = events.next().await {
             let was_failing = std::mem::replace(&mut failing, event.is_err());
             match event {
                 Ok(Event::Init) => not_yet_relisted.extend(pods.drain()),
                 Ok(Event::InitDone) => not_yet_relisted.clear(),
                 Ok(Event::Apply(pod) | Event::InitApply(pod)) => {
+                    if registration.is_none() && metrics::is_measured(&pod) {
+                        registration = Some(tokio::spawn(self.clone().offer_metrics(address)));
+                    }
                     let uid = pod.uid();
                     let earlier = pods.remove(&uid).or_else(|| not_yet_relisted.remove(&uid));
                     pods.insert(uid, self.tend(pod, earlier));
@@ -97,6 +111,13 @@ impl Member {
         }
     }
 
+    async fn offer_metrics(self: Arc<Self>, address: SocketAddr) {
+        while let Err(error) = metrics::register(&self.client, &self.name, address).await {
+            tracing::warn!(member = self.name, "cannot register the metrics APIs: {error}");
+            sleep(RETRY).await;
+        }
+    }
+
     fn tend(self: &Arc<Self>, pod: Pod, earlier: Option<Tended>) -> Tended {
         let images: Vec<_> = script::images(&pod).map(str::to_owned).collect();
         let deleted = pod.metadata.deletion_timestamp.is_some();
@@ -107,7 +128,7 @@ impl Member {
 
     /// Makes the pod's next change. The watch then brings the version that results.
     async fn advance(self: Arc<Self>, pod: Pod, since: Instant) {
-        let api = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default());
+        let api = Api::<Pod>::namespaced(self.client.kube(), &pod.namespace().unwrap_or_default());
         let name = pod.name_any();
         loop {
             let turn = self.writes.acquire().await;
