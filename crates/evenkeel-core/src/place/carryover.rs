@@ -107,3 +107,95 @@ pub fn notice(binding: &Binding, template: &Template) -> Option<String> {
             .into()
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::binding::shape::Shares;
+    use crate::moves::{self, Circumstances};
+    use crate::testing::{self, holdings, sent};
+
+    fn template(api_version: &str, kind: &str, replicas: Option<i32>) -> Template {
+        let mut object = testing::deployment(0).object;
+        manifest::set_kind(&mut object, api_version, kind);
+        object["spec"] = json!({"replicas": replicas});
+        Template::new(object).unwrap()
+    }
+
+    fn rollout(replicas: Option<i32>) -> Template {
+        template("argoproj.io/v1alpha1", "Rollout", replicas)
+    }
+
+    /// Whole copies in `a` and `b`, as they were sent without rules, with this bare status.
+    fn as_before(template: &Template, status: &Value) -> (Binding, Vec<Holding>) {
+        let mut binding = testing::binding(&[("a", 0), ("b", 0)]);
+        binding.spec.resource = template.reference();
+        let mut works = ["a", "b"].map(|cluster| sent(cluster, 0));
+        works.iter_mut().for_each(|it| it.spec.workload.manifests = vec![template.pruned()]);
+        let mut copies = holdings(&works);
+        copies.iter_mut().for_each(|held| held.status = Some(status.clone()));
+        (binding, copies)
+    }
+
+    fn pass(binding: &mut Binding, template: &Template, copies: &[Holding]) -> i32 {
+        begin(binding, template, copies);
+        binding.spec.replicas = template.replicas();
+        uphold(binding, template, copies);
+        binding.spec.replicas
+    }
+
+    #[test]
+    fn a_workload_that_gains_rules_keeps_every_replica() {
+        for (asked, pods, size) in [(Some(5), 7, 5), (None, 20, 20)] {
+            let template = rollout(asked);
+            let (mut binding, copies) = as_before(&template, &json!({"replicas": pods}));
+            for _ in 0..2 {
+                assert_eq!(pass(&mut binding, &template, &copies), 2 * size);
+            }
+            assert!(!crate::binding::shape::is_short(&binding.spec));
+            let route = moves::route(&binding, &copies, &Circumstances::default());
+            assert_eq!(Vec::from_iter(route.sizes.values().map(|it| it.replicas)), [size; 2]);
+            assert!(notice(&binding, &template).unwrap().contains(&format!("the {} r", 2 * size)));
+        }
+    }
+
+    #[test]
+    fn it_ends_when_the_count_is_lowered_or_reaches_the_total() {
+        for (asked, wanted, goes_on) in
+            [(6, 10, true), (10, 10, false), (4, 4, false), (0, 0, false)]
+        {
+            let (mut binding, copies) = as_before(&rollout(Some(5)), &json!({}));
+            pass(&mut binding, &rollout(Some(5)), &copies);
+            assert_eq!(pass(&mut binding, &rollout(Some(asked)), &copies), wanted);
+            assert_eq!(Carryover::of(&binding).is_some(), goes_on, "{asked}");
+        }
+    }
+
+    #[test]
+    fn whole_copies_get_their_count_as_a_share_and_nothing_is_kept() {
+        let template = rollout(Some(5));
+        let (mut binding, copies) = as_before(&template, &json!({}));
+        binding.spec.placement = Some(Default::default());
+        assert_eq!(pass(&mut binding, &template, &copies), 5);
+        assert_eq!(Shares(&binding.spec.clusters).to_string(), "a=5 b=5");
+        assert_eq!(notice(&binding, &template), None);
+    }
+
+    #[test]
+    fn a_workload_that_was_stopped_with_its_rules_carries_nothing_over() {
+        let (mut binding, mut copies) = as_before(&rollout(Some(5)), &json!({}));
+        copies.iter_mut().for_each(|held| held.is_sized = true);
+        assert_eq!(pass(&mut binding, &rollout(Some(5)), &copies), 5);
+    }
+
+    #[test]
+    fn only_what_was_spread_before_it_was_indivisible_stays_so() {
+        let template = template("ray.io/v1", "RayService", None);
+        let (mut binding, _) = as_before(&template, &json!({}));
+        assert!(is_spread(&binding) && notice(&binding, &template).is_some());
+        Traits { indivisible: true, ..Traits::default() }.store(&mut binding);
+        assert!(!is_spread(&binding));
+    }
+}

@@ -46,5 +46,6 @@ mod snapshots;
 mod staging;
 mod statuses;
 mod tenants;
+mod third_party;
 mod tutorial;
 mod upgrade;

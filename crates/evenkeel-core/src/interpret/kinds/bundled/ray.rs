@@ -39,8 +39,8 @@ pub(super) const JOB: Whole = Whole {
     stage: |status| match (text(status, "jobDeploymentStatus"), text(status, "jobStatus")) {
         ("Failed" | "ValidationFailed", _) | ("Complete", "FAILED" | "STOPPED") => Stage::Failed,
         ("Complete", _) => Stage::Succeeded,
+        ("Retrying", _) | ("Running", "FAILED" | "STOPPED") => Stage::Restarting,
         ("Running", _) => Stage::Running,
-        ("Retrying", _) => Stage::Restarting,
         ("Suspending" | "Suspended", _) => Stage::Resting,
         _ => Stage::Starting,
     },

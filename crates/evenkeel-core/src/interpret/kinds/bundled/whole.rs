@@ -1,12 +1,13 @@
 //! Kinds that have no count to divide. A cluster gets all of such an object, or none of it.
 
 use evenkeel_api::{AggregatedStatus, Component, Health};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::paths::{self, Reference};
 use super::shapes::{self, Shape};
 use super::stage::Stage;
 use super::status;
+use crate::interpret::kinds::cron_job::CronJob;
 use crate::interpret::kinds::daemon_set::DaemonSet;
 use crate::interpret::kinds::replicated::{GENERATION, pod_report};
 use crate::interpret::kinds::summary::report;
@@ -92,8 +93,11 @@ impl Whole {
 
     fn is_caught_up(&self, member: &AggregatedStatus, template: &Value) -> bool {
         let told = pod_report(member);
-        (told.is_observed() || !self.observes)
-            && told.template_generation.or_zero() >= number(&template["metadata"], GENERATION)
+        // Karmada's agent names no generation for some kinds, and would be waited for for ever.
+        let is_bare = member.status.is_some() && !told.generation.is_present();
+        is_bare
+            || (told.is_observed() || !self.observes)
+                && told.template_generation.or_zero() >= number(&template["metadata"], GENERATION)
     }
 
     fn add_up(&self, shown: &mut Value, members: &[AggregatedStatus]) {
@@ -187,7 +191,7 @@ impl KindRules for Whole {
         &self,
         template: &Value,
         members: &[AggregatedStatus],
-        Summing { tally, .. }: Summing,
+        summing @ Summing { tally, .. }: Summing,
     ) -> Option<Value> {
         let unheard = status::unheard(members);
         let mut shown = match status::furthest_behind(members, self.stage) {
@@ -196,6 +200,9 @@ impl KindRules for Whole {
             Some((_, shown)) => shown,
             None => Some(&template["status"]).filter(|stored| stored.is_object())?.clone(),
         };
+        if self.life == Life::Schedule {
+            return CronJob.aggregate(&json!({"status": shown}), members, summing);
+        }
         // A daemon's pods are compared with the sum of the nodes, so no member hides behind another.
         if tally == Tally::Sum || self.life == Life::Daemon {
             self.add_up(&mut shown, members);
