@@ -88,6 +88,8 @@ pub mod annotation {
     pub const CARRYOVER: &str = "evenkeel.io/carryover";
     /// On a binding: what about its workload decides how it may move.
     pub const TRAITS: &str = "evenkeel.io/traits";
+    /// On a binding: what its pods need of a node or a quota, beyond what its spec says.
+    pub const PODS: &str = "evenkeel.io/pods";
     /// On a binding: its pods' labels, for the Services and budgets that select them.
     pub const POD_LABELS: &str = "evenkeel.io/pod-labels";
     /// On a Work: why its copy is to go. Without it, deleting a binding's Work costs no copy.

@@ -31,7 +31,9 @@ impl Kinds {
         let Handles { index, writer, .. } = &*self.handles;
         let is_selected = index.policies().has_tag(&PolicyTag::Kind(kind.clone()))
             && !index.settings().exclusions.has_kind(&kind.api_version, &kind.kind);
-        let is_bound = index.bindings().has_tag(&BindingTag::Kind(kind.clone()));
+        let is_bound = index.bindings().has_tag(&BindingTag::Kind(kind.clone()))
+            || kind == KindName::PRIORITY_CLASS
+                && index.policies().has_tag(&PolicyTag::Prioritizes);
         if !is_selected && !is_bound && !standing_kinds(index.settings()).contains(&kind) {
             writer.stores.unwatch_templates(&kind);
             return Ok(Next::OnChange);
@@ -88,6 +90,7 @@ fn selected_by(stored: &StoredPolicy) -> Vec<KindName> {
         .resource_selectors
         .iter()
         .map(|it| KindName::new(&it.api_version, &it.kind))
+        .chain(stored.policy.spec.schedule_priority.iter().map(|_| KindName::PRIORITY_CLASS))
         .collect()
 }
 

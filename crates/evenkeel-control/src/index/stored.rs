@@ -19,6 +19,8 @@ pub(crate) struct StoredPolicy {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum PolicyTag {
+    /// It names a PriorityClass.
+    Prioritizes,
     Kind(KindName),
     /// The policy's own namespace, and the name that it selects. Either may be empty.
     Selects(KindName, ObjectKey),
@@ -44,7 +46,8 @@ impl Cached for StoredPolicy {
             let selected = ObjectKey::new(&key.namespace, &selector.name);
             [PolicyTag::Selects(kind.clone(), selected), PolicyTag::Kind(kind)]
         });
-        tags.collect()
+        let has_priority = self.policy.spec.schedule_priority.is_some();
+        tags.chain(has_priority.then_some(PolicyTag::Prioritizes)).collect()
     }
 }
 

@@ -12,18 +12,8 @@ type Row = (&'static str, &'static str);
 
 const NO_EFFECT: &str = "has no effect yet";
 
-const POLICY: &[Row] = &[
-    ("association", NO_EFFECT),
-    ("schedulePriority", NO_EFFECT),
-    ("placement.workloadAffinity", NO_EFFECT),
-    ("placement.spreadConstraints[].spreadByLabel", NO_EFFECT),
-];
-
-const BINDING: &[Row] = &[
-    ("components", NO_EFFECT),
-    ("schedulePriority", NO_EFFECT),
-    ("workloadAffinityGroups", NO_EFFECT),
-];
+const POLICY: &[Row] =
+    &[("association", NO_EFFECT), ("placement.spreadConstraints[].spreadByLabel", NO_EFFECT)];
 
 const CLUSTER: &[Row] = &[
     (
@@ -36,7 +26,7 @@ const CLUSTER: &[Row] = &[
 pub(super) fn warn(kind: Kind, object: &Value, findings: &mut Objections) {
     let rows = match kind {
         Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => POLICY,
-        Kind::ResourceBinding | Kind::ClusterResourceBinding => BINDING,
+
         Kind::Cluster => CLUSTER,
         _ => return,
     };

@@ -42,6 +42,8 @@ pub struct History {
     pub(crate) live_total: Option<LiveTotal>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) fresh: Option<LastRebalance>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) regrouped: Option<Regrouping>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<Served>,
 }
@@ -52,6 +54,13 @@ pub struct History {
 pub(crate) struct LiveTotal {
     pub(crate) asked: i32,
     pub(crate) placed: i64,
+}
+
+/// The last move of its affinity group that it has led or followed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Regrouping {
+    pub(crate) group: String,
+    pub(crate) at: Timestamp,
 }
 
 /// The last rebalance.

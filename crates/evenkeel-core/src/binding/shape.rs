@@ -6,8 +6,10 @@ use std::fmt;
 use evenkeel_api::{Binding, BindingSpec, DEFAULT_SCHEDULER, TargetCluster, WorkloadReference};
 use serde_json::Value;
 
+use crate::binding::history::Refusal;
 use crate::binding::suspension;
 use crate::binding::traits::Traits;
+use crate::claim::Claim;
 use crate::interpret::kinds;
 use crate::object::manifest::group;
 use crate::schedule::Strategy;
@@ -18,6 +20,21 @@ pub fn is_ours(spec: &BindingSpec) -> bool {
         && !suspension::holds_scheduling(spec)
 }
 
+/// What keeps a workload where it is, however much room there is elsewhere.
+pub fn why_it_stays(binding: &Binding) -> Option<Refusal> {
+    let spec = &binding.spec;
+    let (reason, message) = if Claim::on(&binding.metadata).is_none() {
+        ("NoPolicy", "no policy selects it any more".into())
+    } else if suspension::holds_scheduling(spec) {
+        ("SchedulingSuspended", "its binding has suspension.scheduling set".into())
+    } else if !is_ours(spec) {
+        ("OtherScheduler", format!("it is placed by {}", spec.scheduler_name))
+    } else {
+        return None;
+    };
+    Some(Refusal { reason: reason.into(), message })
+}
+
 /// Whether a binding is this workload's, and not that of a namesake in another API group.
 pub(crate) fn is_for(spec: &BindingSpec, workload: &WorkloadReference) -> bool {
     group(&workload.api_version) == group(&spec.resource.api_version)
@@ -26,6 +43,10 @@ pub(crate) fn is_for(spec: &BindingSpec, workload: &WorkloadReference) -> bool {
 
 pub fn is_workload(spec: &BindingSpec) -> bool {
     spec.replicas > 0 || spec.replica_requirements.is_some()
+}
+
+pub fn priority(spec: &BindingSpec) -> i32 {
+    spec.schedule_priority.as_ref().map_or(0, |it| it.priority)
 }
 
 pub(crate) fn is_divided(spec: &BindingSpec) -> bool {

@@ -54,6 +54,7 @@ catalogue! {
     ScheduleBindingSucceed: Success,
     NotDivisible: Warning,
     Pinned: Warning,
+    PriorityClassMissing: Warning,
     ReplicasRetained: Warning,
     MoveStarted: Change,
     MoveStalled: Warning,

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::{BindingSummary, Facts};
 use crate::binding::conditions::SCHEDULED;
 use crate::binding::record::MoveRecord;
+use crate::binding::shape;
 use crate::interpret::kinds;
 use crate::moves;
 use crate::object::meta;
-use crate::place::{placing, runs};
+use crate::place::runs;
 use crate::work::holding::Holding;
 use crate::work::owner;
 use crate::work::removal::{self, RemovalOrder};
@@ -96,7 +97,7 @@ fn is_wanted_again(binding: &Binding, cluster: &str, work: &Work) -> bool {
 fn departure(binding: &Binding, cluster: &str, work: &Work) -> Departure {
     let scheduled = condition::find(&binding.status.conditions, SCHEDULED);
     let is_moving = if binding.spec.is_placed_on(cluster) {
-        placing::why_it_stays(binding).is_none() && scheduled.is_none_or(|it| it.status == "True")
+        shape::why_it_stays(binding).is_none() && scheduled.is_none_or(|it| it.status == "True")
     } else {
         // A spare copy has had its order, and its replacement may be waiting for it to go.
         MoveRecord::of(binding).is_some() && RemovalOrder::on(&work.metadata).is_none()

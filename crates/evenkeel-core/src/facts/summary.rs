@@ -9,12 +9,15 @@ use crate::binding::conditions::SCHEDULED;
 use crate::binding::dependencies::{DEPENDENCIES_FOUND, Parent};
 use crate::binding::history::History;
 use crate::binding::record::MoveRecord;
+use crate::binding::shape;
 use crate::claim;
 use crate::interpret::kinds;
 use crate::moves::Pace;
 use crate::object::{manifest, meta};
 use crate::place::companions::Pods;
+use crate::place::groups::{GroupId, Mate};
 use crate::rollout::{CONFIGURATION, ReleaseRecord};
+use crate::schedule::ROOM_MAY_HELP;
 use crate::traffic;
 use crate::work::owner;
 use crate::work::removal::RemovalOrder;
@@ -29,6 +32,10 @@ pub struct BindingSummary {
     pub is_moving: bool,
     pub is_stalled: bool,
     is_unplaced: bool,
+    lacks_room: bool,
+    pub priority: i32,
+    /// Present if it is in an affinity group.
+    pub grouping: Option<Box<Grouping>>,
     /// Present if it has dependencies.
     pub parent: Option<Box<Parent>>,
     pub misses_dependency: bool,
@@ -40,6 +47,13 @@ pub struct BindingSummary {
     pub traffic: Option<Box<traffic::Request>>,
     /// The names of the bindings that depend on it.
     required_by: Box<[String]>,
+}
+
+/// What the others of a binding's affinity groups must hear of.
+#[derive(Debug, PartialEq)]
+pub struct Grouping {
+    pub groups: Vec<GroupId>,
+    whereabouts: Option<String>,
 }
 
 /// What a binding can be found by.
@@ -62,6 +76,11 @@ pub enum BindingTag {
     Steers(KindName, ObjectKey),
     /// It has a policy, and its last scheduling failed or its first has not been reported.
     Unplaced,
+    /// Its last scheduling failed, and more room may help.
+    LacksRoom,
+    /// Its priority is not 0.
+    Prioritized,
+    In(GroupId),
 }
 
 impl BindingSummary {
@@ -74,6 +93,13 @@ impl BindingSummary {
             is_moving: MoveRecord::of(binding).is_some(),
             is_stalled: Pace::of(&binding.status) == Some(Pace::Stalled),
             is_unplaced: !condition::is_true(conditions, SCHEDULED),
+            lacks_room: condition::find(conditions, SCHEDULED)
+                .is_some_and(|it| ROOM_MAY_HELP.contains(&it.reason.as_str())),
+            priority: shape::priority(&binding.spec),
+            grouping: binding.spec.workload_affinity_groups.as_ref().map(|_| {
+                let whereabouts = Mate::of(binding).map(|it| it.whereabouts());
+                Box::new(Grouping { groups: GroupId::all_of(&binding.spec).collect(), whereabouts })
+            }),
             parent: Parent::of(binding).map(Box::new),
             misses_dependency: condition::find(conditions, DEPENDENCIES_FOUND).is_some(),
             pods: Pods::of(binding).map(Box::new),
@@ -89,6 +115,8 @@ impl BindingSummary {
             self.pods.as_ref().map(|_| BindingTag::PodsIn(key.namespace.to_string())),
             self.is_moving.then_some(BindingTag::Moving),
             (self.is_unplaced && self.claimant.is_some()).then_some(BindingTag::Unplaced),
+            (self.lacks_room && self.claimant.is_some()).then_some(BindingTag::LacksRoom),
+            (self.priority != 0).then_some(BindingTag::Prioritized),
             self.release.as_ref().map(|it| BindingTag::RollsOutBy(it.policy.clone())),
         ];
         let mut tags: Vec<_> = own.into_iter().flatten().collect();
@@ -100,6 +128,7 @@ impl BindingSummary {
                 .map(|name| BindingTag::RequiredBy(ObjectKey::new(&key.namespace, name))),
         );
         tags.extend(self.configuration(key).map(BindingTag::Configures));
+        tags.extend(self.grouping.iter().flat_map(|it| &it.groups).cloned().map(BindingTag::In));
         let steered = self.traffic.iter().flat_map(|it| it.objects());
         tags.extend(steered.map(|(kind, key)| BindingTag::Steers(kind.clone(), key.clone())));
         tags

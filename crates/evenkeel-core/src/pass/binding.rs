@@ -6,7 +6,7 @@ use std::time::Duration;
 use evenkeel_api::{Binding, Lookup, ObjectKey, Policy};
 
 use super::workload::{Claimed, Drafted, KnownBinding, Located, Workload, holdings_of};
-use super::{Context, Step, Write, Written, attachments, claiming, pod_source, step};
+use super::{Context, Step, Write, Written, attachments, claiming, needs, pod_source, step};
 use crate::binding::dependencies::{self, Parent};
 use crate::binding::record::MoveRecord;
 use crate::binding::shape::Shares;
@@ -68,7 +68,10 @@ pub(super) fn draft(cx: &mut Context, claimed: Claimed) -> Step<Drafted> {
     };
     carryover::begin(&mut workload.binding, &workload.template, &workload.holdings);
     match workload.policy.clone() {
-        Some(policy) => follow_policy(cx, &mut workload, &policy),
+        Some(policy) => {
+            follow_policy(cx, &mut workload, &policy);
+            needs::declare(cx, &mut workload, &policy);
+        }
         None => follow_no_policy(&mut workload),
     }
     let parents: Vec<_> = workload.parents.iter().map(|(_, parent)| parent.clone()).collect();

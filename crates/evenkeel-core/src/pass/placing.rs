@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use evenkeel_api::{Binding, Cluster, Lookup, ObjectKey};
 
+use super::eviction_turns::{Pace, Urgency};
 use super::workload::{Drafted, Workload};
-use super::{Context, Step, scouting};
+use super::{Context, Step, precedence, scouting};
 use crate::binding::history::{History, Refusal};
 use crate::binding::traits::Traits;
 use crate::event::EventReason;
-use crate::facts::{self, Facts, MemberView, lingering};
+use crate::facts::{self, BindingTag, Facts, MemberView, lingering};
 use crate::interpret::template::Template;
 use crate::place::eviction::{EvictionReview, Reviewer};
-use crate::place::placing::{self, Copies, FleetRoom, Instruction};
+use crate::place::placing::{self, Copies, Instruction};
 use crate::rebalance;
 use crate::work::holding::{self, Holding};
 
@@ -138,10 +139,24 @@ fn review_evictions(
         now: cx.now.wall,
     };
     let (mut is_due, mut wait) = (false, None);
+    let urgency = Urgency::of(&workload.binding.spec);
+    // A group takes one turn: those that it has left behind follow at once.
+    let follows = workload.binding.spec.workload_affinity_groups.is_some()
+        && !cx
+            .shared
+            .ledger
+            .lock()
+            .groups()
+            .around(&workload.binding)
+            .left(&workload.binding.spec)
+            .is_empty();
     let review = reviewer.review(&mut workload.binding, || {
-        is_due = true;
-        wait =
-            cx.shared.eviction_turns.lock().wait(cx.key, settings.between_evictions, cx.now.steady);
+        is_due = !follows;
+        if is_due {
+            let has_priorities = !cx.facts.bindings_tagged(&BindingTag::Prioritized).is_empty();
+            let pace = Pace { between: settings.between_evictions, has_priorities };
+            wait = cx.shared.eviction_turns.lock().wait(cx.key, urgency, pace, cx.now.steady);
+        }
         wait.is_none()
     });
     if !is_due {
@@ -185,14 +200,16 @@ fn schedule_and_book(
     // This also undoes the booking of a placement that could not be stored.
     ledger.book(cx.key, binding, copies.holdings, now);
     ledger.note_surveys(|cluster| cx.facts.member(cluster).contact.surveyed_at);
+    let order = found.instruction.as_ref();
+    let ahead = precedence::ahead_of(cx.facts, binding);
+    if !ahead.is_empty()
+        && placing::place(&mut binding.clone(), copies, &ledger.room(&clusters, now.1), order)
+            == Ok(true)
+    {
+        precedence::serve(cx, &mut ledger, ahead, &clusters);
+    }
     let has_reservations = !ledger.reserved().is_empty();
-    let room = FleetRoom {
-        clusters: &clusters,
-        reserved: ledger.reserved(),
-        demand: ledger.demand(),
-        now: cx.now.wall,
-    };
-    let outcome = placing::place(binding, copies, &room, found.instruction.as_ref());
+    let outcome = placing::place(binding, copies, &ledger.room(&clusters, now.1), order);
     if outcome != Ok(false) {
         cx.out.scheduled = Some(outcome.is_ok());
     }

@@ -17,6 +17,7 @@ use crate::interpret::kinds::{self, CLAIM, Dependency, Run};
 use crate::moves::{self, Size};
 use crate::object::manifest::Identity;
 use crate::object::meta;
+use crate::schedule::PodNotes;
 use crate::work::holding::{Delivery, Holding, staying};
 use crate::work::{member, owner};
 use crate::{render, schedule};
@@ -106,8 +107,18 @@ pub(super) fn cramped(cx: &mut Context, workload: &Workload) -> Step<BTreeMap<St
         is_ours_to_size && held.current_counts().is_some_and(|counts| counts.available < held.sent)
     };
     let mut short: Vec<_> = workload.copies().filter(is_short).collect();
-    let settings = cx.facts.settings();
-    if short.is_empty() || !shape::follows_capacity(&workload.binding.spec) {
+    let (settings, binding) = (cx.facts.settings(), &workload.binding);
+    if !shape::follows_capacity(&binding.spec) {
+        // Static weights wait for room, but not for a node that the member does not have.
+        short.retain(|(_, held)| {
+            let is_unsuited = |it: Arc<Cluster>| {
+                schedule::is_unsuited(&binding.spec, &PodNotes::of(binding), &it)
+            };
+            shape::is_divided(&binding.spec)
+                && cx.facts.member(&held.cluster).cluster.is_some_and(is_unsuited)
+        });
+    }
+    if short.is_empty() {
         cx.memory.descheduling.stop();
         return Step::Done(BTreeMap::new());
     }

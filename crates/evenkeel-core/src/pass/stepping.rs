@@ -17,6 +17,7 @@ use crate::object::meta;
 use crate::rebalance;
 use crate::report::status::Obstacles;
 use crate::rollout::Verdict;
+use crate::schedule::OUTGROWN;
 use crate::work::holding::Holding;
 
 const LOOK_AGAIN_SOONEST: Duration = Duration::from_millis(500);
@@ -38,6 +39,10 @@ struct RouteInputs {
 pub(super) fn route(cx: &mut Context, workload: Workload) -> Step<Routed> {
     if let Some(error) = workload.uncounted().map(ToString::to_string) {
         return Step::Done(frozen(workload, error));
+    }
+    // Part of a job's added pods would take room, and all of it would wait for the rest.
+    if let Some(refusal) = workload.refusal.clone().filter(|it| it.reason == OUTGROWN) {
+        return Step::Done(frozen(workload, refusal.message));
     }
     let Some(record) = MoveRecord::of(&workload.binding) else {
         cx.memory.probation = None;

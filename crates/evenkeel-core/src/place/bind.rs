@@ -10,7 +10,7 @@ use crate::binding::record::MoveRecord;
 use crate::binding::scope::ScopeKeys;
 use crate::binding::suspension;
 use crate::claim::{self, activation};
-use crate::interpret::rules::{Demand, ScriptError};
+use crate::interpret::rules::{Demand, Operation, ScriptError};
 use crate::interpret::template::Template;
 use crate::object::meta;
 use crate::work::holding::Holding;
@@ -74,8 +74,14 @@ pub fn refresh(
     if !is_deferred {
         follow(spec, policy);
     }
-    let Demand { replicas, requirements, .. } = template.rules().demand(&template.object)?;
-    (spec.replicas, spec.replica_requirements) = (replicas, requirements);
+    let rules = template.rules();
+    let Demand { replicas, mut requirements, components } = rules.demand(&template.object)?;
+    requirements.iter_mut().for_each(|it| it.namespace = template.identity().namespace.into());
+    // What has a count is placed by it, and its components only describe it.
+    let has_count = replicas > 0 || rules.source(Operation::InterpretReplica).is_some();
+    spec.components = if has_count { Vec::new() } else { components };
+    spec.replica_requirements = requirements.filter(|_| spec.components.is_empty());
+    spec.replicas = replicas;
     Ok(())
 }
 

@@ -7,6 +7,7 @@ pub mod bind;
 pub mod carryover;
 pub mod companions;
 pub mod eviction;
+pub mod groups;
 pub mod ledger;
 pub mod placing;
 pub mod runs;

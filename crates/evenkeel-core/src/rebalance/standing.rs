@@ -8,7 +8,7 @@ use crate::binding::history::{History, Refusal, RequestId};
 use crate::binding::record::MoveRecord;
 use crate::binding::shape;
 use crate::moves::{MOVING, Pace, kept, wanted};
-use crate::place::placing;
+
 use crate::work::holding::{Delivery, Holding, staying};
 
 /// How far one workload of a rebalancer has come.
@@ -62,7 +62,7 @@ pub fn standing(
     }
     let history = History::of(binding);
     let Some(served) = history.served(id) else {
-        return placing::why_it_stays(binding).map_or(Standing::Unserved, Standing::Failed);
+        return shape::why_it_stays(binding).map_or(Standing::Unserved, Standing::Failed);
     };
     entry.from.clone_from(&served.from);
     entry.to.clone_from(&binding.spec.clusters);

@@ -6,6 +6,7 @@
 pub mod content;
 pub mod overrides;
 mod payload;
+mod pod_notes;
 pub mod retention;
 mod size;
 
@@ -16,6 +17,7 @@ use evenkeel_api::{Binding, Cluster, ConflictResolution, OverridePolicy, Work, n
 use serde_json::Value;
 
 pub use self::payload::Payload;
+pub use self::pod_notes::pod_notes;
 use crate::binding::record::MoveRecord;
 use crate::binding::scope::ScopeKeys;
 use crate::binding::{shape, suspension};

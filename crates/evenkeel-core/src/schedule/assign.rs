@@ -114,7 +114,7 @@ fn by_room<'a>(
         (Mode::Fresh, _) => {
             // A frozen cluster's weight includes the room that it may not use. Otherwise each
             // rebalance would leave it with less than the one before.
-            parties = weighed(|cluster| cluster.estimate + cluster.held());
+            parties = weighed(|cluster| cluster.estimate.free + cluster.held());
             parties.sort_by_key(|(_, weight)| Reverse(*weight));
         }
         (Mode::Steady, Ordering::Greater) => {

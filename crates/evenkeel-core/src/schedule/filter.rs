@@ -5,7 +5,9 @@ use evenkeel_api::{
     TaintEffect, condition, keys,
 };
 
-use super::{Rejection, Workload, name_of};
+use super::{
+    Candidate, Dialect, Mode, Rejection, Strategy, Workload, estimate, name_of, static_weight,
+};
 use crate::cluster::is_ready;
 use crate::object::select::{cluster_matches, tolerates};
 
@@ -57,6 +59,11 @@ pub(super) fn admit(
     if cluster.metadata.deletion_timestamp.is_some() {
         return Err(Rejection::Deleting);
     }
+    if let Dialect::Safeguarded(safeguards) = workload.rules
+        && let Some(why) = safeguards.barred.get(name)
+    {
+        return Err(why.clone());
+    }
     if workload.spec.graceful_eviction_tasks.iter().any(|task| task.from_cluster == name) {
         return Err(Rejection::Evicting);
     }
@@ -86,6 +93,39 @@ pub(super) fn freeze(workload: &Workload, cluster: &Cluster) -> Option<Rejection
     }
     untolerated_taint(workload.placement, cluster)
         .or_else(|| (!is_ready(cluster)).then_some(Rejection::NotReady))
+}
+
+/// Static weights take no account of room, but a cluster where the pods can never run gets none
+/// while another can take them.
+pub(super) fn pass_over_unsuited(
+    workload: &Workload,
+    admitted: &mut [Result<Candidate, Rejection>],
+) {
+    let is_unsuited = |it: &Candidate| estimate::is_unsuited(workload, it.cluster);
+    let is_in_doubt = |it: &Candidate| it.estimate.free == 0 && is_unsuited(it);
+    if workload.strategy != Strategy::StaticWeight
+        || workload.is_job()
+        || !admitted.iter().flatten().any(is_in_doubt)
+    {
+        return;
+    }
+    let has_weight = |it: &Candidate| static_weight(workload.placement, it.cluster).is_some();
+    let are_equal = !admitted.iter().flatten().any(has_weight);
+    let can_take =
+        |it: &Candidate| it.frozen.is_none() && (are_equal || has_weight(it)) && !is_in_doubt(it);
+    if !admitted.iter().flatten().any(can_take) {
+        return;
+    }
+    for entry in admitted {
+        match entry {
+            Ok(it) if !is_in_doubt(it) => {}
+            Ok(it) if it.held() > 0 && workload.mode == Mode::Steady => {
+                it.frozen.get_or_insert(Rejection::NoSuitableNode);
+            }
+            Ok(_) => *entry = Err(Rejection::NoSuitableNode),
+            Err(_) => {}
+        }
+    }
 }
 
 fn is_tolerated(placement: &Placement, taint: &Taint) -> bool {

@@ -7,6 +7,12 @@ pub(crate) mod apportion;
 mod assign;
 mod estimate;
 mod filter;
+mod grades;
+mod jobs;
+mod node_match;
+mod nodes;
+mod pods;
+mod quotas;
 mod reasons;
 mod regions;
 mod spread;
@@ -15,14 +21,16 @@ mod strategy;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use evenkeel_api::{BindingSpec, Cluster, Placement, Resources, TargetCluster};
+use evenkeel_api::{BindingSpec, Cluster, Placement, TargetCluster};
 
+use self::estimate::Estimate;
 use self::filter::Group;
+pub use self::pods::{Overridden, PodFacts, PodNotes, Reserved, Unit, Units};
 pub(crate) use self::reasons::holder_name;
 pub use self::reasons::{
-    Attempt, ClusterVerdict, Crowding, Failure, Fitness, Obstacle, Rejection, Shortage,
+    Attempt, ClusterVerdict, Crowding, Failure, Fitness, Limit, Obstacle, Rejection, Shortage,
 };
-pub(crate) use self::reasons::{WORK_UNDER_WAY, abridge};
+pub(crate) use self::reasons::{OUTGROWN, ROOM_MAY_HELP, WORK_UNDER_WAY, abridge};
 pub use self::strategy::Strategy;
 pub(crate) use self::strategy::static_weight;
 
@@ -49,13 +57,20 @@ pub enum Mode {
 pub enum Dialect<'a> {
     /// Karmada's answer, exactly.
     Karmada,
-    /// The same, but promised room is not given twice, no new replica goes to a tainted or unready
-    /// cluster, a fresh run returns to the first affinity group, a node offers more than its grade's
-    /// lower bounds, and `maxGroups` may be left out.
-    Safeguarded {
-        /// By cluster: what is promised but not yet in its summary, with a `pods` entry.
-        reserved: &'a BTreeMap<String, Resources>,
-    },
+    /// The same, but room is counted node by node and not promised twice, no new replica goes to a
+    /// tainted or unready cluster, a fresh run returns to the first affinity group, and `maxGroups`
+    /// may be left out.
+    Safeguarded(Safeguards<'a>),
+}
+
+/// What the scheduler knows besides the binding's spec and the Clusters.
+#[derive(Clone, Copy, Debug)]
+pub struct Safeguards<'a> {
+    /// By cluster.
+    pub reserved: &'a BTreeMap<String, Reserved>,
+    pub notes: &'a PodNotes,
+    /// The clusters that are ruled out by where other workloads are, or by what has happened there.
+    pub barred: &'a BTreeMap<String, Rejection>,
 }
 
 /// A placement that was found, and how the scheduler came to it.
@@ -92,9 +107,12 @@ pub fn schedule(
             (Err(obstacle), verdicts) => {
                 let lacks_room = matches!(
                     obstacle,
-                    Obstacle::LacksRoom { .. } | Obstacle::SpreadLacksRoom { .. }
+                    Obstacle::LacksRoom { .. }
+                        | Obstacle::SpreadLacksRoom { .. }
+                        | Obstacle::NoRoomForJob
                 );
-                let shortage = lacks_room.then(|| shortage(&workload, &clusters, &verdicts));
+                let shortage = (lacks_room && workload.is_safeguarded())
+                    .then(|| shortage(&workload, &clusters, &verdicts));
                 skipped.push(Attempt { term, obstacle, verdicts, shortage });
             }
         }
@@ -114,22 +132,47 @@ pub fn eligible<'c>(spec: &BindingSpec, clusters: &[&'c Cluster]) -> Vec<&'c Clu
         .collect()
 }
 
+/// Whether the clusters' free room can decide where the workload goes.
+pub(crate) fn goes_by_room(spec: &BindingSpec) -> bool {
+    spec.placement.as_ref().is_some_and(|placement| {
+        let strategy = Strategy::of(placement);
+        let has_a_choice =
+            strategy != Strategy::Duplicated || !placement.cluster_affinities.is_empty();
+        strategy.follows_capacity()
+            || !placement.spread_constraints.is_empty()
+            || has_a_choice && !spec.components.is_empty()
+    })
+}
+
+/// Whether no node of the cluster could run the workload's pods, however empty it was.
+pub(crate) fn is_unsuited(spec: &BindingSpec, notes: &PodNotes, cluster: &Cluster) -> bool {
+    let request = Request { spec, mode: Mode::Steady, current_term: None };
+    let safeguards = Safeguards { reserved: &BTreeMap::new(), notes, barred: &BTreeMap::new() };
+    Workload::new(&request, Dialect::Safeguarded(safeguards))
+        .is_ok_and(|workload| estimate::is_unsuited(&workload, cluster))
+}
+
 fn attempt(
     workload: &Workload,
     group: &Group,
     clusters: &[&Cluster],
 ) -> (Result<Vec<TargetCluster>, Obstacle>, Vec<ClusterVerdict>) {
-    let admitted: Vec<Result<Candidate, Rejection>> = (clusters.iter())
+    let mut admitted: Vec<Result<Candidate, Rejection>> = (clusters.iter())
         .map(|cluster| {
             filter::admit(workload, group, cluster)
                 .map(|tier| Candidate::new(workload, cluster, tier))
         })
         .collect();
+    filter::pass_over_unsuited(workload, &mut admitted);
     let mut ranking: Vec<&Candidate> = admitted.iter().flatten().collect();
     ranking.sort_unstable_by_key(|candidate| candidate.rank());
 
-    let shares = spread::select(workload, ranking)
-        .and_then(|selected| assign::assign(workload, group, &selected));
+    let shares = if workload.is_job() {
+        jobs::place(workload, ranking)
+    } else {
+        spread::select(workload, ranking)
+            .and_then(|selected| assign::assign(workload, group, &selected))
+    };
     let verdicts = (clusters.iter().zip(&admitted))
         .map(|(cluster, admitted)| ClusterVerdict {
             cluster: name_of(cluster).into(),
@@ -143,8 +186,9 @@ fn attempt(
 }
 
 fn shortage(workload: &Workload, clusters: &[&Cluster], verdicts: &[ClusterVerdict]) -> Shortage {
-    let open = (clusters.iter().zip(verdicts))
-        .filter(|(_, verdict)| matches!(verdict.standing, Fitness::Feasible { .. }));
+    let open = (clusters.iter().zip(verdicts)).filter(|(_, verdict)| {
+        matches!(verdict.standing, Fitness::Feasible { limit: None | Some(Limit::Nodes), .. })
+    });
     Shortage {
         asker: crate::schedule::holder_name(workload.spec),
         clusters: open.filter_map(|(cluster, _)| estimate::crowding(workload, cluster)).collect(),
@@ -164,6 +208,9 @@ struct Workload<'a> {
     mode: Mode,
     rules: Dialect<'a>,
     holders: BTreeMap<&'a str, Held>,
+    /// Absent in Karmada's dialect, and for what takes no room.
+    units: Option<Units>,
+    goes_by_room: bool,
 }
 
 /// An entry of `spec.clusters`.
@@ -187,11 +234,30 @@ impl<'a> Workload<'a> {
         }
         let replicas = spec.replicas.into();
         let strategy = Strategy::of(placement);
-        Ok(Self { spec, placement, replicas, strategy, mode: request.mode, rules, holders })
+        let units = match rules {
+            Dialect::Safeguarded(it) if replicas > 0 || !spec.components.is_empty() => {
+                Some(Units::of(spec, it.notes))
+            }
+            _ => None,
+        };
+        let (mode, goes_by_room) = (request.mode, goes_by_room(spec));
+        Ok(Self { spec, placement, replicas, strategy, mode, rules, holders, units, goes_by_room })
+    }
+
+    fn unit_in(&self, cluster: &Cluster) -> Option<&Unit> {
+        Some(self.units.as_ref()?.within(name_of(cluster)))
+    }
+
+    fn held_in(&self, cluster: &Cluster) -> i64 {
+        self.holders.get(name_of(cluster)).map_or(0, |held| held.replicas)
+    }
+
+    fn is_job(&self) -> bool {
+        self.is_safeguarded() && !self.spec.components.is_empty()
     }
 
     fn is_safeguarded(&self) -> bool {
-        matches!(self.rules, Dialect::Safeguarded { .. })
+        matches!(self.rules, Dialect::Safeguarded(_))
     }
 }
 
@@ -203,7 +269,7 @@ struct Candidate<'a> {
     tier: usize,
     holding: Option<Held>,
     /// How many more replicas would fit, frozen or not.
-    estimate: i64,
+    estimate: Estimate,
     /// Why it may keep what it holds but take no more.
     frozen: Option<Rejection>,
 }
@@ -222,7 +288,7 @@ impl<'a> Candidate<'a> {
 
     /// How many more replicas it can be given.
     fn free(&self) -> i64 {
-        if self.frozen.is_some() { 0 } else { self.estimate }
+        if self.frozen.is_some() { 0 } else { self.estimate.free }
     }
 
     fn room(&self) -> i64 {
@@ -244,8 +310,8 @@ impl<'a> Candidate<'a> {
         match &self.frozen {
             Some(cause) => Fitness::Frozen { held, cause: cause.clone() },
             None => {
-                let free = Some(self.estimate).filter(|free| *free < estimate::UNLIMITED);
-                Fitness::Feasible { held, free }
+                let free = Some(self.estimate.free).filter(|free| *free < estimate::UNLIMITED);
+                Fitness::Feasible { held, free, limit: self.estimate.limit.clone() }
             }
         }
     }

@@ -5,6 +5,11 @@ use std::fmt;
 use evenkeel_api::{BindingSpec, Quantity, SpreadField, TaintEffect, names};
 
 pub(crate) const WORK_UNDER_WAY: &str = "WorkUnderWay";
+pub(crate) const OUTGROWN: &str = "Outgrown";
+const UNSCHEDULABLE: &str = "Unschedulable";
+const SCHEDULER_ERROR: &str = "SchedulerError";
+/// The reasons of the failures that more room may mend.
+pub(crate) const ROOM_MAY_HELP: [&str; 3] = [UNSCHEDULABLE, SCHEDULER_ERROR, OUTGROWN];
 
 /// These keep a message to one readable line, whatever the size of the fleet.
 const MAX_GROUPS_SHOWN: usize = 3;
@@ -60,6 +65,14 @@ pub enum Obstacle {
     LacksRoom { room: i64, wanted: i64 },
     #[error("the best {clusters} of the clusters have room for {room} of {wanted} replicas")]
     SpreadLacksRoom { clusters: usize, room: i64, wanted: i64 },
+    #[error("no cluster has room for all of its pods")]
+    NoRoomForJob,
+    #[error("none of the {tries} best choices of clusters has room for its whole affinity group")]
+    NoRoomForGroup { tries: usize },
+    #[error(
+        "{cluster} has no room for the added pods, so its copy stays as it is; a rebalance moves it"
+    )]
+    Outgrown { cluster: String },
     #[error("minGroups asks for {wanted} clusters, more than the {found} that fit")]
     TooFewClusters { found: usize, wanted: usize },
     #[error("minGroups asks for {wanted} regions, more than the {found} that fit")]
@@ -106,6 +119,7 @@ pub enum Fitness {
     Feasible {
         held: i64,
         free: Option<i64>,
+        limit: Option<Limit>,
     },
     /// It may keep what it holds, but gets no more.
     Frozen {
@@ -113,6 +127,19 @@ pub enum Fitness {
         cause: Rejection,
     },
     Rejected(Rejection),
+}
+
+/// Why a cluster has less room than its totals suggest.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Limit {
+    #[error("as no node suits its pods")]
+    NoSuitableNode,
+    #[error("node by node")]
+    Nodes,
+    #[error("at one to a node")]
+    OnePerNode,
+    #[error("under the quota {0}")]
+    Quota(String),
 }
 
 /// Why a cluster is ruled out, or may take no more.
@@ -132,6 +159,11 @@ pub enum Rejection {
     NotReady,
     #[error("the object's API is not served")]
     ApiMissing,
+    #[error("no node suits its pods")]
+    NoSuitableNode,
+
+    #[error("{0}")]
+    Group(String),
 }
 
 impl Failure {
@@ -139,14 +171,19 @@ impl Failure {
     pub fn reason(&self) -> &'static str {
         match self.attempts.first().map(|attempt| &attempt.obstacle) {
             Some(Obstacle::NoFeasibleCluster) => "NoClusterFit",
-            Some(Obstacle::LacksRoom { .. }) => "Unschedulable",
+            Some(
+                Obstacle::LacksRoom { .. }
+                | Obstacle::NoRoomForJob
+                | Obstacle::NoRoomForGroup { .. },
+            ) => UNSCHEDULABLE,
+            Some(Obstacle::Outgrown { .. }) => OUTGROWN,
             Some(
                 Obstacle::WorkDone { .. } | Obstacle::AtWork { .. } | Obstacle::NoTaker { .. },
             ) => WORK_UNDER_WAY,
             Some(Obstacle::Pinned { .. }) => "Pinned",
             Some(Obstacle::Stranded { .. }) => "Stranded",
             Some(Obstacle::UnknownCluster { .. }) => "UnknownCluster",
-            _ => "SchedulerError",
+            _ => SCHEDULER_ERROR,
         }
     }
 }
@@ -206,9 +243,12 @@ impl fmt::Display for Fitness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Feasible { free: None, .. } => f.write_str("fits"),
-            Self::Feasible { held: 0, free: Some(free) } => write!(f, "room for {free}"),
-            Self::Feasible { held, free: Some(free) } => {
-                write!(f, "holds {held} with room for {free} more")
+            Self::Feasible { held, free: Some(free), limit } => {
+                match held {
+                    0 => write!(f, "room for {free}")?,
+                    _ => write!(f, "holds {held} with room for {free} more")?,
+                }
+                limit.iter().try_for_each(|limit| write!(f, " {limit}"))
             }
             Self::Frozen { held, cause } => write!(f, "frozen at {held}, {cause}"),
             Self::Rejected(rejection) => rejection.fmt(f),

@@ -74,7 +74,7 @@ fn by_cluster<'a>(
         return Err(Obstacle::NoMaximum(SpreadField::Cluster));
     }
     let mut others = taken.split_off(bounds.max.min(taken.len()));
-    if workload.strategy == Strategy::Duplicated {
+    if workload.strategy == Strategy::Duplicated || workload.is_job() {
         return Ok(taken);
     }
     // The worst ranked give way to roomier clusters, until the replicas fit.

@@ -146,6 +146,7 @@ impl<'a> Scene<'a> {
         let fleet = FleetRoom {
             clusters: &clusters,
             reserved: &BTreeMap::new(),
+            groups: &Default::default(),
             demand: &self.demand,
             now: self.now,
         };

@@ -10,7 +10,7 @@ use crate::binding::shape::{self, workload_of};
 use crate::binding::suspension;
 use crate::interpret::kinds;
 use crate::object::meta;
-use crate::place::placing;
+
 use crate::rebalance::plan::{Plan, PlannedMove, PlannedRemoval, Planner, Snapshot, removals};
 use crate::report::overview::{WorkloadRow, WorkloadState};
 use crate::whole_seconds;
@@ -91,7 +91,7 @@ fn departures(snapshot: &Snapshot, cluster: &str) -> Vec<PlannedMove> {
         let why = || {
             failure
                 .map(|failure| failure.to_string())
-                .or_else(|| Some(placing::why_it_stays(&after)?.message))
+                .or_else(|| Some(shape::why_it_stays(&after)?.message))
         };
         PlannedMove {
             workload: workload_of(&after),
@@ -101,7 +101,9 @@ fn departures(snapshot: &Snapshot, cluster: &str) -> Vec<PlannedMove> {
         }
         .overridden(&placed.holdings)
     });
-    steps.collect()
+    let mut steps = steps.collect();
+    planner.add_followers(&mut steps);
+    steps
 }
 
 /// Judges a copy that no placement wants in its cluster any more.
@@ -121,7 +123,7 @@ pub fn departure(binding: &Binding, cluster: &str) -> DrainOutlook {
     if binding.spec.is_placed_on(cluster) {
         let scheduled = condition::find(&binding.status.conditions, SCHEDULED);
         let refusal = scheduled.filter(|it| it.status == "False").map(|it| it.message.clone());
-        return match refusal.or_else(|| Some(placing::why_it_stays(binding)?.message)) {
+        return match refusal.or_else(|| Some(shape::why_it_stays(binding)?.message)) {
             Some(reason) => DrainOutlook::Blocked(reason),
             None => DrainOutlook::Underway("Waiting: the control plane is to place it.".into()),
         };

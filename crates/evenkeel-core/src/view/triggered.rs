@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::binding::conditions::SCHEDULED;
 use crate::binding::history::History;
 use crate::binding::record::MoveRecord;
-use crate::place::placing;
+use crate::binding::shape;
 use crate::report::overview::WorkloadRow;
 use crate::whole_seconds;
 
@@ -34,7 +34,7 @@ impl Triggered {
         let refusal = condition::find(&binding.status.conditions, SCHEDULED).filter(|it| {
             it.status == "False" && it.observed_generation >= binding.metadata.generation
         });
-        match (placing::why_it_stays(binding), refusal) {
+        match (shape::why_it_stays(binding), refusal) {
             (Some(stays), _) => Self::Failed(stays.message),
             (_, Some(refusal)) => Self::Failed(refusal.message.clone()),
             _ if !is_current => Self::Underway(String::new()),

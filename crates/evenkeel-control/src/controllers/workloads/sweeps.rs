@@ -12,7 +12,7 @@ use evenkeel_core::facts::{BindingTag, Facts, Keyed};
 use evenkeel_runtime::Next;
 
 use super::Workloads;
-use crate::index::Index;
+use crate::index::{Index, PolicyTag};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Sweep {
@@ -32,6 +32,8 @@ pub(super) enum Sweep {
     Dependencies(ObjectKey),
     /// The bindings that have a Work for this cluster.
     Member(String),
+    /// The templates whose policies name a PriorityClass.
+    Prioritized,
     Everything,
 }
 
@@ -68,6 +70,10 @@ fn touched(index: &Index, sweep: Sweep) -> Vec<ObjectKey> {
             policies.retain(|(_, it)| {
                 it.policy.spec.dependent_overrides.iter().any(|name| awaited.name == name)
             });
+            policies.iter().flat_map(|(key, _)| index.claimed_by(key)).collect()
+        }
+        Sweep::Prioritized => {
+            let policies = index.policies().tagged(&PolicyTag::Prioritizes);
             policies.iter().flat_map(|(key, _)| index.claimed_by(key)).collect()
         }
         Sweep::Revised(name) => {

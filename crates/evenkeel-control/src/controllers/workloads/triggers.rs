@@ -17,6 +17,11 @@ impl Observer for Workloads {
         if !self.handles.role.leads() {
             return;
         }
+        if let Change::Template(kind, _) | Change::Listed(kind) = change
+            && **kind == KindName::PRIORITY_CLASS
+        {
+            self.sweeps.add(Sweep::Prioritized);
+        }
         match change {
             Change::Template(kind, template) => self.on_template(kind, template),
             Change::Listed(kind) | Change::Customized(kind) => {
@@ -128,6 +133,11 @@ impl Workloads {
                 ];
                 followers.into_iter().flatten().for_each(|kind| self.sweeps.add(neighbours(kind)));
             }
+        }
+        if binding.differ_in(|it| &it.summary.grouping) {
+            let groups =
+                binding.both().flat_map(|it| &it.summary.grouping).flat_map(|it| &it.groups);
+            groups.for_each(|group| self.sweep_tagged(BindingTag::In(group.clone())));
         }
         if binding.differ_in(|it| &it.summary.release) {
             binding

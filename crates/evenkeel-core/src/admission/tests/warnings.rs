@@ -8,8 +8,6 @@ fn each_doubtful_field_is_named_by_its_path() {
     for (kind, spec, path) in [
         (policy, json!({"association": true}), "association"),
         (policy, json!({"preemption": "Always"}), "preemption"),
-        (policy, json!({"schedulePriority": {"priorityClassSource": "KubePriorityClass", "priorityClassName": "a"}}), "schedulePriority"),
-        (policy, placed(json!({"workloadAffinity": {"affinity": {"groupByLabelKey": "a"}}})), "placement.workloadAffinity"),
         (policy, placed(json!({"spreadConstraints": [{}, {"spreadByLabel": "rack"}]})), "placement.spreadConstraints[1].spreadByLabel"),
         (policy, placed(json!({"clusterTolerations": [{"tolerationSeconds": 0}]})), "placement.clusterTolerations[0].tolerationSeconds"),
         (policy, placed(json!({"clusterAffinity": {"labelSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}})), "placement.clusterAffinity.labelSelector.matchExpressions[0]"),

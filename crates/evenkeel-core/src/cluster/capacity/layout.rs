@@ -108,7 +108,8 @@ fn common_taints(nodes: &[&Node]) -> Vec<Option<usize>> {
     firsts.into_iter().map(|first| first.filter(is_kept)).collect()
 }
 
-/// The most widespread labels, those with the fewest values first, and whether they are all.
+/// The labels, the most widespread and then those with the fewest values first, and whether they
+/// are all.
 fn columns<'a>(nodes: &[&'a Node]) -> (Vec<Column<'a>>, bool) {
     let mut by_key = BTreeMap::<&str, Vec<(usize, &str)>>::new();
     for (position, node) in nodes.iter().enumerate() {
@@ -125,7 +126,9 @@ fn columns<'a>(nodes: &[&'a Node]) -> (Vec<Column<'a>>, bool) {
         Column { key, values: (0..nodes.len()).map(value).collect() }
     };
     let mut columns: Vec<_> = by_key.into_iter().take(MOST_LABELS).map(column).collect();
-    columns.sort_by_cached_key(|column| numbered(&column.values).into_iter().max());
+    columns.sort_by_cached_key(|Column { values, .. }| {
+        (Reverse(values.iter().flatten().count()), numbered(values).into_iter().max())
+    });
     (columns, are_all)
 }
 

@@ -14,6 +14,7 @@ pub(crate) mod plain;
 mod pod;
 mod pod_report;
 mod pod_template;
+mod pod_traits;
 pub(crate) mod references;
 mod replica_set;
 mod replicated;
@@ -35,6 +36,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::pod_report::{Number, PodReport, are_pods_refused, has_timed_out};
+pub(crate) use self::pod_template::requirements;
+pub use self::pod_traits::PodTraits;
 pub use self::references::CLAIM;
 pub(crate) use self::rolling::PodCounts;
 pub use self::rolling::Rolling;

@@ -11,7 +11,7 @@ pub(super) fn spec(workload: &Value) -> &Value {
     at(workload, &["spec", "template", "spec"])
 }
 
-pub(super) fn requirements(pod: &Value) -> Option<ReplicaRequirements> {
+pub(crate) fn requirements(pod: &Value) -> Option<ReplicaRequirements> {
     let required =
         at(pod, &["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"]);
     let claim = NodeClaim {
@@ -21,22 +21,34 @@ pub(super) fn requirements(pod: &Value) -> Option<ReplicaRequirements> {
     };
     let requirements = ReplicaRequirements {
         node_claim: Some(claim).filter(|claim| *claim != NodeClaim::default()),
-        resource_request: requests(pod),
+        resource_request: total(pod, container_requests),
         ..Default::default()
     };
-    Some(requirements).filter(|requirements| *requirements != ReplicaRequirements::default())
+    let priority_class_name = read(&pod["priorityClassName"]);
+    (requirements != ReplicaRequirements::default())
+        .then_some(ReplicaRequirements { priority_class_name, ..requirements })
 }
 
-/// As Karmada counts them, so that an adopted binding stays as it is: a sidecar is an init container
-/// like any other.
-fn requests(pod: &Value) -> Resources {
-    let each = |field: &str| pod[field].as_array().into_iter().flatten().map(container_requests);
-    let mut total = Resources::default();
-    each("containers").for_each(|requests| total.add(&requests));
-    each("initContainers").for_each(|requests| total.max(&requests));
-    total.add(&read(&pod["overhead"]));
-    total.remove_zeros();
-    total
+pub(super) fn limits(pod: &Value) -> Resources {
+    total(pod, |part| read(at(part, &["resources", "limits"])))
+}
+
+/// As Kubernetes adds up a pod's amounts. `of` reads those of one container, or of the pod itself.
+fn total(pod: &Value, of: fn(&Value) -> Resources) -> Resources {
+    let each = |field: &str| pod[field].as_array().into_iter().flatten();
+    let (mut running, mut init_peak) = (Resources::default(), Resources::default());
+    for init in each("initContainers") {
+        let mut amounts = of(init);
+        amounts.add(&running);
+        // A sidecar keeps running, beside each later container.
+        if init["restartPolicy"] == "Always" { running = amounts } else { init_peak.max(&amounts) }
+    }
+    each("containers").for_each(|container| running.add(&of(container)));
+    running.max(&init_peak);
+    running.max(&of(pod));
+    running.add(&read(&pod["overhead"]));
+    running.remove_zeros();
+    running
 }
 
 /// A limit stands in for a missing request, as it will when the member creates the pod.

@@ -57,13 +57,14 @@ struct Share<'a> {
 impl<'a> Share<'a> {
     fn of(account: &'a Account, cluster: &str) -> Option<Self> {
         let placed = account.shares.iter().find(|share| share.name == cluster)?.replicas;
-        let (replicas, reserved) = match account.promises.iter().find(|it| it.cluster == cluster) {
-            Some(promise) if promise.until.is_some() => {
-                (placed.max(promise.replicas), promise.replicas)
-            }
-            Some(lapsed) => (placed.saturating_sub(lapsed.replicas).max(0), 0),
-            None => (placed, 0),
-        };
+        let (replicas, reserved) =
+            match account.promises.iter().map(|(it, _)| it).find(|it| it.cluster == cluster) {
+                Some(promise) if promise.until.is_some() => {
+                    (placed.max(promise.replicas), promise.replicas)
+                }
+                Some(lapsed) => (placed.saturating_sub(lapsed.replicas).max(0), 0),
+                None => (placed, 0),
+            };
         Some(Self { account, replicas, reserved })
     }
 }

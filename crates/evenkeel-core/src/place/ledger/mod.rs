@@ -6,23 +6,27 @@
 mod holders;
 mod promise;
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
+use std::sync::Arc;
 
 use evenkeel_api::{Binding, Cluster, Quantity, Resources, TargetCluster};
 use jiff::Timestamp;
 
 use self::promise::{PROMISED_FOR, Promise};
-use crate::cluster::summable;
+use crate::cluster::{PODS, summable};
 use crate::object::meta;
-use crate::schedule::holder_name;
+use crate::place::groups::{Groups, Mate};
+use crate::place::placing::FleetRoom;
+use crate::schedule::{PodNotes, Reserved, Unit, Units, holder_name};
 use crate::work::holding::Holding;
 
 /// `Key` names a binding. `Moment` is the caller's clock.
 pub struct Ledger<Key, Moment> {
     accounts: HashMap<Key, Account>,
     /// Per cluster, the replicas that have no pod yet, and the unsurveyed ones.
-    reserved: BTreeMap<String, Resources>,
+    reserved: BTreeMap<String, Reserved>,
     /// Per cluster, oldest first.
     unsurveyed: BTreeMap<String, VecDeque<Arrival<Moment>>>,
     demand: Resources,
@@ -30,6 +34,9 @@ pub struct Ledger<Key, Moment> {
     offers: BTreeMap<String, Resources>,
     /// No promise lapses before this.
     next_lapse: Option<Timestamp>,
+    /// Here too, so that a decision sees where the one just before it has put a workload.
+    groups: Groups,
+    memberships: HashMap<Key, Arc<Mate>>,
 }
 
 #[derive(PartialEq)]
@@ -39,14 +46,15 @@ struct Account {
     replicas: i32,
     shares: Vec<TargetCluster>,
     /// Only for the clusters that lack pods.
-    promises: Vec<Promise>,
+    promises: Vec<(Promise, Arc<Unit>)>,
 }
 
 /// Pods that exist, but may be younger than their cluster's summary.
 struct Arrival<Moment> {
     moment: Moment,
     at: Timestamp,
-    room: Resources,
+    unit: Arc<Unit>,
+    units: i32,
 }
 
 impl<Key, Moment> Default for Ledger<Key, Moment> {
@@ -58,6 +66,8 @@ impl<Key, Moment> Default for Ledger<Key, Moment> {
             demand: Resources::default(),
             offers: BTreeMap::new(),
             next_lapse: None,
+            groups: Groups::default(),
+            memberships: HashMap::new(),
         }
     }
 }
@@ -73,12 +83,13 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
         (moment, now): (Moment, Timestamp),
     ) -> Option<Timestamp> {
         self.expire(now);
+        self.enrol(key, Mate::of(binding));
         let earlier = self.accounts.get(key);
         let account = Account::of(binding, holdings, earlier, (&self.offers, now));
         let lapse = account.as_ref().and_then(Account::next_lapse);
         if earlier != account.as_ref() {
             self.note_arrivals(key, holdings, (moment, now));
-            self.close(key);
+            self.settle(key);
             if let Some(account) = account {
                 self.enter(&account, 1);
                 self.accounts.insert(key.clone(), account);
@@ -89,13 +100,23 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
     }
 
     pub fn note_offers(&mut self, clusters: &[&Cluster]) {
-        for Cluster { metadata, status, .. } in clusters {
+        for Cluster { metadata, spec, status } in clusters {
             let (name, summary) = (meta::name(metadata), status.resource_summary.as_ref());
-            if let Some(summary) =
-                summary.filter(|it| self.offers.get(name) != Some(&it.allocatable))
-            {
-                self.offers.insert(name.into(), summary.allocatable.clone());
+            match summary.map(|it| &it.allocatable).filter(|_| spec.node_pools.is_empty()) {
+                Some(offer) if self.offers.get(name) == Some(offer) => {}
+                Some(offer) => drop(self.offers.insert(name.into(), offer.clone())),
+                None => drop(self.offers.remove(name)),
             }
+        }
+    }
+
+    fn enrol(&mut self, key: &Key, mate: Option<Mate>) {
+        if let Some(earlier) = self.memberships.remove(key) {
+            self.groups.leave(&earlier);
+        }
+        if let Some(mate) = mate.map(Arc::new) {
+            self.groups.join(&mate);
+            self.memberships.insert(key.clone(), mate);
         }
     }
 
@@ -106,13 +127,12 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
         (moment, at): (Moment, Timestamp),
     ) {
         let Some(account) = self.accounts.get(key) else { return };
-        for promise in account.standing() {
-            let arrived = promise.arrived(holdings);
-            if arrived > 0 {
-                let room = account.room_for(arrived);
-                reserve(&mut self.reserved, &promise.cluster, &room);
+        for (promise, unit) in account.standing() {
+            let units = promise.arrived(holdings);
+            if units > 0 {
+                reserve(&mut self.reserved, &promise.cluster, unit, units);
                 let arrivals = self.unsurveyed.entry(promise.cluster.clone()).or_default();
-                arrivals.push_back(Arrival { moment, at, room });
+                arrivals.push_back(Arrival { moment, at, unit: unit.clone(), units });
             }
         }
     }
@@ -123,18 +143,20 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
         if self.next_lapse.is_none_or(|next| now < next) {
             return;
         }
-        for Account { promises, per_replica, .. } in self.accounts.values_mut() {
-            for promise in promises {
-                if promise.until.take_if(|until| *until <= now).is_some() {
-                    let room = room_for(per_replica, promise.replicas);
-                    reserve(&mut self.reserved, &promise.cluster, &room.scaled(-1));
-                }
+        for (promise, unit) in self.accounts.values_mut().flat_map(|it| &mut it.promises) {
+            if promise.until.take_if(|until| *until <= now).is_some() {
+                reserve(&mut self.reserved, &promise.cluster, unit, -promise.replicas);
             }
         }
         self.next_lapse = self.accounts.values().filter_map(Account::next_lapse).min();
     }
 
     pub fn close(&mut self, key: &Key) {
+        self.enrol(key, None);
+        self.settle(key);
+    }
+
+    fn settle(&mut self, key: &Key) {
         if let Some(account) = self.accounts.remove(key) {
             self.enter(&account, -1);
         }
@@ -148,15 +170,25 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
     fn release(&mut self, is_over: impl Fn(&str, &Arrival<Moment>) -> bool) {
         self.unsurveyed.retain(|cluster, arrivals| {
             while let Some(arrival) = arrivals.pop_front_if(|it| is_over(cluster, it)) {
-                reserve(&mut self.reserved, cluster, &arrival.room.scaled(-1));
+                reserve(&mut self.reserved, cluster, &arrival.unit, -arrival.units);
             }
             !arrivals.is_empty()
         });
     }
 
     /// What to take off each cluster's free room, as of the last booking.
-    pub fn reserved(&self) -> &BTreeMap<String, Resources> {
+    pub fn reserved(&self) -> &BTreeMap<String, Reserved> {
         &self.reserved
+    }
+
+    /// The fleet as a placement is to see it.
+    pub fn room<'a>(&'a self, clusters: &'a [&'a Cluster], now: Timestamp) -> FleetRoom<'a> {
+        let Self { reserved, groups, demand, .. } = self;
+        FleetRoom { clusters, reserved, groups, demand, now }
+    }
+
+    pub fn groups(&self) -> &Groups {
+        &self.groups
     }
 
     /// What all workloads ask for together.
@@ -164,69 +196,71 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
         &self.demand
     }
 
-    fn enter(&mut self, account: &Account, sign: i64) {
-        self.demand.add(&account.room_for(account.replicas).scaled(sign));
+    fn enter(&mut self, account: &Account, sign: i32) {
+        let asked = summable(&account.per_replica.scaled(account.replicas.into()));
+        self.demand.add(&asked.scaled(sign.into()));
         self.demand.remove_zeros();
-        for Promise { cluster, replicas, .. } in account.standing() {
-            reserve(&mut self.reserved, cluster, &account.room_for(*replicas).scaled(sign));
+        for (Promise { cluster, replicas, .. }, unit) in account.standing() {
+            reserve(&mut self.reserved, cluster, unit, sign * replicas);
         }
     }
 }
 
-/// A negative amount is given back.
-fn reserve(reserved: &mut BTreeMap<String, Resources>, cluster: &str, amount: &Resources) {
-    let total = reserved.entry(cluster.into()).or_default();
-    total.add(amount);
-    total.remove_zeros();
-    if total.is_empty() {
+/// A negative number of units is given back.
+fn reserve(reserved: &mut BTreeMap<String, Reserved>, cluster: &str, unit: &Arc<Unit>, units: i32) {
+    let room = reserved.entry(cluster.into()).or_default();
+    room.add(unit, units.into());
+    if room.is_empty() {
         reserved.remove(cluster);
     }
 }
 
-fn room_for(per_replica: &Resources, replicas: i32) -> Resources {
-    summable(&per_replica.scaled(replicas.into()))
-}
-
 impl Account {
+    /// A job with components counts as one replica in each of its clusters.
     fn of(
         binding: &Binding,
         holdings: &[Holding],
         earlier: Option<&Self>,
         (offers, now): (&BTreeMap<String, Resources>, Timestamp),
     ) -> Option<Self> {
-        let spec = Some(&binding.spec).filter(|spec| spec.replicas > 0)?;
-        let requirements = spec.replica_requirements.as_ref();
-        let mut per_replica =
-            requirements.map(|needs| needs.resource_request.clone()).unwrap_or_default();
-        per_replica.insert("pods", Quantity::from_units(1));
-        let earlier = earlier.map_or(&[][..], |account| &account.promises);
-        let may_fit = |cluster: &str| {
+        let is_job = !binding.spec.components.is_empty();
+        let spec = Some(&binding.spec).filter(|spec| spec.replicas > 0 || is_job)?;
+        let units = LazyCell::new(|| Units::of(spec, &PodNotes::of(binding)));
+        let mut per_replica = match &spec.replica_requirements {
+            _ if is_job => units.within("").total.clone(),
+            Some(needs) => needs.resource_request.clone(),
+            None => Resources::default(),
+        };
+        per_replica.insert(PODS, per_replica.get(PODS).max(Quantity::from_units(1)));
+        let may_fit = |cluster: &str, needs: &Resources| {
             let is_enough =
-                |offer: &Resources| per_replica.iter().all(|(name, it)| it <= offer.get(name));
+                |offer: &Resources| needs.iter().all(|(name, it)| it <= offer.get(name));
             offers.get(cluster).is_none_or(is_enough)
         };
-        let mut promises = Promise::all(binding, holdings, earlier, now);
-        promises.retain(|promise| may_fit(&promise.cluster));
-        let shares = spec.clusters.iter().filter(|share| may_fit(&share.name)).cloned().collect();
-        Some(Self {
-            name: holder_name(spec),
-            per_replica,
-            replicas: spec.replicas,
-            shares,
-            promises,
-        })
+        let earlier: Vec<_> =
+            earlier.iter().flat_map(|it| &it.promises).map(|(it, _)| it).collect();
+        let with_unit = |promise: Promise| {
+            let unit = units.within(&promise.cluster).clone();
+            may_fit(&promise.cluster, &unit.total).then_some((promise, unit))
+        };
+        let promises = Promise::all(binding, holdings, &earlier, now)
+            .into_iter()
+            .filter_map(with_unit)
+            .collect();
+        let shares = spec.clusters.iter().filter(|share| may_fit(&share.name, &per_replica));
+        let counted = |share: &TargetCluster| {
+            TargetCluster::new(&share.name, share.replicas.max(is_job.into()))
+        };
+        let (name, shares) = (holder_name(spec), shares.map(counted).collect());
+        Some(Self { name, per_replica, replicas: spec.replicas.max(1), shares, promises })
     }
 
-    fn standing(&self) -> impl Iterator<Item = &Promise> {
-        self.promises.iter().filter(|promise| promise.until.is_some())
+    fn standing(&self) -> impl Iterator<Item = &(Promise, Arc<Unit>)> {
+        self.promises.iter().filter(|(promise, _)| promise.until.is_some())
     }
 
     fn next_lapse(&self) -> Option<Timestamp> {
-        self.promises.iter().filter_map(|promise| promise.until).min()
-    }
-
-    fn room_for(&self, replicas: i32) -> Resources {
-        room_for(&self.per_replica, replicas)
+        self.promises.iter().filter_map(|(promise, _)| promise.until).min()
     }
 }
 

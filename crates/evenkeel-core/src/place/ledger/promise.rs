@@ -26,6 +26,7 @@ pub(super) struct Promise {
     pub(super) until: Option<Timestamp>,
     /// The pods that the copy has.
     pods: i32,
+    is_job: bool,
     outlook: Outlook,
     /// When the numbers or the outlook last changed.
     since: Timestamp,
@@ -44,17 +45,19 @@ impl Promise {
     pub(super) fn all(
         binding: &Binding,
         holdings: &[Holding],
-        earlier: &[Self],
+        earlier: &[&Self],
         now: Timestamp,
     ) -> Vec<Self> {
         let is_moving = MoveRecord::of(binding).is_some();
         // A paced move may take long, and needs the room for its later steps.
         let progress = binding.status.move_progress.as_ref().filter(|_| is_moving);
         let renewed = History::of(binding).at.max(progress.map(|it| it.last_progress_time.0));
+        let is_job = !binding.spec.components.is_empty();
         let promise = |target: &TargetCluster| {
             let held = staying(holdings, &target.name);
-            let pods = pods(held);
-            let replicas = wanted_pods(binding, target, held, is_moving).saturating_sub(pods);
+            let pods = pods(held, is_job);
+            let wanted = if is_job { 1 } else { wanted_pods(binding, target, held, is_moving) };
+            let replicas = wanted.saturating_sub(pods);
             if replicas <= 0 {
                 return None;
             }
@@ -73,18 +76,32 @@ impl Promise {
                 Outlook::Refused => None,
             };
             let until = until.filter(|until| now < *until);
-            Some(Self { cluster: target.name.clone(), replicas, until, pods, outlook, since })
+            Some(Self {
+                cluster: target.name.clone(),
+                replicas,
+                until,
+                pods,
+                is_job,
+                outlook,
+                since,
+            })
         };
         binding.spec.clusters.iter().filter_map(promise).collect()
     }
 
     /// How many of the replicas have got their pods since.
     pub(super) fn arrived(&self, holdings: &[Holding]) -> i32 {
-        pods(staying(holdings, &self.cluster)).saturating_sub(self.pods).min(self.replicas)
+        pods(staying(holdings, &self.cluster), self.is_job)
+            .saturating_sub(self.pods)
+            .min(self.replicas)
     }
 }
 
-fn pods(held: Option<&Holding>) -> i32 {
+/// A job with components counts as one pod, which it has once it is healthy.
+fn pods(held: Option<&Holding>, is_job: bool) -> i32 {
+    if is_job {
+        return held.is_some_and(|held| held.health == Health::Healthy).into();
+    }
     held.and_then(Holding::known_counts).map_or(0, |counts| counts.pods)
 }
 

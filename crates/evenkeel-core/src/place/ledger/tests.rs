@@ -12,7 +12,11 @@ use crate::testing::{at, binding, cluster, counters, holdings, reported, running
 
 fn pods(ledger: &mut Ledger<u8, u8>, surveyed: u8) -> Vec<(String, i64)> {
     ledger.note_surveys(|_| Some(surveyed));
-    ledger.reserved().iter().map(|(name, room)| (name.clone(), room.get("pods").units())).collect()
+    ledger
+        .reserved()
+        .iter()
+        .map(|(name, room)| (name.clone(), room.total.get("pods").units()))
+        .collect()
 }
 
 #[test]
@@ -166,7 +170,12 @@ fn a_refusal_names_who_holds_the_room() {
     asker.spec.placement =
         typed(json!({"replicaScheduling": {"replicaDivisionPreference": "Aggregated"}}));
     let request = Request { spec: &asker.spec, mode: Mode::Steady, current_term: None };
-    let rules = Dialect::Safeguarded { reserved: ledger.reserved() };
+    let (notes, barred) = (&PodNotes::default(), &BTreeMap::new());
+    let rules = Dialect::Safeguarded(crate::schedule::Safeguards {
+        reserved: ledger.reserved(),
+        notes,
+        barred,
+    });
     let failure = schedule(&request, &[&full], &rules).unwrap_err();
     let holders = "in a, room for pods is held by shop/new-deployment (5 placed, 5 of them reserved \
         with no pod yet), shop/old-deployment (2 placed) and by pending pods (1)";

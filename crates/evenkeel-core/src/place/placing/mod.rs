@@ -4,6 +4,7 @@
 
 mod departure;
 mod due;
+mod leading;
 
 mod placer;
 mod requests;
@@ -19,13 +20,13 @@ use self::due::Trigger;
 use self::placer::Placer;
 use crate::binding::history::{History, Refusal, RequestId, Served};
 use crate::binding::record::{MoveRecord, Mover};
-use crate::binding::{shape, suspension};
-use crate::claim::Claim;
+use crate::binding::shape;
 use crate::cluster;
 use crate::interpret::rules::{SCRIPT_FAILED, ScriptError};
 use crate::object::meta;
+use crate::place::groups::Groups;
 use crate::place::runs;
-use crate::schedule::{self, Failure};
+use crate::schedule::{self, Failure, Reserved};
 use crate::work::holding::Holding;
 
 /// For this long after a placement, its new copies may yet crash. So a further placement that drops
@@ -36,7 +37,8 @@ const UNPROVEN_FOR: SignedDuration = SignedDuration::from_mins(10);
 pub struct FleetRoom<'a> {
     pub clusters: &'a [&'a Cluster],
     /// Room that is promised but does not show in the clusters' summaries yet.
-    pub reserved: &'a BTreeMap<String, Resources>,
+    pub reserved: &'a BTreeMap<String, Reserved>,
+    pub groups: &'a Groups,
     /// What all workloads ask for together. Moving them does not change it.
     pub demand: &'a Resources,
     pub now: Timestamp,
@@ -74,21 +76,6 @@ pub enum Instruction {
     Stay,
 }
 
-/// What keeps a workload where it is, however much room there is elsewhere.
-pub fn why_it_stays(binding: &Binding) -> Option<Refusal> {
-    let spec = &binding.spec;
-    let (reason, message) = if Claim::on(&binding.metadata).is_none() {
-        ("NoPolicy", "no policy selects it any more".into())
-    } else if suspension::holds_scheduling(spec) {
-        ("SchedulingSuspended", "its binding has suspension.scheduling set".into())
-    } else if !shape::is_ours(spec) {
-        ("OtherScheduler", format!("it is placed by {}", spec.scheduler_name))
-    } else {
-        return None;
-    };
-    Some(Refusal { reason: reason.into(), message })
-}
-
 /// Whether placing the binding now could take a Job or a Pod away from one of its clusters.
 pub fn may_uproot(binding: &Binding, clusters: &[&Cluster]) -> bool {
     let spec = &binding.spec;
@@ -113,7 +100,9 @@ pub fn place(
 ) -> Result<bool, Failure> {
     let history = History::of(binding);
     let before = binding.spec.clusters.clone();
-    let mut placer = Placer { binding, history: history.clone(), copies, fleet };
+    let (company, barred) =
+        (fleet.groups.around(binding), fleet.groups.barred(binding, fleet.clusters));
+    let mut placer = Placer { binding, history: history.clone(), copies, fleet, company, barred };
     let outcome = match order {
         _ if !shape::is_ours(&placer.binding.spec) => Ok(None),
         Some(Instruction::Rebalance { id, workload, created, .. })
@@ -128,17 +117,22 @@ pub fn place(
         }
         _ => placer.run_if_due(),
     };
-    let mut next = placer.history;
+    let Placer { history: mut next, company, binding: placed, .. } = placer;
+    let cause = outcome.as_ref().ok().copied().flatten();
+    let has_other_clusters =
+        !before.iter().map(|it| &it.name).eq(placed.spec.clusters.iter().map(|it| &it.name));
+    let may_lead = has_other_clusters || cause == Some(Trigger::Asked);
+    next.regrouped = company.regrouping(&placed.spec, may_lead, fleet.now).or(next.regrouped);
     let mover = match order {
         Some(Instruction::Rebalance { mover, .. } | Instruction::Abort { mover, .. }) => {
             Some(mover)
         }
         Some(Instruction::GiveUp(_) | Instruction::Stay) | None => None,
     };
-    let cause = outcome.as_ref().ok().copied().flatten();
     let mover = mover.filter(|_| cause == Some(Trigger::Asked));
     runs::retire(binding, copies.holdings);
     let is_new = !shape::same_shares(&before, &binding.spec.clusters);
+
     // Copies above their shares are expected only if we lowered the shares ourselves, from a
     // placement that we knew. Otherwise the copies were there first, or a move's record was lost.
     let is_explained = !shape::is_ours(&binding.spec)
@@ -171,6 +165,8 @@ pub fn refuse(binding: &mut Binding, error: &ScriptError, order: Option<&Instruc
     refusal
 }
 
+#[cfg(test)]
+mod group_tests;
 #[cfg(test)]
 mod restraint_tests;
 #[cfg(test)]

@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{
-    Binding, BindingSpec, Cluster, EvictionTask, Quantity, Resources, TargetCluster,
-};
+use evenkeel_api::{Binding, BindingSpec, Cluster, EvictionTask, Quantity, TargetCluster};
 
 use super::due::{self, Trigger};
 use super::{Copies, FleetRoom, restraints};
@@ -16,8 +14,12 @@ use crate::binding::traits::{Pin, Traits};
 use crate::interpret::kinds;
 use crate::object::meta;
 use crate::place::eviction;
+use crate::place::groups::Company;
 use crate::place::runs::{self, Occasion};
-use crate::schedule::{self, Decision, Dialect, Failure, Mode, Obstacle, Request};
+use crate::schedule::{
+    self, Decision, Dialect, Failure, Mode, Obstacle, PodNotes, Rejection, Request, Reserved,
+    Safeguards,
+};
 use crate::work::holding::{Holding, staying};
 use crate::work::removal;
 use crate::{cluster, moves, whole_seconds};
@@ -27,6 +29,9 @@ pub(super) struct Placer<'a> {
     pub(super) history: History,
     pub(super) copies: Copies<'a>,
     pub(super) fleet: &'a FleetRoom<'a>,
+    pub(super) company: Company<'a>,
+    /// The clusters that its affinity groups rule out.
+    pub(super) barred: BTreeMap<String, Rejection>,
 }
 
 impl Placer<'_> {
@@ -40,6 +45,13 @@ impl Placer<'_> {
 
     /// The clusters that the workload must leave or stay out of, whatever its policy allows.
     pub(super) fn shunned(&self) -> BTreeSet<&str> {
+        let mut shunned = self.evicted();
+        shunned.extend(self.company.left(&self.binding.spec));
+        shunned
+    }
+
+    /// Those of them that are drained or tainted, or where the workload has failed.
+    pub(super) fn evicted(&self) -> BTreeSet<&str> {
         let spec = &self.binding.spec;
         let is_shunned = |cluster: &&&Cluster| {
             cluster::is_draining(cluster)
@@ -200,7 +212,7 @@ impl Placer<'_> {
             let floor = counts.map_or(0, |counts| counts.available.min(holder.replicas));
             holder.replicas = holder.replicas.saturating_sub(*count).max(floor);
             let full = Quantity::from_units(i32::MAX.into());
-            reserved.entry(holder.name.clone()).or_default().insert("pods", full);
+            reserved.entry(holder.name.clone()).or_default().total.insert("pods", full);
         }
         let Decision { clusters, term, .. } = self
             .schedule(spec, Mode::Steady, &reserved)
@@ -212,7 +224,7 @@ impl Placer<'_> {
         })
     }
 
-    pub(super) fn decide(&self, cause: Trigger) -> Result<Decision, Failure> {
+    pub(super) fn decide_alone(&self, cause: Trigger) -> Result<Decision, Failure> {
         if let Some(pin) = self.pin().filter(|_| cause == Trigger::Evicted) {
             return Err(Obstacle::Pinned { why: pin.to_string() }.into());
         }
@@ -255,6 +267,9 @@ impl Placer<'_> {
         let spec = &self.binding.spec;
         if self.is_parked() {
             restraints::parked(&spec.clusters, decision, is_divided(spec))
+        } else if !spec.components.is_empty() {
+            let is_redrawn = matches!(cause, Trigger::Asked | Trigger::RulesChanged);
+            restraints::with_every_copy(&spec.clusters, decision, is_redrawn)
         } else if self.is_indivisible() {
             let holders = if cause == Trigger::Asked { &[][..] } else { &spec.clusters };
             restraints::whole(holders, decision, spec.replicas, cause != Trigger::RulesChanged)
@@ -333,7 +348,7 @@ impl Placer<'_> {
         &self,
         spec: BindingSpec,
         mode: Mode,
-        reserved: &BTreeMap<String, Resources>,
+        reserved: &BTreeMap<String, Reserved>,
     ) -> Result<Decision, Failure> {
         let mut shunned = self.shunned();
         if self.pin().is_some() {
@@ -365,18 +380,28 @@ impl Placer<'_> {
         mut spec: BindingSpec,
         mode: Mode,
         current_term: Option<&str>,
-        reserved: &BTreeMap<String, Resources>,
+        reserved: &BTreeMap<String, Reserved>,
     ) -> Result<Decision, Failure> {
         let task =
             |name: &str| EvictionTask { from_cluster: name.into(), ..EvictionTask::default() };
+        // A holder that its group has left is kept if there is nowhere to follow it to.
+        let mut barred = self.barred.clone();
+        barred.retain(|name, _| {
+            shunned.contains(name.as_str()) || !self.company.left(&spec).contains(name.as_str())
+        });
         spec.graceful_eviction_tasks = shunned.into_iter().map(task).collect();
+        let notes = if self.is_parked() { PodNotes::unseen() } else { PodNotes::of(self.binding) };
         // The scheduler chooses among clusters only for something that has a size.
-        if spec.replicas == 0 && (self.is_parked() || self.is_indivisible()) {
+        if spec.replicas == 0
+            && spec.components.is_empty()
+            && (self.is_parked() || self.is_indivisible())
+        {
             (spec.replicas, spec.replica_requirements) = (1, None);
             spec.clusters.iter_mut().for_each(|holder| holder.replicas = 1);
         }
         let request = Request { spec: &spec, mode, current_term };
-        schedule::schedule(&request, self.fleet.clusters, &Dialect::Safeguarded { reserved })
+        let safeguards = Safeguards { reserved, notes: &notes, barred: &barred };
+        schedule::schedule(&request, self.fleet.clusters, &Dialect::Safeguarded(safeguards))
     }
 
     pub(super) fn settle(&mut self, clusters: Vec<TargetCluster>, term: Option<String>) {

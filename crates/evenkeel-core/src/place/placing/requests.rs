@@ -105,7 +105,13 @@ impl Placer<'_> {
             json!([metadata.name, metadata.labels, spec, capacity])
         });
         let eligible: Vec<_> = eligible.collect();
-        let workload = json!([spec.placement, spec.replicas, spec.replica_requirements, placed]);
+        let workload = json!([
+            spec.placement,
+            spec.replicas,
+            spec.replica_requirements,
+            spec.components,
+            placed
+        ]);
         names::fnv1a32(&json!([workload, eligible, self.fleet.demand]).to_string())
     }
 }

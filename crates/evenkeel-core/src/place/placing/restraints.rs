@@ -56,6 +56,22 @@ pub(super) fn whole(
     Vec::from_iter(chosen.map(|to| TargetCluster::new(&to.name, replicas)))
 }
 
+/// A job that runs in several clusters, as it did before its kind had rules, loses none of those
+/// copies until it is placed anew on purpose.
+pub(super) fn with_every_copy(
+    before: &[TargetCluster],
+    decision: &Decision,
+    is_redrawn: bool,
+) -> Vec<TargetCluster> {
+    let mut clusters = decision.clusters.clone();
+    let is_spared = |it: &&TargetCluster| {
+        !is_redrawn && share(&decision.clusters, &it.name).is_none() && fits(decision, &it.name)
+    };
+    clusters.extend(before.iter().filter(is_spared).cloned());
+    clusters.sort();
+    clusters
+}
+
 /// The decided total, reached by only adding replicas or only removing them.
 pub(super) fn without_trades(
     before: &[TargetCluster],

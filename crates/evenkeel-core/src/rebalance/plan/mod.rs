@@ -78,7 +78,8 @@ pub fn binds(binding: &Binding, workload: &WorkloadReference) -> bool {
 /// What a rebalancer of these workloads would do.
 pub fn rebalance(snapshot: &Snapshot, workloads: &BTreeSet<WorkloadReference>) -> Plan {
     let mut planner = Planner::new(snapshot);
-    let steps: Vec<_> = workloads.iter().map(|workload| planner.rebalance(workload)).collect();
+    let mut steps: Vec<_> = workloads.iter().map(|workload| planner.rebalance(workload)).collect();
+    planner.add_followers(&mut steps);
     Plan { removals: removals::after(snapshot, &steps, None), steps }
 }
 
@@ -143,6 +144,8 @@ impl PlannedMove {
 pub(crate) struct Planner<'a> {
     snapshot: &'a Snapshot,
     ledger: Ledger<BindingKey, ()>,
+    /// The members of affinity groups that have been placed, as they are now.
+    grouped: BTreeMap<BindingKey, Binding>,
 }
 
 impl<'a> Planner<'a> {
@@ -152,7 +155,29 @@ impl<'a> Planner<'a> {
         for (key, placed) in &snapshot.workloads {
             ledger.book(key, &placed.binding, &placed.holdings, ((), snapshot.now));
         }
-        Self { snapshot, ledger }
+        Self { snapshot, ledger, grouped: BTreeMap::new() }
+    }
+
+    /// Adds or corrects the step of each workload that its affinity group has left behind.
+    pub(crate) fn add_followers(&mut self, steps: &mut Vec<PlannedMove>) {
+        for (key, stored) in &self.snapshot.workloads {
+            let binding = self.grouped.get(key).unwrap_or(&stored.binding);
+            if self.ledger.groups().around(binding).left(&binding.spec).is_empty() {
+                continue;
+            }
+            let placed = Placed { binding: binding.clone(), holdings: stored.holdings.clone() };
+            let (binding, failure) = self.place(key, &placed, None);
+            let step = PlannedMove {
+                workload: workload_of(&binding),
+                from: stored.binding.spec.clusters.clone(),
+                to: binding.spec.clusters,
+                obstacle: failure.map(|it| it.to_string()),
+            };
+            match steps.iter_mut().find(|it| it.workload == step.workload) {
+                Some(planned) => *planned = step,
+                None => steps.push(step),
+            }
+        }
     }
 
     pub(crate) fn rebalance(&mut self, workload: &WorkloadReference) -> PlannedMove {
@@ -201,15 +226,15 @@ impl<'a> Planner<'a> {
         };
         let outcome = self.with_fleet(|fleet| placing::place(&mut binding, copies, fleet, order));
         self.ledger.book(key, &binding, &placed.holdings, ((), self.snapshot.now));
+        if binding.spec.workload_affinity_groups.is_some() {
+            self.grouped.insert(key.clone(), binding.clone());
+        }
         (binding, outcome.err())
     }
 
     pub(crate) fn with_fleet<T>(&self, decide: impl FnOnce(&FleetRoom) -> T) -> T {
-        let reserved = self.ledger.reserved();
         let clusters: Vec<_> = self.snapshot.clusters.iter().collect();
-        let demand = self.ledger.demand();
-        let now = self.snapshot.now;
-        decide(&FleetRoom { clusters: &clusters, reserved, demand, now })
+        decide(&self.ledger.room(&clusters, self.snapshot.now))
     }
 }
 

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Cluster, ObjectMeta, OverridePolicy, Overriders};
+use evenkeel_api::{Cluster, ClusterAffinity, ObjectMeta, OverridePolicy, Overriders};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -208,13 +208,24 @@ fn rules_for<'p>(
     policy: &'p OverridePolicy,
     cluster: &Cluster,
 ) -> impl Iterator<Item = &'p Overriders> {
+    rules(policy)
+        .filter(|(target, _)| applies_to(*target, cluster))
+        .map(|(_, overriders)| overriders)
+}
+
+/// Each of the policy's rules, with the clusters that it is for.
+pub(super) fn rules(
+    policy: &OverridePolicy,
+) -> impl Iterator<Item = (Option<&ClusterAffinity>, &Overriders)> {
     let spec = &policy.spec;
     let deprecated =
-        spec.override_rules.is_empty().then_some((&spec.target_cluster, &spec.overriders));
-    (spec.override_rules.iter().map(|rule| (&rule.target_cluster, &rule.overriders)))
+        spec.override_rules.is_empty().then_some((spec.target_cluster.as_ref(), &spec.overriders));
+    (spec.override_rules.iter().map(|rule| (rule.target_cluster.as_ref(), &rule.overriders)))
         .chain(deprecated)
-        .filter(|(target, _)| target.iter().all(|target| select::cluster_matches(target, cluster)))
-        .map(|(_, overriders)| overriders)
+}
+
+pub(super) fn applies_to(target: Option<&ClusterAffinity>, cluster: &Cluster) -> bool {
+    target.is_none_or(|target| select::cluster_matches(target, cluster))
 }
 
 /// The hub writes to members with its own rights. So that a tenant of one namespace cannot borrow

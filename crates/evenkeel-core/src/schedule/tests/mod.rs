@@ -1,9 +1,14 @@
 //! Fixtures for the scheduler's tests.
 
+mod jobs;
 mod karmada;
+mod nodes;
 mod properties;
 mod safeguards;
 
+use std::sync::LazyLock;
+
+use evenkeel_api::Resources;
 use serde_json::{Value, from_value, json};
 
 use super::*;
@@ -119,10 +124,44 @@ fn graded(name: &str) -> Cluster {
     }))
 }
 
-const SAFEGUARDED: Dialect = {
-    static NOTHING: BTreeMap<String, Resources> = BTreeMap::new();
-    Dialect::Safeguarded { reserved: &NOTHING }
-};
+fn with_reserved(reserved: &BTreeMap<String, Reserved>) -> Dialect<'_> {
+    static NO_NOTES: LazyLock<PodNotes> = LazyLock::new(PodNotes::default);
+    static NONE_BARRED: BTreeMap<String, Rejection> = BTreeMap::new();
+    Dialect::Safeguarded(Safeguards { reserved, notes: &NO_NOTES, barred: &NONE_BARRED })
+}
+
+fn safeguarded() -> Dialect<'static> {
+    static NOTHING: BTreeMap<String, Reserved> = BTreeMap::new();
+    with_reserved(&NOTHING)
+}
+
+/// A cluster as its own survey would publish these nodes. Each has `cpu`, and may have `labels`,
+/// `taints` and `cordoned`.
+fn with_nodes(name: &str, nodes: Value) -> Cluster {
+    surveyed(cluster(name, 0), nodes)
+}
+
+fn surveyed(mut cluster: Cluster, nodes: Value) -> Cluster {
+    use crate::cluster::{Capacity, NodeTally, Offer, PodTally};
+    use crate::testing::{at, typed};
+    let mut tally = NodeTally::default();
+    for (number, node) in nodes.as_array().unwrap().iter().enumerate() {
+        let mut allocatable =
+            json!({"pods": 110, "cpu": node["cpu"], "example.com/gpu": node["gpu"]});
+        allocatable.as_object_mut().unwrap().retain(|_, amount| !amount.is_null());
+        let offer = Offer {
+            allocatable: typed(allocatable),
+            labels: node.get("labels").cloned().map(typed).unwrap_or_default(),
+            taints: node.get("taints").cloned().map(typed).unwrap_or_default(),
+            ready: true,
+            cordoned: node["cordoned"] == true,
+        };
+        tally.put(&number.to_string(), offer);
+    }
+    Capacity::of(&tally, &PodTally::<()>::default(), &(&cluster.spec).into(), at(0))
+        .record(&mut cluster.status);
+    cluster
+}
 
 fn run(request: Request, clusters: &[Cluster], rules: Dialect) -> Result<Decision, Failure> {
     schedule(&request, &clusters.iter().collect::<Vec<_>>(), &rules)

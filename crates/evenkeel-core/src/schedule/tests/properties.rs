@@ -27,7 +27,7 @@ struct Case {
     clusters: Vec<Cluster>,
     spec: BindingSpec,
     mode: Mode,
-    reserved: BTreeMap<String, Resources>,
+    reserved: BTreeMap<String, Reserved>,
 }
 
 impl Case {
@@ -36,7 +36,7 @@ impl Case {
     }
 
     fn safeguarded(&self) -> Dialect<'_> {
-        Dialect::Safeguarded { reserved: &self.reserved }
+        with_reserved(&self.reserved)
     }
 
     fn strategy(&self) -> Strategy {
@@ -106,7 +106,7 @@ prop_compose! {
             if member.troubled { cluster.with(tainted("NoSchedule")) } else { cluster }
         });
         let reserved = named()
-            .map(|(name, member)| (name.into(), from_value(json!({"pods": member.reserved})).unwrap()));
+            .map(|(name, member)| (name.into(), from_value::<Resources>(json!({"pods": member.reserved})).unwrap().into()));
         Case { clusters: clusters.collect(), reserved: reserved.collect(), members, spec, mode }
     }
 }
@@ -174,18 +174,19 @@ proptest! {
     #[test]
     fn the_safeguards_change_nothing_in_a_healthy_idle_fleet(mut case in case(constraints())) {
         case.clusters.iter_mut().for_each(|cluster| cluster.spec.taints.clear());
-        prop_assert_eq!(case.run(SAFEGUARDED), case.run(Dialect::Karmada));
+        let answer = |rules| case.run(rules).map_err(|failure| failure.to_string());
+prop_assert_eq!(answer(safeguarded()), answer(Dialect::Karmada));
     }
 
     #[test]
     fn scheduling_again_moves_nothing(mut case in case(Just(json!({})))) {
-        let Ok(first) = case.run(SAFEGUARDED) else { return Ok(()) };
+        let Ok(first) = case.run(safeguarded()) else { return Ok(()) };
         for (cluster, member) in case.clusters.iter_mut().zip(&case.members) {
             let pods = member.free + i64::from(member.held - share(&first.clusters, name_of(cluster)));
             *cluster = cluster.with(json!({"status": {"resourceSummary": {"allocatable": {"pods": pods}}}}));
         }
         case.spec.clusters = first.clusters.clone();
-        let again = case.run(SAFEGUARDED).unwrap().clusters;
+        let again = case.run(safeguarded()).unwrap().clusters;
         prop_assert_eq!(again, first.clusters);
     }
 
@@ -267,7 +268,7 @@ fn remainders_do_not_all_go_to_one_cluster() {
     let clusters = fleet(&[("a", 100), ("b", 100)]);
     let on_a = (0..100).filter(|index| {
         let uid = json!({"resource": {"uid": format!("0a1b2c3d-{index}")}});
-        placed(steady(&binding(1, json!({}), "").with(uid)), &clusters, SAFEGUARDED) == "a=1"
+        placed(steady(&binding(1, json!({}), "").with(uid)), &clusters, safeguarded()) == "a=1"
     });
     assert!((40..=60).contains(&on_a.count()));
 }
@@ -278,11 +279,11 @@ fn weights_of_6_6_2_scale_up_without_taking_a_replica_back() {
     let mut spec = binding(0, weights(&[("a", 6), ("b", 6), ("c", 2)]), "");
     for replicas in 1..=30 {
         spec.replicas = replicas;
-        let after = run(steady(&spec), &clusters, SAFEGUARDED).unwrap().clusters;
+        let after = run(steady(&spec), &clusters, safeguarded()).unwrap().clusters;
         assert!(spec.clusters.iter().all(|old| share(&after, &old.name) >= old.replicas));
         spec.clusters = after;
     }
-    assert_eq!(placed(steady(&spec), &clusters, SAFEGUARDED), "a=13 b=13 c=4");
+    assert_eq!(placed(steady(&spec), &clusters, safeguarded()), "a=13 b=13 c=4");
 }
 
 #[test]
@@ -291,7 +292,7 @@ fn the_largest_numbers_do_not_overflow() {
     for strategy in [dynamic(), weights(&[("a", i64::MAX), ("b", i64::MAX)])] {
         let spec = binding(i32::MAX, strategy, "a=2147483647 b=2147483647");
         for request in [steady(&spec), fresh(&spec)] {
-            assert_eq!(placed(request, &clusters, SAFEGUARDED), "a=1073741824 b=1073741823");
+            assert_eq!(placed(request, &clusters, safeguarded()), "a=1073741824 b=1073741823");
         }
     }
 }

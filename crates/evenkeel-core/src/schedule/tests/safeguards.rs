@@ -13,15 +13,15 @@ fn troubles() -> [Value; 5] {
     ]
 }
 
-fn reserving(cluster: &str, resources: Value) -> BTreeMap<String, Resources> {
-    from_value(json!({cluster: resources})).unwrap()
+fn reserving(cluster: &str, resources: Value) -> BTreeMap<String, Reserved> {
+    [(cluster.into(), from_value::<Resources>(resources).unwrap().into())].into()
 }
 
 #[test]
 fn a_troubled_holder_keeps_its_share_and_growth_goes_elsewhere() {
     for trouble in troubles() {
         let clusters = [cluster("a", 20).with(trouble.clone()), cluster("b", 20)];
-        for (replicas, strategy, by_karmada, safeguarded) in [
+        for (replicas, strategy, by_karmada, by_us) in [
             (10, json!({}), "a=5 b=5", "a=3 b=7"),
             (10, weights(&[("a", 9), ("b", 1)]), "a=9 b=1", "a=3 b=7"),
             (10, dynamic(), "a=5 b=5", "a=3 b=7"),
@@ -37,7 +37,7 @@ fn a_troubled_holder_keeps_its_share_and_growth_goes_elsewhere() {
             let spec = binding(replicas, strategy, "a=3 b=3");
             let case = format!("{trouble} {}", json!(spec));
             assert_eq!(placed(steady(&spec), &clusters, Dialect::Karmada), by_karmada, "{case}");
-            assert_eq!(placed(steady(&spec), &clusters, SAFEGUARDED), safeguarded, "{case}");
+            assert_eq!(placed(steady(&spec), &clusters, safeguarded()), by_us, "{case}");
         }
     }
 }
@@ -48,8 +48,8 @@ fn a_troubled_cluster_gets_no_first_replica() {
         let clusters = [cluster("a", 20).with(trouble), cluster("b", 20)];
         for held in ["", "a=0"] {
             let spec = binding(4, duplicated(), held);
-            assert_eq!(placed(steady(&spec), &clusters, SAFEGUARDED), "b=4");
-            assert!(run(steady(&spec), &clusters[..1], SAFEGUARDED).is_err());
+            assert_eq!(placed(steady(&spec), &clusters, safeguarded()), "b=4");
+            assert!(run(steady(&spec), &clusters[..1], safeguarded()).is_err());
         }
     }
 }
@@ -63,7 +63,7 @@ fn a_toleration_lifts_a_taint_but_does_not_feed_a_holder_that_is_down() {
     {
         let clusters = [cluster("a", 20).with(trouble.clone()), cluster("b", 20)];
         let spec = binding(6, json!({}), held).with(tolerant.clone());
-        assert_eq!(placed(steady(&spec), &clusters, SAFEGUARDED), expected);
+        assert_eq!(placed(steady(&spec), &clusters, safeguarded()), expected);
     }
 }
 
@@ -72,10 +72,10 @@ fn a_rebalance_moves_replicas_off_a_frozen_holder_and_says_that_it_is_frozen() {
     let clusters =
         [cluster("a", 20).with(tainted("NoSchedule")), cluster("b", 20), cluster("c", 20)];
     let by_room = binding(12, dynamic(), "a=12");
-    assert_eq!(placed(fresh(&by_room), &clusters, SAFEGUARDED), "a=6 b=3 c=3");
+    assert_eq!(placed(fresh(&by_room), &clusters, safeguarded()), "a=6 b=3 c=3");
     let spec = binding(12, json!({}), "a=12");
-    assert_eq!(placed(fresh(&spec), &clusters, SAFEGUARDED), "a=4 b=4 c=4");
-    let decision = run(fresh(&spec), &clusters, SAFEGUARDED).unwrap();
+    assert_eq!(placed(fresh(&spec), &clusters, safeguarded()), "a=4 b=4 c=4");
+    let decision = run(fresh(&spec), &clusters, safeguarded()).unwrap();
     assert_eq!(
         decision.verdicts[0].to_string(),
         "a: frozen at 12, untolerated taint repair:NoSchedule"
@@ -89,11 +89,11 @@ fn a_rebalance_returns_to_the_first_group_or_says_why_not() {
     let on_backup = |mode| Request { spec: &spec, mode, current_term: Some("backup") };
     let mut clusters = fleet(&[("a", 9), ("b", 9)]);
     assert_eq!(placed(on_backup(Mode::Fresh), &clusters, Dialect::Karmada), "b=4");
-    assert_eq!(placed(on_backup(Mode::Steady), &clusters, SAFEGUARDED), "b=4");
-    assert_eq!(placed(on_backup(Mode::Fresh), &clusters, SAFEGUARDED), "a=4");
+    assert_eq!(placed(on_backup(Mode::Steady), &clusters, safeguarded()), "b=4");
+    assert_eq!(placed(on_backup(Mode::Fresh), &clusters, safeguarded()), "a=4");
 
     clusters[0] = clusters[0].with(tainted("NoExecute"));
-    let decision = run(on_backup(Mode::Fresh), &clusters, SAFEGUARDED).unwrap();
+    let decision = run(on_backup(Mode::Fresh), &clusters, safeguarded()).unwrap();
     assert_eq!((decision.term.as_deref(), &decision.clusters), (Some("backup"), &spec.clusters));
     assert_eq!(
         decision.skipped.iter().map(ToString::to_string).collect::<Vec<_>>(),
@@ -116,7 +116,8 @@ fn free_room_is_the_lesser_of_the_models_and_the_unreserved_summary() {
         (json!({"example.com/gpu": 1}), json!({"example.com/gpu": 2, "pods": 2}), 1),
         (json!({"example.com/tpu": 1}), json!({}), 0),
     ] {
-        let rules = Dialect::Safeguarded { reserved: &reserving("a", reserved.clone()) };
+        let promised = reserving("a", reserved.clone());
+        let rules = with_reserved(&promised);
         assert_eq!(free(&graded("a"), request.clone(), rules), expected, "{request} {reserved}");
     }
 }
@@ -126,15 +127,13 @@ fn workloads_placed_between_two_reports_do_not_claim_the_same_room() {
     let clusters = fleet(&[("b", 10), ("c", 5)]);
     let spec = binding(1, dynamic(), "");
     let one_pod: Resources = from_value(json!({"pods": 1})).unwrap();
-    let mut reserved = BTreeMap::<String, Resources>::new();
-    while let Ok(decision) =
-        run(steady(&spec), &clusters, Dialect::Safeguarded { reserved: &reserved })
-    {
-        let total = reserved.entry(decision.clusters[0].name.clone()).or_default();
+    let mut reserved = BTreeMap::<String, Reserved>::new();
+    while let Ok(decision) = run(steady(&spec), &clusters, with_reserved(&reserved)) {
+        let total = &mut reserved.entry(decision.clusters[0].name.clone()).or_default().total;
         total.add(&one_pod);
         assert!(total.get("pods").units() <= 10);
     }
-    assert_eq!(json!(reserved), json!({"b": {"pods": "10"}, "c": {"pods": "5"}}));
+    assert_eq!(["b", "c"].map(|name| reserved[name].total.get("pods").units()), [10, 5]);
 }
 
 #[test]
@@ -165,7 +164,7 @@ fn a_node_has_room_for_what_it_fits_whatever_its_grade() {
             }},
         }));
         assert_eq!(
-            free(&small, request.clone(), SAFEGUARDED),
+            free(&small, request.clone(), safeguarded()),
             expected,
             "{grade} {used} {request}"
         );
@@ -186,7 +185,7 @@ fn a_minimum_of_groups_needs_no_maximum() {
         (vec![("region", 3, 0)], "SchedulerError"),
     ] {
         let spec = binding(1, duplicated(), "").with(spread(&constraints));
-        assert_eq!(placed(steady(&spec), &clusters, SAFEGUARDED), expected, "{constraints:?}");
+        assert_eq!(placed(steady(&spec), &clusters, safeguarded()), expected, "{constraints:?}");
         assert!(run(steady(&spec), &clusters, Dialect::Karmada).is_err());
     }
 }
@@ -198,5 +197,5 @@ fn the_pending_pods_that_an_agent_reports_take_no_room() {
         "status": {"resourceSummary": {"allocating": {"cpu": 500, "pods": 1}}},
     }));
     let room = |rules| free(&pulled, json!({"cpu": 1}), rules);
-    assert_eq!([room(Dialect::Karmada), room(SAFEGUARDED)], [0, 8]);
+    assert_eq!([room(Dialect::Karmada), room(safeguarded())], [0, 8]);
 }

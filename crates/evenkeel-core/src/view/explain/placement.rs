@@ -12,7 +12,8 @@ use crate::object::meta;
 use crate::rebalance::plan::{Placed, PlannedMove, Planner, Snapshot};
 use crate::schedule::apportion::{TieBreak, apportion};
 use crate::schedule::{
-    self, Attempt, ClusterVerdict, Decision, Dialect, Fitness, Mode, Request, Strategy,
+    self, Attempt, ClusterVerdict, Decision, Dialect, Fitness, Mode, PodNotes, Request, Safeguards,
+    Strategy,
 };
 
 /// A fresh placement on the fleet as it is.
@@ -55,7 +56,9 @@ pub(super) fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
     let mut planner = Planner::new(snapshot);
     let request = Request { spec, mode: Mode::Fresh, current_term: history.term.as_deref() };
     let decided = planner.with_fleet(|fleet| {
-        let rules = Dialect::Safeguarded { reserved: fleet.reserved };
+        let (notes, barred) =
+            (&PodNotes::of(&placed.binding), &fleet.groups.barred(&placed.binding, fleet.clusters));
+        let rules = Dialect::Safeguarded(Safeguards { reserved: fleet.reserved, notes, barred });
         schedule::schedule(&request, fleet.clusters, &rules)
     });
     let (strategy, step) = (strategy(spec), planner.rebalance(&workload_of(&placed.binding)));
@@ -96,7 +99,7 @@ fn arithmetic(spec: &BindingSpec, clusters: &[Cluster], decision: &Decision) -> 
                 let cluster = clusters.iter().find(|it| meta::name(&it.metadata) == share.name)?;
                 schedule::static_weight(spec.placement.as_ref()?, cluster).unwrap_or(1)
             }
-            (_, Fitness::Feasible { held, free }) => held + (*free)?,
+            (_, Fitness::Feasible { held, free, .. }) => held + (*free)?,
             _ => return None,
         };
         Some(WeightedShare { cluster: share.name.clone(), weight, share: share.replicas.into() })

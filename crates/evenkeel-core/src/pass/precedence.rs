@@ -1,0 +1,54 @@
+//! Giving room first to the workloads of higher priority that wait for it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use evenkeel_api::{Binding, Cluster, ObjectKey};
+
+use super::Context;
+use super::workload::holdings_of;
+use crate::binding::shape;
+use crate::facts::{BindingTag, Facts};
+use crate::place::ledger::Ledger;
+use crate::place::placing::{self, Copies};
+use crate::schedule;
+
+/// Each costs a decision, made while no other can be.
+const MOST_SERVED_FIRST: usize = 32;
+
+/// Those that wait for room and outrank the binding, the highest first.
+pub(super) fn ahead_of(facts: &dyn Facts, binding: &Binding) -> Vec<ObjectKey> {
+    if !schedule::goes_by_room(&binding.spec) {
+        return Vec::new();
+    }
+    let mut waiting = facts.bindings_tagged(&BindingTag::LacksRoom);
+    waiting.retain(|(_, other)| other.priority > shape::priority(&binding.spec));
+    waiting.sort_by_key(|(_, other)| Reverse(other.priority));
+    waiting.into_iter().take(MOST_SERVED_FIRST).map(|(key, _)| key).collect()
+}
+
+/// Books the room of each that fits now, and wakes it so that its own pass takes that room. One
+/// that still does not fit holds none, or a workload that never can would stop all below it.
+pub(super) fn serve(
+    cx: &mut Context,
+    ledger: &mut Ledger<ObjectKey, Instant>,
+    waiting: Vec<ObjectKey>,
+    clusters: &[&Cluster],
+) {
+    let (now, none) = ((cx.now.steady, cx.now.wall), &BTreeSet::new());
+    for key in waiting {
+        let (Some(mut binding), Ok(works)) =
+            (cx.facts.binding(&key).found(), cx.facts.works_of(&key))
+        else {
+            continue;
+        };
+        let holdings = &holdings_of(&works);
+        let copies = Copies { holdings, retention_ends: false, silent: none, homes: none };
+        ledger.book(&key, &binding, holdings, now);
+        if placing::place(&mut binding, copies, &ledger.room(clusters, now.1), None) == Ok(true) {
+            ledger.book(&key, &binding, holdings, now);
+            cx.out.woken.push(key);
+        }
+    }
+}

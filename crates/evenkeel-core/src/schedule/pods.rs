@@ -1,0 +1,208 @@
+//! What a workload's pods need of a node and of a quota.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{
+    Binding, BindingSpec, Component, ComponentShare, NodeClaim, Quantity, ReplicaRequirements,
+    Resources,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::{PODS, summable};
+use crate::interpret::kinds::PodTraits;
+use crate::object::meta;
+
+/// The binding's `evenkeel.io/pods` annotation: what counting room takes, and its spec cannot hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodNotes {
+    #[serde(flatten)]
+    pub usual: PodFacts,
+    /// Where overrides give the pods other needs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overridden: Vec<Overridden>,
+}
+
+/// The pods of one manifest. The usual ones leave out what the binding's spec has.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodFacts {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requirements: Option<ReplicaRequirements>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub components: Vec<Component>,
+    #[serde(flatten)]
+    pub traits: PodTraits,
+}
+
+impl PodFacts {
+    /// With the same requests, and nothing that rules out a node.
+    #[must_use]
+    pub(crate) fn on_any_node(mut self) -> Self {
+        self.requirements.iter_mut().for_each(|it| it.node_claim = None);
+        let parts = self.components.iter_mut().flat_map(|it| &mut it.replica_requirements);
+        parts.for_each(|it| it.node_claim = None);
+        self.traits.is_unseen = true;
+        self
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overridden {
+    pub clusters: BTreeSet<String>,
+    pub pods: PodFacts,
+}
+
+impl PodNotes {
+    pub fn of(binding: &Binding) -> Self {
+        let stored = meta::annotation(&binding.metadata, annotation::PODS);
+        stored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    pub fn store(&self, binding: &mut Binding) {
+        let text = (*self != Self::default()).then(|| serde_json::to_string(self).ok()).flatten();
+        meta::set_annotation(&mut binding.metadata, annotation::PODS, text.as_deref());
+    }
+
+    /// For what runs no pod now, and so suits any node.
+    pub(crate) fn unseen() -> Self {
+        Self { usual: PodFacts::default().on_any_node(), overridden: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Pod {
+    /// With an entry for the pod itself.
+    pub(super) requests: Resources,
+    /// `None` if its selectors and tolerations are not known, so that no node is ruled out.
+    pub(super) claim: Option<NodeClaim>,
+    pub(super) priority_class: String,
+    pub(super) traits: PodTraits,
+}
+
+/// What is placed as one: a replica, or all the pods of a job that has components.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unit {
+    pub(super) namespace: String,
+    /// Each shape with its number, the largest first.
+    pub(super) pods: Vec<(Pod, i64)>,
+    /// What they request together.
+    pub total: Resources,
+}
+
+impl Unit {
+    fn of(
+        namespace: &str,
+        requirements: Option<&ReplicaRequirements>,
+        components: &[Component],
+        traits: &PodTraits,
+    ) -> Self {
+        let pod = |requests: &Resources, claim: &Option<NodeClaim>, class: &str| {
+            let mut requests = summable(requests);
+            requests.insert(PODS, Quantity::from_units(1));
+            let claim = claim.clone().or_else(|| (!traits.is_unseen).then(NodeClaim::default));
+            Pod { requests, claim, priority_class: class.into(), traits: traits.clone() }
+        };
+        let part = |component: &Component| {
+            let it = component.replica_requirements.clone().unwrap_or_default();
+            let pod = pod(&it.resource_request, &it.node_claim, &it.priority_class_name);
+            (pod, i64::from(component.replicas))
+        };
+        let mut pods: Vec<_> = components.iter().filter(|it| it.replicas > 0).map(part).collect();
+        if components.is_empty() {
+            let none = ReplicaRequirements::default();
+            let it = requirements.unwrap_or(&none);
+            pods.push((pod(&it.resource_request, &it.node_claim, &it.priority_class_name), 1));
+        }
+        pods.sort_by_key(|(pod, _)| std::cmp::Reverse(size(&pod.requests)));
+        let mut total = Resources::default();
+        pods.iter().for_each(|(pod, count)| total.add(&pod.requests.scaled(*count)));
+        Self { namespace: namespace.into(), pods, total }
+    }
+
+    pub(super) fn requests_anything(&self) -> bool {
+        self.total.iter().any(|(name, _)| name != PODS)
+    }
+
+    /// The pods that a job has gained since it was placed with these numbers.
+    pub(super) fn growth(spec: &BindingSpec, placed: &[ComponentShare]) -> Self {
+        let mut added = spec.components.clone();
+        for component in &mut added {
+            let before = placed.iter().find(|it| it.name == component.name);
+            component.replicas =
+                component.replicas.saturating_sub(before.map_or(0, |it| it.replicas));
+        }
+        Self::of(&spec.resource.namespace, None, &added, &PodTraits::default())
+    }
+}
+
+/// Orders requests by how hard they are to place.
+fn size(requests: &Resources) -> (bool, Quantity, Quantity) {
+    let needs_device = requests.iter().any(|(name, _)| name.contains('/'));
+    (needs_device, requests.get("cpu"), requests.get("memory"))
+}
+
+/// A workload's unit in each cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Units {
+    usual: Arc<Unit>,
+    overridden: BTreeMap<String, Arc<Unit>>,
+}
+
+impl Units {
+    pub fn of(spec: &BindingSpec, PodNotes { usual, overridden }: &PodNotes) -> Self {
+        let namespace = &spec.resource.namespace;
+        let requirements = spec.replica_requirements.as_ref().or(usual.requirements.as_ref());
+        let mut by_cluster = BTreeMap::new();
+        for Overridden { clusters, pods } in overridden {
+            let PodFacts { requirements, components, traits } = pods;
+            let unit = Arc::new(Unit::of(namespace, requirements.as_ref(), components, traits));
+            by_cluster.extend(clusters.iter().map(|name| (name.clone(), unit.clone())));
+        }
+        let usual = Unit::of(namespace, requirements, &spec.components, &usual.traits).into();
+        Self { usual, overridden: by_cluster }
+    }
+
+    pub fn within(&self, cluster: &str) -> &Arc<Unit> {
+        self.overridden.get(cluster).unwrap_or(&self.usual)
+    }
+}
+
+/// Room in one cluster that is promised, and does not show in its status yet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reserved {
+    /// With a `pods` entry.
+    pub total: Resources,
+    /// The largest first.
+    pub(super) units: Vec<(Arc<Unit>, i64)>,
+}
+
+impl Reserved {
+    /// A negative count gives room back.
+    pub fn add(&mut self, unit: &Arc<Unit>, count: i64) {
+        self.total.add(&summable(&unit.total).scaled(count));
+        self.total.remove_zeros();
+        match self.units.iter_mut().find(|(listed, _)| listed == unit) {
+            Some((_, listed)) => *listed += count,
+            None => {
+                let own = size(&unit.total);
+                let at = self.units.partition_point(|(other, _)| size(&other.total) >= own);
+                self.units.insert(at, (unit.clone(), count));
+            }
+        }
+        self.units.retain(|(_, count)| *count != 0);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.units.is_empty()
+    }
+}
+
+impl From<Resources> for Reserved {
+    /// Room that is taken from the cluster's totals, and from no node in particular.
+    fn from(total: Resources) -> Self {
+        Self { total, units: Vec::new() }
+    }
+}

@@ -1,0 +1,68 @@
+//! Jobs with several shapes of pod.
+
+use super::*;
+
+/// One manager of 6 cores, and workers of 2.
+fn job(workers: i32, strategy: Value) -> BindingSpec {
+    let part = |name: &str, replicas: i32, cpu: i32| json!({"name": name, "replicas": replicas, "replicaRequirements": {"resourceRequest": {"cpu": cpu}}});
+    binding(0, strategy, "")
+        .with(json!({"components": [part("workers", workers, 2), part("manager", 1, 6)]}))
+}
+
+/// `a` has the most cores, but no node for the manager.
+fn members() -> [Cluster; 3] {
+    [
+        with_nodes("a", json!(vec![json!({"cpu": 4}); 20])),
+        with_nodes("b", json!([{"cpu": 7}, {"cpu": 7}])),
+        with_nodes("c", json!([{"cpu": 8}, {"cpu": 8}])),
+    ]
+}
+
+fn placed_in(cluster: &str, spec: BindingSpec, workers: i32) -> BindingSpec {
+    let components =
+        json!([{"name": "workers", "replicas": workers}, {"name": "manager", "replicas": 1}]);
+    spec.with(json!({"clusters": [{"name": cluster, "components": components}]}))
+}
+
+#[test]
+fn a_job_goes_whole_to_one_cluster_that_fits_every_pod() {
+    let one = spread(&[("cluster", 1, 1)]);
+    for spec in
+        [job(4, dynamic()), job(4, aggregated()), job(4, json!({})), job(4, duplicated()).with(one)]
+    {
+        let decision = run(steady(&spec), &members(), safeguarded()).unwrap();
+        assert_eq!(decision.clusters, placed_in("c", spec, 4).clusters);
+    }
+    assert_eq!(
+        placed(
+            steady(&job(3, weights(&[("a", 9), ("b", 2), ("c", 1)]))),
+            &members(),
+            safeguarded()
+        ),
+        "b=0"
+    );
+    assert_eq!(placed(steady(&job(6, dynamic())), &members(), safeguarded()), "Unschedulable");
+    assert_eq!(placed(steady(&job(6, duplicated())), &members(), safeguarded()), "a=0 b=0 c=0");
+}
+
+#[test]
+fn a_job_stays_where_it_is_however_full_that_cluster_has_become() {
+    let spec = placed_in("a", job(4, dynamic()), 4);
+    assert_eq!(
+        [steady(&spec), fresh(&spec)].map(|it| placed(it, &members(), safeguarded())),
+        ["a=0", "a=0"]
+    );
+}
+
+#[test]
+fn only_the_added_pods_must_fit_and_only_a_rebalance_moves_a_job_that_has_outgrown_its_cluster() {
+    let clusters = [with_nodes("a", json!([{"cpu": 4}])), with_nodes("b", json!([{"cpu": 32}]))];
+    for (workers, expected) in [(1, ["a=0", "a=0"]), (6, ["a=0", "a=0"]), (7, ["Outgrown", "b=0"])]
+    {
+        let spec = placed_in("a", job(workers, dynamic()), 4);
+        assert_eq!(
+            [steady(&spec), fresh(&spec)].map(|it| placed(it, &clusters, safeguarded())),
+            expected
+        );
+    }
+}
