@@ -1,9 +1,12 @@
-//! Room that no pod can take is not taken.
+//! Room is counted by node and by quota, and what no pod can take is not taken.
 
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, deployment, eventually, eventually_eq};
-use crate::staging::{await_condition, deployments_named, named, policy, policy_for, stateful};
+use crate::harness::{Fleet, deployment, eventually, eventually_eq, example};
+use crate::staging::{
+    await_condition, await_sizes, deployments_named, named, override_policy, plaintext, policy,
+    policy_for, stateful, weighted,
+};
 
 #[test]
 fn only_pods_that_can_run_hold_room_and_a_refusal_names_them() {
@@ -12,6 +15,99 @@ fn only_pods_that_can_run_hold_room_and_a_refusal_names_them() {
     replicas_that_a_quota_refuses_hold_none(&fleet);
     a_refusal_names_the_holder(&fleet);
     small_nodes_have_room(&fleet);
+    a_declared_pool_is_room(&fleet);
+}
+
+/// Labels one node of a member, and waits until the hub knows.
+fn label_a_node(fleet: &Fleet, member: usize, key: &str, value: &str) {
+    let node = format!("node/member{member}-node1");
+    fleet.member(member).patch(&node, json!({"metadata": {"labels": {key: value}}}));
+    await_published(
+        fleet,
+        member,
+        "nodeClasses",
+        &json!({key: value}).to_string().replace(['{', '}'], ""),
+    );
+}
+
+pub(crate) fn await_published(fleet: &Fleet, member: usize, field: &str, words: &str) {
+    eventually(&format!("{words} in {field}"), || {
+        fleet.hub.get(&format!("cluster/member{member}"))["status"][field]
+            .to_string()
+            .contains(words)
+    });
+}
+
+/// Member2 has an agent.
+#[test]
+fn pods_go_to_the_members_whose_nodes_they_select() {
+    let fleet = Fleet::shared();
+    label_a_node(&fleet, 2, "disk", "ssd");
+    label_a_node(&fleet, 3, "disk", "nvme");
+    fleet.hub.apply(example("concepts/room.md", 0));
+    await_sizes(&fleet, "deployment/search", &[0, 6, 0]);
+    await_running(&fleet, "search", 6);
+    let explained = fleet.evenkeel(&["explain", "deployment/search"]);
+    assert!(
+        explained.success().contains("room for 0 as no node suits its pods"),
+        "{}",
+        explained.stdout
+    );
+
+    // Static weights pass over such members too, and an override's selector counts in its member.
+    let selector = plaintext("replace", "/spec/template/spec/nodeSelector/disk", json!("nvme"));
+    let rules = json!([{"targetCluster": named(&[3]), "overriders": {"plaintext": [selector]}}]);
+    let mut on_nvme = override_policy("web", rules);
+    on_nvme["spec"]["resourceSelectors"] = json!([deployments_named("web")]);
+    fleet.hub.apply(on_nvme);
+    fleet.hub.apply(policy_for("web", deployments_named("web"), weighted(&[1, 1, 1])));
+    let mut web = asking("web", 6, "10m");
+    web["spec"]["template"]["spec"]["nodeSelector"] = json!({"disk": "ssd"});
+    fleet.hub.apply(web);
+    await_sizes(&fleet, "deployment/web", &[0, 3, 3]);
+    await_running(&fleet, "web", 6);
+}
+
+#[test]
+fn a_members_quota_and_its_number_of_nodes_cap_its_share() {
+    let fleet = Fleet::shared();
+    let quota = json!({"hard": {"pods": 1}});
+    fleet.member(2).apply(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "cap"}, "spec": quota}));
+    await_published(&fleet, 2, "quotas", &fleet.namespace);
+    let mut web = asking("web", 5, "10m");
+    let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}});
+    web["spec"]["template"]["spec"]["affinity"] =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}});
+    fleet.hub.apply(policy_for("web", deployments_named("web"), by_room()));
+    fleet.hub.apply(web);
+    await_sizes(&fleet, "deployment/web", &[2, 1, 2]);
+    await_running(&fleet, "web", 5);
+    fleet.hub.patch("deployment/web", json!({"spec": {"replicas": 6}}));
+    for limit in ["room for 0 more at one to a node", "room for 0 more under the quota cap"] {
+        await_condition(&fleet, "deployment/web", ["Scheduled", "Unschedulable", limit]);
+    }
+}
+
+/// The manual's pool has no node yet, so the pods wait there for an autoscaler.
+fn a_declared_pool_is_room(fleet: &Fleet) {
+    let mut training = asking("training", 3, "4");
+    training["spec"]["template"]["spec"]["nodeSelector"] = json!({"pool": "gpu"});
+    training["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] =
+        json!({"example.com/gpu": 1});
+    fleet.hub.apply(policy_for("training", deployments_named("training"), by_room()));
+    fleet.hub.apply(training);
+    await_condition(
+        fleet,
+        "deployment/training",
+        ["Scheduled", "Unschedulable", "no node suits its pods"],
+    );
+    let pools = example("concepts/room.md", 1);
+    fleet.kubectl(&["patch", "cluster/member1", "--type=merge", "--patch", &pools]).success();
+    await_sizes(fleet, "deployment/training", &[3]);
+}
+
+pub(crate) fn by_room() -> Value {
+    json!({"replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Aggregated"}})
 }
 
 fn asking(name: &str, replicas: u32, cpu: &str) -> Value {
@@ -23,13 +119,12 @@ fn asking(name: &str, replicas: u32, cpu: &str) -> Value {
 }
 
 fn place_by_room(fleet: &Fleet, name: &str, replicas: u32, cpu: &str) {
-    let by_room = json!({"replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Aggregated"}});
-    fleet.hub.apply(policy_for(name, deployments_named(name), by_room));
+    fleet.hub.apply(policy_for(name, deployments_named(name), by_room()));
     fleet.hub.apply(asking(name, replicas, cpu));
 }
 
 #[track_caller]
-fn await_running(fleet: &Fleet, name: &str, replicas: u32) {
+pub(crate) fn await_running(fleet: &Fleet, name: &str, replicas: u32) {
     let ready = || fleet.hub.get(&format!("deployment/{name}"))["status"]["readyReplicas"].take();
     eventually_eq("ready replicas", json!(replicas), ready);
 }
