@@ -1,4 +1,4 @@
-//! The little that an agent may see of the hub: its Cluster, its Works, and the customizations.
+//! The little that an agent may see of the hub: its Cluster, its Works, and the rules for kinds.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,7 +14,7 @@ use evenkeel_core::interpret::rules::Rules;
 use evenkeel_core::object::meta;
 use evenkeel_core::render::content;
 use evenkeel_member::hub::{
-    self, ContentSecret, Duty, Events, HubWorks, StoredCustomization, StoredWork, Upstream,
+    Asker, ContentSecret, Duty, Events, HubWorks, Rulebook, StoredWork, Upstream, Webhooks,
 };
 use evenkeel_runtime::{CacheChange, Client, Error, Remote, Store, WatchFilter, Whole, describe};
 use futures::future::BoxFuture;
@@ -24,6 +24,8 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::Instant;
+
+const WEBHOOK_ANSWER_BYTES: usize = 2 << 20;
 
 /// What the executor or the prober must hear of.
 pub(crate) enum News {
@@ -46,7 +48,7 @@ pub(crate) struct View {
     pub(crate) contact: Mutex<Contact>,
     pub(crate) cluster_changed: Arc<Notify>,
     content_secrets: Store<ContentSecret>,
-    customizations: Store<StoredCustomization>,
+    rulebook: Rulebook,
     events: Events,
     has_caught_up: AtomicBool,
 }
@@ -87,8 +89,25 @@ impl View {
                 tell(News::Work(key.clone()));
             }
         };
-        let tell = teller();
-        let scripts = Remote::ours(&hub, Kind::ResourceInterpreterCustomization);
+        let (of_script, of_hook, of_answer) = (teller(), teller(), teller());
+        let rulebook = Rulebook {
+            customizations: Store::watch(
+                Remote::ours(&hub, Kind::ResourceInterpreterCustomization),
+                WatchFilter::default(),
+                move |_| of_script(News::Everything),
+            ),
+            hooks: Store::watch(
+                Remote::ours(&hub, Kind::ResourceInterpreterWebhookConfiguration),
+                WatchFilter::default(),
+                move |_| of_hook(News::Everything),
+            ),
+            // The hub's Services have addresses that mean nothing in this cluster.
+            webhooks: Webhooks::new(None, WEBHOOK_ANSWER_BYTES, move |asker| {
+                if let Asker::Work(key) = asker {
+                    of_answer(News::Work(key.clone()));
+                }
+            }),
+        };
         Self {
             clusters: Store::watch(
                 Remote::ours(&hub, Kind::Cluster),
@@ -97,9 +116,7 @@ impl View {
             ),
             works: Store::watch(Remote::ours(&hub, Kind::Work), own, on_work),
             content_secrets: Store::watch(Remote::namespaced::<Secret>(&hub), contents, |_| ()),
-            customizations: Store::watch(scripts, WatchFilter::default(), move |_| {
-                tell(News::Everything)
-            }),
+            rulebook,
             events: Events::new(&hub, EventLevel::All, Some(&space)),
             contact: Mutex::new(Contact::NONE),
             has_caught_up: AtomicBool::new(false),
@@ -119,7 +136,7 @@ impl View {
             self.clusters.catch_up(now),
             self.works.catch_up(now),
             self.content_secrets.catch_up(now),
-            self.customizations.catch_up(now),
+            self.rulebook.catch_up(now),
         );
         self.has_caught_up.store(true, Ordering::Release);
     }
@@ -157,7 +174,7 @@ impl MemberFacts for View {
     }
 
     fn rules(&self, object: &Value) -> Rules {
-        hub::rules(&self.customizations, object)
+        self.rulebook.for_copy(object)
     }
 
     fn marks_autoscaled(&self) -> bool {

@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use crate::schema::structural;
 use crate::{
-    Binding, Cluster, Customization, DIRECT_VERSION, FederatedQuota, Kind, OverridePolicy, Policy,
-    RebalancePolicy, Remedy, RolloutPolicy, TaintPolicy, Work, WorkloadRebalancer,
+    Binding, Cluster, Customization, DIRECT_VERSION, FederatedQuota, InterpreterWebhooks, Kind,
+    OverridePolicy, Policy, RebalancePolicy, Remedy, RolloutPolicy, TaintPolicy, Work,
+    WorkloadRebalancer,
 };
 
 /// The definition of each of [`Kind::ALL`], as JSON ready to apply.
@@ -89,6 +90,7 @@ fn schema(kind: Kind) -> Value {
         Kind::RebalancePolicy => structural::<RebalancePolicy>(),
         Kind::RolloutPolicy => structural::<RolloutPolicy>(),
         Kind::ResourceInterpreterCustomization => structural::<Customization>(),
+        Kind::ResourceInterpreterWebhookConfiguration => structural::<InterpreterWebhooks>(),
         Kind::FederatedResourceQuota => structural::<FederatedQuota>(),
         Kind::Remedy => structural::<Remedy>(),
     }
@@ -136,6 +138,7 @@ fn columns(kind: Kind) -> Vec<Value> {
                 age("AGE"),
             ]
         }
+        Kind::ResourceInterpreterWebhookConfiguration => Vec::new(),
         Kind::ResourceInterpreterCustomization => vec![
             text("TARGET-API-VERSION", ".spec.target.apiVersion"),
             text("TARGET-KIND", ".spec.target.kind"),

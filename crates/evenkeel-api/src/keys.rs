@@ -86,6 +86,10 @@ pub mod annotation {
     pub const MOVABLE: &str = "evenkeel.io/movable";
     /// On a binding: the replicas that its workload ran before its kind could be divided, and keeps.
     pub const CARRYOVER: &str = "evenkeel.io/carryover";
+    /// On a manifest: the paths of its kind's `scale` subresource, if it is counted by those.
+    pub const SCALE: &str = "evenkeel.io/scale";
+    /// On a binding: which customizations, webhooks or subresource answer for its object.
+    pub const RULES: &str = "evenkeel.io/rules";
     /// On a binding: what about its workload decides how it may move.
     pub const TRAITS: &str = "evenkeel.io/traits";
     /// On a binding: what its pods need of a node or a quota, beyond what its spec says.

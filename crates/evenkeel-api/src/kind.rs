@@ -23,12 +23,13 @@ pub enum Kind {
     RebalancePolicy,
     RolloutPolicy,
     ResourceInterpreterCustomization,
+    ResourceInterpreterWebhookConfiguration,
     FederatedResourceQuota,
     Remedy,
 }
 
 impl Kind {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::Cluster,
         Self::PropagationPolicy,
         Self::ClusterPropagationPolicy,
@@ -42,6 +43,7 @@ impl Kind {
         Self::RebalancePolicy,
         Self::RolloutPolicy,
         Self::ResourceInterpreterCustomization,
+        Self::ResourceInterpreterWebhookConfiguration,
         Self::FederatedResourceQuota,
         Self::Remedy,
     ];
@@ -77,6 +79,9 @@ impl Kind {
             Self::RebalancePolicy => "RebalancePolicy",
             Self::RolloutPolicy => "RolloutPolicy",
             Self::ResourceInterpreterCustomization => "ResourceInterpreterCustomization",
+            Self::ResourceInterpreterWebhookConfiguration => {
+                "ResourceInterpreterWebhookConfiguration"
+            }
             Self::FederatedResourceQuota => "FederatedResourceQuota",
             Self::Remedy => "Remedy",
         }
@@ -106,6 +111,7 @@ impl Kind {
             Self::WorkloadRebalancer => &["wr"],
             Self::RebalancePolicy | Self::RolloutPolicy => &[],
             Self::ResourceInterpreterCustomization => &["ric"],
+            Self::ResourceInterpreterWebhookConfiguration => &[],
             Self::FederatedResourceQuota | Self::Remedy => &[],
         }
     }
@@ -122,7 +128,8 @@ impl Kind {
             Self::ResourceBinding | Self::ClusterResourceBinding | Self::Work => "work.karmada.io",
             Self::WorkloadRebalancer => "apps.karmada.io",
             Self::RebalancePolicy | Self::RolloutPolicy => "evenkeel.io",
-            Self::ResourceInterpreterCustomization => "config.karmada.io",
+            Self::ResourceInterpreterCustomization
+            | Self::ResourceInterpreterWebhookConfiguration => "config.karmada.io",
             Self::Remedy => "remedy.karmada.io",
         }
     }

@@ -1,4 +1,4 @@
-//! Runs the scripts of customizations, within limits.
+//! Runs the scripts of customizations and calls interpreter webhooks, within limits.
 //!
 //! What belongs here is whatever executes a user's rules for a kind. Core says what is asked of a
 //! script, and what its answer means.
@@ -6,6 +6,8 @@
 
 mod lua;
 mod sharing;
+mod webhooks;
 
 pub use lua::Sandbox;
 pub use sharing::SharedSandbox;
+pub use webhooks::{Asker, Webhooks};

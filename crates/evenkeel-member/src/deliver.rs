@@ -8,7 +8,7 @@ use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::report::work_events;
 use evenkeel_core::work::drift::Notices;
 use evenkeel_core::work::holding::Delivery;
-use evenkeel_core::work::member::{self, Acceptance, ManifestResult, Sighting};
+use evenkeel_core::work::member::{self, Acceptance, ManifestResult, Seen, Sighting};
 use evenkeel_core::work::removal::{self, KeepReason};
 use evenkeel_runtime::{Error, Next};
 use jiff::Timestamp;
@@ -18,7 +18,7 @@ use crate::error::MemberError;
 use crate::hub::Duty;
 use crate::member::Member;
 use crate::remove::{self, Flow, renamed};
-use crate::{oversee, report};
+use crate::{oversee, readiness, report};
 
 /// No watch tells when a member deletes a namespace of its own, which the hub then makes again.
 const LOOK_FOR_NAMESPACE_AFTER: Duration = Duration::from_secs(300);
@@ -80,6 +80,7 @@ async fn deliver(
                     ManifestResult { object, verdict: Acceptance::HeldBack }
                 }
                 Attempted::TooSoon(left) => return Ok(Next::After(left)),
+                Attempted::Failed(_, error) if error.is_pending() => return Ok(Next::OnChange),
                 Attempted::Failed(_, error) if error.is_passing() => return Err(error),
                 Attempted::Failed(object, error) => {
                     let verdict = Acceptance::Refused(error.to_string());
@@ -88,6 +89,15 @@ async fn deliver(
                 }
             },
         );
+    }
+    let mut recount = Next::OnChange;
+    for outcome in &mut outcomes {
+        let Sighting::Found(Seen { object, .. }) = &mut outcome.object else { continue };
+        let rules = member.surroundings().rules(object);
+        recount = recount.or_sooner(readiness::count_pods(&client, object, &rules).await?);
+        if rules.awaits_report(object) {
+            return Ok(Next::OnChange);
+        }
     }
     let now = Timestamp::now();
     let mut status =
@@ -107,6 +117,7 @@ async fn deliver(
         return Ok(next.or_sooner(Next::After(LOOK_FOR_NAMESPACE_AFTER)));
     }
     let next = next
+        .or_sooner(recount)
         .or_sooner(remove::recheck(member, &work, kept.as_ref()))
         .or_sooner(autoscalers::recheck(&notices));
     for outcome in outcomes.iter().filter(|it| it.verdict == Acceptance::Right) {

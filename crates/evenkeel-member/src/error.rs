@@ -34,6 +34,11 @@ impl MemberError {
         matches!(self, Self::Request(Refused { code: 409 | 429, .. } | Unreachable { .. } | Fenced))
     }
 
+    /// Whether it only waits for a webhook, whose answer queues the Work again.
+    pub(crate) fn is_pending(&self) -> bool {
+        matches!(self, Self::Update(error) if error.is_pending())
+    }
+
     pub(crate) fn is_server_fault(&self) -> bool {
         matches!(self, Self::Request(error) if error.is_server_fault())
     }

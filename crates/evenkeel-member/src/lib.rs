@@ -16,6 +16,7 @@ mod member;
 mod oversee;
 pub mod probe;
 mod questions;
+mod readiness;
 mod remove;
 mod report;
 mod store;

@@ -9,6 +9,7 @@ use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::object::meta;
 use evenkeel_core::render::content;
 use evenkeel_core::view::diff::CopyDiff;
+use evenkeel_interpret::{Asker, Webhooks};
 use evenkeel_runtime::Remote;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
@@ -19,6 +20,7 @@ use crate::reading::kinds::Kinds;
 use crate::reading::members::{Answers, Member, ask_all};
 
 const READS_AT_ONCE: usize = 8;
+const WEBHOOK_ANSWER_BYTES: usize = 32 << 20;
 
 /// Every copy of these objects that the members have, or should have.
 pub async fn compare<'a>(
@@ -30,7 +32,12 @@ pub async fn compare<'a>(
     let by_work = BTreeMap::from_iter(
         workloads.iter().map(|it| (names::work(&it.kind, &it.namespace, &it.name), it)),
     );
-    let (rules, kinds) = tokio::try_join!(hub.rules(), Kinds::discover(&hub.client))?;
+    let (scripted, hooks, kinds) =
+        tokio::try_join!(hub.rules(), hub.hooks(), Kinds::discover(&hub.client))?;
+    let webhooks = Webhooks::new(Some(hub.client.clone()), WEBHOOK_ANSWER_BYTES, |_| ());
+    let rules = |object: &Value| {
+        scripted(object).with_hooks(object, hooks.clone(), || webhooks.caller(Asker::Command))
+    };
     let mut works = Vec::from_iter(hub.list::<Work>(Kind::Work, "").await?);
     works.retain(|work| by_work.contains_key(meta::name(&work.metadata)));
     let is_for = |member: &Member, work: &Work| {
@@ -56,7 +63,8 @@ pub async fn compare<'a>(
             .exactly(api_version, kind)
             .with_context(|| format!("the hub does not serve {api_version} {kind}"))?;
         let found = member.get(served, namespace, name).await?;
-        anyhow::Ok((*workload, CopyDiff::of(&work, found.as_ref(), &rules)))
+        let diff = webhooks.settle(|| CopyDiff::of(&work, found.as_ref(), rules)).await;
+        anyhow::Ok((*workload, diff))
     };
     let compare_all = async |member: &Member| {
         let own = works.iter().filter(|work| is_for(member, work));

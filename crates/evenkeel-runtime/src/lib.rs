@@ -17,6 +17,7 @@ pub use cache::packed::{Packed, Packer};
 pub use cache::store::Store;
 pub use cache::{Cache, CacheChange, Cached, Whole};
 pub use client::Client;
+pub use client::endpoint::Endpoint;
 pub use client::error::{Error, describe};
 pub use client::fence::Fence;
 pub use client::landmark::{LANDMARK, cluster_id};

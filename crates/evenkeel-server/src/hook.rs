@@ -31,6 +31,7 @@ impl Hook {
                     | Kind::FederatedResourceQuota
                     | Kind::Remedy
                     | Kind::ResourceInterpreterCustomization
+                    | Kind::ResourceInterpreterWebhookConfiguration
             )
         };
         Kind::ALL.into_iter().filter(has_defaults).map(Self::Mutate)

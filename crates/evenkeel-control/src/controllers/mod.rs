@@ -1,6 +1,7 @@
 //! The controllers. Each hears of every change to the index, and owns its queue and its timers.
 
 mod agent_events;
+mod agent_rights;
 mod clusters;
 mod contents;
 mod handles;
@@ -29,6 +30,7 @@ pub(crate) fn all(handles: &Arc<Handles>) -> Vec<Arc<dyn Controller>> {
         namespaces::Namespaces::new(handles),
         contents::Contents::new(handles),
         agent_events::AgentEvents::new(handles),
+        agent_rights::AgentRights::new(handles),
         roles::Roles::new(handles),
         rebalancers::Rebalancers::new(handles, workloads.clone()),
         rebalance_policies::RebalancePolicies::new(handles),

@@ -6,6 +6,7 @@ use evenkeel_api::{
     Cluster, KindName, ObjectKey, RebalancePolicy, RolloutPolicy, WorkloadRebalancer,
 };
 use evenkeel_core::cluster;
+use evenkeel_member::hub::Asker;
 use evenkeel_runtime::Whole;
 
 use super::{
@@ -18,8 +19,10 @@ pub(crate) enum Change<'a> {
     Template(&'a KindName, Versions<'a, StoredTemplate>),
     /// Every template of the kind is known now.
     Listed(&'a KindName),
-    /// The kind's scripts have changed.
+    /// The kind's scripts or its definition have changed.
     Customized(&'a KindName),
+    /// A webhook has answered, or is to be asked again.
+    Answered(&'a Asker),
     Policy(Versions<'a, StoredPolicy>),
     Override(Versions<'a, StoredOverride>),
     Binding(Versions<'a, StoredBinding>),

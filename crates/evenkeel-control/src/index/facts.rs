@@ -28,7 +28,7 @@ impl Facts for Index {
     }
 
     fn rules(&self, object: &Value) -> Rules {
-        self.stores.rules(object)
+        self.stores.rulebook.for_copy(object)
     }
 
     fn clusters(&self) -> Vec<Arc<Cluster>> {
@@ -60,12 +60,18 @@ impl Facts for Index {
     }
 
     fn template(&self, kind: &KindName, key: &ObjectKey) -> Option<Template> {
-        self.templates().store(kind)?.get(key).found()?.unpack(kind, |it| self.rules(it))
+        self.templates()
+            .store(kind)?
+            .get(key)
+            .found()?
+            .unpack(kind, |it| self.stores.template_rules(it))
     }
 
     fn templates_named_by(&self, binding: &ObjectKey) -> Vec<Template> {
         let named = self.templates().named_by(binding).into_iter();
-        named.filter_map(|(kind, stored)| stored.unpack(&kind, |it| self.rules(it))).collect()
+        named
+            .filter_map(|(kind, stored)| stored.unpack(&kind, |it| self.stores.template_rules(it)))
+            .collect()
     }
 
     fn autoscalers_of(&self, binding: &ObjectKey) -> Vec<Autoscaler> {

@@ -2,6 +2,7 @@
 //! read it and hear of its changes, and cannot write through it.
 
 mod change;
+mod definitions;
 mod facts;
 mod scoped;
 mod stored;

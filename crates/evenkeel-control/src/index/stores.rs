@@ -6,15 +6,17 @@ use evenkeel_api::keys::label;
 use evenkeel_api::{
     Cluster, Kind, KindName, ObjectKey, RebalancePolicy, RolloutPolicy, WorkloadRebalancer, names,
 };
-use evenkeel_core::interpret::rules::Rules;
+use evenkeel_core::interpret::rules::{Definition, Rules};
+use evenkeel_core::object::manifest::Identity;
 
 use evenkeel_core::render::content;
-use evenkeel_member::hub::{self, HubWorks, StoredCustomization};
+use evenkeel_member::hub::{HubWorks, Rulebook, StoredCustomization, StoredHooks, Webhooks};
 use evenkeel_runtime::{CacheChange, Cached, Client, Error, Remote, Store, WatchFilter, Whole};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
 use super::change::Observers;
+use super::definitions::KindDefinitions;
 
 use super::{
     Change, ContentSecret, Observer, RevisionSecret, Scoped, StoredBinding, StoredOverride,
@@ -22,6 +24,8 @@ use super::{
 };
 use crate::Options;
 use crate::links::Links;
+
+const WEBHOOK_ANSWER_BYTES: usize = 32 << 20;
 
 pub(crate) struct Stores {
     pub(crate) client: Client,
@@ -37,7 +41,8 @@ pub(crate) struct Stores {
     pub(super) overrides: Scoped<StoredOverride>,
     pub(super) bindings: Scoped<StoredBinding>,
     pub(super) templates: Templates,
-    customizations: Store<StoredCustomization>,
+    pub(crate) rulebook: Rulebook,
+    definitions: KindDefinitions,
     observers: Arc<Observers>,
 }
 
@@ -46,7 +51,7 @@ impl Stores {
     pub(crate) fn watch(client: Client, options: &Options) -> Self {
         let observers = Arc::<Observers>::default();
         let watcher = Watcher { client: &client, observers: &observers };
-        let told = observers.clone();
+        let (told, answered) = (observers.clone(), observers.clone());
         let labelled = WatchFilter {
             labels: Some(format!("{}=true", content::LABEL)),
             ..WatchFilter::default()
@@ -81,7 +86,15 @@ impl Stores {
                 .twins(Kind::override_policy, |all, it| all.tell(&Change::Override(it))),
             bindings: watcher.twins(Kind::binding, |all, it| all.tell(&Change::Binding(it))),
             templates: Templates::default(),
-            customizations: watcher.ours(Kind::ResourceInterpreterCustomization, tell_of_scripts),
+            rulebook: Rulebook {
+                customizations: watcher
+                    .ours(Kind::ResourceInterpreterCustomization, tell_of_scripts),
+                hooks: watcher.ours(Kind::ResourceInterpreterWebhookConfiguration, tell_of_hooks),
+                webhooks: Webhooks::new(Some(client.clone()), WEBHOOK_ANSWER_BYTES, move |asker| {
+                    answered.tell(&Change::Answered(asker))
+                }),
+            },
+            definitions: KindDefinitions::default(),
             observers,
             client,
         }
@@ -111,7 +124,7 @@ impl Stores {
             self.overrides.catch_up(moment),
             self.bindings.catch_up(moment),
             self.templates.catch_up(moment),
-            self.customizations.catch_up(moment),
+            self.rulebook.catch_up(moment),
         );
     }
 
@@ -123,6 +136,9 @@ impl Stores {
         let Some(served) = self.client.discover(&kind.api_version, &kind.kind).await? else {
             return Ok(false);
         };
+        let (observers, defined) = (self.observers.clone(), kind.clone());
+        let redefined = move || observers.tell(&Change::Customized(&defined));
+        self.definitions.watch(&self.client, (kind, &served), redefined).await?;
         let (observers, watched) = (self.observers.clone(), kind.clone());
         let listener = move |change: CacheChange<StoredTemplate>| match change {
             CacheChange::Object { key, old, new } => {
@@ -137,6 +153,7 @@ impl Stores {
 
     pub(crate) fn unwatch_templates(&self, kind: &KindName) {
         self.templates.remove(kind);
+        self.definitions.unwatch(kind);
     }
 
     pub(crate) fn template_store(&self, kind: &KindName) -> Option<Arc<Store<StoredTemplate>>> {
@@ -151,9 +168,15 @@ impl Stores {
         self.bindings.store(key)
     }
 
-    /// The rules in force for an object's kind.
-    pub(crate) fn rules(&self, object: &Value) -> Rules {
-        hub::rules(&self.customizations, object)
+    pub(crate) fn template_rules(&self, template: &Value) -> Rules {
+        let Identity { api_version, kind, .. } = Identity::of(template);
+        let definition = self.definition(&KindName::new(api_version, kind));
+        self.rulebook.for_template(template).defined_by(template, definition)
+    }
+
+    /// Of a kind whose templates are watched.
+    pub(crate) fn definition(&self, kind: &KindName) -> Definition {
+        self.definitions.of(kind)
     }
 
     pub(crate) fn hub_works(&self) -> HubWorks<'_> {
@@ -164,6 +187,13 @@ impl Stores {
 fn tell_of_scripts(observers: &Observers, versions: Versions<StoredCustomization>) {
     if versions.differ_in(|it| &it.0.spec) {
         versions.both().for_each(|it| observers.tell(&Change::Customized(&it.target())));
+    }
+}
+
+/// A webhook's rules may have wildcards, and are seldom edited.
+fn tell_of_hooks(observers: &Observers, versions: Versions<StoredHooks>) {
+    if versions.differ_in(StoredHooks::version) {
+        observers.tell(&Change::Everything);
     }
 }
 

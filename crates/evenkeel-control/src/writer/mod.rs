@@ -123,12 +123,18 @@ impl Writer {
             TemplateChange::Spec { old, new } => {
                 store.update(stored, (&json!({"spec": old}), &json!({"spec": new}))).await?
             }
+            TemplateChange::Status { old, new }
+                if self.stores.definition(kind).has_inline_status =>
+            {
+                store.update(stored, (&json!({"status": old}), &json!({"status": new}))).await?
+            }
             TemplateChange::Status { old, new } => {
                 store.update_status(stored, (&old, &new)).await?
             }
         };
         let reply = reply.as_ref().map(StoredTemplate::reduce).transpose()?;
-        let template = reply.and_then(|it| it.unpack(kind, |object| self.stores.rules(object)));
+        let template =
+            reply.and_then(|it| it.unpack(kind, |object| self.stores.template_rules(object)));
         Ok(template.map_or(Written::Nothing, |it| Written::Template(it.into())))
     }
 

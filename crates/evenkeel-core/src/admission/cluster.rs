@@ -80,7 +80,7 @@ fn origin(url: &str) -> Option<(&str, &str)> {
     (has_host && !url.contains(char::is_whitespace)).then_some((scheme, authority))
 }
 
-fn endpoint_fault(url: &str) -> Option<&'static str> {
+pub(super) fn endpoint_fault(url: &str) -> Option<&'static str> {
     match origin(url) {
         _ if url.is_empty() => None,
         None => Some("must be a URL with a host, such as https://east.example.com:6443"),

@@ -74,6 +74,7 @@ pub fn apply_defaults(kind: Kind, object: &mut Value, old: Option<&Value>, fresh
         | Kind::RolloutPolicy
         | Kind::FederatedResourceQuota
         | Kind::Remedy
+        | Kind::ResourceInterpreterWebhookConfiguration
         | Kind::ResourceInterpreterCustomization => {}
     }
 }

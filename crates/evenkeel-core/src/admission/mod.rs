@@ -11,6 +11,7 @@ mod deletion;
 mod failover;
 mod findings;
 mod inert;
+mod interpreter_webhooks;
 mod overrides;
 mod placement;
 mod policy;
@@ -96,6 +97,11 @@ pub fn validate(
         }
         Kind::ClusterTaintPolicy if spec_is_new => {
             failover::check_taint_policy(&decode(object)?, rules, &mut findings);
+        }
+        Kind::ResourceInterpreterWebhookConfiguration
+            if old.is_none_or(|old| old.get("webhooks") != object.get("webhooks")) =>
+        {
+            interpreter_webhooks::check(&decode(object)?, &mut findings);
         }
         Kind::ResourceBinding => check_dependencies(object, old, &mut findings),
         _ => {}

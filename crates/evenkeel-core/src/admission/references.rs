@@ -1,12 +1,16 @@
 //! Warnings about what a policy names and the hub lacks: clusters, and rules for custom kinds.
 
-use evenkeel_api::{Customization, Kind};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use evenkeel_api::{Customization, Kind, KindName};
 use serde_json::Value;
 
 use super::inert::find;
 use super::{FieldPath, Warning};
-use crate::interpret::rules::Operation;
-use crate::object::manifest::{self, is_custom};
+use crate::interpret::kinds;
+use crate::interpret::rules::{Hook, Operation};
+use crate::object::manifest::{self, Identity, is_custom};
 use crate::object::nearest;
 
 /// The API server would drop further warnings, and each costs a search.
@@ -52,17 +56,24 @@ impl<'a> References<'a> {
         let selectors = find(spec, "resourceSelectors[]").into_iter().filter(|_| is_divided);
         let kinds = selectors.filter_map(|(at, selector)| {
             let [api_version, kind] = ["apiVersion", "kind"].map(|it| selector.get(it)?.as_str());
-            Some((at, [api_version.filter(|it| is_custom(it))?, kind?]))
+            let [api_version, kind] = [api_version?, kind?];
+            let lacks_rules = is_custom(api_version) && kinds::named(api_version, kind).is_plain();
+            lacks_rules.then_some((at, [api_version, kind]))
         });
-        Self { clusters: clusters.collect(), divided_custom_kinds: kinds.collect() }
+        Self {
+            clusters: clusters.collect(),
+            divided_custom_kinds: kinds.take(NAMES_SHOWN).collect(),
+        }
     }
 
     pub fn clusters(&self) -> impl Iterator<Item = &str> {
         self.clusters.iter().map(|(_, name)| *name)
     }
 
-    pub fn divides_custom_kinds(&self) -> bool {
-        !self.divided_custom_kinds.is_empty()
+    /// The kinds that it divides, and that have no rules of their own.
+    pub fn divided_kinds(&self) -> BTreeSet<KindName> {
+        let kinds = self.divided_custom_kinds.iter();
+        kinds.map(|(_, [api_version, kind])| KindName::new(api_version, kind)).collect()
     }
 
     pub fn unknown_clusters(&self, known: &[String]) -> Vec<Warning> {
@@ -75,20 +86,34 @@ impl<'a> References<'a> {
         unknown.take(NAMES_SHOWN).map(warning).collect()
     }
 
-    pub fn indivisible_kinds(&self, customizations: &[Customization]) -> Vec<Warning> {
+    /// `scaled` are the kinds that have a `scale` subresource.
+    pub fn indivisible_kinds(
+        &self,
+        customizations: &[Customization],
+        hooks: &[Arc<Hook>],
+        scaled: &[KindName],
+    ) -> Vec<Warning> {
         let is_divisible = |[api_version, kind]: [&str; 2]| {
-            [Operation::InterpretReplica, Operation::ReviseReplica].into_iter().all(|operation| {
-                customizations.iter().any(|Customization { spec, .. }| {
-                    (spec.target.api_version == api_version && spec.target.kind == kind)
-                        && operation.script(&spec.customizations).is_some()
-                })
-            })
+            let any = Identity { api_version, kind, namespace: "", name: "" };
+            let is_replaced = |operation: Operation| {
+                hooks.iter().any(|hook| hook.answers(operation, any))
+                    || customizations.iter().any(|Customization { spec, .. }| {
+                        (spec.target.api_version == api_version && spec.target.kind == kind)
+                            && operation.script(&spec.customizations).is_some()
+                    })
+            };
+            if is_replaced(Operation::InterpretReplica) {
+                is_replaced(Operation::ReviseReplica)
+            } else {
+                scaled.contains(&KindName::new(api_version, kind))
+            }
         };
         let indivisible = self.divided_custom_kinds.iter().filter(|(_, kind)| !is_divisible(*kind));
         let warning = |(at, [_, kind]): &(FieldPath, [&str; 2])| {
             at.warning(format!(
                 "{kind} cannot be divided without a customization that has replicaResource and \
-                 replicaRevision, so every chosen cluster gets a whole copy"
+                 replicaRevision, an interpreter webhook or a scale subresource, \
+                 so every chosen cluster gets a whole copy"
             ))
         };
         indivisible.map(warning).collect()

@@ -47,6 +47,7 @@ pub trait Facts: Sync {
     fn settings(&self) -> &Settings;
 
     /// The rules in force for an object's kind.
+    /// For a manifest or a copy. A template comes with its own.
     fn rules(&self, object: &Value) -> Rules;
 
     /// Sorted by name.

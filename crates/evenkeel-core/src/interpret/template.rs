@@ -75,9 +75,14 @@ impl Template {
         }
     }
 
-    /// By the built-in rules. Zero for a kind that has none.
+    /// By the kind's own rules or its `scale` subresource. Zero for a kind that has neither.
     pub fn replicas(&self) -> i32 {
-        self.rules.built_in().replicas(&self.object).unwrap_or(0)
+        self.rules.own_replicas(&self.object)
+    }
+
+    /// The generation, if only a user's edit raises it.
+    pub(crate) fn edition(&self) -> Option<i64> {
+        self.meta.generation.filter(|it| *it > 0 && !self.rules.writes_status_inline())
     }
 
     /// The object as a member should get it, before any override.

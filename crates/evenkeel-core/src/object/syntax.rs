@@ -4,7 +4,7 @@ pub type Verdict = Result<(), &'static str>;
 
 pub(crate) fn label_key(text: &str) -> Verdict {
     let name = match text.split_once('/') {
-        Some((prefix, name)) if prefix.len() <= 253 && prefix.split('.').all(is_dns_word) => name,
+        Some((prefix, name)) if is_subdomain(prefix) => name,
         Some(_) => return Err("prefix part must be a lowercase RFC 1123 subdomain"),
         None => text,
     };
@@ -34,6 +34,33 @@ pub fn cluster_name(text: &str) -> Verdict {
         "must consist of 1 to 48 lower case alphanumeric characters or '-', \
          and must start and end with an alphanumeric character",
     )
+}
+
+pub(crate) fn dns_label(text: &str) -> Verdict {
+    require(
+        text.len() <= 63 && is_dns_word(text),
+        "must consist of 1 to 63 lower case alphanumeric characters or '-', \
+         and must start and end with an alphanumeric character",
+    )
+}
+
+pub(crate) fn domain_name(text: &str) -> Verdict {
+    let text = text.strip_suffix('.').unwrap_or(text);
+    require(
+        text.len() <= 253 && text.contains('.') && text.split('.').all(|it| dns_label(it).is_ok()),
+        "should be a lowercase domain with at least two segments separated by dots",
+    )
+}
+
+pub(crate) fn version_name(text: &str) -> Verdict {
+    require(
+        text.starts_with(|c: char| c.is_ascii_lowercase()) && dns_label(text).is_ok(),
+        "must be a lowercase RFC 1035 label, such as v1alpha1",
+    )
+}
+
+pub(crate) fn is_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_word)
 }
 
 pub(crate) fn json_pointer(text: &str) -> Verdict {

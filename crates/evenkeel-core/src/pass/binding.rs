@@ -66,7 +66,10 @@ pub(super) fn draft(cx: &mut Context, claimed: Claimed) -> Step<Drafted> {
         script_error: None,
         revisions: None,
     };
-    carryover::begin(&mut workload.binding, &workload.template, &workload.holdings);
+    let Workload { template, policy, binding, works, holdings, .. } = &mut workload;
+    let measured = policy.as_ref().and_then(|_| carryover::measure(template, works, holdings));
+    carryover::begin(binding, template, holdings, measured);
+    template.rules().note_origins(&template.object, &mut binding.metadata);
     match workload.policy.clone() {
         Some(policy) => {
             follow_policy(cx, &mut workload, &policy);

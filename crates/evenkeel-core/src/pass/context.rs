@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::diagnosis_turns::DiagnosisTurns;
 use super::eviction_turns::EvictionTurns;
+use super::inline_status::Altered;
 use crate::event::{Event, EventReason, Involved};
 use crate::facts::{Facts, Now, Timer};
 use crate::moves::Probation;
@@ -56,6 +57,7 @@ pub struct Memory {
     pub(super) listing_awaited: Timer,
     /// Empty unless traffic is steered.
     pub(super) weights: WeightLog,
+    pub(super) altered_status: Option<Altered>,
 }
 
 impl Memory {
@@ -71,6 +73,7 @@ impl Memory {
         self.probation.is_none()
             && self.release_watched.is_none()
             && self.weights.is_empty()
+            && self.altered_status.is_none()
             && timers.iter().all(|timer| *timer == Timer::default())
     }
 }

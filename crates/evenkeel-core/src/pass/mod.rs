@@ -17,6 +17,7 @@ mod diagnosing;
 mod diagnosis_turns;
 mod ending;
 mod eviction_turns;
+mod inline_status;
 mod locating;
 mod looking;
 pub mod namespaces;

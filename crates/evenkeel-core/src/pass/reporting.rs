@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::workload::{Diagnosed, Routed, Workload};
-use super::{Context, Step, TemplateChange, Write, Written, attachments, step, successes};
+use super::{
+    Context, Step, TemplateChange, Write, Written, attachments, inline_status, step, successes,
+};
 use crate::binding::conditions::SCHEDULED;
 use crate::binding::history::History;
 use crate::binding::record::MoveRecord;
@@ -16,7 +18,7 @@ use crate::binding::{dependencies, shape};
 use crate::event::EventReason;
 use crate::facts::{self, MemberView, RequestFault};
 use crate::interpret::kinds;
-use crate::interpret::rules::{self, Operation};
+use crate::interpret::rules::{self, Operation, ScriptError};
 use crate::interpret::template::Template;
 use crate::moves::{self, Moving, Pace};
 use crate::object::manifest;
@@ -80,15 +82,12 @@ fn statuses(cx: &mut Context, routed: &mut Routed, failures: Option<&[StartFailu
     if let Some(failures) = failures {
         status::report_troubles(shown, failures, now);
     }
-    let summed = match status::of_template(
-        template,
-        binding,
-        shown,
-        &routed.release,
-        cx.facts.settings().duplicated_status,
-        now,
-    ) {
-        Ok(summed) => summed.filter(|summed| Some(summed) != template.object.get("status")),
+    let duplicated = cx.facts.settings().duplicated_status;
+    let sum = |template: &Template| {
+        status::of_template(template, binding, shown, &routed.release, duplicated, now)
+    };
+    let summed = match inline_status::next(cx, template, sum) {
+        Ok(summed) => summed,
         Err(error) => {
             routed.workload.script_error.get_or_insert(error);
             None
@@ -177,9 +176,12 @@ fn report_scripts(
     shown: &mut BindingStatus,
     Routed { workload, obstacles, .. }: &Routed,
 ) {
-    let on_hub = workload.script_error.as_ref().map(ToString::to_string);
+    let is_pending = workload.script_error.as_ref().is_some_and(ScriptError::is_pending);
+    let on_hub = workload.script_error.as_ref().filter(|_| !is_pending).map(ToString::to_string);
     // A copy that could not be resized is among the obstacles.
-    let may_resize = workload.template.rules().source(Operation::ReviseReplica).is_some();
+    let may_resize = [Operation::ReviseReplica, Operation::InterpretReplica]
+        .into_iter()
+        .any(|it| workload.template.rules().source(it).is_some());
     if on_hub.is_some() || may_resize && !obstacles.is_empty() {
         cx.wake_in(rules::RERUN_AFTER);
     }
@@ -187,7 +189,11 @@ fn report_scripts(
     let in_member = || {
         staying.find_map(|held| Some(format!("in {}, {}", held.cluster, held.misread.as_ref()?)))
     };
-    rules::report(&mut shown.conditions, on_hub.or_else(in_member).as_deref(), cx.now.wall);
+    let failure = on_hub.or_else(in_member);
+    // An earlier failure stands until the webhook has answered.
+    if failure.is_some() || !is_pending {
+        rules::report(&mut shown.conditions, failure.as_deref(), cx.now.wall);
+    }
 }
 
 /// The members' total of replicas, if it is to be written to the template. That is judged by the
@@ -276,7 +282,11 @@ fn show_on_template(cx: &mut Context, template: &Template, summed: Option<Value>
     let old = template.object.get("status").unwrap_or(&Value::Null);
     let writing = |new| Write::template(template, TemplateChange::Status { old: old.clone(), new });
     let plainer = status::for_older_hub(template, &summed).map(writing);
-    step::attempt(Some(writing(summed))).then(cx, |cx, reply| match reply {
+    step::attempt(Some(writing(summed.clone()))).then(cx, move |cx, reply| match reply {
+        Ok(Written::Template(stored)) => {
+            inline_status::note_write(cx, &summed, &stored);
+            Step::Done(Written::Template(stored))
+        }
         Err(error) if error.fault == RequestFault::Invalid && plainer.is_some() => {
             step::write(cx, plainer)
         }

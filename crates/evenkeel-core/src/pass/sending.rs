@@ -12,7 +12,7 @@ use crate::interpret::kinds::Run;
 use crate::moves::Size;
 use crate::object::meta;
 use crate::place::runs;
-use crate::render::Renderer;
+use crate::render::{self, Renderer};
 use crate::rollout::{Number, Verdict};
 use crate::work::holding::{Holding, staying};
 use crate::work::removal::{Nature, RemovalOrder};
@@ -151,6 +151,7 @@ fn parcel(
         return Parcel::Blocked(why.clone(), fallback());
     }
     match rendered {
+        Err(render::Error::Script(error)) if error.is_pending() => Parcel::Write(None),
         Err(error) => {
             workload.tell(cx, error.reason(), error.to_string());
             Parcel::Blocked(error.to_string(), fallback())

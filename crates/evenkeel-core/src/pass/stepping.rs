@@ -119,6 +119,10 @@ fn route_move(
         {
             look_again_soon(cx, &workload.binding, &record);
         }
+        // To take a late answer for a lack of replicas would begin their release delay anew.
+        if holdings.iter().any(|held| held.awaits_webhook) {
+            return Step::rest();
+        }
         let proven = proven(cx, &workload.binding, &holdings, &inputs);
         let route = inputs.route(&workload, &holdings, proven.as_ref());
         let foreseen = sizes(&inputs.foresee(&workload));

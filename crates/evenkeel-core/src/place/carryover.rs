@@ -4,7 +4,7 @@
 //! upgrade is no order to take any away.
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Binding, TargetCluster};
+use evenkeel_api::{Binding, TargetCluster, Work};
 use serde::{Deserialize, Serialize};
 
 use crate::binding::shape::{is_divided, total};
@@ -31,24 +31,47 @@ impl Carryover {
 /// Whether the kind's count is divided by rules that its user did not write.
 fn is_counted_unasked(template: &Template) -> bool {
     let rules = template.rules();
-    rules.built_in().is_scalable()
-        && rules.built_in().source() != Source::BuiltIn
-        && rules.source(Operation::InterpretReplica).is_none()
+    rules.is_scaled()
+        || rules.built_in().is_scalable()
+            && rules.built_in().source() != Source::BuiltIn
+            && rules.source(Operation::InterpretReplica).is_none()
 }
 
-/// Gives a placement that was made without counts the sizes that its copies have.
-pub fn begin(binding: &mut Binding, template: &Template, holdings: &[Holding]) {
+/// Counts the replicas of copies that were sent whole, if the kind's own rules cannot, and returns
+/// the template's. `holdings` are those of `works`, in the same order.
+pub fn measure(template: &Template, works: &[Work], holdings: &mut [Holding]) -> Option<i32> {
+    let rules = template.rules();
+    let is_unmeasured = |held: &Holding| !held.is_sized && held.rendered.is_none();
+    if !(holdings.iter().any(is_unmeasured) && rules.counts_otherwise() && rules.resizes()) {
+        return None;
+    }
+    // With no replicas it may be no workload, and each copy then counts as one whole.
+    let asked = rules.replicas(&template.object).ok().filter(|it| *it > 0)?;
+    for (work, held) in works.iter().zip(holdings).filter(|(_, held)| is_unmeasured(held)) {
+        let manifest = work.spec.workload.manifests.first();
+        held.take_size(manifest.and_then(|it| rules.replicas(it).ok()).unwrap_or(asked));
+    }
+    Some(asked)
+}
+
+/// Gives a placement that was made without counts the sizes that its copies have. `measured` is what
+/// [`measure`] has returned.
+pub fn begin(
+    binding: &mut Binding,
+    template: &Template,
+    holdings: &[Holding],
+    measured: Option<i32>,
+) {
     let spec = &mut binding.spec;
     let is_uncounted = spec.replicas == 0
         && total(&spec.clusters) == 0
         && spec.clusters.iter().any(|to| staying(holdings, &to.name).is_some())
         && holdings.iter().all(|held| !held.is_sized);
-    if !is_uncounted || !is_counted_unasked(template) {
-        return;
-    }
-    let asked = template.replicas();
+    let is_bundled = is_counted_unasked(template) && !template.rules().is_scaled();
+    let asked = measured.or_else(|| is_bundled.then(|| template.replicas()));
+    let Some(asked) = asked.filter(|_| is_uncounted) else { return };
     // A template without a count has left it to the members' autoscalers.
-    let is_left_open = manifest::replicas(&template.object).is_none();
+    let is_left_open = is_bundled && manifest::replicas(&template.object).is_none();
     let size = |held: &Holding| {
         let pods = || held.status.as_ref()?["replicas"].as_i64()?.try_into().ok();
         let found = held.counts().map(|counts| counts.desired).or_else(pods);
@@ -93,9 +116,10 @@ pub fn is_spread(binding: &Binding) -> bool {
 pub fn notice(binding: &Binding, template: &Template) -> Option<String> {
     if let Some(Carryover { running, .. }) = Carryover::of(binding) {
         let (asked, key) = (template.replicas(), annotation::CARRYOVER);
+        let field = template.rules().scaled_field().unwrap_or("spec.replicas");
         return Some(format!(
             "it keeps the {running} replicas that it ran before its kind could be divided; set \
-             spec.replicas to {running}, or remove the binding's annotation {key} to run {asked}"
+             {field} to {running}, or remove the binding's annotation {key} to run {asked}"
         ));
     }
     let rules = template.rules();
@@ -140,7 +164,7 @@ mod tests {
     }
 
     fn pass(binding: &mut Binding, template: &Template, copies: &[Holding]) -> i32 {
-        begin(binding, template, copies);
+        begin(binding, template, copies, None);
         binding.spec.replicas = template.replicas();
         uphold(binding, template, copies);
         binding.spec.replicas

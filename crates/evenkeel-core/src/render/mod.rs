@@ -209,13 +209,16 @@ impl<'a> Renderer<'a> {
         {
             payload.put_into(&mut manifest, &mut work.metadata);
         }
-        let is_overridden =
-            replicas.zip(drift::size(&manifest, rules)).is_some_and(|(a, b)| a != b);
+        let is_overridden = match replicas {
+            Some(sent) => drift::size(&manifest, rules)?.is_some_and(|it| it != sent),
+            None => false,
+        };
         meta::set_annotation(
             &mut work.metadata,
             annotation::SIZE_OVERRIDDEN,
             is_overridden.then_some("true"),
         );
+        rules.note_scale(&mut manifest);
         safeguard(&mut manifest, work, binding, replicas);
         retention::guard(&mut manifest, work, binding, (cluster, replicas));
         for (key, value) in
@@ -240,7 +243,7 @@ impl<'a> Renderer<'a> {
         {
             Section::Annotations.set(&mut manifest, annotation::RESIZE, order);
         }
-        if let Some(generation) = self.template.meta.generation.filter(|number| *number > 0) {
+        if let Some(generation) = self.template.edition() {
             let text = generation.to_string();
             Section::Annotations.set(&mut manifest, annotation::TEMPLATE_GENERATION, &text);
         }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::interpret::kinds::{self, PodReport, Run};
-use crate::interpret::rules::{Operation, Rules};
+use crate::interpret::rules::{Fault, Operation, Rules, ScriptError, counts_by_scale};
 use crate::object::manifest::{self, Identity, at, group};
 use crate::object::meta;
 use crate::work::holding::{APPLIED, AUTOSCALED, CONTESTED};
@@ -64,11 +64,17 @@ pub fn is_autoscaled(work: &Work) -> bool {
 }
 
 /// The size of an object whose count the hub divides and someone else could change.
-pub fn size(object: &Value, rules: &Rules) -> Option<i32> {
-    if rules.source(Operation::InterpretReplica).is_some() {
-        return rules.replicas(object).ok();
+///
+/// A script that cannot count one copy must not keep that from being mended. But a webhook that is
+/// silent may be hiding replicas that a write would take away.
+pub fn size(object: &Value, rules: &Rules) -> Result<Option<i32>, ScriptError> {
+    if !rules.counts_otherwise() {
+        return Ok(manifest::replicas(object).filter(|_| rules.built_in().is_scalable()));
     }
-    manifest::replicas(object).filter(|_| rules.built_in().is_scalable())
+    match rules.replicas(object) {
+        Err(ScriptError { cause: Fault::Failed(_), .. }) => Ok(None),
+        counted => counted.map(Some),
+    }
 }
 
 /// Whether the Work's size, `sent`, was chosen without knowing that the copy has `found` replicas:
@@ -77,7 +83,10 @@ pub(crate) fn is_unforeseen(work: &Work, sent: i32, found: i32) -> bool {
     let Some(report) = member::last_report(work, 0).filter(|_| !is_answered(work)) else {
         return true;
     };
-    let reported = report.status.as_ref().and_then(|it| PodReport::read(it).spec_replicas.get());
+    let reported = report.status.as_ref().and_then(|it| {
+        let by_scale = || counts_by_scale(it).map(|counts| counts.desired.into());
+        PodReport::read(it).spec_replicas.get().or_else(by_scale)
+    });
     let noted = meta::annotation(&work.metadata, annotation::REPLICAS);
     let is_edited = is_sized_by_hub(work) && noted.is_some_and(|noted| noted != sent.to_string());
     is_edited || reported.is_some_and(|reported| reported != i64::from(found))

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::binding::resize::ResizeOrder;
 use crate::interpret::kinds::{self, Counts, KindRules, PodReport, Run, cron_job};
-use crate::interpret::rules::{self, Operation, Rules};
+use crate::interpret::rules::{self, Rules};
 use crate::object::manifest::Section;
 use crate::object::meta;
 use crate::work::census::Census;
@@ -80,6 +80,8 @@ pub struct Holding {
     pub resize: Option<ResizeOrder>,
     /// Why a script could not read the member's copy.
     pub misread: Option<String>,
+    /// A webhook has yet to say what a look at the copy has found.
+    pub(crate) awaits_webhook: bool,
     /// A look at its pods has shown a Job at work, whatever its report says.
     pub has_begun: bool,
     /// What a look at its pods has added to its report.
@@ -127,6 +129,7 @@ impl Holding {
             sent: found.unwrap_or(written),
             written,
             is_oversized: found.is_some(),
+            awaits_webhook: false,
             has_begun: false,
             census: Census::default(),
             is_pulled,
@@ -148,7 +151,11 @@ impl Holding {
             } else {
                 report.and_then(|it| it.status.clone())
             },
-            health: report.and_then(|report: &ManifestStatus| report.health).unwrap_or_default(),
+            health: is_pulled
+                .then(|| pull::health(work))
+                .flatten()
+                .or_else(|| report.and_then(|report: &ManifestStatus| report.health))
+                .unwrap_or_default(),
             retained: kinds::retains_replicas(manifest),
             resize: Section::Annotations
                 .get(manifest, annotation::RESIZE)
@@ -165,15 +172,24 @@ impl Holding {
     pub fn observe(&mut self, object: Option<&Value>, rules: &Rules) {
         (self.status, self.health) = (None, Health::Unknown);
         let Some(object) = object else { return };
-        let is_counted = self.is_sized && rules.source(Operation::InterpretReplica).is_some();
+        let is_counted = self.is_sized && rules.counts_otherwise();
         let read = || {
-            let size = is_counted.then(|| rules.replicas(object)).transpose()?;
-            Ok((rules.reflect(object)?, rules.health(object)?, size))
+            // All are asked before any can fail, so that a webhook gets them at once.
+            let size = is_counted.then(|| rules.replicas(object)).transpose();
+            let (status, health) = (rules.reflect(object), rules.health(object));
+            Ok((status?, health?, size?))
         };
         match read() {
             Ok(report) => (self.status, self.health, self.found_size) = report,
-            Err::<_, rules::ScriptError>(error) => self.misread = Some(error.to_string()),
+            Err::<_, rules::ScriptError>(error) => {
+                (self.misread, self.awaits_webhook) = (Some(error.to_string()), error.is_pending());
+            }
         }
+    }
+
+    /// For a copy that was sent whole, and whose replicas have now been counted.
+    pub(crate) fn take_size(&mut self, size: i32) {
+        (self.sent, self.written) = (size, size);
     }
 
     /// The latest counts, however old.
@@ -182,7 +198,8 @@ impl Holding {
     }
 
     fn reported_counts(&self) -> Option<Counts> {
-        self.rules.counts(self.status.as_ref()?)
+        // A copy that was sent as one whole is not up with the first of its replicas.
+        self.rules.counts(self.status.as_ref()?).filter(|_| self.is_sized || !self.rules.is_plain())
     }
 
     /// The counts by the copy's own report. A kind that reports none is up as a whole, or not at

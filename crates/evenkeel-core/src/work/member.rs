@@ -19,7 +19,7 @@ use crate::work::update::Adjustments;
 
 pub const DISPATCHING: &str = "Dispatching";
 /// The labels and annotations that tie a member's object to the hub.
-const MARKS: [&str; 22] = [
+const MARKS: [&str; 23] = [
     label::MANAGED,
     label::WORK_ID,
     label::BINDING_ID,
@@ -42,6 +42,7 @@ const MARKS: [&str; 22] = [
     annotation::CONFLICT_RESOLUTION,
     annotation::RESIZE,
     annotation::COMPLETIONS,
+    annotation::SCALE,
 ];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,6 +51,13 @@ pub enum UpdateError {
     NotOurs,
     #[error(transparent)]
     Script(#[from] ScriptError),
+}
+
+impl UpdateError {
+    /// Whether it only waits for a webhook, whose answer brings on another try.
+    pub fn is_pending(&self) -> bool {
+        matches!(self, Self::Script(error) if error.is_pending())
+    }
 }
 
 /// The object to create from a Work's manifest. A Work written by hand may lack the marks.
@@ -74,7 +82,7 @@ pub fn essence(object: &Value) -> Value {
     essence
 }
 
-/// Changes with the object, and with the script that retains.
+/// Changes with the object, and with the script or webhook that retains.
 pub fn digest(object: &Value, rules: &Rules) -> u64 {
     Digester::default().value(object).optional_text(rules.source(Operation::Retain)).finish()
 }

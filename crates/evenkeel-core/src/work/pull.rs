@@ -5,11 +5,12 @@
 //! manifest gets a stamp of its own there, and a report counts only if it echoes the present one.
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Cluster, Work};
+use evenkeel_api::{Cluster, Health, Work};
 use serde_json::Value;
 
 use crate::cluster::is_ready;
 use crate::interpret::kinds::{self, Number, PodReport, Rolling};
+use crate::interpret::rules::Rules;
 use crate::object::manifest::{self, Identity, Section};
 use crate::object::meta;
 
@@ -66,6 +67,9 @@ pub(crate) fn is_untraceable(work: &Work) -> bool {
 
 /// The agent's report, with what the hub's own reports have besides.
 pub(crate) fn report(work: &Work) -> Option<Value> {
+    if let Some((copy, rules)) = scaled_copy(work) {
+        return rules.reflect(&copy).ok()?;
+    }
     let stored = status(work)?;
     let manifest = work.spec.workload.manifests.first()?;
     let mut report = stored.clone();
@@ -82,6 +86,22 @@ fn report_on_bare_status(stored: &Value, manifest: &Value) -> Option<Value> {
     let mut copy = manifest.clone();
     manifest::set(&mut copy, &["status"], stored.clone());
     kinds::of(manifest).reflect(&copy)
+}
+
+/// The agent calls every copy healthy whose kind it has no rules for. `None` leaves it at its word.
+pub(crate) fn health(work: &Work) -> Option<Health> {
+    let (copy, rules) = scaled_copy(work)?;
+    rules.health(&copy).ok()
+}
+
+/// A copy that is judged by its `scale` subresource, pieced together from its manifest and report.
+fn scaled_copy(work: &Work) -> Option<(Value, Rules)> {
+    let manifest = work.spec.workload.manifests.first()?;
+    let rules = Some(Rules::of(manifest)).filter(Rules::judges_by_scale)?;
+    let mut copy = manifest.clone();
+    let reported = work.status.manifest_statuses.first()?.status.clone();
+    manifest::set(&mut copy, &["status"], reported.unwrap_or_default());
+    Some((copy, rules))
 }
 
 /// The fields that an agent's report lacks, inferred from those it has and from the manifest.

@@ -205,7 +205,13 @@ impl Applying<'_> {
     async fn learn_adjustments(&mut self) -> Result<(), Error> {
         let target = Target { store: self.store, manifest: self.manifest, rules: &self.rules };
         if let Some(seen) = self.existing.as_mut().filter(|it| it.receipt.adjustments.is_none()) {
-            seen.receipt.adjustments = Some(target.adjustments(&seen.object).await?);
+            seen.receipt.adjustments = target.adjustments(&seen.object).await?;
+            let name = meta::name(&self.work.metadata);
+            let written = self.member.written(name, self.ordinal);
+            if let Some(written) = written.filter(|it| it.result.digest == seen.receipt.digest) {
+                let result = seen.receipt.clone();
+                self.member.remember(name, self.ordinal, LastWrite { result, ..written });
+            }
         }
         Ok(())
     }
@@ -254,9 +260,9 @@ impl Applying<'_> {
         }))
     }
 
-    async fn spared(&self, update: &Update<'_>) -> Result<Option<Spared>, Error> {
+    async fn spared(&self, update: &Update<'_>) -> Result<Option<Spared>, MemberError> {
         let unforeseen = |(sent, found)| UnforeseenSize::of(self.work, self.manifest, sent, found);
-        let Some(size) = update.sizes().and_then(unforeseen) else { return Ok(None) };
+        let Some(size) = update.sizes()?.and_then(unforeseen) else { return Ok(None) };
         let autoscaler = if size.may_be_autoscaled() { self.autoscaler().await? } else { None };
         Ok(size.spared(autoscaler, self.member.surroundings().is_placed_by_policy(self.work)))
     }

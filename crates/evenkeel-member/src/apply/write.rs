@@ -79,22 +79,26 @@ impl Target<'_> {
             Some(noted) => noted,
             None => Fields::inherited(self.manifest, &seen.object, &managed_fields_of(reply)?),
         };
-        seen.receipt.adjustments = Some(self.adjusted(&seen.object, &ours, spares_size));
+        seen.receipt.adjustments = self.adjusted(&seen.object, &ours, spares_size);
         Ok(seen)
     }
 
     /// What the member's admission has changed, given an object that nobody has edited since our
     /// write.
-    pub(crate) async fn adjustments(&self, object: &Value) -> Result<Adjustments, Error> {
+    pub(crate) async fn adjustments(&self, object: &Value) -> Result<Option<Adjustments>, Error> {
         Ok(self.adjusted(object, &self.our_fields(object).await?, false))
     }
 
-    /// A script's failure is ignored here. It is reported once it prevents a write.
-    fn adjusted(&self, object: &Value, ours: &Fields, spares_size: bool) -> Adjustments {
+    /// A script's failure is ignored here. It is reported once it prevents a write. While a
+    /// webhook has yet to answer, they are not known.
+    fn adjusted(&self, object: &Value, ours: &Fields, spares_size: bool) -> Option<Adjustments> {
         let update = Update::new(self.manifest, object, self.rules).and_then(|mut update| {
             spares_size.then(|| update.spare_size()).transpose().map(|_| update)
         });
-        update.map(|update| update.adjustments(ours)).unwrap_or_default()
+        match update {
+            Ok(update) => Some(update.adjustments(ours)),
+            Err(error) => (!error.is_pending()).then(Adjustments::default),
+        }
     }
 
     pub(crate) async fn our_fields(&self, object: &Value) -> Result<Fields, Error> {

@@ -3,11 +3,14 @@
 pub mod errand;
 mod events;
 pub mod invitation;
+mod rulebook;
 mod stored;
 mod upstream;
 mod works;
 
 pub use self::events::Events;
-pub use self::stored::{ContentSecret, StoredCustomization, StoredWork, rules, tenant_of};
+pub use self::rulebook::{Rulebook, StoredHooks};
+pub use self::stored::{ContentSecret, StoredCustomization, StoredWork, tenant_of};
 pub use self::upstream::{Duty, Upstream};
 pub use self::works::HubWorks;
+pub use evenkeel_interpret::{Asker, Webhooks};

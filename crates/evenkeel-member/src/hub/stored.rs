@@ -7,13 +7,11 @@ use evenkeel_api::{
     Customization, CustomizationSpec, KindName, MetadataOnly, ObjectKey, ObjectMeta, Work, names,
 };
 use evenkeel_core::facts::WorkSummary;
-use evenkeel_core::interpret::rules::{Operation, Rules};
-use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::interpret::rules::Operation;
 use evenkeel_core::object::meta;
 use evenkeel_core::object::secrecy;
 use evenkeel_core::render::content;
-use evenkeel_interpret::SharedSandbox;
-use evenkeel_runtime::{Cache, Cached, Packed, Packer, RawObject, Tenant};
+use evenkeel_runtime::{Cached, Packed, Packer, RawObject, Tenant};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -127,13 +125,6 @@ impl Cached for StoredCustomization {
     }
 }
 
-/// The rules in force for an object's kind.
-pub fn rules(customizations: &Cache<StoredCustomization>, object: &Value) -> Rules {
-    let Identity { api_version, kind, .. } = Identity::of(object);
-    let own = customizations.tagged(&KindName::new(api_version, kind)).into_iter();
-    own.fold(Rules::of(object), |rules, (_, stored)| rules.with(stored.0.clone(), &SharedSandbox))
-}
-
 /// A binding's tenant in a queue: its template's kind, in its namespace. Such bindings tend to fail
 /// or hang together, as they pass the same webhooks. A binding's name ends with the kind.
 pub fn tenant_of(binding: &ObjectKey) -> Tenant {
@@ -142,6 +133,8 @@ pub fn tenant_of(binding: &ObjectKey) -> Tenant {
 
 #[cfg(test)]
 mod tests {
+    use evenkeel_core::interpret::rules::Rules;
+    use evenkeel_interpret::SharedSandbox;
     use serde_json::json;
 
     use super::*;

@@ -22,7 +22,7 @@ use serde_json::Value;
 pub(crate) use self::line::QuestionLines;
 use crate::error::MemberError;
 use crate::member::Member;
-use crate::{family, store};
+use crate::{family, readiness, store};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 /// For a member that has just answered, and may have thousands of pods to list.
@@ -45,7 +45,8 @@ pub(crate) async fn answer(member: &Member, question: &Question) -> Result<Answe
         Inquiry::Census { is_sized, move_began } => {
             match within(ANSWER_WITHIN, read_copy(member, client, manifest)).await? {
                 Ok(copy) => {
-                    within(LIST_WITHIN, look_around(client, copy, is_sized, move_began)).await?
+                    within(LIST_WITHIN, look_around(member, client, copy, is_sized, move_began))
+                        .await?
                 }
                 Err(error) => Err(error),
             }
@@ -96,11 +97,16 @@ async fn read_any(client: &Client, manifest: &Value) -> Result<Option<Value>, Me
 }
 
 async fn look_around(
+    member: &Member,
     client: &Client,
-    copy: Option<Value>,
+    mut copy: Option<Value>,
     is_sized: bool,
     move_began: Timestamp,
 ) -> Result<Answer, MemberError> {
+    if let Some(copy) = &mut copy {
+        let rules = member.surroundings().rules(copy);
+        readiness::count_pods(client, copy, &rules).await?;
+    }
     let census = match &copy {
         None => Ok(Census::default()),
         Some(copy) => match census(client, copy, is_sized, move_began).await {
@@ -154,7 +160,10 @@ async fn rehearse(member: &Member, client: &Client, manifest: &Value) -> Result<
     let (remote, key) = locate(client, manifest).await?;
     match remote.read(&key).await? {
         Some(existing) => {
-            drop(Update::new(manifest, &existing, &member.surroundings().rules(manifest))?)
+            match Update::new(manifest, &existing, &member.surroundings().rules(manifest)) {
+                Err(error) if !error.is_pending() => return Err(error.into()),
+                _ => {}
+            }
         }
         None => drop(remote.create_dry(&key.namespace, manifest.clone()).await?),
     }

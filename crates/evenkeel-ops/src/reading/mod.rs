@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use evenkeel_api::{Binding, Cluster, Customization, Kind, ObjectKey, Work};
-use evenkeel_core::interpret::rules::Rules;
+use evenkeel_core::interpret::rules::{Hook, Rules};
 use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::object::meta;
 use evenkeel_core::rebalance::plan::{BindingKey, Placed, Snapshot};
@@ -132,6 +132,12 @@ impl HubReader {
             });
             own.fold(Rules::of(object), |rules, it| rules.with(it.clone(), &SharedSandbox))
         })
+    }
+
+    /// The interpreter webhooks, if the caller may read them.
+    pub async fn hooks(&self) -> anyhow::Result<Vec<Arc<Hook>>> {
+        let listed = self.list(Kind::ResourceInterpreterWebhookConfiguration, "").await;
+        Ok(if_allowed(listed)?.into_iter().flatten().flat_map(Hook::all_of).collect())
     }
 
     pub async fn may(&self, verb: &str, kind: Kind) -> anyhow::Result<bool> {

@@ -2,6 +2,7 @@
 
 mod connections;
 mod discovery;
+pub(crate) mod endpoint;
 pub(crate) mod error;
 pub(crate) mod fence;
 pub(crate) mod landmark;

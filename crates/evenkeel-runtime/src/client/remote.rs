@@ -32,6 +32,11 @@ impl ServedKind {
         Self { resource: ApiResource::from_gvk_with_plural(&kind, plural), namespaced }
     }
 
+    /// The key that its CRD has, if it has one.
+    pub fn definition(&self) -> ObjectKey {
+        ObjectKey::cluster_scoped(&format!("{}.{}", self.resource.plural, self.resource.group))
+    }
+
     /// An object's key. A kind that is not namespaced has no use for `namespace`.
     pub fn key(&self, namespace: &str, name: &str) -> ObjectKey {
         ObjectKey::new(if self.namespaced { namespace } else { "" }, name)

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use evenkeel_api::{Customization, Kind, MetadataOnly, ObjectKey, ObjectMeta, names};
+use evenkeel_api::{Customization, Kind, KindName, MetadataOnly, ObjectKey, ObjectMeta, names};
 use evenkeel_core::admission::{References, Warning};
+use evenkeel_core::interpret::rules::{Definitions, Hook};
 use evenkeel_core::object::meta;
 use evenkeel_runtime::{Client, Error, Remote};
 use k8s_openapi::api::authentication::v1::UserInfo;
 use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use parking_lot::Mutex;
 
 /// Clusters are large, so a burst of policies that name only known ones shares one listing.
@@ -61,14 +63,32 @@ impl Lookups {
                 warnings.extend(named.unknown_clusters(&known));
                 *self.cluster_names.lock() = Some((Instant::now(), known));
             }
-            if named.divides_custom_kinds()
-                && let Ok(stored) = self.customizations().await
-            {
-                warnings.extend(named.indivisible_kinds(&stored));
-            }
+            warnings.extend(self.indivisible_kinds(named).await.unwrap_or_default());
         };
         let _or_do_without = tokio::time::timeout(WARN_WITHIN, look).await;
         warnings
+    }
+
+    async fn indivisible_kinds(&self, named: &References<'_>) -> Result<Vec<Warning>, Error> {
+        let (kinds, mut scaled) = (named.divided_kinds(), Vec::new());
+        if kinds.is_empty() {
+            return Ok(Vec::new());
+        }
+        for kind in kinds {
+            scaled.extend(self.has_scale(&kind).await?.then_some(kind));
+        }
+        let configurations = Remote::ours(&self.hub, Kind::ResourceInterpreterWebhookConfiguration);
+        let listed = configurations.list("").await?;
+        let hooks = listed.iter().filter_map(|raw| raw.decode().ok()).flat_map(Hook::all_of);
+        let hooks = Vec::from_iter(hooks);
+        Ok(named.indivisible_kinds(&self.customizations().await?, &hooks, &scaled))
+    }
+
+    async fn has_scale(&self, KindName { api_version, kind }: &KindName) -> Result<bool, Error> {
+        let Some(served) = self.hub.discover(api_version, kind).await? else { return Ok(false) };
+        let all = Remote::cluster_scoped::<CustomResourceDefinition>(&self.hub);
+        let crd: Option<Definitions> = all.read(&served.definition()).await?;
+        Ok(crd.and_then(|it| it.of(api_version)).is_some_and(|it| it.has_scale()))
     }
 
     fn were_just_listed(&self, named: &References) -> bool {

@@ -1,6 +1,9 @@
 //! `evenkeel explain`: why an object is where it is.
 
+use std::collections::BTreeMap;
+
 use evenkeel_core::binding::shape::Shares;
+use evenkeel_core::interpret::rules::Origin;
 use evenkeel_core::report::overview::Count;
 use evenkeel_core::view::explain::{
     AppliedOverride, Arithmetic, ClusterLine, Explanation, FreshPlacement, PolicyLine, Propagation,
@@ -38,7 +41,14 @@ impl Args {
                     if needs_none { "has no copies to show" } else { "is not propagated" };
                 vec![section(&format!("{} {verdict}.", title(workload)), &why), policies]
             }
-            Ok(Propagation { summary, remarks, clusters: lines, fresh, overrides: applied }) => {
+            Ok(Propagation {
+                summary,
+                remarks,
+                clusters: lines,
+                fresh,
+                overrides: applied,
+                rules,
+            }) => {
                 let Count { ready, wanted, .. } = summary.total;
                 let headline = format!(
                     "{} is {:?}, with {ready} of {wanted} ready.",
@@ -57,6 +67,9 @@ impl Args {
                     Some(applied) => section("Overrides:", &overrides(&applied)),
                     None => format!("To show verdicts and overrides {TAKES_WHOLE_SIGHT}."),
                 });
+                if !rules.is_empty() {
+                    sections.push(section("Rules:", &by_origin(&rules)));
+                }
                 sections
             }
         };
@@ -130,6 +143,14 @@ fn overrides(applied: &[(String, AppliedOverride)]) -> String {
     table(applied.iter().map(|(cluster, it)| {
         row![cluster, format!("{}/{}", it.kind, it.policy), it.changes.join(", ")]
     }))
+}
+
+fn by_origin(rules: &[(&str, Origin)]) -> String {
+    let mut operations = BTreeMap::<_, Vec<_>>::new();
+    for (operation, origin) in rules {
+        operations.entry(origin).or_default().push(*operation);
+    }
+    table(operations.iter().map(|(origin, operations)| row![origin, operations.join(", ")]))
 }
 
 fn section(heading: &str, body: &str) -> String {

@@ -20,6 +20,7 @@ mod dependencies;
 mod examples;
 mod failover;
 mod faults;
+mod interpreters;
 mod isolation;
 mod kinds;
 mod kubelet;

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use evenkeel_api::ObjectKey;
-use evenkeel_core::facts::RequestError;
+use evenkeel_core::facts::{RequestError, RequestFault};
 use evenkeel_core::pass::{Context, Memory, Output, Step, Write, Written};
 use evenkeel_core::place::placing::Instruction;
+use evenkeel_member::hub::Asker;
 use evenkeel_runtime::Error;
 use futures::future::join_all;
 
@@ -104,7 +105,7 @@ impl<'a> Driver<'a> {
         let Workloads { handles, works, queue, metrics, .. } = self.controller;
         let shared = self.controller.shared();
         let now = now();
-        let step = stages(&mut Context {
+        let mut context = Context {
             key: self.key,
             instruction: self.instruction,
             facts: &handles.index,
@@ -113,7 +114,9 @@ impl<'a> Driver<'a> {
             memory: &mut self.remembered.memory,
             shared,
             out: &mut self.out,
-        });
+        };
+        let webhooks = &handles.writer.stores.rulebook.webhooks;
+        let step = webhooks.attempt(Asker::Binding(self.key.clone()), || stages(&mut context));
         self.out
             .scheduled
             .take()
@@ -121,7 +124,17 @@ impl<'a> Driver<'a> {
         self.out.events.drain(..).for_each(|event| handles.writer.tell(event));
         self.out.woken.drain(..).for_each(|binding| queue.add(binding));
         self.out.hurried.drain(..).for_each(|work| works.send(&work));
-        step
+        step.unwrap_or_else(|| self.await_webhook())
+    }
+
+    /// Ends a pass that has lacked a webhook's answer. That answer queues the binding, but a
+    /// rebalancer must try again by itself.
+    fn await_webhook(&self) -> Step<()> {
+        let waiting = RequestError {
+            fault: RequestFault::Unanswered,
+            message: "an interpreter webhook has yet to answer".into(),
+        };
+        Step::Stop(self.instruction.map_or(Ok(()), |_| Err(waiting)))
     }
 
     async fn write(&mut self, writes: Vec<Write>) -> Vec<Result<Written, RequestError>> {

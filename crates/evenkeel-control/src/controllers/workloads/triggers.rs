@@ -3,6 +3,7 @@
 use evenkeel_api::{KindName, ObjectKey};
 use evenkeel_core::facts::{BindingTag, Facts};
 use evenkeel_core::rebalance;
+use evenkeel_member::hub::Asker;
 
 use super::Workloads;
 use super::sweeps::Sweep;
@@ -65,8 +66,10 @@ impl Observer for Workloads {
                     .filter_map(|it| it.0.binding())
                     .for_each(|binding| self.queue.add(binding));
             }
+            Change::Answered(Asker::Binding(key)) => self.queue.add(key.clone()),
             Change::Everything => self.sweeps.add(Sweep::Everything),
-            Change::ContentSecret(_)
+            Change::Answered(_)
+            | Change::ContentSecret(_)
             | Change::Link(..)
             | Change::Rebalancer(_)
             | Change::RebalancePolicy(_) => {}

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use evenkeel_api::{KindName, ObjectKey, names};
 use evenkeel_core::facts::Facts;
 use evenkeel_core::pass::{Answer, Question};
+use evenkeel_member::hub::Asker;
 use evenkeel_member::{Executor, Urgency};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -132,6 +133,7 @@ impl Observer for Works {
             }
             // A standby skips this: it applies nothing, and every Work is sent when it takes over.
             Change::Customized(kind) if self.handles.role.leads() => self.send_all_of(kind),
+            Change::Answered(Asker::Work(key)) => self.send(key),
             Change::Everything => {
                 self.handles.index.works().all().iter().for_each(|(key, _)| self.send(key))
             }

@@ -50,7 +50,8 @@ fn a_custom_kind_is_divided_only_by_both_scripts() {
             "placement": {"replicaScheduling": {"replicaSchedulingType": division}},
         }});
         let stored = Vec::from_iter(scripts.iter().map(customization));
-        let found = References::of(PropagationPolicy, &policy, None).indivisible_kinds(&stored);
+        let found =
+            References::of(PropagationPolicy, &policy, None).indivisible_kinds(&stored, &[], &[]);
         assert_eq!(found.len(), warnings, "{api_version} {division} {scripts:?}");
     }
 }

@@ -3,8 +3,8 @@
 use evenkeel_api::Health;
 use serde_json::Value;
 
-use super::{KindRules, Source, condition};
-use crate::interpret::rules::is_behind;
+use super::{Counts, KindRules, Source, condition};
+use crate::interpret::rules::{counts_by_scale, is_behind};
 use crate::object::manifest::{self, at};
 
 pub(super) struct Plain;
@@ -12,6 +12,10 @@ pub(super) struct Plain;
 impl KindRules for Plain {
     fn source(&self) -> Source {
         Source::Generic
+    }
+
+    fn counts(&self, reflected: &Value) -> Option<Counts> {
+        counts_by_scale(reflected)
     }
 
     fn health(&self, object: &Value) -> Health {

@@ -1,7 +1,17 @@
-//! A kind's rules as they are in force: the built-in ones, and the scripts that replace some.
+//! A kind's rules as they are in force. For each operation the first that exists answers: a
+//! customization's script, a webhook, the kind's own rule, its `scale` subresource.
 
 mod answers;
+mod call;
+mod definition;
+mod error;
+mod hook;
 mod operation;
+mod origin;
+mod replacement;
+mod scale;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,11 +23,24 @@ use evenkeel_api::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub(crate) use self::call::CONTEXT_VERSION;
+pub use self::call::{Call, Caller, Reply};
+pub use self::definition::{Definition, Definitions};
+pub use self::error::{Fault, ScriptError};
+pub(crate) use self::hook::{ANY, LONGEST_TIMEOUT_SECONDS};
+pub use self::hook::{Address, Hook};
 pub use self::operation::Operation;
-use crate::interpret::kinds::{self, Dependency, KindRules, Summing};
-use crate::object::{meta, secrecy};
+pub use self::origin::{Origin, origins};
+use self::replacement::{By, Replacement};
+use self::scale::Scale;
+pub(crate) use self::scale::counts as counts_by_scale;
+pub use self::scale::note_pods;
+use crate::interpret::kinds::{self, Dependency, KindRules, Summing, references};
+use crate::object::manifest::Identity;
+use crate::object::meta;
 
-/// A condition that a binding or a Work has, as `False`, only while a script fails for it.
+/// A condition that a binding or a Work has, as `False`, only while a script or a webhook fails
+/// for it.
 const INTERPRETED: &str = "Interpreted";
 /// The reason of that condition, and of the events about it.
 pub const SCRIPT_FAILED: &str = "ScriptFailed";
@@ -40,14 +63,6 @@ pub trait Engine: Sync {
     ) -> Result<[Value; 2], String>;
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{} of the customization {customization} failed: {cause}", operation.function())]
-pub struct ScriptError {
-    pub operation: Operation,
-    pub customization: String,
-    pub cause: String,
-}
-
 /// How many replicas an object asks for, and what each needs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Demand {
@@ -57,13 +72,17 @@ pub struct Demand {
     pub components: Vec<Component>,
 }
 
-/// The rules in force for one kind. Each method runs a script if there is one, or else the built-in
-/// rule.
+/// The rules in force for one object.
 #[derive(Clone)]
 pub struct Rules {
     built_in: &'static dyn KindRules,
     /// In the order of their names.
     customizations: Vec<(Arc<Customization>, &'static dyn Engine)>,
+    /// The webhook that answers each operation, if any does.
+    hooks: Vec<(Operation, Arc<Hook>)>,
+    caller: Option<Arc<dyn Caller>>,
+    scale: Option<Arc<Scale>>,
+    has_inline_status: bool,
 }
 
 impl fmt::Debug for Rules {
@@ -76,7 +95,41 @@ impl fmt::Debug for Rules {
 impl Rules {
     /// The rules of an object's kind when nothing customizes it.
     pub fn of(object: &Value) -> Self {
-        Self { built_in: kinds::of(object), customizations: Vec::new() }
+        Self {
+            built_in: kinds::of(object),
+            customizations: Vec::new(),
+            hooks: Vec::new(),
+            caller: None,
+            scale: None,
+            has_inline_status: false,
+        }
+        .scaled(object, Scale::noted_on(object))
+    }
+
+    /// For a template, which goes by its CRD and not by any note that it may carry.
+    #[must_use]
+    pub fn defined_by(self, template: &Value, definition: Definition) -> Self {
+        let Definition { has_inline_status, scale } = definition;
+        Self { has_inline_status, ..self }.scaled(template, scale)
+    }
+
+    /// Adds those of the `hooks` that are for the object's kind.
+    #[must_use]
+    pub fn with_hooks(
+        mut self,
+        object: &Value,
+        hooks: impl IntoIterator<Item = Arc<Hook>>,
+        caller: impl FnOnce() -> Arc<dyn Caller>,
+    ) -> Self {
+        let object = Identity::of(object);
+        let hooks: Vec<_> = hooks.into_iter().filter(|hook| hook.is_for(object)).collect();
+        let first = |operation| {
+            let answering = hooks.iter().filter(|hook| hook.answers(operation, object));
+            Some((operation, answering.min_by_key(|hook| &hook.name)?.clone()))
+        };
+        self.hooks = Operation::ALL.into_iter().filter_map(first).collect();
+        self.caller = (!self.hooks.is_empty()).then(caller);
+        self
     }
 
     /// Adds the scripts of a customization that targets this kind.
@@ -92,14 +145,14 @@ impl Rules {
         self.built_in
     }
 
-    /// The text of the script that replaces an operation.
+    /// What replaces an operation: a script's text, or a webhook's version.
     pub fn source(&self, operation: Operation) -> Option<&str> {
-        self.script(operation).map(|script| script.source)
+        self.replacement(operation).map(Replacement::source)
     }
 
     pub fn demand(&self, object: &Value) -> Result<Demand, ScriptError> {
         let counted = self.count(object)?;
-        let components = match self.script(Operation::InterpretComponent) {
+        let components = match self.replacement(Operation::InterpretComponent) {
             Some(script) => script.ask(&[object], |[list, _]| answers::components(list))?,
             None => self.built_in.components(object),
         };
@@ -112,21 +165,44 @@ impl Rules {
 
     /// The demand without its components.
     fn count(&self, object: &Value) -> Result<Demand, ScriptError> {
-        match self.script(Operation::InterpretReplica) {
+        match self.replacement(Operation::InterpretReplica) {
             Some(script) => script.ask(&[object], answers::demand),
             None => Ok(Demand {
-                replicas: self.built_in.replicas(object).unwrap_or(0),
-                requirements: self.built_in.requirements(object),
+                replicas: self.own_replicas(object),
+                requirements: match self.scaled_pod(object) {
+                    Some(pod) => kinds::requirements(pod),
+                    None => self.built_in.requirements(object),
+                },
                 components: Vec::new(),
             }),
         }
     }
 
+    /// What no script or webhook is needed to count. Zero for a kind that has no replicas.
+    pub(crate) fn own_replicas(&self, object: &Value) -> i32 {
+        let scaled = self.scale().and_then(|scale| scale.size(object));
+        scaled.or_else(|| self.built_in.replicas(object)).unwrap_or(0)
+    }
+
+    /// Whether the size of a copy is read by other rules than the kind's own.
+    pub(crate) fn counts_otherwise(&self) -> bool {
+        self.is_scaled() || self.replacement(Operation::InterpretReplica).is_some()
+    }
+
+    /// Whether [`Self::resize`] does anything.
+    pub(crate) fn resizes(&self) -> bool {
+        self.built_in.has_replicas()
+            || self.is_scaled()
+            || self.replacement(Operation::ReviseReplica).is_some()
+    }
+
     /// Gives a manifest one cluster's share of the replicas.
     pub fn resize(&self, manifest: &mut Value, replicas: i32) -> Result<(), ScriptError> {
-        if let Some(script) = self.script(Operation::ReviseReplica) {
+        if let Some(script) = self.replacement(Operation::ReviseReplica) {
             let read = |[revised, _]: [Value; 2]| answers::same_object(revised, manifest);
             *manifest = script.ask(&[manifest, &replicas.into()], read)?;
+        } else if let Some(scale) = self.scale() {
+            scale.resize(manifest, replicas);
         } else if self.built_in.has_replicas() {
             self.built_in.resize(manifest, replicas);
         }
@@ -135,9 +211,12 @@ impl Rules {
 
     /// What the object cannot run without. Several scripts add up, and one failure fails them all.
     pub fn dependencies(&self, template: &Value) -> Result<Vec<Dependency>, ScriptError> {
-        let mut scripts = self.scripts(Operation::InterpretDependency).peekable();
+        let mut scripts = self.replacements(Operation::InterpretDependency).peekable();
         if scripts.peek().is_none() {
-            return Ok(self.built_in.dependencies(template));
+            return Ok(match self.scaled_pod(template) {
+                Some(pod) => references::of_pod(template, pod),
+                None => self.built_in.dependencies(template),
+            });
         }
         let mut all = Vec::new();
         for script in scripts {
@@ -150,7 +229,7 @@ impl Rules {
 
     /// Carries over to `desired` what the member owns in its `existing` object.
     pub fn retain(&self, desired: &mut Value, existing: &Value) -> Result<(), ScriptError> {
-        if let Some(script) = self.script(Operation::Retain) {
+        if let Some(script) = self.replacement(Operation::Retain) {
             let read = |[retained, _]: [Value; 2]| answers::same_object(retained, desired);
             *desired = script.ask(&[desired, existing], read)?;
         } else {
@@ -161,22 +240,47 @@ impl Rules {
 
     /// The part of a member's object that is reported to the hub.
     pub fn reflect(&self, object: &Value) -> Result<Option<Value>, ScriptError> {
-        match self.script(Operation::InterpretStatus) {
+        match self.replacement(Operation::InterpretStatus) {
             Some(script) => script.ask(&[object], |[status, _]| answers::fields(status)).map(Some),
-            None => Ok(self.built_in.reflect(object)),
+            None => Ok(match self.evidence() {
+                Some(evidence) => Some(evidence.reflect(object)),
+                None => self.built_in.reflect(object),
+            }),
         }
     }
 
     /// A script's "healthy" is believed only of a status that was made for the present spec.
     pub fn health(&self, object: &Value) -> Result<Health, ScriptError> {
-        let health = match self.script(Operation::InterpretHealth) {
+        let health = match self.replacement(Operation::InterpretHealth) {
             Some(script) => script.ask(&[object], |[verdict, _]| answers::health(&verdict))?,
-            None if self.script(Operation::InterpretReplica).is_some() => {
+            None if self.replacement(Operation::InterpretReplica).is_some() => {
                 self.built_in.health(object)
             }
-            None => return Ok(self.built_in.health(object)),
+            None => {
+                let by_scale = self.evidence().map(|evidence| evidence.health(object));
+                return Ok(by_scale.unwrap_or_else(|| self.built_in.health(object)));
+            }
         };
         Ok(if health == Health::Healthy && is_behind(object) { Health::Unknown } else { health })
+    }
+
+    /// Whether a webhook has yet to say what is to be reported of a copy. Both are asked at once.
+    pub fn awaits_report(&self, copy: &Value) -> bool {
+        let is_hooked = |operation| self.hooks.iter().any(|(it, _)| *it == operation);
+        let is_pending = |error: ScriptError| error.is_pending();
+        let status =
+            is_hooked(Operation::InterpretStatus) && self.reflect(copy).is_err_and(is_pending);
+        let health =
+            is_hooked(Operation::InterpretHealth) && self.health(copy).is_err_and(is_pending);
+        status || health
+    }
+
+    /// Whether the hub writes the template's status, and by that raises its generation.
+    pub(crate) fn writes_status_inline(&self) -> bool {
+        self.has_inline_status
+            && (!self.built_in.is_plain()
+                || self.sums_by_scale()
+                || self.replacement(Operation::AggregateStatus).is_some())
     }
 
     /// The template's next status. `None` leaves it alone.
@@ -186,8 +290,11 @@ impl Rules {
         members: &[AggregatedStatus],
         summing: Summing,
     ) -> Result<Option<Value>, ScriptError> {
-        let Some(script) = self.script(Operation::AggregateStatus) else {
-            return Ok(self.built_in.aggregate(template, members, summing));
+        let Some(script) = self.replacement(Operation::AggregateStatus) else {
+            return Ok(match self.evidence().filter(|_| self.sums_by_scale()) {
+                Some(evidence) => evidence.aggregate(template, members, summing.tally),
+                None => self.built_in.aggregate(template, members, summing),
+            });
         };
         // Scripts are written to expect nil, not an empty list, before any member has a copy.
         let members = if members.is_empty() { Value::Null } else { json!(members) };
@@ -195,37 +302,20 @@ impl Rules {
     }
 
     /// Admission allows one script for an operation. Should two get past it, the last name wins.
-    fn script(&self, operation: Operation) -> Option<Script<'_>> {
-        self.scripts(operation).last()
+    fn replacement(&self, operation: Operation) -> Option<Replacement<'_>> {
+        self.replacements(operation).last()
     }
 
-    fn scripts(&self, operation: Operation) -> impl Iterator<Item = Script<'_>> {
-        self.customizations.iter().filter_map(move |(owner, engine)| {
+    /// The operation's scripts, or if it has none, its webhook.
+    fn replacements(&self, operation: Operation) -> impl Iterator<Item = Replacement<'_>> {
+        let scripts = self.customizations.iter().filter_map(move |(owner, engine)| {
             let source = operation.script(&owner.spec.customizations)?;
-            Some(Script { operation, source, owner, engine: *engine })
-        })
-    }
-}
-
-struct Script<'a> {
-    operation: Operation,
-    source: &'a str,
-    owner: &'a Customization,
-    engine: &'static dyn Engine,
-}
-
-impl Script<'_> {
-    fn ask<T>(
-        &self,
-        arguments: &[&Value],
-        read: impl FnOnce([Value; 2]) -> Result<T, String>,
-    ) -> Result<T, ScriptError> {
-        let Self { operation, source, owner, engine } = *self;
-        engine.run(operation, source, arguments).and_then(read).map_err(|cause| ScriptError {
-            operation,
-            customization: meta::name(&owner.metadata).into(),
-            cause: secrecy::redact(&cause, arguments, MESSAGE_BYTES),
-        })
+            Some(By::Script { source, owner, engine: *engine })
+        });
+        let hook = self.hooks.iter().find(|(it, _)| *it == operation);
+        let hook = hook.zip(self.caller.as_deref()).filter(|_| scripts.clone().next().is_none());
+        let hook = hook.map(|((_, hook), caller)| By::Webhook { hook, caller });
+        scripts.chain(hook).map(move |by| Replacement { operation, by })
     }
 }
 

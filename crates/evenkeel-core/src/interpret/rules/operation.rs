@@ -1,4 +1,4 @@
-//! The rules that a script can replace.
+//! The rules that a script or a webhook can replace.
 
 use evenkeel_api::{Script, Scripts};
 
@@ -26,6 +26,20 @@ impl Operation {
         Self::InterpretHealth,
         Self::InterpretDependency,
     ];
+
+    /// As a webhook's rules and requests spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Retain => "Retain",
+            Self::InterpretReplica => "InterpretReplica",
+            Self::InterpretComponent => "InterpretComponent",
+            Self::ReviseReplica => "ReviseReplica",
+            Self::InterpretStatus => "InterpretStatus",
+            Self::AggregateStatus => "AggregateStatus",
+            Self::InterpretHealth => "InterpretHealth",
+            Self::InterpretDependency => "InterpretDependency",
+        }
+    }
 
     /// The function that its script must define.
     pub fn function(self) -> &'static str {

@@ -149,7 +149,8 @@ pub(crate) fn of_template(
     now: Timestamp,
 ) -> Result<Option<Value>, ScriptError> {
     let rules = template.rules();
-    let is_divided = rules.built_in().has_replicas() && shape::is_divided(&binding.spec);
+    let is_divided =
+        (rules.built_in().has_replicas() || rules.is_scaled()) && shape::is_divided(&binding.spec);
     let tally = if is_divided || duplicated == DuplicatedStatus::Sum {
         Tally::Sum
     } else {

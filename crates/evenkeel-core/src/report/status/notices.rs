@@ -138,7 +138,7 @@ pub fn report_last_copies(status: &mut BindingStatus, holdings: &[Holding], now:
 /// Kubernetes' own kinds have no replicas that we do not know of. A custom kind may.
 fn undivided(template: &Template, binding: &Binding) -> Option<String> {
     let (object, rules) = (template.identity(), template.rules());
-    if !rules.built_in().is_plain() {
+    if !rules.built_in().is_plain() || rules.is_scaled() {
         return carryover::notice(binding, template);
     }
     let is_custom = manifest::is_custom(object.api_version);

@@ -15,6 +15,7 @@ use crate::binding::shape::{self, Shares};
 use crate::binding::suspension;
 use crate::claim::Claim;
 use crate::claim::exclusions::Exclusions;
+use crate::interpret::rules::{self, Origin};
 use crate::interpret::template::Template;
 use crate::object::manifest::Identity;
 use crate::object::{meta, select};
@@ -66,6 +67,8 @@ pub struct Propagation {
     pub fresh: Option<FreshPlacement>,
     /// With the cluster that each is applied for. Absent if the caller may not see that.
     pub overrides: Option<Vec<(String, AppliedOverride)>>,
+    /// Each operation, and the rules that answer it. Empty without a binding.
+    pub rules: Vec<(&'static str, Origin)>,
 }
 
 #[derive(Default, Serialize)]
@@ -190,11 +193,13 @@ impl Propagation {
         let is_ours = Claim::on(&binding.metadata).is_some() && shape::is_ours(&binding.spec);
         let reasoning =
             (is_ours && evidence.sees_fleet).then(|| reasoning(evidence.snapshot, placed));
+        let origins = rules::origins(&evidence.template.object, &binding.metadata);
         Self {
             remarks: remarks(binding, &summary),
             clusters: clusters(binding, &summary, reasoning.as_ref()),
             fresh: reasoning.map(|it| FreshPlacement::of(binding, it)),
             overrides: overrides(evidence),
+            rules: origins.into_iter().map(|(operation, by)| (operation.name(), by)).collect(),
             summary,
         }
     }
@@ -211,6 +216,7 @@ impl Propagation {
             remarks: summary.remarks().chain([always]).map(String::from).collect(),
             clusters: summary.clusters.iter().map(line).collect(),
             fresh: None,
+            rules: Vec::new(),
             overrides: overrides(evidence),
             summary,
         }

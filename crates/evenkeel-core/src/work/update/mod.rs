@@ -94,8 +94,9 @@ impl<'a> Update<'a> {
     }
 
     /// The size that would be sent, and the copy's.
-    pub fn sizes(&self) -> Option<(i32, i32)> {
-        drift::size(&self.desired, self.rules).zip(drift::size(self.existing, self.rules))
+    pub fn sizes(&self) -> Result<Option<(i32, i32)>, UpdateError> {
+        let [sent, found] = [&self.desired, self.existing].map(|it| drift::size(it, self.rules));
+        Ok(sent?.zip(found?))
     }
 
     pub fn spare_size(&mut self) -> Result<(), UpdateError> {
@@ -208,6 +209,7 @@ impl<'a> Update<'a> {
 
     fn at_existing_size(&self, mut object: Value) -> Result<Value, UpdateError> {
         let [size, existing] = [&object, self.existing].map(|it| drift::size(it, self.rules));
+        let (size, existing) = (size?, existing?);
         if let Some(existing) = existing.filter(|_| size != existing) {
             self.rules.resize(&mut object, existing)?;
         }

@@ -61,7 +61,7 @@ fn a_failure_is_one_short_line_that_is_the_same_each_time() {
     assert_eq!(failure("error({})"), "it raised a table");
     assert_eq!(failure("error(tostring(object), 0)"), "table");
     let wordy = rules(&[("healthInterpretation", &format!("{LONG_TEXT} error(text)"))]);
-    assert_eq!(wordy.health(&widget()).unwrap_err().cause.len(), 300);
+    assert_eq!(wordy.health(&widget()).unwrap_err().cause.to_string().len(), 300);
     assert_eq!(failure("require('kube').resourceAdd('much')"), r#""much" is not a quantity"#);
     let missing = Sandbox.run(Operation::InterpretHealth, "function Health() end", &[]);
     assert_eq!(missing, Err("the script defines no function InterpretHealth".into()));

@@ -84,7 +84,7 @@ fn dependencies_add_up_and_one_failure_gives_no_partial_list() {
 fn a_wrong_answer_is_a_failure_and_changes_nothing() {
     let demand = |answer| {
         let script = format!("function GetReplicas() return {answer} end");
-        rules(&[("replicaResource", &script)]).demand(&widget()).unwrap_err().cause
+        rules(&[("replicaResource", &script)]).demand(&widget()).unwrap_err().cause.to_string()
     };
     assert_eq!(demand("nil"), "it returned nil, not a number");
     assert_eq!(demand("-1"), "it returned -1 replicas");
@@ -103,7 +103,7 @@ fn components_are_those_that_a_binding_can_store() {
     let components = |answer: &str| {
         let script = format!("function GetComponents(w) return {answer} end");
         let demand = rules(&[("componentResource", &script)]).demand(&widget());
-        demand.map(|it| json!(it.components)).map_err(|error| error.cause)
+        demand.map(|it| json!(it.components)).map_err(|error| error.cause.to_string())
     };
     let needs = "replicaRequirements = {resourceRequest = {cpu = '1'}}";
     assert_eq!(

@@ -46,6 +46,7 @@ pub(super) async fn grant(
         only(name, rule(group, &["clusters/status"], &["patch"])),
         only(name, rule(group, &[&format!("clusters/{CALL_BACK_AT}")], &["get"])),
         rule_for(Kind::ResourceInterpreterCustomization, READ),
+        rule_for(Kind::ResourceInterpreterWebhookConfiguration, READ),
     ];
     let about_its_works = vec![
         // Admission confines what it may patch in a Work.

@@ -1,0 +1,99 @@
+//! A kind that has no rules but its `scale` subresource.
+
+use serde_json::{Value, json};
+
+use super::{Gadgets, example};
+use crate::harness::{condition, deployment, eventually, eventually_eq, stays};
+
+const MANUAL: &str = include_str!("../../../../../docs/reference/customizations.md");
+
+fn of_the_manual() -> Gadgets {
+    Gadgets::defined_by(example(MANUAL, "## The scale subresource"))
+}
+
+#[test]
+fn it_is_divided_and_summed_and_moves_only_as_replicas_get_ready() {
+    let gadgets = of_the_manual();
+    let fleet = &gadgets.fleet;
+    assert_eq!(gadgets.warnings(), "");
+    fleet.hub.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}");
+    gadgets.divide_over(&["member1", "member2"]);
+    let container = json!({
+        "resources": {"requests": {"cpu": "10m"}}, "envFrom": [{"configMapRef": {"name": "settings"}}],
+    });
+    gadgets.apply(json!({"size": 6, "template": {"spec": {"containers": [container]}}}));
+    eventually_eq("sizes", [3, 3, 0], || gadgets.sizes());
+    assert_eq!(fleet.holders("configmap/settings"), [1, 2]);
+    assert_eq!(gadgets.binding()["spec"]["replicaRequirements"]["resourceRequest"]["cpu"], "10m");
+
+    // Replicas that merely exist are not ready.
+    gadgets.report(1, json!({"size": 3, "readyReplicas": 3}));
+    gadgets.report(2, json!({"size": 3}));
+    eventually_eq("health", json!(["Healthy", "Unknown"]), || gadgets.health());
+    eventually_eq("the sum", json!({"size": 6, "readyReplicas": 3}), || {
+        gadgets.template()["status"].clone()
+    });
+    let explained = gadgets.printed_by("explain");
+    assert!(explained.contains("is NotReady, with 3 of 6 ready"), "{explained}");
+    assert!(
+        explained.contains("scale subresource InterpretReplica, ReviseReplica,"),
+        "{explained}"
+    );
+    assert_eq!(condition(&gadgets.binding(), "Divided"), Value::Null);
+    gadgets.printed_by("diff");
+
+    gadgets.report(2, json!({"readyReplicas": 3}));
+    gadgets.divide_over(&["member2"]);
+    eventually_eq("sizes", [3, 6, 0], || gadgets.sizes());
+    gadgets.report(2, json!({"size": 6}));
+    gadgets.await_condition("Moving", "member2 has 3 of 6 available");
+    stays("sizes", [3, 6, 0], 1, || gadgets.sizes());
+    gadgets.report(2, json!({"readyReplicas": 4}));
+    eventually_eq("sizes", [2, 6, 0], || gadgets.sizes());
+    gadgets.report(2, json!({"readyReplicas": 6}));
+    eventually_eq("sizes", [0, 6, 0], || gadgets.sizes());
+}
+
+#[test]
+fn where_the_status_counts_no_ready_replicas_the_selected_pods_do() {
+    let gadgets = of_the_manual();
+    gadgets.divide_over(&["member1", "member2"]);
+    gadgets.apply(json!({"size": 4}));
+    eventually_eq("sizes", [2, 2, 0], || gadgets.sizes());
+    for (member, pods) in [(1, 2), (2, 1)] {
+        gadgets.fleet.member(member).apply(deployment("pods", pods));
+        gadgets.report(member, json!({"size": 2, "selector": "app=pods"}));
+    }
+    eventually_eq("health", json!(["Healthy", "Unhealthy"]), || gadgets.health());
+    gadgets.fleet.member(2).apply(deployment("pods", 2));
+    eventually_eq("health", json!(["Healthy", "Healthy"]), || gadgets.health());
+}
+
+#[test]
+fn what_runs_whole_keeps_its_replicas_when_its_kind_gains_the_subresource() {
+    let gadgets = Gadgets::new(json!({"status": {}}));
+    assert!(gadgets.warnings().contains("cannot be divided"));
+    gadgets.divide_over(&["member1", "member2"]);
+    gadgets.apply(json!({"size": 3}));
+    eventually_eq("sizes", [3, 3, 0], || gadgets.sizes());
+
+    let paths = json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"});
+    gadgets.fleet.hub.patch(
+        &format!("customresourcedefinition/gadgets.{}", gadgets.group),
+        json!([{"op": "add", "path": "/spec/versions/0/subresources/scale", "value": paths}]),
+    );
+    gadgets.await_condition("Divided", "set spec.size to 6");
+    eventually("every copy to be sent anew", || {
+        condition(&gadgets.binding(), "FullyApplied")["status"] == "True"
+            && gadgets.health() == json!(["Unhealthy", "Unhealthy"])
+    });
+    for member in [1, 2] {
+        assert_eq!(gadgets.fleet.member(member).get(&gadgets.path)["metadata"]["generation"], 1);
+    }
+
+    for (size, sizes) in [(8, [4, 4, 0]), (0, [0, 0, 0]), (2, [1, 1, 0])] {
+        gadgets.apply(json!({"size": size}));
+        eventually_eq("sizes", sizes, || gadgets.sizes());
+    }
+    eventually_eq("Divided", Value::Null, || condition(&gadgets.binding(), "Divided"));
+}
