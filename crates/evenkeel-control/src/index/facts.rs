@@ -6,6 +6,7 @@ use evenkeel_api::{
     Binding, Cluster, KindName, Lookup, ObjectKey, ObjectMeta, Policy, RebalancePolicy,
     RolloutPolicy, Work, WorkloadRebalancer, names,
 };
+use evenkeel_core::claim::marker::Scaler;
 use evenkeel_core::facts::{
     Autoscaler, BindingSummary, BindingTag, Facts, Keyed, MemberView, Overrides, RequestError,
     Settings, WorkSummary,
@@ -75,18 +76,15 @@ impl Facts for Index {
     }
 
     fn autoscalers_of(&self, binding: &ObjectKey) -> Vec<Autoscaler> {
-        let Some(store) = self.templates().store(&KindName::AUTOSCALER) else { return Vec::new() };
-        let autoscalers = store
-            .tagged(&TemplateTag::Scales(binding.clone()))
-            .into_iter()
-            .filter_map(|(key, stored)| {
-                Some(Autoscaler {
-                    key,
-                    target: stored.scales.as_ref()?.0.clone(),
-                    is_claimed: stored.claimant.is_some(),
-                })
-            });
-        autoscalers.collect()
+        let of_kind = |scaler: Scaler| {
+            let store = self.templates().store(&scaler.kind());
+            let tagged = store.map(|it| it.tagged(&TemplateTag::Scales(binding.clone())));
+            tagged.into_iter().flatten().filter_map(move |(key, stored)| {
+                let target = stored.scales.as_ref()?.0.clone();
+                Some(Autoscaler { scaler, key, target, is_claimed: stored.claimant.is_some() })
+            })
+        };
+        Scaler::ALL.into_iter().flat_map(of_kind).collect()
     }
 
     fn policy(&self, key: &ObjectKey) -> Lookup<Arc<Policy>> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use evenkeel_api::{KindName, MetadataOnly, ObjectKey, names};
 use evenkeel_core::claim;
-use evenkeel_core::claim::marker::ScaleTarget;
+use evenkeel_core::claim::marker::{ScaleTarget, Scaler};
 use evenkeel_core::facts::Keyed;
 use evenkeel_core::interpret::rules::Rules;
 use evenkeel_core::interpret::template::Template;
@@ -50,17 +50,20 @@ impl Cached for StoredTemplate {
             spec: Spec,
         }
         /// An item of a list does not say its kind. But only an autoscaler has `scaleTargetRef`,
-        /// and only a Service has `ipFamilies`.
+        /// only KEDA's has `triggers`, and only a Service has `ipFamilies`.
         #[derive(Default, Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Spec {
             scale_target_ref: Option<ScaleTarget>,
+            triggers: Option<IgnoredAny>,
             ip_families: Option<IgnoredAny>,
         }
 
         let MetadataOnly { metadata } = object.decode()?;
         let Object { spec } = object.decode().unwrap_or_default();
         let scales = spec.scale_target_ref.map(|target| {
+            let target =
+                spec.triggers.map_or(Scaler::Horizontal, |_| Scaler::ScaledObject).complete(target);
             let binding =
                 ObjectKey::new(meta::namespace(&metadata), &target.name).binding(&target.kind);
             Box::new((target, binding))

@@ -30,7 +30,7 @@ pub use self::parting::{Aftermath, Approach, Parting, RemovalDue};
 pub use self::settings::{Controllers, EventLevel, InvalidControllers, Settings};
 pub use self::summary::{BindingSummary, BindingTag, Orders, WorkSummary};
 pub use self::surroundings::{MemberFacts, Surroundings};
-use crate::claim::marker::ScaleTarget;
+use crate::claim::marker::{ScaleTarget, Scaler};
 use crate::interpret::rules::Rules;
 use crate::interpret::template::Template;
 use crate::object::manifest::Identity;
@@ -121,8 +121,9 @@ pub trait Facts: Sync {
     fn content_secret(&self, key: &ObjectKey) -> Option<ObjectMeta>;
 }
 
-/// A HorizontalPodAutoscaler on the hub.
+/// A HorizontalPodAutoscaler or a ScaledObject on the hub.
 pub struct Autoscaler {
+    pub scaler: Scaler,
     pub key: ObjectKey,
     pub target: ScaleTarget,
     pub is_claimed: bool,

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::deviation::{keep_shared, overriders};
 use super::{Copies, origin};
+use crate::claim::marker::Scaler;
 use crate::interpret::kinds;
 use crate::interpret::template::Template;
 use crate::object::manifest::{self, Identity, Section};
@@ -34,7 +35,7 @@ impl Shape {
             BTreeMap::from_iter(copies.iter().map(|(cluster, found)| (cluster, as_written(found))));
         let is_autoscaled = |cluster: &str, object: &Value| {
             let scales = |(there, it): &(String, Value)| {
-                there == cluster && drift::scales(it, Identity::of(object))
+                there == cluster && drift::scales(Scaler::Horizontal, it, Identity::of(object))
             };
             autoscalers.iter().any(scales)
         };

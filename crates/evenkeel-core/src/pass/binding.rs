@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use evenkeel_api::{Binding, Lookup, ObjectKey, Policy};
+use evenkeel_api::{Binding, Failover, Lookup, ObjectKey, Policy};
 
 use super::workload::{Claimed, Drafted, KnownBinding, Located, Workload, holdings_of};
 use super::{Context, Step, Write, Written, attachments, claiming, needs, pod_source, step};
@@ -15,6 +15,7 @@ use crate::claim;
 use crate::event::{EventReason, Involved};
 use crate::facts::RequestFault;
 use crate::interpret::kinds::Source;
+use crate::interpret::rules::ScriptError;
 use crate::interpret::template::Template;
 use crate::object::meta;
 use crate::place::eviction::EvictionReview;
@@ -94,29 +95,24 @@ fn follow_policy(cx: &mut Context, workload: &mut Workload, policy: &Policy) {
     let resolved = pod_source::resolve(cx.facts, template);
     let with_pods = if let Lookup::Found(resolved) = &resolved { resolved } else { &*template };
     let mut traits = Traits::find(with_pods, &policy.metadata, works);
+    let undeclared = if resolved.is_unknown() {
+        // While the source of its pods cannot be read, what was known of them stands.
+        binding.spec.replica_requirements = requirements;
+        traits.has_claims |= Traits::of(binding).has_claims;
+        await_pod_source(cx, template, binding).err()
+    } else {
+        if let Lookup::Found(resolved) = &resolved
+            && let Ok(demand) = resolved.rules().demand(&resolved.object)
+        {
+            binding.spec.replica_requirements = demand.requirements;
+        }
+        companions::declare(binding, with_pods);
+        attachments::declare(cx, with_pods, binding).err()
+    };
     traits.indivisible &= !is_spread;
     if !traits.has_claims && hands_over_state(binding, template) {
         traits.movable.get_or_insert(true);
     }
-    // While the source of its pods cannot be read, what was known of them stands.
-    let is_unread = resolved.is_unknown();
-    if is_unread {
-        binding.spec.replica_requirements = requirements;
-        traits.has_claims |= Traits::of(binding).has_claims;
-    } else {
-        companions::declare(binding, with_pods);
-    }
-    if let Lookup::Found(resolved) = &resolved
-        && let Ok(demand) = resolved.rules().demand(&resolved.object)
-    {
-        binding.spec.replica_requirements = demand.requirements;
-    }
-    let undeclared = if is_unread && binding.spec.propagate_deps && Parent::of(binding).is_some() {
-        cx.wake_in(LOOK_FOR_POD_SOURCE_AFTER);
-        None
-    } else {
-        attachments::declare(cx, with_pods, binding).err()
-    };
     traits.store(binding);
     traffic::Request::declare(binding, Some(&template.meta).filter(|_| traffic::serves(binding)));
     workload.script_error = uncounted.or(undeclared);
@@ -131,9 +127,26 @@ fn follow_policy(cx: &mut Context, workload: &mut Workload, policy: &Policy) {
 /// Whether the policy tells a new copy of a bundled kind where the old one's state is, as is done for
 /// Flink. Its user then means it to move.
 fn hands_over_state(binding: &Binding, template: &Template) -> bool {
-    let failover = serde_json::json!(binding.spec.failover);
-    matches!(template.rules().built_in().source(), Source::Bundled { .. })
-        && ["application", "cluster"].iter().any(|it| failover[it]["statePreservation"].is_object())
+    let preserves = |Failover { application, cluster }: &Failover| {
+        application.as_ref().is_some_and(|it| it.state_preservation.is_some())
+            || cluster.as_ref().is_some_and(|it| it.state_preservation.is_some())
+    };
+    binding.spec.failover.as_ref().is_some_and(preserves)
+        && matches!(template.rules().built_in().source(), Source::Bundled { .. })
+}
+
+/// Keeps the dependencies that are on record. With none yet, it names the source, so that its kind
+/// is watched.
+fn await_pod_source(
+    cx: &mut Context,
+    template: &Template,
+    binding: &mut Binding,
+) -> Result<(), ScriptError> {
+    if binding.spec.propagate_deps && Parent::of(binding).is_some() {
+        cx.wake_in(LOOK_FOR_POD_SOURCE_AFTER);
+        return Ok(());
+    }
+    attachments::declare(cx, template, binding)
 }
 
 fn follow_no_policy(workload: &mut Workload) {

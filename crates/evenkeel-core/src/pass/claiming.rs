@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use evenkeel_api::keys::annotation;
 use evenkeel_api::{Binding, Kind, KindName, ObjectKey, Policy, condition};
 
 use super::workload::{Claimed, KnownBinding, Located};
 use super::{Context, Step, Write, ending, step, write};
 use crate::binding::conditions::FULLY_APPLIED;
+use crate::claim::marker::Scaler;
 use crate::claim::{self, Claim, activation, marker};
 use crate::event::{EventReason, Involved};
-use crate::facts::{Autoscaler, Facts, RequestError, RequestFault};
+use crate::facts::{Autoscaler, BindingTag, Facts, RequestError, RequestFault};
 use crate::interpret::template::Template;
-use crate::object::{manifest, meta};
+use crate::object::meta;
 use crate::render;
 use crate::report::progress;
 
@@ -33,8 +35,8 @@ pub(super) fn claim(cx: &mut Context, located: Located) -> Step<Claimed> {
     claim::mark(&mut marked, policy.as_deref());
     let waits = activation::awaits_edit(&mut marked, &template, policy.as_deref(), binding.any())
         || policy.as_ref().is_some_and(|policy| awaits_override(cx, &template, policy));
-    if let Some(is_targeted) = is_autoscaled(cx, &template) {
-        marker::mark(&mut marked, is_targeted);
+    if let Some(scaler) = autoscaled_by(cx, &template) {
+        marker::mark(&mut marked, scaler);
     }
     let preemption = policy.as_ref().and_then(|policy| preemption(cx.facts, &template, policy));
 
@@ -127,20 +129,27 @@ fn show_unsent(cx: &Context, binding: &Binding, why: &str) -> Option<Write> {
     Write::binding_status(binding, &shown.status)
 }
 
-/// Whether an autoscaler that reaches the members targets the template. `None` leaves its mark alone.
-fn is_autoscaled(cx: &Context, template: &Template) -> Option<bool> {
-    if !cx.facts.settings().controllers.marker || !cx.facts.is_listed(&KindName::AUTOSCALER) {
+/// The autoscaler that reaches the members and targets the template, if any. The outer `None` leaves
+/// its mark alone.
+fn autoscaled_by(cx: &Context, template: &Template) -> Option<Option<Scaler>> {
+    let facts = cx.facts;
+    if !facts.settings().controllers.marker || !facts.is_listed(&KindName::AUTOSCALER) {
         return None;
     }
-    let object = template.identity();
-    Some(cx.facts.autoscalers_of(cx.key).iter().any(|Autoscaler { key, target, is_claimed }| {
-        let is_target = manifest::group(&target.api_version) == manifest::group(object.api_version)
-            && target.kind == object.kind
-            && target.name == object.name;
+    let counts = |Autoscaler { scaler, key, target, is_claimed }: &Autoscaler| {
         // An autoscaler that has lost its policy still runs in the members, and so still counts.
-        is_target
-            && (*is_claimed || cx.facts.may_have_binding(&key.binding(&KindName::AUTOSCALER.kind)))
-    }))
+        target.is(template.identity())
+            && (*is_claimed || facts.may_have_binding(&key.binding(&scaler.kind().kind)))
+    };
+    let found = facts.autoscalers_of(cx.key).into_iter().filter(counts).map(|it| it.scaler).max();
+    // ScaledObjects are watched only where they are used, and after a start may not be listed yet.
+    let may_be_unlisted = || {
+        let (note, kind) = (Scaler::ScaledObject.note(), Scaler::ScaledObject.kind());
+        meta::annotation(&template.meta, annotation::RETAINED_FOR_AUTOSCALER) == Some(note)
+            && !facts.is_listed(&kind)
+            && !facts.bindings_tagged(&BindingTag::Kind(kind)).is_empty()
+    };
+    (found == Some(Scaler::ScaledObject) || !may_be_unlisted()).then_some(found)
 }
 
 /// The text of an event, if `winner` takes the template from a policy that still selects it.

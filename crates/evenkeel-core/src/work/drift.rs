@@ -3,11 +3,13 @@
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Work, WorkStatus, condition};
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::Value;
 
+use crate::claim::marker::{ScaleTarget, Scaler};
 use crate::interpret::kinds::{self, PodReport, Run};
 use crate::interpret::rules::{Fault, Operation, Rules, ScriptError, counts_by_scale};
-use crate::object::manifest::{self, Identity, at, group};
+use crate::object::manifest::{self, Identity, Section, at};
 use crate::object::meta;
 use crate::work::holding::{APPLIED, AUTOSCALED, CONTESTED};
 use crate::work::{member, messages};
@@ -20,7 +22,7 @@ const OVERSIZED: &str = "Oversized";
 pub struct Notices {
     /// The size that the copy was found with, and keeps until it is given another.
     pub oversized: Option<i32>,
-    /// The name of the member's own autoscaler.
+    /// The kind and name of the member's own autoscaler.
     pub autoscaler: Option<String>,
     /// Who keeps changing which field.
     pub fight: Option<String>,
@@ -30,8 +32,7 @@ pub struct Notices {
 
 impl Notices {
     pub fn report(&self, status: &mut WorkStatus, now: Timestamp) {
-        let scaler =
-            |name| format!("the member's own HorizontalPodAutoscaler {name} sets its size");
+        let scaler = |title| format!("the member's own {title} sets its size");
         for (kind, message) in [
             (OVERSIZED, self.oversized.map(messages::write_oversized)),
             (AUTOSCALED, self.autoscaler.as_ref().map(scaler)),
@@ -113,12 +114,18 @@ pub fn shortfall(manifest: &Value, copy: &Value, rules: &Rules) -> Option<String
     (is_ours && kept < sent).then(|| format!("admission allows {kept} of its {sent} replicas"))
 }
 
-/// Whether a HorizontalPodAutoscaler targets the object.
-pub fn scales(autoscaler: &Value, object: Identity) -> bool {
-    let target = at(autoscaler, &["spec", "scaleTargetRef"]);
-    group(target["apiVersion"].as_str().unwrap_or_default()) == group(object.api_version)
-        && target["kind"] == object.kind
-        && target["name"] == object.name
+/// Whether an autoscaler of this kind targets the object.
+pub fn scales(scaler: Scaler, autoscaler: &Value, object: Identity) -> bool {
+    let target = ScaleTarget::deserialize(at(autoscaler, &["spec", "scaleTargetRef"]));
+    target.is_ok_and(|target| scaler.complete(target).is(object))
+}
+
+/// Whether the copy's autoscaler may scale it to zero, and will raise it again.
+pub(crate) fn may_idle(work: &Work, manifest: &Value) -> bool {
+    let keda = Scaler::ScaledObject.note();
+    let own = condition::find(&work.status.conditions, AUTOSCALED);
+    Section::Annotations.get(manifest, annotation::RETAINED_FOR_AUTOSCALER) == Some(keda)
+        || own.is_some_and(|it| it.message.contains(keda))
 }
 
 /// Names a field that someone keeps changing, and them. Never its value, which may be a Secret's.

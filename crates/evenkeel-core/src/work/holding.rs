@@ -76,6 +76,8 @@ pub struct Holding {
     pub health: Health,
     /// The member's autoscaler owns the count.
     pub retained: bool,
+    /// That autoscaler may scale it to zero, and will raise it again.
+    pub(crate) may_idle: bool,
     /// The last order to resize a retained copy.
     pub resize: Option<ResizeOrder>,
     /// Why a script could not read the member's copy.
@@ -157,6 +159,7 @@ impl Holding {
                 .or_else(|| report.and_then(|report: &ManifestStatus| report.health))
                 .unwrap_or_default(),
             retained: kinds::retains_replicas(manifest),
+            may_idle: drift::may_idle(work, manifest),
             resize: Section::Annotations
                 .get(manifest, annotation::RESIZE)
                 .and_then(|order| order.parse().ok()),
@@ -282,6 +285,11 @@ impl Holding {
     /// How many pods the copy has a use for, if that is not simply its size.
     pub(crate) fn wanted_pods(&self) -> Option<i32> {
         self.rules.wanted_pods(self.status.as_ref()?)
+    }
+
+    /// What a copy of this size counts for in a placement. An idle one must keep its cluster.
+    pub(crate) fn share_at(&self, size: i32) -> i32 {
+        size.max((self.may_idle && self.retained).into())
     }
 
     /// The size that the copy really has: for a retained one, whatever its autoscaler has made it.

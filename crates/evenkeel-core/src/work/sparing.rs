@@ -3,13 +3,14 @@
 use evenkeel_api::Work;
 use serde_json::Value;
 
+use crate::claim::marker::Scaler;
 use crate::interpret::kinds;
 use crate::work::drift;
 
 /// Why a copy's size is left alone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Spared {
-    /// For the member's own HorizontalPodAutoscaler of this name.
+    /// For the member's own autoscaler of this kind and name.
     ForAutoscaler(String),
     /// The copy has this many replicas, which is more than the pass knew of. They may be needed
     /// until other members have theirs, so only a pass that knows the size may lower it.
@@ -32,15 +33,19 @@ impl UnforeseenSize {
         is_unforeseen.then(|| Self { sent, found, is_sized_by_hub: drift::is_sized_by_hub(work) })
     }
 
-    /// Whether to look for an autoscaler in the member. None scales from or to zero.
-    pub fn may_be_autoscaled(self) -> bool {
-        self.sent > 0 && self.found > 0
+    /// The kinds of autoscaler to look for in the member. None may undo the hub's order to stop, and
+    /// only one scales to zero.
+    pub fn suspects(self) -> &'static [Scaler] {
+        match (self.sent, self.found) {
+            (..=0, _) => &[],
+            (_, ..=0) => &[Scaler::ScaledObject],
+            _ => &Scaler::ALL,
+        }
     }
 
     /// `None` means that the copy is given the Work's size.
     pub fn spared(self, autoscaler: Option<String>, is_placed_by_policy: bool) -> Option<Spared> {
         let may_be_a_move = self.sent < self.found && self.is_sized_by_hub && is_placed_by_policy;
-        let autoscaler = autoscaler.filter(|_| self.may_be_autoscaled());
         autoscaler
             .map(Spared::ForAutoscaler)
             .or(may_be_a_move.then_some(Spared::UntilSafe(self.found)))
@@ -71,8 +76,10 @@ mod tests {
             let mut work = testing::sent("east", sent);
             meta::set_annotation(&mut work.metadata, annotation::REPLICAS, Some(&sent.to_string()));
             let size = UnforeseenSize::of(&work, &work.spec.workload.manifests[0], sent, found);
-            let spared =
-                size.and_then(|it| it.spared(autoscaler.map(Into::into), is_placed_by_policy));
+            let spared = size.and_then(|it| {
+                let found = autoscaler.filter(|_| it.suspects().contains(&Scaler::Horizontal));
+                it.spared(found.map(Into::into), is_placed_by_policy)
+            });
             assert_eq!(spared, expected, "{sent} {found} {autoscaler:?}");
         }
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use evenkeel_core::claim::marker::Scaler;
 use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::work::drift::{self, Notices};
 use evenkeel_core::work::member;
@@ -19,22 +20,33 @@ pub(crate) fn recheck(notices: &Notices) -> Next {
     if is_passing { Next::After(RECHECK_AFTER) } else { Next::OnChange }
 }
 
-/// The name of an autoscaler in the member that targets the object. One that came from the hub is
+/// The kind and name of an autoscaler in the member that targets the object. One from the hub is
 /// left out if the hub labels its target, since that label already protects the size.
 pub(crate) async fn find(
     member: &Member,
     client: &Client,
+    kinds: &[Scaler],
     object: Identity<'_>,
 ) -> Result<Option<String>, Error> {
     if object.namespace.is_empty() {
         return Ok(None);
     }
-    for raw in Remote::namespaced::<HorizontalPodAutoscaler>(client).list(object.namespace).await? {
-        let autoscaler: Value = raw.decode()?;
-        if drift::scales(&autoscaler, object)
-            && !(member.hub.marks_autoscaled() && member::is_managed(&autoscaler))
-        {
-            return Ok(Some(raw.key().name.into()));
+    for &scaler in kinds {
+        let kind = scaler.kind();
+        let remote = match scaler {
+            Scaler::Horizontal => Remote::namespaced::<HorizontalPodAutoscaler>(client),
+            Scaler::ScaledObject => match client.discover(&kind.api_version, &kind.kind).await? {
+                Some(served) => Remote::new(client.clone(), served),
+                None => continue,
+            },
+        };
+        for raw in remote.list(object.namespace).await? {
+            let autoscaler: Value = raw.decode()?;
+            if drift::scales(scaler, &autoscaler, object)
+                && !(member.hub.marks_autoscaled() && member::is_managed(&autoscaler))
+            {
+                return Ok(Some(format!("{} {}", kind.kind, raw.key().name)));
+            }
         }
     }
     Ok(None)

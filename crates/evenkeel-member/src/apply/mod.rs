@@ -7,6 +7,7 @@ mod write;
 use std::time::{Duration, Instant};
 
 use evenkeel_api::{Lookup, Work};
+use evenkeel_core::claim::marker::Scaler;
 use evenkeel_core::interpret::rules::Rules;
 use evenkeel_core::object::manifest::{self, Identity};
 use evenkeel_core::object::meta;
@@ -153,7 +154,7 @@ impl Applying<'_> {
         self.notices.fight =
             earlier.as_ref().and_then(|it| it.fight(Instant::now())).or(self.notices.fight.take());
         if drift::is_autoscaled(self.work) {
-            self.notices.autoscaler = self.autoscaler().await?;
+            self.notices.autoscaler = self.autoscaler(&Scaler::ALL).await?;
         }
         let (write, spared) = match &self.existing {
             None => match self.instead_of_creating().await? {
@@ -263,13 +264,13 @@ impl Applying<'_> {
     async fn spared(&self, update: &Update<'_>) -> Result<Option<Spared>, MemberError> {
         let unforeseen = |(sent, found)| UnforeseenSize::of(self.work, self.manifest, sent, found);
         let Some(size) = update.sizes()?.and_then(unforeseen) else { return Ok(None) };
-        let autoscaler = if size.may_be_autoscaled() { self.autoscaler().await? } else { None };
+        let autoscaler = self.autoscaler(size.suspects()).await?;
         Ok(size.spared(autoscaler, self.member.surroundings().is_placed_by_policy(self.work)))
     }
 
-    async fn autoscaler(&self) -> Result<Option<String>, Error> {
-        autoscalers::find(self.member, self.store.remote().client(), Identity::of(self.manifest))
-            .await
+    async fn autoscaler(&self, kinds: &[Scaler]) -> Result<Option<String>, Error> {
+        let client = self.store.remote().client();
+        autoscalers::find(self.member, client, kinds, Identity::of(self.manifest)).await
     }
 
     fn sighting(&mut self) -> Sighting {

@@ -430,7 +430,7 @@ impl Placer<'_> {
         let at_rest = MoveRecord::resizing(self.binding).is_none();
         let size = |target: &TargetCluster| {
             let held = staying(holdings, &target.name).filter(|held| held.retained && at_rest);
-            let replicas = held.map_or(target.replicas, Holding::live_size);
+            let replicas = held.map_or(target.replicas, |held| held.share_at(held.live_size()));
             TargetCluster::new(&target.name, replicas)
         };
         let live = spec.clusters.iter().map(size).filter(|held| held.replicas > 0);

@@ -86,11 +86,12 @@ fn members_total(
         let item = items.iter().find(|item| item.cluster_name == *cluster);
         let collected =
             item.and_then(|item| template.rules().built_in().counts(item.status.as_ref()?));
-        let current = staying(holdings, cluster).and_then(Holding::current_counts);
+        let held = staying(holdings, cluster);
+        let current = held.and_then(Holding::current_counts);
         let counts = collected
             .filter(|counts| current == Some(*counts) && (counts.pods > 0 || counts.desired == 0))
             .ok_or_else(|| Hold::Uncollected(cluster.clone()))?;
-        desired = desired.saturating_add(counts.desired);
+        desired = desired.saturating_add(held.map_or(0, |held| held.share_at(counts.desired)));
         pods += i64::from(counts.pods);
     }
     match manifest::at(&template.object, &["status", "replicas"]).as_i64().unwrap_or(0) {
@@ -112,7 +113,7 @@ pub fn report(
     if let Some(hold) = long_wait {
         let message = format!("The members' total is not written to the template: {hold}.");
         condition::set(conditions, REPLICAS_SYNCED, false, "Waiting", &message, now);
-    } else if let Some(held) = retained.find(|held| held.live_size() == 0) {
+    } else if let Some(held) = retained.find(|held| held.live_size() == 0 && !held.may_idle) {
         let message = format!(
             "{} was scaled to 0 in the member, where no autoscaler raises it and the hub's count \
              does not reach it. Scale it there, or rebalance.",
@@ -140,7 +141,7 @@ pub fn overruled(before: &Binding, after: &Binding, holdings: &[Holding]) -> Opt
     let stored = stored.filter_map(|item| rules.counts(item.status.as_ref()?));
     let totals: [i64; 2] = [
         stored.map(|counts| i64::from(counts.desired)).sum(),
-        retained().map(|held| i64::from(held.live_size())).sum(),
+        retained().map(|held| i64::from(held.share_at(held.live_size()))).sum(),
     ];
     let is_their_total = is_divided(&after.spec) && totals.contains(&i64::from(asked));
     let has_share = |held: &&Holding| asked > 0 && after.spec.is_placed_on(&held.cluster);

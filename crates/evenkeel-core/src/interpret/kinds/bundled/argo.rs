@@ -42,7 +42,7 @@ pub(super) const ROLLOUT: Scaled = Scaled {
 /// A Rollout is also behind while it has yet to act on the workload that it takes its pods from.
 fn observed_generation(rollout: &Value) -> i64 {
     let due = Section::Annotations.get(rollout, WORKLOAD_GENERATION);
-    let seen = rollout["status"]["workloadObservedGeneration"].as_str();
+    let seen = paths::one(rollout, "status/workloadObservedGeneration").as_str();
     let lags = due.zip(seen).is_some_and(|(due, seen)| due != seen);
     status::observed(rollout).saturating_sub(lags.into())
 }

@@ -67,7 +67,9 @@ fn role(spec: &Value, field: &str, replicas: i32) -> Shape<'static> {
         ("memory", memory.map_or(Value::Null, shapes::memory)),
         ("ephemeral-storage", one(own, "resource/ephemeralStorage").clone()),
     ] {
-        let is_given = ["requests", "limits"].iter().any(|it| !resources[it][resource].is_null());
+        let is_given = ["requests", "limits"]
+            .iter()
+            .any(|it| !manifest::at(&resources, &[it, resource]).is_null());
         if !is_given && !amount.is_null() {
             manifest::set(&mut resources, &["requests", resource], amount);
         }

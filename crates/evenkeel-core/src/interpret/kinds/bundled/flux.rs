@@ -70,7 +70,8 @@ pub(super) const HELM_RELEASE: Whole = Whole {
 
 /// Its controller will not look at it again, not even to observe that edit.
 fn was_ready_when_suspended(object: &Value) -> bool {
-    object["spec"]["suspend"] == true && Stage::of_readiness(&object["status"]) == Stage::Running
+    paths::one(object, "spec/suspend") == true
+        && Stage::of_readiness(&object["status"]) == Stage::Running
 }
 
 /// Each of these references gives its own kind.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::paths::{each, text};
+use super::paths::{each, one, text};
 use super::scaled::{Scaled, Shrinking};
 use super::stage::Stage;
 use super::whole::{Life, Whole};
@@ -61,7 +61,7 @@ pub(super) const UNITED_DEPLOYMENT: Scaled = Scaled {
         sizes.iter().flat_map(|path| each(object, path)).any(|size| size.as_i64() > Some(0))
     },
     is_singleton: |object| {
-        let template = &object["spec"]["template"];
+        let template = one(object, "spec/template");
         template["statefulSetTemplate"].is_object()
             || template["advancedStatefulSetTemplate"].is_object()
     },

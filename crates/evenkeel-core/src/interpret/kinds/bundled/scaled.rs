@@ -113,7 +113,9 @@ impl KindRules for Scaled {
     }
 
     fn pod<'a>(&self, object: &'a Value) -> Option<&'a Value> {
-        self.spec(object).get("template").filter(|pod| pod["spec"]["containers"].get(0).is_some())
+        self.spec(object)
+            .get("template")
+            .filter(|pod| paths::one(pod, "spec/containers").get(0).is_some())
     }
 
     fn pod_source(&self, object: &Value) -> Option<Dependency> {
@@ -196,7 +198,7 @@ impl KindRules for Scaled {
     ) -> Option<Value> {
         // The template as a built-in kind would have it: its count filled in, its generation a number.
         let conventional = json!({
-            "metadata": {"generation": template["metadata"]["generation"]},
+            "metadata": {"generation": paths::one(template, "metadata/generation")},
             "spec": {"replicas": self.replicas(template)},
             "status": {OBSERVED_GENERATION: status::observed(template)},
         });

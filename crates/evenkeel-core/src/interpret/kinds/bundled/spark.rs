@@ -57,7 +57,9 @@ fn always_restarts(application: &Value) -> bool {
 
 /// A field of the spec, or else the Spark property that it stands for.
 fn setting<'a>(spec: &'a Value, path: &str, property: &str) -> &'a Value {
-    Some(one(spec, path)).filter(|it| !it.is_null()).unwrap_or(&spec["sparkConf"][property])
+    Some(one(spec, path))
+        .filter(|it| !it.is_null())
+        .unwrap_or(manifest::at(spec, &["sparkConf", property]))
 }
 
 /// The number that it starts with.
@@ -87,7 +89,8 @@ fn role(spec: &Value, name: &'static str, replicas: i32) -> Shape<'static> {
     let overhead = mebibytes("memoryOverhead").unwrap_or_else(|| overhead(spec, heap));
     let mut requests =
         json!({"cpu": cores, "memory": format!("{}Mi", heap.saturating_add(overhead))});
-    if let Some((gpu, count)) = own["gpu"]["name"].as_str().zip(amount(&own["gpu"]["quantity"])) {
+    if let Some((gpu, count)) = one(own, "gpu/name").as_str().zip(amount(one(own, "gpu/quantity")))
+    {
         manifest::set(&mut requests, &[gpu], count.into());
     }
 
