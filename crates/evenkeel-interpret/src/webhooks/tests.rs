@@ -45,7 +45,7 @@ impl Scene {
     fn new(most_bytes: usize) -> Self {
         let (server, woken) = (Arc::<Played>::default(), Arc::<Mutex<BTreeSet<_>>>::default());
         let (played, heard) = (server.clone(), woken.clone());
-        let wake = move |asker: &Asker| drop(heard.lock().insert(asker.clone()));
+        let wake = move |asker: &Asker| heard.lock().extend([asker.clone()]);
         let webhooks =
             Webhooks::over(Box::new(move |_| Box::new(played.clone())), most_bytes, wake);
         let any = ["*"];
