@@ -20,6 +20,11 @@ pub mod label {
     pub const ERRAND: &str = "evenkeel.io/errand";
     /// On an agent's event: the hub is to repeat it about its `related` object.
     pub const RELAY: &str = "evenkeel.io/relay";
+    /// On a Work: the FederatedResourceQuota whose static assignment it carries.
+    pub const QUOTA_NAME: &str = "federatedresourcequota.karmada.io/name";
+    pub const QUOTA_NAMESPACE: &str = "federatedresourcequota.karmada.io/namespace";
+    /// On a ClusterProfile: who publishes it.
+    pub const CLUSTER_MANAGER: &str = "x-k8s.io/cluster-manager";
 }
 
 pub mod annotation {
@@ -94,6 +99,10 @@ pub mod annotation {
     pub const TRAITS: &str = "evenkeel.io/traits";
     /// On a binding: what its pods need of a node or a quota, beyond what its spec says.
     pub const PODS: &str = "evenkeel.io/pods";
+    /// On a binding: what its namespace's quotas have admitted of its workload, and what waits.
+    pub const QUOTA: &str = "evenkeel.io/quota";
+    /// On a ClusterProfile: the keys of the labels that it has from its Cluster.
+    pub const COPIED_LABELS: &str = "evenkeel.io/copied-labels";
     /// On a binding: its pods' labels, for the Services and budgets that select them.
     pub const POD_LABELS: &str = "evenkeel.io/pod-labels";
     /// On a Work: why its copy is to go. Without it, deleting a binding's Work costs no copy.

@@ -30,6 +30,8 @@ pub mod rollout;
 
 pub mod traffic;
 
+pub mod quota;
+
 pub mod report;
 
 pub mod facts;

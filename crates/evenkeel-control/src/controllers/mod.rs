@@ -8,6 +8,8 @@ mod handles;
 mod kinds;
 mod namespaces;
 mod policies;
+mod profiles;
+mod quotas;
 mod rebalance_policies;
 mod rebalancers;
 mod roles;
@@ -28,6 +30,8 @@ pub(crate) fn all(handles: &Arc<Handles>) -> Vec<Arc<dyn Controller>> {
         kinds::Kinds::new(handles),
         policies::Policies::new(handles),
         namespaces::Namespaces::new(handles),
+        quotas::Quotas::new(handles),
+        profiles::Profiles::new(handles),
         contents::Contents::new(handles),
         agent_events::AgentEvents::new(handles),
         agent_rights::AgentRights::new(handles),

@@ -3,7 +3,8 @@
 use std::sync::{OnceLock, Weak};
 
 use evenkeel_api::{
-    Cluster, KindName, ObjectKey, RebalancePolicy, RolloutPolicy, WorkloadRebalancer,
+    Cluster, FederatedQuota, KindName, ObjectKey, RebalancePolicy, RolloutPolicy,
+    WorkloadRebalancer,
 };
 use evenkeel_core::cluster;
 use evenkeel_member::hub::Asker;
@@ -33,6 +34,7 @@ pub(crate) enum Change<'a> {
     Rebalancer(Versions<'a, Whole<WorkloadRebalancer>>),
     RebalancePolicy(Versions<'a, Whole<RebalancePolicy>>),
     RolloutPolicy(Versions<'a, Whole<RolloutPolicy>>),
+    Quota(Versions<'a, Whole<FederatedQuota>>),
     Revision(Versions<'a, RevisionSecret>),
     /// Any change may have been missed: the process has started, begun to lead, or regained the hub.
     Everything,
@@ -64,6 +66,14 @@ impl Versions<'_, Whole<Cluster>> {
     /// Whether the change may bear on where objects go, or on how they are rendered.
     pub(crate) fn bear_on_placement(&self) -> bool {
         self.old.zip(self.new).is_none_or(|(old, new)| !cluster::looks_the_same(&old.0, &new.0))
+    }
+}
+
+impl Versions<'_, StoredBinding> {
+    /// Whether it uses or wants more or less of its namespace's quotas.
+    pub(crate) fn changes_usage(&self) -> bool {
+        let [old, new] = [self.old, self.new].map(|it| it?.summary.usage.as_deref());
+        old != new
     }
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use evenkeel_api::{
-    Binding, Cluster, KindName, Lookup, ObjectKey, ObjectMeta, Policy, RebalancePolicy,
-    RolloutPolicy, Work, WorkloadRebalancer, names,
+    Binding, Cluster, FederatedQuota, KindName, Lookup, ObjectKey, ObjectMeta, Policy,
+    RebalancePolicy, RolloutPolicy, Work, WorkloadRebalancer, names,
 };
 use evenkeel_core::claim::marker::Scaler;
 use evenkeel_core::facts::{
@@ -136,6 +136,11 @@ impl Facts for Index {
         self.bindings().all().into_iter().map(|(key, _)| key).collect()
     }
 
+    fn bindings_in(&self, namespace: &str) -> Keyed<BindingSummary> {
+        let all = self.bindings().in_namespace(namespace).into_iter();
+        all.map(|(key, stored)| (key, stored.summary.clone())).collect()
+    }
+
     fn bindings_tagged(&self, tag: &BindingTag) -> Keyed<BindingSummary> {
         self.bindings()
             .tagged(tag)
@@ -191,6 +196,14 @@ impl Facts for Index {
 
     fn rollout_policy(&self, name: &str) -> Lookup<Arc<RolloutPolicy>> {
         self.stores.rollout_policies.get(&ObjectKey::cluster_scoped(name)).map(|it| it.0.clone())
+    }
+
+    fn quotas(&self, namespace: &str) -> Vec<Arc<FederatedQuota>> {
+        self.quota_objects()
+            .in_namespace(namespace)
+            .into_iter()
+            .map(|(_, it)| it.0.clone())
+            .collect()
     }
 
     fn revisions_of(&self, binding: &ObjectKey) -> Vec<Arc<StoredRevision>> {

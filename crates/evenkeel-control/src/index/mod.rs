@@ -11,7 +11,7 @@ mod templates;
 
 use std::sync::Arc;
 
-use evenkeel_api::{Cluster, ObjectKey, RebalancePolicy, WorkloadRebalancer};
+use evenkeel_api::{Cluster, FederatedQuota, ObjectKey, RebalancePolicy, WorkloadRebalancer};
 use evenkeel_core::cluster::Link;
 use evenkeel_core::facts::{BindingTag, Settings};
 pub(crate) use evenkeel_member::hub::{ContentSecret, StoredWork};
@@ -75,6 +75,10 @@ impl Index {
 
     pub(crate) fn rebalance_policies(&self) -> &Cache<Whole<RebalancePolicy>> {
         &self.stores.rebalance_policies
+    }
+
+    pub(crate) fn quota_objects(&self) -> &Cache<Whole<FederatedQuota>> {
+        &self.stores.quotas
     }
 
     /// Whether Evenkeel's own agent serves the member.

@@ -4,7 +4,8 @@ use std::sync::{Arc, Weak};
 
 use evenkeel_api::keys::label;
 use evenkeel_api::{
-    Cluster, Kind, KindName, ObjectKey, RebalancePolicy, RolloutPolicy, WorkloadRebalancer, names,
+    Cluster, FederatedQuota, Kind, KindName, ObjectKey, RebalancePolicy, RolloutPolicy,
+    WorkloadRebalancer, names,
 };
 use evenkeel_core::interpret::rules::{Definition, Rules};
 use evenkeel_core::object::manifest::Identity;
@@ -36,6 +37,7 @@ pub(crate) struct Stores {
     pub(crate) rebalancers: Store<Whole<WorkloadRebalancer>>,
     pub(crate) rebalance_policies: Store<Whole<RebalancePolicy>>,
     pub(crate) revisions: Store<RevisionSecret>,
+    pub(crate) quotas: Store<Whole<FederatedQuota>>,
     pub(super) rollout_policies: Store<Whole<RolloutPolicy>>,
     pub(super) policies: Scoped<StoredPolicy>,
     pub(super) overrides: Scoped<StoredOverride>,
@@ -81,6 +83,8 @@ impl Stores {
             }),
             rollout_policies: watcher
                 .ours(Kind::RolloutPolicy, |all, it| all.tell(&Change::RolloutPolicy(it))),
+            quotas: watcher
+                .ours(Kind::FederatedResourceQuota, |all, it| all.tell(&Change::Quota(it))),
             policies: watcher.twins(Kind::policy, |all, it| all.tell(&Change::Policy(it))),
             overrides: watcher
                 .twins(Kind::override_policy, |all, it| all.tell(&Change::Override(it))),
@@ -120,6 +124,7 @@ impl Stores {
             self.rebalance_policies.catch_up(moment),
             self.revisions.catch_up(moment),
             self.rollout_policies.catch_up(moment),
+            self.quotas.catch_up(moment),
             self.policies.catch_up(moment),
             self.overrides.catch_up(moment),
             self.bindings.catch_up(moment),

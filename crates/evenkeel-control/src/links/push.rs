@@ -167,6 +167,15 @@ impl PushLink {
         Contact { surveyed_at: *self.surveyed_at.lock(), ..findings.contact() }
     }
 
+    /// The certificates that the member's API server is checked by, as PEM.
+    pub(crate) fn authority(&self) -> Lookup<String> {
+        match self.current.lock().as_ref().map(|it| &it.access) {
+            Some(Ok(access)) => Lookup::Found(access.authority()),
+            Some(Err(_)) => Lookup::Absent,
+            None => Lookup::Unknown,
+        }
+    }
+
     pub(crate) fn report(&self) -> Option<Arc<StatusReport>> {
         self.current.lock().as_ref()?.monitor.findings().report
     }

@@ -102,6 +102,10 @@ impl FieldPath {
         Self(format!("{}.{name}", self.0))
     }
 
+    pub(super) fn key(&self, key: &str) -> Self {
+        Self(format!("{}[{key}]", self.0))
+    }
+
     pub(super) fn warning(&self, note: String) -> Warning {
         Warning { path: self.0.clone(), note }
     }

@@ -15,9 +15,11 @@ mod interpreter_webhooks;
 mod overrides;
 mod placement;
 mod policy;
+mod quota;
 mod rebalance_policy;
 mod rebalancer;
 mod references;
+mod remedy;
 mod rollout_policy;
 #[cfg(test)]
 mod tests;
@@ -103,6 +105,10 @@ pub fn validate(
         {
             interpreter_webhooks::check(&decode(object)?, &mut findings);
         }
+        Kind::FederatedResourceQuota if spec_is_new => {
+            quota::check(&decode(object)?, rules.gates, &mut findings);
+        }
+        Kind::Remedy if spec_is_new => remedy::check(&decode(object)?, &mut findings),
         Kind::ResourceBinding => check_dependencies(object, old, &mut findings),
         _ => {}
     }

@@ -44,11 +44,14 @@ impl<'a> References<'a> {
             Kind::PropagationPolicy | Kind::ClusterPropagationPolicy => POLICY_AFFINITIES,
             Kind::OverridePolicy | Kind::ClusterOverridePolicy => OVERRIDE_AFFINITIES,
             Kind::RolloutPolicy => &["stages[].clusters"],
+            Kind::Remedy => &["clusterAffinity"],
+            Kind::FederatedResourceQuota => &[],
             _ => return Self::default(),
         };
         let lists = affinities.iter().flat_map(|at| {
             ["clusterNames[]", "exclude[]"].map(|list| find(spec, &format!("{at}.{list}")))
         });
+        let lists = lists.chain([find(spec, "staticAssignments[].clusterName")]);
         let clusters = lists.flatten().filter_map(|(at, name)| Some((at, name.as_str()?)));
 
         let division = ["placement", "replicaScheduling", "replicaSchedulingType"];

@@ -7,6 +7,7 @@ use std::str::FromStr;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gate {
     Failover,
+    FederatedQuotaEnforcement,
     PropagateDeps,
     PropagationPolicyPreemption,
     StatefulFailoverInjection,
@@ -16,8 +17,9 @@ const ALL_ALPHA: &str = "AllAlpha";
 const ALL_BETA: &str = "AllBeta";
 
 impl Gate {
-    const ALL: [Self; 4] = [
+    const ALL: [Self; 5] = [
         Self::Failover,
+        Self::FederatedQuotaEnforcement,
         Self::PropagateDeps,
         Self::PropagationPolicyPreemption,
         Self::StatefulFailoverInjection,
@@ -31,7 +33,9 @@ impl Gate {
     fn family(self) -> &'static str {
         match self {
             Self::Failover | Self::PropagateDeps => ALL_BETA,
-            Self::PropagationPolicyPreemption | Self::StatefulFailoverInjection => ALL_ALPHA,
+            Self::FederatedQuotaEnforcement
+            | Self::PropagationPolicyPreemption
+            | Self::StatefulFailoverInjection => ALL_ALPHA,
         }
     }
 }
@@ -42,7 +46,7 @@ pub struct Gates(u8);
 
 impl Default for Gates {
     fn default() -> Self {
-        Self(0).with(Gate::PropagateDeps, true)
+        Self(0).with(Gate::PropagateDeps, true).with(Gate::FederatedQuotaEnforcement, true)
     }
 }
 
@@ -99,8 +103,11 @@ mod tests {
 
     #[test]
     fn a_named_gate_wins_over_its_family_and_its_default() {
-        assert_eq!(on(""), Ok(vec![Gate::PropagateDeps]));
-        assert_eq!(on("PropagateDeps=false, AllBeta=True"), Ok(vec![Gate::Failover]));
+        assert_eq!(on(""), Ok(vec![Gate::FederatedQuotaEnforcement, Gate::PropagateDeps]));
+        assert_eq!(
+            on("PropagateDeps=false, AllBeta=True, AllAlpha=false"),
+            Ok(vec![Gate::Failover])
+        );
         assert_eq!(on("AllAlpha=true,AllBeta=true"), Ok(Gate::ALL.into()));
         assert_eq!(on("Failover"), Err(InvalidGates::Malformed("Failover".into())));
         assert_eq!(on("Other=true"), Err(InvalidGates::Unknown("Other".into())));

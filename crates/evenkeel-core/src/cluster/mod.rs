@@ -9,6 +9,8 @@ mod grants;
 mod health;
 mod heartbeat;
 mod link;
+mod profile;
+mod remedies;
 mod requests;
 mod taint_policies;
 mod taints;
@@ -26,7 +28,9 @@ pub use heartbeat::Heartbeat;
 pub use link::{
     AgentNote, AgentSettings, Impostor, Link, admit_agent, agents_patience, is_held_by_karmada,
 };
-pub(crate) use requests::{PODS, count, summable};
+pub use profile::Profile;
+pub use remedies::{is_traffic_controlled, remedy_actions};
+pub(crate) use requests::{PODS, count, pod_requests, summable};
 pub use taints::{describe_taints, is_draining, taint};
 
 /// The owner reference of what is to go when the Cluster does.

@@ -25,7 +25,7 @@ pub(crate) fn count(resource: &str, amount: Quantity) -> i64 {
 /// A pod's effective requests, as kube-scheduler counts them, without zeros.
 ///
 /// A limit stands in for a missing request.
-pub(super) fn pod_requests(pod: &PodSpec) -> Resources {
+pub(crate) fn pod_requests(pod: &PodSpec) -> Resources {
     // Sidecars keep running, beside each later init container and beside the main ones.
     let mut running = Resources::default();
     let mut init_peak = Resources::default();

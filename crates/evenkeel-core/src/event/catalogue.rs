@@ -75,6 +75,7 @@ catalogue! {
     ApplyOverridePolicySucceed: Success,
     SyncWorkSucceed: Success,
     AggregateStatusSucceed: Success,
+    CollectOverallStatusSucceed: Success,
     PodsCannotStart: Warning,
     Contested: Warning,
     WorkDispatching: Change,

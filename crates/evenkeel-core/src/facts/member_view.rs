@@ -94,6 +94,10 @@ impl MemberView {
         self.cluster.as_deref().is_some_and(cluster::is_draining)
     }
 
+    pub fn is_traffic_controlled(&self) -> bool {
+        self.cluster.as_deref().is_some_and(cluster::is_traffic_controlled)
+    }
+
     /// Whether it is to lose its copies when it leaves the fleet.
     pub fn is_to_be_emptied(&self) -> bool {
         self.cluster.as_deref().is_some_and(removal::empties)

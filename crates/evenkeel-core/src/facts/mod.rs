@@ -12,13 +12,14 @@ mod parting;
 mod settings;
 mod summary;
 mod surroundings;
+mod usage;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use evenkeel_api::{
-    Binding, Cluster, KindName, Lookup, ObjectKey, ObjectMeta, OverridePolicy, Policy,
-    RebalancePolicy, RolloutPolicy, Work, WorkloadRebalancer,
+    Binding, Cluster, FederatedQuota, KindName, Lookup, ObjectKey, ObjectMeta, OverridePolicy,
+    Policy, RebalancePolicy, RolloutPolicy, Work, WorkloadRebalancer,
 };
 use serde_json::Value;
 
@@ -30,6 +31,7 @@ pub use self::parting::{Aftermath, Approach, Parting, RemovalDue};
 pub use self::settings::{Controllers, EventLevel, InvalidControllers, Settings};
 pub use self::summary::{BindingSummary, BindingTag, Orders, WorkSummary};
 pub use self::surroundings::{MemberFacts, Surroundings};
+pub(crate) use self::usage::usage_in;
 use crate::claim::marker::{ScaleTarget, Scaler};
 use crate::interpret::rules::Rules;
 use crate::interpret::template::Template;
@@ -90,6 +92,8 @@ pub trait Facts: Sync {
 
     fn binding_keys(&self) -> Vec<ObjectKey>;
 
+    fn bindings_in(&self, namespace: &str) -> Keyed<BindingSummary>;
+
     fn bindings_tagged(&self, tag: &BindingTag) -> Keyed<BindingSummary>;
 
     fn work(&self, key: &ObjectKey) -> Lookup<Work>;
@@ -113,6 +117,9 @@ pub trait Facts: Sync {
     fn rebalance_policy(&self, name: &str) -> Lookup<Arc<RebalancePolicy>>;
 
     fn rollout_policy(&self, name: &str) -> Lookup<Arc<RolloutPolicy>>;
+
+    /// One that cannot be decoded is there in its last readable version, if it had one.
+    fn quotas(&self, namespace: &str) -> Vec<Arc<FederatedQuota>>;
 
     /// The stored revisions of the workload that has, or had, this binding.
     fn revisions_of(&self, binding: &ObjectKey) -> Vec<Arc<StoredRevision>>;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use evenkeel_api::MoveStrategy;
 
 use crate::claim::exclusions::Exclusions;
-use crate::claim::gates::Gates;
+use crate::claim::gates::{Gate, Gates};
 use crate::place::eviction::EvictionSettings;
 use crate::report::status::DuplicatedStatus;
 
@@ -26,6 +26,12 @@ pub struct Settings {
     pub release_delay: Duration,
     /// How often a member's free room is measured.
     pub survey_interval: Duration,
+}
+
+impl Settings {
+    pub fn enforces_quotas(&self) -> bool {
+        self.gates.has(Gate::FederatedQuotaEnforcement) && self.controllers.quota_enforcement
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,13 +63,23 @@ pub struct Controllers {
     pub marker: bool,
     /// Writes the members' total of replicas back to such a workload's template.
     pub syncer: bool,
+    /// Sends static assignments to their members.
+    pub quota_sync: bool,
+    pub quota_status: bool,
+    pub quota_enforcement: bool,
+    pub remedy: bool,
 }
 
 const NAMESPACE: &str = "namespace";
 const REBALANCER: &str = "workloadRebalancer";
 const MARKER: &str = "hpaScaleTargetMarker";
 const SYNCER: &str = "deploymentReplicasSyncer";
-const SWITCHABLE: [&str; 4] = [NAMESPACE, REBALANCER, MARKER, SYNCER];
+const QUOTA_SYNC: &str = "federatedResourceQuotaSync";
+const QUOTA_STATUS: &str = "federatedResourceQuotaStatus";
+const QUOTA_ENFORCEMENT: &str = "federatedResourceQuotaEnforcement";
+const REMEDY: &str = "remedy";
+const SWITCHABLE: [&str; 8] =
+    [NAMESPACE, REBALANCER, MARKER, SYNCER, QUOTA_SYNC, QUOTA_STATUS, QUOTA_ENFORCEMENT, REMEDY];
 const ESSENTIAL: [&str; 7] = [
     "cluster",
     "clusterStatus",
@@ -111,6 +127,10 @@ impl FromStr for Controllers {
             rebalancer: is_on(REBALANCER),
             marker: is_on(MARKER),
             syncer: is_on(SYNCER),
+            quota_sync: is_on(QUOTA_SYNC),
+            quota_status: is_on(QUOTA_STATUS),
+            quota_enforcement: is_on(QUOTA_ENFORCEMENT),
+            remedy: is_on(REMEDY),
         })
     }
 }
@@ -121,7 +141,16 @@ mod tests {
 
     #[test]
     fn the_first_mention_decides() {
-        let default = Controllers { namespace: true, rebalancer: true, marker: true, syncer: true };
+        let default = Controllers {
+            namespace: true,
+            rebalancer: true,
+            marker: true,
+            syncer: true,
+            quota_sync: true,
+            quota_status: true,
+            quota_enforcement: true,
+            remedy: true,
+        };
         for (list, controllers) in [
             ("*", Ok(default)),
             (
@@ -131,7 +160,7 @@ mod tests {
             ("-namespace,*,namespace", Ok(Controllers { namespace: false, ..default })),
             ("hpaScaleTargetMarker", Err(InvalidControllers::Essential("cluster"))),
             ("*,-execution", Err(InvalidControllers::Essential("execution"))),
-            ("*,remedy", Err(InvalidControllers::Unknown("remedy".into()))),
+            ("*,serviceExport", Err(InvalidControllers::Unknown("serviceExport".into()))),
         ] {
             assert_eq!(list.parse(), controllers, "{list}");
         }

@@ -16,6 +16,7 @@ use crate::moves::Pace;
 use crate::object::{manifest, meta};
 use crate::place::companions::Pods;
 use crate::place::groups::{GroupId, Mate};
+use crate::quota::{self, Usage};
 use crate::rollout::{CONFIGURATION, ReleaseRecord};
 use crate::schedule::ROOM_MAY_HELP;
 use crate::traffic;
@@ -45,6 +46,9 @@ pub struct BindingSummary {
     pub release: Option<Box<ReleaseRecord>>,
     /// Present if it steers traffic.
     pub traffic: Option<Box<traffic::Request>>,
+    /// Present once a quota has charged it.
+    pub usage: Option<Box<Usage>>,
+    pub runs_pods: bool,
     /// The names of the bindings that depend on it.
     required_by: Box<[String]>,
 }
@@ -67,6 +71,8 @@ pub enum BindingTag {
     RequiredBy(ObjectKey),
     /// It has [`Pods`] in this namespace.
     PodsIn(String),
+    /// A quota of this namespace has refused it something.
+    AwaitsQuota(String),
     Moving,
     /// It follows the RolloutPolicy with this name.
     RollsOutBy(String),
@@ -105,6 +111,8 @@ impl BindingSummary {
             pods: Pods::of(binding).map(Box::new),
             release: ReleaseRecord::of(binding).map(Box::new),
             traffic: traffic::Request::of(binding).and_then(Result::ok).map(Box::new),
+            usage: Usage::of(binding).map(Box::new),
+            runs_pods: quota::runs_pods(&binding.spec),
             required_by: binding.spec.required_by.iter().map(|it| it.name.clone()).collect(),
         }
     }
@@ -113,6 +121,10 @@ impl BindingSummary {
         let own = [
             self.claimant.clone().map(BindingTag::ClaimedBy),
             self.pods.as_ref().map(|_| BindingTag::PodsIn(key.namespace.to_string())),
+            self.usage
+                .as_ref()
+                .filter(|it| !it.wanted.is_empty())
+                .map(|_| BindingTag::AwaitsQuota(key.namespace.to_string())),
             self.is_moving.then_some(BindingTag::Moving),
             (self.is_unplaced && self.claimant.is_some()).then_some(BindingTag::Unplaced),
             (self.lacks_room && self.claimant.is_some()).then_some(BindingTag::LacksRoom),
@@ -170,6 +182,8 @@ pub struct WorkSummary {
     pub binding: Option<ObjectKey>,
     /// The name of the namespace that the Work propagates without a binding.
     pub namespace: Option<Box<str>>,
+    /// The quota whose static assignment it carries.
+    pub quota: Option<Box<ObjectKey>>,
     pub has_replicas: bool,
     /// Its object is of a built-in kind that runs pods.
     pub runs_pods: bool,
@@ -210,6 +224,7 @@ impl WorkSummary {
             binding: owner::binding_of(work)
                 .map(|(namespace, name)| ObjectKey::new(namespace, name)),
             namespace: owners.find(|it| it.kind == "Namespace").map(|it| it.name.as_str().into()),
+            quota: owner::quota_of(work).map(Box::new),
             has_replicas: meta::annotation(work, annotation::REPLICAS).is_some(),
             runs_pods: kinds::runs_pods(&kind.api_version, &kind.kind),
             is_custom: manifest::is_custom(&kind.api_version),

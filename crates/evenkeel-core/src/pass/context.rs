@@ -7,6 +7,7 @@ use evenkeel_api::ObjectKey;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+use super::admitting::Bookings;
 use super::diagnosis_turns::DiagnosisTurns;
 use super::eviction_turns::EvictionTurns;
 use super::inline_status::Altered;
@@ -78,11 +79,12 @@ impl Memory {
     }
 }
 
-/// The state in memory that all bindings' passes share: the room promised in each cluster, and the
+/// The state in memory that all bindings' passes share: the room promised in each cluster and of each quota, and the
 /// turns that limit the rates of evictions and diagnoses.
 #[derive(Default)]
 pub struct Shared {
     pub(super) ledger: Mutex<Ledger<ObjectKey, Instant>>,
+    pub(super) quota_bookings: Mutex<Bookings>,
     pub(super) eviction_turns: Mutex<EvictionTurns>,
     pub(super) diagnosis_turns: Mutex<DiagnosisTurns>,
 }

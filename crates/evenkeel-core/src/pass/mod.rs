@@ -8,6 +8,7 @@
 //! Begin with [`run`], which lists the stages. `workload.rs` has the values that they hand to each
 //! other. What belongs here is the order of things: the rules themselves are in the lower folders.
 
+mod admitting;
 mod attachments;
 mod binding;
 mod claiming;
@@ -26,6 +27,7 @@ mod placing;
 mod pod_source;
 mod precedence;
 mod question;
+pub mod quotas;
 mod releasing;
 mod reporting;
 mod revising;
@@ -38,6 +40,7 @@ mod stepping;
 #[cfg(test)]
 mod stories;
 mod successes;
+mod withholding;
 mod workload;
 mod write;
 
@@ -52,6 +55,7 @@ pub fn run(cx: &mut Context) -> Step<()> {
     bind(cx)
         .then(cx, stepping::route)
         .then(cx, releasing::release)
+        .then(cx, withholding::block_overridden_sizes)
         .then(cx, steering::steer)
         .then(cx, sending::send)
         .then(cx, stepping::record_progress)
@@ -66,11 +70,13 @@ pub fn place(cx: &mut Context) -> Step<()> {
 
 /// The stages up to a stored binding.
 fn bind(cx: &mut Context) -> Step<Workload> {
+    admitting::release_booking(cx);
     ending::settle_deletion(cx)
         .then(cx, locating::locate)
         .then(cx, ending::clear_namesake)
         .then(cx, claiming::claim)
         .then(cx, binding::draft)
+        .then(cx, admitting::admit_edit)
         .then(cx, revising::revise)
         .then(cx, placing::place)
         .then(cx, binding::store)

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use evenkeel_api::{Binding, Cluster, Lookup, ObjectKey};
 
+use super::admitting::{self, Bounds};
 use super::eviction_turns::{Pace, Urgency};
 use super::workload::{Drafted, Workload};
 use super::{Context, Step, precedence, scouting};
@@ -14,6 +15,7 @@ use crate::binding::traits::Traits;
 use crate::event::EventReason;
 use crate::facts::{self, BindingTag, Facts, MemberView, lingering};
 use crate::interpret::template::Template;
+use crate::object::meta;
 use crate::place::eviction::{EvictionReview, Reviewer};
 use crate::place::placing::{self, Copies, Instruction};
 use crate::rebalance;
@@ -22,12 +24,26 @@ use crate::work::holding::{self, Holding};
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 /// What `scouting` has found out for one placement.
+#[derive(Clone)]
 struct Scouted {
     clusters: Vec<Arc<Cluster>>,
     /// The clusters where a pinned workload that is new to the hub already runs, or has its data.
     homes: BTreeSet<String>,
     /// A rebalancer's instruction, or else one to give up the replicas that have no room.
     instruction: Option<Instruction>,
+}
+
+impl Scouted {
+    fn within(&self, bounds: Bounds) -> Self {
+        let mut found = self.clone();
+        match bounds {
+            Bounds::Among(names) => {
+                found.clusters.retain(|it| names.contains(meta::name(&it.metadata)))
+            }
+            Bounds::Stay => found.instruction = Some(Instruction::Stay),
+        }
+        found
+    }
 }
 
 pub(super) fn place(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
@@ -120,7 +136,9 @@ fn evict_and_place(cx: &mut Context, mut drafted: Drafted, found: Scouted) -> St
         for held in &mut drafted.workload.holdings {
             held.has_begun = begun.contains(&held.cluster);
         }
-        decide(cx, &mut drafted.workload, &found);
+        admitting::admit_placement(cx, &mut drafted.workload, |cx, workload, bounds| {
+            decide(cx, workload, bounds.map(|it| found.within(it)).as_ref().unwrap_or(&found));
+        });
         Step::Done(drafted)
     })
 }

@@ -7,7 +7,7 @@ use evenkeel_api::keys::annotation;
 use evenkeel_api::{ReleaseStatus, RolloutPolicy, Work};
 
 use super::workload::{Revisions, Routed, Workload};
-use super::{Context, Step, Write, configuration, looking, revising, step};
+use super::{Context, Step, Write, configuration, looking, revising, step, withholding};
 use crate::binding::record::MoveRecord;
 use crate::binding::{shape, suspension};
 use crate::event::EventReason;
@@ -33,6 +33,11 @@ struct Decision {
 }
 
 pub(super) fn release(cx: &mut Context, mut routed: Routed) -> Step<Routed> {
+    if let Some(verdict) = withholding::verdict(cx, &routed) {
+        cx.memory.release_watched = None;
+        routed.release = verdict;
+        return Step::Done(routed);
+    }
     let template = &routed.workload.template;
     if rollout::CONFIGURATION.contains(&template.kind()) {
         routed.release = configuration::hold(cx, &routed);

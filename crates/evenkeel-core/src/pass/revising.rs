@@ -10,7 +10,7 @@ use evenkeel_api::keys::annotation;
 use evenkeel_api::{Health, Lookup, RolloutPolicy};
 
 use super::workload::{Drafted, Revisions, Workload};
-use super::{Context, Step, Write, attachments, step};
+use super::{Context, Step, Write, attachments, step, withholding};
 use crate::event::EventReason;
 use crate::facts::Facts;
 use crate::interpret::kinds::{self, Rolling};
@@ -63,7 +63,9 @@ pub(super) fn revise(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
     let stored = cx.facts.revisions_of(cx.key);
     let is_whole =
         record.in_use().iter().all(|it| stored.iter().any(|stored| stored.number() == Some(*it)));
-    let enrolled = if is_whole && record.latest().is_some() {
+    let enrolled = if withholding::holds_spec(workload) {
+        Step::Done(Noted::lacking(record, withholding::WHY.into()))
+    } else if is_whole && record.latest().is_some() {
         Step::Done(Noted::whole(record))
     } else {
         enrol(cx, workload, record)

@@ -32,8 +32,17 @@ pub(super) fn steer(cx: &mut Context, mut routed: Routed) -> Step<Routed> {
     if traffic::serves(binding) {
         let involved = stepping::involved(&routed.workload);
         let down = &facts::clusters_where(cx.facts, involved, MemberView::is_out_of_service);
-        let serving =
-            Serving { binding, holdings, kept: &routed.foreseen, down, dark: &routed.release.dark };
+        let involved = stepping::involved(&routed.workload);
+        let diverted =
+            &facts::clusters_where(cx.facts, involved, MemberView::is_traffic_controlled);
+        let serving = Serving {
+            binding,
+            holdings,
+            kept: &routed.foreseen,
+            down,
+            diverted,
+            dark: &routed.release.dark,
+        };
         routed.traffic.weights = Weights::of(&serving);
     }
     let weights = &routed.traffic.weights.by_cluster;
@@ -185,7 +194,11 @@ pub(super) fn unserved(
 ) -> BTreeMap<String, String> {
     let Some(request) = Request::of(&workload.binding) else { return BTreeMap::new() };
     let clusters = known_clusters(cx.facts, workload);
+    let is_diverted = |cluster: &str| cx.facts.member(cluster).is_traffic_controlled();
     let lack = |cluster: &String| {
+        if is_diverted(cluster) && !record.from.iter().all(|it| is_diverted(&it.name)) {
+            return Some("a Remedy keeps traffic from it".into());
+        }
         let request = match &request {
             Ok(request) => request,
             Err(invalid) => return Some(invalid.to_string()),

@@ -20,6 +20,8 @@ pub(crate) struct Serving<'a> {
     /// The size that each copy would have after this step if there were no release delay.
     pub(crate) kept: &'a BTreeMap<String, i32>,
     pub(crate) down: &'a BTreeSet<String>,
+    /// Clusters that a Remedy keeps traffic from, as long as another serves.
+    pub(crate) diverted: &'a BTreeSet<String>,
     /// Clusters that a release may leave with no pod.
     pub(crate) dark: &'a BTreeSet<String>,
 }
@@ -40,7 +42,7 @@ pub(crate) fn serves(binding: &Binding) -> bool {
 
 impl Weights {
     pub(crate) fn of(serving: &Serving) -> Self {
-        let Serving { binding, holdings, kept, down, dark } = *serving;
+        let Serving { binding, holdings, kept, down, diverted, dark } = *serving;
         let is_moving = MoveRecord::of(binding).is_some();
         let copies = || holdings.iter().filter(|held| !held.leaving && !held.is_spare);
         let placed = binding.spec.clusters.iter().map(|target| &target.name);
@@ -63,7 +65,8 @@ impl Weights {
         let is_placed = |name: &String| binding.spec.is_placed_on(name);
         let earlier =
             |name: &String| Some(binding.status.weights.iter().find(|it| it.name == *name)?.weight);
-        let rules: [Rule; 5] = [
+        let rules: [Rule; 6] = [
+            &|name| sure(name).filter(|_| !diverted.contains(name)),
             &sure,
             &|name| copy_in(name).map(available),
             &|name| (is_placed(name) && !down.contains(name)).then_some(1),
@@ -75,7 +78,7 @@ impl Weights {
                 .iter()
                 .map(|name| ((*name).clone(), rule(name).unwrap_or(0)))
                 .collect(),
-            is_last_resort: rank > 0,
+            is_last_resort: rank > 1,
         };
         let mut ranked = rules.into_iter().enumerate().map(by);
         ranked.find(|it| it.by_cluster.values().any(|weight| *weight > 0)).unwrap_or_default()
@@ -127,9 +130,28 @@ mod tests {
                 holdings: &holdings(&[a, b]),
                 kept: &["a", "b"].map(String::from).into_iter().zip(kept).collect(),
                 down: &set(down),
+                diverted: &set(""),
                 dark: &set(dark),
             });
             assert_eq!(Vec::from_iter(weights.by_cluster.into_values()), wanted, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_remedy_diverts_traffic_only_while_another_cluster_serves() {
+        for (diverted, ready_in_b, wanted) in
+            [(&["a"][..], 3, [0, 3]), (&["a"], 0, [4, 0]), (&["a", "b"], 3, [4, 3])]
+        {
+            let weights = Weights::of(&Serving {
+                binding: &binding(&[("a", 4), ("b", 4)]),
+                holdings: &holdings(&[running("a", 4, 4), running("b", 4, ready_in_b)]),
+                kept: &[("a".into(), 4), ("b".into(), 4)].into(),
+                down: &BTreeSet::new(),
+                diverted: &diverted.iter().map(|name| (*name).into()).collect(),
+                dark: &BTreeSet::new(),
+            });
+            assert!(!weights.is_last_resort);
+            assert_eq!(Vec::from_iter(weights.by_cluster.into_values()), wanted, "{diverted:?}");
         }
     }
 }

@@ -81,6 +81,15 @@ impl Access {
         Client::new(self.config()?).map_err(|error| AccessError::Setup(describe(&error)))
     }
 
+    /// The certificates of the `caBundle`, and nothing else that it may hold, since this is published.
+    pub fn authority(&self) -> String {
+        const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+        const END: &str = "-----END CERTIFICATE-----";
+        let blocks = self.credentials.ca_bundle.iter().flat_map(|it| it.split(BEGIN).skip(1));
+        let bodies = blocks.filter_map(|block| Some(block.split_once(END)?.0));
+        bodies.map(|body| format!("{BEGIN}{body}{END}\n")).collect()
+    }
+
     fn config(&self) -> Result<kube::Config, AccessError> {
         let endpoint = url(&self.endpoint, &["https", "http"]).ok_or(AccessError::BadEndpoint)?;
         let mut config = kube::Config::new(endpoint);

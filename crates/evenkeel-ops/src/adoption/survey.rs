@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use evenkeel_api::{Cluster, Customization, Kind, SyncMode, crd};
+use evenkeel_api::{Cluster, Customization, FederatedQuota, Kind, SyncMode, crd};
 use evenkeel_core::admission::{self, AdmissionSettings};
 use evenkeel_core::object::meta;
+use evenkeel_core::quota::keys;
 use evenkeel_interpret::SharedSandbox;
 use evenkeel_runtime::{Client, RawObject, Remote, ServedKind};
 use evenkeel_server::proxy::route;
@@ -14,6 +15,9 @@ use serde_json::Value;
 
 use super::{Error, text};
 
+/// Karmada acts on no other kind of their group, such as ClusterProfile.
+const SERVICE_KINDS: [&str; 2] =
+    ["serviceexports.multicluster.x-k8s.io", "serviceimports.multicluster.x-k8s.io"];
 const ROUTINE_FIELD: &str = "spec.impersonatorSecretRef";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,7 +72,7 @@ async fn absent_kinds(hub: &Client) -> Result<Vec<Finding>, Error> {
     let mut findings = Vec::new();
     for definition in Remote::cluster_scoped::<CustomResourceDefinition>(hub).list("").await? {
         let name = definition.key().name;
-        let is_theirs = name.ends_with(".karmada.io") || name.ends_with(".multicluster.x-k8s.io");
+        let is_theirs = name.ends_with(".karmada.io") || SERVICE_KINDS.contains(&name.as_str());
         if !is_theirs || Kind::ALL.iter().any(|kind| name == crd::name(*kind)) {
             continue;
         }
@@ -97,12 +101,28 @@ async fn absent_servers(hub: &Client) -> Result<Vec<Finding>, Error> {
     Ok(findings)
 }
 
+/// A quota stops nothing that runs, and one that admission would refuse today still does what it did.
+fn enforcement(quota: &FederatedQuota) -> String {
+    let enforced = "spec.overall is enforced by default: what runs stays, and cannot grow past it";
+    match Vec::from_iter(keys::limiting_nothing(&quota.spec)).join(", ") {
+        idle if idle.is_empty() => enforced.into(),
+        idle => {
+            format!("{enforced}; nothing limits {idle}, and the next edit must assign or drop that")
+        }
+    }
+}
+
 /// What admission would say of an object if it were new, and what else is known to differ.
 fn judge(kind: Kind, object: &RawObject, customizations: &[Customization]) -> Vec<Finding> {
     let subject = || format!("{kind} {}", object.key());
     let Ok(whole) = object.decode::<Value>() else {
         return vec![Finding::gap(subject(), "is nested too deeply")];
     };
+    if kind == Kind::FederatedResourceQuota
+        && let Ok(quota) = object.decode()
+    {
+        return vec![Finding::note(subject(), enforcement(&quota))];
+    }
     let verdict = match kind {
         Kind::ResourceInterpreterCustomization => {
             admission::validate_customization(&whole, None, customizations, &SharedSandbox)

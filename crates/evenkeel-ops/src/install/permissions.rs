@@ -1,6 +1,7 @@
 //! What the control plane may do on the hub. Every test runs under exactly this.
 
 use evenkeel_api::{Kind, names};
+use evenkeel_core::cluster::Profile;
 use evenkeel_server::identity::NAME;
 use serde_json::{Value, json};
 
@@ -20,6 +21,7 @@ pub(super) fn role() -> Value {
         rule("", &["namespaces"], &["create", "delete"]),
         // For Works' content and for revisions. RBAC cannot name those, so a hook confines it.
         rule("", &["secrets"], &["create", "delete"]),
+        rule("multicluster.x-k8s.io", &[Profile::PLURAL], &["create", "delete"]),
         rule("", &["events"], &["create"]),
         // The proxy hands a request for a Cluster back to the hub as its caller's.
         rule("", &["users", "groups", "serviceaccounts"], &["impersonate"]),

@@ -1,6 +1,7 @@
 //! Every write to a Cluster: its finalizer, status and taints, and its removal.
 
 mod execution_space;
+mod remedies;
 mod tainting;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 
 use self::execution_space::ExecutionSpaces;
+use self::remedies::Remedies;
 use self::tainting::Tainting;
 use super::{Controller, Handles};
 use crate::index::{Change, Observer, Stores};
@@ -38,6 +40,7 @@ pub(super) struct Clusters {
     queue: Arc<Queue<String>>,
     spaces: ExecutionSpaces,
     tainting: Tainting,
+    remedies: Remedies,
 }
 
 impl Observer for Clusters {
@@ -72,7 +75,7 @@ impl Controller for Clusters {
 impl Clusters {
     pub(super) fn new(handles: &Arc<Handles>) -> Arc<Self> {
         let (hub, queue) = (&handles.writer.stores.client, Queue::new("cluster", handles.retries));
-        let on_taint_policy = {
+        let on_policy = {
             let (handles, queue) = (handles.clone(), queue.clone());
             move || queue_all(&handles, &queue)
         };
@@ -80,7 +83,12 @@ impl Clusters {
         Arc::new(Self {
             handles: handles.clone(),
             spaces: ExecutionSpaces::watch(hub, queue.clone()),
-            tainting: Tainting::new(hub, follows_policies, handles.failover_after, on_taint_policy),
+            remedies: Remedies::watch(
+                hub,
+                handles.index.settings().controllers.remedy,
+                on_policy.clone(),
+            ),
+            tainting: Tainting::new(hub, follows_policies, handles.failover_after, on_policy),
             queue,
         })
     }
@@ -131,6 +139,7 @@ impl Clusters {
         if cluster.metadata.deletion_timestamp.is_some() {
             return self.remove(&name, &cluster).await;
         }
+        let cluster = self.publish_remedies(&name, cluster).await?;
         let cluster = self.hold_and_taint(cluster).await?;
         // A Push member is reconciled after each probe. A Pull member is not probed, so it needs a
         // timer for its failover to begin when that is due.
@@ -207,6 +216,7 @@ impl Clusters {
         let Some(report) = member.report() else { return Ok(old) };
         let mut status = old.status.clone();
         report.record(&mut status, Timestamp::now());
+        self.remedies.apply(name, &mut status);
         let reply =
             self.stores().clusters.update_status(&old.metadata, (&old.status, &status)).await;
         let written = as_stored(&old, reply)?;
@@ -220,12 +230,23 @@ impl Clusters {
     async fn publish_silence(&self, name: &str, old: Arc<Cluster>) -> Result<Arc<Cluster>, Error> {
         let mut status = old.status.clone();
         record_silence(&mut status, Timestamp::now());
+        let is_news = status != old.status;
+        self.remedies.apply(name, &mut status);
         let reply =
             self.stores().clusters.update_status(&old.metadata, (&old.status, &status)).await?;
-        if reply.is_some() {
+        if is_news {
             tracing::warn!("cluster {name} is not ready: its agent is silent");
         }
         as_stored(&old, Ok(reply))
+    }
+
+    /// For the conditions that an agent or another program has written.
+    async fn publish_remedies(&self, name: &str, old: Arc<Cluster>) -> Result<Arc<Cluster>, Error> {
+        let Some(status) = self.remedies.correct(name, &old.status) else { return Ok(old) };
+        as_stored(
+            &old,
+            self.stores().clusters.update_status(&old.metadata, (&old.status, &status)).await,
+        )
     }
 
     async fn remove(&self, name: &str, cluster: &Cluster) -> Result<Next, Error> {

@@ -47,6 +47,10 @@ impl Observer for Workloads {
                 self.sweeps.add(Sweep::Namespace(String::new()));
                 self.sweeps.add(Sweep::Member(cluster.key.name.to_string()));
             }
+            Change::Cluster(cluster) if cluster.differ_in(|it| &it.0.status.remedy_actions) => {
+                self.sweeps.add(Sweep::Member(cluster.key.name.to_string()));
+                self.sweep_tagged(BindingTag::Unplaced);
+            }
             // Room may have come free.
             Change::Cluster(_) => self.sweep_tagged(BindingTag::Unplaced),
             Change::Link(cluster, LinkChange::Contact) => {
@@ -60,6 +64,9 @@ impl Observer for Workloads {
             Change::RolloutPolicy(policy) => {
                 self.sweep_tagged(BindingTag::RollsOutBy(policy.key.name.to_string()))
             }
+            Change::Quota(quota) if quota.differ_in(|it| &it.0.spec.overall) => {
+                self.sweeps.add(Sweep::Namespace(quota.key.namespace.to_string()))
+            }
             Change::Revision(revision) => {
                 revision
                     .both()
@@ -71,6 +78,7 @@ impl Observer for Workloads {
             Change::Answered(_)
             | Change::ContentSecret(_)
             | Change::Link(..)
+            | Change::Quota(_)
             | Change::Rebalancer(_)
             | Change::RebalancePolicy(_) => {}
         }
@@ -141,6 +149,9 @@ impl Workloads {
             let groups =
                 binding.both().flat_map(|it| &it.summary.grouping).flat_map(|it| &it.groups);
             groups.for_each(|group| self.sweep_tagged(BindingTag::In(group.clone())));
+        }
+        if binding.changes_usage() {
+            self.sweep_tagged(BindingTag::AwaitsQuota(binding.key.namespace.to_string()));
         }
         if binding.differ_in(|it| &it.summary.release) {
             binding

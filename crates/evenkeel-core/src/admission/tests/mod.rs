@@ -9,6 +9,7 @@ use super::{AdmissionSettings, Denial, PerRequest, apply_defaults, validate, val
 mod defaults;
 mod deletions;
 mod failover;
+mod quotas;
 mod references;
 mod refusals;
 mod updates;

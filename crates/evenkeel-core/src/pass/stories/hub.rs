@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_api::{
-    Binding, Cluster, KindName, Lookup, ObjectKey, ObjectMeta, OverridePolicy, Policy,
-    RebalancePolicy, RolloutPolicy, Time, Work, WorkloadRebalancer, names,
+    Binding, Cluster, FederatedQuota, KindName, Lookup, ObjectKey, ObjectMeta, OverridePolicy,
+    Policy, RebalancePolicy, RolloutPolicy, Time, Work, WorkloadRebalancer, names,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -35,6 +35,7 @@ pub(super) struct MemoryHub {
     pub(super) works: BTreeMap<ObjectKey, Work>,
     pub(super) rebalancer: Option<WorkloadRebalancer>,
     pub(super) rollout_policy: Option<RolloutPolicy>,
+    pub(super) quota: Option<FederatedQuota>,
     pub(super) revisions: BTreeMap<String, Arc<StoredRevision>>,
     /// The names of the policies, bindings and Clusters that cannot be decoded.
     pub(super) unreadable: BTreeSet<&'static str>,
@@ -59,6 +60,7 @@ impl MemoryHub {
             rebalancer,
             unreadable,
             rollout_policy: None,
+            quota: None,
             revisions: BTreeMap::new(),
             refuses_bindings: false,
             version: 1,
@@ -306,6 +308,11 @@ impl Facts for MemoryHub {
         self.bindings.keys().cloned().collect()
     }
 
+    fn bindings_in(&self, namespace: &str) -> Keyed<BindingSummary> {
+        let keys = self.bindings.keys().filter(|key| key.namespace == namespace);
+        keys.filter_map(|key| Some((key.clone(), self.binding_summary(key)?))).collect()
+    }
+
     fn bindings_tagged(&self, tag: &BindingTag) -> Keyed<BindingSummary> {
         let all =
             self.bindings.iter().map(|(key, it)| (key.clone(), Arc::new(BindingSummary::of(it))));
@@ -349,6 +356,10 @@ impl Facts for MemoryHub {
 
     fn rollout_policy(&self, _: &str) -> Lookup<Arc<RolloutPolicy>> {
         found(self.rollout_policy.clone().map(Arc::new))
+    }
+
+    fn quotas(&self, _: &str) -> Vec<Arc<FederatedQuota>> {
+        Vec::from_iter(self.quota.clone().map(Arc::new))
     }
 
     fn revisions_of(&self, binding: &ObjectKey) -> Vec<Arc<StoredRevision>> {

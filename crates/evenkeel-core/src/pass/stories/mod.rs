@@ -3,6 +3,7 @@
 
 mod hub;
 mod members;
+mod quotas;
 mod releases;
 mod undecodable;
 mod waits;

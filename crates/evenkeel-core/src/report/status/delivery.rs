@@ -15,6 +15,7 @@ use crate::moves::{self, Pace};
 use crate::object::manifest::Section;
 use crate::object::meta;
 use crate::place::runs;
+use crate::quota::QUOTA_EXCEEDED;
 use crate::work::holding::{Delivery, Holding};
 use crate::work::pull;
 
@@ -86,7 +87,9 @@ impl DeliveryState<'_> {
         let is_miscounted = shape::is_divided(spec)
             && placed != i64::from(spec.replicas)
             && runs::retired(self.binding).is_empty();
-        (is_miscounted || applied.is_some() && applied != spec.placement)
+        // The binding itself keeps the size and the rules that a quota has admitted.
+        let is_over_quota = scheduled.is_some_and(|it| it.reason == QUOTA_EXCEEDED);
+        (is_over_quota || is_miscounted || applied.is_some() && applied != spec.placement)
             .then(|| format!("An edit of the size or the policy could not be placed: {cause}"))
     }
 

@@ -1,0 +1,207 @@
+//! Keeping a workload within its namespace's quotas: an edit before it is placed, and then the
+//! placement. `withholding` keeps a refused edit from the copies.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{Binding, FederatedQuota, ObjectKey, Resources};
+
+use super::workload::{Drafted, Workload};
+use super::{Context, Step, pod_source};
+use crate::binding::shape;
+use crate::binding::traits::Traits;
+use crate::facts::{self, BindingTag, Facts};
+use crate::object::meta;
+use crate::quota::{Budget, Charge, Price, Shortfall, Usage, Version, applied_placement};
+
+/// What has been admitted and may not be stored yet, by binding. Judging and booking happen under
+/// one lock, so no two workloads are given the same room.
+pub(super) type Bookings = BTreeMap<ObjectKey, Resources>;
+
+/// What a placement must keep to.
+pub(super) enum Bounds {
+    /// The scheduler is to see no other clusters.
+    Among(BTreeSet<String>),
+    Stay,
+}
+
+/// By the start of a pass, its binding tells whether the last booking was stored.
+pub(super) fn release_booking(cx: &mut Context) {
+    if cx.shared.quota_bookings.lock().remove(cx.key).is_some() {
+        let waiting = BindingTag::AwaitsQuota(cx.key.namespace.to_string());
+        cx.out.woken.extend(cx.facts.bindings_tagged(&waiting).into_iter().map(|(key, _)| key));
+    }
+}
+
+/// Judges the template on the clusters that it has. What is refused is taken back out of the binding.
+pub(super) fn admit_edit(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
+    let Drafted { workload, stored, .. } = &mut drafted;
+    let quotas = enforced(cx);
+    let Some(asked) = (!quotas.is_empty()).then(|| price(cx.facts, workload)).flatten() else {
+        Charge::clear(&mut workload.binding);
+        return Step::Done(drafted);
+    };
+    let version = Version::of(&workload.template, &asked);
+    let mut charge = Charge::resume(&workload.binding, stored.as_ref(), &asked, &version);
+    let source = pod_source::resolve(cx.facts, &workload.template);
+    if workload.policy.is_some() && workload.uncounted().is_none() && !source.is_unknown() {
+        if !source.is_absent() {
+            // The pods reach the members in another object, so they can only be charged for.
+            charge.admitted.each.clone_from(&asked.each);
+        }
+        let Workload { binding, holdings, .. } = &*workload;
+        let total = |price: &Price| price.total(binding, holdings);
+        let paying = |from: &Price, to: &Price| pay(cx, &quotas, binding, &total(from), total(to));
+        if let Err(shortfall) = charge.judge(asked, version, paying) {
+            take_back(&mut workload.binding, stored.as_ref(), &charge);
+            workload.refusal = Some((&shortfall).into());
+            charge.wanted = shortfall.wanted;
+        }
+    }
+    charge.used = charge.admitted.total(&workload.binding, &workload.holdings);
+    charge.store(&mut workload.binding);
+    Step::Done(drafted)
+}
+
+/// Runs `place`. If that adds copies which a quota has no room for, it is run again within bounds,
+/// so that the workload can still move and fail over.
+pub(super) fn admit_placement(
+    cx: &mut Context,
+    workload: &mut Workload,
+    mut place: impl FnMut(&mut Context, &mut Workload, Option<Bounds>),
+) {
+    let Some(mut charge) = Charge::of(&workload.binding) else { return place(cx, workload, None) };
+    let (before, refused_edit) = (workload.binding.clone(), workload.refusal.clone());
+    let extent = charge.admitted.extent(&before);
+    place(cx, workload, None);
+    if charge.admitted.extent(&workload.binding) > extent {
+        let after = &workload.binding;
+        let total = as_placed(cx.facts, workload, &charge).total(after, &workload.holdings);
+        if let Err(shortfall) = pay(cx, &enforced(cx), after, &charge.used, total) {
+            let grows = |binding: &Binding| charge.admitted.extent(binding) > extent;
+            place_without_growth(cx, workload, &before, grows, place);
+            // An edit that is refused as well comes first.
+            if refused_edit.is_none() {
+                charge.wanted = shortfall.wanted.clone();
+            }
+            workload.refusal = refused_edit.or(Some((&shortfall).into()));
+        }
+    }
+    if workload.binding.spec.clusters != before.spec.clusters {
+        charge.admitted = as_placed(cx.facts, workload, &charge);
+    }
+    charge.used = charge.admitted.total(&workload.binding, &workload.holdings);
+    charge.store(&mut workload.binding);
+}
+
+/// `workload` has the placement that was refused.
+fn place_without_growth(
+    cx: &mut Context,
+    workload: &mut Workload,
+    before: &Binding,
+    grows: impl Fn(&Binding) -> bool,
+    mut place: impl FnMut(&mut Context, &mut Workload, Option<Bounds>),
+) {
+    let mut try_from = |workload: &mut Workload, start: &Binding, bounds| {
+        (workload.binding, workload.refusal) = (start.clone(), None);
+        place(cx, workload, bounds);
+        !grows(&workload.binding) && workload.refusal.is_none()
+    };
+    let bounds = one_for_one(before, &workload.binding);
+    if try_from(workload, before, Some(bounds)) {
+        return;
+    }
+    // The policy's new rules cannot do with so few, as when they turn Divided into Duplicated.
+    let mut earlier = before.clone();
+    earlier.spec.placement = applied_placement(before).or(before.spec.placement.clone());
+    if earlier.spec.placement != before.spec.placement {
+        if try_from(workload, &earlier, None) {
+            return;
+        }
+        let bounds = one_for_one(before, &workload.binding);
+        try_from(workload, &earlier, Some(bounds));
+    }
+    if grows(&workload.binding) {
+        try_from(workload, &earlier, Some(Bounds::Stay));
+    }
+}
+
+/// The clusters that the workload has, and one of the new ones for each that it leaves.
+fn one_for_one(before: &Binding, after: &Binding) -> Bounds {
+    let (before, after) = (&before.spec, &after.spec);
+    let leavers = before.clusters.iter().filter(|it| !after.is_placed_on(&it.name)).count();
+    let newcomers = after.clusters.iter().filter(|it| !before.is_placed_on(&it.name));
+    let allowed = before.clusters.iter().chain(newcomers.take(leavers));
+    Bounds::Among(allowed.map(|it| it.name.clone()).collect())
+}
+
+fn enforced(cx: &Context) -> Vec<Arc<FederatedQuota>> {
+    let is_limited = cx.facts.settings().enforces_quotas() && !cx.key.namespace.is_empty();
+    if is_limited { cx.facts.quotas(&cx.key.namespace) } else { Vec::new() }
+}
+
+/// Books the step `from` one total `to` another, unless a quota has no room for it.
+fn pay(
+    cx: &Context,
+    quotas: &[Arc<FederatedQuota>],
+    binding: &Binding,
+    from: &Resources,
+    to: Resources,
+) -> Result<(), Shortfall> {
+    let more = Budget::increase(from, &to);
+    if more.is_empty() {
+        return Ok(());
+    }
+    let mut bookings = cx.shared.quota_bookings.lock();
+    let mut others = BTreeMap::from_iter(facts::usage_in(cx.facts, &cx.key.namespace));
+    for (key, booked) in bookings.iter().filter(|(key, _)| key.namespace == cx.key.namespace) {
+        let Usage { used, wanted, .. } = others.entry(key.clone()).or_default();
+        used.max(booked);
+        *wanted = Resources::default();
+    }
+    others.remove(cx.key);
+    Budget::new(quotas, others.into_values(), shape::priority(&binding.spec)).allow(from, &more)?;
+    bookings.entry(cx.key.clone()).or_default().max(&to);
+    Ok(())
+}
+
+/// Of the template as it is now, on the binding's clusters.
+pub(super) fn price(facts: &dyn Facts, workload: &Workload) -> Option<Price> {
+    let resolved = pod_source::resolve(facts, &workload.template).found();
+    let price = Price::of(resolved.as_ref().unwrap_or(&workload.template), &workload.binding.spec)?;
+    Some(overridden(facts, workload, price))
+}
+
+fn overridden(
+    facts: &dyn Facts,
+    Workload { template, binding, .. }: &Workload,
+    price: Price,
+) -> Price {
+    let clusters = binding.spec.clusters.iter().filter_map(|it| facts.member(&it.name).cluster);
+    let policies = facts.overrides(template.identity().namespace).readable;
+    price.overridden_in(clusters, template, &policies)
+}
+
+/// The admitted price, with the overrides of the clusters that the binding has now.
+fn as_placed(facts: &dyn Facts, workload: &Workload, charge: &Charge) -> Price {
+    let admitted = charge.admitted.clone();
+    if charge.holds_spec { admitted } else { overridden(facts, workload, admitted) }
+}
+
+/// Leaves in the binding what has been admitted, so that it is that which is placed and moved.
+fn take_back(binding: &mut Binding, stored: Option<&Binding>, charge: &Charge) {
+    binding.spec.replicas = charge.admitted.replicas.unwrap_or(binding.spec.replicas);
+    let Some(stored) = stored else { return };
+    binding.spec.components.clone_from(&stored.spec.components);
+    let traits = Traits::of(binding);
+    Traits { singleton: traits.singleton || Traits::of(stored).singleton, ..traits }.store(binding);
+    if charge.holds_spec {
+        binding.spec.replica_requirements.clone_from(&stored.spec.replica_requirements);
+        for key in [annotation::DEPENDENCIES, annotation::POD_LABELS, annotation::PODS] {
+            if let Some(admitted) = meta::annotation(&stored.metadata, key) {
+                meta::set_annotation(&mut binding.metadata, key, Some(admitted));
+            }
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! A namespace's budget across the members: what a workload is charged, and whether it may have more.
+//!
+//! A workload is charged for its placement, and never for its pods. So the overlap of a move, a
+//! failover or a release costs nothing, and cannot be refused.
+
+mod budget;
+mod charge;
+pub mod keys;
+mod price;
+mod status;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::budget::{Budget, Shortfall};
+pub use self::charge::Usage;
+pub(crate) use self::charge::{Charge, Version};
+pub(crate) use self::price::{Price, applied_placement, runs_pods};
+pub(crate) use self::status::{ASSIGNED, Assignment, status};
+
+/// The reason of a refused binding's `Scheduled` condition.
+pub const QUOTA_EXCEEDED: &str = "QuotaExceeded";
