@@ -122,12 +122,17 @@ fn quotas_are_published_by_what_they_leave_for_pods() {
     assert!(put("compute", json!({"spec": spec})));
     let used = json!({"cpu": 1, "requests.cpu": 1, "limits.memory": "2Gi"});
     assert!(!put("compute", json!({"spec": spec, "status": {"used": used}})));
+    // A limit that has been raised counts only once the member enforces it.
+    assert!(put(
+        "compute",
+        json!({"spec": spec, "status": {"used": used, "hard": {"count/pods": 4}}})
+    ));
     assert_eq!(
         json!(quotas.room()),
         json!([{
             "namespace": "shop", "name": "compute",
             "scopes": [{"key": "NotTerminating", "operator": "Exists"}],
-            "left": {"limits.memory": "0", "pods": "5", "requests.cpu": "2"},
+            "left": {"limits.memory": "0", "pods": "4", "requests.cpu": "2"},
         }])
     );
 }

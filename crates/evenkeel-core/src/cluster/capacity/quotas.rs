@@ -43,6 +43,8 @@ struct ScopeTest {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Status {
+    /// What the member enforces. It follows the spec after a moment.
+    hard: Resources,
     used: Resources,
 }
 
@@ -56,7 +58,8 @@ impl QuotaTally {
         if quota.limits().next().is_none() {
             return self.0.remove(&key).is_some();
         }
-        let is_new = self.0.get(&key).is_none_or(|earlier| earlier.spec != quota.spec);
+        let earlier = self.0.get(&key).map(|it| (&it.spec, &it.status.hard));
+        let is_new = earlier != Some((&quota.spec, &quota.status.hard));
         self.0.insert(key, quota);
         is_new
     }
@@ -80,8 +83,8 @@ impl QuotaTally {
 impl MemberQuota {
     /// Each limit on pods by its full name, with its amount and how much of that is used.
     fn limits(&self) -> impl Iterator<Item = (String, Quantity, Quantity)> {
-        (self.spec.hard.iter())
-            .filter_map(|(name, hard)| Some((full_name(name)?, hard, self.status.used.get(name))))
+        let limits = self.spec.hard.iter().chain(self.status.hard.iter());
+        limits.filter_map(|(name, hard)| Some((full_name(name)?, hard, self.status.used.get(name))))
     }
 
     fn fullness(&self) -> f64 {
@@ -95,7 +98,7 @@ impl MemberQuota {
         let mut left = Resources::default();
         for (name, hard, used) in self.limits() {
             let rest = (hard - used).max(Quantity::ZERO);
-            // One limit may be given under both of its names.
+            // One limit comes from the spec and the status, and perhaps under two names.
             let least = if left.contains(&name) { rest.min(left.get(&name)) } else { rest };
             left.insert(name, least);
         }

@@ -169,6 +169,24 @@ fn a_rebalance_of_each_member_moves_the_group_once() {
 }
 
 #[test]
+fn a_job_with_components_fails_over_and_its_room_is_reserved() {
+    let mut hub = Hub::new([30, 4, 5]);
+    let parts = json!([{"name": "manager", "replicas": 1}, {"name": "workers", "replicas": 4}]);
+    for name in ["first", "second"] {
+        hub.add(name, 0, json!(null), &["a"]);
+        let spec = &mut hub.bindings.get_mut(name).unwrap().spec;
+        (spec.components, spec.resource.kind) = (typed(parts.clone()), "Cruncher".into());
+        spec.placement.as_mut().unwrap().cluster_affinity = None;
+    }
+    let crunchers = json!([{"groupVersion": "apps/v1", "resources": [{"name": "crunchers", "kind": "Cruncher"}]}]);
+    hub.clusters.iter_mut().for_each(|it| it.status.api_enablements = typed(crunchers.clone()));
+    hub.settle();
+    ["first", "second"].iter().for_each(|name| hub.evict(name, "a"));
+    assert_eq!(hub.shares(), ["c", "a"]);
+    assert!(hub.refusals["second"].starts_with("no cluster has room for all of its pods"));
+}
+
+#[test]
 fn rivals_never_share_a_cluster_and_the_last_is_told_why() {
     let mut hub = Hub::new([100, 20, 10]);
     for name in ["one", "three", "two", "zero"] {

@@ -1,5 +1,7 @@
 //! Room is counted by node and by quota, and what no pod can take is not taken.
 
+mod precedence;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Fleet, deployment, eventually, eventually_eq, example};
@@ -30,7 +32,7 @@ fn label_a_node(fleet: &Fleet, member: usize, key: &str, value: &str) {
     );
 }
 
-pub(crate) fn await_published(fleet: &Fleet, member: usize, field: &str, words: &str) {
+fn await_published(fleet: &Fleet, member: usize, field: &str, words: &str) {
     eventually(&format!("{words} in {field}"), || {
         fleet.hub.get(&format!("cluster/member{member}"))["status"][field]
             .to_string()
@@ -47,7 +49,7 @@ fn pods_go_to_the_members_whose_nodes_they_select() {
     fleet.hub.apply(example("concepts/room.md", 0));
     await_sizes(&fleet, "deployment/search", &[0, 6, 0]);
     await_running(&fleet, "search", 6);
-    let explained = fleet.evenkeel(&["explain", "deployment/search"]);
+    let explained = fleet.evenkeel(&["explain", "deployment/search", "-n", &fleet.namespace]);
     assert!(
         explained.success().contains("room for 0 as no node suits its pods"),
         "{}",
@@ -56,7 +58,7 @@ fn pods_go_to_the_members_whose_nodes_they_select() {
 
     // Static weights pass over such members too, and an override's selector counts in its member.
     let selector = plaintext("replace", "/spec/template/spec/nodeSelector/disk", json!("nvme"));
-    let rules = json!([{"targetCluster": named(&[3]), "overriders": {"plaintext": [selector]}}]);
+    let rules = json!([{"targetCluster": named(&[3]), "overriders": selector}]);
     let mut on_nvme = override_policy("web", rules);
     on_nvme["spec"]["resourceSelectors"] = json!([deployments_named("web")]);
     fleet.hub.apply(on_nvme);
@@ -106,7 +108,7 @@ fn a_declared_pool_is_room(fleet: &Fleet) {
     await_sizes(fleet, "deployment/training", &[3]);
 }
 
-pub(crate) fn by_room() -> Value {
+fn by_room() -> Value {
     json!({"replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Aggregated"}})
 }
 
@@ -124,7 +126,7 @@ fn place_by_room(fleet: &Fleet, name: &str, replicas: u32, cpu: &str) {
 }
 
 #[track_caller]
-pub(crate) fn await_running(fleet: &Fleet, name: &str, replicas: u32) {
+fn await_running(fleet: &Fleet, name: &str, replicas: u32) {
     let ready = || fleet.hub.get(&format!("deployment/{name}"))["status"]["readyReplicas"].take();
     eventually_eq("ready replicas", json!(replicas), ready);
 }

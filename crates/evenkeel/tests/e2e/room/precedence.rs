@@ -2,35 +2,51 @@
 
 use serde_json::{Value, json};
 
+use super::{await_published, await_running, by_room};
 use crate::harness::{Fleet, deployment, eventually, eventually_eq, example, stays};
-use crate::room::{await_published, await_running, by_room};
-use crate::staging::{await_condition, await_sizes, binding, deployments_named, events, named, policy, policy_for, policy_with};
+use crate::staging::{
+    await_condition, await_sizes, binding, deployments_named, events, named, policy, policy_for,
+    policy_with,
+};
 
 const PAGE: &str = "concepts/priority.md";
 
 fn allow_pods(fleet: &Fleet, pods: u32) {
     let spec = json!({"hard": {"pods": pods}});
     fleet.member(1).apply(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "cap"}, "spec": spec}));
-    await_published(fleet, 1, "quotas", &format!(r#"{{"pods":"{pods}"}},"name":"cap","namespace":"{}""#, fleet.namespace));
+    await_published(
+        fleet,
+        1,
+        "quotas",
+        &format!(r#"{{"pods":"{pods}"}},"name":"cap","namespace":"{}""#, fleet.namespace),
+    );
 }
 
 #[test]
 fn room_that_comes_free_goes_to_the_highest_priority() {
     let fleet = Fleet::shared();
     allow_pods(&fleet, 0);
-    let in_member1 = json!({"spec": {"placement": {"clusterAffinity": named(&[1])}}});
+    let mut in_member1 = by_room();
+in_member1["clusterAffinity"] = named(&[1]);
     fleet.hub.apply(example(PAGE, 0));
-    fleet.hub.patch("propagationpolicy/checkout", in_member1.clone());
-    let unknown = json!({"priorityClassSource": "KubePriorityClass", "priorityClassName": "misspelt"});
+    fleet.hub.patch("propagationpolicy/checkout", json!({"spec": {"placement": in_member1}}));
+    let unknown =
+        json!({"priorityClassSource": "KubePriorityClass", "priorityClassName": "misspelt"});
     let selectors = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
-    fleet.hub.apply(policy_with("rest", json!({"resourceSelectors": selectors, "schedulePriority": unknown, "placement": by_room()})));
-    fleet.hub.patch("propagationpolicy/rest", in_member1);
+    fleet.hub.apply(policy_with("rest", json!({"resourceSelectors": selectors, "schedulePriority": unknown, "placement": in_member1})));
+    
     let names = ["analytics", "batch", "checkout", "digest"];
     for name in names {
         fleet.hub.apply(deployment(name, 2));
-        await_condition(&fleet, &format!("deployment/{name}"), ["Scheduled", "Unschedulable", "quota cap"]);
+        await_condition(
+            &fleet,
+            &format!("deployment/{name}"),
+            ["Scheduled", "Unschedulable", "quota cap"],
+        );
     }
-    eventually_eq("its priority", 1000, || binding(&fleet, "deployment/checkout")["spec"]["schedulePriority"]["priority"].take());
+    eventually_eq("its priority", 1000, || {
+        binding(&fleet, "deployment/checkout")["spec"]["schedulePriority"]["priority"].take()
+    });
     eventually("a warning", || !events(&fleet, "Deployment", "PriorityClassMissing").is_empty());
 
     allow_pods(&fleet, 3);
@@ -42,7 +58,8 @@ fn room_that_comes_free_goes_to_the_highest_priority() {
 #[test]
 fn failovers_go_by_priority_and_by_group_and_jobs_go_whole() {
     // One turn in an hour, for each line.
-    let flags = ["--failover", "--resource-eviction-rate=0.0001", "--cluster-status-update-frequency=1s", "--release-delay=1s"];
+    let flags =
+        ["--failover", "--resource-eviction-rate=0.0001", "--cluster-status-update-frequency=1s"];
     let fleet = Fleet::private(2, &flags);
     a_job_goes_where_all_its_pods_fit(&fleet);
     the_only_turn_goes_to_the_urgent_workload_and_its_group_comes_along(&fleet);
@@ -60,13 +77,18 @@ fn a_job_goes_where_all_its_pods_fit(fleet: &Fleet) {
         fleet.member(1).patch(&format!("node/member1-node{node}/status"), size);
     }
     await_published(fleet, 1, "nodeClasses", "[7000,");
-    [1, 2].into_iter().for_each(|member| await_published(fleet, member, "apiEnablements", "volcano"));
+    [1, 2]
+        .into_iter()
+        .for_each(|member| await_published(fleet, member, "apiEnablements", "volcano"));
     eventually("the hub to serve it", || fleet.hub.try_apply(example(PAGE, 2)).is_ok());
 
     let job = "jobs.batch.volcano.sh/training";
     eventually_eq("its holders", vec![2], || fleet.holders(job));
     let shares = json!([{"name": "master", "replicas": 1}, {"name": "worker", "replicas": 4}]);
-    assert_eq!(binding(fleet, "job/training")["spec"]["clusters"], json!([{"name": "member2", "components": shares}]));
+    assert_eq!(
+        binding(fleet, "job/training")["spec"]["clusters"],
+        json!([{"name": "member2", "components": shares}])
+    );
 
     let resize = |workers: u32| {
         let patch = json!([{"op": "replace", "path": "/spec/tasks/1/replicas", "value": workers}]);
@@ -75,7 +97,7 @@ fn a_job_goes_where_all_its_pods_fit(fleet: &Fleet) {
     let workers = || fleet.member(2).get(job)["spec"]["tasks"][1]["replicas"].take();
     resize(40);
     await_condition(fleet, "job/training", ["Scheduled", "Outgrown", "member2 has no room"]);
-    stays("its workers", 4, workers);
+    stays("its workers", 4, 1, workers);
     resize(3);
     eventually_eq("its workers", 3, workers);
     fleet.hub.delete(job);
@@ -86,11 +108,17 @@ fn the_only_turn_goes_to_the_urgent_workload_and_its_group_comes_along(fleet: &F
     let failing_over = json!({"clusterAffinities": groups});
     fleet.hub.apply(example(PAGE, 0));
     fleet.hub.apply(example(PAGE, 1));
-    let together = fleet.hub.patch("propagationpolicy/together", json!({"spec": {"placement": failing_over}}));
-    fleet.hub.patch("propagationpolicy/checkout", json!({"spec": {"placement": together["spec"]["placement"]}}));
+    let together =
+        fleet.hub.patch("propagationpolicy/together", json!({"spec": {"placement": failing_over}}));
+    fleet.hub.patch(
+        "propagationpolicy/checkout",
+        json!({"spec": {"placement": together["spec"]["placement"]}}),
+    );
     fleet.hub.apply(policy("settings", &["ConfigMap"], failing_over.clone()));
     for name in ["a", "b", "c"] {
-        fleet.hub.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}));
+        fleet
+            .hub
+            .apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}));
     }
     fleet.hub.apply(policy_for("analytics", deployments_named("analytics"), failing_over));
     for (name, part_of) in [("analytics", "reports"), ("cart", "shop"), ("checkout", "shop")] {
@@ -105,7 +133,9 @@ fn the_only_turn_goes_to_the_urgent_workload_and_its_group_comes_along(fleet: &F
     let meter = fleet.meter("app in (cart,checkout)");
     let taint = json!({"spec": {"taints": [{"key": "outage", "effect": "NoExecute"}]}});
     fleet.hub.patch("cluster/member1", taint);
-    ["deployment/checkout", "deployment/cart"].iter().for_each(|it| await_sizes(fleet, it, &[0, 2]));
+    ["deployment/checkout", "deployment/cart"]
+        .iter()
+        .for_each(|it| await_sizes(fleet, it, &[0, 2]));
     assert_eq!(fleet.holders("deployment/analytics"), [1]);
     meter.assert_no_app_below(2);
 }
