@@ -27,13 +27,13 @@ impl Estimate {
 }
 
 pub(super) fn free(workload: &Workload, cluster: &Cluster) -> Estimate {
-    if workload.replicas == 0 && workload.spec.components.is_empty() {
+    let Some(unit) = workload.unit_in(cluster) else {
         return Estimate { free: UNLIMITED, limit: None };
-    }
-    match (Room::of(workload, cluster), workload.unit_in(cluster)) {
-        (None, _) => Estimate::default(),
-        (Some(room), None) => Estimate { free: room.as_karmada(workload), limit: None },
-        (Some(room), Some(unit)) => room.for_units(workload, unit),
+    };
+    match Room::of(workload, cluster) {
+        None => Estimate::default(),
+        Some(room) if workload.is_safeguarded() => room.for_units(workload, unit),
+        Some(room) => Estimate { free: room.as_karmada(workload), limit: None },
     }
 }
 

@@ -111,8 +111,7 @@ pub fn schedule(
                         | Obstacle::SpreadLacksRoom { .. }
                         | Obstacle::NoRoomForJob
                 );
-                let shortage = (lacks_room && workload.is_safeguarded())
-                    .then(|| shortage(&workload, &clusters, &verdicts));
+                let shortage = lacks_room.then(|| shortage(&workload, &clusters, &verdicts));
                 skipped.push(Attempt { term, obstacle, verdicts, shortage });
             }
         }
@@ -208,7 +207,7 @@ struct Workload<'a> {
     mode: Mode,
     rules: Dialect<'a>,
     holders: BTreeMap<&'a str, Held>,
-    /// Absent in Karmada's dialect, and for what takes no room.
+    /// Absent for what takes no room.
     units: Option<Units>,
     goes_by_room: bool,
 }
@@ -234,12 +233,10 @@ impl<'a> Workload<'a> {
         }
         let replicas = spec.replicas.into();
         let strategy = Strategy::of(placement);
-        let units = match rules {
-            Dialect::Safeguarded(it) if replicas > 0 || !spec.components.is_empty() => {
-                Some(Units::of(spec, it.notes))
-            }
-            _ => None,
-        };
+        let units = (replicas > 0 || !spec.components.is_empty()).then(|| match rules {
+            Dialect::Karmada => Units::of(spec, &PodNotes::default()),
+            Dialect::Safeguarded(safeguards) => Units::of(spec, safeguards.notes),
+        });
         let (mode, goes_by_room) = (request.mode, goes_by_room(spec));
         Ok(Self { spec, placement, replicas, strategy, mode, rules, holders, units, goes_by_room })
     }

@@ -174,8 +174,7 @@ proptest! {
     #[test]
     fn the_safeguards_change_nothing_in_a_healthy_idle_fleet(mut case in case(constraints())) {
         case.clusters.iter_mut().for_each(|cluster| cluster.spec.taints.clear());
-        let answer = |rules| case.run(rules).map_err(|failure| failure.to_string());
-prop_assert_eq!(answer(safeguarded()), answer(Dialect::Karmada));
+        prop_assert_eq!(case.run(safeguarded()), case.run(Dialect::Karmada));
     }
 
     #[test]

@@ -27,14 +27,14 @@ fn room_that_comes_free_goes_to_the_highest_priority() {
     let fleet = Fleet::shared();
     allow_pods(&fleet, 0);
     let mut in_member1 = by_room();
-in_member1["clusterAffinity"] = named(&[1]);
+    in_member1["clusterAffinity"] = named(&[1]);
     fleet.hub.apply(example(PAGE, 0));
     fleet.hub.patch("propagationpolicy/checkout", json!({"spec": {"placement": in_member1}}));
     let unknown =
         json!({"priorityClassSource": "KubePriorityClass", "priorityClassName": "misspelt"});
     let selectors = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
     fleet.hub.apply(policy_with("rest", json!({"resourceSelectors": selectors, "schedulePriority": unknown, "placement": in_member1})));
-    
+
     let names = ["analytics", "batch", "checkout", "digest"];
     for name in names {
         fleet.hub.apply(deployment(name, 2));
