@@ -1,3 +1,4 @@
+use evenkeel_api::keys::annotation;
 use k8s_openapi::ByteString;
 use parking_lot::Mutex;
 
@@ -5,6 +6,7 @@ use super::*;
 use crate::interpret::kinds::{Counts, Release, Tally};
 use crate::object::manifest;
 use crate::testing::typed;
+use crate::work::holding::Holding;
 
 fn definition(subresources: &Value) -> Definition {
     let versions = json!([{"name": "v2"}, {"name": "v1", "subresources": subresources}]);
@@ -129,6 +131,25 @@ fn a_templates_status_is_the_worst_copys_with_the_counters_of_all() {
         json!([partial["size"], partial["conditions"][0]["status"], partial["observedGeneration"]]),
         json!([3, "False", 1])
     );
+}
+
+#[test]
+fn karmadas_agent_is_not_believed_that_a_copy_is_healthy() {
+    let mut manifest = widget(Value::Null);
+    scaled(&manifest).note_scale(&mut manifest);
+    for (status, wanted) in [
+        (json!(null), (Health::Unhealthy, 0)),
+        (json!({"size": 3, "readyReplicas": 3}), (Health::Healthy, 3)),
+    ] {
+        let identifier =
+            json!({"ordinal": 0, "version": "v1", "kind": "Widget", "resource": "", "name": "web"});
+        let held = Holding::of(&typed(json!({
+            "metadata": {"annotations": {annotation::PULLED: "true", annotation::REPLICAS: "3"}},
+            "spec": {"workload": {"manifests": [manifest]}},
+            "status": {"manifestStatuses": [{"identifier": identifier, "health": "Healthy", "status": status}]},
+        })));
+        assert_eq!((held.health, held.counts().unwrap().available), wanted);
+    }
 }
 
 /// Answers every call with the same response, and keeps the last request.
