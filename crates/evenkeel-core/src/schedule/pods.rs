@@ -66,6 +66,18 @@ impl PodNotes {
         meta::set_annotation(&mut binding.metadata, annotation::PODS, text.as_deref());
     }
 
+    /// Rules out no node of one cluster.
+    pub(crate) fn trust(&mut self, spec: &BindingSpec, cluster: &str) {
+        let overridden = self.overridden.iter().find(|it| it.clusters.contains(cluster));
+        let usual = || PodFacts {
+            requirements: spec.replica_requirements.clone().or(self.usual.requirements.clone()),
+            components: spec.components.clone(),
+            traits: self.usual.traits.clone(),
+        };
+        let pods = overridden.map_or_else(usual, |it| it.pods.clone()).on_any_node();
+        self.overridden.push(Overridden { clusters: [cluster.into()].into(), pods });
+    }
+
     /// For what runs no pod now, and so suits any node.
     pub(crate) fn unseen() -> Self {
         Self { usual: PodFacts::default().on_any_node(), overridden: Vec::new() }

@@ -12,7 +12,7 @@ mod restraints;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel_api::{Binding, Cluster, Resources, TargetCluster, WorkloadReference};
+use evenkeel_api::{Binding, Cluster, Health, Resources, TargetCluster, WorkloadReference};
 use jiff::{SignedDuration, Timestamp};
 
 use self::departure::Transition;
@@ -26,7 +26,7 @@ use crate::interpret::rules::{SCRIPT_FAILED, ScriptError};
 use crate::object::meta;
 use crate::place::groups::Groups;
 use crate::place::runs;
-use crate::schedule::{self, Failure, Reserved};
+use crate::schedule::{self, Failure, PodNotes, Reserved};
 use crate::work::holding::Holding;
 
 /// For this long after a placement, its new copies may yet crash. So a further placement that drops
@@ -88,6 +88,26 @@ pub fn may_uproot(binding: &Binding, clusters: &[&Cluster]) -> bool {
     let cause = || due::cause(binding, &History::of(binding), clusters, &BTreeSet::new());
     shape::runs_once(binding)
         && (cause().is_some_and(Trigger::is_explicit) || !spec.clusters.iter().all(is_welcome))
+}
+
+/// What the scheduler is to know of the workload's pods. If they are up in a member whose nodes seem
+/// not to suit them, that member's webhooks must change them, and its nodes are not ruled out.
+pub(crate) fn pod_notes(
+    binding: &Binding,
+    holdings: &[Holding],
+    clusters: &[&Cluster],
+) -> PodNotes {
+    let mut notes = PodNotes::of(binding);
+    let is_up = |held: &&Holding| {
+        held.health == Health::Healthy && held.current_counts().is_some_and(|it| it.available > 0)
+    };
+    for held in holdings.iter().filter(is_up) {
+        let cluster = clusters.iter().find(|it| meta::name(&it.metadata) == held.cluster);
+        if cluster.is_some_and(|it| schedule::is_unsuited(&binding.spec, &notes, it)) {
+            notes.trust(&binding.spec, &held.cluster);
+        }
+    }
+    notes
 }
 
 /// Places the binding if that is due or ordered, and records any move that follows from it.

@@ -390,7 +390,14 @@ impl Placer<'_> {
             shunned.contains(name.as_str()) || !self.company.left(&spec).contains(name.as_str())
         });
         spec.graceful_eviction_tasks = shunned.into_iter().map(task).collect();
-        let notes = if self.is_parked() { PodNotes::unseen() } else { PodNotes::of(self.binding) };
+        let notes = if self.is_parked() {
+            PodNotes::unseen()
+        } else if schedule::goes_by_room(&spec) || is_divided(&spec) {
+            super::pod_notes(self.binding, self.copies.holdings, self.fleet.clusters)
+        } else {
+            // Whole copies are placed on every pass, and no note changes where they go.
+            PodNotes::default()
+        };
         // The scheduler chooses among clusters only for something that has a size.
         if spec.replicas == 0
             && spec.components.is_empty()

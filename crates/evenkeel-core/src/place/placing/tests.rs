@@ -277,3 +277,21 @@ fn a_retained_copy_counts_at_the_size_that_it_has_yet_to_take() {
     let again = placed(binding(&[("a", 4), ("b", 4), ("c", 4)]), &works, Some(&rebalance("2")));
     assert_eq!(total(&again.spec.clusters), 12);
 }
+
+#[test]
+fn pods_that_are_up_show_that_a_member_suits_them() {
+    let mut clusters = [cluster("a", 10), cluster("b", 10)];
+    for (cluster, taints) in
+        clusters.iter_mut().zip([json!([{"key": "spot", "effect": "NoSchedule"}]), json!([])])
+    {
+        let class = json!({"nodes": 1, "taints": taints, "size": [10], "room": [{"nodes": 1, "free": [10]}]});
+        cluster.status.node_classes = typed(json!({"resources": ["pods"], "classes": [class]}));
+    }
+    for (available, expected) in [(2, [("a", 4), ("b", 4)]), (0, [("a", 2), ("b", 6)])] {
+        let mut binding = binding(&[("a", 2), ("b", 2)]);
+        binding.spec.replicas = 8;
+        let held = holdings(&[running("a", 2, available), running("b", 2, 2)]);
+        Scene::new(&clusters, &held).place(&mut binding, None).unwrap();
+        assert_eq!(binding.spec.clusters, targets(&expected));
+    }
+}

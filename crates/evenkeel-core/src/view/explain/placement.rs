@@ -9,11 +9,11 @@ use crate::binding::history::History;
 use crate::binding::shape::{is_workload, same_shares, workload_of};
 use crate::cluster;
 use crate::object::meta;
+use crate::place::placing;
 use crate::rebalance::plan::{Placed, PlannedMove, Planner, Snapshot};
 use crate::schedule::apportion::{TieBreak, apportion};
 use crate::schedule::{
-    self, Attempt, ClusterVerdict, Decision, Dialect, Fitness, Mode, PodNotes, Request, Safeguards,
-    Strategy,
+    self, Attempt, ClusterVerdict, Decision, Dialect, Fitness, Mode, Request, Safeguards, Strategy,
 };
 
 /// A fresh placement on the fleet as it is.
@@ -56,8 +56,8 @@ pub(super) fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
     let mut planner = Planner::new(snapshot);
     let request = Request { spec, mode: Mode::Fresh, current_term: history.term.as_deref() };
     let decided = planner.with_fleet(|fleet| {
-        let (notes, barred) =
-            (&PodNotes::of(&placed.binding), &fleet.groups.barred(&placed.binding, fleet.clusters));
+        let notes = &placing::pod_notes(&placed.binding, &placed.holdings, fleet.clusters);
+        let barred = &fleet.groups.barred(&placed.binding, fleet.clusters);
         let rules = Dialect::Safeguarded(Safeguards { reserved: fleet.reserved, notes, barred });
         schedule::schedule(&request, fleet.clusters, &rules)
     });
