@@ -4,12 +4,12 @@
 //! field's default is the answer that makes a member wait. Most Works need no note at all.
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Binding, MoveOptions, ObjectKey, ObjectMeta, Work, condition};
+use evenkeel_api::{Binding, MoveOptions, ObjectKey, ObjectMeta, Work};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::{BindingSummary, Facts};
-use crate::binding::conditions::SCHEDULED;
+use crate::binding::conditions::failure_to_place;
 use crate::binding::record::MoveRecord;
 use crate::binding::shape;
 use crate::interpret::kinds;
@@ -95,9 +95,8 @@ fn is_wanted_again(binding: &Binding, cluster: &str, work: &Work) -> bool {
 }
 
 fn departure(binding: &Binding, cluster: &str, work: &Work) -> Departure {
-    let scheduled = condition::find(&binding.status.conditions, SCHEDULED);
     let is_moving = if binding.spec.is_placed_on(cluster) {
-        shape::why_it_stays(binding).is_none() && scheduled.is_none_or(|it| it.status == "True")
+        shape::why_it_stays(binding).is_none() && failure_to_place(binding).is_none()
     } else {
         // A spare copy has had its order, and its replacement may be waiting for it to go.
         MoveRecord::of(binding).is_some() && RemovalOrder::on(&work.metadata).is_none()

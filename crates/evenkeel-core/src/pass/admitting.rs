@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Binding, FederatedQuota, ObjectKey, Resources};
+use evenkeel_api::{Binding, FederatedQuota, ObjectKey, Resources, condition};
 
 use super::workload::{Drafted, Workload};
 use super::{Context, Step, pod_source};
+use crate::binding::conditions::SCHEDULED;
+use crate::binding::history::Refusal;
 use crate::binding::shape;
 use crate::binding::traits::Traits;
 use crate::facts::{self, BindingTag, Facts};
+use crate::object::manifest::Section;
 use crate::object::meta;
 use crate::quota::{Budget, Charge, Price, Shortfall, Usage, Version, applied_placement};
 
@@ -43,7 +46,8 @@ pub(super) fn admit_edit(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted
         return Step::Done(drafted);
     };
     let version = Version::of(&workload.template, &asked);
-    let mut charge = Charge::resume(&workload.binding, stored.as_ref(), &asked, &version);
+    let earlier = stored.as_ref().filter(|it| !has_sent_latest(workload, it));
+    let mut charge = Charge::resume(&workload.binding, earlier, &asked, &version);
     let source = pod_source::resolve(cx.facts, &workload.template);
     if workload.policy.is_some() && workload.uncounted().is_none() && !source.is_unknown() {
         if !source.is_absent() {
@@ -85,7 +89,15 @@ pub(super) fn admit_placement(
             if refused_edit.is_none() {
                 charge.wanted = shortfall.wanted.clone();
             }
-            workload.refusal = refused_edit.or(Some((&shortfall).into()));
+            let is_placed = !before.spec.clusters.is_empty();
+            workload.refusal = match workload.refusal.take().filter(|_| is_placed) {
+                // It cannot even move.
+                Some(stuck) => Some(Refusal {
+                    message: format!("{shortfall}; within that, {}", stuck.message),
+                    ..stuck
+                }),
+                None => refused_edit.or(Some((&shortfall).into())),
+            };
         }
     }
     if workload.binding.spec.clusters != before.spec.clusters {
@@ -134,6 +146,19 @@ fn one_for_one(before: &Binding, after: &Binding) -> Bounds {
     let newcomers = after.clusters.iter().filter(|it| !before.is_placed_on(&it.name));
     let allowed = before.clusters.iter().chain(newcomers.take(leavers));
     Bounds::Among(allowed.map(|it| it.name.clone()).collect())
+}
+
+/// Whether the members have the template as it is now, size and all. An adopted binding may have been
+/// worked out by other rules, and then differs although nothing has been edited.
+fn has_sent_latest(Workload { template, works, .. }: &Workload, stored: &Binding) -> bool {
+    let latest = template.meta.generation.map(|it| it.to_string());
+    let mut sent = works.iter().flat_map(|work| &work.spec.workload.manifests);
+    condition::is_true(&stored.status.conditions, SCHEDULED)
+        && meta::annotation(&stored.metadata, annotation::TEMPLATE_DIGEST).is_none()
+        && latest.is_some()
+        && sent.any(|it| {
+            Section::Annotations.get(it, annotation::TEMPLATE_GENERATION) == latest.as_deref()
+        })
 }
 
 fn enforced(cx: &Context) -> Vec<Arc<FederatedQuota>> {

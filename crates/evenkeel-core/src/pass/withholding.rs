@@ -10,7 +10,7 @@ use crate::binding::shape;
 use crate::interpret::rules::ScriptError;
 use crate::quota::Charge;
 use crate::render::Payload;
-use crate::rollout::Verdict;
+use crate::rollout::{Phase, Verdict};
 
 pub(super) const WHY: &str = "a FederatedResourceQuota has no room for the latest edit";
 
@@ -39,6 +39,9 @@ pub(super) fn verdict(cx: &Context, routed: &Routed) -> Option<Verdict> {
     };
 
     let mut verdict = Verdict::as_shown(&binding.status);
+    if verdict.status.is_some() {
+        verdict.condition = Some((Phase::Held, format!("Edits are held: {WHY}.")));
+    }
     for (name, size) in &route.sizes {
         verdict.behind.insert(name.clone(), WHY.into());
         let admitted = match sent.get(name.as_str()) {

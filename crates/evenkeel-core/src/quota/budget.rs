@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use evenkeel_api::{FederatedQuota, Quantity, Resources};
 
-use super::{QUOTA_EXCEEDED, Usage, keys};
+use super::{Usage, keys};
+use crate::binding::conditions::QUOTA_EXCEEDED;
 use crate::binding::history::Refusal;
 use crate::object::meta;
 

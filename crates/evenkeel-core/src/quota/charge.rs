@@ -3,11 +3,12 @@
 //! It is stored in the same write as the placement and the size that it pays for.
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Binding, BindingSpec, Resources};
+use evenkeel_api::{Binding, BindingSpec, Resources, condition};
 use serde::{Deserialize, Serialize};
 
 use super::price::{at_size, runs_pods};
 use super::{Price, Shortfall};
+use crate::binding::conditions::{QUOTA_EXCEEDED, SCHEDULED};
 use crate::binding::shape;
 use crate::interpret::template::Template;
 use crate::object::digest::Digester;
@@ -94,7 +95,8 @@ impl Charge {
         let digest = |it: &Binding| {
             meta::annotation(&it.metadata, annotation::TEMPLATE_DIGEST).map(String::from)
         };
-        let Some(Binding { spec: old, .. }) = stored.filter(|it| digest(it) != digest(drafted))
+        let Some(Binding { spec: old, status, .. }) =
+            stored.filter(|it| digest(it) != digest(drafted))
         else {
             return Self::new(asked.clone(), version.clone());
         };
@@ -106,7 +108,11 @@ impl Charge {
         } else {
             shares.max().unwrap_or(0)
         };
-        admitted.replicas = asked.replicas.map(|asked| old.replicas.max(placed.min(asked)));
+        // Karmada's binding has a size that its quota has refused, and only the clusters lack it.
+        let scheduled = condition::find(&status.conditions, SCHEDULED);
+        let taken_in =
+            if scheduled.is_some_and(|it| it.reason == QUOTA_EXCEEDED) { 0 } else { old.replicas };
+        admitted.replicas = asked.replicas.map(|asked| taken_in.max(placed.min(asked)));
         let seen = Version { replicas: admitted.replicas, spec: String::new() };
         Self::new(admitted, seen)
     }

@@ -16,6 +16,3 @@ pub use self::charge::Usage;
 pub(crate) use self::charge::{Charge, Version};
 pub(crate) use self::price::{Price, applied_placement, runs_pods};
 pub(crate) use self::status::{ASSIGNED, Assignment, status};
-
-/// The reason of a refused binding's `Scheduled` condition.
-pub const QUOTA_EXCEEDED: &str = "QuotaExceeded";

@@ -2,10 +2,10 @@
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::keys::taint::{DRAINING, UNSCHEDULABLE};
-use evenkeel_api::{Binding, Cluster, Taint, TaintEffect, Time, Work, condition};
+use evenkeel_api::{Binding, Cluster, Taint, TaintEffect, Time, Work};
 use jiff::Timestamp;
 
-use crate::binding::conditions::SCHEDULED;
+use crate::binding::conditions::failure_to_place;
 use crate::binding::shape::{self, workload_of};
 use crate::binding::suspension;
 use crate::interpret::kinds;
@@ -121,8 +121,7 @@ pub fn removal(binding: &Binding, held: &Holding) -> DrainOutlook {
 /// Judges a binding that still has a Work on `cluster`.
 pub fn departure(binding: &Binding, cluster: &str) -> DrainOutlook {
     if binding.spec.is_placed_on(cluster) {
-        let scheduled = condition::find(&binding.status.conditions, SCHEDULED);
-        let refusal = scheduled.filter(|it| it.status == "False").map(|it| it.message.clone());
+        let refusal = failure_to_place(binding).map(|it| it.message.clone());
         return match refusal.or_else(|| Some(shape::why_it_stays(binding)?.message)) {
             Some(reason) => DrainOutlook::Blocked(reason),
             None => DrainOutlook::Underway("Waiting: the control plane is to place it.".into()),
@@ -158,9 +157,11 @@ fn is(taint: &Taint, key: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use evenkeel_api::condition;
     use serde_json::json;
 
     use super::*;
+    use crate::binding::conditions::SCHEDULED;
     use crate::binding::record::MoveRecord;
     use crate::moves::MOVING;
     use crate::rebalance::plan::tests::{placed, snapshot};

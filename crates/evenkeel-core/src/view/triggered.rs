@@ -1,9 +1,9 @@
 //! A rebalance that is asked for on a binding itself, by someone who may create no rebalancer.
 
-use evenkeel_api::{Binding, condition};
+use evenkeel_api::Binding;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::binding::conditions::SCHEDULED;
+use crate::binding::conditions::failure_to_place;
 use crate::binding::history::History;
 use crate::binding::record::MoveRecord;
 use crate::binding::shape;
@@ -31,9 +31,8 @@ impl Triggered {
         let asked = binding.spec.reschedule_triggered_at.as_ref().map(|time| time.0);
         let is_current =
             Some(binding.status.scheduler_observed_generation) >= binding.metadata.generation;
-        let refusal = condition::find(&binding.status.conditions, SCHEDULED).filter(|it| {
-            it.status == "False" && it.observed_generation >= binding.metadata.generation
-        });
+        let refusal = failure_to_place(binding)
+            .filter(|it| it.observed_generation >= binding.metadata.generation);
         match (shape::why_it_stays(binding), refusal) {
             (Some(stays), _) => Self::Failed(stays.message),
             (_, Some(refusal)) => Self::Failed(refusal.message.clone()),

@@ -3,17 +3,14 @@
 use serde_json::{Value, json};
 
 use crate::commands::assert_says;
-use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_eq};
-use crate::staging::{await_condition, await_sizes, binding, even_policy, named, run_on};
+use crate::harness::{Fleet, WEB, condition, deployment, eventually, eventually_eq, example};
+use crate::staging::{
+    await_condition, await_sizes, binding, deployments_named, even_policy, named, policy_with,
+    run_on,
+};
 
 const QUOTA: &str = "federatedresourcequota/team";
 const COPY: &str = "resourcequota/team";
-
-pub(crate) fn manuals_quota() -> &'static str {
-    let (_, example) =
-        include_str!("../../../../docs/concepts/quotas.md").split_once("```yaml\n").unwrap();
-    example.split_once("```").unwrap().0
-}
 
 fn limit(fleet: &Fleet, overall: Value) {
     let (api_version, spec) = ("policy.karmada.io/v1alpha1", json!({"overall": overall}));
@@ -31,7 +28,7 @@ fn await_used(fleet: &Fleet, used: Value) {
 #[test]
 fn the_manuals_assignments_reach_their_members_and_leave_with_the_quota() {
     let fleet = Fleet::shared();
-    fleet.hub.apply(manuals_quota());
+    fleet.hub.apply(example("concepts/quotas.md", 0));
     run_on(&fleet, &[1, 2], &deployment("web", 4));
     let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "own"}, "spec": {"ports": [{"port": 80}]}});
     for number in [1, 2] {
@@ -97,7 +94,11 @@ fn workloads_that_come_at_once_share_the_last_room_and_the_rest_are_woken() {
     limit(&fleet, json!({"pods": "3"}));
     let names = Vec::from_iter((0..8).map(|number| format!("web{number}")));
     names.iter().for_each(|name| drop(fleet.hub.apply(deployment(name, 1))));
-    fleet.hub.apply(even_policy(named(&[1])));
+    let selectors = Vec::from_iter(names.iter().map(|name| deployments_named(name)));
+    let placement = json!({"clusterAffinity": named(&[1])});
+    fleet
+        .hub
+        .apply(policy_with("all", json!({"resourceSelectors": selectors, "placement": placement})));
     let with_reason = |reason: &str| {
         let workloads = names.iter().map(|name| format!("deployment/{name}"));
         Vec::from_iter(
@@ -107,7 +108,22 @@ fn workloads_that_come_at_once_share_the_last_room_and_the_rest_are_woken() {
     let counts = || ["Success", "QuotaExceeded"].map(|reason| with_reason(reason).len());
     eventually_eq("the admitted and the refused", [3, 5], counts);
 
+    let urgent = "deployment/urgent";
+    fleet.hub.apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: $NAMESPACE}, value: 9}");
+    let class =
+        json!({"priorityClassSource": "KubePriorityClass", "priorityClassName": fleet.namespace});
+    let spec = json!({"schedulePriority": class, "placement": placement});
+    fleet.hub.apply(policy_with("urgent", spec));
+    fleet.hub.apply(deployment("urgent", 1));
+    eventually_eq("its priority", json!(9), || {
+        binding(&fleet, urgent)["spec"]["schedulePriority"]["priority"].take()
+    });
+    await_condition(&fleet, urgent, ["Scheduled", "QuotaExceeded", "3 of 3"]);
+
     fleet.hub.delete(&with_reason("Success")[0]);
+    await_condition(&fleet, urgent, ["Scheduled", "Success", ""]);
+    eventually_eq("the admitted and the refused", [2, 5], counts);
+    fleet.hub.delete(urgent);
     eventually_eq("the admitted and the refused", [3, 4], counts);
     eventually_eq("the copies", 3, || fleet.member(1).list("deployments", "").len());
     await_used(&fleet, json!({"pods": "3"}));

@@ -5,15 +5,10 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, WEB, condition, deployment, each, eventually, eventually_eq};
+use crate::harness::{Fleet, WEB, condition, deployment, each, eventually, eventually_eq, example};
 use crate::staging::{binding, run_on};
 
 const PROFILES: &str = "clusterprofiles.multicluster.x-k8s.io";
-
-pub(crate) fn manuals_remedy() -> &'static str {
-    let page = include_str!("../../../../docs/reference/remedies-and-profiles.md");
-    page.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0
-}
 
 pub(crate) fn define_profiles(fleet: &Fleet) {
     if let Ok(file) = std::env::var("EVENKEEL_TEST_PROFILE_CRD") {
@@ -40,7 +35,7 @@ fn remedies_and_profiles_follow_the_members() {
 fn the_manuals_remedy_diverts_traffic_and_never_all_of_it(fleet: &Fleet) {
     const DNS: &str = "ServiceDomainNameResolutionReady";
     run_on(fleet, &[1, 2], &deployment("web", 4));
-    fleet.hub.apply(manuals_remedy());
+    fleet.hub.apply(example("reference/remedies-and-profiles.md", 0));
     let clusters = ["cluster/member1", "cluster/member2"];
     let fail = |cluster: &str| {
         let failed = json!({"type": DNS, "status": "False", "reason": "Timeout", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"});

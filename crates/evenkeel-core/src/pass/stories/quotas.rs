@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 
 use super::world::{MEMBERS, World};
 use super::{edit_web, play, set_policy, shown, taint, web};
-use crate::binding::conditions::{FULLY_APPLIED, SCHEDULED};
+use crate::binding::conditions::{FULLY_APPLIED, QUOTA_EXCEEDED, SCHEDULED};
 use crate::facts::Facts;
 use crate::object::meta;
-use crate::quota::QUOTA_EXCEEDED;
+use crate::rollout::Phase;
 use crate::testing::rolling::{self, RollingMember};
 use crate::testing::typed;
+use crate::view::drain::{self, DrainOutlook};
 
 type Fleet = World<RollingMember>;
 
@@ -185,6 +186,46 @@ fn an_edit_that_comes_with_the_quota_is_judged() {
     edit(&mut world, 4, 2, "v2");
     world.settle();
     assert_eq!((sent(&world)[0].as_str(), is_refused(&world), used(&world)), ("1 v1", true, 4));
+}
+
+/// Leaves the binding as Karmada would have: with none of our notes, and its own sum of the requests.
+fn adopt(world: &mut Fleet) {
+    let binding = world.hub.bindings.get_mut(&web()).unwrap();
+    for key in [annotation::QUOTA, annotation::TEMPLATE_DIGEST] {
+        meta::set_annotation(&mut binding.metadata, key, None);
+    }
+    binding.spec.replica_requirements = typed(json!({"resourceRequest": {"cpu": "500m"}}));
+}
+
+#[test]
+fn adoption_admits_what_runs_and_not_what_karmada_had_refused() {
+    let mut world = running(set_policy, &["east"], 4);
+    limit(&mut world, 1);
+    adopt(&mut world);
+    world.settle();
+    assert_eq!((world.serving(), is_refused(&world), used(&world)), ([4, 0, 0], false, 4));
+
+    edit(&mut world, 9, 1, "v1");
+    world.settle();
+    adopt(&mut world);
+    world.hub.bindings.get_mut(&web()).unwrap().spec.replicas = 9;
+    world.settle();
+    assert_eq!((world.serving(), is_refused(&world)), ([4, 0, 0], true));
+}
+
+#[test]
+fn a_refused_edit_shows_as_a_held_release_and_blocks_no_drain() {
+    let mut world = running(set_policy, &["east", "west"], 4);
+    edit(&mut world, 4, 2, "v2");
+    world.settle();
+    let binding = &world.hub.bindings[&web()];
+    assert_eq!(Phase::of(&binding.status), Some(Phase::Held));
+    assert!(matches!(drain::departure(binding, "east"), DrainOutlook::Underway(_)));
+
+    edit(&mut world, 4, 1, "v1");
+    world.settle();
+    assert_eq!(Phase::of(&world.hub.bindings[&web()].status), Some(Phase::Complete));
+    assert_eq!(shown(&world, FULLY_APPLIED).unwrap().status, "True");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use evenkeel_api::{Binding, BindingStatus, Placement, Work, condition, names};
 use jiff::Timestamp;
 
 use super::wanted;
-use crate::binding::conditions::{FULLY_APPLIED, SCHEDULED};
+use crate::binding::conditions::{FULLY_APPLIED, QUOTA_EXCEEDED, SCHEDULED};
 use crate::binding::{shape, suspension};
 use crate::claim::activation;
 use crate::interpret::template::Template;
@@ -15,7 +15,6 @@ use crate::moves::{self, Pace};
 use crate::object::manifest::Section;
 use crate::object::meta;
 use crate::place::runs;
-use crate::quota::QUOTA_EXCEEDED;
 use crate::work::holding::{Delivery, Holding};
 use crate::work::pull;
 

@@ -18,7 +18,7 @@ pub(crate) use self::delivery::NO_POLICY;
 pub use self::delivery::{DeliveryState, report_delivery};
 pub use self::events::{event_trouble, first_unready};
 pub use self::notices::{Notice, report_last_copies, report_notices};
-use crate::binding::conditions::{FULLY_APPLIED, SCHEDULED};
+use crate::binding::conditions::{FULLY_APPLIED, SCHEDULED, is_placed_within_quota};
 use crate::binding::history::{History, Refusal};
 use crate::binding::record::MoveRecord;
 use crate::binding::shape;
@@ -72,11 +72,11 @@ pub fn report_scheduling(
     status.scheduler_observing_affinity_name = history.term.unwrap_or_default();
     let (reason, message) = match refusal {
         Some(refusal) => (refusal.reason.as_str(), refusal.message.as_str()),
-        None => {
-            status.scheduler_observed_generation = binding.metadata.generation.unwrap_or(0);
-            ("Success", "Binding has been scheduled successfully.")
-        }
+        None => ("Success", "Binding has been scheduled successfully."),
     };
+    if refusal.is_none() || is_placed_within_quota(binding, reason) {
+        status.scheduler_observed_generation = binding.metadata.generation.unwrap_or(0);
+    }
     condition::set(&mut status.conditions, SCHEDULED, refusal.is_none(), reason, message, now);
     // `schedulerObservedGeneration` does not say which generation was refused.
     for refused in
