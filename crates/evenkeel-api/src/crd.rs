@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::schema::structural;
 use crate::{
-    Binding, Cluster, Customization, DIRECT_VERSION, FederatedQuota, InterpreterWebhooks, Kind,
-    OverridePolicy, Policy, RebalancePolicy, Remedy, RolloutPolicy, TaintPolicy, Work,
-    WorkloadRebalancer,
+    Binding, Cluster, CronFederatedHpa, Customization, DIRECT_VERSION, FederatedHpa,
+    FederatedQuota, InterpreterWebhooks, Kind, OverridePolicy, Policy, RebalancePolicy, Remedy,
+    RolloutPolicy, TaintPolicy, Work, WorkloadRebalancer,
 };
 
 /// The definition of each of [`Kind::ALL`], as JSON ready to apply.
@@ -93,6 +93,8 @@ fn schema(kind: Kind) -> Value {
         Kind::ResourceInterpreterWebhookConfiguration => structural::<InterpreterWebhooks>(),
         Kind::FederatedResourceQuota => structural::<FederatedQuota>(),
         Kind::Remedy => structural::<Remedy>(),
+        Kind::FederatedHpa => structural::<FederatedHpa>(),
+        Kind::CronFederatedHpa => structural::<CronFederatedHpa>(),
     }
 }
 
@@ -102,6 +104,8 @@ fn columns(kind: Kind) -> Vec<Value> {
     let condition = |name: &str, type_: &str| {
         text(name, &format!(r#".status.conditions[?(@.type=="{type_}")].status"#))
     };
+    let number =
+        |name: &str, path: &str| json!({"name": name, "type": "integer", "jsonPath": path});
     let age = |name: &str| json!({"name": name, "type": "date", "jsonPath": ".metadata.creationTimestamp"});
     match kind {
         Kind::Cluster => vec![
@@ -159,6 +163,21 @@ fn columns(kind: Kind) -> Vec<Value> {
             age("AGE"),
         ],
         Kind::Remedy => vec![text("ACTIONS", ".spec.actions"), age("AGE")],
+        Kind::FederatedHpa => vec![
+            text("REFERENCE-KIND", ".spec.scaleTargetRef.kind"),
+            text("REFERENCE-NAME", ".spec.scaleTargetRef.name"),
+            number("MINPODS", ".spec.minReplicas"),
+            number("MAXPODS", ".spec.maxReplicas"),
+            number("REPLICAS", ".status.currentReplicas"),
+            age("AGE"),
+            wide("ACTIVE", r#".status.conditions[?(@.type=="ScalingActive")].reason"#),
+            wide("METRICS", r#".status.conditions[?(@.type=="MetricsComplete")].reason"#),
+        ],
+        Kind::CronFederatedHpa => vec![
+            text("REFERENCE-KIND", ".spec.scaleTargetRef.kind"),
+            text("REFERENCE-NAME", ".spec.scaleTargetRef.name"),
+            age("AGE"),
+        ],
         Kind::RolloutPolicy => vec![text("ON-FAILURE", ".spec.onFailure"), age("AGE")],
         Kind::WorkloadRebalancer => vec![
             condition("COMPLETE", "Complete"),
@@ -220,6 +239,8 @@ mod tests {
                 "workloadrebalancers",
                 "rebalancepolicies",
                 "federatedresourcequotas",
+                "federatedhpas",
+                "cronfederatedhpas",
             ]
         );
     }

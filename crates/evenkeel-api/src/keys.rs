@@ -89,6 +89,8 @@ pub mod annotation {
     pub const MOVE_STRATEGY: &str = "evenkeel.io/move-strategy";
     pub const RELEASE_DELAY: &str = "evenkeel.io/release-delay";
     pub const MOVABLE: &str = "evenkeel.io/movable";
+    /// On a FederatedHPA: which metrics to sum over the members, and of which to take the highest.
+    pub const METRIC_AGGREGATION: &str = "evenkeel.io/metric-aggregation";
     /// On a binding: the replicas that its workload ran before its kind could be divided, and keeps.
     pub const CARRYOVER: &str = "evenkeel.io/carryover";
     /// On a manifest: the paths of its kind's `scale` subresource, if it is counted by those.

@@ -26,10 +26,12 @@ pub enum Kind {
     ResourceInterpreterWebhookConfiguration,
     FederatedResourceQuota,
     Remedy,
+    FederatedHpa,
+    CronFederatedHpa,
 }
 
 impl Kind {
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 18] = [
         Self::Cluster,
         Self::PropagationPolicy,
         Self::ClusterPropagationPolicy,
@@ -46,6 +48,8 @@ impl Kind {
         Self::ResourceInterpreterWebhookConfiguration,
         Self::FederatedResourceQuota,
         Self::Remedy,
+        Self::FederatedHpa,
+        Self::CronFederatedHpa,
     ];
 
     /// The kind of a [`Policy`](crate::Policy) with or without a namespace.
@@ -84,6 +88,8 @@ impl Kind {
             }
             Self::FederatedResourceQuota => "FederatedResourceQuota",
             Self::Remedy => "Remedy",
+            Self::FederatedHpa => "FederatedHPA",
+            Self::CronFederatedHpa => "CronFederatedHPA",
         }
     }
 
@@ -108,6 +114,8 @@ impl Kind {
             Self::ResourceBinding => &["rb"],
             Self::ClusterResourceBinding => &["crb"],
             Self::Work => &["wk"],
+            Self::FederatedHpa => &["fhpa"],
+            Self::CronFederatedHpa => &["cronfhpa"],
             Self::WorkloadRebalancer => &["wr"],
             Self::RebalancePolicy | Self::RolloutPolicy => &[],
             Self::ResourceInterpreterCustomization => &["ric"],
@@ -131,6 +139,7 @@ impl Kind {
             Self::ResourceInterpreterCustomization
             | Self::ResourceInterpreterWebhookConfiguration => "config.karmada.io",
             Self::Remedy => "remedy.karmada.io",
+            Self::FederatedHpa | Self::CronFederatedHpa => "autoscaling.karmada.io",
         }
     }
 
@@ -162,6 +171,8 @@ impl Kind {
                 | Self::OverridePolicy
                 | Self::ResourceBinding
                 | Self::Work
+                | Self::FederatedHpa
+                | Self::CronFederatedHpa
                 | Self::FederatedResourceQuota
         )
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use evenkeel_core::cluster::AgentSettings;
 use evenkeel_core::facts::{EventLevel, Settings};
+use evenkeel_core::scale::ScaleSettings;
 use evenkeel_member::probe::Probing;
 use evenkeel_runtime::RetryLimits;
 use jiff::SignedDuration;
@@ -17,6 +18,7 @@ pub struct Options {
     /// How long a member may be not Ready before it is evacuated. `None` means for ever.
     pub failover_after: Option<Duration>,
     pub retries: RetryLimits,
+    pub scaling: ScaleSettings,
 }
 
 impl Options {

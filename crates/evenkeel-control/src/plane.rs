@@ -48,6 +48,7 @@ impl ControlPlane {
             index: Index::new(stores.clone(), options.settings),
             role: Role::default(),
             retries: options.retries,
+            scaling: options.scaling,
             failover_after: options.failover_after,
         });
         let controllers = controllers::all(&handles);

@@ -38,6 +38,8 @@ pub mod facts;
 
 pub mod rebalance;
 
+pub mod scale;
+
 pub mod pass;
 
 pub mod view;

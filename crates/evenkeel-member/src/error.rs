@@ -12,6 +12,8 @@ pub(crate) enum MemberError {
     Update(#[from] UpdateError),
     #[error("the member does not serve {0}")]
     NotServed(KindName),
+    #[error("its copy's scale subresource gives no selector for its pods")]
+    NoSelector,
     #[error("the member is unreachable")]
     NoConnection,
     #[error("it is being deleted in the member, and is made again once it has gone")]

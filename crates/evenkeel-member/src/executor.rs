@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use evenkeel_api::ObjectKey;
-use evenkeel_core::pass::{Answer, Question};
+use evenkeel_core::pass::{Answer, Inquiry, Question};
 use evenkeel_runtime::{RetryLimits, Task};
 
 use crate::deliver;
@@ -23,6 +23,8 @@ pub enum Urgency {
 pub struct Executor {
     member: Arc<Member>,
     questions: QuestionLines,
+    /// Apart from the others, so that a slow metrics adapter holds up no move.
+    load_questions: QuestionLines,
     _workers: Task,
 }
 
@@ -33,7 +35,12 @@ impl Executor {
         let workers = async move {
             served.queue.run(WORKERS, |work| deliver::reconcile(served.clone(), work)).await
         };
-        Self { member, questions: QuestionLines::default(), _workers: Task::spawn(workers) }
+        Self {
+            member,
+            questions: QuestionLines::default(),
+            load_questions: QuestionLines::default(),
+            _workers: Task::spawn(workers),
+        }
     }
 
     pub fn send(&self, work: ObjectKey) {
@@ -80,8 +87,10 @@ impl Executor {
         asking: impl Future<Output = Result<Answer, Silence>>,
     ) -> Answer {
         let asking = Box::pin(asking);
+        let is_load = matches!(question.inquiry, Inquiry::Load(_));
+        let lines = if is_load { &self.load_questions } else { &self.questions };
         let answer = match urgency {
-            Urgency::InTurn => self.questions.ask(question, asking).await,
+            Urgency::InTurn => lines.ask(question, asking).await,
             Urgency::AtOnce => asking.await,
         };
         answer.unwrap_or(Answer::Silent)

@@ -2,7 +2,9 @@
 
 use evenkeel_api::{Kind, KindName, ObjectKey, Policy, Work, names};
 use evenkeel_core::interpret::template::Template;
+use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::object::meta;
+use evenkeel_core::scale;
 use evenkeel_core::view::explain::{Evidence, Explanation};
 use evenkeel_core::work::owner;
 
@@ -32,14 +34,25 @@ pub async fn explain(hub: &HubReader, template: &Template) -> anyhow::Result<Exp
         works.extend(hub.get::<Work>(Kind::Work, &key).await?);
     }
     let exclusions = exclusions.as_ref();
-    Ok(Explanation::of(&Evidence {
+    let mut explanation = Explanation::of(&Evidence {
         template,
         policies: &policies,
         snapshot: &snapshot,
         works: &works,
         exclusions,
         sees_fleet: is_whole,
-    }))
+    });
+    if let Ok(propagation) = &mut explanation.propagation {
+        propagation.remarks.extend(autoscaling(hub, object).await);
+    }
+    Ok(explanation)
+}
+
+/// Nothing is said to a caller who cannot read the autoscalers.
+async fn autoscaling(hub: &HubReader, object: Identity<'_>) -> Option<String> {
+    let namespace = Some(object.namespace).filter(|it| !it.is_empty())?;
+    let autoscalers: Vec<_> = hub.list(Kind::FederatedHpa, namespace).await.ok()?.collect();
+    scale::remark(&autoscalers, object)
 }
 
 async fn policies(hub: &HubReader, namespace: &str) -> anyhow::Result<Vec<Policy>> {

@@ -22,7 +22,7 @@ pub use client::error::{Error, describe};
 pub use client::fence::Fence;
 pub use client::landmark::{LANDMARK, cluster_id};
 pub use client::object::RawObject;
-pub use client::remote::{Part, Remote, ServedKind, escaped};
+pub use client::remote::{Part, Remote, ServedKind, escaped, segment};
 pub use client::repeatable::{Ensured, POLL_INTERVAL};
 pub use client::transport::{as_typed, install_crypto};
 pub use client::watch::{WatchEvent, WatchFilter, watch, watch_for_changes};

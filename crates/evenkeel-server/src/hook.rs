@@ -28,6 +28,7 @@ impl Hook {
                     | Kind::WorkloadRebalancer
                     | Kind::RebalancePolicy
                     | Kind::RolloutPolicy
+                    | Kind::CronFederatedHpa
                     | Kind::FederatedResourceQuota
                     | Kind::Remedy
                     | Kind::ResourceInterpreterCustomization

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use evenkeel_core::cluster::AgentSettings;
 use evenkeel_core::facts::Now;
+use evenkeel_core::scale::ScaleSettings;
 use evenkeel_runtime::{Next, Queue, RetryLimits};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
@@ -30,6 +31,7 @@ pub(crate) struct Handles {
     pub(crate) retries: RetryLimits,
     pub(crate) failover_after: Option<Duration>,
     pub(crate) agent_settings: AgentSettings,
+    pub(crate) scaling: ScaleSettings,
 }
 
 impl Handles {

@@ -2,6 +2,7 @@
 
 mod agent_events;
 mod agent_rights;
+mod autoscalers;
 mod clusters;
 mod contents;
 mod handles;
@@ -38,6 +39,8 @@ pub(crate) fn all(handles: &Arc<Handles>) -> Vec<Arc<dyn Controller>> {
         roles::Roles::new(handles),
         rebalancers::Rebalancers::new(handles, workloads.clone()),
         rebalance_policies::RebalancePolicies::new(handles),
+        autoscalers::Autoscalers::new(handles, works.clone()),
+        autoscalers::CronAutoscalers::new(handles),
         workloads,
         works,
     ]

@@ -3,7 +3,7 @@
 use std::sync::{OnceLock, Weak};
 
 use evenkeel_api::{
-    Cluster, FederatedQuota, KindName, ObjectKey, RebalancePolicy, RolloutPolicy,
+    Cluster, CronFederatedHpa, FederatedQuota, KindName, ObjectKey, RebalancePolicy, RolloutPolicy,
     WorkloadRebalancer,
 };
 use evenkeel_core::cluster;
@@ -11,8 +11,8 @@ use evenkeel_member::hub::Asker;
 use evenkeel_runtime::Whole;
 
 use super::{
-    ContentSecret, RevisionSecret, StoredBinding, StoredOverride, StoredPolicy, StoredTemplate,
-    StoredWork,
+    ContentSecret, RevisionSecret, StoredAutoscaler, StoredBinding, StoredOverride, StoredPolicy,
+    StoredTemplate, StoredWork,
 };
 use crate::links::LinkChange;
 
@@ -35,6 +35,8 @@ pub(crate) enum Change<'a> {
     RebalancePolicy(Versions<'a, Whole<RebalancePolicy>>),
     RolloutPolicy(Versions<'a, Whole<RolloutPolicy>>),
     Quota(Versions<'a, Whole<FederatedQuota>>),
+    Autoscaler(Versions<'a, StoredAutoscaler>),
+    CronAutoscaler(Versions<'a, Whole<CronFederatedHpa>>),
     Revision(Versions<'a, RevisionSecret>),
     /// Any change may have been missed: the process has started, begun to lead, or regained the hub.
     Everything,

@@ -1,6 +1,7 @@
 //! The index: caches of the hub's objects, and the state of the link to each member. Controllers
 //! read it and hear of its changes, and cannot write through it.
 
+mod autoscaler;
 mod change;
 mod definitions;
 mod facts;
@@ -11,12 +12,15 @@ mod templates;
 
 use std::sync::Arc;
 
-use evenkeel_api::{Cluster, FederatedQuota, ObjectKey, RebalancePolicy, WorkloadRebalancer};
+use evenkeel_api::{
+    Cluster, CronFederatedHpa, FederatedQuota, ObjectKey, RebalancePolicy, WorkloadRebalancer,
+};
 use evenkeel_core::cluster::Link;
 use evenkeel_core::facts::{BindingTag, Settings};
 pub(crate) use evenkeel_member::hub::{ContentSecret, StoredWork};
 use evenkeel_runtime::{Cache, Whole};
 
+pub(crate) use self::autoscaler::StoredAutoscaler;
 pub(crate) use self::change::{Change, Observer, Versions};
 pub(crate) use self::scoped::Scoped;
 pub(crate) use self::stored::{
@@ -79,6 +83,14 @@ impl Index {
 
     pub(crate) fn quota_objects(&self) -> &Cache<Whole<FederatedQuota>> {
         &self.stores.quotas
+    }
+
+    pub(crate) fn autoscalers(&self) -> &Cache<StoredAutoscaler> {
+        &self.stores.autoscalers
+    }
+
+    pub(crate) fn cron_autoscalers(&self) -> &Cache<Whole<CronFederatedHpa>> {
+        &self.stores.cron_autoscalers
     }
 
     /// Whether Evenkeel's own agent serves the member.

@@ -4,8 +4,8 @@ use std::sync::{Arc, Weak};
 
 use evenkeel_api::keys::label;
 use evenkeel_api::{
-    Cluster, FederatedQuota, Kind, KindName, ObjectKey, RebalancePolicy, RolloutPolicy,
-    WorkloadRebalancer, names,
+    Cluster, CronFederatedHpa, FederatedQuota, Kind, KindName, ObjectKey, RebalancePolicy,
+    RolloutPolicy, WorkloadRebalancer, names,
 };
 use evenkeel_core::interpret::rules::{Definition, Rules};
 use evenkeel_core::object::manifest::Identity;
@@ -20,8 +20,8 @@ use super::change::Observers;
 use super::definitions::KindDefinitions;
 
 use super::{
-    Change, ContentSecret, Observer, RevisionSecret, Scoped, StoredBinding, StoredOverride,
-    StoredPolicy, StoredTemplate, StoredWork, Templates, Versions,
+    Change, ContentSecret, Observer, RevisionSecret, Scoped, StoredAutoscaler, StoredBinding,
+    StoredOverride, StoredPolicy, StoredTemplate, StoredWork, Templates, Versions,
 };
 use crate::Options;
 use crate::links::Links;
@@ -36,6 +36,8 @@ pub(crate) struct Stores {
     pub(crate) content_secrets: Store<ContentSecret>,
     pub(crate) rebalancers: Store<Whole<WorkloadRebalancer>>,
     pub(crate) rebalance_policies: Store<Whole<RebalancePolicy>>,
+    pub(crate) autoscalers: Store<StoredAutoscaler>,
+    pub(crate) cron_autoscalers: Store<Whole<CronFederatedHpa>>,
     pub(crate) revisions: Store<RevisionSecret>,
     pub(crate) quotas: Store<Whole<FederatedQuota>>,
     pub(super) rollout_policies: Store<Whole<RolloutPolicy>>,
@@ -78,6 +80,10 @@ impl Stores {
                 .ours(Kind::WorkloadRebalancer, |all, it| all.tell(&Change::Rebalancer(it))),
             rebalance_policies: watcher
                 .ours(Kind::RebalancePolicy, |all, it| all.tell(&Change::RebalancePolicy(it))),
+            autoscalers: watcher
+                .ours(Kind::FederatedHpa, |all, it| all.tell(&Change::Autoscaler(it))),
+            cron_autoscalers: watcher
+                .ours(Kind::CronFederatedHpa, |all, it| all.tell(&Change::CronAutoscaler(it))),
             revisions: watcher.some(Remote::namespaced::<Secret>(&client), numbered, |all, it| {
                 all.tell(&Change::Revision(it))
             }),
@@ -122,6 +128,8 @@ impl Stores {
             self.content_secrets.catch_up(moment),
             self.rebalancers.catch_up(moment),
             self.rebalance_policies.catch_up(moment),
+            self.autoscalers.catch_up(moment),
+            self.cron_autoscalers.catch_up(moment),
             self.revisions.catch_up(moment),
             self.rollout_policies.catch_up(moment),
             self.quotas.catch_up(moment),

@@ -8,7 +8,7 @@ use evenkeel_api::{Kind, Time};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::{id_label, permanent_id};
+use super::{federated_hpa, id_label, permanent_id};
 use crate::interpret::kinds;
 use crate::object::manifest;
 use crate::place::eviction::DEFAULT_GRACE_SECONDS;
@@ -67,7 +67,8 @@ pub fn apply_defaults(kind: Kind, object: &mut Value, old: Option<&Value>, fresh
                 manifests(object);
             }
         }
-        Kind::ClusterTaintPolicy => {}
+        Kind::FederatedHpa => federated_hpa::apply_defaults(object),
+        Kind::ClusterTaintPolicy | Kind::CronFederatedHpa => {}
         Kind::Cluster => cluster(object, old.is_none(), fresh.now),
         Kind::WorkloadRebalancer
         | Kind::RebalancePolicy

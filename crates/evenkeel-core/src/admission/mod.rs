@@ -5,10 +5,12 @@
 
 mod cluster;
 mod confinement;
+mod cron_federated_hpa;
 mod customization;
 mod defaults;
 mod deletion;
 mod failover;
+mod federated_hpa;
 mod findings;
 mod inert;
 mod interpreter_webhooks;
@@ -25,7 +27,7 @@ mod rollout_policy;
 mod tests;
 
 use evenkeel_api::Kind;
-use evenkeel_api::keys::annotation::{ABORTED, IMMUTABLE, MOVABLE, PAUSED};
+use evenkeel_api::keys::annotation::{ABORTED, IMMUTABLE, METRIC_AGGREGATION, MOVABLE, PAUSED};
 use evenkeel_api::keys::label;
 use findings::{FieldPath, Objections};
 use serde::de::DeserializeOwned;
@@ -79,6 +81,18 @@ pub fn validate(
             if spec_is_new {
                 rebalancer::check(&decode(object)?, &mut findings);
             }
+        }
+        Kind::FederatedHpa => {
+            if spec_is_new {
+                federated_hpa::check(&decode(object)?, &mut findings);
+            }
+            let choice = |it| annotation(it, METRIC_AGGREGATION);
+            if spec_is_new || old.and_then(choice) != choice(object) {
+                federated_hpa::check_aggregation(&decode(object)?, &mut findings);
+            }
+        }
+        Kind::CronFederatedHpa if spec_is_new => {
+            cron_federated_hpa::check(&decode(object)?, &mut findings);
         }
         Kind::RebalancePolicy if spec_is_new => {
             rebalance_policy::check(&decode(object)?, &mut findings);

@@ -104,4 +104,11 @@ catalogue! {
     RebalanceFinished: Change,
     RebalanceFailed: Warning,
     NothingToMove: Change,
+    SuccessfulRescale: Change,
+    FailedRescale: Warning,
+    FailedGetScale: Warning,
+    FailedComputeMetricsReplicas: Warning,
+    ReplicasOverwritten: Warning,
+    ScaleFailed: Warning,
+    StartRuleFailed: Warning,
 }

@@ -63,6 +63,8 @@ pub struct Controllers {
     pub marker: bool,
     /// Writes the members' total of replicas back to such a workload's template.
     pub syncer: bool,
+    pub autoscaler: bool,
+    pub cron_autoscaler: bool,
     /// Sends static assignments to their members.
     pub quota_sync: bool,
     pub quota_status: bool,
@@ -78,8 +80,20 @@ const QUOTA_SYNC: &str = "federatedResourceQuotaSync";
 const QUOTA_STATUS: &str = "federatedResourceQuotaStatus";
 const QUOTA_ENFORCEMENT: &str = "federatedResourceQuotaEnforcement";
 const REMEDY: &str = "remedy";
-const SWITCHABLE: [&str; 8] =
-    [NAMESPACE, REBALANCER, MARKER, SYNCER, QUOTA_SYNC, QUOTA_STATUS, QUOTA_ENFORCEMENT, REMEDY];
+const AUTOSCALER: &str = "federatedHorizontalPodAutoscaler";
+const CRON_AUTOSCALER: &str = "cronFederatedHorizontalPodAutoscaler";
+const SWITCHABLE: [&str; 10] = [
+    NAMESPACE,
+    REBALANCER,
+    MARKER,
+    SYNCER,
+    AUTOSCALER,
+    CRON_AUTOSCALER,
+    QUOTA_SYNC,
+    QUOTA_STATUS,
+    QUOTA_ENFORCEMENT,
+    REMEDY,
+];
 const ESSENTIAL: [&str; 7] = [
     "cluster",
     "clusterStatus",
@@ -127,6 +141,8 @@ impl FromStr for Controllers {
             rebalancer: is_on(REBALANCER),
             marker: is_on(MARKER),
             syncer: is_on(SYNCER),
+            autoscaler: is_on(AUTOSCALER),
+            cron_autoscaler: is_on(CRON_AUTOSCALER),
             quota_sync: is_on(QUOTA_SYNC),
             quota_status: is_on(QUOTA_STATUS),
             quota_enforcement: is_on(QUOTA_ENFORCEMENT),
@@ -146,6 +162,8 @@ mod tests {
             rebalancer: true,
             marker: true,
             syncer: true,
+            autoscaler: true,
+            cron_autoscaler: true,
             quota_sync: true,
             quota_status: true,
             quota_enforcement: true,

@@ -63,6 +63,21 @@ pub(crate) fn is_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_dns_word)
 }
 
+pub(crate) fn container_name(text: &str) -> Verdict {
+    require(
+        text.len() <= 63 && is_dns_word(text),
+        "must consist of 1 to 63 lower case alphanumeric characters or '-', \
+         and must start and end with an alphanumeric character",
+    )
+}
+
+pub(crate) fn container_resource(text: &str) -> Verdict {
+    label_key(text)?;
+    let is_standard =
+        ["cpu", "memory", "ephemeral-storage"].contains(&text) || text.starts_with("hugepages-");
+    require(is_standard || text.contains('/'), "must be a standard resource for containers")
+}
+
 pub(crate) fn json_pointer(text: &str) -> Verdict {
     require(
         text.is_empty() || text.starts_with('/'),

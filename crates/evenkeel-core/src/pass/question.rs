@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::object::meta;
 use crate::render::content;
+use crate::scale::{Load, LoadQuery};
 use crate::work::census::Census;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,7 +21,7 @@ pub struct Question {
     pub inquiry: Inquiry,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Inquiry {
     /// The object, which may have no Work. The answer is [`Answer::Look`].
     Object,
@@ -35,6 +36,8 @@ pub enum Inquiry {
     Pods,
     /// The member's own words for why it does not come up. The answer is [`Answer::Cause`].
     WhyNotUp,
+    /// The metrics of its pods, for a FederatedHPA. The answer is [`Answer::Load`].
+    Load(LoadQuery),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,6 +47,7 @@ pub enum Answer {
     Accepted,
     Pods(Vec<Pod>),
     Cause(Option<String>),
+    Load(Load),
     /// Why the member is out of reach, or refuses the request.
     Failed(String),
     /// It has not answered in time, or is so silent just now that it was not asked.

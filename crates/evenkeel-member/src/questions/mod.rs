@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod line;
+mod load;
 
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::Value;
 
 pub(crate) use self::line::QuestionLines;
+use self::load::{METRIC_WITHIN, Population};
 use crate::error::MemberError;
 use crate::member::Member;
 use crate::{family, readiness, store};
@@ -58,6 +60,12 @@ pub(crate) async fn answer(member: &Member, question: &Question) -> Result<Answe
             .await?
             .map(|()| Answer::Accepted),
         Inquiry::Pods => Ok(Answer::Pods(diagnosis::pods(client, manifest).await?)),
+        Inquiry::Load(ref query) => {
+            match within(LIST_WITHIN, Population::of(member, client, manifest)).await? {
+                Ok(population) => Ok(Answer::Load(population.load(query).await)),
+                Err(error) => Err(error),
+            }
+        }
         Inquiry::WhyNotUp => {
             match within(ANSWER_WITHIN, read_copy(member, client, manifest)).await? {
                 Ok(Some(copy)) => Ok(Answer::Cause(diagnosis::cause(client, &copy).await?)),
@@ -69,10 +77,11 @@ pub(crate) async fn answer(member: &Member, question: &Question) -> Result<Answe
 }
 
 /// The longest that a member takes over an inquiry before it counts as silent.
-pub fn time_allowed(inquiry: Inquiry) -> Duration {
+pub fn time_allowed(inquiry: &Inquiry) -> Duration {
     match inquiry {
         Inquiry::Object | Inquiry::HasBegun | Inquiry::Rehearsal | Inquiry::Pods => ANSWER_WITHIN,
         Inquiry::WhyNotUp => 3 * ANSWER_WITHIN,
+        Inquiry::Load(_) => LIST_WITHIN + METRIC_WITHIN,
         Inquiry::Census { .. } => ANSWER_WITHIN + LIST_WITHIN,
     }
 }

@@ -32,6 +32,8 @@ pub(super) fn for_people() -> [(&'static str, Value); 8] {
         WorkloadRebalancer,
         RebalancePolicy,
         RolloutPolicy,
+        FederatedHpa,
+        CronFederatedHpa,
         FederatedResourceQuota,
         Remedy,
     ];
@@ -53,12 +55,27 @@ pub(super) fn for_people() -> [(&'static str, Value); 8] {
             "evenkeel-view",
             built_in(
                 "view",
-                rules(&[PropagationPolicy, ResourceBinding, FederatedResourceQuota], READ),
+                rules(
+                    &[
+                        PropagationPolicy,
+                        ResourceBinding,
+                        FederatedHpa,
+                        CronFederatedHpa,
+                        FederatedResourceQuota,
+                    ],
+                    READ,
+                ),
             ),
         ),
         (
             "evenkeel-edit",
-            built_in("edit", rules(&[PropagationPolicy, OverridePolicy], &[READ, WRITE].concat())),
+            built_in(
+                "edit",
+                rules(
+                    &[PropagationPolicy, OverridePolicy, FederatedHpa, CronFederatedHpa],
+                    &[READ, WRITE].concat(),
+                ),
+            ),
         ),
         // Likewise only to rebalance, and to steer releases.
         ("evenkeel-admin", built_in("admin", rules(&[ResourceBinding], &["patch"]))),

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use evenkeel_api::{Kind, ObjectKey};
 use http::Method;
+use k8s_openapi::api::autoscaling::v1::Scale;
 use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope, Resource};
 use kube::core::{ApiResource, GroupVersionKind};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -111,6 +112,12 @@ impl Remote {
     /// Gets an object and decodes it.
     pub async fn read<T: DeserializeOwned>(&self, key: &ObjectKey) -> Result<Option<T>, Error> {
         Ok(self.get(key).await?.map(|object| object.decode()).transpose()?)
+    }
+
+    /// The object's `scale` subresource.
+    pub async fn scale(&self, key: &ObjectKey) -> Result<Scale, Error> {
+        let path = self.object_path(key)? + "/scale";
+        Ok(serde_json::from_slice(&self.send(Method::GET, &path, None).await?)?)
     }
 
     pub(crate) async fn get_existing(&self, key: &ObjectKey) -> Result<RawObject, Error> {
@@ -268,7 +275,7 @@ pub(crate) fn version_path(api_version: &str) -> Result<String, Error> {
 }
 
 /// A name as one path segment, so that it can never address something else.
-fn segment(name: &str) -> Result<String, Error> {
+pub fn segment(name: &str) -> Result<String, Error> {
     if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
         return Err(Error::InvalidName(name.to_owned()));
     }

@@ -13,7 +13,7 @@ use crate::staging::{
 const HPA: &str = "HorizontalPodAutoscaler";
 const RETAIN: &str = "resourcetemplate.karmada.io/retain-replicas";
 
-/// The lab has no metrics, so an autoscaler does nothing but keep its target within its bounds.
+/// These pods have no metrics, so an autoscaler does nothing but keep its target within its bounds.
 fn autoscaler(name: &str, target: &str, [min, max]: [u32; 2]) -> Value {
     let (kind, target) = target.split_once('/').unwrap();
     json!({

@@ -20,6 +20,7 @@ mod dependencies;
 mod examples;
 mod failover;
 mod faults;
+mod fleet_autoscaling;
 mod interpreters;
 mod isolation;
 mod kinds;

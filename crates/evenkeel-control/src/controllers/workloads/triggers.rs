@@ -80,7 +80,9 @@ impl Observer for Workloads {
             | Change::Link(..)
             | Change::Quota(_)
             | Change::Rebalancer(_)
-            | Change::RebalancePolicy(_) => {}
+            | Change::RebalancePolicy(_)
+            | Change::Autoscaler(_)
+            | Change::CronAutoscaler(_) => {}
         }
     }
 }

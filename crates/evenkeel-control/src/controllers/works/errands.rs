@@ -53,7 +53,7 @@ impl Errands {
                 Err(error) => Answer::Failed(format!("its agent cannot be asked: {error}")),
             }
         };
-        let answer = timeout(time_allowed(question.inquiry) + TRAVEL, asking).await;
+        let answer = timeout(time_allowed(&question.inquiry) + TRAVEL, asking).await;
         self.waiting.lock().remove(&key);
         self.spent.add(key);
         answer.unwrap_or(Answer::Silent)

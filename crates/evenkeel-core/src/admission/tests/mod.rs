@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{AdmissionSettings, Denial, PerRequest, apply_defaults, validate, validate_deletion};
 
+mod autoscalers;
 mod defaults;
 mod deletions;
 mod failover;
@@ -66,7 +67,7 @@ fn only_the_exact_label_protects_from_deletion() {
 fn misshapen() -> impl Strategy<Value = Value> {
     let keys = "labels annotations finalizers namespace resourceSelectors placement failover \
                 spreadConstraints application taints zone zones resourceModels ranges grade \
-                workload manifests metadata";
+                workload manifests metadata metrics behavior scaleUp policies";
     let key = prop::sample::select(keys.split_whitespace().collect::<Vec<_>>());
     let leaves = vec![json!(null), json!(0), json!(-1.5), json!(""), json!("é"), json!(true)];
     prop::sample::select(leaves).prop_recursive(4, 64, 8, move |inner| {

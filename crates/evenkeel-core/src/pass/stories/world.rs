@@ -287,6 +287,7 @@ impl<M: Member> World<M> {
                     .then(|| "ImagePullBackOff".into()),
             ),
             Inquiry::Pods => Answer::Pods(Vec::new()),
+            Inquiry::Load(_) => unreachable!("no pass asks that"),
             Inquiry::HasBegun | Inquiry::Rehearsal => {
                 unreachable!("only what must not run twice is asked that")
             }

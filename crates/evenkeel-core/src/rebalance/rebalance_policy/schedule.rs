@@ -31,20 +31,25 @@ impl Schedule {
         if triggers.schedule.is_empty() {
             return Ok(None);
         }
+        Self::new(&triggers.schedule, &triggers.time_zone).map(Some)
+    }
+
+    /// An empty zone is UTC.
+    pub(crate) fn new(pattern: &str, zone: &str) -> Result<Self, InvalidSchedule> {
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
         // As in a CronJob, `5/10` means from 5 on.
-        let cron = parser.sloppy_ranges(true).build().parse(&triggers.schedule);
+        let cron = parser.sloppy_ranges(true).build().parse(pattern);
         let cron = cron.map_err(|error| InvalidSchedule::Pattern(error.to_string()))?;
-        let zone = match triggers.time_zone.as_str() {
+        let zone = match zone {
             "" => TimeZone::UTC,
             name => TimeZone::get(name).map_err(|_| InvalidSchedule::Zone)?,
         };
         let schedule = Self { cron, zone };
         schedule.after(Timestamp::UNIX_EPOCH).ok_or(InvalidSchedule::Never)?;
-        Ok(Some(schedule))
+        Ok(schedule)
     }
 
-    pub(super) fn after(&self, time: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn after(&self, time: Timestamp) -> Option<Timestamp> {
         let start = Moment(crate::whole_seconds(time).to_zoned(self.zone.clone()));
         Some(self.cron.find_next_occurrence(&start, false).ok()?.0.timestamp())
     }

@@ -27,7 +27,7 @@ const RESOURCE: &str = "metrics.k8s.io";
 const CUSTOM: &str = "custom.metrics.k8s.io";
 const EXTERNAL: &str = "external.metrics.k8s.io";
 /// The pods of a member that takes longer have no share of a load, as if its traffic had moved.
-const LIST_WITHIN: Duration = Duration::from_secs(2);
+const LIST_WITHIN: Duration = Duration::from_secs(4);
 
 pub(super) struct Metrics {
     pub(super) hub: kube::Client,

@@ -1,5 +1,6 @@
 //! `evenkeel run`: the control plane and its webhook server.
 
+mod autoscaling;
 mod election;
 mod evictions;
 mod serving;
@@ -24,6 +25,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use tracing::Level;
 
+use self::autoscaling::Autoscaling;
 use self::election::Replicas;
 use self::evictions::Evictions;
 use self::serving::Serving;
@@ -33,7 +35,8 @@ use crate::switch::Switch;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Controllers to switch: namespace, workloadRebalancer, hpaScaleTargetMarker and
+    /// Controllers to switch: namespace, workloadRebalancer, federatedHorizontalPodAutoscaler,
+    /// cronFederatedHorizontalPodAutoscaler, hpaScaleTargetMarker and
     /// deploymentReplicasSyncer. * is all of them; -NAME turns one off
     #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
     controllers: Controllers,
@@ -78,6 +81,8 @@ pub(crate) struct Args {
     health: Health,
     #[command(flatten)]
     evictions: Evictions,
+    #[command(flatten)]
+    autoscaling: Autoscaling,
     #[command(flatten)]
     retries: Retries,
     #[command(flatten)]
@@ -236,6 +241,7 @@ impl Args {
             agent_grace_period: self.health.cluster_monitor_grace_period,
             failover_after: self.evictions.failover_after(),
             retries: self.retries.limits(),
+            scaling: self.autoscaling.settings(),
         }
     }
 }

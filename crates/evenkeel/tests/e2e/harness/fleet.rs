@@ -13,6 +13,7 @@ use super::{Cluster, EVENKEEL, Output, block_on, each, must, run};
 
 /// Most tests are about something else, and would only take longer. A workload can ask for its own.
 pub(super) const NO_RELEASE_DELAY: &str = "--release-delay=0s";
+const QUICK_AUTOSCALERS: &str = "--horizontal-pod-autoscaler-sync-period=1s";
 const LOG_LINES: usize = 40;
 
 pub(crate) struct Fleet {
@@ -234,7 +235,11 @@ impl Meter {
 }
 
 fn options(members: u8, run_flags: &[&str]) -> Options {
-    let run_flags = run_flags.iter().chain([&NO_RELEASE_DELAY]).map(ToString::to_string).collect();
+    let run_flags = run_flags
+        .iter()
+        .chain([&NO_RELEASE_DELAY, &QUICK_AUTOSCALERS])
+        .map(ToString::to_string)
+        .collect();
     Options { members: Some(members), run_flags, spare_cpu: true, ..Options::new(EVENKEEL) }
 }
 

@@ -1,0 +1,116 @@
+//! Where a workload runs, and how many pods its count stands for there.
+
+use evenkeel_api::{Binding, NamespacedReference, ObjectKey, Work};
+use serde_json::{Value, json};
+
+use crate::binding::shape;
+use crate::facts::{Facts, MemberView};
+use crate::object::manifest::{self, Identity};
+use crate::work::holding::Holding;
+
+#[derive(Debug)]
+pub struct Footprint {
+    pub sites: Vec<Site>,
+    /// Otherwise each cluster of the placement runs the whole count.
+    is_divided: bool,
+}
+
+/// One member that is meant to run the workload's pods, or still may.
+#[derive(Debug)]
+pub struct Site {
+    pub cluster: String,
+    /// The kind and name of its copy. An error says why the member cannot be asked about it.
+    pub copy: Result<Value, &'static str>,
+    /// Its replicas in the placement, or 1 for a whole copy. It is 0 for a copy that is leaving.
+    share: f64,
+    /// The replicas that an override adds to its share.
+    added: f64,
+    /// The hub's count does not reach its copy, whose size is left to an autoscaler in the member.
+    pub(super) sizes_itself: bool,
+}
+
+impl Footprint {
+    /// An error says why the workload is not known to run anywhere.
+    pub fn find(
+        facts: &dyn Facts,
+        namespace: &str,
+        workload: &NamespacedReference,
+    ) -> Result<Self, String> {
+        let key = ObjectKey::new(namespace, &workload.name).binding(&workload.kind);
+        let is_its_own = |binding: &Binding| {
+            let bound = &binding.spec.resource;
+            bound.name == workload.name
+                && manifest::group(&bound.api_version) == manifest::group(&workload.api_version)
+        };
+        let binding = facts.binding(&key).found().filter(is_its_own);
+        let binding =
+            binding.ok_or("it has no binding; see that a propagation policy selects it")?;
+        if binding.spec.clusters.is_empty() {
+            return Err("it is not placed on any cluster".into());
+        }
+        let works = facts.works_of(&key).map_err(|error| error.message)?;
+        Ok(Self::of(&binding, &works, |cluster| facts.member(cluster)))
+    }
+
+    pub(super) fn of(
+        binding: &Binding,
+        works: &[Work],
+        member: impl Fn(&str) -> MemberView,
+    ) -> Self {
+        let spec = &binding.spec;
+        let is_divided = shape::is_divided(spec) && shape::total(&spec.clusters) > 0;
+        let share_of = |cluster: &str| match spec.clusters.iter().find(|it| it.name == cluster) {
+            Some(target) if is_divided => f64::from(target.replicas),
+            Some(_) => 1.0,
+            None => 0.0,
+        };
+        let mut sites = Vec::new();
+        for work in works {
+            let held = Holding::of(work);
+            let (share, member) = (share_of(&held.cluster), member(&held.cluster));
+            // The Work of a member that has been failed over lasts for as long as the outage.
+            if share == 0.0 && (held.sent == 0 || member.is_out_of_service()) {
+                continue;
+            }
+            let size = held.rendered.filter(|_| held.is_sized && share > 0.0);
+            sites.push(Site {
+                copy: if member.has_karmadas_agent() {
+                    Err("it has Karmada's agent, which reports no metrics")
+                } else {
+                    work.spec.workload.manifests.first().map(identity).ok_or("its Work is empty")
+                },
+                share,
+                added: size.map_or(0.0, |size| f64::from(size) - f64::from(held.written)),
+                sizes_itself: held.retained || held.autoscaled.is_some(),
+                cluster: held.cluster,
+            });
+        }
+        for target in &spec.clusters {
+            let (cluster, share) = (target.name.clone(), share_of(&target.name));
+            if share > 0.0 && sites.iter().all(|site| site.cluster != cluster) {
+                let copy = Err("its copy has not been sent yet");
+                sites.push(Site { cluster, copy, share, added: 0.0, sizes_itself: false });
+            }
+        }
+        Self { sites, is_divided }
+    }
+
+    /// The pods that a count of `replicas` stands for in some of the sites. It goes by the placement,
+    /// so the surge of a move or a release is no part of it.
+    pub(super) fn pods<'a>(&self, replicas: i32, sites: impl Iterator<Item = &'a Site>) -> f64 {
+        let whole = if self.is_divided { self.sites.iter().map(|it| it.share).sum() } else { 1.0 };
+        sites.map(|site| (f64::from(replicas) * site.share / whole + site.added).max(0.0)).sum()
+    }
+
+    /// Whether the hub's count reaches none of the copies that are to stay.
+    pub(super) fn sizes_itself(&self) -> bool {
+        let mut staying = self.sites.iter().filter(|site| site.share > 0.0).peekable();
+        staying.peek().is_some() && staying.all(|site| site.sizes_itself)
+    }
+}
+
+/// An override may have renamed the copy.
+fn identity(manifest: &Value) -> Value {
+    let Identity { api_version, kind, namespace, name } = Identity::of(manifest);
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}})
+}
