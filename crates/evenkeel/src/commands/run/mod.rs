@@ -37,11 +37,12 @@ use crate::switch::Switch;
 pub(crate) struct Args {
     /// Controllers to switch: namespace, workloadRebalancer, federatedHorizontalPodAutoscaler,
     /// cronFederatedHorizontalPodAutoscaler, hpaScaleTargetMarker and
-    /// deploymentReplicasSyncer. * is all of them; -NAME turns one off
+    /// remedy, federatedResourceQuotaSync, federatedResourceQuotaStatus,
+    /// federatedResourceQuotaEnforcement, deploymentReplicasSyncer. * is all of them; -NAME turns one off
     #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
     controllers: Controllers,
-    /// NAME=BOOL pairs for PropagateDeps (on by default), PropagationPolicyPreemption, Failover and
-    /// StatefulFailoverInjection
+    /// NAME=BOOL pairs for PropagateDeps and FederatedQuotaEnforcement (both on by default),
+    /// PropagationPolicyPreemption, Failover and StatefulFailoverInjection
     #[arg(long, value_name = "LIST", default_value = "", hide_default_value = true)]
     feature_gates: Gates,
     /// Safe keeps old replicas until new ones are ready; Immediate resizes every member at once
