@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use crate::commands::assert_says;
 use crate::harness::{
-    Call, Fault, Fleet, Output, Plan, Proxy, Verb, WEB, deployment, eventually, run,
+    Call, Fault, Fleet, Output, Plan, Proxy, Verb, WEB, deployment, eventually, example, run,
 };
+use crate::remedies::define_profiles;
 use crate::secrets::{await_password, encoded, holders, send_secrets, work};
-use crate::staging::{Rebalancer, await_sizes, confine_to_member1, open, text};
+use crate::staging::{Rebalancer, await_sizes, confine_to_member1, open, run_on, text};
 
 const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1";
 const BINDINGS: &str = "customresourcedefinition/resourcebindings.work.karmada.io";
@@ -184,6 +185,49 @@ spec:
         &adopt(&["--check"]).success(),
         &["No gaps.", "`run` refuses a flag or a feature gate"],
     );
+}
+
+#[test]
+fn a_hub_that_uses_every_kind_has_no_gap_and_keeps_what_a_later_karmada_stores() {
+    let fleet = Fleet::private(2, &[]);
+    define_profiles(&fleet);
+    fleet.hub.apply(include_str!("every_kind.yaml"));
+    fleet.hub.apply(example("concepts/quotas.md", 0));
+    fleet.hub.apply(example("reference/remedies-and-profiles.md", 0));
+    run_on(&fleet, &[1], &deployment("web", 2));
+    eventually("a profile", || fleet.hub.within("karmada-system").has("clusterprofile/member1"));
+    for kind in Kind::ALL.into_iter().filter(|it| it.group().ends_with("karmada.io")) {
+        eventually(&format!("a {kind}"), || {
+            !fleet.kubectl(&["get", &crd::name(kind), "-A", "-o", "name"]).success().is_empty()
+        });
+    }
+
+    fleet.stop(CONTROL_PLANE);
+    let (aggregated, backup) = (aggregated_server(&fleet), fleet.lab.dir().join("karmada.json"));
+    std::fs::write(&backup, karmadas_backup(&fleet, &aggregated).to_string()).unwrap();
+    let adopt = |args: &[&str]| {
+        fleet.evenkeel(
+            &[&["adopt", "--backup-dir", fleet.lab.dir().to_str().unwrap()], args].concat(),
+        )
+    };
+    adopt(&["--revert", backup.to_str().unwrap()]).success();
+    let clusters = json!([{"name": "member1", "components": [{"name": "manager", "replicas": 1}]}]);
+    let job =
+        json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkDeployment", "name": "job"});
+    let task = json!({"fromCluster": "member2", "purgeMode": "Graciously", "reason": "Taint", "producer": "them"});
+    let stored = fleet.hub.create(json!({
+        "apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding", "metadata": {"name": "job-flinkdeployment"},
+        "spec": {"resource": job, "clusters": clusters, "gracefulEvictionTasks": [task]},
+    }));
+    assert_eq!(stored["spec"]["clusters"], clusters);
+
+    let check = fleet.evenkeel(&["adopt", "--check"]).success();
+    assert_says(
+        &check,
+        &["No gaps.", "Note: FederatedResourceQuota default/team: spec.overall is enforced"],
+    );
+    adopt(&[&format!("--webhook-url=https://{}", fleet.lab.webhook_address())]).success();
+    assert_eq!(fleet.hub.get("resourcebinding/job-flinkdeployment")["spec"], stored["spec"]);
 }
 
 /// Each attempt gets a little further before a reply is lost.

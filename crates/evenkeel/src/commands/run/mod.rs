@@ -36,9 +36,9 @@ use crate::switch::Switch;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Controllers to switch: namespace, workloadRebalancer, federatedHorizontalPodAutoscaler,
-    /// cronFederatedHorizontalPodAutoscaler, hpaScaleTargetMarker and
-    /// remedy, federatedResourceQuotaSync, federatedResourceQuotaStatus,
-    /// federatedResourceQuotaEnforcement, deploymentReplicasSyncer. * is all of them; -NAME turns one off
+    /// cronFederatedHorizontalPodAutoscaler, hpaScaleTargetMarker, deploymentReplicasSyncer,
+    /// federatedResourceQuotaSync, federatedResourceQuotaStatus, federatedResourceQuotaEnforcement
+    /// and remedy. * is all of them; -NAME turns one off
     #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
     controllers: Controllers,
     /// NAME=BOOL pairs for PropagateDeps and FederatedQuotaEnforcement (both on by default),
