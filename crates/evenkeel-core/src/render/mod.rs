@@ -21,6 +21,7 @@ pub use self::pod_notes::pod_notes;
 use crate::binding::record::MoveRecord;
 use crate::binding::scope::ScopeKeys;
 use crate::binding::{shape, suspension};
+use crate::claim::marker::Scaler;
 use crate::cluster::Link;
 use crate::event::EventReason;
 use crate::interpret::kinds::{self, cron_job, job, service_account};
@@ -337,6 +338,10 @@ fn safeguard(manifest: &mut Value, work: &Work, binding: &Binding, replicas: Opt
         Section::Labels.remove(manifest, label::RETAIN_REPLICAS);
     } else if drift::is_autoscaled(work) {
         Section::Labels.set(manifest, label::RETAIN_REPLICAS, "true");
+        if drift::may_idle(work, manifest) {
+            let note = Scaler::ScaledObject.note();
+            Section::Annotations.set(manifest, annotation::RETAINED_FOR_AUTOSCALER, note);
+        }
     }
     if cron_job::is_one(&bound.api_version, &bound.kind)
         && RemovalOrder::on(&work.metadata).is_some()

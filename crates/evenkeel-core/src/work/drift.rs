@@ -122,10 +122,14 @@ pub fn scales(scaler: Scaler, autoscaler: &Value, object: Identity) -> bool {
 
 /// Whether the copy's autoscaler may scale it to zero, and will raise it again.
 pub(crate) fn may_idle(work: &Work, manifest: &Value) -> bool {
-    let keda = Scaler::ScaledObject.note();
     let own = condition::find(&work.status.conditions, AUTOSCALED);
-    Section::Annotations.get(manifest, annotation::RETAINED_FOR_AUTOSCALER) == Some(keda)
-        || own.is_some_and(|it| it.message.contains(keda))
+    is_left_to_keda(manifest)
+        || own.is_some_and(|it| it.message.contains(Scaler::ScaledObject.note()))
+}
+
+pub(crate) fn is_left_to_keda(manifest: &Value) -> bool {
+    Section::Annotations.get(manifest, annotation::RETAINED_FOR_AUTOSCALER)
+        == Some(Scaler::ScaledObject.note())
 }
 
 /// Names a field that someone keeps changing, and them. Never its value, which may be a Secret's.

@@ -250,9 +250,11 @@ fn is_restarted_since(existing: &Value, desired: &Value) -> bool {
 fn keeps_its_size(manifest: &Value, existing: &Value) -> bool {
     let order = |object| Section::Annotations.get(object, annotation::RESIZE);
     let is_ordered = order(manifest).is_some() && order(manifest) != order(existing);
-    // No autoscaler raises a copy from zero, so one that the hub has scaled to zero needs the hub's
-    // size.
-    let is_parked = manifest::replicas(existing) == Some(0) && !kinds::retains_replicas(existing);
+    // Only KEDA raises a copy from zero, so any other that the hub has scaled to zero needs the
+    // hub's size.
+    let is_parked = manifest::replicas(existing) == Some(0)
+        && !kinds::retains_replicas(existing)
+        && !drift::is_left_to_keda(manifest);
     kinds::retains_replicas(manifest) && !is_ordered && !is_parked
 }
 
