@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::schema::is_default;
-use crate::{Requirement, Resources, Taint};
+use crate::{Quantity, Requirement, Resources, Taint};
 
 /// Among the unlisted labels, it stands for every label that is not mentioned at all.
 pub const ANY_LABEL: &str = "*";
@@ -26,6 +26,14 @@ pub struct NodePool {
     /// The most nodes that it may have.
     #[schemars(range(min = 0, max = 100_000))]
     pub max_nodes: i32,
+}
+
+impl NodePool {
+    /// What one of its nodes offers.
+    pub fn node(&self) -> Resources {
+        let usual = [("pods", Quantity::from_units(110))];
+        usual.into_iter().chain(self.allocatable.iter()).collect()
+    }
 }
 
 /// A cluster's nodes, in classes that a pod's selectors and tolerations cannot tell apart.

@@ -1,6 +1,8 @@
 //! Summaries of bindings and Works. The index keeps those objects compressed, and decoding one is
 //! costly, so the few fields that other objects' passes ask about are kept ready here.
 
+use std::collections::BTreeSet;
+
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Binding, KindName, ObjectKey, ObjectMeta, Work, condition, names};
 
@@ -18,7 +20,7 @@ use crate::place::companions::Pods;
 use crate::place::groups::{GroupId, Mate};
 use crate::quota::{self, Usage};
 use crate::rollout::{CONFIGURATION, ReleaseRecord};
-use crate::schedule::ROOM_MAY_HELP;
+use crate::schedule;
 use crate::traffic;
 use crate::work::owner;
 use crate::work::removal::RemovalOrder;
@@ -100,10 +102,11 @@ impl BindingSummary {
             is_stalled: Pace::of(&binding.status) == Some(Pace::Stalled),
             is_unplaced: !condition::is_true(conditions, SCHEDULED),
             lacks_room: condition::find(conditions, SCHEDULED)
-                .is_some_and(|it| ROOM_MAY_HELP.contains(&it.reason.as_str())),
+                .is_some_and(schedule::is_for_lack_of_room),
             priority: shape::priority(&binding.spec),
             grouping: binding.spec.workload_affinity_groups.as_ref().map(|_| {
-                let whereabouts = Mate::of(binding).map(|it| it.whereabouts());
+                let whereabouts =
+                    Mate::of(binding, &[], &BTreeSet::new()).map(|it| it.whereabouts());
                 Box::new(Grouping { groups: GroupId::all_of(&binding.spec).collect(), whereabouts })
             }),
             parent: Parent::of(binding).map(Box::new),

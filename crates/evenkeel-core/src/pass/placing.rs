@@ -15,9 +15,9 @@ use crate::binding::traits::Traits;
 use crate::event::EventReason;
 use crate::facts::{self, BindingTag, Facts, MemberView, lingering};
 use crate::interpret::template::Template;
-use crate::object::meta;
 use crate::place::eviction::{EvictionReview, Reviewer};
-use crate::place::placing::{self, Copies, Instruction};
+use crate::place::ledger::Ledger;
+use crate::place::placing::{self, Copies, FleetRoom, Instruction};
 use crate::rebalance;
 use crate::work::holding::{self, Holding};
 
@@ -31,15 +31,15 @@ struct Scouted {
     homes: BTreeSet<String>,
     /// A rebalancer's instruction, or else one to give up the replicas that have no room.
     instruction: Option<Instruction>,
+    /// The only clusters that a quota leaves it.
+    affordable: Option<BTreeSet<String>>,
 }
 
 impl Scouted {
     fn within(&self, bounds: Bounds) -> Self {
         let mut found = self.clone();
         match bounds {
-            Bounds::Among(names) => {
-                found.clusters.retain(|it| names.contains(meta::name(&it.metadata)))
-            }
+            Bounds::Among(names) => found.affordable = Some(names),
             Bounds::Stay => found.instruction = Some(Instruction::Stay),
         }
         found
@@ -66,7 +66,7 @@ pub(super) fn place(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
     let clusters = cx.facts.clusters();
     scouting::homes(cx, workload, &clusters).then(cx, |cx, homes| match homes {
         Ok(homes) => instruction(cx, &mut drafted.workload).then(cx, |cx, instruction| {
-            evict_and_place(cx, drafted, Scouted { clusters, homes, instruction })
+            evict_and_place(cx, drafted, Scouted { clusters, homes, instruction, affordable: None })
         }),
         Err(silent) => {
             cx.wake_in(ASK_AGAIN_AFTER);
@@ -79,7 +79,12 @@ pub(super) fn place(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
 /// For a workload about which the scheduler cannot be asked.
 fn leave_in_place(cx: &mut Context, mut drafted: Drafted, refusal: Refusal) -> Step<Drafted> {
     let instruction = Some(Instruction::Stay);
-    let found = Scouted { clusters: cx.facts.clusters(), homes: BTreeSet::new(), instruction };
+    let found = Scouted {
+        clusters: cx.facts.clusters(),
+        homes: BTreeSet::new(),
+        instruction,
+        affordable: None,
+    };
     decide(cx, &mut drafted.workload, &found);
     drafted.workload.refusal = Some(refusal);
     cx.leave_eviction_line();
@@ -219,15 +224,17 @@ fn schedule_and_book(
     ledger.book(cx.key, binding, copies.holdings, now);
     ledger.note_surveys(|cluster| cx.facts.member(cluster).contact.surveyed_at);
     let order = found.instruction.as_ref();
+    let place = |binding: &mut Binding, ledger: &Ledger<_, _>| {
+        let room =
+            FleetRoom { affordable: found.affordable.as_ref(), ..ledger.room(&clusters, now.1) };
+        placing::place(binding, copies, &room, order)
+    };
     let ahead = precedence::ahead_of(cx.facts, binding);
-    if !ahead.is_empty()
-        && placing::place(&mut binding.clone(), copies, &ledger.room(&clusters, now.1), order)
-            == Ok(true)
-    {
+    if !ahead.is_empty() && place(&mut binding.clone(), &ledger) == Ok(true) {
         precedence::serve(cx, &mut ledger, ahead, &clusters);
     }
     let has_reservations = !ledger.reserved().is_empty();
-    let outcome = placing::place(binding, copies, &ledger.room(&clusters, now.1), order);
+    let outcome = place(binding, &ledger);
     if outcome != Ok(false) {
         cx.out.scheduled = Some(outcome.is_ok());
     }

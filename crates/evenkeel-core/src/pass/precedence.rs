@@ -1,7 +1,7 @@
 //! Giving room first to the workloads of higher priority that wait for it.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use evenkeel_api::{Binding, Cluster, ObjectKey};
@@ -16,6 +16,8 @@ use crate::schedule;
 
 /// Each costs a decision, made while no other can be.
 const MOST_SERVED_FIRST: usize = 32;
+/// So that one tenant's workloads that never fit cannot take all those places.
+const MOST_OF_ONE_NAMESPACE: usize = 16;
 
 /// Those that wait for room and outrank the binding, the highest first.
 pub(super) fn ahead_of(facts: &dyn Facts, binding: &Binding) -> Vec<ObjectKey> {
@@ -23,9 +25,19 @@ pub(super) fn ahead_of(facts: &dyn Facts, binding: &Binding) -> Vec<ObjectKey> {
         return Vec::new();
     }
     let mut waiting = facts.bindings_tagged(&BindingTag::LacksRoom);
-    waiting.retain(|(_, other)| other.priority > shape::priority(&binding.spec));
+    // One that waits for quota too would not take the room.
+    waiting.retain(|(_, other)| {
+        other.priority > shape::priority(&binding.spec)
+            && other.usage.iter().all(|it| it.wanted.is_empty())
+    });
     waiting.sort_by_key(|(_, other)| Reverse(other.priority));
-    waiting.into_iter().take(MOST_SERVED_FIRST).map(|(key, _)| key).collect()
+    let mut taken = BTreeMap::<_, usize>::new();
+    let has_a_place = |key: &ObjectKey| {
+        let taken = taken.entry(key.namespace.clone()).or_default();
+        *taken += 1;
+        *taken <= MOST_OF_ONE_NAMESPACE
+    };
+    waiting.into_iter().map(|(key, _)| key).filter(has_a_place).take(MOST_SERVED_FIRST).collect()
 }
 
 /// Books the room of each that fits now, and wakes it so that its own pass takes that room. One

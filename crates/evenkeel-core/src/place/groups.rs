@@ -13,10 +13,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::binding::history::{History, Regrouping};
 use crate::binding::shape;
-use crate::binding::traits::Traits;
 use crate::interpret::template::Template;
 use crate::object::meta;
+use crate::place::pins;
 use crate::schedule::{PodNotes, Rejection, holder_name};
+use crate::work::holding::Holding;
 
 /// Puts the binding in the groups that its placement's label keys name on the template.
 pub fn declare(spec: &mut BindingSpec, template: &Template) {
@@ -83,8 +84,8 @@ pub(super) enum Mobility {
 }
 
 impl Mobility {
-    fn of(binding: &Binding) -> Self {
-        let pin = || Traits::of(binding).pin().map(|pin| pin.to_string());
+    fn of(binding: &Binding, holdings: &[Holding], down: &BTreeSet<String>) -> Self {
+        let pin = || pins::of(binding, holdings, down).map(|pin| pin.to_string());
         match shape::why_it_stays(binding).map(|it| it.message).or_else(pin) {
             _ if shape::runs_once(binding) => Self::Finishing,
             Some(why) => Self::Pinned(why),
@@ -94,13 +95,13 @@ impl Mobility {
 }
 
 impl Mate {
-    pub fn of(binding: &Binding) -> Option<Self> {
+    pub fn of(binding: &Binding, holdings: &[Holding], down: &BTreeSet<String>) -> Option<Self> {
         let spec = &binding.spec;
         (spec.workload_affinity_groups.is_some() && !spec.clusters.is_empty()).then(|| Self {
             name: holder_name(spec),
             spec: spec.clone(),
             notes: PodNotes::of(binding),
-            mobility: Mobility::of(binding),
+            mobility: Mobility::of(binding, holdings, down),
             regrouped_at: regrouped_at(spec, &History::of(binding)),
         })
     }
@@ -146,11 +147,16 @@ impl Groups {
     pub fn around(&self, binding: &Binding) -> Company<'_> {
         let spec = &binding.spec;
         let Some(groups) = &spec.workload_affinity_groups else { return Company::default() };
-        let mates = self.others(spec, Bond::Together);
+        let mut mates = self.others(spec, Bond::Together);
+        // Jobs stay behind when a group moves, so one tells where it is only if nothing else does.
+        let jobs: Vec<_> = mates.extract_if(.., |it| it.mobility == Mobility::Finishing).collect();
+        if mates.is_empty() {
+            mates.extend(jobs.into_iter().max_by_key(|it| it.regrouped_at));
+        }
         Company {
             latest: mates.iter().filter_map(|it| it.regrouped_at).max(),
             own: regrouped_at(spec, &History::of(binding)),
-            is_free: Mobility::of(binding) == Mobility::Free,
+            is_free: Mobility::of(binding, &[], &BTreeSet::new()) == Mobility::Free,
             group: groups.affinity_group.clone(),
             mates,
         }
@@ -226,7 +232,7 @@ impl<'a> Company<'a> {
     }
 
     pub(super) fn has_moved_since(&self, time: Timestamp) -> bool {
-        self.latest.max(self.own) >= Some(time)
+        self.last_move() >= Some(time)
     }
 
     /// Those that would have to follow the workload to this placement.
@@ -243,13 +249,10 @@ impl<'a> Company<'a> {
         may_lead: bool,
         now: Timestamp,
     ) -> Option<Regrouping> {
-        let parts =
-            self.abandoned(&spec.clusters).any(|it| it.regrouped_at >= self.latest.max(self.own));
+        let parts = self.abandoned(&spec.clusters).any(|it| it.regrouped_at >= self.last_move());
         let at = if may_lead && parts && !spec.clusters.is_empty() {
-            let after = self
-                .latest
-                .max(self.own)
-                .and_then(|it| it.checked_add(SignedDuration::from_nanos(1)).ok());
+            let after =
+                self.last_move().and_then(|it| it.checked_add(SignedDuration::from_nanos(1)).ok());
             after.map_or(now, |after| after.max(now))
         } else {
             let has_arrived = !spec.clusters.is_empty()
@@ -262,9 +265,13 @@ impl<'a> Company<'a> {
         Some(Regrouping { group: self.group.clone(), at })
     }
 
+    fn last_move(&self) -> Option<Timestamp> {
+        self.latest.max(self.own)
+    }
+
     /// Those that have taken part in the group's last move.
     fn current(&self) -> impl Iterator<Item = &'a Mate> {
-        self.mates.iter().copied().filter(|it| it.regrouped_at >= self.latest.max(self.own))
+        self.mates.iter().copied().filter(|it| it.regrouped_at >= self.last_move())
     }
 
     /// Those whose clusters are the group's.

@@ -9,5 +9,6 @@ pub mod companions;
 pub mod eviction;
 pub mod groups;
 pub mod ledger;
+mod pins;
 pub mod placing;
 pub mod runs;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use evenkeel_api::{BindingSpec, Cluster, OverridePolicy, Overriders};
+use evenkeel_api::{BindingSpec, Cluster, OverridePolicy, Overriders, PlaintextOverrider};
 use serde_json::Value;
 
 use super::overrides;
@@ -17,8 +17,8 @@ use crate::schedule::{Overridden, PodFacts, PodNotes};
 /// The notes are an annotation. In the clusters of further variants, no node is ruled out.
 const MOST_VARIANTS: usize = 32;
 /// An override of something in one of these cannot change where a pod fits.
-const BESIDE_THE_POINT: [&str; 8] =
-    ["annotations", "args", "command", "env", "image", "replicas", "volumeMounts", "volumes"];
+const BESIDE_THE_POINT: [&str; 7] =
+    ["annotations", "args", "command", "env", "image", "volumeMounts", "volumes"];
 
 /// `spec` is the binding's, up to date with the template.
 pub fn pod_notes(
@@ -77,9 +77,12 @@ pub fn pod_notes(
 }
 
 fn may_bear_on_room(overriders: &Overriders) -> bool {
-    overriders.plaintext.iter().any(|it| {
-        !it.path.starts_with("/metadata")
-            && !it.path.split('/').any(|step| BESIDE_THE_POINT.contains(&step))
+    overriders.plaintext.iter().any(|PlaintextOverrider { path, .. }| {
+        // Below a selector come the user's own words.
+        let mut fields = path.split('/').take_while(|step| *step != "nodeSelector");
+        path != "/spec/replicas"
+            && !path.starts_with("/metadata")
+            && !fields.any(|field| BESIDE_THE_POINT.contains(&field))
     })
 }
 
@@ -97,4 +100,37 @@ fn overridden_alike<'c>(
         groups.entry(applying.collect()).or_default().push(cluster);
     }
     groups.into_iter().filter(|(applying, _)| applying.contains(&true)).map(|(_, it)| it).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{binding, cluster, deployment, typed};
+
+    #[test]
+    fn only_the_clusters_whose_overrides_change_the_pods_needs_are_noted() {
+        let mut template = deployment(2);
+        let containers = json!([{"name": "app", "env": [], "resources": {}}]);
+        template.object["spec"]["template"] =
+            json!({"spec": {"nodeSelector": {"env": "staging"}, "containers": containers}});
+        for (path, value, is_noted) in [
+            ("nodeSelector/env", json!("prod"), true),
+            ("nodeSelector/env", json!("staging"), false),
+            ("containers/0/resources", json!({"limits": {"cpu": 1}}), true),
+            ("containers/0/env", json!([{"name": "A"}]), false),
+        ] {
+            let patch = json!({"operator": "replace", "path": format!("/spec/template/spec/{path}"), "value": value});
+            let rule =
+                json!({"targetCluster": {"exclude": ["a"]}, "overriders": {"plaintext": [patch]}});
+            let policy =
+                typed(json!({"metadata": {"name": "o"}, "spec": {"overrideRules": [rule]}}));
+            let clusters = || ["a", "b", "c"].map(|name| Arc::new(cluster(name, 9))).into();
+            let notes =
+                pod_notes(&template, &binding(&[("a", 2)]).spec, &[policy], clusters).unwrap();
+            let noted: Vec<_> = notes.overridden.iter().flat_map(|it| &it.clusters).collect();
+            assert_eq!(noted, if is_noted { vec!["b", "c"] } else { vec![] }, "{path}");
+        }
+    }
 }

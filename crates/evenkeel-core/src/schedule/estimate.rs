@@ -37,9 +37,16 @@ pub(super) fn free(workload: &Workload, cluster: &Cluster) -> Estimate {
     }
 }
 
-/// Whether the cluster has room for these pods once, beside all that it runs.
-pub(super) fn fits(workload: &Workload, cluster: &Cluster, unit: &Unit) -> bool {
-    Room::of(workload, cluster).is_some_and(|room| room.for_units(workload, unit).free > 0)
+/// Whether the cluster has room for the pods that a job there has gained. What is promised to the
+/// job itself covers those too, and is not counted against them.
+pub(super) fn fits(workload: &Workload, cluster: &Cluster, gained: &Unit) -> bool {
+    let Some(room) = Room::of(workload, cluster) else { return false };
+    let own = workload.units.as_ref().map(|units| units.within(name_of(cluster)));
+    let mut others = room.reserved.cloned().unwrap_or_default();
+    if let Some(own) = own.filter(|own| others.units.iter().any(|(unit, _)| unit == *own)) {
+        others.add(own, -1);
+    }
+    Room { reserved: Some(&others), ..room }.for_units(workload, gained).free > 0
 }
 
 /// Whether no node of the cluster could run the workload's pods, however empty it was. A cluster

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use evenkeel_api::{ComponentShare, TargetCluster};
 
-use super::pods::Unit;
 use super::{Candidate, Mode, Obstacle, Strategy, Workload, estimate, spread, static_weight};
 
 pub(super) fn place(
@@ -44,7 +43,9 @@ fn keep_those_with_room(
     let is_outgrown = |candidate: &Candidate| {
         let share = candidate.holding.and_then(|it| workload.spec.clusters.get(it.position));
         let placed = share.map(|it| &it.components).filter(|it| !it.is_empty());
-        let growth = placed.map(|placed| Unit::growth(workload.spec, placed));
+        let unit = workload.unit_in(candidate.cluster);
+        let growth =
+            unit.zip(placed).map(|(unit, placed)| unit.growth(&workload.spec.components, placed));
         growth.is_some_and(|it| {
             !it.pods.is_empty() && !estimate::fits(workload, candidate.cluster, &it)
         })

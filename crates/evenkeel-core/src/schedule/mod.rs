@@ -30,7 +30,7 @@ pub(crate) use self::reasons::holder_name;
 pub use self::reasons::{
     Attempt, ClusterVerdict, Crowding, Failure, Fitness, Limit, Obstacle, Rejection, Shortage,
 };
-pub(crate) use self::reasons::{OUTGROWN, ROOM_MAY_HELP, WORK_UNDER_WAY, abridge};
+pub(crate) use self::reasons::{OUTGROWN, WORK_UNDER_WAY, abridge, is_for_lack_of_room};
 pub use self::strategy::Strategy;
 pub(crate) use self::strategy::static_weight;
 
@@ -112,7 +112,12 @@ pub fn schedule(
                         | Obstacle::NoRoomForJob
                 );
                 let shortage = lacks_room.then(|| shortage(&workload, &clusters, &verdicts));
+                // A running job is not moved to another group for having grown.
+                let is_final = matches!(obstacle, Obstacle::Outgrown { .. });
                 skipped.push(Attempt { term, obstacle, verdicts, shortage });
+                if is_final {
+                    break;
+                }
             }
         }
     }

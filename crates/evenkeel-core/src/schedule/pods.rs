@@ -86,6 +86,8 @@ impl PodNotes {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Pod {
+    /// Its component's name, or empty.
+    component: String,
     /// With an entry for the pod itself.
     pub(super) requests: Resources,
     /// `None` if its selectors and tolerations are not known, so that no node is ruled out.
@@ -115,12 +117,18 @@ impl Unit {
             let mut requests = summable(requests);
             requests.insert(PODS, Quantity::from_units(1));
             let claim = claim.clone().or_else(|| (!traits.is_unseen).then(NodeClaim::default));
-            Pod { requests, claim, priority_class: class.into(), traits: traits.clone() }
+            Pod {
+                component: String::new(),
+                requests,
+                claim,
+                priority_class: class.into(),
+                traits: traits.clone(),
+            }
         };
         let part = |component: &Component| {
             let it = component.replica_requirements.clone().unwrap_or_default();
             let pod = pod(&it.resource_request, &it.node_claim, &it.priority_class_name);
-            (pod, i64::from(component.replicas))
+            (Pod { component: component.name.clone(), ..pod }, i64::from(component.replicas))
         };
         let mut pods: Vec<_> = components.iter().filter(|it| it.replicas > 0).map(part).collect();
         if components.is_empty() {
@@ -129,6 +137,10 @@ impl Unit {
             pods.push((pod(&it.resource_request, &it.node_claim, &it.priority_class_name), 1));
         }
         pods.sort_by_key(|(pod, _)| std::cmp::Reverse(size(&pod.requests)));
+        Self::with(namespace, pods)
+    }
+
+    fn with(namespace: &str, pods: Vec<(Pod, i64)>) -> Self {
         let mut total = Resources::default();
         pods.iter().for_each(|(pod, count)| total.add(&pod.requests.scaled(*count)));
         Self { namespace: namespace.into(), pods, total }
@@ -138,15 +150,23 @@ impl Unit {
         self.total.iter().any(|(name, _)| name != PODS)
     }
 
-    /// The pods that a job has gained since it was placed with these numbers.
-    pub(super) fn growth(spec: &BindingSpec, placed: &[ComponentShare]) -> Self {
-        let mut added = spec.components.clone();
-        for component in &mut added {
-            let before = placed.iter().find(|it| it.name == component.name);
-            component.replicas =
-                component.replicas.saturating_sub(before.map_or(0, |it| it.replicas));
-        }
-        Self::of(&spec.resource.namespace, None, &added, &PodTraits::default())
+    /// The pods that a job has gained since it was `placed` with other numbers. Each pod that it
+    /// has lost makes room for one.
+    pub(super) fn growth(&self, asked: &[Component], placed: &[ComponentShare]) -> Self {
+        let now = |name: &str| {
+            asked.iter().find(|it| it.name == name).map_or(0, |it| i64::from(it.replicas))
+        };
+        let before = |name: &str| {
+            placed.iter().find(|it| it.name == name).map_or(0, |it| i64::from(it.replicas))
+        };
+        let mut lost: i64 = placed.iter().map(|it| (before(&it.name) - now(&it.name)).max(0)).sum();
+        let gain = |(pod, _): &(Pod, i64)| {
+            let added = (now(&pod.component) - before(&pod.component)).max(0);
+            let replacing = added.min(lost);
+            lost -= replacing;
+            (added > replacing).then(|| (pod.clone(), added - replacing))
+        };
+        Self::with(&self.namespace, self.pods.iter().filter_map(gain).collect())
     }
 }
 
@@ -175,6 +195,10 @@ impl Units {
         }
         let usual = Unit::of(namespace, requirements, &spec.components, &usual.traits).into();
         Self { usual, overridden: by_cluster }
+    }
+
+    pub fn usual(&self) -> &Unit {
+        &self.usual
     }
 
     pub fn within(&self, cluster: &str) -> &Arc<Unit> {

@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use evenkeel_api::{BindingSpec, Quantity, SpreadField, TaintEffect, names};
+use evenkeel_api::{BindingSpec, Condition, Quantity, SpreadField, TaintEffect, names};
 
 pub(crate) const WORK_UNDER_WAY: &str = "WorkUnderWay";
 pub(crate) const OUTGROWN: &str = "Outgrown";
 const UNSCHEDULABLE: &str = "Unschedulable";
 const SCHEDULER_ERROR: &str = "SchedulerError";
-/// The reasons of the failures that more room may mend.
-pub(crate) const ROOM_MAY_HELP: [&str; 3] = [UNSCHEDULABLE, SCHEDULER_ERROR, OUTGROWN];
+const HAVE_ROOM: &str = "of the clusters have room";
 
 /// These keep a message to one readable line, whatever the size of the fleet.
 const MAX_GROUPS_SHOWN: usize = 3;
@@ -63,7 +62,7 @@ pub enum Obstacle {
     NoFeasibleCluster,
     #[error("there is room for {room} of {wanted} replicas")]
     LacksRoom { room: i64, wanted: i64 },
-    #[error("the best {clusters} of the clusters have room for {room} of {wanted} replicas")]
+    #[error("the best {clusters} {HAVE_ROOM} for {room} of {wanted} replicas")]
     SpreadLacksRoom { clusters: usize, room: i64, wanted: i64 },
     #[error("no cluster has room for all of its pods")]
     NoRoomForJob,
@@ -162,6 +161,8 @@ pub enum Rejection {
     #[error("no node suits its pods")]
     NoSuitableNode,
 
+    #[error("no quota for another copy")]
+    OverQuota,
     #[error("{0}")]
     Group(String),
 }
@@ -186,6 +187,12 @@ impl Failure {
             _ => SCHEDULER_ERROR,
         }
     }
+}
+
+/// Whether a `Scheduled` condition tells of a failure that more room may mend.
+pub(crate) fn is_for_lack_of_room(Condition { reason, message, .. }: &Condition) -> bool {
+    [UNSCHEDULABLE, OUTGROWN].contains(&reason.as_str())
+        || reason == SCHEDULER_ERROR && message.contains(HAVE_ROOM)
 }
 
 impl From<Obstacle> for Failure {

@@ -147,6 +147,7 @@ impl<'a> Scene<'a> {
             clusters: &clusters,
             reserved: &BTreeMap::new(),
             groups: &Default::default(),
+            affordable: None,
             demand: &self.demand,
             now: self.now,
         };

@@ -103,6 +103,29 @@ fn a_pool_offers_the_nodes_that_it_has_yet_to_add() {
 }
 
 #[test]
+fn a_pool_does_not_offer_the_nodes_that_it_is_adding_for_waiting_pods() {
+    let pools =
+        typed(json!([{"labels": {"pool": "big"}, "allocatable": {"cpu": 4}, "maxNodes": 9}]));
+    let (declared, mut pods) = (Declared { pools, ..Declared::default() }, PodTally::default());
+    let refused =
+        [typed(json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}))];
+    for (number, (pool, cpu)) in
+        [("big", 3), ("big", 3), ("big", 5), ("other", 3)].into_iter().enumerate()
+    {
+        let container = json!({"name": "c", "resources": {"requests": {"cpu": cpu.to_string()}}});
+        pods.put(
+            number,
+            &typed(json!({"nodeSelector": {"pool": pool}, "containers": [container]})),
+            &refused,
+            at(0),
+        );
+    }
+    let offered =
+        |second| Capacity::of(&tally([]), &pods, &declared, at(second)).classes.classes[0].nodes;
+    assert_eq!([offered(60), offered(3600)], [7, 9]);
+}
+
+#[test]
 fn a_heartbeat_is_no_change_and_a_label_goes_with_its_last_node() {
     let mut nodes = NodeTally::default();
     let changes = [("a", "1"), ("a", "1"), ("b", "1"), ("a", "2"), ("b", "3")]

@@ -6,21 +6,22 @@ use evenkeel_api::{NodeClass, NodeClasses, NodePool, NodeRoom, Quantity, Resourc
 
 use super::grouping::{self, Free};
 use super::nodes::{Node, NodeTally};
+use super::unplaced::Unplaced;
 use crate::cluster::requests::{PODS, count};
 
 const MOST_RESOURCES: usize = 32;
-const PODS_PER_NEW_NODE: i64 = 110;
 
 /// `requested` tells what the pods on a node request.
 pub(super) fn of<'a>(
     nodes: &NodeTally,
     requested: impl Fn(&str) -> Option<&'a Resources>,
     pools: &[NodePool],
+    unplaced: &[&Unplaced],
 ) -> NodeClasses {
     let layout = nodes.layout();
     let mut published = layout.classes.clone();
     published.resources = resources(nodes, pools);
-    let NodeClasses { resources, classes, .. } = &mut published;
+    let NodeClasses { resources, classes, labels, .. } = &mut published;
     let amounts = |of: &Resources| -> Vec<i64> {
         resources.iter().map(|name| count(name, of.get(name)).max(0)).collect()
     };
@@ -40,7 +41,14 @@ pub(super) fn of<'a>(
         }
     }
     grouping::sum_up(classes, open);
-    classes.extend(pools.iter().filter_map(|pool| addable(pool, nodes, amounts)));
+    let mut unplaced = unplaced.to_vec();
+    for pool in pools {
+        let mut awaited = Resources::default();
+        unplaced
+            .extract_if(.., |pod| pod.awaits(pool, labels))
+            .for_each(|it| awaited.add(&it.requests));
+        classes.extend(addable(pool, nodes, &awaited, amounts));
+    }
     published
 }
 
@@ -54,10 +62,11 @@ fn resources(nodes: &NodeTally, pools: &[NodePool]) -> Vec<String> {
     names.into_iter().take(MOST_RESOURCES).map(|(_, name)| name.into()).collect()
 }
 
-/// The nodes that a pool has yet to add, if any.
+/// The nodes that a pool has yet to add, less those that it is adding for the `awaited` requests.
 fn addable(
     pool: &NodePool,
     nodes: &NodeTally,
+    awaited: &Resources,
     amounts: impl Fn(&Resources) -> Vec<i64>,
 ) -> Option<NodeClass> {
     let is_of_pool = |(_, node): &(&str, &Node)| {
@@ -65,12 +74,11 @@ fn addable(
         shared.count() == pool.labels.len()
     };
     let existing = i32::try_from(nodes.iter().filter(is_of_pool).count()).ok()?;
-    let nodes = Some(pool.max_nodes.saturating_sub(existing)).filter(|nodes| *nodes > 0)?;
-    let mut allocatable = pool.allocatable.clone();
-    if !allocatable.contains(PODS) {
-        allocatable.insert(PODS, Quantity::from_units(PODS_PER_NEW_NODE));
-    }
-    let size = amounts(&allocatable);
+    let size = amounts(&pool.node());
+    let needed = |(asked, each): (i64, &i64)| asked.saturating_add(each - 1).checked_div(*each);
+    let starting = amounts(awaited).into_iter().zip(&size).filter_map(needed).max().unwrap_or(0);
+    let nodes = i64::from(pool.max_nodes) - i64::from(existing) - starting;
+    let nodes = i32::try_from(nodes).ok().filter(|nodes| *nodes > 0)?;
     let taints = pool.taints.iter().filter(|it| it.effect != TaintEffect::PreferNoSchedule);
     Some(NodeClass {
         nodes,

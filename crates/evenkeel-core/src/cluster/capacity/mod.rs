@@ -5,6 +5,7 @@ mod grouping;
 mod layout;
 mod nodes;
 mod quotas;
+mod unplaced;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
@@ -20,6 +21,7 @@ use k8s_openapi::api::core::v1::{PodCondition, PodSpec};
 use self::nodes::Node;
 pub use self::nodes::{NodeTally, Offer};
 pub use self::quotas::{MemberQuota, QuotaTally};
+use self::unplaced::Unplaced;
 use super::requests::{PODS, pod_requests, summable};
 
 /// A pod that no scheduler has looked at for this long is taken to have no scheduler, as when it
@@ -32,6 +34,7 @@ pub struct PodTally<K> {
     by_node: HashMap<Arc<str>, Resources>,
     /// The pods that await their scheduler's verdict, and when they were created.
     waiting: HashMap<K, (Timestamp, Resources)>,
+    unplaced: HashMap<K, Unplaced>,
     /// The distinct requests, shared by the pods that make them.
     shapes: HashSet<Arc<Resources>>,
 }
@@ -47,6 +50,7 @@ impl<K> Default for PodTally<K> {
             pods: HashMap::new(),
             by_node: HashMap::new(),
             waiting: HashMap::new(),
+            unplaced: HashMap::new(),
             shapes: HashSet::new(),
         }
     }
@@ -58,10 +62,15 @@ impl<K: Hash + Eq> PodTally<K> {
         let mut requests = summable(&pod_requests(pod));
         requests.insert(PODS, Quantity::from_units(1));
         let Some(node) = pod.node_name.as_deref().filter(|name| !name.is_empty()) else {
-            // A pod that its scheduler has turned down, or that is gated, is not about to take any
-            // room.
-            if !conditions.iter().any(|it| it.type_ == "PodScheduled" && it.status == "False") {
-                self.waiting.insert(key, (created, requests));
+            let refusal =
+                conditions.iter().find(|it| it.type_ == "PodScheduled" && it.status == "False");
+            match refusal.map(|it| it.reason.as_deref()) {
+                None => drop(self.waiting.insert(key, (created, requests))),
+                Some(Some("Unschedulable")) => {
+                    drop(self.unplaced.insert(key, Unplaced::of(pod, requests, created)))
+                }
+                // A gated pod is not about to take any room.
+                Some(_) => {}
             }
             return;
         };
@@ -76,6 +85,7 @@ impl<K: Hash + Eq> PodTally<K> {
 
     pub fn remove(&mut self, key: &K) {
         self.waiting.remove(key);
+        self.unplaced.remove(key);
         let Some(PodOnNode { node, requests }) = self.pods.remove(key) else { return };
         if let Some(sum) = self.by_node.get_mut(&node) {
             sum.subtract(&requests);
@@ -145,7 +155,8 @@ impl Capacity {
         }
         summary.allocatable_modelings =
             grades.into_iter().map(|(grade, count)| GradeCount { grade, count }).collect();
-        let classes = classes::of(nodes, |name| pods.by_node.get(name), pools);
+        let unplaced: Vec<_> = pods.unplaced.values().filter(|it| it.is_recent(now)).collect();
+        let classes = classes::of(nodes, |name| pods.by_node.get(name), pools, &unplaced);
         Self { nodes: counted, resources: summary, classes }
     }
 

@@ -6,8 +6,9 @@
 mod holders;
 mod promise;
 
+use std::borrow::Cow;
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use evenkeel_api::{Binding, Cluster, Quantity, Resources, TargetCluster};
 use jiff::Timestamp;
 
 use self::promise::{PROMISED_FOR, Promise};
-use crate::cluster::{PODS, summable};
+use crate::cluster::{PODS, is_ready, summable};
 use crate::object::meta;
 use crate::place::groups::{Groups, Mate};
 use crate::place::placing::FleetRoom;
@@ -37,6 +38,8 @@ pub struct Ledger<Key, Moment> {
     /// Here too, so that a decision sees where the one just before it has put a workload.
     groups: Groups,
     memberships: HashMap<Key, Arc<Mate>>,
+    /// The clusters that are not Ready, whose copies pin no group.
+    down: BTreeSet<String>,
 }
 
 #[derive(PartialEq)]
@@ -68,6 +71,7 @@ impl<Key, Moment> Default for Ledger<Key, Moment> {
             next_lapse: None,
             groups: Groups::default(),
             memberships: HashMap::new(),
+            down: BTreeSet::new(),
         }
     }
 }
@@ -83,7 +87,7 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
         (moment, now): (Moment, Timestamp),
     ) -> Option<Timestamp> {
         self.expire(now);
-        self.enrol(key, Mate::of(binding));
+        self.enrol(key, Mate::of(binding, holdings, &self.down));
         let earlier = self.accounts.get(key);
         let account = Account::of(binding, holdings, earlier, (&self.offers, now));
         let lapse = account.as_ref().and_then(Account::next_lapse);
@@ -101,13 +105,17 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
 
     pub fn note_offers(&mut self, clusters: &[&Cluster]) {
         for Cluster { metadata, spec, status } in clusters {
-            let (name, summary) = (meta::name(metadata), status.resource_summary.as_ref());
-            match summary.map(|it| &it.allocatable).filter(|_| spec.node_pools.is_empty()) {
-                Some(offer) if self.offers.get(name) == Some(offer) => {}
-                Some(offer) => drop(self.offers.insert(name.into(), offer.clone())),
-                None => drop(self.offers.remove(name)),
+            let Some(summary) = &status.resource_summary else { continue };
+            let (name, mut offer) = (meta::name(metadata), Cow::Borrowed(&summary.allocatable));
+            spec.node_pools
+                .iter()
+                .for_each(|pool| offer.to_mut().add(&pool.node().scaled(pool.max_nodes.into())));
+            if self.offers.get(name) != Some(&offer) {
+                self.offers.insert(name.into(), offer.into_owned());
             }
         }
+        let down = clusters.iter().filter(|it| !self.memberships.is_empty() && !is_ready(it));
+        self.down = down.map(|it| meta::name(&it.metadata).into()).collect();
     }
 
     fn enrol(&mut self, key: &Key, mate: Option<Mate>) {
@@ -184,7 +192,7 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
     /// The fleet as a placement is to see it.
     pub fn room<'a>(&'a self, clusters: &'a [&'a Cluster], now: Timestamp) -> FleetRoom<'a> {
         let Self { reserved, groups, demand, .. } = self;
-        FleetRoom { clusters, reserved, groups, demand, now }
+        FleetRoom { clusters, reserved, groups, demand, affordable: None, now }
     }
 
     pub fn groups(&self) -> &Groups {
@@ -227,7 +235,7 @@ impl Account {
         let spec = Some(&binding.spec).filter(|spec| spec.replicas > 0 || is_job)?;
         let units = LazyCell::new(|| Units::of(spec, &PodNotes::of(binding)));
         let mut per_replica = match &spec.replica_requirements {
-            _ if is_job => units.within("").total.clone(),
+            _ if is_job => units.usual().total.clone(),
             Some(needs) => needs.resource_request.clone(),
             None => Resources::default(),
         };

@@ -17,6 +17,9 @@ pub(super) const PROMISED_FOR: SignedDuration = SignedDuration::from_mins(5);
 /// to be refused, as by a quota. A StatefulSet's or a Job's status does not say so itself.
 const IDLE_FOR: SignedDuration = SignedDuration::from_secs(20);
 
+/// A job that has grown still reads as healthy until its member has seen the edit.
+const SEEN_WITHIN: SignedDuration = SignedDuration::from_secs(10);
+
 /// One workload's replicas that have no pod in one cluster.
 #[derive(PartialEq)]
 pub(super) struct Promise {
@@ -55,7 +58,10 @@ impl Promise {
         let is_job = !binding.spec.components.is_empty();
         let promise = |target: &TargetCluster| {
             let held = staying(holdings, &target.name);
-            let pods = pods(held, is_job);
+            let reported = pods(held, is_job);
+            let seen_by = renewed.and_then(|at| at.checked_add(SEEN_WITHIN).ok());
+            let doubted_until = seen_by.filter(|by| is_job && reported > 0 && now < *by);
+            let pods = if doubted_until.is_some() { 0 } else { reported };
             let wanted = if is_job { 1 } else { wanted_pods(binding, target, held, is_moving) };
             let replicas = wanted.saturating_sub(pods);
             if replicas <= 0 {
@@ -75,12 +81,13 @@ impl Promise {
                 Outlook::Idle => latest.min(since.checked_add(IDLE_FOR).ok()),
                 Outlook::Refused => None,
             };
-            let until = until.filter(|until| now < *until);
+            let until =
+                until.map(|it| it.min(doubted_until.unwrap_or(it))).filter(|until| now < *until);
             Some(Self {
                 cluster: target.name.clone(),
                 replicas,
                 until,
-                pods,
+                pods: reported,
                 is_job,
                 outlook,
                 since,

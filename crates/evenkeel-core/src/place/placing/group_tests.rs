@@ -187,6 +187,38 @@ fn a_job_with_components_fails_over_and_its_room_is_reserved() {
 }
 
 #[test]
+fn a_job_with_components_gets_no_second_copy_when_a_better_cluster_has_room_again() {
+    let mut hub = Hub::new([1, 30, 1]);
+    hub.add("job", 0, json!(null), &["b"]);
+    let spec = &mut hub.bindings.get_mut("job").unwrap().spec;
+    spec.components = typed(json!([{"name": "workers", "replicas": 4}]));
+    (spec.resource.kind, spec.clusters) = ("Cruncher".into(), Vec::new());
+    let weights =
+        json!({"staticWeightList": [{"targetCluster": {"clusterNames": ["a"]}, "weight": 1}]});
+    spec.placement = typed(
+        json!({"replicaScheduling": {"replicaSchedulingType": "Divided", "weightPreference": weights}}),
+    );
+    let crunchers = json!([{"groupVersion": "apps/v1", "resources": [{"name": "crunchers", "kind": "Cruncher"}]}]);
+    for room in [1, 30] {
+        hub.clusters[0] = cluster("a", room);
+        hub.clusters.iter_mut().for_each(|it| it.status.api_enablements = typed(crunchers.clone()));
+        hub.settle();
+        assert_eq!(hub.shares(), ["b"]);
+    }
+}
+
+#[test]
+fn a_job_that_stayed_behind_holds_no_newcomer() {
+    let mut hub = shop([21, 20, 10], &[]);
+    let resource = &mut hub.bindings.get_mut("db").unwrap().spec.resource;
+    (resource.api_version, resource.kind) = ("batch/v1".into(), "Job".into());
+    hub.settle();
+    hub.evict("web", "a");
+    hub.add("worker", 1, together(), &[]);
+    assert_eq!(hub.shares(), ["a=2", "b=6", "b=1"]);
+}
+
+#[test]
 fn rivals_never_share_a_cluster_and_the_last_is_told_why() {
     let mut hub = Hub::new([100, 20, 10]);
     for name in ["one", "three", "two", "zero"] {

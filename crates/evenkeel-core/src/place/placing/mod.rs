@@ -39,6 +39,8 @@ pub struct FleetRoom<'a> {
     /// Room that is promised but does not show in the clusters' summaries yet.
     pub reserved: &'a BTreeMap<String, Reserved>,
     pub groups: &'a Groups,
+    /// The only clusters that the workload may take, if a quota has no room for more copies.
+    pub affordable: Option<&'a BTreeSet<String>>,
     /// What all workloads ask for together. Moving them does not change it.
     pub demand: &'a Resources,
     pub now: Timestamp,

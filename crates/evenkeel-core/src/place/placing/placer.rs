@@ -11,11 +11,11 @@ use crate::binding::history::{History, LiveTotal};
 use crate::binding::record::MoveRecord;
 use crate::binding::shape::{self, is_divided, same_shares, total};
 use crate::binding::traits::{Pin, Traits};
-use crate::interpret::kinds;
+
 use crate::object::meta;
-use crate::place::eviction;
 use crate::place::groups::Company;
 use crate::place::runs::{self, Occasion};
+use crate::place::{eviction, pins};
 use crate::schedule::{
     self, Decision, Dialect, Failure, Mode, Obstacle, PodNotes, Rejection, Request, Reserved,
     Safeguards,
@@ -128,34 +128,8 @@ impl Placer<'_> {
     /// by moving.
     fn pin(&self) -> Option<Pin> {
         let has_run = self.history.at.is_some() || !self.copies.holdings.is_empty();
-        let pin = Traits::of(self.binding).pin().or_else(|| self.pin_by_copies());
+        let pin = pins::of(self.binding, self.copies.holdings, self.copies.silent);
         pin.filter(|_| has_run && !self.binding.spec.clusters.is_empty())
-    }
-
-    fn pin_by_copies(&self) -> Option<Pin> {
-        if Traits::of(self.binding).is_movable_by_request() {
-            return None;
-        }
-        let placed = self.binding.spec.clusters.iter();
-        let is_all_heard = placed.clone().all(|it| !self.copies.silent.contains(&it.name));
-        let bound = &self.binding.spec.resource;
-        let rules = kinds::named(&bound.api_version, &bound.kind);
-        let mut copies =
-            placed.filter_map(|it| Some((it, staying(self.copies.holdings, &it.name)?)));
-        copies.find_map(|(share, held)| {
-            if held.is_unmanaged() && moves::is_exclusive(self.binding) {
-                return Some(Pin::Unmanaged);
-            }
-            // Replicas that are lost with a cluster are replaced, at whatever revision.
-            if is_all_heard && held.status.as_ref().is_some_and(|it| rules.is_mid_release(it)) {
-                return Some(Pin::MidRelease);
-            }
-            // A copy that its own autoscaler has enlarged pins the workload, unless its cluster is
-            // silent: then it may serve nobody, and a smaller copy elsewhere is better.
-            let is_serving =
-                held.autoscaled.is_some() && !self.copies.silent.contains(&held.cluster);
-            (is_serving && held.live_size() > share.replicas).then_some(Pin::Autoscaled)
-        })
     }
 
     /// Scales a workload that is evicted but has nowhere to go, on the clusters that it has. A
@@ -389,6 +363,11 @@ impl Placer<'_> {
         barred.retain(|name, _| {
             shunned.contains(name.as_str()) || !self.company.left(&spec).contains(name.as_str())
         });
+        if let Some(affordable) = self.fleet.affordable {
+            let names = self.fleet.clusters.iter().map(|it| meta::name(&it.metadata));
+            let beyond = names.filter(|name| !affordable.contains(*name));
+            barred.extend(beyond.map(|name| (name.into(), Rejection::OverQuota)));
+        }
         spec.graceful_eviction_tasks = shunned.into_iter().map(task).collect();
         let notes = if self.is_parked() {
             PodNotes::unseen()

@@ -56,20 +56,24 @@ pub(super) fn whole(
     Vec::from_iter(chosen.map(|to| TargetCluster::new(&to.name, replicas)))
 }
 
-/// A job that runs in several clusters, as it did before its kind had rules, loses none of those
-/// copies until it is placed anew on purpose.
+/// A move starts a job again. So until it is placed anew on purpose, it stays in each cluster that it
+/// may, even if that is several, and gets a new one only for one that it loses.
 pub(super) fn with_every_copy(
     before: &[TargetCluster],
     decision: &Decision,
     is_redrawn: bool,
 ) -> Vec<TargetCluster> {
-    let mut clusters = decision.clusters.clone();
-    let is_spared = |it: &&TargetCluster| {
-        !is_redrawn && share(&decision.clusters, &it.name).is_none() && fits(decision, &it.name)
+    let mut staying: Vec<_> = before.iter().filter(|it| fits(decision, &it.name)).collect();
+    let is_chosen = |it: &&TargetCluster| share(&decision.clusters, &it.name).is_some();
+    let Some(whole) =
+        decision.clusters.first().filter(|_| !is_redrawn && !staying.iter().all(is_chosen))
+    else {
+        return decision.clusters.clone();
     };
-    clusters.extend(before.iter().filter(is_spared).cloned());
-    clusters.sort();
-    clusters
+    let newcomers = decision.clusters.iter().filter(|to| share(before, &to.name).is_none());
+    staying.extend(newcomers.take(before.len() - staying.len()));
+    staying.sort();
+    staying.into_iter().map(|it| TargetCluster { name: it.name.clone(), ..whole.clone() }).collect()
 }
 
 /// The decided total, reached by only adding replicas or only removing them.

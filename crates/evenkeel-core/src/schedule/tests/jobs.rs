@@ -66,3 +66,14 @@ fn only_the_added_pods_must_fit_and_only_a_rebalance_moves_a_job_that_has_outgro
         );
     }
 }
+
+#[test]
+fn an_outgrown_job_tries_no_further_group_and_a_renamed_component_is_no_growth() {
+    let clusters = [with_nodes("a", json!([{"cpu": 1}])), with_nodes("b", json!([{"cpu": 32}]))];
+    let grown = placed_in("a", job(5, dynamic()), 4)
+        .with(groups(&[("primary", &["a"]), ("backup", &["b"])]));
+    assert_eq!(placed(steady(&grown), &clusters, safeguarded()), "Outgrown");
+    let mut renamed = placed_in("a", job(4, dynamic()), 4);
+    renamed.components[0].name = "crew".into();
+    assert_eq!(placed(steady(&renamed), &clusters, safeguarded()), "a=0");
+}
