@@ -7,6 +7,7 @@ use evenkeel_api::{Binding, ObjectMeta, Work};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::interpret::claims::has_claims;
 use crate::interpret::kinds::{self, cron_job};
 use crate::interpret::rules::Operation;
 use crate::interpret::template::Template;
@@ -33,6 +34,9 @@ pub struct Traits {
     /// A Pod or a job that serves, as opposed to one whose work comes to an end.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) restarts: bool,
+    /// It is counted by its `scale` subresource, and so is stopped if it has no replicas.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_count: bool,
 }
 
 /// Why rebalancers, drains, failover and descheduling leave a workload where it is.
@@ -93,6 +97,7 @@ impl Traits {
                 || kinds::runs_once(object) && spec("completionMode") == "Indexed",
             runs_overlap: is_cron_job && spec("concurrencyPolicy") == "Allow",
             restarts: rules.run(&Value::Null).is_some() && rules.restarts(object),
+            has_count: template.rules().is_scaled(),
         }
     }
 
@@ -136,47 +141,6 @@ pub fn is_singleton(object: &Value) -> bool {
 pub fn singletons_claim(object: &Value) -> Option<String> {
     let claim = object.pointer("/spec/volumeClaimTemplates/0/metadata/name")?.as_str()?;
     is_singleton(object).then(|| format!("{claim}-{}-0", Identity::of(object).name))
-}
-
-/// Custom kinds embed pod and claim templates under the same names, at any depth.
-fn has_claims(object: &Value) -> bool {
-    fn within(value: &Value) -> bool {
-        match value {
-            Value::Array(items) => items.iter().any(within),
-            Value::Object(fields) => fields.iter().any(|(name, value)| match name.as_str() {
-                // An ephemeral volume's claim is deleted with its pod, and a CRD's schema only
-                // describes claims. Neither holds data that a move would leave behind.
-                "ephemeral" | "openAPIV3Schema" => false,
-                "persistentVolumeClaim" | "volumeClaimTemplate" | "volumeClaim" => {
-                    value.is_object()
-                }
-                "volumeClaimName" => value.is_string(),
-                "volumeClaimTemplates" => value.get(0).is_some(),
-                _ => within(value),
-            }),
-            _ => false,
-        }
-    }
-    within(&object["spec"])
-        || manifest::is_custom(Identity::of(object).api_version) && asks_for_disks(&object["spec"])
-}
-
-/// Whether a custom resource asks its operator to make claims, by one of the common field names.
-fn asks_for_disks(spec: &Value) -> bool {
-    match spec {
-        Value::Array(items) => items.iter().any(asks_for_disks),
-        Value::Object(fields) => fields.iter().any(|(name, value)| match name.as_str() {
-            "ephemeral" => false,
-            "storageClass" | "storageClassName" => value.is_string(),
-            "storage" | "volume" | "persistence"
-                if value["size"].is_string() || value["storage"].is_string() =>
-            {
-                true
-            }
-            _ => asks_for_disks(value),
-        }),
-        _ => false,
-    }
 }
 
 #[cfg(test)]

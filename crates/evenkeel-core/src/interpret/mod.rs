@@ -2,6 +2,7 @@
 //!
 //! Built-in kinds have their rules in `kinds`. A customization's scripts replace some, in `rules`.
 
+pub(crate) mod claims;
 pub mod family;
 pub mod kinds;
 pub mod pods;

@@ -11,6 +11,7 @@ use crate::binding::record::MoveRecord;
 use crate::binding::resize::ResizeOrder;
 use crate::binding::shape::{is_divided, is_workload};
 use crate::binding::suspension;
+use crate::binding::traits::Traits;
 use crate::interpret::kinds::{self, plain};
 use crate::work::census::keeps_too_many;
 use crate::work::holding::{Delivery, Holding, staying};
@@ -335,6 +336,7 @@ pub(crate) fn has_replicas(binding: &Binding) -> bool {
     let spec = &binding.spec;
     is_workload(spec)
         || kinds::named(&spec.resource.api_version, &spec.resource.kind).has_replicas()
+        || Traits::of(binding).has_count
 }
 
 /// Whether a move resizes retained copies. A Duplicated count says nothing about any one member.

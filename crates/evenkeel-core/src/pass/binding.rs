@@ -90,7 +90,9 @@ fn follow_policy(cx: &mut Context, workload: &mut Workload, policy: &Policy) {
     let is_spread = carryover::is_spread(binding);
     let requirements = binding.spec.replica_requirements.clone();
     let uncounted = bind::refresh(binding, template, policy).err();
-    carryover::uphold(binding, template, holdings);
+    if uncounted.is_none() {
+        carryover::uphold(binding, holdings);
+    }
 
     let resolved = pod_source::resolve(cx.facts, template);
     let with_pods = if let Lookup::Found(resolved) = &resolved { resolved } else { &*template };

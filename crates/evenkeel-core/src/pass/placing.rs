@@ -53,7 +53,9 @@ pub(super) fn place(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
         workload.refusal = Some(placing::refuse(&mut workload.binding, &error, cx.instruction));
         let lingering = lingering::clusters(cx.facts, &workload.binding, &workload.holdings);
         note_lingering(cx, workload, lingering);
-        cx.leave_eviction_line();
+        if !error.is_pending() {
+            cx.leave_eviction_line();
+        }
         return Step::Done(drafted);
     }
     if workload.policy.is_none() {

@@ -4,7 +4,7 @@
 //! upgrade is no order to take any away.
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Binding, TargetCluster, Work};
+use evenkeel_api::{Binding, Placement, SpreadConstraint, TargetCluster, Work};
 use serde::{Deserialize, Serialize};
 
 use crate::binding::shape::{is_divided, total};
@@ -13,6 +13,7 @@ use crate::interpret::kinds::{self, Source};
 use crate::interpret::rules::Operation;
 use crate::interpret::template::Template;
 use crate::object::{manifest, meta};
+use crate::schedule::Strategy;
 use crate::work::holding::{Holding, staying};
 
 /// The replicas that a workload keeps, in place of the smaller count of its template.
@@ -82,18 +83,21 @@ pub fn begin(
         *replicas = staying(holdings, name).filter(|_| !is_whole).map_or(asked, size);
     }
     let running = total(&spec.clusters).try_into().unwrap_or(i32::MAX);
-    let carryover = Carryover { asked, running };
-    meta::set_json_annotation(&mut binding.metadata, annotation::CARRYOVER, &carryover);
+    // Whoever writes a script for a kind that had no rules means its count to be divided.
+    if is_counted_unasked(template) {
+        let carryover = Carryover { asked, running };
+        meta::set_json_annotation(&mut binding.metadata, annotation::CARRYOVER, &carryover);
+    }
 }
 
 /// Keeps the binding at the replicas that were running, until the template's count is lowered or
-/// reaches them, or autoscalers own the counts. It is called after the binding has been refreshed.
-pub fn uphold(binding: &mut Binding, template: &Template, holdings: &[Holding]) {
+/// reaches them, or autoscalers own the counts. The binding must just have been given the
+/// template's count, by whatever rules.
+pub fn uphold(binding: &mut Binding, holdings: &[Holding]) {
     let Some(Carryover { asked, running }) = Carryover::of(binding) else { return };
     let is_autoscaled = !holdings.is_empty() && holdings.iter().all(|held| held.retained);
     if is_divided(&binding.spec)
-        && is_counted_unasked(template)
-        && (asked.max(1)..running).contains(&template.replicas())
+        && (asked.max(1)..running).contains(&binding.spec.replicas)
         && !is_autoscaled
     {
         binding.spec.replicas = running;
@@ -112,17 +116,39 @@ pub fn is_spread(binding: &Binding) -> bool {
         && !Traits::of(binding).indivisible
 }
 
+/// Whether it stays spread although its placement has been edited. It does not if the edit has made
+/// it Divided, or has set a limit below the number of its clusters.
+pub(crate) fn outlasts_edit(binding: &Binding) -> bool {
+    let Binding { metadata, spec, .. } = binding;
+    let applied = meta::annotation(metadata, annotation::APPLIED_PLACEMENT);
+    let applied = applied.and_then(|text| serde_json::from_str::<Placement>(text).ok());
+    let allows_fewer = |new: &SpreadConstraint| {
+        let was_as_strict = |old: &SpreadConstraint| {
+            (&old.spread_by_field, &old.spread_by_label)
+                == (&new.spread_by_field, &new.spread_by_label)
+                && (1..=new.max_groups).contains(&old.max_groups)
+        };
+        usize::try_from(new.max_groups).is_ok_and(|most| (1..spec.clusters.len()).contains(&most))
+            && !applied.iter().flat_map(|it| &it.spread_constraints).any(was_as_strict)
+    };
+    is_spread(binding)
+        && applied.as_ref().is_none_or(|it| Strategy::of(it) != Strategy::Duplicated)
+        && !spec.placement.iter().flat_map(|it| &it.spread_constraints).any(allows_fewer)
+}
+
 /// Says what is kept, and how to end that.
 pub fn notice(binding: &Binding, template: &Template) -> Option<String> {
-    if let Some(Carryover { running, .. }) = Carryover::of(binding) {
-        let (asked, key) = (template.replicas(), annotation::CARRYOVER);
-        let field = template.rules().scaled_field().unwrap_or("spec.replicas");
+    let rules = template.rules();
+    if let Some(Carryover { asked, running }) = Carryover::of(binding) {
+        let (asked, key) =
+            (rules.replicas(&template.object).unwrap_or(asked), annotation::CARRYOVER);
+        let usual = if rules.counts_otherwise() { "its count" } else { "spec.replicas" };
+        let field = rules.scaled_field().unwrap_or(usual);
         return Some(format!(
             "it keeps the {running} replicas that it ran before its kind could be divided; set \
              {field} to {running}, or remove the binding's annotation {key} to run {asked}"
         ));
     }
-    let rules = template.rules();
     let is_whole = rules.built_in().is_indivisible(&template.object)
         && rules.source(Operation::ReviseReplica).is_none();
     (is_whole && is_divided(&binding.spec) && is_spread(binding)).then(|| {
@@ -165,8 +191,8 @@ mod tests {
 
     fn pass(binding: &mut Binding, template: &Template, copies: &[Holding]) -> i32 {
         begin(binding, template, copies, None);
-        binding.spec.replicas = template.replicas();
-        uphold(binding, template, copies);
+        binding.spec.replicas = template.rules().replicas(&template.object).unwrap();
+        uphold(binding, copies);
         binding.spec.replicas
     }
 
@@ -221,5 +247,15 @@ mod tests {
         assert!(is_spread(&binding) && notice(&binding, &template).is_some());
         Traits { indivisible: true, ..Traits::default() }.store(&mut binding);
         assert!(!is_spread(&binding));
+    }
+
+    #[test]
+    fn it_outlasts_a_webhook_that_takes_over_the_counting() {
+        let template = rollout(Some(5));
+        let (mut binding, copies) = as_before(&template, &json!({}));
+        pass(&mut binding, &template, &copies);
+        let scripted = testing::counted_by_webhook(&template, Ok(5));
+        assert_eq!(pass(&mut binding, &scripted, &copies), 10);
+        assert!(notice(&binding, &scripted).unwrap().contains("set its count to 10"));
     }
 }

@@ -20,14 +20,14 @@ pub use self::payload::Payload;
 pub use self::pod_notes::pod_notes;
 use crate::binding::record::MoveRecord;
 use crate::binding::scope::ScopeKeys;
-use crate::binding::{shape, suspension};
+use crate::binding::suspension;
 use crate::claim::marker::Scaler;
 use crate::cluster::Link;
 use crate::event::EventReason;
 use crate::interpret::kinds::{self, cron_job, job, service_account};
 use crate::interpret::rules::ScriptError;
 use crate::interpret::template::Template;
-use crate::moves::Size;
+use crate::moves::{self, Size};
 use crate::object::manifest::{self, Section};
 use crate::object::meta;
 use crate::place::{bind, companions, eviction, runs};
@@ -173,6 +173,7 @@ impl<'a> Renderer<'a> {
     /// Whether the copy in `cluster` is to leave its count to the member's autoscaler.
     pub fn retains_replicas(&self, cluster: &Cluster) -> bool {
         let mut manifest = self.pruned.clone();
+        self.template.rules().note_scale(&mut manifest);
         // A copy that cannot be rendered stays as it is.
         self.unreadable_override.is_some()
             || overrides::apply(&mut manifest, cluster, &self.overrides).is_err()
@@ -188,12 +189,13 @@ impl<'a> Renderer<'a> {
         size: &Size,
     ) -> Result<(), Error> {
         let (mut manifest, rules) = (self.pruned.clone(), self.template.rules());
-        let is_sized = rules.built_in().has_replicas() || shape::is_workload(&binding.spec);
+        let is_sized = rules.built_in().has_replicas() || moves::has_replicas(binding);
         // What is sent only because another needs it is one whole copy, but for one that asks for no
         // pod: a Deployment that only holds a Rollout's pod template must not start any.
         let is_idle = !binding.spec.is_placed_on(meta::name(&cluster.metadata))
             && !binding.spec.required_by.is_empty()
-            && rules.built_in().replicas(&manifest) == Some(0);
+            && (rules.built_in().replicas(&manifest) == Some(0)
+                || rules.is_scaled() && self.template.replicas() == 0);
         let replicas = is_sized.then_some(if is_idle { 0 } else { size.replicas });
         if let Some(replicas) = replicas {
             rules.resize(&mut manifest, replicas)?;

@@ -4,6 +4,7 @@ pub(crate) mod rolling;
 pub(crate) mod simulated;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::{Binding, Cluster, Resources, TargetCluster, Work, names};
@@ -11,7 +12,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::interpret::rules::Rules;
+use crate::interpret::rules::{Call, Caller, Fault, Hook, Reply, Rules};
 use crate::interpret::template::Template;
 use crate::object::manifest::Section;
 use crate::place::placing::{self, Copies, FleetRoom, Instruction};
@@ -35,6 +36,25 @@ pub(crate) fn deployment(replicas: i32) -> Template {
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}),
     )
     .unwrap()
+}
+
+/// The template under a webhook that gives this answer about its replicas.
+pub(crate) fn counted_by_webhook(template: &Template, answer: Result<i32, Fault>) -> Template {
+    struct Counter(Result<i32, Fault>);
+    impl Caller for Counter {
+        fn answer(&self, _: &Hook, call: Call) -> Result<Reply, Fault> {
+            let response = json!({"uid": "1", "successful": true, "replicas": self.0.clone()?});
+            call.receive("1", json!({"response": response}).to_string().as_bytes())
+        }
+    }
+    let any = ["*"];
+    let hooks = Hook::all_of(typed(json!({"metadata": {"name": "all"}, "webhooks": [{
+        "name": "example.com", "clientConfig": {}, "interpreterContextVersions": [],
+        "rules": [{"operations": ["InterpretReplica"], "apiGroups": any, "apiVersions": any, "kinds": any}],
+    }]})));
+    let caller = || Arc::new(Counter(answer)) as Arc<dyn Caller>;
+    let rules = template.rules().clone().with_hooks(&template.object, hooks, caller);
+    Template::with_rules(rules, template.object.clone()).unwrap()
 }
 
 /// A member's object whose UID is its name.

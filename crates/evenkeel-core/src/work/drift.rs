@@ -16,14 +16,22 @@ use crate::work::{member, messages};
 
 /// A Work's condition while its copy is larger than the binding's controller knew.
 const OVERSIZED: &str = "Oversized";
+/// The reason of [`AUTOSCALED`] if the autoscaler may leave the copy with no replicas.
+const SCALES_TO_ZERO: &str = "ScalesToZero";
+
+/// An autoscaler in a member, for which no label from the hub protects the copy's size.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OwnAutoscaler {
+    pub scaler: Scaler,
+    pub name: String,
+}
 
 /// What a Work's status says about drift, besides whether it is applied.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Notices {
     /// The size that the copy was found with, and keeps until it is given another.
     pub oversized: Option<i32>,
-    /// The kind and name of the member's own autoscaler.
-    pub autoscaler: Option<String>,
+    pub autoscaler: Option<OwnAutoscaler>,
     /// Who keeps changing which field.
     pub fight: Option<String>,
     /// How the member's admission keeps the copy smaller than it was sent.
@@ -32,15 +40,19 @@ pub struct Notices {
 
 impl Notices {
     pub fn report(&self, status: &mut WorkStatus, now: Timestamp) {
-        let scaler = |title| format!("the member's own {title} sets its size");
-        for (kind, message) in [
-            (OVERSIZED, self.oversized.map(messages::write_oversized)),
-            (AUTOSCALED, self.autoscaler.as_ref().map(scaler)),
-            (CONTESTED, self.fight.clone().or(self.shortfall.clone())),
+        let sets_size = |OwnAutoscaler { scaler, name }: &OwnAutoscaler| {
+            format!("the member's own {} {name} sets its size", scaler.kind().kind)
+        };
+        let may_idle = self.autoscaler.as_ref().is_some_and(|it| it.scaler == Scaler::ScaledObject);
+        let autoscaled = if may_idle { SCALES_TO_ZERO } else { AUTOSCALED };
+        for (kind, reason, message) in [
+            (OVERSIZED, OVERSIZED, self.oversized.map(messages::write_oversized)),
+            (AUTOSCALED, autoscaled, self.autoscaler.as_ref().map(sets_size)),
+            (CONTESTED, CONTESTED, self.fight.clone().or(self.shortfall.clone())),
         ] {
             match message {
                 Some(message) => {
-                    condition::set(&mut status.conditions, kind, true, kind, &message, now)
+                    condition::set(&mut status.conditions, kind, true, reason, &message, now)
                 }
                 None => condition::remove(&mut status.conditions, kind),
             }
@@ -123,8 +135,7 @@ pub fn scales(scaler: Scaler, autoscaler: &Value, object: Identity) -> bool {
 /// Whether the copy's autoscaler may scale it to zero, and will raise it again.
 pub(crate) fn may_idle(work: &Work, manifest: &Value) -> bool {
     let own = condition::find(&work.status.conditions, AUTOSCALED);
-    is_left_to_keda(manifest)
-        || own.is_some_and(|it| it.message.contains(Scaler::ScaledObject.note()))
+    is_left_to_keda(manifest) || own.is_some_and(|it| it.reason == SCALES_TO_ZERO)
 }
 
 pub(crate) fn is_left_to_keda(manifest: &Value) -> bool {
@@ -259,6 +270,16 @@ mod tests {
                 wanted,
                 "{manifest} {reported:?} {last_seen:?}"
             );
+        }
+    }
+
+    #[test]
+    fn an_autoscalers_kind_and_not_its_name_lets_a_copy_idle() {
+        let mut work = running("east", 3, 3);
+        for (scaler, wanted) in [(Scaler::ScaledObject, true), (Scaler::Horizontal, false)] {
+            let autoscaler = Some(OwnAutoscaler { scaler, name: "ScaledObject".into() });
+            Notices { autoscaler, ..Notices::default() }.report(&mut work.status, at(0));
+            assert_eq!(may_idle(&work, &Value::Null), wanted);
         }
     }
 }

@@ -296,8 +296,9 @@ impl Holding {
     pub(crate) fn live_size(&self) -> i32 {
         let Some(counts) = self.counts().filter(|_| self.retained) else { return self.sent };
         // A member that has yet to carry out an order will do so before anything else.
-        let carried_out =
-            self.status.as_ref().and_then(|it| PodReport::read(it).resized?.parse().ok());
+        let carried_out = self.status.as_ref().and_then(|it| {
+            PodReport::read(it).resized.or_else(|| rules::last_resize_by_scale(it))?.parse().ok()
+        });
         let pending = self.resize.as_ref().filter(|order| Some(*order) != carried_out.as_ref());
         pending.map_or(counts.desired, ResizeOrder::size)
     }

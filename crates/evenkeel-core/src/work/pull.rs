@@ -90,18 +90,29 @@ fn report_on_bare_status(stored: &Value, manifest: &Value) -> Option<Value> {
 
 /// The agent calls every copy healthy whose kind it has no rules for. `None` leaves it at its word.
 pub(crate) fn health(work: &Work) -> Option<Health> {
-    let (copy, rules) = scaled_copy(work)?;
-    rules.health(&copy).ok()
+    if let Some((copy, rules)) = scaled_copy(work) {
+        return rules.health(&copy).ok();
+    }
+    let manifest = work.spec.workload.manifests.first().filter(|it| kinds::is_new_to_agent(it))?;
+    // Any other verdict comes from a customization.
+    let is_healthy = work.status.manifest_statuses.first()?.health == Some(Health::Healthy);
+    let copy = pieced_together(work).filter(|_| is_healthy)?;
+    Some(kinds::of(manifest).health(&copy))
 }
 
-/// A copy that is judged by its `scale` subresource, pieced together from its manifest and report.
+/// A copy that is judged by its `scale` subresource.
 fn scaled_copy(work: &Work) -> Option<(Value, Rules)> {
     let manifest = work.spec.workload.manifests.first()?;
     let rules = Some(Rules::of(manifest)).filter(Rules::judges_by_scale)?;
-    let mut copy = manifest.clone();
+    Some((pieced_together(work)?, rules))
+}
+
+/// The copy, as far as its manifest and its bare status tell.
+fn pieced_together(work: &Work) -> Option<Value> {
+    let mut copy = work.spec.workload.manifests.first()?.clone();
     let reported = work.status.manifest_statuses.first()?.status.clone();
     manifest::set(&mut copy, &["status"], reported.unwrap_or_default());
-    Some((copy, rules))
+    Some(copy)
 }
 
 /// The fields that an agent's report lacks, inferred from those it has and from the manifest.
@@ -135,8 +146,7 @@ fn status(work: &Work) -> Option<&Value> {
 
 fn is_stamped(manifest: &Value) -> bool {
     let Identity { api_version, kind, .. } = Identity::of(manifest);
-    let rules = kinds::of(manifest);
-    rules.is_scalable() && rules.is_known_to_agent(api_version)
+    kinds::of(manifest).is_scalable() && !kinds::is_new_to_agent(manifest)
         || Rolling::named(api_version, kind).is_some()
 }
 
@@ -227,6 +237,32 @@ mod tests {
         {
             note_delivery(&mut work, Some(earlier), cluster);
             assert_eq!(is_behind(&work), wanted);
+        }
+    }
+
+    #[test]
+    fn the_agent_is_believed_only_about_kinds_that_it_has_rules_for() {
+        use Health::{Healthy, Unhealthy};
+        let up = json!({"observedGeneration": "1", "phase": "Healthy", "availableReplicas": 3});
+        let ready = |status| json!({"conditions": [{"type": "Ready", "status": status}]});
+        for (api_version, kind, status, wanted) in [
+            ("argoproj.io/v1alpha1", "Rollout", Value::Null, Unhealthy),
+            ("argoproj.io/v1alpha1", "Rollout", up, Healthy),
+            ("keda.sh/v1alpha1", "ScaledObject", ready("False"), Unhealthy),
+            ("helm.toolkit.fluxcd.io/v2", "HelmRelease", ready("False"), Unhealthy),
+            ("helm.toolkit.fluxcd.io/v2", "HelmRelease", ready("True"), Healthy),
+            ("helm.toolkit.fluxcd.io/v2beta1", "HelmRelease", json!({}), Healthy),
+        ] {
+            let manifest =
+                json!({"apiVersion": api_version, "kind": kind, "spec": {"replicas": 3}});
+            let identifier =
+                json!({"ordinal": 0, "version": "v1", "kind": "", "resource": "", "name": ""});
+            let held = Holding::of(&typed(json!({
+                "metadata": {"annotations": {annotation::PULLED: "true"}},
+                "spec": {"workload": {"manifests": [manifest]}},
+                "status": {"manifestStatuses": [{"identifier": identifier, "health": "Healthy", "status": status}]},
+            })));
+            assert_eq!(held.health, wanted, "{api_version} {kind} {status}");
         }
     }
 }

@@ -5,13 +5,12 @@ use serde_json::Value;
 
 use crate::claim::marker::Scaler;
 use crate::interpret::kinds;
-use crate::work::drift;
+use crate::work::drift::{self, OwnAutoscaler};
 
 /// Why a copy's size is left alone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Spared {
-    /// For the member's own autoscaler of this kind and name.
-    ForAutoscaler(String),
+    ForAutoscaler(OwnAutoscaler),
     /// The copy has this many replicas, which is more than the pass knew of. They may be needed
     /// until other members have theirs, so only a pass that knows the size may lower it.
     UntilSafe(i32),
@@ -44,7 +43,11 @@ impl UnforeseenSize {
     }
 
     /// `None` means that the copy is given the Work's size.
-    pub fn spared(self, autoscaler: Option<String>, is_placed_by_policy: bool) -> Option<Spared> {
+    pub fn spared(
+        self,
+        autoscaler: Option<OwnAutoscaler>,
+        is_placed_by_policy: bool,
+    ) -> Option<Spared> {
         let may_be_a_move = self.sent < self.found && self.is_sized_by_hub && is_placed_by_policy;
         autoscaler
             .map(Spared::ForAutoscaler)
@@ -62,7 +65,8 @@ mod tests {
 
     #[test]
     fn a_size_is_left_to_an_autoscaler_or_until_the_pass_knows_of_it() {
-        let for_autoscaler = Some(Spared::ForAutoscaler("web".into()));
+        let own = |name: &str| OwnAutoscaler { scaler: Scaler::Horizontal, name: name.into() };
+        let for_autoscaler = Some(Spared::ForAutoscaler(own("web")));
         for (sent, found, autoscaler, is_placed_by_policy, expected) in [
             (3, 3, Some("web"), true, None),
             (3, 6, Some("web"), true, for_autoscaler.clone()),
@@ -78,7 +82,7 @@ mod tests {
             let size = UnforeseenSize::of(&work, &work.spec.workload.manifests[0], sent, found);
             let spared = size.and_then(|it| {
                 let found = autoscaler.filter(|_| it.suspects().contains(&Scaler::Horizontal));
-                it.spared(found.map(Into::into), is_placed_by_policy)
+                it.spared(found.map(own), is_placed_by_policy)
             });
             assert_eq!(spared, expected, "{sent} {found} {autoscaler:?}");
         }

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::Asker;
-use super::answers::Outcome;
+use super::answers::{Digest, Outcome};
 use super::route::Server;
 
 pub(super) const CALLS_AT_ONCE: usize = 8;
@@ -33,6 +33,10 @@ struct Backlog {
     /// The last call to get its turn, or one that still waits, has waited for longer than the timeout.
     is_overdue: bool,
     last_ended: Option<Instant>,
+    /// The question of the last call to end, if that got no answer.
+    unanswered: Option<Digest>,
+    /// Set once two different questions in a row have got none. One alone may be its object's fault.
+    outage: Option<Fault>,
 }
 
 impl Lane {
@@ -75,8 +79,14 @@ impl Lane {
         };
         let silent = |_| Err(Fault::Unanswered(format!("no answer in {:?}", self.timeout)));
         let outcome = timeout(self.timeout, self.server.call(call)).await.unwrap_or_else(silent);
-        wake(self.leave(call));
+        wake(self.leave(call, &outcome));
         outcome
+    }
+
+    /// The last failure, while the webhook is out of order.
+    pub(super) fn outage(&self) -> Option<Fault> {
+        let Backlog { outage, last_ended, .. } = &*self.backlog.lock();
+        outage.clone().filter(|_| last_ended.is_some_and(|it| it.elapsed() <= DISUSED_AFTER))
     }
 
     pub(super) fn is_disused(&self) -> bool {
@@ -84,8 +94,16 @@ impl Lane {
         *bytes == 0 && last_ended.is_some_and(|it| it.elapsed() > DISUSED_AFTER)
     }
 
-    fn leave(&self, call: &Call) -> BTreeSet<Asker> {
+    fn leave(&self, call: &Call, outcome: &Outcome) -> BTreeSet<Asker> {
         let mut backlog = self.backlog.lock();
+        if let Err(fault @ Fault::Unanswered(_)) = outcome {
+            let earlier = backlog.unanswered.replace(call.digest);
+            if backlog.outage.is_some() || earlier.is_some_and(|it| it != call.digest) {
+                backlog.outage = Some(fault.clone());
+            }
+        } else {
+            (backlog.unanswered, backlog.outage) = (None, None);
+        }
         backlog.bytes -= call.size();
         backlog.last_ended = Some(Instant::now());
         let has_room = backlog.bytes <= self.most_bytes / 2;

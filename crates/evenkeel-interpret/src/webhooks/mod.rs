@@ -132,6 +132,11 @@ impl Webhooks {
                 Err(fault) => meanwhile = fault,
             }
         }
+        if known.is_none() && meanwhile == Fault::Pending {
+            // An object that changes more often than calls time out never asks the same twice, and
+            // would never hear of a failure.
+            meanwhile = self.lane(&mut state, hook, operation).outage().unwrap_or(meanwhile);
+        }
         let outcome = known.map_or(Err(meanwhile), |it| it.outcome);
         if outcome == Err(Fault::Pending)
             && operation != Operation::AggregateStatus

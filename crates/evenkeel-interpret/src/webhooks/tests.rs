@@ -153,3 +153,18 @@ async fn a_crowd_that_overflows_the_line_of_a_sound_webhook_sees_no_failure() {
     }
     assert_eq!((up.len(), scene.server.calls.load(SeqCst)), (200, 200));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_question_hears_of_an_outage_at_once_and_is_still_asked() {
+    let scene = Scene::new(1 << 20);
+    scene.server.hangs.store(true, SeqCst);
+    for number in 0..2 {
+        assert_eq!(scene.health(number), Err(Fault::Pending));
+        scene.woken_within(2100).await;
+    }
+    scene.server.hangs.store(false, SeqCst);
+    let failure = Err(Fault::Unanswered("no answer in 2s".into()));
+    assert_eq!(scene.webhooks.attempt(asker(2), || scene.health(2)), Some(failure));
+    assert!(scene.woken_within(150).await.contains(&asker(2)));
+    assert_eq!([scene.health(2), scene.health(3)], [Ok(Health::Healthy), Err(Fault::Pending)]);
+}

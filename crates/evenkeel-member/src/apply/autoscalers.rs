@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use evenkeel_core::claim::marker::Scaler;
+use evenkeel_core::interpret::kinds::is_retainable;
 use evenkeel_core::object::manifest::Identity;
-use evenkeel_core::work::drift::{self, Notices};
+use evenkeel_core::work::drift::{self, Notices, OwnAutoscaler};
 use evenkeel_core::work::member;
 use evenkeel_runtime::{Client, Error, Next, Remote};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
@@ -20,14 +21,16 @@ pub(crate) fn recheck(notices: &Notices) -> Next {
     if is_passing { Next::After(RECHECK_AFTER) } else { Next::OnChange }
 }
 
-/// The kind and name of an autoscaler in the member that targets the object. One from the hub is
-/// left out if the hub labels its target, since that label already protects the size.
+/// An autoscaler in the member that targets the manifest's copy. One from the hub is left out if
+/// the hub labels its target, and that label protects the size.
 pub(crate) async fn find(
     member: &Member,
     client: &Client,
     kinds: &[Scaler],
-    object: Identity<'_>,
-) -> Result<Option<String>, Error> {
+    manifest: &Value,
+) -> Result<Option<OwnAutoscaler>, Error> {
+    let object = Identity::of(manifest);
+    let is_labelled = member.hub.marks_autoscaled() && is_retainable(manifest);
     if object.namespace.is_empty() {
         return Ok(None);
     }
@@ -43,9 +46,9 @@ pub(crate) async fn find(
         for raw in remote.list(object.namespace).await? {
             let autoscaler: Value = raw.decode()?;
             if drift::scales(scaler, &autoscaler, object)
-                && !(member.hub.marks_autoscaled() && member::is_managed(&autoscaler))
+                && !(is_labelled && member::is_managed(&autoscaler))
             {
-                return Ok(Some(format!("{} {}", kind.kind, raw.key().name)));
+                return Ok(Some(OwnAutoscaler { scaler, name: raw.key().name.into() }));
             }
         }
     }

@@ -171,7 +171,7 @@ impl Applying<'_> {
         };
         let spared_size = spared.is_some();
         match spared {
-            Some(Spared::ForAutoscaler(name)) => self.notices.autoscaler = Some(name),
+            Some(Spared::ForAutoscaler(own)) => self.notices.autoscaler = Some(own),
             Some(Spared::UntilSafe(size)) => self.notices.oversized = Some(size),
             None => {}
         }
@@ -268,9 +268,9 @@ impl Applying<'_> {
         Ok(size.spared(autoscaler, self.member.surroundings().is_placed_by_policy(self.work)))
     }
 
-    async fn autoscaler(&self, kinds: &[Scaler]) -> Result<Option<String>, Error> {
+    async fn autoscaler(&self, kinds: &[Scaler]) -> Result<Option<drift::OwnAutoscaler>, Error> {
         let client = self.store.remote().client();
-        autoscalers::find(self.member, client, kinds, Identity::of(self.manifest)).await
+        autoscalers::find(self.member, client, kinds, self.manifest).await
     }
 
     fn sighting(&mut self) -> Sighting {

@@ -42,6 +42,7 @@ pub use self::references::CLAIM;
 pub(crate) use self::rolling::PodCounts;
 pub use self::rolling::Rolling;
 pub use self::tally::{Release, Summing, Tally};
+use crate::interpret::rules::Rules;
 use crate::interpret::template::Template;
 use crate::object::manifest::{self, Identity, Section, group};
 
@@ -156,11 +157,6 @@ pub trait KindRules: Sync {
     /// Whether a report shows a release whose steps a new copy would skip.
     fn is_mid_release(&self, _reflected: &Value) -> bool {
         false
-    }
-
-    /// Whether Karmada's agent has rules for the kind. If not, it reports a copy's bare status.
-    fn is_known_to_agent(&self, _api_version: &str) -> bool {
-        true
     }
 
     /// Whether Karmada's agent leaves `observedGeneration` out of its reports.
@@ -283,6 +279,14 @@ pub fn of(object: &Value) -> &'static dyn KindRules {
     named(api_version, kind)
 }
 
+/// Whether the kind has bundled rules here, and none in Karmada's agent. That then reports a copy's
+/// bare status, and calls it healthy.
+pub(crate) fn is_new_to_agent(object: &Value) -> bool {
+    let Identity { api_version, kind, .. } = Identity::of(object);
+    matches!(of(object).source(), Source::Bundled { .. })
+        && api_version.rsplit('/').next() != bundled::version_in_karmada(group(api_version), kind)
+}
+
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
@@ -342,8 +346,12 @@ pub(crate) fn prune(manifest: &mut Value) {
 
 /// Whether the member's autoscaler owns the object's replica count.
 pub fn retains_replicas(manifest: &Value) -> bool {
-    Section::Labels.get(manifest, label::RETAIN_REPLICAS) == Some("true")
-        && of(manifest).is_scalable()
+    Section::Labels.get(manifest, label::RETAIN_REPLICAS) == Some("true") && is_retainable(manifest)
+}
+
+/// Whether a copy's reports tell its size, without which that cannot be left to an autoscaler.
+pub fn is_retainable(manifest: &Value) -> bool {
+    of(manifest).is_scalable() || Rules::of(manifest).judges_by_scale()
 }
 
 #[cfg(test)]

@@ -33,8 +33,8 @@ pub use self::operation::Operation;
 pub use self::origin::{Origin, origins};
 use self::replacement::{By, Replacement};
 use self::scale::Scale;
-pub(crate) use self::scale::counts as counts_by_scale;
 pub use self::scale::note_pods;
+pub(crate) use self::scale::{counts as counts_by_scale, last_resize as last_resize_by_scale};
 use crate::interpret::kinds::{self, Dependency, KindRules, Summing, references};
 use crate::object::manifest::Identity;
 use crate::object::meta;
@@ -82,6 +82,8 @@ pub struct Rules {
     hooks: Vec<(Operation, Arc<Hook>)>,
     caller: Option<Arc<dyn Caller>>,
     scale: Option<Arc<Scale>>,
+    /// The kind has a `scale` subresource, which is not used since the object holds data.
+    is_whole_for_data: bool,
     has_inline_status: bool,
 }
 
@@ -101,6 +103,7 @@ impl Rules {
             hooks: Vec::new(),
             caller: None,
             scale: None,
+            is_whole_for_data: false,
             has_inline_status: false,
         }
         .scaled(object, Scale::noted_on(object))
@@ -110,7 +113,7 @@ impl Rules {
     #[must_use]
     pub fn defined_by(self, template: &Value, definition: Definition) -> Self {
         let Definition { has_inline_status, scale } = definition;
-        Self { has_inline_status, ..self }.scaled(template, scale)
+        Self { has_inline_status, ..self }.scaled(template, scale).unless_it_holds_data(template)
     }
 
     /// Adds those of the `hooks` that are for the object's kind.

@@ -1,4 +1,4 @@
-use evenkeel_api::keys::annotation;
+use evenkeel_api::keys::{annotation, label};
 use k8s_openapi::ByteString;
 use parking_lot::Mutex;
 
@@ -307,5 +307,38 @@ fn a_service_is_called_at_its_address_on_the_hub_or_else_by_its_name() {
         let server_name = Some("widgets.hooks.svc".into());
         let wanted = wanted.map(|url| Address { url: url.into(), server_name });
         assert_eq!(hook.address(service.as_ref()), wanted.map_err(String::from));
+    }
+}
+
+#[test]
+fn what_holds_data_is_divided_only_if_it_is_marked_movable() {
+    let mut database = widget(Value::Null);
+    database["spec"]["storage"] = json!({"size": "1Gi"});
+    let rules = scaled(&database);
+    assert!(rules.is_whole_for_data() && !rules.resizes());
+    assert_eq!(rules.demand(&database), Ok(Demand::default()));
+    manifest::Section::Annotations.set(&mut database, annotation::MOVABLE, "true");
+    assert_eq!(scaled(&database).replicas(&database), Ok(3));
+}
+
+#[test]
+fn a_retained_copy_has_the_size_that_its_autoscaler_gave_it_since_the_last_order() {
+    let order = crate::binding::record::MoveRecord::default().resize_order(3).to_string();
+    let mut sent = widget(Value::Null);
+    scaled(&sent).note_scale(&mut sent);
+    manifest::Section::Labels.set(&mut sent, label::RETAIN_REPLICAS, "true");
+    let mut ordered = sent.clone();
+    manifest::Section::Annotations.set(&mut ordered, annotation::RESIZE, &order);
+    for (manifest, applied, wanted) in
+        [(&sent, &sent, 30), (&ordered, &sent, 3), (&ordered, &ordered, 30)]
+    {
+        let mut copy = applied.clone();
+        copy["spec"]["size"] = json!(30);
+        let mut held = Holding::of(&typed(json!({
+            "metadata": {"annotations": {annotation::REPLICAS: "3"}},
+            "spec": {"workload": {"manifests": [manifest]}},
+        })));
+        held.observe(Some(&copy), &Rules::of(&copy));
+        assert_eq!((held.retained, held.live_size()), (true, wanted));
     }
 }

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::*;
+use crate::interpret::rules::Fault;
+use crate::pass::eviction_turns::{Pace, Urgency};
 
 #[test]
 fn an_old_replica_goes_only_after_its_replacement_has_lasted_the_release_delay() {
@@ -101,4 +103,22 @@ fn a_move_waits_for_a_dependency_that_cannot_be_rendered_for_its_receiver() {
 
     world.hub.overrides.clear();
     world.run_until(|world| world.serving() == [0, 0, REPLICAS]);
+}
+
+#[test]
+fn a_turn_to_be_evicted_is_kept_while_a_webhook_has_yet_to_answer() {
+    for (fault, is_kept) in [(Fault::Pending, true), (Fault::Failed("no".into()), false)] {
+        let mut world = placed_on(&["east"]);
+        let has_turn = |world: &World| {
+            let urgency = Urgency { needs_replacement: true, priority: 0 };
+            let pace = Pace { between: Duration::from_secs(60), has_priorities: false };
+            let mut turns = world.shared().eviction_turns.lock();
+            turns.wait(&web(), urgency, pace, world.now().steady).is_none()
+        };
+        assert!(has_turn(&world));
+        let hooked = crate::testing::counted_by_webhook(&world.hub.templates[&web()], Err(fault));
+        world.hub.templates.insert(web(), hooked);
+        world.tick();
+        assert_eq!(has_turn(&world), is_kept);
+    }
 }

@@ -120,6 +120,10 @@ impl<M: Member> World<M> {
         }
     }
 
+    pub(super) fn shared(&self) -> &Shared {
+        &self.process.shared
+    }
+
     pub(super) fn now(&self) -> Now {
         Now {
             wall: at(self.seconds.into()),

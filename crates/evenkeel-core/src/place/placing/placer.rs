@@ -15,7 +15,7 @@ use crate::binding::traits::{Pin, Traits};
 use crate::object::meta;
 use crate::place::groups::Company;
 use crate::place::runs::{self, Occasion};
-use crate::place::{eviction, pins};
+use crate::place::{carryover, eviction, pins};
 use crate::schedule::{
     self, Decision, Dialect, Failure, Mode, Obstacle, PodNotes, Rejection, Request, Reserved,
     Safeguards,
@@ -242,7 +242,8 @@ impl Placer<'_> {
         if self.is_parked() {
             restraints::parked(&spec.clusters, decision, is_divided(spec))
         } else if !spec.components.is_empty() {
-            let is_redrawn = matches!(cause, Trigger::Asked | Trigger::RulesChanged);
+            let is_redrawn = cause == Trigger::Asked
+                || cause == Trigger::RulesChanged && !carryover::outlasts_edit(self.binding);
             restraints::with_every_copy(&spec.clusters, decision, is_redrawn)
         } else if self.is_indivisible() {
             let holders = if cause == Trigger::Asked { &[][..] } else { &spec.clusters };

@@ -24,6 +24,7 @@ const NONE: Traits = Traits {
     indivisible: false,
     runs_overlap: false,
     restarts: false,
+    has_count: false,
 };
 
 fn fleet() -> Vec<Cluster> {
@@ -324,4 +325,48 @@ fn a_singleton_ends_before_it_starts_elsewhere() {
     assert_eq!(started_in(&binding, &works, &east), [""; 0], "it may still run");
     Traits { movable: Some(true), ..SINGLETON }.store(&mut binding);
     assert_eq!(started_in(&binding, &works, &east), ["west"]);
+}
+
+/// Makes it a workload of a kind that every cluster of the returned fleet serves.
+fn of_kind(binding: &mut Binding, api_version: &str, kind: &str) -> Vec<Cluster> {
+    let resource = &mut binding.spec.resource;
+    (resource.api_version, resource.kind) = (api_version.into(), kind.into());
+    let served =
+        json!([{"groupVersion": api_version, "resources": [{"name": "things", "kind": kind}]}]);
+    let mut clusters = fleet();
+    clusters.iter_mut().for_each(|it| it.status.api_enablements = typed(served.clone()));
+    clusters
+}
+
+#[test]
+fn a_stopped_workload_that_only_its_scale_subresource_counts_keeps_its_clusters() {
+    let (mut binding, works) = settled(Traits { has_count: true, ..NONE }, &[("west", 3)]);
+    let clusters = of_kind(&mut binding, "example.com/v1", "Widget");
+    binding.spec.replicas = 0;
+    for _ in 0..2 {
+        assert_eq!(place_in(&clusters, &mut binding, &works, None), None);
+        assert_eq!(binding.spec.clusters, targets(&[("west", 0)]));
+    }
+}
+
+#[test]
+fn what_was_spread_before_its_kind_had_rules_stays_until_the_policy_allows_fewer() {
+    let at_most = |most: i32| json!({"spreadConstraints": [{"spreadByField": "cluster", "minGroups": 1, "maxGroups": most}]});
+    let among = |names: &[&str]| json!({"clusterAffinity": {"clusterNames": names}});
+    for (edit, holders) in [
+        (among(&["east", "north", "west"]), 3),
+        (among(&["east", "west"]), 2),
+        (among(&["west"]), 1),
+        (at_most(3), 3),
+        (at_most(1), 1),
+    ] {
+        let (mut binding, _) = settled(NONE, &[("east", 0), ("north", 0), ("west", 0)]);
+        let clusters = of_kind(&mut binding, "ray.io/v1", "RayCluster");
+        binding.spec.components = typed(json!([{"name": "ray-head", "replicas": 1}]));
+        let mut placement = json!(binding.spec.placement);
+        json_patch::merge(&mut placement, &edit);
+        binding.spec.placement = typed(placement);
+        assert_eq!(place_in(&clusters, &mut binding, &[], None), None, "{edit}");
+        assert_eq!(binding.spec.clusters.len(), holders, "{edit}");
+    }
 }

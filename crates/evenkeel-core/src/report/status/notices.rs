@@ -141,6 +141,14 @@ fn undivided(template: &Template, binding: &Binding) -> Option<String> {
     if !rules.built_in().is_plain() || rules.is_scaled() {
         return carryover::notice(binding, template);
     }
+    if rules.is_whole_for_data() {
+        return shape::is_divided(&binding.spec).then(|| {
+            "its policy says Divided, but every cluster gets a whole copy: it has persistent \
+             claims, and its parts would share no data; to divide it, annotate it with \
+             evenkeel.io/movable=true"
+                .into()
+        });
+    }
     let is_custom = manifest::is_custom(object.api_version);
     let needed = [Operation::InterpretReplica, Operation::ReviseReplica];
     let missing =

@@ -48,7 +48,9 @@ pub fn verdict(
     holdings: &[Holding],
     unreachable: &BTreeSet<String>,
 ) -> SyncDecision {
-    let is_synced = kinds::retains_replicas(&template.object) && is_divided(&binding.spec);
+    let is_synced = kinds::retains_replicas(&template.object)
+        && template.rules().built_in().is_scalable()
+        && is_divided(&binding.spec);
     // A count of 0 is an order to stop, which members that have yet to obey must not undo.
     if !is_synced || template.replicas() == 0 {
         return SyncDecision::NothingToDo;

@@ -87,8 +87,8 @@ impl<'a> Update<'a> {
         if is_restarted_since(existing, &desired) {
             manifest::copy(existing, &mut desired, &RESTARTED_AT);
         }
-        if keeps_its_size(manifest, existing) {
-            manifest::copy(existing, &mut desired, &SIZE);
+        if keeps_its_size(manifest, existing, rules) {
+            manifest::copy(existing, &mut desired, &rules.size_path());
         }
         Ok(Self { manifest, existing, rules, desired })
     }
@@ -247,12 +247,12 @@ fn is_restarted_since(existing: &Value, desired: &Value) -> bool {
 }
 
 /// Whether an autoscaler sets the size, and the hub has no new order about it.
-fn keeps_its_size(manifest: &Value, existing: &Value) -> bool {
+fn keeps_its_size(manifest: &Value, existing: &Value, rules: &Rules) -> bool {
     let order = |object| Section::Annotations.get(object, annotation::RESIZE);
     let is_ordered = order(manifest).is_some() && order(manifest) != order(existing);
     // Only KEDA raises a copy from zero, so any other that the hub has scaled to zero needs the
     // hub's size.
-    let is_parked = manifest::replicas(existing) == Some(0)
+    let is_parked = *at(existing, &rules.size_path()) == 0
         && !kinds::retains_replicas(existing)
         && !drift::is_left_to_keda(manifest);
     kinds::retains_replicas(manifest) && !is_ordered && !is_parked

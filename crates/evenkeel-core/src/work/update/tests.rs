@@ -425,3 +425,32 @@ fn only_a_copy_that_the_hub_has_made_immutable_is_made_again() {
         assert_eq!(matches!(write, Some(CopyWrite::Successor(_))), is_made_again, "{case}");
     }
 }
+
+#[test]
+fn a_service_keeps_the_revision_that_argo_has_narrowed_it_to() {
+    let service = |spec| manifest_of("v1", "Service", json!({"spec": spec}));
+    let narrowed = |app| json!({"app": app, "rollouts-pod-template-hash": "abc"});
+    let sent = service(json!({"selector": {"app": "web"}}));
+    let mut copy = creation(&sent);
+    copy["spec"]["selector"] = narrowed("web");
+    assert_eq!(write_for(Divergence::Drift, &sent, &copy, Some(&Adjustments::default())), None);
+    for (spec, wanted) in
+        [(json!({"selector": {"app": "shop"}}), narrowed("shop")), (json!({}), Value::Null)]
+    {
+        assert_eq!(updated(&service(spec), &copy)["spec"]["selector"], wanted);
+    }
+}
+
+#[test]
+fn a_retained_copy_keeps_its_size_at_the_path_of_its_scale_subresource() {
+    let paths = json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"});
+    let mut sent = widget(&json!({"size": 3}));
+    Section::Annotations.set(&mut sent, annotation::SCALE, &paths.to_string());
+    let mut copy = creation(&sent);
+    copy["spec"]["size"] = json!(30);
+    assert_eq!(updated(&sent, &copy)["spec"], json!({"size": 3}));
+    Section::Labels.set(&mut sent, label::RETAIN_REPLICAS, "true");
+    assert_eq!(updated(&sent, &copy)["spec"], json!({"size": 30}));
+    Section::Annotations.set(&mut sent, annotation::RESIZE, "an order");
+    assert_eq!(updated(&sent, &copy)["spec"], json!({"size": 3}));
+}

@@ -12,7 +12,6 @@ use crate::object::manifest;
 const PROJECT: &str = "OpenKruise";
 
 pub(super) const CLONE_SET: Scaled = Scaled {
-    version_in_karmada: Some("v1alpha1"),
     counters: &[
         "replicas",
         "readyReplicas",
@@ -23,11 +22,11 @@ pub(super) const CLONE_SET: Scaled = Scaled {
         "expectedUpdatedReplicas",
     ],
     stage: once_updated,
+    is_mid_release,
     ..Scaled::of(PROJECT)
 };
 
 pub(super) const STATEFUL_SET: Scaled = Scaled {
-    version_in_karmada: Some("v1beta1"),
     counters: &[
         "replicas",
         "readyReplicas",
@@ -38,13 +37,13 @@ pub(super) const STATEFUL_SET: Scaled = Scaled {
         "updatedAvailableReplicas",
     ],
     stage: once_updated,
+    is_mid_release,
     shrinking: Shrinking::ByPosition,
     is_singleton: |_| true,
     ..Scaled::of(PROJECT)
 };
 
 pub(super) const UNITED_DEPLOYMENT: Scaled = Scaled {
-    version_in_karmada: Some("v1alpha1"),
     specs: &[
         "spec/template/deploymentTemplate/spec",
         "spec/template/cloneSetTemplate/spec",
@@ -72,6 +71,12 @@ pub(super) const UNITED_DEPLOYMENT: Scaled = Scaled {
     },
     ..Scaled::of(PROJECT)
 };
+
+/// A new copy would start with the latest revision alone, whatever its partition.
+fn is_mid_release(report: &Value) -> bool {
+    let [current, latest] = ["currentRevision", "updateRevision"].map(|field| text(report, field));
+    !current.is_empty() && !latest.is_empty() && current != latest
+}
 
 /// A CloneSet says how many pods its partition lets it update.
 fn once_updated(report: &Value) -> Stage {

@@ -57,5 +57,18 @@ pub(super) fn named(group: &str, kind: &str) -> Option<&'static dyn KindRules> {
     })
 }
 
+/// The one version of a bundled kind for which Karmada's agent has rules.
+pub(super) fn version_in_karmada(group: &str, kind: &str) -> Option<&'static str> {
+    Some(match (group, kind) {
+        ("apps.kruise.io", "StatefulSet") | ("flink.apache.org", _) => "v1beta1",
+        ("apps.kruise.io" | "batch.volcano.sh", _) | ("argoproj.io", "Workflow") => "v1alpha1",
+        ("helm.toolkit.fluxcd.io", _) | ("kubeflow.org", "MPIJob") => "v2beta1",
+        ("kubeflow.org" | "kustomize.toolkit.fluxcd.io" | "kyverno.io" | "ray.io", _)
+        | ("source.toolkit.fluxcd.io", "GitRepository") => "v1",
+        ("source.toolkit.fluxcd.io" | "sparkoperator.k8s.io", _) => "v1beta2",
+        _ => return None,
+    })
+}
+
 #[cfg(test)]
 mod tests;

@@ -18,8 +18,6 @@ use crate::object::manifest::{self, Section};
 
 pub(super) struct Scaled {
     pub(super) project: &'static str,
-    /// The one version for which Karmada's agent reports more than the bare status.
-    pub(super) version_in_karmada: Option<&'static str>,
     /// The paths at which it may have its `template` and `volumeClaimTemplates`.
     pub(super) specs: &'static [&'static str],
     pub(super) counters: &'static [&'static str],
@@ -58,7 +56,6 @@ impl Scaled {
     pub(super) const fn of(project: &'static str) -> Self {
         Self {
             project,
-            version_in_karmada: None,
             specs: &["spec"],
             counters: &[],
             available: "availableReplicas",
@@ -184,10 +181,6 @@ impl KindRules for Scaled {
 
     fn is_mid_release(&self, reflected: &Value) -> bool {
         (self.is_mid_release)(reflected)
-    }
-
-    fn is_known_to_agent(&self, api_version: &str) -> bool {
-        api_version.rsplit('/').next() == self.version_in_karmada
     }
 
     fn aggregate(

@@ -11,6 +11,8 @@ use crate::object::manifest::{self, at};
 
 const ADDRESSES: [[&str; 2]; 2] = [["spec", "clusterIP"], ["spec", "clusterIPs"]];
 const HEALTH_CHECK_PORT: [&str; 2] = ["spec", "healthCheckNodePort"];
+/// Argo Rollouts narrows a Service to one revision's pods with it.
+const REVISION: [&str; 3] = ["spec", "selector", "rollouts-pod-template-hash"];
 
 pub(super) struct Service;
 
@@ -28,6 +30,9 @@ impl KindRules for Service {
     /// Keeps only the member's values that the Service's new type has a use for. A server refuses
     /// the rest.
     fn retain(&self, desired: &mut Value, existing: &Value) {
+        if at(desired, &["spec", "selector"]).as_object().is_some_and(|it| !it.is_empty()) {
+            fill_in(existing, desired, &REVISION);
+        }
         if !is(desired, "ExternalName") {
             ADDRESSES.iter().for_each(|path| fill_in(existing, desired, path));
             fill_in(existing, desired, &["spec", "ipFamilies"]);

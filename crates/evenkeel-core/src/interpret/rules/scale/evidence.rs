@@ -35,6 +35,9 @@ pub(super) struct Reading {
     pub(super) observed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) template_generation: Option<i64>,
+    /// The last order to resize it that a retained copy has carried out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    resized: Option<String>,
 }
 
 impl Evidence<'_> {
@@ -78,6 +81,7 @@ impl Evidence<'_> {
             ready: if is_hollow { Some(0) } else { ready },
             observed: !is_behind(copy),
             template_generation: generation.and_then(|it| it.parse().ok()),
+            resized: Section::Annotations.get(copy, annotation::RESIZE).map(Into::into),
         }
     }
 }
@@ -107,6 +111,10 @@ pub(crate) fn counts(report: &Value) -> Option<Counts> {
         shrinks_blindly: size > 1,
         shrink_margin: 0,
     })
+}
+
+pub(crate) fn last_resize(report: &Value) -> Option<&str> {
+    report[READING]["resized"].as_str()
 }
 
 fn counted_by_controller(copy: &Value) -> Option<i32> {

@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::evidence::Evidence;
-pub(crate) use self::evidence::counts;
 pub use self::evidence::note_pods;
+pub(crate) use self::evidence::{counts, last_resize};
 use super::{Operation, Rules};
+use crate::interpret::claims::has_claims;
 use crate::object::manifest::{self, Section};
 
 /// As a CRD spells it.
@@ -54,6 +55,25 @@ impl Rules {
     pub(super) fn scaled(self, object: &Value, scale: Option<Scale>) -> Self {
         let scale = scale.filter(|it| self.built_in.is_plain() && it.size(object).is_some());
         Self { scale: scale.map(Arc::new), ..self }
+    }
+
+    /// The parts of a database would be unrelated databases, and one whose share fell to 0 would be
+    /// deleted with its claims.
+    pub(super) fn unless_it_holds_data(self, template: &Value) -> Self {
+        let movable = Section::Annotations.get(template, annotation::MOVABLE);
+        let is_whole_for_data = self.scale.is_some()
+            && !movable.is_some_and(|it| it.eq_ignore_ascii_case("true"))
+            && has_claims(template);
+        Self { scale: self.scale.filter(|_| !is_whole_for_data), is_whole_for_data, ..self }
+    }
+
+    pub(crate) fn is_whole_for_data(&self) -> bool {
+        self.is_whole_for_data && self.replacement(Operation::InterpretReplica).is_none()
+    }
+
+    /// The path of the count that an autoscaler sets.
+    pub(crate) fn size_path(&self) -> Vec<&str> {
+        self.scale().map_or_else(|| vec!["spec", "replicas"], |it| it.spec_replicas_path.fields())
     }
 
     /// A script or a webhook that counts the replicas may mean other ones than the CRD does.

@@ -181,3 +181,15 @@ fn each_projects_phases_say_how_much_would_be_done_twice() {
         assert_eq!((rules.run(&status), rules.failure(&status)), (Some(run), failure), "{status}");
     }
 }
+
+#[test]
+fn a_kruise_set_is_in_mid_release_until_its_revisions_agree() {
+    for kind in [CLONE_SET, "apps.kruise.io/v1beta1 StatefulSet"] {
+        for (current, wanted) in [("old", true), ("new", false), ("", false)] {
+            let status = json!({"currentRevision": current, "updateRevision": "new"});
+            let copy = object(kind, json!({"replicas": 4}), status);
+            let rules = kinds::of(&copy);
+            assert_eq!(rules.is_mid_release(&rules.reflect(&copy).unwrap()), wanted, "{copy}");
+        }
+    }
+}
