@@ -77,6 +77,16 @@ impl Versions<'_, StoredBinding> {
         let [old, new] = [self.old, self.new].map(|it| it?.summary.usage.as_deref());
         old != new
     }
+
+    /// Whether a workload that waits for a quota of its namespace may fit now.
+    pub(crate) fn frees_quota(&self) -> bool {
+        let [old, new] = [self.old, self.new].map(|it| it?.summary.usage.as_deref());
+        match old.zip(new) {
+            Some((old, new)) => new.leaves_more_room_than(old),
+            // Until its first charge, a binding counts by an estimate.
+            None => self.old.is_some() && old != new,
+        }
+    }
 }
 
 pub(crate) trait Observer: Send + Sync {

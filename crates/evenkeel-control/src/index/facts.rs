@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use evenkeel_api::{
-    Binding, Cluster, FederatedQuota, KindName, Lookup, ObjectKey, ObjectMeta, Policy,
-    RebalancePolicy, RolloutPolicy, Work, WorkloadRebalancer, names,
+    Binding, Cluster, FederatedHpa, FederatedQuota, KindName, Lookup, ObjectKey, ObjectMeta,
+    Policy, RebalancePolicy, RolloutPolicy, Work, WorkloadRebalancer, names,
 };
 use evenkeel_core::claim::marker::Scaler;
 use evenkeel_core::facts::{
@@ -85,6 +85,10 @@ impl Facts for Index {
             })
         };
         Scaler::ALL.into_iter().flat_map(of_kind).collect()
+    }
+
+    fn fleet_autoscalers_of(&self, target: &ObjectKey) -> Vec<Arc<FederatedHpa>> {
+        self.autoscalers().tagged(target).into_iter().map(|(_, it)| it.0.clone()).collect()
     }
 
     fn policy(&self, key: &ObjectKey) -> Lookup<Arc<Policy>> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use evenkeel_api::keys::{annotation, label};
 use evenkeel_api::{Cluster, Condition, Lookup, ObjectMeta, condition, names};
 use k8s_openapi::ByteString;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,7 +16,7 @@ use crate::object::meta;
 const MANAGER: &str = "evenkeel";
 const HEALTHY: &str = "ControlPlaneHealthy";
 
-/// The fields that we write. What others add to its labels and its status's lists is kept.
+/// The fields that we write. What others add to its labels, its owners and its status's lists is kept.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Profile {
@@ -68,13 +69,26 @@ impl Profile {
         let name = meta::name(&cluster.metadata);
         self.metadata.name = Some(name.into());
         self.metadata.namespace = Some(names::SYSTEM_NAMESPACE.into());
-        self.metadata.owner_references =
-            serde_json::from_value(json!([as_owner(&cluster.metadata)])).ok();
+        self.name_owner(&cluster.metadata);
         self.copy_labels(&cluster.metadata);
         self.spec =
             Spec { display_name: name.into(), cluster_manager: Manager { name: MANAGER.into() } };
         self.status.follow(cluster, authority);
         self
+    }
+
+    fn name_owner(&mut self, cluster: &ObjectMeta) {
+        let Ok(mut ours) = OwnerReference::deserialize(as_owner(cluster)) else { return };
+        let owners = self.metadata.owner_references.get_or_insert_default();
+        let is_ours =
+            |it: &OwnerReference| it.api_version == ours.api_version && it.kind == ours.kind;
+        let place = owners.iter().position(is_ours).unwrap_or(owners.len());
+        owners.retain(|it| !is_ours(it));
+        // An object may have only one controller.
+        if owners.iter().any(|it| it.controller == Some(true)) {
+            ours.controller = None;
+        }
+        owners.insert(place, ours);
     }
 
     fn copy_labels(&mut self, cluster: &ObjectMeta) {
@@ -166,9 +180,16 @@ mod tests {
 
         meta::set_label(&mut profile.metadata, "theirs", Some("1"));
         profile.status.properties.push(json!({"name": "cost", "value": "9"}));
+        let theirs =
+            json!({"apiVersion": "example.com/v1", "kind": "Fleet", "name": "eu", "uid": "eu"});
+        profile.metadata.owner_references.as_mut().unwrap().push(typed(theirs.clone()));
         (east.metadata.labels, east.spec.region) = (None, String::new());
         east.status.conditions[0].status = "Unknown".into();
         let profile = profile.following(&east, &Lookup::Absent);
+        assert_eq!(
+            json!(profile.metadata.owner_references),
+            json!([as_owner(&east.metadata), theirs])
+        );
         assert_eq!(
             json!(profile.metadata.labels),
             json!({"theirs": "1", label::CLUSTER_MANAGER: "evenkeel"})

@@ -18,8 +18,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use evenkeel_api::{
-    Binding, Cluster, FederatedQuota, KindName, Lookup, ObjectKey, ObjectMeta, OverridePolicy,
-    Policy, RebalancePolicy, RolloutPolicy, Work, WorkloadRebalancer,
+    Binding, Cluster, FederatedHpa, FederatedQuota, KindName, Lookup, ObjectKey, ObjectMeta,
+    OverridePolicy, Policy, RebalancePolicy, RolloutPolicy, Work, WorkloadRebalancer,
 };
 use serde_json::Value;
 
@@ -69,6 +69,9 @@ pub trait Facts: Sync {
 
     /// The autoscalers whose target would have this binding.
     fn autoscalers_of(&self, binding: &ObjectKey) -> Vec<Autoscaler>;
+
+    /// The FederatedHPAs whose target has this namespace and name, whatever its kind.
+    fn fleet_autoscalers_of(&self, target: &ObjectKey) -> Vec<Arc<FederatedHpa>>;
 
     fn policy(&self, key: &ObjectKey) -> Lookup<Arc<Policy>>;
 

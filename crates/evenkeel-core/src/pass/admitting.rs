@@ -17,10 +17,7 @@ use crate::facts::{self, BindingTag, Facts};
 use crate::object::manifest::Section;
 use crate::object::meta;
 use crate::quota::{Budget, Charge, Price, Shortfall, Usage, Version, applied_placement};
-
-/// What has been admitted and may not be stored yet, by binding. Judging and booking happen under
-/// one lock, so no two workloads are given the same room.
-pub(super) type Bookings = BTreeMap<ObjectKey, Resources>;
+use crate::{cluster, scale};
 
 /// What a placement must keep to.
 pub(super) enum Bounds {
@@ -31,7 +28,10 @@ pub(super) enum Bounds {
 
 /// By the start of a pass, its binding tells whether the last booking was stored.
 pub(super) fn release_booking(cx: &mut Context) {
-    if cx.shared.quota_bookings.lock().remove(cx.key).is_some() {
+    let Some(booked) = cx.shared.quota_bookings.release(cx.key) else { return };
+    let summary = cx.facts.binding_summary(cx.key);
+    let stored = summary.as_ref().and_then(|it| it.usage.as_deref());
+    if stored.is_none_or(|it| !Budget::increase(&it.used, &booked).is_empty()) {
         let waiting = BindingTag::AwaitsQuota(cx.key.namespace.to_string());
         cx.out.woken.extend(cx.facts.bindings_tagged(&waiting).into_iter().map(|(key, _)| key));
     }
@@ -41,13 +41,15 @@ pub(super) fn release_booking(cx: &mut Context) {
 pub(super) fn admit_edit(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted> {
     let Drafted { workload, stored, .. } = &mut drafted;
     let quotas = enforced(cx);
-    let Some(asked) = (!quotas.is_empty()).then(|| price(cx.facts, workload)).flatten() else {
+    let Some(mut asked) = (!quotas.is_empty()).then(|| price(cx.facts, workload)).flatten() else {
         Charge::clear(&mut workload.binding);
         return Step::Done(drafted);
     };
     let version = Version::of(&workload.template, &asked);
     let earlier = stored.as_ref().filter(|it| !has_sent_latest(workload, it));
     let mut charge = Charge::resume(&workload.binding, earlier, &asked, &version);
+    charge.admitted.note_suspended(&workload.binding, &workload.holdings);
+    asked.suspended.clone_from(&charge.admitted.suspended);
     let source = pod_source::resolve(cx.facts, &workload.template);
     if workload.policy.is_some() && workload.uncounted().is_none() && !source.is_unknown() {
         if !source.is_absent() {
@@ -57,7 +59,12 @@ pub(super) fn admit_edit(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted
         let Workload { binding, holdings, .. } = &*workload;
         let total = |price: &Price| price.total(binding, holdings);
         let paying = |from: &Price, to: &Price| pay(cx, &quotas, binding, &total(from), total(to));
-        if let Err(shortfall) = charge.judge(asked, version, paying) {
+        let mut verdict = charge.judge(asked.clone(), version.clone(), paying);
+        // An autoscaler would go on asking for too much, and get nothing.
+        if verdict.is_err() && is_autoscaled(cx.facts, workload) && charge.take_what_fits(paying) {
+            verdict = charge.judge(asked, version, paying);
+        }
+        if let Err(shortfall) = verdict {
             take_back(&mut workload.binding, stored.as_ref(), &charge);
             workload.refusal = Some((&shortfall).into());
             charge.wanted = shortfall.wanted;
@@ -68,8 +75,14 @@ pub(super) fn admit_edit(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted
     Step::Done(drafted)
 }
 
-/// Runs `place`. If that adds copies which a quota has no room for, it is run again within bounds,
-/// so that the workload can still move and fail over.
+fn is_autoscaled(facts: &dyn Facts, workload: &Workload) -> bool {
+    let target = workload.template.identity();
+    let autoscalers = facts.fleet_autoscalers_of(&ObjectKey::new(target.namespace, target.name));
+    scale::owner_of(autoscalers.iter().map(AsRef::as_ref), target).is_some()
+}
+
+/// Runs `place`. If that adds copies, or goes to costlier overrides, and a quota has no room for it,
+/// it is run again within bounds, so that the workload can still move and fail over.
 pub(super) fn admit_placement(
     cx: &mut Context,
     workload: &mut Workload,
@@ -77,13 +90,16 @@ pub(super) fn admit_placement(
 ) {
     let Some(mut charge) = Charge::of(&workload.binding) else { return place(cx, workload, None) };
     let (before, refused_edit) = (workload.binding.clone(), workload.refusal.clone());
-    let extent = charge.admitted.extent(&before);
+    let (facts, extent) = (cx.facts, charge.admitted.extent(&before));
+    let grows = |workload: &Workload| {
+        charge.admitted.extent(&workload.binding) > extent
+            || chooses_costlier_overrides(facts, workload, &before, &charge)
+    };
     place(cx, workload, None);
-    if charge.admitted.extent(&workload.binding) > extent {
+    if grows(workload) {
         let after = &workload.binding;
         let total = as_placed(cx.facts, workload, &charge).total(after, &workload.holdings);
         if let Err(shortfall) = pay(cx, &enforced(cx), after, &charge.used, total) {
-            let grows = |binding: &Binding| charge.admitted.extent(binding) > extent;
             place_without_growth(cx, workload, &before, grows, place);
             // An edit that is refused as well comes first.
             if refused_edit.is_none() {
@@ -107,18 +123,43 @@ pub(super) fn admit_placement(
     charge.store(&mut workload.binding);
 }
 
+/// Whether overrides make the new placement cost more than the one `before`, which could have stayed.
+fn chooses_costlier_overrides(
+    facts: &dyn Facts,
+    workload: &Workload,
+    before: &Binding,
+    charge: &Charge,
+) -> bool {
+    let Workload { binding: after, holdings, .. } = workload;
+    let must_leave = |name: &str| {
+        let member = facts.member(name);
+        before.spec.graceful_eviction_tasks.iter().any(|task| task.from_cluster == name)
+            || member.is_leaving
+            || member.cluster.is_some_and(|it| cluster::is_draining(&it))
+    };
+    let mut left = before.spec.clusters.iter().filter(|it| !after.spec.is_placed_on(&it.name));
+    if after.spec.clusters == before.spec.clusters || left.any(|it| must_leave(&it.name)) {
+        return false;
+    }
+    let price = as_placed(facts, workload, charge);
+    // A decrease passes, however the scheduler divides it.
+    let paid = || charge.admitted.total_before_shrinking(before, holdings);
+    (price.varies() || charge.admitted.varies())
+        && !Budget::increase(&paid(), &price.total(after, holdings)).is_empty()
+}
+
 /// `workload` has the placement that was refused.
 fn place_without_growth(
     cx: &mut Context,
     workload: &mut Workload,
     before: &Binding,
-    grows: impl Fn(&Binding) -> bool,
+    grows: impl Fn(&Workload) -> bool,
     mut place: impl FnMut(&mut Context, &mut Workload, Option<Bounds>),
 ) {
     let mut try_from = |workload: &mut Workload, start: &Binding, bounds| {
         (workload.binding, workload.refusal) = (start.clone(), None);
         place(cx, workload, bounds);
-        !grows(&workload.binding) && workload.refusal.is_none()
+        !grows(workload) && workload.refusal.is_none()
     };
     let bounds = one_for_one(before, &workload.binding);
     if try_from(workload, before, Some(bounds)) {
@@ -134,7 +175,7 @@ fn place_without_growth(
         let bounds = one_for_one(before, &workload.binding);
         try_from(workload, &earlier, Some(bounds));
     }
-    if grows(&workload.binding) {
+    if grows(workload) {
         try_from(workload, &earlier, Some(Bounds::Stay));
     }
 }
@@ -178,17 +219,19 @@ fn pay(
     if more.is_empty() {
         return Ok(());
     }
-    let mut bookings = cx.shared.quota_bookings.lock();
-    let mut others = BTreeMap::from_iter(facts::usage_in(cx.facts, &cx.key.namespace));
-    for (key, booked) in bookings.iter().filter(|(key, _)| key.namespace == cx.key.namespace) {
-        let Usage { used, wanted, .. } = others.entry(key.clone()).or_default();
-        used.max(booked);
-        *wanted = Resources::default();
-    }
-    others.remove(cx.key);
-    Budget::new(quotas, others.into_values(), shape::priority(&binding.spec)).allow(from, &more)?;
-    bookings.entry(cx.key.clone()).or_default().max(&to);
-    Ok(())
+    cx.shared.quota_bookings.within(&cx.key.namespace, |bookings| {
+        let mut others = BTreeMap::from_iter(facts::usage_in(cx.facts, &cx.key.namespace));
+        for (key, booked) in &*bookings {
+            let Usage { used, wanted, .. } = others.entry(key.clone()).or_default();
+            used.max(booked);
+            *wanted = Resources::default();
+        }
+        others.remove(cx.key);
+        Budget::new(quotas, others.into_values(), shape::priority(&binding.spec))
+            .allow(from, &more)?;
+        bookings.entry(cx.key.clone()).or_default().max(&to);
+        Ok(())
+    })
 }
 
 /// Of the template as it is now, on the binding's clusters.
@@ -210,8 +253,12 @@ fn overridden(
 
 /// The admitted price, with the overrides of the clusters that the binding has now.
 fn as_placed(facts: &dyn Facts, workload: &Workload, charge: &Charge) -> Price {
-    let admitted = charge.admitted.clone();
-    if charge.holds_spec { admitted } else { overridden(facts, workload, admitted) }
+    let latest = overridden(facts, workload, charge.admitted.clone());
+    if charge.holds_spec {
+        charge.admitted.clone().with_newcomers_of(latest, &workload.holdings)
+    } else {
+        latest
+    }
 }
 
 /// Leaves in the binding what has been admitted, so that it is that which is placed and moved.

@@ -7,7 +7,7 @@ use evenkeel_api::ObjectKey;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::admitting::Bookings;
+use super::bookings::Bookings;
 use super::diagnosis_turns::DiagnosisTurns;
 use super::eviction_turns::EvictionTurns;
 use super::inline_status::Altered;
@@ -84,7 +84,7 @@ impl Memory {
 #[derive(Default)]
 pub struct Shared {
     pub(super) ledger: Mutex<Ledger<ObjectKey, Instant>>,
-    pub(super) quota_bookings: Mutex<Bookings>,
+    pub(super) quota_bookings: Bookings,
     pub(super) eviction_turns: Mutex<EvictionTurns>,
     pub(super) diagnosis_turns: Mutex<DiagnosisTurns>,
 }

@@ -11,6 +11,7 @@
 mod admitting;
 mod attachments;
 mod binding;
+mod bookings;
 mod claiming;
 mod configuration;
 mod context;

@@ -7,7 +7,7 @@ use evenkeel_api::{Binding, BindingSpec, Resources, condition};
 use serde::{Deserialize, Serialize};
 
 use super::price::{at_size, runs_pods};
-use super::{Price, Shortfall};
+use super::{Budget, Price, Shortfall};
 use crate::binding::conditions::{QUOTA_EXCEEDED, SCHEDULED};
 use crate::binding::shape;
 use crate::interpret::template::Template;
@@ -32,6 +32,14 @@ impl Usage {
         // One that is being deleted will never take what it waited for.
         let is_going = meta::is_terminating(&binding.metadata);
         Some(Self { used, wanted: if is_going { Resources::default() } else { wanted }, priority })
+    }
+
+    /// Whether another workload may get what it was refused beside the `earlier` usage. Room is kept
+    /// for what is wanted only while that fits, so any change to it may free some.
+    pub fn leaves_more_room_than(&self, earlier: &Self) -> bool {
+        let waits_alike = self.wanted == earlier.wanted && self.priority == earlier.priority;
+        let frees_kept_room = !(earlier.wanted.is_empty() || waits_alike);
+        frees_kept_room || !Budget::increase(&self.used, &earlier.used).is_empty()
     }
 }
 
@@ -59,13 +67,26 @@ pub(crate) struct Version {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) replicas: Option<i32>,
     pub(crate) spec: String,
+    /// A replica's price, if only a script or a webhook knows where the size is. `spec` then changes
+    /// with the size too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) each: Option<Resources>,
 }
 
 impl Version {
     pub(crate) fn of(template: &Template, price: &Price) -> Self {
         let manifest = at_size(template, 1);
         let digest = Digester::default().value(&Payload::fields_of(&manifest)).finish();
-        Self { replicas: price.replicas, spec: format!("{digest:016x}") }
+        let rules = template.rules();
+        let hides_size = !rules.is_scaled() && !rules.built_in().has_replicas();
+        let each = price.replicas.filter(|_| hides_size).map(|_| price.each.clone());
+        Self { replicas: price.replicas, spec: format!("{digest:016x}"), each }
+    }
+
+    fn only_shrinks(&self, earlier: &Self) -> bool {
+        let has_like_pods =
+            self.spec == earlier.spec || self.each.is_some() && self.each == earlier.each;
+        has_like_pods && self.replicas < earlier.replicas
     }
 }
 
@@ -113,7 +134,7 @@ impl Charge {
         let taken_in =
             if scheduled.is_some_and(|it| it.reason == QUOTA_EXCEEDED) { 0 } else { old.replicas };
         admitted.replicas = asked.replicas.map(|asked| taken_in.max(placed.min(asked)));
-        let seen = Version { replicas: admitted.replicas, spec: String::new() };
+        let seen = Version { replicas: admitted.replicas, ..Version::default() };
         Self::new(admitted, seen)
     }
 
@@ -137,12 +158,11 @@ impl Charge {
             *self = Self::new(asked, version);
             return Ok(());
         };
-        let is_edited = version.spec != self.seen.spec;
-        if is_edited {
-            self.is_one_edit = version.replicas != self.seen.replicas;
-        } else if version.replicas < self.seen.replicas {
+        if version.only_shrinks(&self.seen) {
             // Scaling down passes, whatever else waits.
             self.admitted.replicas = self.admitted.replicas.min(version.replicas);
+        } else if version.spec != self.seen.spec {
+            self.is_one_edit = version.replicas != self.seen.replicas;
         }
         self.seen = version;
         // An autoscaler that asks for too much must not keep a fix from being shipped.
@@ -152,6 +172,27 @@ impl Charge {
             self.admitted = at_admitted_size;
         }
         Err(shortfall)
+    }
+
+    /// Admits the largest size up to the refused one that can be paid for. Returns whether it has grown.
+    pub(crate) fn take_what_fits(
+        &mut self,
+        mut pay: impl FnMut(&Price, &Price) -> Result<(), Shortfall>,
+    ) -> bool {
+        let sizes = self.admitted.replicas.zip(self.seen.replicas).filter(|_| !self.is_one_edit);
+        let Some((before, mut most)) = sizes else { return false };
+        let mut fits = before;
+        while fits < most {
+            // One more is tried first, since a workload that waits mostly finds the quota full.
+            let size = if fits == before { fits + 1 } else { most - (most - fits) / 2 };
+            let larger = Price { replicas: Some(size), ..self.admitted.clone() };
+            match pay(&self.admitted, &larger) {
+                Ok(()) => fits = size,
+                Err(_) => most = size - 1,
+            }
+        }
+        self.admitted.replicas = Some(fits);
+        fits > before
     }
 }
 

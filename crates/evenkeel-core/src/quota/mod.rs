@@ -5,6 +5,7 @@
 
 mod budget;
 mod charge;
+mod excess;
 pub mod keys;
 mod price;
 mod status;
@@ -14,5 +15,6 @@ mod tests;
 pub(crate) use self::budget::{Budget, Shortfall};
 pub use self::charge::Usage;
 pub(crate) use self::charge::{Charge, Version};
+pub use self::excess::excess;
 pub(crate) use self::price::{Price, applied_placement, runs_pods};
 pub(crate) use self::status::{ASSIGNED, Assignment, status};

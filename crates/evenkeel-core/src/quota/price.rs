@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::{PodSpec, ResourceRequirements};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::binding::shape;
+use crate::binding::{shape, suspension};
 use crate::cluster::{PODS, pod_requests, summable};
 use crate::interpret::kinds::{self, KindRules, PodReport, Run, cron_job};
 use crate::interpret::template::Template;
@@ -36,6 +36,9 @@ pub(crate) struct Price {
     /// By cluster, where overrides make a difference.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) overridden: BTreeMap<String, Overridden>,
+    /// By cluster, the cost of each copy that no edit reaches, since dispatch to it is suspended.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) suspended: BTreeMap<String, Resources>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -86,7 +89,7 @@ impl Price {
             (None, [only]) => of_components(&[Component { replicas: 1, ..only.clone() }]),
             (None, _) => of_requests(&Resources::default()),
         };
-        Self { each, replicas: is_sized.then_some(spec.replicas), overridden: BTreeMap::new() }
+        Self { each, replicas: is_sized.then_some(spec.replicas), ..Self::default() }
     }
 
     /// Takes in what `policies` make of the copies in `clusters`.
@@ -128,6 +131,47 @@ impl Price {
         self
     }
 
+    /// Takes `latest`'s overrides for the clusters that have no copy, and so no earlier ones to keep.
+    #[must_use]
+    pub(crate) fn with_newcomers_of(mut self, mut latest: Self, holdings: &[Holding]) -> Self {
+        latest.overridden.retain(|cluster, _| staying(holdings, cluster).is_none());
+        self.overridden.append(&mut latest.overridden);
+        self
+    }
+
+    /// Takes each copy that has just been suspended at this price, and keeps it at that until it is resumed.
+    pub(crate) fn note_suspended(&mut self, binding: &Binding, holdings: &[Holding]) {
+        let mut noted = std::mem::take(&mut self.suspended);
+        for held in holdings {
+            let has_arrived = held.accepted || held.status.is_some();
+            if has_arrived
+                && held.run() != Some(Run::Finished)
+                && suspension::holds_dispatch(&binding.spec, &held.cluster)
+            {
+                let cost = noted.remove(&held.cluster).unwrap_or_else(|| self.of_copy(held));
+                self.suspended.insert(held.cluster.clone(), cost);
+            }
+        }
+    }
+
+    fn of_copy(&self, held: &Holding) -> Resources {
+        let reported = held.counts().map_or(0, |it| it.desired);
+        let size = match self.replicas {
+            Some(_) => held.rendered.unwrap_or(held.sent).max(reported).into(),
+            None => nodes(Some(held)).max(1),
+        };
+        self.each_in(&held.cluster).scaled(size)
+    }
+
+    fn each_in(&self, cluster: &str) -> &Resources {
+        self.overridden.get(cluster).map_or(&self.each, |it| &it.each)
+    }
+
+    /// Whether overrides make it cost more in some clusters than in others.
+    pub(crate) fn varies(&self) -> bool {
+        !self.overridden.is_empty()
+    }
+
     /// The size that an override sets in a cluster.
     pub(crate) fn size_in(&self, cluster: &str) -> Option<i32> {
         self.overridden.get(cluster)?.size
@@ -137,7 +181,7 @@ impl Price {
     pub(crate) fn total(&self, binding: &Binding, holdings: &[Holding]) -> Resources {
         let (mut total, mut replicas) = (Resources::default(), 0_i64);
         let (finished, is_divided) = (runs::retired(binding), self.is_divided(binding));
-        let mut is_autoscaled = false;
+        let (mut is_autoscaled, mut suspended) = (false, self.suspended.clone());
         for (target, share) in binding.spec.clusters.iter().zip(self.shares(binding)) {
             let held = staying(holdings, &target.name);
             if finished.contains_key(&target.name)
@@ -153,14 +197,30 @@ impl Price {
                 Some(live) => share.max(live),
                 None => self.size_in(&target.name).map_or(share, i64::from).max(nodes(held)),
             };
-            let each = self.overridden.get(&target.name).map_or(&self.each, |it| &it.each);
-            total.add(&each.scaled(size.max(0)));
+            let mut cost = suspended.remove(&target.name).unwrap_or_default();
+            cost.max(&self.each_in(&target.name).scaled(size.max(0)));
+            total.add(&cost);
             replicas += size;
         }
+        suspended.values().for_each(|unplaced| total.add(unplaced));
         if is_autoscaled {
             total.add(&self.each.scaled((self.asked() - replicas).max(0)));
         }
         total.remove_zeros();
+        total
+    }
+
+    /// The larger of [`Self::total`] and the charge for the shares that the binding still has.
+    pub(crate) fn total_before_shrinking(
+        &self,
+        binding: &Binding,
+        holdings: &[Holding],
+    ) -> Resources {
+        let mut total = self.total(binding, holdings);
+        if self.is_divided(binding) {
+            let replicas = shape::total(&binding.spec.clusters).try_into().ok();
+            total.max(&Self { replicas, ..self.clone() }.total(binding, holdings));
+        }
         total
     }
 

@@ -164,6 +164,7 @@ fn a_refused_edit_is_held_whole_and_later_ones_are_judged_by_themselves() {
     let version = |replicas, each: i32, image: &str| Version {
         replicas: Some(replicas),
         spec: format!("{each}{image}"),
+        each: None,
     };
     let total = |price: &Price| price.each.scaled(price.replicas.unwrap().into());
     for (story, steps) in [
@@ -226,4 +227,62 @@ fn the_status_has_the_hubs_count_where_there_is_one_and_else_the_members() {
     let shown = status(&quota, None, &assignments, at(0));
     assert_eq!(json!(shown.overall_used), json!({"cpu": "2", "services": "2"}));
     assert!(!condition::is_true(&shown.conditions, "Enforced"));
+}
+
+#[test]
+fn a_suspended_copy_is_charged_as_it_was_last_sent() {
+    let held = holdings(&["a", "b"].map(|name| crate::testing::running(name, 5, 5)));
+    let mut binding = binding(&[("a", 5), ("b", 5)]);
+    binding.spec.suspension = typed(json!({"dispatchingOnClusters": {"clusterNames": ["a"]}}));
+    let mut price = Price { each: cpu(2), replicas: Some(10), ..Price::default() };
+    let charged = |price: &mut Price, binding: &Binding| {
+        price.note_suspended(binding, &held);
+        price.total(binding, &held).get("requests.cpu").units()
+    };
+    assert_eq!(charged(&mut price, &binding), 20);
+    price.each = cpu(1);
+    assert_eq!(charged(&mut price, &binding), 10 + 5);
+    (price.replicas, binding.spec.clusters) = (Some(0), Vec::new());
+    assert_eq!(charged(&mut price, &binding), 10);
+    binding.spec.suspension = None;
+    assert_eq!(charged(&mut price, &binding), 0);
+}
+
+#[test]
+fn a_kind_that_a_script_sizes_shrinks_while_its_spec_is_refused() {
+    let quotas = [quota(json!({"cpu": 10}))];
+    let budget = Budget::new(&quotas, [], 0);
+    let price =
+        |replicas, each| Price { each: cpu(each), replicas: Some(replicas), ..Price::default() };
+    let version = |replicas: i32, each: i32| Version {
+        replicas: Some(replicas),
+        spec: format!("{replicas} of {each}"),
+        each: Some(cpu(each)),
+    };
+    let total = |price: &Price| price.each.scaled(price.replicas.unwrap().into());
+    let pay = |from: &Price, to: &Price| {
+        budget.allow(&total(from), &Budget::increase(&total(from), &total(to)))
+    };
+    let mut charge = Charge::new(price(4, 1), version(4, 1));
+    for (replicas, each, admitted) in [(4, 9, 4), (3, 9, 3), (2, 20, 3)] {
+        assert!(charge.judge(price(replicas, each), version(replicas, each), pay).is_err());
+        assert_eq!(charge.admitted, price(admitted, 1));
+    }
+}
+
+#[test]
+fn only_less_usage_or_a_changed_wait_leaves_more_room() {
+    let usage = |used, wanted: Option<i32>| Usage {
+        used: cpu(used),
+        wanted: wanted.map(cpu).unwrap_or_default(),
+        priority: 0,
+    };
+    for (earlier, later, expected) in [
+        (usage(2, None), usage(3, None), false),
+        (usage(2, None), usage(2, Some(5)), false),
+        (usage(2, None), usage(1, None), true),
+        (usage(2, Some(5)), usage(7, None), true),
+    ] {
+        assert_eq!(later.leaves_more_room_than(&earlier), expected, "{earlier:?} {later:?}");
+    }
 }

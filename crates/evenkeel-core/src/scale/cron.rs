@@ -1,8 +1,8 @@
 //! What a CronFederatedHPA has to do now.
 //!
 //! A rule is due once the next time in its status has passed, so nothing is kept in memory, and a run
-//! that fell due during an outage is made afterwards. The target is written before the status: a
-//! process that ends between the two leaves the run to be repeated, and not lost.
+//! that fell due during an outage is made afterwards, within a day. The target is written before the
+//! status: a process that ends between the two leaves the run to be repeated, and not lost.
 
 use std::fmt;
 
@@ -20,6 +20,9 @@ use crate::whole_seconds;
 /// Of each outcome, for all rules together. With the next, it keeps a status well within 1 MiB.
 const MOST_RUNS_KEPT: usize = 1000;
 const LONGEST_MESSAGE_BYTES: usize = 400;
+/// Someone may well have set the count since, as on a hub whose rules have not run for months.
+const DEADLINE: SignedDuration = SignedDuration::from_hours(24);
+const MISSED: &str = "it was due more than 24 hours ago";
 
 /// What to write to the target. A workload gets only the count, and a FederatedHPA only the bounds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,6 +44,8 @@ struct Entry<'a> {
     history: Option<&'a ExecutionHistory>,
     /// The latest of its times that has passed with no run.
     due: Option<Timestamp>,
+    /// That time is past the deadline, so the run is only recorded.
+    is_missed: bool,
     next: Result<Option<Timestamp>, InvalidSchedule>,
     /// Its part of the order: what no later run sets as well.
     applied: Order,
@@ -56,7 +61,8 @@ impl<'a> Agenda<'a> {
         let mut entries: Vec<_> =
             cron.spec.rules.iter().map(|it| Entry::of(cron, it, now)).collect();
         // Runs that are due together make one write, so the count passes through no size that is over.
-        let mut due: Vec<_> = entries.iter_mut().filter(|entry| entry.due.is_some()).collect();
+        let mut due: Vec<_> =
+            entries.iter_mut().filter(|it| it.due.is_some() && !it.is_missed).collect();
         due.sort_by_key(|entry| entry.due);
         let mut later = Order::default();
         for entry in due.into_iter().rev() {
@@ -85,13 +91,16 @@ impl<'a> Agenda<'a> {
 
     pub fn events(&self, outcome: Result<(), &str>) -> Vec<Event> {
         let about = Involved::ours(Kind::CronFederatedHpa, &self.cron.metadata);
-        let event = |Entry { rule, applied, next, .. }: &Entry| {
+        let event = |Entry { rule, applied, next, is_missed, .. }: &Entry| {
             let (reason, what) = match (next, outcome) {
                 (Err(why @ InvalidSchedule::Zone), _) => {
                     (EventReason::StartRuleFailed, format!("cannot run: its timeZone {why}"))
                 }
                 (Err(why), _) => {
                     (EventReason::StartRuleFailed, format!("cannot run: its schedule {why}"))
+                }
+                _ if *is_missed => {
+                    (EventReason::ScaleFailed, format!("has missed a run: {MISSED}"))
                 }
                 _ if *applied == Order::default() => return None,
                 (_, Ok(())) => (EventReason::SuccessfulRescale, format!("has set {applied}")),
@@ -106,14 +115,21 @@ impl<'a> Agenda<'a> {
 impl<'a> Entry<'a> {
     fn of(cron: &'a CronFederatedHpa, rule: &'a CronRule, now: Timestamp) -> Self {
         let history = cron.status.execution_histories.iter().find(|it| it.rule_name == rule.name);
-        let mut entry =
-            Self { rule, history, due: None, next: Ok(None), applied: Order::default() };
+        let mut entry = Self {
+            rule,
+            history,
+            due: None,
+            is_missed: false,
+            next: Ok(None),
+            applied: Order::default(),
+        };
         match Schedule::new(&rule.schedule, &rule.time_zone) {
             _ if rule.suspend => {}
             Err(why) => entry.next = Err(why),
             Ok(schedule) => {
                 let awaited = history.and_then(|it| it.next_execution_time.as_ref());
                 entry.due = awaited.and_then(|time| latest_due(&schedule, time.0, now));
+                entry.is_missed = entry.due.is_some_and(|due| now.duration_since(due) > DEADLINE);
                 // The clock of a new leader may be behind that of the one that made the last run.
                 let last = history.and_then(|it| it.successful_executions.first());
                 let since = last.map_or(now, |run| run.schedule_time.0.max(now));
@@ -129,6 +145,7 @@ impl<'a> Entry<'a> {
         history.next_execution_time = self.next.as_ref().ok().and_then(|next| next.map(Time));
         let (successes, failures) =
             (&mut history.successful_executions, &mut history.failed_executions);
+        let outcome = if self.is_missed { Err(MISSED) } else { outcome };
         match (self.due.map(Time), outcome) {
             (None, _) => {}
             (Some(schedule_time), Ok(())) => {

@@ -1,8 +1,9 @@
 //! Where a workload runs, and how many pods its count stands for there.
 
-use evenkeel_api::{Binding, NamespacedReference, ObjectKey, Work};
+use evenkeel_api::{Binding, NamespacedReference, ObjectKey, Work, condition};
 use serde_json::{Value, json};
 
+use crate::binding::conditions::{QUOTA_EXCEEDED, SCHEDULED};
 use crate::binding::shape;
 use crate::facts::{Facts, MemberView};
 use crate::object::manifest::{self, Identity};
@@ -10,14 +11,22 @@ use crate::work::holding::Holding;
 
 #[derive(Debug)]
 pub struct Footprint {
-    pub sites: Vec<Site>,
+    pub hosts: Vec<Host>,
     /// Otherwise each cluster of the placement runs the whole count.
     is_divided: bool,
+    pub(super) ceiling: Option<Ceiling>,
+}
+
+/// The count that is placed while a quota refuses the workload something.
+#[derive(Debug)]
+pub(super) struct Ceiling {
+    pub(super) admitted: i32,
+    pub(super) why: String,
 }
 
 /// One member that is meant to run the workload's pods, or still may.
 #[derive(Debug)]
-pub struct Site {
+pub struct Host {
     pub cluster: String,
     /// The kind and name of its copy. An error says why the member cannot be asked about it.
     pub copy: Result<Value, &'static str>,
@@ -64,7 +73,7 @@ impl Footprint {
             Some(_) => 1.0,
             None => 0.0,
         };
-        let mut sites = Vec::new();
+        let mut hosts = Vec::new();
         for work in works {
             let held = Holding::of(work);
             let (share, member) = (share_of(&held.cluster), member(&held.cluster));
@@ -73,7 +82,7 @@ impl Footprint {
                 continue;
             }
             let size = held.rendered.filter(|_| held.is_sized && share > 0.0);
-            sites.push(Site {
+            hosts.push(Host {
                 copy: if member.has_karmadas_agent() {
                     Err("it has Karmada's agent, which reports no metrics")
                 } else {
@@ -87,25 +96,28 @@ impl Footprint {
         }
         for target in &spec.clusters {
             let (cluster, share) = (target.name.clone(), share_of(&target.name));
-            if share > 0.0 && sites.iter().all(|site| site.cluster != cluster) {
+            if share > 0.0 && hosts.iter().all(|host| host.cluster != cluster) {
                 let copy = Err("its copy has not been sent yet");
-                sites.push(Site { cluster, copy, share, added: 0.0, sizes_itself: false });
+                hosts.push(Host { cluster, copy, share, added: 0.0, sizes_itself: false });
             }
         }
-        Self { sites, is_divided }
+        let ceiling = condition::find(&binding.status.conditions, SCHEDULED)
+            .filter(|it| it.reason == QUOTA_EXCEEDED)
+            .map(|it| Ceiling { admitted: spec.replicas, why: it.message.clone() });
+        Self { hosts, is_divided, ceiling }
     }
 
-    /// The pods that a count of `replicas` stands for in some of the sites. It goes by the placement,
+    /// The pods that a count of `replicas` stands for in some of the hosts. It goes by the placement,
     /// so the surge of a move or a release is no part of it.
-    pub(super) fn pods<'a>(&self, replicas: i32, sites: impl Iterator<Item = &'a Site>) -> f64 {
-        let whole = if self.is_divided { self.sites.iter().map(|it| it.share).sum() } else { 1.0 };
-        sites.map(|site| (f64::from(replicas) * site.share / whole + site.added).max(0.0)).sum()
+    pub(super) fn pods<'a>(&self, replicas: i32, hosts: impl Iterator<Item = &'a Host>) -> f64 {
+        let whole = if self.is_divided { self.hosts.iter().map(|it| it.share).sum() } else { 1.0 };
+        hosts.map(|host| (f64::from(replicas) * host.share / whole + host.added).max(0.0)).sum()
     }
 
     /// Whether the hub's count reaches none of the copies that are to stay.
     pub(super) fn sizes_itself(&self) -> bool {
-        let mut staying = self.sites.iter().filter(|site| site.share > 0.0).peekable();
-        staying.peek().is_some() && staying.all(|site| site.sizes_itself)
+        let mut staying = self.hosts.iter().filter(|host| host.share > 0.0).peekable();
+        staying.peek().is_some() && staying.all(|host| host.sizes_itself)
     }
 }
 

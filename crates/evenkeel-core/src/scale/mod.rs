@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use evenkeel_api::{FederatedHpa, NamespacedReference};
 
-pub use self::footprint::{Footprint, Site};
+pub use self::footprint::{Footprint, Host};
 pub use self::load::{Load, LoadQuery, Reading, Sample, Tally};
 pub use self::metric::Source;
 pub(crate) use self::metric::{Aggregation, Metric, default_metric};
@@ -57,12 +57,19 @@ pub fn owner<'a>(
     autoscalers.into_iter().filter(scales_it).min_by_key(seniority)
 }
 
-/// What `explain` says of a workload that one of these autoscalers targets.
-pub fn remark(autoscalers: &[FederatedHpa], workload: Identity) -> Option<String> {
+/// The one that sets this object's count.
+pub(crate) fn owner_of<'a>(
+    autoscalers: impl IntoIterator<Item = &'a FederatedHpa>,
+    workload: Identity,
+) -> Option<&'a FederatedHpa> {
     let [api_version, kind, name] =
         [workload.api_version, workload.kind, workload.name].map(String::from);
-    let FederatedHpa { metadata, spec, status } =
-        owner(autoscalers, &NamespacedReference { api_version, kind, name })?;
+    owner(autoscalers, &NamespacedReference { api_version, kind, name })
+}
+
+/// What `explain` says of a workload that one of these autoscalers targets.
+pub fn remark(autoscalers: &[FederatedHpa], workload: Identity) -> Option<String> {
+    let FederatedHpa { metadata, spec, status } = owner_of(autoscalers, workload)?;
     let (name, least, most) =
         (meta::name(metadata), spec.min_replicas.unwrap_or(1), spec.max_replicas);
     let mut remark = format!("The FederatedHPA {name} sets the count, from {least} to {most}.");

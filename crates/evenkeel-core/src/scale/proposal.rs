@@ -5,10 +5,11 @@ use evenkeel_api::{MetricLevel, Quantity};
 
 use super::load::Group;
 use super::metric::Target;
-use super::{Aggregation, Footprint, Load, Metric, Reading, Site, Tally};
+use super::{Aggregation, Footprint, Host, Load, Metric, Reading, Tally};
 
 /// Keeps 1.1 × 10 from being rounded up to 12.
 const ROUNDING_ERROR: f64 = 1e-9;
+const UNMEASURED: &str = "none of its pods has been measured";
 
 /// How far below and above its target a metric may be with no change, as fractions of the target.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +27,7 @@ pub(super) struct Proposal {
 /// What the members have answered.
 pub(super) struct Evidence<'a> {
     pub(super) footprint: &'a Footprint,
-    pub(super) loads: &'a [(&'a Site, &'a Load)],
+    pub(super) loads: &'a [(&'a Host, &'a Load)],
     /// The hub's count, which is above 0.
     pub(super) replicas: i32,
     pub(super) tolerance: Tolerance,
@@ -42,16 +43,27 @@ impl Evidence<'_> {
         gaps: &mut Vec<String>,
     ) -> Result<Proposal, String> {
         let (mut heard, mut tally, mut values) = (Vec::new(), Tally::default(), Vec::new());
-        let mut ready = 0.0;
-        for (site, load) in self.loads {
+        let (mut ready, mut stalled) = (0.0, Vec::new());
+        for (host, load) in self.loads {
             let mut lacks = |why: &str| {
-                gaps.push(format!("{} has no {}: {why}", site.cluster, metric.source));
+                gaps.push(format!("{} has no {}: {why}", host.cluster, metric.source));
             };
+            let has_share = self.footprint.pods(self.replicas, [*host].into_iter()) > 0.0;
             match load.readings.get(index) {
-                Some(Ok(Reading::Whole(value))) => values.push(*value),
+                Some(Ok(Reading::Whole(value))) => {
+                    values.push(*value);
+                    if has_share && load.ready_pods == 0 {
+                        gaps.push(format!("{} has no pod that is ready", host.cluster));
+                        stalled.push(&host.cluster);
+                    }
+                }
+                Some(Ok(Reading::Pods(part))) if has_share && part.measured.pods == 0.0 => {
+                    lacks(UNMEASURED);
+                    stalled.push(&host.cluster);
+                }
                 Some(Ok(Reading::Pods(part))) => {
                     if part.is_blind() {
-                        lacks("none of its pods has been measured");
+                        lacks(UNMEASURED);
                     }
                     tally = tally + part;
                 }
@@ -62,7 +74,7 @@ impl Evidence<'_> {
                     continue;
                 }
             }
-            heard.push(*site);
+            heard.push(*host);
             ready += load.ready_pods as f64;
         }
         if heard.is_empty() {
@@ -71,9 +83,17 @@ impl Evidence<'_> {
         // A queue that all members share is as long whichever of them are heard, and all work on it.
         let is_shared = metric.aggregation == Aggregation::Max;
         if is_shared && matches!(metric.target, Target::Average(_)) {
-            heard = self.footprint.sites.iter().collect();
+            heard = self.footprint.hosts.iter().collect();
         }
-        let expected = self.footprint.pods(self.replicas, heard.into_iter());
+        // A stalled member gets its part of a rise, and may serve nothing with it. If all that are to
+        // stay have stalled, the copies that are leaving stand in for them.
+        let serving = heard.iter().copied().filter(|it| !stalled.contains(&&it.cluster));
+        let serving = self.footprint.pods(self.replicas, serving);
+        let expected = if serving > 0.0 {
+            serving
+        } else {
+            self.footprint.pods(self.replicas, heard.into_iter())
+        };
         if expected <= 0.0 {
             return Err("only members that are to run none of the pods have reported it".into());
         }
@@ -88,7 +108,7 @@ impl Evidence<'_> {
 
 struct Basis {
     replicas: i32,
-    /// The pods that `replicas` stands for, in the members that have been heard.
+    /// The pods that `replicas` stands for, in the members that have been heard and serve.
     expected: f64,
     tolerance: Tolerance,
 }
@@ -151,7 +171,8 @@ impl Basis {
     ///
     /// In a surge there are more pods than the count. If they share a load, the need is `ratio` times
     /// all of them; if each uses as much however many there are, as with memory, it is `ratio` times
-    /// the count. A rise goes by the lower of the two, and a fall by the higher.
+    /// the count. A rise goes by the lower of the two, and a fall by the higher. So pods that do not
+    /// start keep their part of a lower count, and the others are not left with too few.
     fn resized(&self, ratio: f64, pods: f64) -> i32 {
         let count_for = |pods: f64| {
             (ratio * pods * f64::from(self.replicas) / self.expected - ROUNDING_ERROR).ceil() as i32
@@ -159,7 +180,7 @@ impl Basis {
         if ratio > 1.0 + self.tolerance.up {
             count_for(pods.min(self.expected)).max(self.replicas)
         } else if ratio < 1.0 - self.tolerance.down {
-            count_for(pods).min(self.replicas).max(0)
+            count_for(pods.max(self.expected)).min(self.replicas).max(0)
         } else {
             self.replicas
         }

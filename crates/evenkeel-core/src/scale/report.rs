@@ -78,15 +78,14 @@ impl Report {
         self.events.retain(|event| !was_shown(event));
     }
 
-    pub(super) fn blocked(&mut self, reason: &str, why: &str) -> Option<Rescale> {
+    pub(super) fn blocked(&mut self, reason: &str, why: &str) {
         self.forget_metrics();
-        self.inactive(reason, why)
+        self.inactive(reason, why);
     }
 
-    pub(super) fn inactive(&mut self, reason: &str, why: &str) -> Option<Rescale> {
+    pub(super) fn inactive(&mut self, reason: &str, why: &str) {
         let message = format!("No count can be worked out for the target: {why}.");
         self.fail(SCALING_ACTIVE, reason, EventReason::FailedComputeMetricsReplicas, message);
-        None
     }
 
     pub(super) fn forget_metrics(&mut self) {

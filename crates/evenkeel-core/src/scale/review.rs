@@ -2,12 +2,14 @@
 
 use evenkeel_api::FederatedHpa;
 
+use super::footprint::Ceiling;
 use super::pacing::Pace;
 use super::proposal::{Evidence, Tolerance};
 use super::report::{ABLE_TO_SCALE, METRICS_COMPLETE, SCALING_ACTIVE, SCALING_LIMITED};
 use super::{
     Direction, Footprint, Load, LoadQuery, Metric, Report, Rescale, ScaleHistory, ScaleSettings,
 };
+use crate::binding::conditions::QUOTA_EXCEEDED;
 use crate::event::EventReason;
 use crate::facts::Now;
 use crate::schedule::abridge;
@@ -28,7 +30,7 @@ pub struct Review<'a> {
 type Obstacle = (&'static str, String);
 
 impl Review<'_> {
-    /// What to ask each site of the footprint. `None` if no answer could matter.
+    /// What to ask each host of the footprint. `None` if no answer could matter.
     pub fn query(&self) -> Option<LoadQuery> {
         let is_measured = self.yields().is_none() && self.out_of_bounds().is_none();
         let metrics = Metric::all(self.autoscaler).ok().filter(|_| is_measured)?;
@@ -36,7 +38,7 @@ impl Review<'_> {
         Some(LoadQuery { sources, warmup: self.settings.warmup })
     }
 
-    /// `answers` has one for each site, in their order, if there was a query.
+    /// `answers` has one for each host, in their order, if there was a query.
     pub fn decide(
         &self,
         answers: &[Result<Load, String>],
@@ -86,6 +88,12 @@ impl Review<'_> {
         }
         let rates = [down, up].map(|pace| history.limit(replicas, pace, now));
         let to = self.limited(stable, rates, &mut report);
+        if let Ok(Footprint { ceiling: Some(Ceiling { admitted, why }), .. }) = &self.footprint
+            && to.min(replicas) > *admitted
+        {
+            let message = format!("Only {admitted} of {replicas} replicas are placed: {why}.");
+            report.set(SCALING_LIMITED, true, QUOTA_EXCEEDED, &message);
+        }
         (report, (to != replicas).then_some(Rescale { to, why }))
     }
 
@@ -132,18 +140,24 @@ impl Review<'_> {
     ) -> Option<Rescale> {
         let (metrics, footprint) = match (Metric::all(self.autoscaler), &self.footprint) {
             (Ok(metrics), Ok(footprint)) => (metrics, footprint),
-            (Err(why), _) => return report.blocked("InvalidMetricSourceType", &why),
-            (_, Err(why)) => return report.blocked("FailedGetBinding", why),
+            (Err(why), _) => {
+                report.blocked("InvalidMetricSourceType", &why);
+                return None;
+            }
+            (_, Err(why)) => {
+                report.blocked("FailedGetBinding", why);
+                return None;
+            }
         };
         let (mut loads, mut gaps) = (Vec::new(), Vec::new());
-        for (index, site) in footprint.sites.iter().enumerate() {
-            let cluster = &site.cluster;
+        for (index, host) in footprint.hosts.iter().enumerate() {
+            let cluster = &host.cluster;
             match answers.get(index) {
-                Some(Ok(load)) => loads.push((site, load)),
+                Some(Ok(load)) => loads.push((host, load)),
                 Some(Err(why)) => gaps.push(format!("{cluster} has given no metrics: {why}")),
                 None => gaps.push(format!("{cluster} has not been asked")),
             }
-            if site.sizes_itself {
+            if host.sizes_itself {
                 gaps.push(format!("{cluster} leaves its copy's size to an autoscaler of its own"));
             }
         }
@@ -177,7 +191,8 @@ impl Review<'_> {
             report.set(METRICS_COMPLETE, false, "PartialData", &message);
         }
         let Some((highest, source)) = proposals.into_iter().max_by_key(|(count, _)| *count) else {
-            return report.inactive(failure.unwrap_or("FailedGetResourceMetric"), &unknown);
+            report.inactive(failure.unwrap_or("FailedGetResourceMetric"), &unknown);
+            return None;
         };
         report.set(
             SCALING_ACTIVE,

@@ -8,6 +8,7 @@ mod clusters;
 mod installation;
 
 mod survey;
+mod workloads;
 mod works;
 
 use std::io;

@@ -13,6 +13,7 @@ use evenkeel_server::proxy::route;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 
+use super::workloads::Workloads;
 use super::{Error, text};
 
 /// Karmada acts on no other kind of their group, such as ClusterProfile.
@@ -35,7 +36,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn gap(subject: String, detail: impl ToString) -> Self {
+    pub(super) fn gap(subject: String, detail: impl ToString) -> Self {
         Self { weight: Weight::Gap, subject, detail: detail.to_string() }
     }
 
@@ -52,11 +53,14 @@ pub(super) async fn survey(hub: &Client) -> Result<Vec<Finding>, Error> {
     let scripts = list(hub, scripted).await?;
     let customizations: Vec<_> = scripts.iter().filter_map(|it| it.decode().ok()).collect();
     findings.extend(scripts.iter().flat_map(|object| judge(scripted, object, &customizations)));
+    let mut workloads = Workloads::default();
     for kind in Kind::ALL.into_iter().filter(|kind| ![Kind::Work, scripted].contains(kind)) {
         for object in list(hub, kind).await? {
             findings.extend(judge(kind, &object, &customizations));
+            workloads.take_in(kind, &object);
         }
     }
+    findings.extend(workloads.gaps());
     Ok(findings.into_iter().collect())
 }
 

@@ -1,5 +1,7 @@
 //! FederatedHPAs and CronFederatedHPAs set the hub's count, by the lab's metrics and by the clock.
 
+use std::sync::LazyLock;
+
 use evenkeel_lab::kubelet::{LOAD, USAGE};
 use serde_json::{Value, json};
 
@@ -12,8 +14,9 @@ use crate::staging::{
 const API: &str = "autoscaling.karmada.io/v1alpha1";
 const AUTOSCALER: &str = "federatedhpa/web";
 const CRON: &str = "cronfederatedhpa/web";
-/// A time at which every cron rule here was due.
-const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+/// When every cron rule here runs each day: half a day away, so never by itself during a test.
+static HOUR: LazyLock<i64> =
+    LazyLock::new(|| (jiff::Timestamp::now().as_second() / 3600 + 12) % 24);
 
 /// Its pods request 10m each, and share the load that [`set_load`] states.
 fn loaded(replicas: u32) -> Value {
@@ -57,7 +60,7 @@ fn autoscaler(name: &str, metric: Value) -> Value {
 }
 
 fn cron(target: Value, mut rule: Value) -> Value {
-    (rule["name"], rule["schedule"]) = (json!("yearly"), json!("0 0 1 1 *"));
+    (rule["name"], rule["schedule"]) = (json!("daily"), json!(format!("0 {} * * *", *HOUR)));
     let spec = json!({"scaleTargetRef": target, "rules": [rule]});
     json!({"apiVersion": API, "kind": "CronFederatedHPA", "metadata": {"name": "web"}, "spec": spec})
 }
@@ -72,7 +75,7 @@ fn make_overdue(fleet: &Fleet) {
     let path = "/status/executionHistories/0/nextExecutionTime";
     fleet.hub.patch(
         &format!("{CRON}/status"),
-        json!([{"op": "replace", "path": path, "value": LONG_AGO}]),
+        json!([{"op": "replace", "path": path, "value": format!("2020-01-01T{:02}:00:00Z", *HOUR)}]),
     );
 }
 

@@ -7,7 +7,7 @@ use evenkeel_api::{FederatedHpa, ObjectKey, names};
 use evenkeel_core::facts::Facts;
 use evenkeel_core::object::meta;
 use evenkeel_core::pass::{Answer, Inquiry, Question};
-use evenkeel_core::scale::{self, Footprint, Load, LoadQuery, Report, Review, ScaleHistory, Site};
+use evenkeel_core::scale::{self, Footprint, Host, Load, LoadQuery, Report, Review, ScaleHistory};
 use evenkeel_member::Urgency;
 use evenkeel_runtime::{Error, Next, Queue, describe};
 use futures::future::{BoxFuture, join_all};
@@ -98,7 +98,7 @@ impl Autoscalers {
             settings: scaling,
         };
         let answers = match (review.query(), &review.footprint) {
-            (Some(query), Ok(it)) => join_all(it.sites.iter().map(|it| self.ask(it, &query))).await,
+            (Some(query), Ok(it)) => join_all(it.hosts.iter().map(|it| self.ask(it, &query))).await,
             _ => Vec::new(),
         };
         let version = |it: &FederatedHpa| (it.metadata.uid.clone(), it.metadata.generation);
@@ -129,13 +129,13 @@ impl Autoscalers {
         Some(meta::name(&owner.metadata)).filter(|name| *name != key.name).map(Into::into)
     }
 
-    async fn ask(&self, site: &Site, query: &LoadQuery) -> Result<Load, String> {
-        let (cluster, manifest) = (site.cluster.clone(), site.copy.clone()?);
+    async fn ask(&self, host: &Host, query: &LoadQuery) -> Result<Load, String> {
+        let (cluster, manifest) = (host.cluster.clone(), host.copy.clone()?);
         let question = Question { cluster, manifest, inquiry: Inquiry::Load(query.clone()) };
         match self.works.ask(&question, Urgency::InTurn).await {
             Answer::Load(load) => Ok(load),
             Answer::Failed(why) => Err(why),
-            _ if self.handles.index.has_agent(&site.cluster) => {
+            _ if self.handles.index.has_agent(&host.cluster) => {
                 Err("its agent has not answered in time, or is of an earlier release".into())
             }
             _ => Err("it has not answered in time".into()),

@@ -67,6 +67,10 @@ impl Observer for Workloads {
             Change::Quota(quota) if quota.differ_in(|it| &it.0.spec.overall) => {
                 self.sweeps.add(Sweep::Namespace(quota.key.namespace.to_string()))
             }
+            // Its target may now take a part of the size that it waits for.
+            Change::Autoscaler(it) if it.differ_in(|it| &it.0.spec.scale_target_ref) => {
+                self.sweep_tagged(BindingTag::AwaitsQuota(it.key.namespace.to_string()))
+            }
             Change::Revision(revision) => {
                 revision
                     .both()
@@ -152,7 +156,7 @@ impl Workloads {
                 binding.both().flat_map(|it| &it.summary.grouping).flat_map(|it| &it.groups);
             groups.for_each(|group| self.sweep_tagged(BindingTag::In(group.clone())));
         }
-        if binding.changes_usage() {
+        if binding.frees_quota() {
             self.sweep_tagged(BindingTag::AwaitsQuota(binding.key.namespace.to_string()));
         }
         if binding.differ_in(|it| &it.summary.release) {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_api::{
-    Binding, Cluster, FederatedQuota, KindName, Lookup, ObjectKey, ObjectMeta, OverridePolicy,
-    Policy, RebalancePolicy, RolloutPolicy, Time, Work, WorkloadRebalancer, names,
+    Binding, Cluster, FederatedHpa, FederatedQuota, KindName, Lookup, ObjectKey, ObjectMeta,
+    OverridePolicy, Policy, RebalancePolicy, RolloutPolicy, Time, Work, WorkloadRebalancer, names,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -36,6 +36,7 @@ pub(super) struct MemoryHub {
     pub(super) rebalancer: Option<WorkloadRebalancer>,
     pub(super) rollout_policy: Option<RolloutPolicy>,
     pub(super) quota: Option<FederatedQuota>,
+    pub(super) autoscaler: Option<FederatedHpa>,
     pub(super) revisions: BTreeMap<String, Arc<StoredRevision>>,
     /// The names of the policies, bindings and Clusters that cannot be decoded.
     pub(super) unreadable: BTreeSet<&'static str>,
@@ -61,6 +62,7 @@ impl MemoryHub {
             unreadable,
             rollout_policy: None,
             quota: None,
+            autoscaler: None,
             revisions: BTreeMap::new(),
             refuses_bindings: false,
             version: 1,
@@ -261,6 +263,10 @@ impl Facts for MemoryHub {
 
     fn autoscalers_of(&self, _: &ObjectKey) -> Vec<Autoscaler> {
         Vec::new()
+    }
+
+    fn fleet_autoscalers_of(&self, _: &ObjectKey) -> Vec<Arc<FederatedHpa>> {
+        Vec::from_iter(self.autoscaler.clone().map(Arc::new))
     }
 
     fn policy(&self, key: &ObjectKey) -> Lookup<Arc<Policy>> {

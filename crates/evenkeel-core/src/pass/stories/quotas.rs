@@ -274,3 +274,42 @@ fn an_override_cannot_get_past_the_quota() {
         );
     }
 }
+
+#[test]
+fn a_move_to_a_costlier_override_is_judged_unless_it_is_forced() {
+    let mut world = running(set_policy, &["east"], 4);
+    let path = "/spec/template/spec/containers/0/resources/requests/cpu";
+    let rule = json!({
+        "targetCluster": {"clusterNames": ["west"]},
+        "overriders": {"plaintext": [{"path": path, "operator": "replace", "value": "2"}]},
+    });
+    let policy = json!({"metadata": {"name": "more"}, "spec": {"overrideRules": [rule]}});
+    world.hub.overrides.push(typed(policy));
+    world.bounds = 4..=i32::MAX;
+    set_policy(&mut world, &["west"]);
+    world.settle();
+    assert_eq!((world.serving(), is_refused(&world), used(&world)), ([4, 0, 0], true, 4));
+
+    taint(&mut world, "east");
+    world.settle();
+    assert_eq!((world.serving(), used(&world)), ([0, 0, 4], 8));
+
+    world.bounds = 3..=i32::MAX;
+    edit(&mut world, 3, 1, "v1");
+    world.settle();
+    assert_eq!((world.serving(), used(&world)), ([0, 0, 3], 6));
+}
+
+#[test]
+fn the_target_of_a_federated_hpa_gets_the_largest_size_that_fits() {
+    let mut world = running(set_policy, &["east"], 7);
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    world.hub.autoscaler =
+        Some(typed(json!({"spec": {"scaleTargetRef": target, "maxReplicas": 20}})));
+    edit(&mut world, 12, 1, "v1");
+    for (cpu, runs) in [(7, 7), (8, 8), (20, 12)] {
+        limit(&mut world, cpu);
+        world.settle();
+        assert_eq!((world.serving(), is_refused(&world)), ([runs, 0, 0], runs < 12));
+    }
+}

@@ -20,7 +20,7 @@ fn one_member_follows_kubernetes_arithmetic() {
         ("idle", busy(10, 0.0), 1),
         ("unready pods count as idle in a rise", mixed(6, 100.0, [4, 0]), 12),
         ("and may cancel it", mixed(4, 100.0, [6, 0]), 10),
-        ("but have no say in a fall", mixed(6, 25.0, [4, 0]), 3),
+        ("and keep their part of a lower count", mixed(6, 25.0, [4, 0]), 5),
         ("missing pods count as idle in a rise", mixed(6, 100.0, [0, 4]), 12),
         ("and as fully used in a fall", mixed(9, 10.0, [0, 1]), 4),
         ("which they never turn into a rise", mixed(2, 10.0, [0, 8]), 10),
@@ -92,7 +92,7 @@ fn partial_data_can_raise_the_count_and_never_lowers_it() {
     }
     let unmeasured = || mixed(0, 0.0, [0, 1]);
     assert_eq!(count(&[9, 1], &[busy(9, 1.0), unmeasured()]), 10);
-    assert_eq!(count(&[1, 1], &[busy(1, 100.0), unmeasured()]), 2, "a new pod is given time");
+    assert_eq!(count(&[1, 1], &[busy(1, 100.0), unmeasured()]), 4, "a gets the two that it needs");
 
     let mut scene = Scene::new(eager(json!({})), 10);
     for _ in 0..3 {
@@ -100,6 +100,38 @@ fn partial_data_can_raise_the_count_and_never_lowers_it() {
     }
     scene.assert_says("ScalingActive", &["False FailedGetResourceMetric", "a has given no"]);
     assert_eq!(scene.events, [EventReason::FailedComputeMetricsReplicas]);
+}
+
+#[test]
+fn a_member_whose_pods_do_not_start_forbids_a_fall_and_damps_no_rise() {
+    for stalled in [mixed(0, 0.0, [10, 0]), busy(0, 0.0)] {
+        let mut scene = Scene::new(eager(json!({})), 20);
+        assert_eq!(scene.review(divided(&[10, 10]), &[busy(10, 40.0), stalled.clone()]), 20);
+        scene.assert_says("MetricsComplete", &["False PartialData", "b has no cpu"]);
+        assert_eq!(scene.review(divided(&[10, 10]), &[busy(10, 75.0), stalled]), 30);
+    }
+    assert_eq!(count(&[10, 10], &[busy(10, 40.0), mixed(1, 40.0, [9, 0])]), 16);
+
+    let source = json!({"metric": {"name": "jobs"}, "target": {"type": "Value", "value": 10}});
+    let by_queue = eager(json!({"metrics": [{"type": "External", "external": source}]}));
+    for (ready_in_b, jobs, expected) in [(0, 8.0, 20), (1, 8.0, 16), (0, 15.0, 30)] {
+        let readings = || vec![Ok(Reading::Whole(jobs * 1000.0))];
+        let answers =
+            [10, ready_in_b].map(|ready_pods| Ok(Load { ready_pods, readings: readings() }));
+        assert_eq!(Scene::new(by_queue.clone(), 20).review(divided(&[10, 10]), &answers), expected);
+    }
+}
+
+#[test]
+fn a_quota_that_holds_the_count_back_is_named() {
+    let mut held = binding(&[("a", 16)]);
+    let why = "the FederatedResourceQuota team has too little cpu";
+    condition::set(&mut held.status.conditions, "Scheduled", false, "QuotaExceeded", why, at(0));
+    let mut scene = Scene::new(eager(json!({})), 20);
+    assert_eq!(scene.review(footprint(&held), &[busy(16, 60.0)]), 20);
+    scene.assert_says("ScalingLimited", &["True QuotaExceeded", "Only 16 of 20", why]);
+    assert_eq!(scene.review(footprint(&held), &[busy(16, 25.0)]), 10);
+    scene.assert_says("ScalingLimited", &["False"]);
 }
 
 #[test]
@@ -111,7 +143,7 @@ fn a_member_that_is_down_holds_the_count_only_while_it_has_a_share() {
     let works = [work("a", 10, 10), work("b", 5, 5)];
     let asked = |shares| {
         Vec::from_iter(
-            Footprint::of(&binding(shares), &works, member).sites.into_iter().map(|it| it.cluster),
+            Footprint::of(&binding(shares), &works, member).hosts.into_iter().map(|it| it.cluster),
         )
     };
     assert_eq!(asked(&[("a", 5), ("b", 5)]), ["a", "b"]);

@@ -127,3 +127,17 @@ fn histories_keep_their_limits_and_a_bad_rule_stops_no_other() {
     let reasons = Vec::from_iter(events.iter().map(|event| event.reason));
     assert_eq!(reasons, [EventReason::ScaleFailed, EventReason::StartRuleFailed]);
 }
+
+#[test]
+fn a_run_that_is_over_a_day_late_is_recorded_as_missed() {
+    for (back, expected, missed) in
+        [("02-02T08:00:00", "replicas to 0", 0), ("06-09T12:00:00", "", 1)]
+    {
+        let mut cron = cron(json!([rule("yearly", "0 8 1 2 *", 0)]));
+        run(&mut cron, "01-04T07:00:00");
+        assert_eq!(Agenda::of(&cron, time(back)).events(Ok(())).len(), 1);
+        assert_eq!(run(&mut cron, back), expected);
+        assert_eq!(run(&mut cron, back), "");
+        assert_eq!(cron.status.execution_histories[0].failed_executions.len(), missed);
+    }
+}
