@@ -168,7 +168,13 @@ spec:
       plaintext: [{operator: replace, path: /spec/template/spec/containers/0/image, value: never}]
   - targetCluster: {clusterNames: [member3]}
     overriders:
-      plaintext: [{operator: add, path: /spec/template/spec/nodeSelector, value: {disk: none}}]
+      plaintext:
+      - operator: add
+        path: /spec/template/spec/affinity
+        value:
+          podAffinity:
+            requiredDuringSchedulingIgnoredDuringExecution:
+            - {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: absent}}}
 ",
     );
     fleet.hub.apply(even_policy(named(&[2, 3])));
