@@ -66,6 +66,20 @@ impl Process {
         Ok(found.filter(Self::is_running))
     }
 
+    /// Whether it was started and has not been ended on purpose. It may have ended by itself.
+    pub(crate) fn is_wanted(folder: &Folder, name: &str) -> bool {
+        folder.process_records().join(name).exists()
+    }
+
+    /// Notes that it has been ended on purpose.
+    pub(crate) fn forget(folder: &Folder, name: &str) -> Result<()> {
+        let record = folder.process_records().join(name);
+        if !record.exists() {
+            return Ok(());
+        }
+        std::fs::remove_file(&record).map_err(cannot("remove", &record))
+    }
+
     /// Every running process of the lab, even one whose starter was killed before it made a record.
     pub(crate) fn all(folder: &Folder) -> Vec<Self> {
         let records = folder.process_records().read_dir().into_iter().flatten().flatten();

@@ -116,9 +116,10 @@ impl Lab {
         }
         // In a real cluster they lose their leases in an outage, and restart. Left running, they
         // would wait out a long backoff, and miss the deletion of what is soon made again.
+        // One that was still starting when the outage began has ended by itself.
         for client in component.clients().into_iter().filter(|_| was_down) {
-            if let Some(process) = self.process(client)? {
-                process::kill(&[process])?;
+            if Process::is_wanted(&self.folder, &client.to_string()) {
+                process::kill(self.process(client)?.as_slice())?;
                 launch.start(client).await?;
             }
         }
@@ -129,14 +130,16 @@ impl Lab {
     pub async fn stop(&self, name: &str) -> Result<()> {
         let component = self.component(name)?;
         let _lock = folder::lock(self.dir()).await?;
-        self.stop_component(component).await
+        self.stop_component(component).await?;
+        Process::forget(&self.folder, name)
     }
 
     /// Ends one process with SIGKILL.
     pub async fn kill(&self, name: &str) -> Result<()> {
         let component = self.component(name)?;
         let _lock = folder::lock(self.dir()).await?;
-        process::kill(self.process(component)?.as_slice())
+        process::kill(self.process(component)?.as_slice())?;
+        Process::forget(&self.folder, name)
     }
 
     /// Ends every process and keeps the data.

@@ -68,6 +68,15 @@ fn processes_stop_and_start_and_a_restart_keeps_the_data() {
         restarted.retain(|name, pid| before[name] != *pid);
         assert!(restarted.keys().eq(["member1", "member1-controllers", "member1-scheduler"]));
     }
+    // What has ended by itself comes back with its API server, and what was stopped does not.
+    let controllers = running(dir)["member1-controllers"];
+    crate::shared::process::with_process(controllers as u32, sysinfo::Process::kill).unwrap();
+    for command in [["stop", "member1-scheduler"], ["kill", "member1"], ["start", "member1"]] {
+        lab(dir, &command).success();
+    }
+    let back = ["member1-controllers", "member1-scheduler"].map(|it| running(dir).contains_key(it));
+    assert_eq!(back, [true, false]);
+    lab(dir, &["start", "member1-scheduler"]).success();
     assert!(lab(dir, &["stop", "member3"]).failure().contains("member1, "));
 
     let before = running(dir);

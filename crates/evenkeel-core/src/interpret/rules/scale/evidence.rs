@@ -114,7 +114,7 @@ pub(crate) fn counts(report: &Value) -> Option<Counts> {
 }
 
 pub(crate) fn last_resize(report: &Value) -> Option<&str> {
-    report[READING]["resized"].as_str()
+    report.get(READING)?.get("resized")?.as_str()
 }
 
 fn counted_by_controller(copy: &Value) -> Option<i32> {
