@@ -153,6 +153,10 @@ impl Facts for Index {
             .collect()
     }
 
+    fn has_binding_tagged(&self, tag: &BindingTag) -> bool {
+        self.bindings().has_tag(tag)
+    }
+
     fn work(&self, key: &ObjectKey) -> Lookup<Work> {
         unpacked(self.works().get(key), |stored| &stored.packed)
     }

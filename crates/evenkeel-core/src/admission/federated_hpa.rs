@@ -137,7 +137,7 @@ fn check_metric(at: &FieldPath, metric: &MetricSpec, findings: &mut Objections) 
             if !it.name.is_empty() {
                 findings.spelling(at.field("name"), &it.name, syntax::container_resource);
             }
-            findings.spelling(at.field("container"), &it.container, syntax::container_name);
+            findings.spelling(at.field("container"), &it.container, syntax::dns_label);
         }
         ("pods", MetricSpec { pods: Some(it), .. }) => {
             check_custom(&at, &it.metric, &it.level.target, false, findings);

@@ -45,6 +45,11 @@ pub fn is_workload(spec: &BindingSpec) -> bool {
     spec.replicas > 0 || spec.replica_requirements.is_some()
 }
 
+/// Whether it counts its pods, as replicas or as a job's components.
+pub(crate) fn counts_pods(spec: &BindingSpec) -> bool {
+    is_workload(spec) || !spec.components.is_empty()
+}
+
 pub fn priority(spec: &BindingSpec) -> i32 {
     spec.schedule_priority.as_ref().map_or(0, |it| it.priority)
 }

@@ -11,7 +11,7 @@ mod heartbeat;
 mod link;
 mod profile;
 mod remedies;
-mod requests;
+pub(crate) mod requests;
 mod taint_policies;
 mod taints;
 

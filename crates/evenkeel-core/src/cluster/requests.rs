@@ -26,23 +26,11 @@ pub(crate) fn count(resource: &str, amount: Quantity) -> i64 {
 ///
 /// A limit stands in for a missing request.
 pub(crate) fn pod_requests(pod: &PodSpec) -> Resources {
-    // Sidecars keep running, beside each later init container and beside the main ones.
-    let mut running = Resources::default();
-    let mut init_peak = Resources::default();
-    for init in pod.init_containers.iter().flatten() {
-        let mut requests = container_requests(init);
-        if init.restart_policy.as_deref() == Some("Always") {
-            running.add(&requests);
-        } else {
-            requests.add(&running);
-            init_peak.max(&requests);
-        }
-    }
-    for container in &pod.containers {
-        running.add(&container_requests(container));
-    }
-    running.max(&init_peak);
-
+    let inits = pod.init_containers.iter().flatten();
+    let running = containers_total(
+        inits.map(|init| (container_requests(init), init.restart_policy.as_deref())),
+        pod.containers.iter().map(container_requests),
+    );
     let whole_pod = pod.resources.as_ref();
     let limits = amounts(whole_pod.and_then(|pod| pod.limits.as_ref()));
     let requests = amounts(whole_pod.and_then(|pod| pod.requests.as_ref()));
@@ -52,12 +40,29 @@ pub(crate) fn pod_requests(pod: &PodSpec) -> Resources {
     total
 }
 
+/// The most that a pod's containers take at one time. Each init container comes with its restart
+/// policy.
+pub(crate) fn containers_total<'a>(
+    inits: impl Iterator<Item = (Resources, Option<&'a str>)>,
+    containers: impl Iterator<Item = Resources>,
+) -> Resources {
+    let (mut running, mut init_peak) = (Resources::default(), Resources::default());
+    for (mut amounts, restart_policy) in inits {
+        amounts.add(&running);
+        // A sidecar keeps running, beside each later container.
+        if restart_policy == Some("Always") { running = amounts } else { init_peak.max(&amounts) }
+    }
+    containers.for_each(|amounts| running.add(&amounts));
+    running.max(&init_peak);
+    running
+}
+
 fn container_requests(container: &Container) -> Resources {
     let Some(resources) = &container.resources else { return Resources::default() };
     last_wins([&amounts(resources.limits.as_ref()), &amounts(resources.requests.as_ref())])
 }
 
-fn last_wins<const N: usize>(lists: [&Resources; N]) -> Resources {
+pub(crate) fn last_wins<const N: usize>(lists: [&Resources; N]) -> Resources {
     let mut merged = Resources::default();
     for (name, amount) in lists.into_iter().flat_map(Resources::iter) {
         merged.insert(name, amount);
@@ -76,6 +81,7 @@ mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
+    use crate::interpret::kinds::pod_template;
 
     fn asks(cpu: &str) -> Value {
         json!({"name": "c", "resources": {"requests": {"cpu": cpu}}})
@@ -121,6 +127,8 @@ mod tests {
                 json!({"cpu": "1", "memory": "2Gi"}),
             ),
         ] {
+            let of_template = pod_template::requirements(&pod).unwrap_or_default().resource_request;
+            assert_eq!(json!(of_template), expected, "{what}, in a template");
             assert_eq!(json!(pod_requests(&from_value(pod).unwrap())), expected, "{what}");
         }
     }

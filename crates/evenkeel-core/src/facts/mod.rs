@@ -99,6 +99,8 @@ pub trait Facts: Sync {
 
     fn bindings_tagged(&self, tag: &BindingTag) -> Keyed<BindingSummary>;
 
+    fn has_binding_tagged(&self, tag: &BindingTag) -> bool;
+
     fn work(&self, key: &ObjectKey) -> Lookup<Work>;
 
     fn work_summary(&self, key: &ObjectKey) -> Lookup<Arc<WorkSummary>>;

@@ -63,14 +63,6 @@ pub(crate) fn is_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_dns_word)
 }
 
-pub(crate) fn container_name(text: &str) -> Verdict {
-    require(
-        text.len() <= 63 && is_dns_word(text),
-        "must consist of 1 to 63 lower case alphanumeric characters or '-', \
-         and must start and end with an alphanumeric character",
-    )
-}
-
 pub(crate) fn container_resource(text: &str) -> Verdict {
     label_key(text)?;
     let is_standard =

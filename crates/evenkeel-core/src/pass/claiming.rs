@@ -147,7 +147,7 @@ fn autoscaled_by(cx: &Context, template: &Template) -> Option<Option<Scaler>> {
         let (note, kind) = (Scaler::ScaledObject.note(), Scaler::ScaledObject.kind());
         meta::annotation(&template.meta, annotation::RETAINED_FOR_AUTOSCALER) == Some(note)
             && !facts.is_listed(&kind)
-            && !facts.bindings_tagged(&BindingTag::Kind(kind)).is_empty()
+            && facts.has_binding_tagged(&BindingTag::Kind(kind))
     };
     (found == Some(Scaler::ScaledObject) || !may_be_unlisted()).then_some(found)
 }

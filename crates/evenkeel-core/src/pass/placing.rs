@@ -178,7 +178,7 @@ fn review_evictions(
     let review = reviewer.review(&mut workload.binding, || {
         is_due = !follows;
         if is_due {
-            let has_priorities = !cx.facts.bindings_tagged(&BindingTag::Prioritized).is_empty();
+            let has_priorities = cx.facts.has_binding_tagged(&BindingTag::Prioritized);
             let pace = Pace { between: settings.between_evictions, has_priorities };
             wait = cx.shared.eviction_turns.lock().wait(cx.key, urgency, pace, cx.now.steady);
         }

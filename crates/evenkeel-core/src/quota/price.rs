@@ -51,9 +51,7 @@ pub(super) struct Overridden {
 
 /// Whether the binding alone shows that its object runs pods.
 pub(crate) fn runs_pods(spec: &BindingSpec) -> bool {
-    shape::is_workload(spec)
-        || !spec.components.is_empty()
-        || kinds::runs_pods(&spec.resource.api_version, &spec.resource.kind)
+    shape::counts_pods(spec) || kinds::runs_pods(&spec.resource.api_version, &spec.resource.kind)
 }
 
 /// The policy's rules that the binding was last placed under.

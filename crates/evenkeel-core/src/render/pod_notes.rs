@@ -28,7 +28,7 @@ pub fn pod_notes(
     clusters: impl FnOnce() -> Vec<Arc<Cluster>>,
 ) -> Result<PodNotes, ScriptError> {
     let built_in = template.rules().built_in();
-    let has_count = shape::is_workload(spec) || !spec.components.is_empty();
+    let has_count = shape::counts_pods(spec);
     if !has_count && !built_in.is_indivisible(&template.object) {
         return Ok(PodNotes::default());
     }

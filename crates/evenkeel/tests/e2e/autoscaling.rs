@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Cluster, Fleet, WEB, condition, deployment, eventually, eventually_eq, stays,
+    Cluster, Fleet, WEB, condition, deployment, eventually, eventually_eq, example, stays,
 };
 use crate::staging::{
     Rebalancer, allow, await_condition, await_sizes, binding, bring_up, confine_to_member1, copies,
@@ -319,9 +319,7 @@ fn removing_the_autoscaler_costs_no_ready_replica() {
 #[test]
 fn the_manuals_example_works() {
     let fleet = Fleet::shared();
-    let page = include_str!("../../../../docs/concepts/autoscaling.md");
-    let (_, example) = page.split_once("```yaml\n").unwrap();
-    fleet.hub.apply(example.split_once("```").unwrap().0);
+    fleet.hub.apply(example("concepts/autoscaling.md", 0));
     settles(&fleet, WEB, &[2, 2, 0]);
     assert!(is_retained(&fleet.hub, WEB));
 }

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use evenkeel_lab::kubelet::{LOAD, USAGE};
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, WEB, condition, deployment, each, eventually, eventually_eq, stays};
+use crate::harness::{
+    Fleet, WEB, condition, deployment, each, eventually, eventually_eq, example, stays,
+};
 use crate::staging::{
     await_sizes, copy_to, even_policy, events, named, override_policy, plaintext, policy, run_on,
     text,
@@ -94,9 +96,7 @@ fn await_says(fleet: &Fleet, autoscaler: &str, [kind, reason, words]: [&str; 3])
 #[test]
 fn the_manuals_example_works() {
     let fleet = Fleet::shared();
-    let page = include_str!("../../../../docs/concepts/fleet-autoscaling.md");
-    let (_, example) = page.split_once("```yaml\n").unwrap();
-    fleet.hub.apply(example.split_once("```").unwrap().0);
+    fleet.hub.apply(example("concepts/fleet-autoscaling.md", 0));
     await_sizes(&fleet, WEB, &[3, 3, 0]);
     eventually_eq("the utilization", 50, || {
         fleet.hub.get(AUTOSCALER)["status"]["currentMetrics"][0]["resource"]["current"]["averageUtilization"].clone()

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::object::manifest::Section;
 
-const COUNTERS: [&str; 7] = [
+pub(super) const COUNTERS: [&str; 7] = [
     "currentNumberScheduled",
     "desiredNumberScheduled",
     "updatedNumberScheduled",

@@ -13,7 +13,7 @@ mod load_balancer;
 pub(crate) mod plain;
 mod pod;
 mod pod_report;
-mod pod_template;
+pub(crate) mod pod_template;
 mod pod_traits;
 pub(crate) mod references;
 mod replica_set;

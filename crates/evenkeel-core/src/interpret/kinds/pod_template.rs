@@ -4,6 +4,7 @@ use evenkeel_api::{NodeClaim, ReplicaRequirements, Resources};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::cluster::requests::{containers_total, last_wins};
 use crate::object::manifest::at;
 
 /// The pod spec of a workload that has a `spec.template`.
@@ -21,7 +22,10 @@ pub(crate) fn requirements(pod: &Value) -> Option<ReplicaRequirements> {
     };
     let requirements = ReplicaRequirements {
         node_claim: Some(claim).filter(|claim| *claim != NodeClaim::default()),
-        resource_request: total(pod, container_requests),
+        resource_request: total(
+            pod,
+            [&own_limits(pod), &containers(pod, container_requests), &own_requests(pod)],
+        ),
         ..Default::default()
     };
     let priority_class_name = read(&pod["priorityClassName"]);
@@ -30,32 +34,37 @@ pub(crate) fn requirements(pod: &Value) -> Option<ReplicaRequirements> {
 }
 
 pub(super) fn limits(pod: &Value) -> Resources {
-    total(pod, |part| read(at(part, &["resources", "limits"])))
+    total(pod, [&containers(pod, own_limits), &own_limits(pod)])
 }
 
-/// As Kubernetes adds up a pod's amounts. `of` reads those of one container, or of the pod itself.
-fn total(pod: &Value, of: fn(&Value) -> Resources) -> Resources {
+/// Of each resource, the amount in the last list that has it, and the pod's overhead.
+fn total<const N: usize>(pod: &Value, lists: [&Resources; N]) -> Resources {
+    let mut total = last_wins(lists);
+    total.add(&read(&pod["overhead"]));
+    total.remove_zeros();
+    total
+}
+
+fn containers(pod: &Value, amounts: fn(&Value) -> Resources) -> Resources {
     let each = |field: &str| pod[field].as_array().into_iter().flatten();
-    let (mut running, mut init_peak) = (Resources::default(), Resources::default());
-    for init in each("initContainers") {
-        let mut amounts = of(init);
-        amounts.add(&running);
-        // A sidecar keeps running, beside each later container.
-        if init["restartPolicy"] == "Always" { running = amounts } else { init_peak.max(&amounts) }
-    }
-    each("containers").for_each(|container| running.add(&of(container)));
-    running.max(&init_peak);
-    running.max(&of(pod));
-    running.add(&read(&pod["overhead"]));
-    running.remove_zeros();
-    running
+    containers_total(
+        each("initContainers").map(|init| (amounts(init), init["restartPolicy"].as_str())),
+        each("containers").map(amounts),
+    )
 }
 
 /// A limit stands in for a missing request, as it will when the member creates the pod.
 fn container_requests(container: &Value) -> Resources {
-    let [limits, requests]: [Resources; 2] =
-        ["limits", "requests"].map(|field| read(at(container, &["resources", field])));
-    limits.iter().chain(requests.iter()).collect()
+    last_wins([&own_limits(container), &own_requests(container)])
+}
+
+/// Of a container, or of the pod as a whole.
+fn own_limits(part: &Value) -> Resources {
+    read(at(part, &["resources", "limits"]))
+}
+
+fn own_requests(part: &Value) -> Resources {
+    read(at(part, &["resources", "requests"]))
 }
 
 fn read<T: DeserializeOwned + Default>(value: &Value) -> T {

@@ -325,6 +325,10 @@ impl Facts for MemoryHub {
         all.filter(|(key, it)| it.tags(key).contains(tag)).collect()
     }
 
+    fn has_binding_tagged(&self, tag: &BindingTag) -> bool {
+        !self.bindings_tagged(tag).is_empty()
+    }
+
     fn work(&self, key: &ObjectKey) -> Lookup<Work> {
         found(self.works.get(key).cloned())
     }

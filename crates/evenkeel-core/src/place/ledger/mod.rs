@@ -199,11 +199,6 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
         &self.groups
     }
 
-    /// What all workloads ask for together.
-    pub fn demand(&self) -> &Resources {
-        &self.demand
-    }
-
     fn enter(&mut self, account: &Account, sign: i32) {
         let asked = summable(&account.per_replica.scaled(account.replicas.into()));
         self.demand.add(&asked.scaled(sign.into()));

@@ -33,7 +33,7 @@ fn room_is_reserved_from_the_decision_until_a_survey_has_seen_the_pods() {
 
     ledger.close(&2);
     assert_eq!(pods(&mut ledger, 30), []);
-    assert_eq!(ledger.demand().get("pods").units(), 8);
+    assert_eq!(ledger.demand.get("pods").units(), 8);
 }
 
 #[test]
@@ -212,10 +212,10 @@ fn an_absurd_request_leaves_no_trace() {
     };
     let mut ledger = Ledger::default();
     ledger.book(&1, &asking("1Gi"), &[], (1, at(0)));
-    let before = (ledger.reserved().clone(), ledger.demand().clone());
+    let before = (ledger.reserved().clone(), ledger.demand.clone());
     ledger.book(&2, &asking("7Ei"), &[], (1, at(0)));
     ledger.close(&2);
-    assert_eq!((ledger.reserved().clone(), ledger.demand().clone()), before);
+    assert_eq!((ledger.reserved().clone(), ledger.demand.clone()), before);
 }
 
 #[test]

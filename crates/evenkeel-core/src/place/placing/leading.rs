@@ -42,7 +42,7 @@ impl Placer<'_> {
     /// Growing, or being new, is no reason to move the others' pods.
     fn may_lead(&self, cause: Trigger) -> bool {
         let (spec, mates) = (&self.binding.spec, &self.company.mates);
-        let runs_pods = |it: &&Mate| shape::is_workload(&it.spec) || !it.spec.components.is_empty();
+        let runs_pods = |it: &&Mate| shape::counts_pods(&it.spec);
         !mates.is_empty()
             && match cause {
                 // The first of a group to be rebalanced chooses for all.

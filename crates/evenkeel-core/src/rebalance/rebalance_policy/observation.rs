@@ -79,9 +79,7 @@ fn candidates(
 ) -> Result<Candidates, Activity> {
     for selector in &policy.spec.resource_selectors {
         let kind = KindName::new(&selector.api_version, &selector.kind);
-        if !facts.is_listed(&kind)
-            && !facts.bindings_tagged(&BindingTag::Kind(kind.clone())).is_empty()
-        {
+        if !facts.is_listed(&kind) && facts.has_binding_tagged(&BindingTag::Kind(kind.clone())) {
             return Err(Activity::WaitingForList { kind: kind.to_string() });
         }
     }

@@ -18,12 +18,6 @@ struct Gadgets {
     path: String,
 }
 
-/// The first block of YAML below a heading of the manual.
-fn example<'a>(page: &'a str, heading: &str) -> &'a str {
-    let (_, below) = page.split_once(heading).unwrap();
-    below.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0
-}
-
 impl Gadgets {
     fn new(subresources: Value) -> Self {
         let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});

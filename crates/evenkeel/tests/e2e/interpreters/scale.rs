@@ -2,13 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Gadgets, example};
-use crate::harness::{condition, deployment, eventually, eventually_eq, stays};
-
-const MANUAL: &str = include_str!("../../../../../docs/reference/customizations.md");
+use super::Gadgets;
+use crate::harness::{condition, deployment, eventually, eventually_eq, example, stays};
 
 fn of_the_manual() -> Gadgets {
-    Gadgets::defined_by(example(MANUAL, "## The scale subresource"))
+    Gadgets::defined_by(&example("reference/customizations.md", 0))
 }
 
 #[test]

@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::Gadgets;
 use super::server::{Server, Trouble};
-use super::{Gadgets, example};
-use crate::harness::{condition, deployment, eventually, eventually_eq, stays};
+use crate::harness::{condition, deployment, eventually, eventually_eq, example, stays};
 use crate::staging::policy_with;
 
-const MANUAL: &str = include_str!("../../../../../docs/reference/interpreter-webhooks.md");
 const SETTINGS: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}";
 
 /// A change of `seconds` is an edit, which voids all earlier answers, as a restart does.
@@ -144,7 +143,7 @@ fn the_manuals_example_is_called_through_its_service() {
         "{apiVersion: v1, kind: Service, metadata: {name: gadget-rules}, spec: {type: ExternalName, externalName: localhost}}",
     );
     let mut configuration: Value =
-        serde_saphyr::from_str(example(MANUAL, "# Interpreter webhooks")).unwrap();
+        serde_saphyr::from_str(&example("reference/interpreter-webhooks.md", 0)).unwrap();
     let hook = &mut configuration["webhooks"][0];
     hook["rules"][0]["apiGroups"] = json!([gadgets.group]);
     hook["clientConfig"]["caBundle"] = json!(server.ca_bundle);

@@ -6,6 +6,7 @@ use super::paths::{each, one, text};
 use super::scaled::{Scaled, Shrinking};
 use super::stage::Stage;
 use super::whole::{Life, Whole};
+use crate::interpret::kinds::daemon_set;
 use crate::interpret::kinds::{count, number, references};
 use crate::object::manifest;
 
@@ -95,15 +96,7 @@ pub(super) const DAEMON_SET: Whole = Whole {
     },
     observes: true,
     pod: &["spec/template"],
-    counters: &[
-        "currentNumberScheduled",
-        "desiredNumberScheduled",
-        "updatedNumberScheduled",
-        "numberMisscheduled",
-        "numberReady",
-        "numberAvailable",
-        "numberUnavailable",
-    ],
+    counters: &daemon_set::COUNTERS,
     ..Whole::of(PROJECT, Life::Daemon)
 };
 
