@@ -55,6 +55,8 @@ pub mod annotation {
     pub const REPLICAS: &str = "evenkeel.io/replicas";
     /// On a Work: an override or a script has given its manifest another size than `REPLICAS`.
     pub const SIZE_OVERRIDDEN: &str = "evenkeel.io/size-overridden";
+    /// On a Work for Karmada's agent: a script or a webhook takes part in the copy's health.
+    pub const CUSTOM_HEALTH: &str = "evenkeel.io/custom-health";
     /// On a manifest: an order to resize a retained copy, carried out once.
     pub const RESIZE: &str = "evenkeel.io/resize";
     /// On a template: its retain-replicas label is the marker's, not the user's.
@@ -89,6 +91,7 @@ pub mod annotation {
     pub const MOVE_STRATEGY: &str = "evenkeel.io/move-strategy";
     pub const RELEASE_DELAY: &str = "evenkeel.io/release-delay";
     pub const MOVABLE: &str = "evenkeel.io/movable";
+    pub const DIVISIBLE: &str = "evenkeel.io/divisible";
     /// On a FederatedHPA: which metrics to sum over the members, and of which to take the highest.
     pub const METRIC_AGGREGATION: &str = "evenkeel.io/metric-aggregation";
     /// On a binding: the replicas that its workload ran before its kind could be divided, and keeps.

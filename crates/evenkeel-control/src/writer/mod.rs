@@ -117,9 +117,6 @@ impl Writer {
                     .update(stored, (&json!({"metadata": stored}), &json!({"metadata": new})))
                     .await?
             }
-            TemplateChange::Replicas(total) => {
-                store.update(stored, (&json!({}), &json!({"spec": {"replicas": total}}))).await?
-            }
             TemplateChange::Spec { old, new } => {
                 store.update(stored, (&json!({"spec": old}), &json!({"spec": new}))).await?
             }

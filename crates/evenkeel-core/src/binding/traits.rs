@@ -93,6 +93,7 @@ impl Traits {
             has_claims: manifests.chain([object]).any(has_claims),
             singleton: is_singleton(object) || works.iter().any(is_made_singleton),
             indivisible: is_cron_job
+                || template.rules().is_whole_for_data()
                 || rules.is_indivisible(object) && !is_divided_by_script
                 || kinds::runs_once(object) && spec("completionMode") == "Indexed",
             runs_overlap: is_cron_job && spec("concurrencyPolicy") == "Allow",

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use evenkeel_api::keys::label;
 use evenkeel_api::{KindName, ObjectMeta, ObjectReference};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::interpret::kinds;
 use crate::interpret::rules::Rules;
-use crate::object::manifest::{self, Identity};
+use crate::object::manifest::{self, Identity, Section};
 use crate::object::meta;
 use crate::object::select::Subject;
 
@@ -78,6 +79,12 @@ impl Template {
     /// By the kind's own rules or its `scale` subresource. Zero for a kind that has neither.
     pub fn replicas(&self) -> i32 {
         self.rules.own_replicas(&self.object)
+    }
+
+    /// Whether the members' autoscalers own its copies' counts.
+    pub(crate) fn retains_replicas(&self) -> bool {
+        Section::Labels.get(&self.object, label::RETAIN_REPLICAS) == Some("true")
+            && (self.rules.built_in().is_scalable() || self.rules.judges_by_scale())
     }
 
     /// The generation, if only a user's edit raises it.

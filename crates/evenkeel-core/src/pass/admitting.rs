@@ -61,7 +61,11 @@ pub(super) fn admit_edit(cx: &mut Context, mut drafted: Drafted) -> Step<Drafted
         let paying = |from: &Price, to: &Price| pay(cx, &quotas, binding, &total(from), total(to));
         let mut verdict = charge.judge(asked.clone(), version.clone(), paying);
         // An autoscaler would go on asking for too much, and get nothing.
-        if verdict.is_err() && is_autoscaled(cx.facts, workload) && charge.take_what_fits(paying) {
+        if verdict.is_err()
+            && workload.template.rules().resizes()
+            && is_autoscaled(cx.facts, workload)
+            && charge.take_what_fits(paying)
+        {
             verdict = charge.judge(asked, version, paying);
         }
         if let Err(shortfall) = verdict {
@@ -101,6 +105,7 @@ pub(super) fn admit_placement(
         let total = as_placed(cx.facts, workload, &charge).total(after, &workload.holdings);
         if let Err(shortfall) = pay(cx, &enforced(cx), after, &charge.used, total) {
             place_without_growth(cx, workload, &before, grows, place);
+            charge.is_unaffordable = true;
             // An edit that is refused as well comes first.
             if refused_edit.is_none() {
                 charge.wanted = shortfall.wanted.clone();

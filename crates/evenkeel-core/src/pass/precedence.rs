@@ -25,10 +25,9 @@ pub(super) fn ahead_of(facts: &dyn Facts, binding: &Binding) -> Vec<ObjectKey> {
         return Vec::new();
     }
     let mut waiting = facts.bindings_tagged(&BindingTag::LacksRoom);
-    // One that waits for quota too would not take the room.
     waiting.retain(|(_, other)| {
         other.priority > shape::priority(&binding.spec)
-            && other.usage.iter().all(|it| it.wanted.is_empty())
+            && other.usage.iter().all(|it| !it.is_unaffordable)
     });
     waiting.sort_by_key(|(_, other)| Reverse(other.priority));
     let mut taken = BTreeMap::<_, usize>::new();

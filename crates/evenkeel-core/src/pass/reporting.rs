@@ -17,7 +17,6 @@ use crate::binding::record::MoveRecord;
 use crate::binding::{dependencies, shape};
 use crate::event::EventReason;
 use crate::facts::{self, MemberView, RequestFault};
-use crate::interpret::kinds;
 use crate::interpret::rules::{self, Operation, ScriptError};
 use crate::interpret::template::Template;
 use crate::moves::{self, Moving, Pace};
@@ -206,10 +205,7 @@ fn total(
 ) -> Option<i32> {
     let Workload { template, policy, holdings, .. } = workload;
     let mut decision = SyncDecision::NothingToDo;
-    if cx.facts.settings().controllers.syncer
-        && policy.is_some()
-        && kinds::retains_replicas(&template.object)
-    {
+    if cx.facts.settings().controllers.syncer && policy.is_some() && template.retains_replicas() {
         let mut template = template.clone();
         if let Some(summed) = summed {
             manifest::set(&mut template.object, &["status"], summed.clone());
@@ -266,9 +262,8 @@ fn store(cx: &mut Context, mut routed: Routed, next: Statuses) -> Step<Routed> {
                 move |cx, written| {
                     cx.memory.status_held.stop();
                     routed.workload.template = written.template_or(routed.workload.template);
-                    let total = next.total.map(|it| {
-                        Write::template(&routed.workload.template, TemplateChange::Replicas(it))
-                    });
+                    let total =
+                        next.total.map(|it| Write::template_size(&routed.workload.template, it));
                     step::write(cx, total).map(|_| routed)
                 },
             )

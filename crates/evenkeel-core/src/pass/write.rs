@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::facts::RequestError;
 use crate::interpret::template::Template;
-use crate::object::{meta, secrecy};
+use crate::object::{manifest, meta, secrecy};
 use crate::render;
 use crate::work::removal::{self, RemovalOrder};
 
@@ -50,16 +50,8 @@ pub enum Write {
 #[derive(Debug)]
 pub enum TemplateChange {
     Metadata(Box<ObjectMeta>),
-    Replicas(i32),
-    /// Of an object that is kept at a workload's weights.
-    Spec {
-        old: Value,
-        new: Value,
-    },
-    Status {
-        old: Value,
-        new: Value,
-    },
+    Spec { old: Value, new: Value },
+    Status { old: Value, new: Value },
 }
 
 /// The object as a write has left it, where a later stage needs that.
@@ -93,6 +85,13 @@ impl Write {
 
     pub(super) fn template(template: &Template, change: TemplateChange) -> Self {
         Self::Template { kind: template.kind(), stored: template.meta.clone().into(), change }
+    }
+
+    pub(super) fn template_size(template: &Template, replicas: i32) -> Self {
+        let mut resized = template.object.clone();
+        manifest::set(&mut resized, &template.rules().size_path(), replicas.into());
+        let [old, new] = [&template.object, &resized].map(|it| manifest::at(it, &["spec"]).clone());
+        Self::template(template, TemplateChange::Spec { old, new })
     }
 
     pub(super) fn template_metadata(template: &Template, new: ObjectMeta) -> Option<Self> {

@@ -106,11 +106,11 @@ pub fn uphold(binding: &mut Binding, holdings: &[Holding]) {
     }
 }
 
-/// Whether a bundled kind is in several clusters under Divided, and so is not to be drawn into one.
+/// Whether a custom kind is in several clusters under Divided, and so is not to be drawn into one.
 pub fn is_spread(binding: &Binding) -> bool {
     let Binding { spec, .. } = binding;
     let source = kinds::named(&spec.resource.api_version, &spec.resource.kind).source();
-    matches!(source, Source::Bundled { .. })
+    source != Source::BuiltIn
         && spec.clusters.len() > 1
         && (is_divided(spec) || spec.placement.is_none())
         && !Traits::of(binding).indivisible

@@ -148,15 +148,21 @@ impl Groups {
         let spec = &binding.spec;
         let Some(groups) = &spec.workload_affinity_groups else { return Company::default() };
         let mut mates = self.others(spec, Bond::Together);
-        // Jobs stay behind when a group moves, so one tells where it is only if nothing else does.
-        let jobs: Vec<_> = mates.extract_if(.., |it| it.mobility == Mobility::Finishing).collect();
-        if mates.is_empty() {
-            mates.extend(jobs.into_iter().max_by_key(|it| it.regrouped_at));
+        // Jobs stay behind when a group moves. So one tells where the group is only if nothing else
+        // does, or to another Job if it is still among the rest.
+        let mobility = Mobility::of(binding, &[], &BTreeSet::new());
+        let mut jobs: Vec<_> =
+            mates.extract_if(.., |it| it.mobility == Mobility::Finishing).collect();
+        if !mates.is_empty() {
+            let has_all = |cluster: &str| mates.iter().all(|it| it.spec.is_placed_on(cluster));
+            let is_among_them = |job: &Mate| job.spec.clusters.iter().any(|it| has_all(&it.name));
+            jobs.retain(|job| mobility == Mobility::Finishing && is_among_them(job));
         }
+        mates.extend(jobs.into_iter().max_by_key(|it| it.regrouped_at));
         Company {
             latest: mates.iter().filter_map(|it| it.regrouped_at).max(),
             own: regrouped_at(spec, &History::of(binding)),
-            is_free: Mobility::of(binding, &[], &BTreeSet::new()) == Mobility::Free,
+            is_free: mobility == Mobility::Free,
             group: groups.affinity_group.clone(),
             mates,
         }

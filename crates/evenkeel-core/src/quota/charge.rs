@@ -22,16 +22,19 @@ pub struct Usage {
     /// What it has been refused, on top of that.
     pub wanted: Resources,
     pub priority: i32,
+    /// The quota has refused its placement, so it would not take room that came free.
+    pub is_unaffordable: bool,
 }
 
 impl Usage {
     /// `None` for a binding that has not been charged.
     pub fn of(binding: &Binding) -> Option<Self> {
-        let Charge { used, wanted, .. } = Charge::of(binding)?;
+        let Charge { used, wanted, is_unaffordable, .. } = Charge::of(binding)?;
         let priority = shape::priority(&binding.spec);
         // One that is being deleted will never take what it waited for.
         let is_going = meta::is_terminating(&binding.metadata);
-        Some(Self { used, wanted: if is_going { Resources::default() } else { wanted }, priority })
+        let wanted = if is_going { Resources::default() } else { wanted };
+        Some(Self { used, wanted, priority, is_unaffordable })
     }
 
     /// Whether another workload may get what it was refused beside the `earlier` usage. Room is kept
@@ -58,6 +61,9 @@ pub(crate) struct Charge {
     /// The refused size and the refused spec came in one edit, and neither goes without the other.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_one_edit: bool,
+    /// What has been admitted cannot be placed as the scheduler would.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_unaffordable: bool,
 }
 
 /// Tells an edit of a template's size from one of the rest of its spec.
@@ -109,7 +115,7 @@ impl Charge {
         // A kind that gains or loses its count is charged afresh.
         let is_alike = |it: &Self| it.admitted.replicas.is_some() == asked.replicas.is_some();
         if let Some(charge) = Self::of(drafted).filter(is_alike) {
-            return Self { wanted: Resources::default(), ..charge };
+            return Self { wanted: Resources::default(), is_unaffordable: false, ..charge };
         }
         // What is placed when a quota first applies is admitted, however much that is. An edit that
         // the stored binding has not taken in is not.
@@ -179,6 +185,8 @@ impl Charge {
         &mut self,
         mut pay: impl FnMut(&Price, &Price) -> Result<(), Shortfall>,
     ) -> bool {
+        // Where a script hides the size, each of the autoscaler's writes looks like an edit of both.
+        self.is_one_edit &= self.seen.each.as_ref() != Some(&self.admitted.each);
         let sizes = self.admitted.replicas.zip(self.seen.replicas).filter(|_| !self.is_one_edit);
         let Some((before, mut most)) = sizes else { return false };
         let mut fits = before;

@@ -13,7 +13,8 @@ use serde_json::Value;
 
 use crate::binding::{shape, suspension};
 use crate::cluster::{PODS, pod_requests, summable};
-use crate::interpret::kinds::{self, KindRules, PodReport, Run, cron_job};
+use crate::interpret::kinds::{self, PodReport, Run, cron_job};
+use crate::interpret::rules::Rules;
 use crate::interpret::template::Template;
 use crate::object::{manifest, meta};
 use crate::place::runs;
@@ -64,7 +65,7 @@ impl Price {
     pub(crate) fn of(template: &Template, spec: &BindingSpec) -> Option<Self> {
         let mut price = Self::of_binding(spec);
         // The binding knows what a script has said, and the template knows limits and sidecars.
-        match each_of(&template.object, template.rules().built_in(), price.replicas.is_some()) {
+        match each_of(&template.object, template.rules(), price.replicas.is_some()) {
             Some(each) if price.replicas.is_none() && spec.components.is_empty() => {
                 price.each = each
             }
@@ -105,10 +106,10 @@ impl Price {
         if policies.is_empty() {
             return self;
         }
-        let (rules, plain) = (template.rules().built_in(), at_size(template, UNTOUCHED));
+        let (rules, plain) = (template.rules(), at_size(template, UNTOUCHED));
         let size_of = |copy: &Value| {
-            let scaled = template.rules().is_scaled().then(|| template.rules().replicas(copy).ok());
-            scaled.unwrap_or_else(|| rules.replicas(copy))
+            let scaled = rules.is_scaled().then(|| rules.replicas(copy).ok());
+            scaled.unwrap_or_else(|| rules.built_in().replicas(copy))
         };
         let is_sized = self.replicas.is_some();
         let before = (each_of(&plain, rules, is_sized), size_of(&plain));
@@ -274,17 +275,19 @@ fn nodes(held: Option<&Holding>) -> i64 {
 }
 
 /// Of one replica if the object `is_sized`, and otherwise of all of it.
-fn each_of(object: &Value, rules: &dyn KindRules, is_sized: bool) -> Option<Resources> {
+fn each_of(object: &Value, rules: &Rules, is_sized: bool) -> Option<Resources> {
+    let (size, rules) = (rules.undivided_size(object), rules.built_in());
     let components = rules.components(object);
     if !components.is_empty() && !is_sized {
         return Some(of_components(&components));
     }
-    let pod = of_pod(PodSpec::deserialize(rules.pod(object)?.get("spec")?).ok()?);
+    let spec = rules.pod(object).and_then(|pod| PodSpec::deserialize(pod.get("spec")?).ok());
+    let pod = of_pod(spec.or(size.map(|_| PodSpec::default()))?);
     let count = match object.pointer("/spec/jobTemplate/spec") {
         _ if is_sized => 1,
         Some(_) if cron_job::is_suspended(object) => 0,
         Some(job) => job.get("parallelism").and_then(Value::as_i64).unwrap_or(1),
-        None => manifest::replicas(object).unwrap_or(1).into(),
+        None => size.or(manifest::replicas(object)).unwrap_or(1).into(),
     };
     Some(pod.scaled(count.max(0)))
 }

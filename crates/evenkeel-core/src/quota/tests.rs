@@ -275,7 +275,7 @@ fn only_less_usage_or_a_changed_wait_leaves_more_room() {
     let usage = |used, wanted: Option<i32>| Usage {
         used: cpu(used),
         wanted: wanted.map(cpu).unwrap_or_default(),
-        priority: 0,
+        ..Usage::default()
     };
     for (earlier, later, expected) in [
         (usage(2, None), usage(3, None), false),
@@ -285,4 +285,20 @@ fn only_less_usage_or_a_changed_wait_leaves_more_room() {
     ] {
         assert_eq!(later.leaves_more_room_than(&earlier), expected, "{earlier:?} {later:?}");
     }
+}
+
+#[test]
+fn an_autoscaled_kind_that_a_script_counts_gets_the_size_that_fits() {
+    let price = |replicas| Price { each: cpu(1), replicas: Some(replicas), ..Price::default() };
+    let version =
+        |size: i32| Version { replicas: Some(size), spec: size.to_string(), each: Some(cpu(1)) };
+    let quotas = [quota(json!({"cpu": 10}))];
+    let pay = |from: &Price, to: &Price| {
+        let [from, to] = [from, to].map(|it| cpu(it.replicas.unwrap()));
+        Budget::new(&quotas, [], 0).allow(&from, &Budget::increase(&from, &to))
+    };
+    let mut charge = Charge::new(price(7), version(7));
+    assert!(charge.judge(price(12), version(12), pay).is_err() && charge.take_what_fits(pay));
+    assert!(charge.judge(price(12), version(12), pay).is_err());
+    assert_eq!((charge.admitted.replicas, charge.holds_spec), (Some(10), false));
 }

@@ -267,6 +267,12 @@ impl<'a> Renderer<'a> {
         let size = replicas.map(|replicas| replicas.to_string());
         meta::set_annotation(&mut work.metadata, annotation::REPLICAS, size.as_deref());
         meta::set_annotation(&mut work.metadata, annotation::PULLED, is_pulled.then_some("true"));
+        let is_custom = is_pulled && pull::has_custom_health(&manifest, rules);
+        meta::set_annotation(
+            &mut work.metadata,
+            annotation::CUSTOM_HEALTH,
+            is_custom.then_some("true"),
+        );
         copy_policy_flags(work, binding);
         let earlier = self.fill(work, manifest);
         if is_pulled {

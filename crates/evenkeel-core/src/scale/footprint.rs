@@ -1,5 +1,7 @@
 //! Where a workload runs, and how many pods its count stands for there.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use evenkeel_api::{Binding, NamespacedReference, ObjectKey, Work, condition};
 use serde_json::{Value, json};
 
@@ -7,6 +9,7 @@ use crate::binding::conditions::{QUOTA_EXCEEDED, SCHEDULED};
 use crate::binding::shape;
 use crate::facts::{Facts, MemberView};
 use crate::object::manifest::{self, Identity};
+use crate::schedule;
 use crate::work::holding::Holding;
 
 #[derive(Debug)]
@@ -14,6 +17,8 @@ pub struct Footprint {
     pub hosts: Vec<Host>,
     /// Otherwise each cluster of the placement runs the whole count.
     is_divided: bool,
+    /// A rise goes where there is room, and so may pass a member by.
+    goes_by_room: bool,
     pub(super) ceiling: Option<Ceiling>,
 }
 
@@ -104,7 +109,12 @@ impl Footprint {
         let ceiling = condition::find(&binding.status.conditions, SCHEDULED)
             .filter(|it| it.reason == QUOTA_EXCEEDED)
             .map(|it| Ceiling { admitted: spec.replicas, why: it.message.clone() });
-        Self { hosts, is_divided, ceiling }
+        Self {
+            hosts,
+            is_divided,
+            goes_by_room: is_divided && schedule::goes_by_room(spec),
+            ceiling,
+        }
     }
 
     /// The pods that a count of `replicas` stands for in some of the hosts. It goes by the placement,
@@ -118,6 +128,30 @@ impl Footprint {
     pub(super) fn sizes_itself(&self) -> bool {
         let mut staying = self.hosts.iter().filter(|host| host.share > 0.0).peekable();
         staying.peek().is_some() && staying.all(|host| host.sizes_itself)
+    }
+}
+
+/// Where the last rise of a placement has gone, if room decided that.
+#[derive(Debug, Default)]
+pub(super) struct LastRise {
+    shares: BTreeMap<String, f64>,
+    gainers: BTreeSet<String>,
+}
+
+impl LastRise {
+    pub(super) fn observe(&mut self, footprint: &Footprint) {
+        let hosts = footprint.hosts.iter().filter(|_| footprint.goes_by_room);
+        let shares: BTreeMap<_, _> = hosts.map(|it| (it.cluster.clone(), it.share)).collect();
+        if shares != self.shares {
+            let before = |cluster: &String| self.shares.get(cluster).copied().unwrap_or(0.0);
+            let gainers = shares.iter().filter(|(cluster, share)| **share > before(cluster));
+            self.gainers = gainers.map(|(cluster, _)| cluster.clone()).collect();
+            self.shares = shares;
+        }
+    }
+
+    pub(super) fn went_only_to(&self, clusters: &[&String]) -> bool {
+        !self.gainers.is_empty() && self.gainers.iter().all(|it| clusters.contains(&it))
     }
 }
 

@@ -9,6 +9,7 @@ use evenkeel_api::{FederatedHpaSpec, FederatedHpaStatus, ScalingPolicy, ScalingR
 use jiff::{SignedDuration, Timestamp};
 
 use super::ScaleSettings;
+use super::footprint::LastRise;
 use crate::facts::Now;
 
 pub(crate) const LONGEST_PERIOD_SECONDS: i32 = 1800;
@@ -89,6 +90,7 @@ pub struct ScaleHistory {
     unknown_change: Option<Timestamp>,
     /// The count as it was last seen or set.
     count: Option<i32>,
+    pub(super) last_rise: LastRise,
 }
 
 impl ScaleHistory {

@@ -3,6 +3,7 @@
 
 use evenkeel_api::{MetricLevel, Quantity};
 
+use super::footprint::LastRise;
 use super::load::Group;
 use super::metric::Target;
 use super::{Aggregation, Footprint, Host, Load, Metric, Reading, Tally};
@@ -31,6 +32,7 @@ pub(super) struct Evidence<'a> {
     /// The hub's count, which is above 0.
     pub(super) replicas: i32,
     pub(super) tolerance: Tolerance,
+    pub(super) last_rise: &'a LastRise,
 }
 
 impl Evidence<'_> {
@@ -86,10 +88,11 @@ impl Evidence<'_> {
             heard = self.footprint.hosts.iter().collect();
         }
         // A stalled member gets its part of a rise, and may serve nothing with it. If all that are to
-        // stay have stalled, the copies that are leaving stand in for them.
+        // stay have stalled, the copies that are leaving stand in for them. If the stalled ones got
+        // all of the last rise, the others have no room, and another would not relieve them either.
         let serving = heard.iter().copied().filter(|it| !stalled.contains(&&it.cluster));
         let serving = self.footprint.pods(self.replicas, serving);
-        let expected = if serving > 0.0 {
+        let expected = if serving > 0.0 && !self.last_rise.went_only_to(&stalled) {
             serving
         } else {
             self.footprint.pods(self.replicas, heard.into_iter())

@@ -2,7 +2,7 @@
 
 use evenkeel_api::FederatedHpa;
 
-use super::footprint::Ceiling;
+use super::footprint::{Ceiling, LastRise};
 use super::pacing::Pace;
 use super::proposal::{Evidence, Tolerance};
 use super::report::{ABLE_TO_SCALE, METRICS_COMPLETE, SCALING_ACTIVE, SCALING_LIMITED};
@@ -72,7 +72,8 @@ impl Review<'_> {
         let paces = [Direction::Up, Direction::Down].map(|it| Pace::of(it, spec, self.settings));
         let [up, down] = &paces;
         let tolerance = Tolerance { up: up.tolerance, down: down.tolerance };
-        let proposed = self.propose(answers, tolerance, &mut report);
+        self.footprint.iter().for_each(|it| history.last_rise.observe(it));
+        let proposed = self.propose(answers, tolerance, &history.last_rise, &mut report);
         // A period without a proposal is on record too, or the first one after it would stand alone.
         let proposal = proposed.as_ref().map_or(replicas, |it| it.to);
         let stable = history.stabilize(replicas, proposal, &paces, now);
@@ -136,6 +137,7 @@ impl Review<'_> {
         &self,
         answers: &[Result<Load, String>],
         tolerance: Tolerance,
+        last_rise: &LastRise,
         report: &mut Report,
     ) -> Option<Rescale> {
         let (metrics, footprint) = match (Metric::all(self.autoscaler), &self.footprint) {
@@ -161,7 +163,8 @@ impl Review<'_> {
                 gaps.push(format!("{cluster} leaves its copy's size to an autoscaler of its own"));
             }
         }
-        let evidence = Evidence { footprint, loads: &loads, replicas: self.replicas, tolerance };
+        let evidence =
+            Evidence { footprint, loads: &loads, replicas: self.replicas, tolerance, last_rise };
         let (mut proposals, mut failure) = (Vec::new(), None);
         report.status.current_metrics.clear();
         for (index, metric) in metrics.iter().enumerate() {

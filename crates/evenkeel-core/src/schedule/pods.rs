@@ -151,29 +151,48 @@ impl Unit {
     }
 
     /// The pods that a job has gained since it was `placed` with other numbers. Each pod that it
-    /// has lost makes room for one.
+    /// has lost makes room for one that needs no more.
     pub(super) fn growth(&self, asked: &[Component], placed: &[ComponentShare]) -> Self {
-        let now = |name: &str| {
-            asked.iter().find(|it| it.name == name).map_or(0, |it| i64::from(it.replicas))
-        };
+        let find = |name: &str| asked.iter().find(|it| it.name == name);
+        let now = |name: &str| find(name).map_or(0, |it| i64::from(it.replicas));
         let before = |name: &str| {
             placed.iter().find(|it| it.name == name).map_or(0, |it| i64::from(it.replicas))
         };
-        let mut lost: i64 = placed.iter().map(|it| (before(&it.name) - now(&it.name)).max(0)).sum();
+        let loss =
+            |it: &ComponentShare| (find(&it.name), (before(&it.name) - now(&it.name)).max(0));
+        let mut losses: Vec<_> = placed.iter().map(loss).collect();
         let gain = |(pod, _): &(Pod, i64)| {
-            let added = (now(&pod.component) - before(&pod.component)).max(0);
-            let replacing = added.min(lost);
-            lost -= replacing;
-            (added > replacing).then(|| (pod.clone(), added - replacing))
+            let mut added = (now(&pod.component) - before(&pod.component)).max(0);
+            let new = find(&pod.component)?;
+            for (_, lost) in losses.iter_mut().filter(|(old, _)| makes_room_for(*old, new)) {
+                let replacing = added.min(*lost);
+                (added, *lost) = (added - replacing, *lost - replacing);
+            }
+            (added > 0).then(|| (pod.clone(), added))
         };
         Self::with(&self.namespace, self.pods.iter().filter_map(gain).collect())
     }
 }
 
+/// Nothing is known of an `old` component that the job no longer names. It may have been renamed, and
+/// is taken to stand for any pod that is not choosy about its node.
+fn makes_room_for(old: Option<&Component>, new: &Component) -> bool {
+    let needs = |it: &Component| it.replica_requirements.clone().unwrap_or_default();
+    let new = needs(new);
+    let Some(old) = old.map(needs) else {
+        return new.node_claim.is_none() && !needs_device(&new.resource_request);
+    };
+    old.node_claim == new.node_claim
+        && new.resource_request.iter().all(|(name, it)| it <= old.resource_request.get(name))
+}
+
+fn needs_device(requests: &Resources) -> bool {
+    requests.iter().any(|(name, _)| name.contains('/'))
+}
+
 /// Orders requests by how hard they are to place.
 fn size(requests: &Resources) -> (bool, Quantity, Quantity) {
-    let needs_device = requests.iter().any(|(name, _)| name.contains('/'));
-    (needs_device, requests.get("cpu"), requests.get("memory"))
+    (needs_device(requests), requests.get("cpu"), requests.get("memory"))
 }
 
 /// A workload's unit in each cluster.

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::cluster::is_ready;
 use crate::interpret::kinds::{self, Number, PodReport, Rolling};
-use crate::interpret::rules::Rules;
+use crate::interpret::rules::{Operation, Rules};
 use crate::object::manifest::{self, Identity, Section};
 use crate::object::meta;
 
@@ -94,10 +94,18 @@ pub(crate) fn health(work: &Work) -> Option<Health> {
         return rules.health(&copy).ok();
     }
     let manifest = work.spec.workload.manifests.first().filter(|it| kinds::is_new_to_agent(it))?;
-    // Any other verdict comes from a customization.
-    let is_healthy = work.status.manifest_statuses.first()?.health == Some(Health::Healthy);
-    let copy = pieced_together(work).filter(|_| is_healthy)?;
+    // Any other verdict comes from a customization, also on a Work that Karmada has written.
+    let is_default = work.status.manifest_statuses.first()?.health == Some(Health::Healthy)
+        && meta::annotation(&work.metadata, annotation::CUSTOM_HEALTH).is_none();
+    let copy = pieced_together(work).filter(|_| is_default)?;
     Some(kinds::of(manifest).health(&copy))
+}
+
+/// Whether [`health`] must leave the agent at its word: a script judges the copy there, or trims
+/// the status that the hub would judge it by.
+pub(crate) fn has_custom_health(manifest: &Value, rules: &Rules) -> bool {
+    let scripts = [Operation::InterpretHealth, Operation::InterpretStatus];
+    kinds::is_new_to_agent(manifest) && scripts.iter().any(|it| rules.source(*it).is_some())
 }
 
 /// A copy that is judged by its `scale` subresource.

@@ -82,7 +82,7 @@ pub struct Rules {
     hooks: Vec<(Operation, Arc<Hook>)>,
     caller: Option<Arc<dyn Caller>>,
     scale: Option<Arc<Scale>>,
-    /// The kind has a `scale` subresource, which is not used since the object holds data.
+    /// The kind has a `scale` subresource, which does not divide this object since it holds data.
     is_whole_for_data: bool,
     has_inline_status: bool,
 }
@@ -216,7 +216,7 @@ impl Rules {
     pub fn dependencies(&self, template: &Value) -> Result<Vec<Dependency>, ScriptError> {
         let mut scripts = self.replacements(Operation::InterpretDependency).peekable();
         if scripts.peek().is_none() {
-            return Ok(match self.scaled_pod(template) {
+            return Ok(match self.pod_with_needs(template) {
                 Some(pod) => references::of_pod(template, pod),
                 None => self.built_in.dependencies(template),
             });

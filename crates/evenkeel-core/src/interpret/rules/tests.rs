@@ -152,6 +152,21 @@ fn karmadas_agent_is_not_believed_that_a_copy_is_healthy() {
     }
 }
 
+#[test]
+fn karmadas_agent_is_believed_where_a_script_judges_a_bundled_kind() {
+    let rollout =
+        json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "spec": {"replicas": 3}});
+    let identifier = json!({"ordinal": 0, "version": "v1alpha1", "kind": "Rollout", "resource": "", "name": "web"});
+    for (mark, is_healthy) in [(annotation::REPLICAS, false), (annotation::CUSTOM_HEALTH, true)] {
+        let held = Holding::of(&typed(json!({
+            "metadata": {"annotations": {annotation::PULLED: "true", mark: "3"}},
+            "spec": {"workload": {"manifests": [rollout]}},
+            "status": {"manifestStatuses": [{"identifier": identifier, "health": "Healthy", "status": {"up": 3}}]},
+        })));
+        assert_eq!(held.health == Health::Healthy, is_healthy, "{mark}");
+    }
+}
+
 /// Answers every call with the same response, and keeps the last request.
 struct Canned {
     response: Value,
@@ -311,13 +326,16 @@ fn a_service_is_called_at_its_address_on_the_hub_or_else_by_its_name() {
 }
 
 #[test]
-fn what_holds_data_is_divided_only_if_it_is_marked_movable() {
+fn what_holds_data_is_divided_only_if_it_is_marked_divisible() {
     let mut database = widget(Value::Null);
     database["spec"]["storage"] = json!({"size": "1Gi"});
     let rules = scaled(&database);
     assert!(rules.is_whole_for_data() && !rules.resizes());
     assert_eq!(rules.demand(&database), Ok(Demand::default()));
+    assert_eq!(rules.undivided_size(&database), Some(3));
     manifest::Section::Annotations.set(&mut database, annotation::MOVABLE, "true");
+    assert!(scaled(&database).is_whole_for_data());
+    manifest::Section::Annotations.set(&mut database, annotation::DIVISIBLE, "true");
     assert_eq!(scaled(&database).replicas(&database), Ok(3));
 }
 

@@ -77,7 +77,6 @@ impl MemoryHub {
                 let mut object = self.templates[&key].object.clone();
                 match change {
                     TemplateChange::Metadata(new) => object["metadata"] = json!(new),
-                    TemplateChange::Replicas(total) => object["spec"]["replicas"] = json!(total),
                     TemplateChange::Spec { new, .. } => object["spec"] = new,
                     TemplateChange::Status { new, .. } => object["status"] = new,
                 }

@@ -313,3 +313,17 @@ fn the_target_of_a_federated_hpa_gets_the_largest_size_that_fits() {
         assert_eq!((world.serving(), is_refused(&world)), ([runs, 0, 0], runs < 12));
     }
 }
+
+#[test]
+fn only_a_refused_placement_costs_a_workload_its_precedence() {
+    let is_unaffordable = |world: &Fleet| {
+        world.hub.binding_summary(&web()).unwrap().usage.as_ref().unwrap().is_unaffordable
+    };
+    let mut world = running(duplicate, &["east"], 4);
+    edit(&mut world, 5, 1, "v1");
+    world.settle();
+    assert_eq!((is_refused(&world), is_unaffordable(&world)), (true, false));
+    duplicate(&mut world, &["east", "west"]);
+    world.settle();
+    assert!(is_unaffordable(&world));
+}

@@ -26,6 +26,20 @@ fn together() -> Value {
     json!({"affinityGroup": "app=shop"})
 }
 
+/// A workload that takes one of these clusters, or of all.
+fn draft(name: &str, replicas: i32, groups: Value, clusters: &[&str]) -> Binding {
+    let mut new = binding(&[]);
+    meta::set_annotation(&mut new.metadata, annotation::APPLIED_PLACEMENT, None);
+    (new.spec.resource.name, new.spec.replicas) = (name.into(), replicas);
+    new.spec.workload_affinity_groups = typed(groups);
+    new.spec.placement = typed(json!({
+        "clusterAffinity": {"clusterNames": clusters},
+        "spreadConstraints": [{"spreadByField": "cluster", "minGroups": 1, "maxGroups": 1}],
+        "replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Aggregated"},
+    }));
+    new
+}
+
 impl Hub {
     fn new(room: [i64; 3]) -> Self {
         let clusters =
@@ -39,18 +53,8 @@ impl Hub {
         }
     }
 
-    /// Adds a workload that takes one of these clusters, or of all.
     fn add(&mut self, name: &'static str, replicas: i32, groups: Value, clusters: &[&str]) {
-        let mut new = binding(&[]);
-        meta::set_annotation(&mut new.metadata, annotation::APPLIED_PLACEMENT, None);
-        (new.spec.resource.name, new.spec.replicas) = (name.into(), replicas);
-        new.spec.workload_affinity_groups = typed(groups);
-        new.spec.placement = typed(json!({
-            "clusterAffinity": {"clusterNames": clusters},
-            "spreadConstraints": [{"spreadByField": "cluster", "minGroups": 1, "maxGroups": 1}],
-            "replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Aggregated"},
-        }));
-        self.bindings.insert(name, new);
+        self.bindings.insert(name, draft(name, replicas, groups, clusters));
         self.settle();
     }
 
@@ -216,6 +220,27 @@ fn a_job_that_stayed_behind_holds_no_newcomer() {
     hub.evict("web", "a");
     hub.add("worker", 1, together(), &[]);
     assert_eq!(hub.shares(), ["a=2", "b=6", "b=1"]);
+}
+
+#[test]
+fn a_job_joins_the_groups_other_job_where_the_rest_are_in_several_clusters() {
+    let mut hub = Hub::new([10, 50, 10]);
+    let jobs =
+        json!([{"groupVersion": "batch/v1", "resources": [{"name": "jobs", "kind": "Job"}]}]);
+    for cluster in &mut hub.clusters {
+        cluster.status.api_enablements.extend(typed::<Vec<_>>(jobs.clone()));
+    }
+    let mut cache = draft("cache", 1, together(), &[]);
+    cache.spec.placement = typed(json!({}));
+    hub.bindings.insert("cache", cache);
+    hub.settle();
+    for (name, clusters) in [("first", &["a"][..]), ("second", &[])] {
+        let mut job = draft(name, 1, together(), clusters);
+        (job.spec.resource.api_version, job.spec.resource.kind) = ("batch/v1".into(), "Job".into());
+        hub.bindings.insert(name, job);
+        hub.settle();
+    }
+    assert_eq!(hub.shares(), ["a=1 b=1 c=1", "a=1", "a=1"]);
 }
 
 #[test]

@@ -142,11 +142,16 @@ fn undivided(template: &Template, binding: &Binding) -> Option<String> {
         return carryover::notice(binding, template);
     }
     if rules.is_whole_for_data() {
+        let outcome = if carryover::is_spread(binding) {
+            "every cluster gets a whole copy"
+        } else {
+            "it goes whole to one cluster"
+        };
         return shape::is_divided(&binding.spec).then(|| {
-            "its policy says Divided, but every cluster gets a whole copy: it has persistent \
-             claims, and its parts would share no data; to divide it, annotate it with \
-             evenkeel.io/movable=true"
-                .into()
+            format!(
+                "its policy says Divided, but {outcome}: it has persistent claims, and its parts \
+                 would share no data; to divide it, annotate it with evenkeel.io/divisible=true"
+            )
         });
     }
     let is_custom = manifest::is_custom(object.api_version);

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 
 use evenkeel_api::{Binding, BindingStatus, condition};
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::binding::record::MoveRecord;
 use crate::binding::shape::is_divided;
-use crate::interpret::kinds;
+use crate::interpret::kinds::{self, Counts};
+use crate::interpret::rules::counts_by_scale;
 use crate::interpret::template::Template;
 use crate::object::manifest;
 use crate::work::holding::{Holding, staying};
@@ -48,9 +50,7 @@ pub fn verdict(
     holdings: &[Holding],
     unreachable: &BTreeSet<String>,
 ) -> SyncDecision {
-    let is_synced = kinds::retains_replicas(&template.object)
-        && template.rules().built_in().is_scalable()
-        && is_divided(&binding.spec);
+    let is_synced = template.retains_replicas() && is_divided(&binding.spec);
     // A count of 0 is an order to stop, which members that have yet to obey must not undo.
     if !is_synced || template.replicas() == 0 {
         return SyncDecision::NothingToDo;
@@ -86,8 +86,7 @@ fn members_total(
             return Err(Hold::Unreachable(cluster.clone()));
         }
         let item = items.iter().find(|item| item.cluster_name == *cluster);
-        let collected =
-            item.and_then(|item| template.rules().built_in().counts(item.status.as_ref()?));
+        let collected = item.and_then(|item| counts_in(binding, item.status.as_ref()?));
         let held = staying(holdings, cluster);
         let current = held.and_then(Holding::current_counts);
         let counts = collected
@@ -97,10 +96,18 @@ fn members_total(
         pods += i64::from(counts.pods);
     }
     match manifest::at(&template.object, &["status", "replicas"]).as_i64().unwrap_or(0) {
-        summed if summed != pods => Err(Hold::TemplateStatus { template: summed, members: pods }),
+        // A kind that has only its `scale` subresource need not have that field.
+        summed if summed != pods && !template.rules().is_scaled() => {
+            Err(Hold::TemplateStatus { template: summed, members: pods })
+        }
         _ if desired == 0 && template.replicas() > 0 => Err(Hold::AllZero),
         _ => Ok(desired),
     }
+}
+
+fn counts_in(binding: &Binding, report: &Value) -> Option<Counts> {
+    let bound = &binding.spec.resource;
+    counts_by_scale(report).or_else(|| kinds::named(&bound.api_version, &bound.kind).counts(report))
 }
 
 /// Shows a wait that has lasted, or else a member that no autoscaler will raise.
@@ -138,9 +145,8 @@ pub fn overruled(before: &Binding, after: &Binding, holdings: &[Holding]) -> Opt
     // A change that only repeats the members' total is the syncer's own write, and needs no
     // warning. It is compared with the stored total as well as the live one, since a member may
     // have scaled since.
-    let rules = kinds::named(&after.spec.resource.api_version, &after.spec.resource.kind);
     let stored = before.status.aggregated_status.iter();
-    let stored = stored.filter_map(|item| rules.counts(item.status.as_ref()?));
+    let stored = stored.filter_map(|item| counts_in(after, item.status.as_ref()?));
     let totals: [i64; 2] = [
         stored.map(|counts| i64::from(counts.desired)).sum(),
         retained().map(|held| i64::from(held.share_at(held.live_size()))).sum(),

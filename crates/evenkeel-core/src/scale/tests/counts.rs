@@ -123,6 +123,25 @@ fn a_member_whose_pods_do_not_start_forbids_a_fall_and_damps_no_rise() {
 }
 
 #[test]
+fn a_rise_that_spills_into_a_starting_member_is_not_made_again() {
+    let by_room = |shares: &[(&str, i32)]| {
+        let mut binding = binding(shares);
+        let rules =
+            json!({"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Aggregated"});
+        binding.spec.placement = Some(typed(json!({"replicaScheduling": rules})));
+        footprint(&binding)
+    };
+    let mut scene = Scene::new(eager(json!({})), 10);
+    assert_eq!(scene.review(by_room(&[("a", 10)]), &[busy(10, 65.0)]), 13);
+    for _ in 0..3 {
+        let answers = [busy(10, 65.0), mixed(0, 0.0, [3, 0])];
+        assert_eq!(scene.review(by_room(&[("a", 10), ("b", 3)]), &answers), 13);
+    }
+    let answers = [busy(10, 100.0), mixed(0, 0.0, [3, 0])];
+    assert_eq!(scene.review(by_room(&[("a", 10), ("b", 3)]), &answers), 20, "the load has grown");
+}
+
+#[test]
 fn a_quota_that_holds_the_count_back_is_named() {
     let mut held = binding(&[("a", 16)]);
     let why = "the FederatedResourceQuota team has too little cpu";

@@ -77,3 +77,21 @@ fn an_outgrown_job_tries_no_further_group_and_a_renamed_component_is_no_growth()
     renamed.components[0].name = "crew".into();
     assert_eq!(placed(steady(&renamed), &clusters, safeguarded()), "a=0");
 }
+
+#[test]
+fn the_pods_that_a_job_loses_make_no_room_for_needier_ones() {
+    let clusters = [with_nodes("a", json!([{"cpu": 1}]))];
+    for (request, keeps_old, expected) in [
+        (json!({"cpu": "1m"}), true, "a=0"),
+        (json!({"cpu": "64"}), true, "Outgrown"),
+        (json!({"example.com/gpu": "1"}), true, "Outgrown"),
+        (json!({"example.com/gpu": "1"}), false, "Outgrown"),
+    ] {
+        let mut spec = placed_in("a", job(0, dynamic()), 4);
+        let needs = json!({"resourceRequest": request});
+        let added = json!({"name": "new", "replicas": 4, "replicaRequirements": needs});
+        spec.components.retain(|it| keeps_old || it.replicas > 0);
+        spec.components.push(serde_json::from_value(added).unwrap());
+        assert_eq!(placed(steady(&spec), &clusters, safeguarded()), expected, "{request}");
+    }
+}

@@ -60,15 +60,20 @@ impl Rules {
     /// The parts of a database would be unrelated databases, and one whose share fell to 0 would be
     /// deleted with its claims.
     pub(super) fn unless_it_holds_data(self, template: &Value) -> Self {
-        let movable = Section::Annotations.get(template, annotation::MOVABLE);
+        let divisible = Section::Annotations.get(template, annotation::DIVISIBLE);
         let is_whole_for_data = self.scale.is_some()
-            && !movable.is_some_and(|it| it.eq_ignore_ascii_case("true"))
+            && !divisible.is_some_and(|it| it.eq_ignore_ascii_case("true"))
             && has_claims(template);
-        Self { scale: self.scale.filter(|_| !is_whole_for_data), is_whole_for_data, ..self }
+        Self { is_whole_for_data, ..self }
     }
 
     pub(crate) fn is_whole_for_data(&self) -> bool {
         self.is_whole_for_data && self.replacement(Operation::InterpretReplica).is_none()
+    }
+
+    /// The pods of each copy of an object that is kept whole for its data.
+    pub(crate) fn undivided_size(&self, object: &Value) -> Option<i32> {
+        self.scale.as_ref().filter(|_| self.is_whole_for_data())?.size(object)
     }
 
     /// The path of the count that an autoscaler sets.
@@ -78,7 +83,8 @@ impl Rules {
 
     /// A script or a webhook that counts the replicas may mean other ones than the CRD does.
     pub(super) fn scale(&self) -> Option<&Scale> {
-        self.scale.as_deref().filter(|_| self.replacement(Operation::InterpretReplica).is_none())
+        let is_replaced = self.replacement(Operation::InterpretReplica).is_some();
+        self.scale.as_deref().filter(|_| !is_replaced && !self.is_whole_for_data)
     }
 
     pub(crate) fn is_scaled(&self) -> bool {
@@ -92,7 +98,13 @@ impl Rules {
 
     /// The spec of its pods, if it has a pod template at the usual place.
     pub(super) fn scaled_pod<'a>(&self, object: &'a Value) -> Option<&'a Value> {
-        self.scale().and(self.built_in.pod(object))?.get("spec")
+        self.built_in.pod(object).filter(|_| self.is_scaled())?.get("spec")
+    }
+
+    /// The same, also if the object is kept whole.
+    pub(super) fn pod_with_needs<'a>(&self, object: &'a Value) -> Option<&'a Value> {
+        let has_pods = self.is_scaled() || self.is_whole_for_data();
+        self.built_in.pod(object).filter(|_| has_pods)?.get("spec")
     }
 
     /// Present if a copy's health and its counts are read by the subresource's paths.
