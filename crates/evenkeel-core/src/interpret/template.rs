@@ -84,7 +84,7 @@ impl Template {
     /// Whether the members' autoscalers own its copies' counts.
     pub(crate) fn retains_replicas(&self) -> bool {
         Section::Labels.get(&self.object, label::RETAIN_REPLICAS) == Some("true")
-            && (self.rules.built_in().is_scalable() || self.rules.judges_by_scale())
+            && (self.rules.built_in().is_scalable() || self.rules.reports_scaled_size())
     }
 
     /// The generation, if only a user's edit raises it.

@@ -398,7 +398,7 @@ fn cause(held: Option<&Holding>, share: &Share) -> Option<String> {
             "{who} might drop its available replicas; max-unavailable lets it try"
         ));
     }
-    let setter = if held.retained { "its autoscaler" } else { "an override" };
+    let setter = if held.retained { "its autoscaler" } else { "an override or a script" };
     (counts.desired < share.sent).then(|| format!("{setter} holds it at {}", counts.desired))
 }
 

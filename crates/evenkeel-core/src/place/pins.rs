@@ -18,7 +18,11 @@ pub(super) fn of(
     Traits::of(binding).pin().or_else(|| by_copies(binding, holdings, silent))
 }
 
-fn by_copies(binding: &Binding, holdings: &[Holding], silent: &BTreeSet<String>) -> Option<Pin> {
+pub(super) fn by_copies(
+    binding: &Binding,
+    holdings: &[Holding],
+    silent: &BTreeSet<String>,
+) -> Option<Pin> {
     if Traits::of(binding).is_movable_by_request() {
         return None;
     }

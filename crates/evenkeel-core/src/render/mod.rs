@@ -199,6 +199,7 @@ impl<'a> Renderer<'a> {
         let replicas = is_sized.then_some(if is_idle { 0 } else { size.replicas });
         if let Some(replicas) = replicas {
             rules.resize(&mut manifest, replicas)?;
+            rules.check_resized(&manifest, replicas)?;
         }
         if let Some(part) = self.completions.get(meta::name(&cluster.metadata)) {
             job::deal(&mut manifest, *part);

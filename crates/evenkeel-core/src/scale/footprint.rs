@@ -19,6 +19,7 @@ pub struct Footprint {
     is_divided: bool,
     /// A rise goes where there is room, and so may pass a member by.
     goes_by_room: bool,
+    is_stopped: bool,
     pub(super) ceiling: Option<Ceiling>,
 }
 
@@ -109,12 +110,8 @@ impl Footprint {
         let ceiling = condition::find(&binding.status.conditions, SCHEDULED)
             .filter(|it| it.reason == QUOTA_EXCEEDED)
             .map(|it| Ceiling { admitted: spec.replicas, why: it.message.clone() });
-        Self {
-            hosts,
-            is_divided,
-            goes_by_room: is_divided && schedule::goes_by_room(spec),
-            ceiling,
-        }
+        let goes_by_room = is_divided && schedule::goes_by_room(spec);
+        Self { hosts, is_divided, goes_by_room, is_stopped: spec.replicas == 0, ceiling }
     }
 
     /// The pods that a count of `replicas` stands for in some of the hosts. It goes by the placement,
@@ -122,6 +119,13 @@ impl Footprint {
     pub(super) fn pods<'a>(&self, replicas: i32, hosts: impl Iterator<Item = &'a Host>) -> f64 {
         let whole = if self.is_divided { self.hosts.iter().map(|it| it.share).sum() } else { 1.0 };
         hosts.map(|host| (f64::from(replicas) * host.share / whole + host.added).max(0.0)).sum()
+    }
+
+    /// Why setting the hub's count to `replicas` would resize no copy. Only 0, and the way back
+    /// from it, always reach them.
+    pub fn why_undone(&self, replicas: i32) -> Option<&'static str> {
+        let why = "the copies' sizes are left to autoscalers in the members";
+        (replicas > 0 && !self.is_stopped && self.sizes_itself()).then_some(why)
     }
 
     /// Whether the hub's count reaches none of the copies that are to stay.

@@ -88,18 +88,14 @@ fn departures(snapshot: &Snapshot, cluster: &str) -> Vec<PlannedMove> {
         snapshot.workloads.iter().filter(|(_, it)| it.binding.spec.is_placed_on(cluster));
     let steps = concerned.map(|(key, placed)| {
         let (after, failure) = planner.place(key, placed, None);
-        let why = || {
-            failure
-                .map(|failure| failure.to_string())
-                .or_else(|| Some(shape::why_it_stays(&after)?.message))
-        };
+        let why = || failure.or_else(|| Some(shape::why_it_stays(&after)?.message));
         PlannedMove {
             workload: workload_of(&after),
             obstacle: after.spec.is_placed_on(cluster).then(why).flatten(),
             from: placed.binding.spec.clusters.clone(),
             to: after.spec.clusters.clone(),
         }
-        .overridden(&placed.holdings)
+        .at_real_sizes(placed)
     });
     let mut steps = steps.collect();
     planner.add_followers(&mut steps);

@@ -90,8 +90,11 @@ fn report_on_bare_status(stored: &Value, manifest: &Value) -> Option<Value> {
 
 /// The agent calls every copy healthy whose kind it has no rules for. `None` leaves it at its word.
 pub(crate) fn health(work: &Work) -> Option<Health> {
-    if let Some((copy, rules)) = scaled_copy(work) {
-        return rules.health(&copy).ok();
+    let rules = Rules::of(work.spec.workload.manifests.first()?);
+    if rules.judges_by_scale()
+        && meta::annotation(&work.metadata, annotation::CUSTOM_HEALTH).is_none()
+    {
+        return rules.health(&pieced_together(work)?).ok();
     }
     let manifest = work.spec.workload.manifests.first().filter(|it| kinds::is_new_to_agent(it))?;
     // Any other verdict comes from a customization, also on a Work that Karmada has written.
@@ -105,13 +108,14 @@ pub(crate) fn health(work: &Work) -> Option<Health> {
 /// the status that the hub would judge it by.
 pub(crate) fn has_custom_health(manifest: &Value, rules: &Rules) -> bool {
     let scripts = [Operation::InterpretHealth, Operation::InterpretStatus];
-    kinds::is_new_to_agent(manifest) && scripts.iter().any(|it| rules.source(*it).is_some())
+    let is_judged_on_hub = kinds::is_new_to_agent(manifest) || rules.judges_by_scale();
+    is_judged_on_hub && scripts.iter().any(|it| rules.source(*it).is_some())
 }
 
-/// A copy that is judged by its `scale` subresource.
+/// A copy that is counted and judged by its `scale` subresource.
 fn scaled_copy(work: &Work) -> Option<(Value, Rules)> {
     let manifest = work.spec.workload.manifests.first()?;
-    let rules = Some(Rules::of(manifest)).filter(Rules::judges_by_scale)?;
+    let rules = Some(Rules::of(manifest)).filter(Rules::reports_scaled_size)?;
     Some((pieced_together(work)?, rules))
 }
 

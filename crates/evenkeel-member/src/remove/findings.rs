@@ -10,6 +10,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use serde_json::Value;
 
+use super::installed;
 use crate::family::{list, pods};
 use crate::member::Member;
 
@@ -32,6 +33,9 @@ pub(crate) async fn around(
             if let Some(kind) = defined_kind(object) {
                 found.contents = Some(contents(member, client, &[kind], "").await?);
             }
+        }
+        Nature::Installer => {
+            found.contents = Some(Vec::from_iter(installed::first_claim(client, object).await?));
         }
         Nature::Schedule => {
             let jobs = list(&Remote::namespaced::<Job>(client), namespace, &WatchFilter::default())

@@ -3,6 +3,7 @@
 mod claims;
 mod copy;
 mod findings;
+mod installed;
 mod pulled;
 pub(crate) mod renamed;
 

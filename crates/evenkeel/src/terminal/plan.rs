@@ -79,6 +79,9 @@ fn copies(others: &[&PlannedMove], removals: &[PlannedRemoval]) -> String {
             Some(RemovalOutlook::RemovedIfEmpty) => {
                 format!("Removed from {cluster}, or handed over if they hold anything else")
             }
+            Some(RemovalOutlook::RemovedIfNoData) => {
+                format!("Removed from {cluster}, unless what they have installed holds data")
+            }
             Some(RemovalOutlook::KeptForData) => format!("Kept in {cluster}, as they hold data"),
             Some(RemovalOutlook::KeptForWorkloads) => {
                 format!("Kept in {cluster} for the workloads that stay")

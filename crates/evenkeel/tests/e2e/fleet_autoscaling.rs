@@ -213,6 +213,11 @@ fn one_writer_owns_the_count() {
     await_says(&fleet, AUTOSCALER, ["ScalingActive", "MemberAutoscaler", ""]);
     fleet.hub.delete(AUTOSCALER);
     await_says(&fleet, "federatedhpa/web2", ["ScalingActive", "MemberAutoscaler", ""]);
+    fleet.hub.apply(cron(web(), json!({"targetReplicas": 8})));
+    make_overdue(&fleet);
+    eventually("the run to fail", || {
+        text(&history(&fleet)["failedExecutions"][0]["message"]).contains("left to autoscalers")
+    });
     assert_eq!(count(&fleet), 2);
 }
 

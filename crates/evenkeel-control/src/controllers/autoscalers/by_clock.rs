@@ -6,6 +6,7 @@ use std::time::Duration;
 use evenkeel_api::{CronFederatedHpa, NamespacedReference, ObjectKey};
 use evenkeel_core::facts::Facts;
 use evenkeel_core::object::meta;
+use evenkeel_core::scale::Footprint;
 use evenkeel_core::scale::cron::{Agenda, Order};
 use evenkeel_runtime::{Error, Next, Part, Queue, describe};
 use futures::future::BoxFuture;
@@ -68,6 +69,11 @@ impl CronAutoscalers {
     ) -> Result<(), Error> {
         let stores = &self.handles.writer.stores;
         if let Some(replicas) = order.replicas {
+            let footprint = Footprint::find(&self.handles.index, &key.namespace, target);
+            if let Some(why) = footprint.ok().and_then(|it| it.why_undone(replicas)) {
+                let (reason, message) = ("MemberAutoscaler".into(), why.into());
+                return Err(Error::Refused { code: 422, reason, message });
+            }
             return Target::find(stores, &key.namespace, target).await?.set(replicas).await;
         }
         let patch = json!({"spec": Value::from_iter(order.fields())});

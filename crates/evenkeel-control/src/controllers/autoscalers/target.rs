@@ -8,6 +8,7 @@ use crate::index::Stores;
 
 /// A template's status is written often while its pods start, and each such write is a conflict.
 const ATTEMPTS: usize = 5;
+const NO_COUNT: &str = "the spec replicas field";
 
 pub(super) struct Target {
     remote: Remote,
@@ -54,7 +55,10 @@ impl Target {
             if replicas != from {
                 return Ok(false);
             }
-            let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": to}});
+            let mut patch = json!({"spec": {"replicas": to}});
+            if let Some(version) = version {
+                patch["metadata"] = json!({"resourceVersion": version});
+            }
             match self.remote.patch(&self.key, Part::Scale, &patch).await {
                 Err(error) if error.is_conflict() && attempts.next().is_some() => {}
                 written => return written.map(|_| true),
@@ -62,11 +66,16 @@ impl Target {
         }
     }
 
-    /// The count, and the object's version.
+    /// The count, and the object's version if it has a count.
     async fn read(&self) -> Result<(i32, Option<String>), Error> {
         match self.remote.scale(&self.key).await {
             Ok(it) => {
                 Ok((it.spec.and_then(|it| it.replicas).unwrap_or(0), it.metadata.resource_version))
+            }
+            // A custom resource that leaves its count out has no scale to read, but one can be
+            // written. Like Kubernetes' own kinds, it is taken to run one replica.
+            Err(Error::Refused { code: 500, message, .. }) if message.contains(NO_COUNT) => {
+                Ok((1, None))
             }
             Err(error) => Err(self.explained(error).await),
         }

@@ -351,7 +351,7 @@ pub fn retains_replicas(manifest: &Value) -> bool {
 
 /// Whether a copy's reports tell its size, without which that cannot be left to an autoscaler.
 pub fn is_retainable(manifest: &Value) -> bool {
-    of(manifest).is_scalable() || Rules::of(manifest).judges_by_scale()
+    of(manifest).is_scalable() || Rules::of(manifest).reports_scaled_size()
 }
 
 #[cfg(test)]

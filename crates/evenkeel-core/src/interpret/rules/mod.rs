@@ -33,6 +33,7 @@ pub use self::operation::Operation;
 pub use self::origin::{Origin, origins};
 use self::replacement::{By, Replacement};
 use self::scale::Scale;
+pub(crate) use self::scale::Undivided;
 pub use self::scale::note_pods;
 pub(crate) use self::scale::{counts as counts_by_scale, last_resize as last_resize_by_scale};
 use crate::interpret::kinds::{self, Dependency, KindRules, Summing, references};
@@ -82,8 +83,8 @@ pub struct Rules {
     hooks: Vec<(Operation, Arc<Hook>)>,
     caller: Option<Arc<dyn Caller>>,
     scale: Option<Arc<Scale>>,
-    /// The kind has a `scale` subresource, which does not divide this object since it holds data.
-    is_whole_for_data: bool,
+    /// That subresource does not divide this object, since it holds data.
+    holds_data: bool,
     has_inline_status: bool,
 }
 
@@ -103,7 +104,7 @@ impl Rules {
             hooks: Vec::new(),
             caller: None,
             scale: None,
-            is_whole_for_data: false,
+            holds_data: false,
             has_inline_status: false,
         }
         .scaled(object, Scale::noted_on(object))
@@ -212,6 +213,26 @@ impl Rules {
         Ok(())
     }
 
+    /// Counts a manifest that [`Self::resize`] has given `replicas`. A script may round its share,
+    /// but one that leaves no replica would stop the copy.
+    pub(crate) fn check_resized(&self, manifest: &Value, replicas: i32) -> Result<(), ScriptError> {
+        let operation = Operation::ReviseReplica;
+        let Some(reviser) = self.replacement(operation).filter(|_| self.counts_otherwise()) else {
+            return Ok(());
+        };
+        let found = match self.replicas(manifest) {
+            Err(ScriptError { cause: Fault::Failed(_), .. }) => return Ok(()),
+            counted => counted?,
+        };
+        let is_excused = found > 0 && matches!(reviser.by, By::Script { .. }) || replicas == 0;
+        if found == replicas || is_excused {
+            return Ok(());
+        }
+        let cause =
+            Fault::Failed(format!("it was asked for {replicas} replicas, and gave {found}"));
+        Err(ScriptError { operation, origin: reviser.origin(), cause })
+    }
+
     /// What the object cannot run without. Several scripts add up, and one failure fails them all.
     pub fn dependencies(&self, template: &Value) -> Result<Vec<Dependency>, ScriptError> {
         let mut scripts = self.replacements(Operation::InterpretDependency).peekable();
@@ -245,7 +266,7 @@ impl Rules {
     pub fn reflect(&self, object: &Value) -> Result<Option<Value>, ScriptError> {
         match self.replacement(Operation::InterpretStatus) {
             Some(script) => script.ask(&[object], |[status, _]| answers::fields(status)).map(Some),
-            None => Ok(match self.evidence() {
+            None => Ok(match self.counted_evidence() {
                 Some(evidence) => Some(evidence.reflect(object)),
                 None => self.built_in.reflect(object),
             }),
@@ -256,12 +277,16 @@ impl Rules {
     pub fn health(&self, object: &Value) -> Result<Health, ScriptError> {
         let health = match self.replacement(Operation::InterpretHealth) {
             Some(script) => script.ask(&[object], |[verdict, _]| answers::health(&verdict))?,
-            None if self.replacement(Operation::InterpretReplica).is_some() => {
-                self.built_in.health(object)
-            }
             None => {
+                // What is not divided by the subresource need not be proved ready by it.
                 let by_scale = self.evidence().map(|evidence| evidence.health(object));
-                return Ok(by_scale.unwrap_or_else(|| self.built_in.health(object)));
+                match by_scale.filter(|it| *it != Health::Unknown || self.is_scaled()) {
+                    Some(health) => return Ok(health),
+                    None if by_scale.is_none() && !self.counts_otherwise() => {
+                        return Ok(self.built_in.health(object));
+                    }
+                    None => self.built_in.health(object),
+                }
             }
         };
         Ok(if health == Health::Healthy && is_behind(object) { Health::Unknown } else { health })

@@ -62,9 +62,7 @@ impl Rules {
         }
         let is_by_scale = || match operation {
             Operation::InterpretReplica | Operation::ReviseReplica => self.scale().is_some(),
-            Operation::InterpretDependency => {
-                self.scale().is_some() && self.built_in.pod(object).is_some()
-            }
+            Operation::InterpretDependency => self.pod_with_needs(object).is_some(),
             Operation::InterpretHealth => self.evidence().is_some(),
             Operation::InterpretStatus | Operation::AggregateStatus => self.sums_by_scale(),
             Operation::Retain | Operation::InterpretComponent => false,

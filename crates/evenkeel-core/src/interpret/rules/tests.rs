@@ -252,6 +252,25 @@ fn a_wrong_response_is_a_failure_and_changes_nothing() {
 }
 
 #[test]
+fn a_revised_manifest_must_have_the_replicas_that_were_asked_for() {
+    for (counted, is_right) in [(2, true), (0, false), (3, false)] {
+        let (rules, _) =
+            hooked(&["InterpretReplica", "ReviseReplica"], json!({"replicas": counted}));
+        assert_eq!(rules.check_resized(&widget(Value::Null), 2).is_ok(), is_right, "{counted}");
+    }
+}
+
+#[test]
+fn a_webhook_that_only_counts_leaves_health_to_the_subresource() {
+    let copy = widget(json!({"size": 3, "readyReplicas": 1}));
+    let caller = Arc::new(Canned { response: json!({"replicas": 9}), request: Mutex::default() });
+    let hooks = hooks("a", &["InterpretReplica"], json!({}));
+    let rules = scaled(&copy).with_hooks(&copy, hooks, || caller);
+    assert_eq!((rules.replicas(&copy), rules.health(&copy)), (Ok(9), Ok(Health::Unhealthy)));
+    assert_eq!(counts_by_scale(&rules.reflect(&copy).unwrap().unwrap()), None);
+}
+
+#[test]
 fn only_a_webhook_that_names_components_must_know_of_them() {
     let refusal = json!({"successful": false, "status": {"message": "wrong operation"}});
     let components = |operations| {
@@ -337,6 +356,35 @@ fn what_holds_data_is_divided_only_if_it_is_marked_divisible() {
     assert!(scaled(&database).is_whole_for_data());
     manifest::Section::Annotations.set(&mut database, annotation::DIVISIBLE, "true");
     assert_eq!(scaled(&database).replicas(&database), Ok(3));
+}
+
+#[test]
+fn what_the_subresource_does_not_divide_is_still_judged_by_it() {
+    use Health::{Healthy, Unhealthy};
+    for (spec, status, wanted) in [
+        (json!({"size": 3, "storage": {"size": "1Gi"}}), json!(null), Unhealthy),
+        (
+            json!({"size": 3, "storage": {"size": "1Gi"}}),
+            json!({"size": 3, "readyReplicas": 2}),
+            Unhealthy,
+        ),
+        (
+            json!({"size": 3, "storage": {"size": "1Gi"}}),
+            json!({"size": 3, "readyReplicas": 3}),
+            Healthy,
+        ),
+        (json!({"size": 3, "storage": {"size": "1Gi"}}), json!({"size": 3}), Healthy),
+        (json!({}), json!({"size": 0}), Unhealthy),
+        (json!({}), json!({"size": 0, "conditions": ready("True")}), Healthy),
+        (json!({}), json!({"size": 2, "readyReplicas": 1}), Unhealthy),
+        (json!({}), json!({"size": 2, "readyReplicas": 2}), Healthy),
+    ] {
+        let mut copy = widget(status);
+        copy["spec"] = spec;
+        scaled(&copy).note_scale(&mut copy);
+        let rules = Rules::of(&copy);
+        assert_eq!((rules.health(&copy), rules.is_scaled()), (Ok(wanted), false), "{copy}");
+    }
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod requests;
 mod restraints;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
 use evenkeel_api::{Binding, Cluster, Health, Resources, TargetCluster, WorkloadReference};
 use jiff::{SignedDuration, Timestamp};
@@ -22,7 +23,7 @@ use crate::binding::history::{History, Refusal, RequestId, Served};
 use crate::binding::record::{MoveRecord, Mover};
 use crate::binding::shape;
 use crate::cluster;
-use crate::interpret::rules::{SCRIPT_FAILED, ScriptError};
+use crate::interpret::rules::SCRIPT_FAILED;
 use crate::object::meta;
 use crate::place::groups::Groups;
 use crate::place::runs;
@@ -173,7 +174,7 @@ pub fn place(
 }
 
 /// Leaves the placement as it is, since the replicas could not be counted. A rebalancer is told so.
-pub fn refuse(binding: &mut Binding, error: &ScriptError, order: Option<&Instruction>) -> Refusal {
+pub fn refuse(binding: &mut Binding, error: &dyn Display, order: Option<&Instruction>) -> Refusal {
     let refusal = Refusal { reason: SCRIPT_FAILED.into(), message: error.to_string() };
     let mut history = History::of(binding);
     if let Some(Instruction::Rebalance { id, .. }) = order

@@ -132,6 +132,11 @@ impl Placer<'_> {
         pin.filter(|_| has_run && !self.binding.spec.clusters.is_empty())
     }
 
+    fn is_mid_release(&self) -> bool {
+        let Copies { holdings, silent, .. } = self.copies;
+        pins::by_copies(self.binding, holdings, silent) == Some(Pin::MidRelease)
+    }
+
     /// Scales a workload that is evicted but has nowhere to go, on the clusters that it has. A
     /// change of size may be what mends it.
     fn scale_in_place(&mut self) {
@@ -216,6 +221,13 @@ impl Placer<'_> {
             // fails, a fresh run tries those too, since the workload must go somewhere.
             Trigger::Evicted => {
                 run(Mode::Steady).or_else(|failure| run(Mode::Fresh).or(Err(failure)))
+            }
+            // A new copy would start at a revision that the others have not accepted.
+            Trigger::Scaled if self.is_mid_release() => {
+                let names = self.fleet.clusters.iter().map(|it| meta::name(&it.metadata));
+                let others = names.filter(|name| !spec.is_placed_on(name)).collect();
+                let term = self.history.term.as_deref();
+                self.schedule_without(others, spec.clone(), Mode::Steady, term, self.fleet.reserved)
             }
             _ => run(Mode::Steady),
         };

@@ -66,6 +66,27 @@ fn next_sizes(binding: &Binding, works: &[Work]) -> Value {
 }
 
 #[test]
+fn a_rollout_in_mid_release_grows_only_where_it_is() {
+    for (stable, clusters) in [("new", 3), ("old", 1)] {
+        let (mut binding, mut works) = settled(NONE, &[("west", 1)]);
+        let (api_version, kind) = ("argoproj.io/v1alpha1", "Rollout");
+        (binding.spec.resource.api_version, binding.spec.resource.kind) =
+            (api_version.into(), kind.into());
+        works[0].status.manifest_statuses[0].status =
+            Some(json!({"stableRS": stable, "currentPodHash": "new"}));
+        let mut fleet = fleet();
+        for cluster in &mut fleet {
+            cluster.status.api_enablements = typed(
+                json!([{"groupVersion": api_version, "resources": [{"name": "rollouts", "kind": kind}]}]),
+            );
+        }
+        binding.spec.replicas = 6;
+        assert_eq!(place_in(&fleet, &mut binding, &works, None), None);
+        assert_eq!((binding.spec.clusters.len(), total(&binding.spec.clusters)), (clusters, 6));
+    }
+}
+
+#[test]
 fn a_pinned_workload_moves_only_by_a_policy_edit() {
     let mut drained = fleet();
     Maintenance::Drain.apply(&mut drained[0], at(0));

@@ -10,14 +10,15 @@ use evenkeel_api::{
 use jiff::Timestamp;
 
 pub use self::removals::{PlannedRemoval, RemovalOutlook};
+use crate::binding::conditions::failure_to_place;
 use crate::binding::history::RequestId;
 use crate::binding::record::Mover;
 use crate::binding::shape::{self, workload_of};
 use crate::claim::Claim;
+use crate::interpret::rules::SCRIPT_FAILED;
 use crate::place::ledger::Ledger;
 use crate::place::placing::{self, Copies, FleetRoom, Instruction};
 use crate::rebalance::{self, Standing};
-use crate::schedule::Failure;
 use crate::work::holding::Holding;
 
 /// A binding's namespace and name.
@@ -120,15 +121,19 @@ impl PlannedMove {
             || self.from.iter().chain(&self.to).any(|share| share.replicas > 0)
     }
 
-    /// With the size that an override gives a copy, in place of a share that stays or goes as a whole.
-    pub(crate) fn overridden(mut self, holdings: &[Holding]) -> Self {
-        for held in holdings.iter().filter(|it| it.is_sized && !it.retained) {
-            let Some(size) = held.rendered.filter(|size| *size != held.written) else { continue };
+    /// With the size that an autoscaler or an override gives a copy, in place of its share. An
+    /// override tells nothing of a share that changes.
+    pub(crate) fn at_real_sizes(mut self, Placed { binding, holdings }: &Placed) -> Self {
+        let is_redivided = shape::is_divided(&binding.spec) && self.moves();
+        for held in holdings.iter().filter(|it| it.is_sized || it.retained) {
+            let overridden = held.rendered.filter(|size| *size != held.written);
+            let size = if held.retained { Some(held.live_size()) } else { overridden };
             let [from, to] = [&mut self.from, &mut self.to]
                 .map(|all| all.iter_mut().find(|it| it.name == held.cluster));
-            if let Some(from) =
-                from.filter(|from| to.as_ref().is_none_or(|to| to.replicas == from.replicas))
-            {
+            let Some((size, from)) = size.zip(from) else { continue };
+            if held.retained && is_redivided {
+                from.replicas = size;
+            } else if to.as_ref().is_none_or(|to| to.replicas == from.replicas) {
                 [from].into_iter().chain(to).for_each(|share| share.replicas = size);
             }
         }
@@ -166,12 +171,12 @@ impl<'a> Planner<'a> {
                 continue;
             }
             let placed = Placed { binding: binding.clone(), holdings: stored.holdings.clone() };
-            let (binding, failure) = self.place(key, &placed, None);
+            let (binding, obstacle) = self.place(key, &placed, None);
             let step = PlannedMove {
                 workload: workload_of(&binding),
                 from: stored.binding.spec.clusters.clone(),
                 to: binding.spec.clusters,
-                obstacle: failure.map(|it| it.to_string()),
+                obstacle,
             };
             match steps.iter_mut().find(|it| it.workload == step.workload) {
                 Some(planned) => *planned = step,
@@ -204,19 +209,29 @@ impl<'a> Planner<'a> {
             Standing::Unserved => PlannedMove { workload, to: from.clone(), from, obstacle: None },
             _ => PlannedMove { workload, from, to, obstacle: None },
         };
-        step.overridden(self.snapshot.workloads.get(&key).map_or(&[], |it| &it.holdings))
+        match self.snapshot.workloads.get(&key) {
+            Some(placed) => step.at_real_sizes(placed),
+            None => step,
+        }
     }
 
-    /// The binding as the controllers would store it.
+    /// The binding as the controllers would store it, and why it could not be placed.
     pub(crate) fn place(
         &mut self,
         key: &BindingKey,
         placed: &Placed,
         order: Option<&Instruction>,
-    ) -> (Binding, Option<Failure>) {
+    ) -> (Binding, Option<String>) {
         let mut binding = placed.binding.clone();
         if Claim::on(&binding.metadata).is_none() {
             return (binding, None);
+        }
+        // A plan runs no script and calls no webhook, so it goes by what the hub last found.
+        if let Some(failed) =
+            failure_to_place(&placed.binding).filter(|it| it.reason == SCRIPT_FAILED)
+        {
+            let refusal = placing::refuse(&mut binding, &failed.message, order);
+            return (binding, Some(refusal.message));
         }
         let copies = Copies {
             holdings: &placed.holdings,
@@ -229,7 +244,7 @@ impl<'a> Planner<'a> {
         if binding.spec.workload_affinity_groups.is_some() {
             self.grouped.insert(key.clone(), binding.clone());
         }
-        (binding, outcome.err())
+        (binding, outcome.err().map(|it| it.to_string()))
     }
 
     pub(crate) fn with_fleet<T>(&self, decide: impl FnOnce(&FleetRoom) -> T) -> T {

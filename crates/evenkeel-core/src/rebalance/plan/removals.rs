@@ -28,6 +28,8 @@ pub enum RemovalOutlook {
     RemovedIfUnused,
     /// Handed over instead if it holds anything that is not the hub's to delete.
     RemovedIfEmpty,
+    /// It stays if a bound claim would go with it.
+    RemovedIfNoData,
     KeptForData,
     KeptForWorkloads,
     HandedOver,
@@ -47,6 +49,7 @@ impl PlannedRemoval {
             Some(Fate::Keep(_)) => RemovalOutlook::KeptForData,
             Some(Fate::HandOver(_)) => RemovalOutlook::HandedOver,
             None if Nature::of(&stub).holds_objects() => RemovalOutlook::RemovedIfEmpty,
+            None if Nature::of(&stub) == Nature::Installer => RemovalOutlook::RemovedIfNoData,
             None if Nature::of(&stub) != Nature::Schedule => RemovalOutlook::RemovedIfUnused,
             None | Some(Fate::Delete) => RemovalOutlook::Removed,
         };

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::testing::{at, binding, cluster, running, targets, typed};
+use crate::testing::{at, autoscaled, binding, cluster, holdings, running, targets, typed};
 
 /// A Deployment that runs as placed.
 pub(crate) fn placed(name: &str, shares: &[(&str, i32)]) -> Placed {
@@ -118,4 +118,25 @@ fn a_drains_plan_has_the_fate_of_every_dependency() {
             ("data", RemovalOutlook::KeptForData)
         ]
     );
+}
+
+#[test]
+fn a_plan_moves_nothing_that_a_script_or_a_webhook_cannot_count() {
+    let mut web = placed("web", &[("a", 6)]);
+    let conditions = &mut web.binding.status.conditions;
+    evenkeel_api::condition::set(conditions, "Scheduled", false, SCRIPT_FAILED, "no answer", at(0));
+    let snapshot = snapshot(&[("a", 50), ("b", 50)], vec![web]);
+    let step = rebalance(&snapshot, &all(&snapshot)).steps.remove(0);
+    assert_eq!((step.moves(), step.obstacle.as_deref()), (false, Some("no answer")));
+}
+
+#[test]
+fn a_plan_starts_from_the_sizes_that_autoscalers_have_set() {
+    let mut web = placed("web", &[("a", 2), ("b", 3)]);
+    web.holdings = holdings(&[autoscaled("a", 2, 1), autoscaled("b", 3, 4)]);
+    let (from, to) = (web.binding.spec.clusters.clone(), targets(&[("a", 5)]));
+    let step =
+        PlannedMove { workload: workload_of(&web.binding), from, to: to.clone(), obstacle: None };
+    let step = step.at_real_sizes(&web);
+    assert_eq!((step.from, step.to), (targets(&[("a", 1), ("b", 4)]), to));
 }

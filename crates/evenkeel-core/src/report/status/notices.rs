@@ -10,7 +10,7 @@ use super::{STALE, wanted};
 use crate::binding::conditions::PODS_STARTING;
 use crate::binding::shape;
 use crate::event::EventReason;
-use crate::interpret::rules::Operation;
+use crate::interpret::rules::{Operation, Undivided};
 use crate::interpret::template::Template;
 use crate::object::{manifest, meta};
 use crate::place::carryover;
@@ -141,18 +141,21 @@ fn undivided(template: &Template, binding: &Binding) -> Option<String> {
     if !rules.built_in().is_plain() || rules.is_scaled() {
         return carryover::notice(binding, template);
     }
-    if rules.is_whole_for_data() {
-        let outcome = if carryover::is_spread(binding) {
-            "every cluster gets a whole copy"
-        } else {
+    if let Some(why) = rules.undivided() {
+        let is_in_one = why == Undivided::HoldsData && !carryover::is_spread(binding);
+        let outcome = if is_in_one {
             "it goes whole to one cluster"
+        } else {
+            "every cluster gets a whole copy"
         };
-        return shape::is_divided(&binding.spec).then(|| {
-            format!(
-                "its policy says Divided, but {outcome}: it has persistent claims, and its parts \
-                 would share no data; to divide it, annotate it with evenkeel.io/divisible=true"
-            )
-        });
+        let why = match why {
+            Undivided::HoldsData => "it has persistent claims, and its parts would share no data; \
+                                     to divide it, annotate it with evenkeel.io/divisible=true"
+                .into(),
+            Undivided::SetsNo(field) => format!("it sets no {field}"),
+        };
+        return shape::is_divided(&binding.spec)
+            .then(|| format!("its policy says Divided, but {outcome}: {why}"));
     }
     let is_custom = manifest::is_custom(object.api_version);
     let needed = [Operation::InterpretReplica, Operation::ReviseReplica];

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::installers::{self, Installer};
 use super::{Inhabitant, Tenure};
 use crate::interpret::kinds::{cron_job, items};
 use crate::object::manifest::{Identity, at, group};
@@ -37,6 +38,8 @@ pub enum Nature {
     Namespace,
     /// A CRD. Every object of its kind goes with it.
     Definition,
+    /// Its controller deletes what it has installed.
+    Installer,
 }
 
 /// An object in a member that is to be removed, and why.
@@ -56,7 +59,8 @@ pub struct GateRequest<'a> {
 pub struct Findings {
     /// A pod that needs it, or a run of its schedule, as `Kind name`.
     pub user: Option<String>,
-    /// What a namespace or a CRD holds. `None` if that cannot be seen.
+    /// What a namespace or a CRD holds, or the data that would go with an installer. `None` if that
+    /// cannot be seen.
     pub contents: Option<Vec<Inhabitant>>,
     /// Whether the hub still has workloads of its own to remove beside it.
     pub hub_is_clearing: bool,
@@ -76,6 +80,8 @@ pub enum Fate {
 pub enum KeepReason {
     #[error("it holds data; delete it on the hub, or in the member, to remove it")]
     HoldsData,
+    #[error("{0} would go with it; delete that claim, or this object in the member, to remove it")]
+    InstalledData(String),
     #[error("{0} still needs it")]
     InUse(String),
     #[error("its schedule is being suspended")]
@@ -108,7 +114,7 @@ impl KeepReason {
     /// The reason of the `Kept` condition.
     pub(super) fn word(&self) -> &'static str {
         match self {
-            Self::HoldsData => "HoldsData",
+            Self::HoldsData | Self::InstalledData(_) => "HoldsData",
             Self::InUse(_) | Self::Unsuspended => "InUse",
             Self::Occupied(_) | Self::HoldsOthers(_) | Self::Unseen => "NotEmpty",
             Self::Preserved | Self::Unjoined => "HandedOver",
@@ -135,6 +141,7 @@ impl Nature {
             _ if cron_job::is_one(api_version, kind) => Self::Schedule,
             ("", "Namespace") => Self::Namespace,
             ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Definition,
+            _ if Installer::named(api_version, kind).is_some() => Self::Installer,
             _ => Self::Replaceable,
         }
     }
@@ -161,6 +168,7 @@ impl GateRequest<'_> {
             _ if nature.holds_objects() => None,
             // As in one cluster: a leaked Secret must go when it is deleted, whoever mounts it.
             Cause::Deleted => Some(Fate::Delete),
+            _ if installers::leaves_everything(self.object) => Some(Fate::Delete),
             _ => (nature == Nature::Replaceable).then_some(Fate::Delete),
         }
     }
@@ -200,6 +208,14 @@ pub fn decide(request: GateRequest, found: &Findings) -> Fate {
     if nature.holds_objects() {
         return by_contents(found.contents.as_deref());
     }
+    if nature == Nature::Installer {
+        let why = match found.contents.as_deref() {
+            Some([]) => return Fate::Delete,
+            Some([claim, ..]) => KeepReason::InstalledData(claim.name.clone()),
+            None => KeepReason::Unseen,
+        };
+        return if request.cause == Cause::Emptied { Fate::HandOver(why) } else { Fate::Keep(why) };
+    }
     match (found.user.clone().map(KeepReason::InUse), request.cause) {
         // The pods that need it are the member's own, since the hub has none left to remove. The
         // member is leaving the fleet, so the hub cannot wait for them to end.
@@ -231,7 +247,7 @@ fn by_contents(contents: Option<&[Inhabitant]>) -> Fate {
 
 /// Whether a claim may hold data. Only one that is still waiting for its first volume cannot: a
 /// lost one may get its volume back.
-fn is_bound(claim: &Value) -> bool {
+pub fn is_bound(claim: &Value) -> bool {
     let names_a_volume =
         at(claim, &["spec", "volumeName"]).as_str().is_some_and(|it| !it.is_empty());
     names_a_volume || at(claim, &["status", "phase"]) != "Pending"

@@ -5,6 +5,7 @@ mod contents;
 mod ending;
 mod former;
 mod gate;
+mod installers;
 mod order;
 
 use evenkeel_api::keys::annotation;
@@ -15,7 +16,8 @@ pub use self::contents::{Inhabitant, Tenure, tenure};
 pub use self::ending::{grace_period, note_pod_owners, outlast_agent, pod_owners};
 pub(crate) use self::former::note_renaming;
 pub use self::former::{Succession, former_copies, lacks_status, set_former_copies};
-pub use self::gate::{Cause, Fate, Findings, GateRequest, KeepReason, Nature, decide};
+pub use self::gate::{Cause, Fate, Findings, GateRequest, KeepReason, Nature, decide, is_bound};
+pub use self::installers::superiors;
 pub(crate) use self::order::is_spare;
 pub use self::order::{RemovalOrder, is_leaving};
 use crate::cluster::Link;

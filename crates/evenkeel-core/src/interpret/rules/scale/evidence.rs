@@ -43,7 +43,7 @@ pub(super) struct Reading {
 impl Evidence<'_> {
     pub(super) fn pods_to_count(self, copy: &Value) -> Option<&str> {
         let selector = self.scale.label_selector_path.as_ref()?.read(copy).as_str()?;
-        let is_needed = counted_by_controller(copy).is_none() && self.scale.size(copy) > Some(0);
+        let is_needed = counted_by_controller(copy).is_none() && self.size(copy) > 0;
         let is_narrow = !selector.trim().is_empty() && !Identity::of(copy).namespace.is_empty();
         (is_needed && is_narrow).then_some(selector)
     }
@@ -65,8 +65,14 @@ impl Evidence<'_> {
         }
     }
 
+    /// An object that leaves its size to its controller is to have what exists, and is not up with none.
+    fn size(self, copy: &Value) -> i32 {
+        let least = (plain::readiness(&copy["status"]) != Some(true)).into();
+        self.scale.size(copy).unwrap_or_else(|| count(self.pods.read(copy)).unwrap_or(0).max(least))
+    }
+
     fn read(self, copy: &Value) -> Reading {
-        let size = self.scale.size(copy).unwrap_or(0);
+        let size = self.size(copy);
         let pods = count(self.pods.read(copy)).unwrap_or(0);
         // The selector may also find the pods of others.
         let by_pods = || count(&copy[READY_PODS]).map(|found| found.min(pods));

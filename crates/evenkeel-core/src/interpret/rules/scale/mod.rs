@@ -29,6 +29,19 @@ pub(super) struct Scale {
     status_replicas_path: Option<Path>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     label_selector_path: Option<Path>,
+    /// The object is judged by these paths, and is neither counted nor resized by them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    only_judges: bool,
+}
+
+/// Why an object goes whole although its kind has the subresource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Undivided<'a> {
+    /// The parts of a database would be unrelated databases, and one whose share fell to 0 would
+    /// be deleted with its claims.
+    HoldsData,
+    /// It leaves this field to its controller.
+    SetsNo(&'a str),
 }
 
 /// Such as `.spec.replicas`.
@@ -51,24 +64,33 @@ impl Scale {
 }
 
 impl Rules {
-    /// An object that sets no size cannot be divided, and goes whole.
     pub(super) fn scaled(self, object: &Value, scale: Option<Scale>) -> Self {
-        let scale = scale.filter(|it| self.built_in.is_plain() && it.size(object).is_some());
-        Self { scale: scale.map(Arc::new), ..self }
+        let scale = scale.filter(|_| self.built_in.is_plain()).map(|it| {
+            Arc::new(Scale { only_judges: it.only_judges || it.size(object).is_none(), ..it })
+        });
+        Self { scale, ..self }
     }
 
-    /// The parts of a database would be unrelated databases, and one whose share fell to 0 would be
-    /// deleted with its claims.
-    pub(super) fn unless_it_holds_data(self, template: &Value) -> Self {
+    pub(super) fn unless_it_holds_data(mut self, template: &Value) -> Self {
         let divisible = Section::Annotations.get(template, annotation::DIVISIBLE);
-        let is_whole_for_data = self.scale.is_some()
+        if let Some(scale) = &mut self.scale
             && !divisible.is_some_and(|it| it.eq_ignore_ascii_case("true"))
-            && has_claims(template);
-        Self { is_whole_for_data, ..self }
+            && has_claims(template)
+        {
+            Arc::make_mut(scale).only_judges = true;
+            self.holds_data = true;
+        }
+        self
+    }
+
+    pub(crate) fn undivided(&self) -> Option<Undivided<'_>> {
+        let scale = self.own_scale().filter(|it| it.only_judges)?;
+        let unset = Undivided::SetsNo(scale.spec_replicas_path.field());
+        Some(if self.holds_data { Undivided::HoldsData } else { unset })
     }
 
     pub(crate) fn is_whole_for_data(&self) -> bool {
-        self.is_whole_for_data && self.replacement(Operation::InterpretReplica).is_none()
+        self.undivided() == Some(Undivided::HoldsData)
     }
 
     /// The pods of each copy of an object that is kept whole for its data.
@@ -82,9 +104,13 @@ impl Rules {
     }
 
     /// A script or a webhook that counts the replicas may mean other ones than the CRD does.
+    fn own_scale(&self) -> Option<&Scale> {
+        self.scale.as_deref().filter(|_| self.replacement(Operation::InterpretReplica).is_none())
+    }
+
+    /// Present if the object is counted and resized by it.
     pub(super) fn scale(&self) -> Option<&Scale> {
-        let is_replaced = self.replacement(Operation::InterpretReplica).is_some();
-        self.scale.as_deref().filter(|_| !is_replaced && !self.is_whole_for_data)
+        self.own_scale().filter(|it| !it.only_judges)
     }
 
     pub(crate) fn is_scaled(&self) -> bool {
@@ -93,7 +119,7 @@ impl Rules {
 
     /// Such as `spec.instances`.
     pub(crate) fn scaled_field(&self) -> Option<&str> {
-        Some(self.scale()?.spec_replicas_path.0.trim_start_matches('.'))
+        Some(self.scale()?.spec_replicas_path.field())
     }
 
     /// The spec of its pods, if it has a pod template at the usual place.
@@ -103,23 +129,32 @@ impl Rules {
 
     /// The same, also if the object is kept whole.
     pub(super) fn pod_with_needs<'a>(&self, object: &'a Value) -> Option<&'a Value> {
-        let has_pods = self.is_scaled() || self.is_whole_for_data();
-        self.built_in.pod(object).filter(|_| has_pods)?.get("spec")
+        self.own_scale().and(self.built_in.pod(object))?.get("spec")
     }
 
-    /// Present if a copy's health and its counts are read by the subresource's paths.
+    /// Present if a copy's health is read by the subresource's paths, whatever counts its replicas.
     pub(super) fn evidence(&self) -> Option<Evidence<'_>> {
-        let scale =
-            self.scale().filter(|_| self.replacement(Operation::InterpretHealth).is_none())?;
+        let scale = self.scale.as_deref();
+        let scale = scale.filter(|_| self.replacement(Operation::InterpretHealth).is_none())?;
         Some(Evidence { scale, pods: scale.status_replicas_path.as_ref()? })
+    }
+
+    /// The same, if its reports have the counts that those paths give.
+    pub(super) fn counted_evidence(&self) -> Option<Evidence<'_>> {
+        self.own_scale().and(self.evidence())
     }
 
     pub(crate) fn judges_by_scale(&self) -> bool {
         self.evidence().is_some()
     }
 
+    /// Whether a copy's reports tell the size that the hub divides.
+    pub(crate) fn reports_scaled_size(&self) -> bool {
+        self.is_scaled() && self.judges_by_scale()
+    }
+
     pub(super) fn sums_by_scale(&self) -> bool {
-        self.judges_by_scale() && self.replacement(Operation::InterpretStatus).is_none()
+        self.counted_evidence().is_some() && self.replacement(Operation::InterpretStatus).is_none()
     }
 
     /// The selector of a copy whose status counts no ready replicas, so that its pods must tell.
@@ -133,10 +168,11 @@ impl Rules {
             label_selector_path: None,
             ..it.clone()
         };
-        let noted = self.scale().map(|it| {
-            if self.judges_by_scale() { json!(it) } else { json!(for_size_alone(it)) }.to_string()
-        });
-        match noted {
+        let noted = match self.evidence() {
+            Some(it) => Some(Scale { only_judges: !self.is_scaled(), ..it.scale.clone() }),
+            None => self.scale().map(for_size_alone),
+        };
+        match noted.map(|it| json!(it).to_string()) {
             Some(note) => Section::Annotations.set(manifest, annotation::SCALE, &note),
             None => Section::Annotations.remove(manifest, annotation::SCALE),
         }
@@ -144,8 +180,12 @@ impl Rules {
 }
 
 impl Path {
+    fn field(&self) -> &str {
+        self.0.trim_start_matches('.')
+    }
+
     fn fields(&self) -> Vec<&str> {
-        self.0.trim_start_matches('.').split('.').take(manifest::MOST_LEVELS).collect()
+        self.field().split('.').take(manifest::MOST_LEVELS).collect()
     }
 
     fn read<'a>(&self, object: &'a Value) -> &'a Value {
