@@ -44,6 +44,9 @@ pub struct History {
     pub(crate) fresh: Option<LastRebalance>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) regrouped: Option<Regrouping>,
+    /// The shares that a workload with claims had when it was scaled to zero.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) stopped: Vec<TargetCluster>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<Served>,
 }

@@ -138,10 +138,11 @@ pub fn is_singleton(object: &Value) -> bool {
     }
 }
 
-/// The name of the first claim that a StatefulSet of one replica makes for it.
-pub fn singletons_claim(object: &Value) -> Option<String> {
+/// The name of the first claim that a StatefulSet makes for its first replica.
+pub fn first_claim(object: &Value) -> Option<String> {
     let claim = object.pointer("/spec/volumeClaimTemplates/0/metadata/name")?.as_str()?;
-    is_singleton(object).then(|| format!("{claim}-{}-0", Identity::of(object).name))
+    let ordinal = at(object, &["spec", "ordinals", "start"]).as_u64().unwrap_or(0);
+    Some(format!("{claim}-{}-{ordinal}", Identity::of(object).name))
 }
 
 #[cfg(test)]

@@ -16,7 +16,9 @@ use crate::binding::traits::Traits;
 use crate::facts::{self, BindingTag, Facts};
 use crate::object::manifest::Section;
 use crate::object::meta;
-use crate::quota::{Budget, Charge, Price, Shortfall, Usage, Version, applied_placement};
+use crate::quota::{
+    Budget, Charge, Price, Shortfall, Usage, Version, applied_placement, one_for_one,
+};
 use crate::{cluster, scale};
 
 /// What a placement must keep to.
@@ -166,7 +168,7 @@ fn place_without_growth(
         place(cx, workload, bounds);
         !grows(workload) && workload.refusal.is_none()
     };
-    let bounds = one_for_one(before, &workload.binding);
+    let bounds = Bounds::Among(one_for_one(before, &workload.binding));
     if try_from(workload, before, Some(bounds)) {
         return;
     }
@@ -177,21 +179,12 @@ fn place_without_growth(
         if try_from(workload, &earlier, None) {
             return;
         }
-        let bounds = one_for_one(before, &workload.binding);
+        let bounds = Bounds::Among(one_for_one(before, &workload.binding));
         try_from(workload, &earlier, Some(bounds));
     }
     if grows(workload) {
         try_from(workload, &earlier, Some(Bounds::Stay));
     }
-}
-
-/// The clusters that the workload has, and one of the new ones for each that it leaves.
-fn one_for_one(before: &Binding, after: &Binding) -> Bounds {
-    let (before, after) = (&before.spec, &after.spec);
-    let leavers = before.clusters.iter().filter(|it| !after.is_placed_on(&it.name)).count();
-    let newcomers = after.clusters.iter().filter(|it| !before.is_placed_on(&it.name));
-    let allowed = before.clusters.iter().chain(newcomers.take(leavers));
-    Bounds::Among(allowed.map(|it| it.name.clone()).collect())
 }
 
 /// Whether the members have the template as it is now, size and all. An adopted binding may have been

@@ -35,12 +35,12 @@ pub(super) fn homes(
         return Step::Done(Ok(BTreeSet::new()));
     }
     let object = template.identity();
-    let claim = traits::singletons_claim(&template.object);
+    let claim = traits::first_claim(&template.object);
     let claim =
         claim.as_deref().map(|name| Identity { api_version: "v1", kind: CLAIM, name, ..object });
     let clusters: Vec<_> = clusters.iter().map(AsRef::as_ref).collect();
     let mut questions = Vec::new();
-    for cluster in schedule::eligible(&binding.spec, &clusters) {
+    for cluster in schedule::allowed(&binding.spec, &clusters) {
         let name = meta::name(&cluster.metadata);
         questions
             .extend(claim.map(|claim| ((name.to_owned(), Sought::Claim), look_for(name, claim))));

@@ -117,6 +117,10 @@ impl Mate {
     }
 }
 
+fn is_duplicated(spec: &BindingSpec) -> bool {
+    shape::counts_pods(spec) && !shape::is_divided(spec)
+}
+
 /// A time that was noted in another group says nothing about this one.
 fn regrouped_at(spec: &BindingSpec, history: &History) -> Option<Timestamp> {
     let group = &spec.workload_affinity_groups.as_ref()?.affinity_group;
@@ -230,11 +234,16 @@ pub struct Company<'a> {
 }
 
 impl<'a> Company<'a> {
-    /// Its clusters that the group has left.
+    /// Its clusters that the group has left. A whole copy is given up only for another, or following
+    /// would cost the workload replicas.
     pub fn left<'s>(&self, spec: &'s BindingSpec) -> BTreeSet<&'s str> {
         let is_behind = self.is_free && self.own < self.latest;
         let holders = spec.clusters.iter().map(|it| it.name.as_str()).filter(|_| is_behind);
-        holders.filter(|name| self.current().any(|it| !it.spec.is_placed_on(name))).collect()
+        let lacks_mate = |name: &&str| self.current().any(|it| !it.spec.is_placed_on(name));
+        let theirs = self.current().take(1).flat_map(|it| &it.spec.clusters);
+        let gained = theirs.filter(|it| !spec.is_placed_on(&it.name) && !lacks_mate(&&*it.name));
+        let most = if is_behind && is_duplicated(spec) { gained.count() } else { usize::MAX };
+        holders.filter(lacks_mate).take(most).collect()
     }
 
     pub(super) fn has_moved_since(&self, time: Timestamp) -> bool {
@@ -261,11 +270,11 @@ impl<'a> Company<'a> {
                 self.last_move().and_then(|it| it.checked_add(SignedDuration::from_nanos(1)).ok());
             after.map_or(now, |after| after.max(now))
         } else {
-            let has_arrived = !spec.clusters.is_empty()
-                && spec
-                    .clusters
-                    .iter()
-                    .all(|to| self.current().all(|it| it.spec.is_placed_on(&to.name)));
+            let is_beside =
+                |to: &TargetCluster| self.current().all(|it| it.spec.is_placed_on(&to.name));
+            let has_arrived = spec.clusters.iter().any(is_beside)
+                && (spec.clusters.iter().all(is_beside)
+                    || self.is_free && is_duplicated(spec) && self.left(spec).is_empty());
             self.latest.filter(|_| self.own < self.latest && has_arrived)?
         };
         Some(Regrouping { group: self.group.clone(), at })

@@ -2,6 +2,8 @@
 //!
 //! It is stored in the same write as the placement and the size that it pays for.
 
+use std::collections::BTreeSet;
+
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Binding, BindingSpec, Resources, condition};
 use serde::{Deserialize, Serialize};
@@ -202,6 +204,15 @@ impl Charge {
         self.admitted.replicas = Some(fits);
         fits > before
     }
+}
+
+/// The clusters that the workload has, and one of the new ones for each that it leaves.
+pub(crate) fn one_for_one(before: &Binding, after: &Binding) -> BTreeSet<String> {
+    let (before, after) = (&before.spec, &after.spec);
+    let leavers = before.clusters.iter().filter(|it| !after.is_placed_on(&it.name)).count();
+    let newcomers = after.clusters.iter().filter(|it| !before.is_placed_on(&it.name));
+    let allowed = before.clusters.iter().chain(newcomers.take(leavers));
+    allowed.map(|it| it.name.clone()).collect()
 }
 
 /// Whether two versions of a binding show no edit of their pods' requests. An adopted binding may

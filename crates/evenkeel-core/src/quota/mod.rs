@@ -14,7 +14,7 @@ mod tests;
 
 pub(crate) use self::budget::{Budget, Shortfall};
 pub use self::charge::Usage;
-pub(crate) use self::charge::{Charge, Version};
+pub(crate) use self::charge::{Charge, Version, one_for_one};
 pub use self::excess::excess;
 pub(crate) use self::price::{Price, applied_placement, runs_pods};
 pub(crate) use self::status::{ASSIGNED, Assignment, status};

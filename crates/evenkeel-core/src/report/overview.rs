@@ -95,6 +95,9 @@ pub struct ClusterRow {
     pub healthy: bool,
     /// Each as `KEY:EFFECT`.
     pub taints: Vec<String>,
+    /// What Remedies call for, such as `TrafficControl`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remedy_actions: Vec<String>,
     /// Those that have replicas here.
     pub workloads: usize,
     #[serde(flatten)]
@@ -190,6 +193,7 @@ pub fn members<'a>(
             name: name.into(),
             healthy: is_ready(cluster),
             taints: taints.map(|it| format!("{}:{}", it.key, it.effect.as_str())).collect(),
+            remedy_actions: cluster.status.remedy_actions.clone(),
             workloads: counts.len(),
             replicas: Count::sum(counts.into_iter()),
             requested_percent: requested_percent(cluster),

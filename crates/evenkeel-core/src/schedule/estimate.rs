@@ -42,6 +42,11 @@ pub(super) fn free(workload: &Workload, cluster: &Cluster) -> Estimate {
 pub(super) fn fits(workload: &Workload, cluster: &Cluster, gained: &Unit) -> bool {
     let Some(room) = Room::of(workload, cluster) else { return false };
     let own = workload.units.as_ref().map(|units| units.within(name_of(cluster)));
+    // The pods that it was placed with may not exist yet, and then take no room.
+    let exceeds = |(name, needed): (&str, Quantity)| count(name, needed) > room.whole(name);
+    if own.is_some_and(|own| own.total.iter().any(exceeds)) {
+        return false;
+    }
     let mut others = room.reserved.cloned().unwrap_or_default();
     if let Some(own) = own.filter(|own| others.units.iter().any(|(unit, _)| unit == *own)) {
         others.add(own, -1);
@@ -159,6 +164,12 @@ impl<'a> Room<'a> {
         let taken = [self.pending, self.reserved.map(|it| &it.total)].into_iter().flatten();
         let left = count(name, taken.fold(unused, |left, taken| left - taken.get(name)));
         left.saturating_add(self.addable(name).unwrap_or(0))
+    }
+
+    /// What the cluster would have left if it ran nothing.
+    fn whole(&self, name: &str) -> i64 {
+        let present = count(name, self.summary.allocatable.get(name));
+        present.saturating_add(self.addable(name).unwrap_or(0))
     }
 
     /// What the nodes that the cluster could add would offer together.

@@ -21,7 +21,7 @@ mod strategy;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use evenkeel_api::{BindingSpec, Cluster, Placement, TargetCluster};
+use evenkeel_api::{BindingSpec, Cluster, Placement, TargetCluster, Toleration};
 
 use self::estimate::Estimate;
 use self::filter::Group;
@@ -134,6 +134,15 @@ pub fn eligible<'c>(spec: &BindingSpec, clusters: &[&'c Cluster]) -> Vec<&'c Clu
             groups.iter().any(|group| filter::admit(&workload, group, cluster).is_ok())
         })
         .collect()
+}
+
+/// The clusters that would be eligible if none had a taint.
+pub(crate) fn allowed<'c>(spec: &BindingSpec, clusters: &[&'c Cluster]) -> Vec<&'c Cluster> {
+    let mut spec = spec.clone();
+    let any = Toleration { operator: "Exists".into(), ..Toleration::default() };
+    spec.placement.iter_mut().for_each(|it| it.cluster_tolerations = vec![any.clone()]);
+    spec.graceful_eviction_tasks.clear();
+    eligible(&spec, clusters)
 }
 
 /// Whether the clusters' free room can decide where the workload goes.

@@ -69,7 +69,8 @@ pub enum Obstacle {
     #[error("none of the {tries} best choices of clusters has room for its whole affinity group")]
     NoRoomForGroup { tries: usize },
     #[error(
-        "{cluster} has no room for the added pods, so its copy stays as it is; a rebalance moves it"
+        "{cluster} has no room for the added pods, so its copy stays as it is; a rebalance moves it \
+         if another has room"
     )]
     Outgrown { cluster: String },
     #[error("minGroups asks for {wanted} clusters, more than the {found} that fit")]
@@ -88,6 +89,11 @@ pub enum Obstacle {
     AtWork { cluster: String },
     #[error("it stays where it is: {why}")]
     Pinned { why: String },
+    #[error(
+        "its data is in {cluster}, which cannot take it now; to start it on empty disks elsewhere, \
+         annotate it with evenkeel.io/movable=true"
+    )]
+    AwaitsData { cluster: String },
     #[error("its cluster leaves the fleet, and it is started in no other: {why}")]
     Stranded { why: String },
     #[error(
@@ -181,7 +187,7 @@ impl Failure {
             Some(
                 Obstacle::WorkDone { .. } | Obstacle::AtWork { .. } | Obstacle::NoTaker { .. },
             ) => WORK_UNDER_WAY,
-            Some(Obstacle::Pinned { .. }) => "Pinned",
+            Some(Obstacle::Pinned { .. } | Obstacle::AwaitsData { .. }) => "Pinned",
             Some(Obstacle::Stranded { .. }) => "Stranded",
             Some(Obstacle::UnknownCluster { .. }) => "UnknownCluster",
             _ => SCHEDULER_ERROR,

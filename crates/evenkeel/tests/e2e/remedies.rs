@@ -54,6 +54,7 @@ fn the_manuals_remedy_diverts_traffic_and_never_all_of_it(fleet: &Fleet) {
     };
     fail(clusters[1]);
     await_state(json!([null, ["TrafficControl"]]), json!([2, 0]));
+    assert!(fleet.evenkeel(&["get", "clusters"]).success().contains("Ready,TrafficControl"));
     fleet.hub.patch("cluster/member2/status", json!({"status": {"remedyActions": ["Stale"]}}));
     fail(clusters[0]);
     await_state(json!([["TrafficControl"], ["TrafficControl"]]), json!([2, 2]));

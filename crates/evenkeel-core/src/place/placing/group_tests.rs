@@ -244,6 +244,25 @@ fn a_job_joins_the_groups_other_job_where_the_rest_are_in_several_clusters() {
 }
 
 #[test]
+fn a_duplicated_follower_keeps_its_number_of_copies() {
+    let mut hub = Hub::new([20, 20, 20]);
+    let confine = |hub: &mut Hub, name: &str, clusters: &[&str]| {
+        let placement = hub.bindings.get_mut(name).unwrap().spec.placement.as_mut().unwrap();
+        placement.cluster_affinity = Some(typed(json!({"clusterNames": clusters})));
+        hub.settle();
+    };
+    let mut cache = draft("cache", 2, together(), &[]);
+    cache.spec.placement = typed(json!({"clusterAffinity": {"clusterNames": ["a", "c"]}}));
+    hub.bindings.insert("cache", cache);
+    hub.settle();
+    hub.add("web", 1, together(), &["c"]);
+    confine(&mut hub, "cache", &["a", "b", "c"]);
+    assert_eq!(hub.shares(), ["a=2 c=2", "c=1"]);
+    confine(&mut hub, "web", &["b"]);
+    assert_eq!(hub.shares(), ["b=2 c=2", "b=1"]);
+}
+
+#[test]
 fn rivals_never_share_a_cluster_and_the_last_is_told_why() {
     let mut hub = Hub::new([100, 20, 10]);
     for name in ["one", "three", "two", "zero"] {

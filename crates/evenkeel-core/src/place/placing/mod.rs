@@ -4,6 +4,7 @@
 
 mod departure;
 mod due;
+mod homing;
 mod leading;
 
 mod placer;
@@ -27,7 +28,7 @@ use crate::interpret::rules::SCRIPT_FAILED;
 use crate::object::meta;
 use crate::place::groups::Groups;
 use crate::place::runs;
-use crate::schedule::{self, Failure, PodNotes, Reserved};
+use crate::schedule::{self, Decision, Failure, PodNotes, Reserved};
 use crate::work::holding::Holding;
 
 /// For this long after a placement, its new copies may yet crash. So a further placement that drops
@@ -93,24 +94,34 @@ pub fn may_uproot(binding: &Binding, clusters: &[&Cluster]) -> bool {
         && (cause().is_some_and(Trigger::is_explicit) || !spec.clusters.iter().all(is_welcome))
 }
 
-/// What the scheduler is to know of the workload's pods. If they are up in a member whose nodes seem
-/// not to suit them, that member's webhooks must change them, and its nodes are not ruled out.
-pub(crate) fn pod_notes(
+/// Decides with what the scheduler is to know of the workload's pods.
+///
+/// If they are up in a member whose nodes seem not to suit them, either that member's webhooks change
+/// them, or its nodes have been tainted since. So its nodes are not ruled out, but where room decides
+/// they count only if nothing else will do.
+pub(crate) fn with_pod_notes(
     binding: &Binding,
     holdings: &[Holding],
     clusters: &[&Cluster],
-) -> PodNotes {
-    let mut notes = PodNotes::of(binding);
+    decide: impl Fn(&PodNotes) -> Result<Decision, Failure>,
+) -> Result<Decision, Failure> {
+    let (plain, mut trusting) = (PodNotes::of(binding), None);
     let is_up = |held: &&Holding| {
         held.health == Health::Healthy && held.current_counts().is_some_and(|it| it.available > 0)
     };
     for held in holdings.iter().filter(is_up) {
         let cluster = clusters.iter().find(|it| meta::name(&it.metadata) == held.cluster);
-        if cluster.is_some_and(|it| schedule::is_unsuited(&binding.spec, &notes, it)) {
-            notes.trust(&binding.spec, &held.cluster);
+        if cluster.is_some_and(|it| schedule::is_unsuited(&binding.spec, &plain, it)) {
+            trusting.get_or_insert_with(|| plain.clone()).trust(&binding.spec, &held.cluster);
         }
     }
-    notes
+    match trusting {
+        None => decide(&plain),
+        Some(trusting) if shape::follows_capacity(&binding.spec) => {
+            decide(&plain).or_else(|_| decide(&trusting))
+        }
+        Some(trusting) => decide(&trusting),
+    }
 }
 
 /// Places the binding if that is due or ordered, and records any move that follows from it.

@@ -71,6 +71,11 @@ impl Placer<'_> {
             self.settle(self.binding.spec.clusters.clone(), None);
             return Ok(Some(cause));
         }
+        if let Some(shares) = self.resumed_shares(cause) {
+            self.settle(shares, self.history.term.clone());
+            // Any replicas beyond those are placed as in every scale-up.
+            return self.run_if_due().map(|_| Some(Trigger::Scaled));
+        }
         let decided = self.decide(cause);
         if decided.is_err() && cause == Trigger::Evicted {
             self.scale_in_place();
@@ -126,7 +131,7 @@ impl Placer<'_> {
 
     /// Why the workload must stay where it is. One that has never been placed has nothing to lose
     /// by moving.
-    fn pin(&self) -> Option<Pin> {
+    pub(super) fn pin(&self) -> Option<Pin> {
         let has_run = self.history.at.is_some() || !self.copies.holdings.is_empty();
         let pin = pins::of(self.binding, self.copies.holdings, self.copies.silent);
         pin.filter(|_| has_run && !self.binding.spec.clusters.is_empty())
@@ -224,10 +229,8 @@ impl Placer<'_> {
             }
             // A new copy would start at a revision that the others have not accepted.
             Trigger::Scaled if self.is_mid_release() => {
-                let names = self.fleet.clusters.iter().map(|it| meta::name(&it.metadata));
-                let others = names.filter(|name| !spec.is_placed_on(name)).collect();
-                let term = self.history.term.as_deref();
-                self.schedule_without(others, spec.clone(), Mode::Steady, term, self.fleet.reserved)
+                let is_holder = |name: &str| spec.is_placed_on(name);
+                self.schedule_among(is_holder, spec.clone(), Mode::Steady, self.fleet.reserved)
             }
             _ => run(Mode::Steady),
         };
@@ -344,21 +347,16 @@ impl Placer<'_> {
             shunned.retain(|cluster| !spec.is_placed_on(cluster));
         }
         let term = self.history.term.as_deref();
-        // A pinned workload starts again where it was stopped, or was found.
-        let is_restarted = self.pin().is_some()
-            && spec.replicas > 0
-            && total(&spec.clusters) == 0
-            && is_divided(&spec);
-        if is_restarted || !self.copies.homes.is_empty() {
-            let names = self.fleet.clusters.iter().map(|it| meta::name(&it.metadata));
-            let is_home =
-                |name: &&str| spec.is_placed_on(name) || self.copies.homes.contains(*name);
-            let others = names.filter(|name| !is_home(name)).collect();
-            if let Ok(at_home) = self.schedule_without(others, spec.clone(), mode, term, reserved) {
-                return Ok(at_home);
-            }
+        let homes = self.homes(&spec);
+        if homes.is_empty() {
+            return self.schedule_without(shunned, spec, mode, term, reserved);
         }
-        self.schedule_without(shunned, spec, mode, term, reserved)
+        let at_home =
+            self.schedule_among(|name| homes.contains(name), spec.clone(), mode, reserved);
+        let decision =
+            at_home.or_else(|_| self.schedule_without(shunned, spec, mode, term, reserved))?;
+        self.check_homes(&homes, &decision.clusters)?;
+        Ok(decision)
     }
 
     pub(super) fn schedule_without(
@@ -382,14 +380,6 @@ impl Placer<'_> {
             barred.extend(beyond.map(|name| (name.into(), Rejection::OverQuota)));
         }
         spec.graceful_eviction_tasks = shunned.into_iter().map(task).collect();
-        let notes = if self.is_parked() {
-            PodNotes::unseen()
-        } else if schedule::goes_by_room(&spec) || is_divided(&spec) {
-            super::pod_notes(self.binding, self.copies.holdings, self.fleet.clusters)
-        } else {
-            // Whole copies are placed on every pass, and no note changes where they go.
-            PodNotes::default()
-        };
         // The scheduler chooses among clusters only for something that has a size.
         if spec.replicas == 0
             && spec.components.is_empty()
@@ -399,8 +389,18 @@ impl Placer<'_> {
             spec.clusters.iter_mut().for_each(|holder| holder.replicas = 1);
         }
         let request = Request { spec: &spec, mode, current_term };
-        let safeguards = Safeguards { reserved, notes: &notes, barred: &barred };
-        schedule::schedule(&request, self.fleet.clusters, &Dialect::Safeguarded(safeguards))
+        let decide = |notes: &PodNotes| {
+            let safeguards = Safeguards { reserved, notes, barred: &barred };
+            schedule::schedule(&request, self.fleet.clusters, &Dialect::Safeguarded(safeguards))
+        };
+        if self.is_parked() {
+            decide(&PodNotes::unseen())
+        } else if schedule::goes_by_room(&spec) || is_divided(&spec) {
+            super::with_pod_notes(self.binding, self.copies.holdings, self.fleet.clusters, decide)
+        } else {
+            // Whole copies are placed on every pass, and no note changes where they go.
+            decide(&PodNotes::default())
+        }
     }
 
     pub(super) fn settle(&mut self, clusters: Vec<TargetCluster>, term: Option<String>) {
@@ -408,6 +408,7 @@ impl Placer<'_> {
         let placed = total(&clusters);
         let follows_members = placed != i64::from(asked) && self.live().is_some();
         self.history.live_total = follows_members.then_some(LiveTotal { asked, placed });
+        self.note_stop(&clusters);
         self.history.at = Some(whole_seconds(self.fleet.now));
         self.history.term = term;
         self.history.retry = false;

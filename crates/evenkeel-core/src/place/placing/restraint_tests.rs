@@ -152,6 +152,45 @@ fn a_stopped_workload_keeps_its_clusters_and_a_pinned_one_starts_there_again() {
 }
 
 #[test]
+fn a_workload_with_claims_starts_again_with_its_shares_whatever_has_changed() {
+    for maintenance in [Maintenance::Cordon, Maintenance::Drain] {
+        for (replicas, shares) in [(4, "east=3 west=1"), (2, "east=1 west=1"), (1, "west=1")] {
+            let (mut binding, works) = settled(CLAIMS, &[("east", 3), ("west", 1)]);
+            binding.spec.replicas = 0;
+            place_in(&fleet(), &mut binding, &works, None);
+            let mut changed = fleet();
+            changed[2] = cluster("west", 0);
+            maintenance.apply(&mut changed[0], at(0));
+            binding.spec.replicas = replicas;
+            place_in(&changed, &mut binding, &[running("east", 0, 0), running("west", 0, 0)], None);
+            assert_eq!(shape::Shares(&binding.spec.clusters).to_string(), shares);
+            assert_eq!(History::of(&binding).stopped, []);
+        }
+    }
+}
+
+#[test]
+fn a_new_workload_waits_for_the_cluster_that_has_its_data_unless_its_policy_rules_that_out() {
+    let mut cordoned = fleet();
+    Maintenance::Cordon.apply(&mut cordoned[2], at(0));
+    let homes = ["west".to_owned()].into();
+    for (traits, allowed, refusal) in [
+        (CLAIMS, json!(["east", "west"]), Some("Pinned")),
+        (CLAIMS, json!(["east"]), None),
+        (SINGLETON, json!(["east", "west"]), None),
+    ] {
+        let mut binding = binding(&[]);
+        binding.spec.replicas = 2;
+        traits.store(&mut binding);
+        confine_to(&mut binding, allowed);
+        let mut scene = Scene::new(&cordoned, &[]);
+        scene.copies.homes = &homes;
+        assert_eq!(scene.place(&mut binding, None).err().map(|it| it.reason()), refusal);
+        assert_eq!(binding.spec.clusters.is_empty(), refusal.is_some());
+    }
+}
+
+#[test]
 fn an_indivisible_workload_goes_whole_to_one_cluster_and_stays() {
     let (mut binding, _) = settled(Traits { indivisible: true, ..NONE }, &[]);
     binding.spec.replicas = 6;

@@ -294,4 +294,15 @@ fn pods_that_are_up_show_that_a_member_suits_them() {
         Scene::new(&clusters, &held).place(&mut binding, None).unwrap();
         assert_eq!(binding.spec.clusters, targets(&expected));
     }
+    // Where room decides, the taint may be newer than the pods, and that member comes last.
+    for (replicas, grows_there) in [(8, false), (20, true)] {
+        let mut binding = binding(&[("a", 2), ("b", 2)]);
+        let rules =
+            json!({"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Aggregated"});
+        binding.spec.placement = typed(json!({"replicaScheduling": rules}));
+        binding.spec.replicas = replicas;
+        let held = holdings(&[running("a", 2, 2), running("b", 2, 2)]);
+        Scene::new(&clusters, &held).place(&mut binding, None).unwrap();
+        assert_eq!(binding.spec.clusters[0].replicas > 2, grows_there);
+    }
 }

@@ -18,6 +18,7 @@ use crate::claim::Claim;
 use crate::interpret::rules::SCRIPT_FAILED;
 use crate::place::ledger::Ledger;
 use crate::place::placing::{self, Copies, FleetRoom, Instruction};
+use crate::quota::{self, Charge};
 use crate::rebalance::{self, Standing};
 use crate::work::holding::Holding;
 
@@ -239,7 +240,18 @@ impl<'a> Planner<'a> {
             silent: &BTreeSet::new(),
             homes: &BTreeSet::new(),
         };
-        let outcome = self.with_fleet(|fleet| placing::place(&mut binding, copies, fleet, order));
+        let mut outcome =
+            self.with_fleet(|fleet| placing::place(&mut binding, copies, fleet, order));
+        // The quota that refuses it another copy now would do so again.
+        if let Some(Charge { admitted, is_unaffordable: true, .. }) = Charge::of(&binding)
+            && admitted.extent(&binding) > admitted.extent(&placed.binding)
+        {
+            let affordable = Some(&quota::one_for_one(&placed.binding, &binding));
+            binding = placed.binding.clone();
+            outcome = self.with_fleet(|fleet| {
+                placing::place(&mut binding, copies, &FleetRoom { affordable, ..*fleet }, order)
+            });
+        }
         self.ledger.book(key, &binding, &placed.holdings, ((), self.snapshot.now));
         if binding.spec.workload_affinity_groups.is_some() {
             self.grouped.insert(key.clone(), binding.clone());

@@ -140,3 +140,18 @@ fn a_plan_starts_from_the_sizes_that_autoscalers_have_set() {
     let step = step.at_real_sizes(&web);
     assert_eq!((step.from, step.to), (targets(&[("a", 1), ("b", 4)]), to));
 }
+
+#[test]
+fn a_plan_adds_no_copy_that_a_quota_refuses() {
+    for is_unaffordable in [false, true] {
+        let mut web = placed_by(json!({}), "web", &[("a", 2)]);
+        let admitted = quota::Price::of_binding(&web.binding.spec);
+        let mut charge = Charge::new(admitted, quota::Version::default());
+        charge.is_unaffordable = is_unaffordable;
+        charge.store(&mut web.binding);
+        let applied = evenkeel_api::keys::annotation::APPLIED_PLACEMENT;
+        crate::object::meta::set_annotation(&mut web.binding.metadata, applied, Some("{}"));
+        let snapshot = snapshot(&[("a", 50), ("b", 50)], vec![web]);
+        assert_eq!(rebalance(&snapshot, &all(&snapshot)).steps[0].moves(), !is_unaffordable);
+    }
+}

@@ -56,7 +56,10 @@ fn a_job_stays_where_it_is_however_full_that_cluster_has_become() {
 
 #[test]
 fn only_the_added_pods_must_fit_and_only_a_rebalance_moves_a_job_that_has_outgrown_its_cluster() {
-    let clusters = [with_nodes("a", json!([{"cpu": 4}])), with_nodes("b", json!([{"cpu": 32}]))];
+    let summary = json!({"allocatable": {"cpu": 18}, "allocated": {"cpu": 14}});
+    let busy =
+        with_nodes("a", json!([{"cpu": 4}])).with(json!({"status": {"resourceSummary": summary}}));
+    let clusters = [busy, with_nodes("b", json!([{"cpu": 32}]))];
     for (workers, expected) in [(1, ["a=0", "a=0"]), (6, ["a=0", "a=0"]), (7, ["Outgrown", "b=0"])]
     {
         let spec = placed_in("a", job(workers, dynamic()), 4);
@@ -64,6 +67,14 @@ fn only_the_added_pods_must_fit_and_only_a_rebalance_moves_a_job_that_has_outgro
             [steady(&spec), fresh(&spec)].map(|it| placed(it, &clusters, safeguarded())),
             expected
         );
+    }
+}
+
+#[test]
+fn a_job_whose_pods_do_not_exist_yet_cannot_grow_past_its_whole_cluster() {
+    for (workers, expected) in [(5, "c=0"), (6, "Outgrown")] {
+        let spec = placed_in("c", job(workers, dynamic()), 4);
+        assert_eq!(placed(steady(&spec), &members(), safeguarded()), expected);
     }
 }
 

@@ -56,10 +56,12 @@ pub(super) fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
     let mut planner = Planner::new(snapshot);
     let request = Request { spec, mode: Mode::Fresh, current_term: history.term.as_deref() };
     let decided = planner.with_fleet(|fleet| {
-        let notes = &placing::pod_notes(&placed.binding, &placed.holdings, fleet.clusters);
         let barred = &fleet.groups.barred(&placed.binding, fleet.clusters);
-        let rules = Dialect::Safeguarded(Safeguards { reserved: fleet.reserved, notes, barred });
-        schedule::schedule(&request, fleet.clusters, &rules)
+        placing::with_pod_notes(&placed.binding, &placed.holdings, fleet.clusters, |notes| {
+            let rules =
+                Dialect::Safeguarded(Safeguards { reserved: fleet.reserved, notes, barred });
+            schedule::schedule(&request, fleet.clusters, &rules)
+        })
     });
     let (strategy, step) = (strategy(spec), planner.rebalance(&workload_of(&placed.binding)));
     match decided {

@@ -282,7 +282,9 @@ fn workload_row(seen: &WorkloadRow) -> Vec<String> {
 }
 
 fn member_row(member: &ClusterRow) -> Vec<String> {
-    let state = if member.healthy { "Ready" } else { "NotReady" };
+    let health = if member.healthy { "Ready" } else { "NotReady" };
+    let actions = member.remedy_actions.iter().map(String::as_str);
+    let state = Vec::from_iter([health].into_iter().chain(actions)).join(",");
     let [cpu, memory, pods] = ["cpu", "memory", "pods"].map(|name| {
         member.requested_percent.get(name).map_or("-".into(), |percent| format!("{percent}%"))
     });

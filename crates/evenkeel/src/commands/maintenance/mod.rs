@@ -103,7 +103,8 @@ impl Drain {
             return print(format!("cluster/{name} draining")).map(drop);
         }
         let next_step = format!(
-            "the drain goes on: `evenkeel drain {name}` follows it, `evenkeel uncordon {name}` ends it"
+            "the drain goes on: `evenkeel drain {name}` follows it, and `evenkeel uncordon {name}` \
+             ends it but for the moves that have begun, which a rebalance takes back"
         );
         let Remainder { blocked, stranded, left, .. } =
             self.patience.bear(follow(&hub, name), &next_step).await?;

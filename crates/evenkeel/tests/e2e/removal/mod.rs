@@ -121,6 +121,18 @@ fn a_workload_with_a_claim_is_first_placed_where_it_runs_or_has_left_its_data() 
 }
 
 #[test]
+fn a_stateful_set_that_is_made_again_finds_its_claims() {
+    let fleet = Fleet::shared();
+    fleet.member(1).create(claim("data-web-0"));
+    bind(&fleet, fleet.member(1), "data-web-0");
+    let mut database = stateful(deployment("web", 2));
+    database["spec"]["volumeClaimTemplates"] = json!([claim("data")]);
+    fleet.hub.apply(policy("web", &["StatefulSet"], weighted(&[1, 9])));
+    fleet.hub.apply(database);
+    eventually_eq("its holders", [1], || fleet.holders("statefulset/web"));
+}
+
+#[test]
 fn a_move_waits_while_its_receiver_refuses_a_dependency() {
     let fleet = Fleet::shared();
     fleet.member(2).create(settings("it"));
