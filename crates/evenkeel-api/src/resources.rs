@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Quantity;
 
 /// Amounts by resource name.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(transparent)]
-pub struct Resources(BTreeMap<String, Quantity>);
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, JsonSchema)]
+#[schemars(transparent)]
+pub struct Resources(
+    // Sorted by name. Each workload has several, and a map takes 640 bytes however little it holds.
+    #[schemars(with = "BTreeMap<String, Quantity>")] Vec<(CompactString, Quantity)>,
+);
 
 impl Resources {
     pub fn is_empty(&self) -> bool {
@@ -18,7 +22,7 @@ impl Resources {
     }
 
     pub fn contains(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.iter().any(|(listed, _)| listed == name)
     }
 
     /// Zero for a resource that is not listed.
@@ -27,8 +31,8 @@ impl Resources {
         self.iter().find(|(listed, _)| *listed == name).map_or(Quantity::ZERO, |(_, amount)| amount)
     }
 
-    pub fn insert(&mut self, name: impl Into<String>, amount: Quantity) {
-        self.0.insert(name.into(), amount);
+    pub fn insert(&mut self, name: impl AsRef<str>, amount: Quantity) {
+        self.update(name.as_ref(), |_| amount);
     }
 
     /// In order of name.
@@ -52,26 +56,48 @@ impl Resources {
 
     #[must_use]
     pub fn scaled(&self, count: i64) -> Self {
-        self.iter().map(|(name, amount)| (name, amount.scaled(count))).collect()
+        Self(self.0.iter().map(|(name, amount)| (name.clone(), amount.scaled(count))).collect())
     }
 
     pub fn remove_zeros(&mut self) {
-        self.0.retain(|_, amount| !amount.is_zero());
+        self.0.retain(|(_, amount)| !amount.is_zero());
     }
 
     fn combine(&mut self, other: &Self, operation: impl Fn(Quantity, Quantity) -> Quantity) {
-        for (name, theirs) in other.iter() {
-            match self.0.get_mut(name) {
-                Some(ours) => *ours = operation(*ours, theirs),
-                None => self.insert(name, operation(Quantity::ZERO, theirs)),
+        other.iter().for_each(|(name, theirs)| self.update(name, |ours| operation(ours, theirs)));
+    }
+
+    fn update(&mut self, name: &str, change: impl FnOnce(Quantity) -> Quantity) {
+        let position = self.0.partition_point(|(listed, _)| listed.as_str() < name);
+        match self.0.get_mut(position).filter(|(listed, _)| listed == name) {
+            Some((_, amount)) => *amount = change(*amount),
+            None => {
+                self.0.reserve_exact(1);
+                self.0.insert(position, (name.into(), change(Quantity::ZERO)));
             }
         }
     }
 }
 
-impl<Name: Into<String>> FromIterator<(Name, Quantity)> for Resources {
+/// Of a name that comes twice, the later amount counts.
+impl<Name: AsRef<str>> FromIterator<(Name, Quantity)> for Resources {
     fn from_iter<I: IntoIterator<Item = (Name, Quantity)>>(amounts: I) -> Self {
-        Self(amounts.into_iter().map(|(name, amount)| (name.into(), amount)).collect())
+        let amounts = amounts.into_iter();
+        let mut all = Self(Vec::with_capacity(amounts.size_hint().0));
+        amounts.for_each(|(name, amount)| all.insert(name, amount));
+        all
+    }
+}
+
+impl Serialize for Resources {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Resources {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        BTreeMap::deserialize(deserializer).map(|sorted| Self(Vec::from_iter(sorted)))
     }
 }
 

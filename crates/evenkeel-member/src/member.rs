@@ -153,7 +153,10 @@ impl Member {
     pub(crate) fn remember(&self, work: &str, ordinal: usize, written: LastWrite) {
         let mut by_work = self.written.lock();
         let manifests = by_work.entry(work.into()).or_default();
-        manifests.resize(manifests.len().max(ordinal + 1), None);
+        let length = manifests.len().max(ordinal + 1);
+        // Nearly every Work has one manifest, and a vector would make room for four.
+        manifests.reserve_exact(length - manifests.len());
+        manifests.resize(length, None);
         if let Some(slot) = manifests.get_mut(ordinal) {
             *slot = Some(written);
         }

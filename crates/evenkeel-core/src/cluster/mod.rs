@@ -30,7 +30,7 @@ pub use link::{
 };
 pub use profile::Profile;
 pub use remedies::{is_traffic_controlled, remedy_actions};
-pub(crate) use requests::{PODS, count, pod_requests, summable};
+pub(crate) use requests::{PODS, count, summable};
 pub use taints::{describe_taints, is_draining, taint};
 
 /// The owner reference of what is to go when the Cluster does.

@@ -94,7 +94,9 @@ impl Template {
 
     /// The object as a member should get it, before any override.
     pub(crate) fn pruned(&self) -> Value {
-        let mut manifest = self.object.clone();
+        let fields = self.object.as_object().into_iter().flatten();
+        let kept = fields.filter(|(name, _)| *name != "status");
+        let mut manifest = kept.map(|(name, field)| (name.clone(), field.clone())).collect();
         kinds::prune(&mut manifest);
         manifest
     }

@@ -186,7 +186,11 @@ pub(crate) fn set(object: &mut Value, path: &[&str], value: Value) {
         *object = Value::Object(Map::new());
     }
     if let Some(fields) = object.as_object_mut() {
-        set(fields.entry(*field).or_insert(Value::Null), rest, value);
+        // An entry would copy each name on the way, and nearly all of them are there.
+        match fields.get_mut(*field) {
+            Some(inner) => set(inner, rest, value),
+            None => set(fields.entry(*field).or_insert(Value::Null), rest, value),
+        }
     }
 }
 

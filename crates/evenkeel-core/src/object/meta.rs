@@ -62,6 +62,7 @@ pub(crate) fn add_finalizer(meta: &mut ObjectMeta, finalizer: &str) {
 
 fn set(entries: &mut Entries, key: &str, value: Option<&str>) {
     match (value, entries.as_mut()) {
+        (Some(value), Some(entries)) if entries.get(key).is_some_and(|old| old == value) => {}
         (Some(value), _) => drop(entries.get_or_insert_default().insert(key.into(), value.into())),
         (None, Some(entries)) => drop(entries.remove(key)),
         (None, None) => {}

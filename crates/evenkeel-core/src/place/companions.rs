@@ -21,8 +21,9 @@ pub(crate) const MIN_AVAILABLE: [&str; 2] = ["spec", "minAvailable"];
 /// A workload's pods, as its binding tells of them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pods {
-    labels: BTreeMap<String, String>,
-    shares: BTreeMap<String, Share>,
+    // These are kept for each workload, and as maps would take a kilobyte.
+    labels: Box<[(String, String)]>,
+    shares: Box<[(String, Share)]>,
     pub is_divided: bool,
     /// Its policy may send it to other clusters than the Service beside it.
     pub may_stray: bool,
@@ -68,8 +69,8 @@ impl Pods {
             Some((report.cluster_name.clone(), Share { size, lack }))
         });
         Some(Self {
-            labels: serde_json::from_str(labels).ok()?,
-            shares: placed.chain(reported).collect(),
+            labels: serde_json::from_str::<BTreeMap<_, _>>(labels).ok()?.into_iter().collect(),
+            shares: BTreeMap::from_iter(placed.chain(reported)).into_iter().collect(),
             is_divided: is_divided(spec) && rules.is_scalable(),
             may_stray: may_stray(binding),
         })
@@ -77,8 +78,9 @@ impl Pods {
 
     pub fn serve(&self, service: &Value) -> bool {
         let selector = at(service, &["spec", "selector"]).as_object().filter(|it| !it.is_empty());
-        let has =
-            |(key, value): (&String, &Value)| self.labels.get(key).is_some_and(|it| value == it);
+        let has = |(key, value): (&String, &Value)| {
+            self.labels.iter().any(|(name, it)| name == key && value == it)
+        };
         selector.is_some_and(|selector| selector.iter().all(has))
     }
 }
@@ -112,7 +114,9 @@ pub fn divide<'a>(
     let selector = at(budget, &["spec", "selector"]);
     let selector = LabelSelector::deserialize(selector).ok()?;
     let mut shares = BTreeMap::<&str, Share>::new();
-    let selected = workloads.filter(|it| it.is_divided && labels_match(&selector, &it.labels));
+    let selected = workloads.filter(|it| {
+        it.is_divided && labels_match(&selector, &it.labels.iter().cloned().collect())
+    });
     for (cluster, share) in selected.flat_map(|pods| &pods.shares).filter(|(_, it)| it.size > 0) {
         let sum = shares.entry(cluster).or_default();
         *sum = Share {

@@ -7,13 +7,12 @@ use evenkeel_api::keys::annotation;
 use evenkeel_api::{
     Binding, BindingSpec, Cluster, Component, OverridePolicy, Placement, Quantity, Resources,
 };
-use k8s_openapi::api::core::v1::{PodSpec, ResourceRequirements};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::binding::{shape, suspension};
-use crate::cluster::{PODS, pod_requests, summable};
-use crate::interpret::kinds::{self, PodReport, Run, cron_job};
+use crate::cluster::{PODS, summable};
+use crate::interpret::kinds::{self, PodReport, Run, cron_job, pod_template};
 use crate::interpret::rules::Rules;
 use crate::interpret::template::Template;
 use crate::object::{manifest, meta};
@@ -281,8 +280,9 @@ fn each_of(object: &Value, rules: &Rules, is_sized: bool) -> Option<Resources> {
     if !components.is_empty() && !is_sized {
         return Some(of_components(&components));
     }
-    let spec = rules.pod(object).and_then(|pod| PodSpec::deserialize(pod.get("spec")?).ok());
-    let pod = of_pod(spec.or(size.map(|_| PodSpec::default()))?);
+    let spec = rules.pod(object).and_then(|pod| pod.get("spec")).filter(|it| it.is_object());
+    let spec = spec.or(size.map(|_| &Value::Null))?;
+    let pod = one_pod(&pod_template::requests(spec), &pod_template::limits_or_requests(spec));
     let count = match object.pointer("/spec/jobTemplate/spec") {
         _ if is_sized => 1,
         Some(_) if cron_job::is_suspended(object) => 0,
@@ -290,19 +290,6 @@ fn each_of(object: &Value, rules: &Rules, is_sized: bool) -> Option<Resources> {
         None => size.or(manifest::replicas(object)).unwrap_or(1).into(),
     };
     Some(pod.scaled(count.max(0)))
-}
-
-fn of_pod(mut pod: PodSpec) -> Resources {
-    let requests = pod_requests(&pod);
-    // Limits add up as requests do. A request stands in for a missing limit.
-    let containers = pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten());
-    let lists = containers.filter_map(|it| it.resources.as_mut()).chain(&mut pod.resources);
-    for ResourceRequirements { requests, limits, .. } in lists {
-        requests
-            .get_or_insert_default()
-            .extend(limits.iter().flatten().map(|(name, it)| (name.clone(), it.clone())));
-    }
-    one_pod(&requests, &pod_requests(&pod))
 }
 
 fn of_requests(requests: &Resources) -> Resources {

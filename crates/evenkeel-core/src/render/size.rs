@@ -7,6 +7,7 @@ use std::io;
 
 use evenkeel_api::Work;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::content;
 use crate::cluster::Link;
@@ -32,7 +33,6 @@ pub enum TooLarge {
 }
 
 pub(super) fn check(work: &Work, link: Link) -> Result<(), TooLarge> {
-    let mut bytes = stored_size(&work.metadata);
     for manifest in &work.spec.workload.manifests {
         let annotations = Section::Annotations.entries(manifest);
         let annotation_bytes = annotations.map(|(key, value)| key.len() + value.len()).sum();
@@ -43,11 +43,32 @@ pub(super) fn check(work: &Work, link: Link) -> Result<(), TooLarge> {
         if data_bytes > MOST_DATA_BYTES {
             return Err(TooLarge::Data(data_bytes));
         }
+    }
+    // Nearly every Work is so far from the limit that it need not be spelled out.
+    let manifests = &work.spec.workload.manifests;
+    let mut bytes = stored_size(&work.metadata);
+    if bytes + manifests.iter().map(size_at_most).sum::<usize>() <= MOST_WORK_BYTES {
+        return Ok(());
+    }
+    for manifest in manifests {
         let held_apart = content::fields(manifest).filter(|_| link != Link::KarmadaAgent);
         bytes +=
             stored_size(manifest) - held_apart.map(|(_, field)| stored_size(field)).sum::<usize>();
     }
     if bytes > MOST_WORK_BYTES { Err(TooLarge::Work(bytes)) } else { Ok(()) }
+}
+
+/// No byte takes more than six, and no number more than 32.
+fn size_at_most(value: &Value) -> usize {
+    let text = |text: &str| 6 * text.len() + 4;
+    match value {
+        Value::String(it) => text(it),
+        Value::Array(items) => 3 + items.iter().map(size_at_most).sum::<usize>(),
+        Value::Object(fields) => {
+            3 + fields.iter().map(|(name, it)| text(name) + size_at_most(it)).sum::<usize>()
+        }
+        _ => 32,
+    }
 }
 
 /// The length of a value's JSON as an API server spells it.
@@ -72,7 +93,7 @@ pub(super) fn stored_size(value: &impl Serialize) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
@@ -87,6 +108,16 @@ mod tests {
     #[test]
     fn markup_counts_as_the_hub_spells_it() {
         assert_eq!(stored_size(&"<a>&"), r#""\u003ca\u003e\u0026""#.len());
+    }
+
+    #[test]
+    fn the_estimate_is_never_too_low() {
+        let number = -1.234_567_890_123_456_7e-300;
+        for value in
+            [json!("<\u{1}"), json!([[], {}, ""]), json!({"": number, "&": [null, number]})]
+        {
+            assert!(size_at_most(&value) >= stored_size(&value), "{value}");
+        }
     }
 
     #[test]

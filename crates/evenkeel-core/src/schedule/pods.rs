@@ -101,7 +101,7 @@ pub(super) struct Pod {
 pub struct Unit {
     pub(super) namespace: String,
     /// Each shape with its number, the largest first.
-    pub(super) pods: Vec<(Pod, i64)>,
+    pub(super) pods: Box<[(Pod, i64)]>,
     /// What they request together.
     pub total: Resources,
 }
@@ -130,7 +130,8 @@ impl Unit {
             let pod = pod(&it.resource_request, &it.node_claim, &it.priority_class_name);
             (Pod { component: component.name.clone(), ..pod }, i64::from(component.replicas))
         };
-        let mut pods: Vec<_> = components.iter().filter(|it| it.replicas > 0).map(part).collect();
+        let mut pods = Vec::with_capacity(components.len().max(1));
+        pods.extend(components.iter().filter(|it| it.replicas > 0).map(part));
         if components.is_empty() {
             let none = ReplicaRequirements::default();
             let it = requirements.unwrap_or(&none);
@@ -143,7 +144,7 @@ impl Unit {
     fn with(namespace: &str, pods: Vec<(Pod, i64)>) -> Self {
         let mut total = Resources::default();
         pods.iter().for_each(|(pod, count)| total.add(&pod.requests.scaled(*count)));
-        Self { namespace: namespace.into(), pods, total }
+        Self { namespace: namespace.into(), pods: pods.into(), total }
     }
 
     pub(super) fn requests_anything(&self) -> bool {

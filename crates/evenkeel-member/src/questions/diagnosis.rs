@@ -26,7 +26,8 @@ pub(super) async fn cause(client: &Client, copy: &Value) -> Result<Option<String
     }
     let pods = match PodSearch::of(copy) {
         None => return Ok(status::own_trouble(copy)),
-        Some(PodSearch::Itself) => Vec::from_iter(Pod::deserialize(copy).ok()),
+        // As text, since a decoder of Pods from values would be 300 KiB more of code.
+        Some(PodSearch::Itself) => Vec::from_iter(serde_json::from_str(&copy.to_string()).ok()),
         Some(PodSearch::Labelled(selector)) => labelled(client, copy, selector).await?,
     };
     if let Some(reason) = moves::pod_trouble(&pods) {

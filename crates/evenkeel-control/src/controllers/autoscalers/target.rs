@@ -2,7 +2,7 @@
 
 use evenkeel_api::{KindName, NamespacedReference, ObjectKey};
 use evenkeel_runtime::{Error, Part, Remote};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::index::Stores;
 
@@ -55,10 +55,8 @@ impl Target {
             if replicas != from {
                 return Ok(false);
             }
-            let mut patch = json!({"spec": {"replicas": to}});
-            if let Some(version) = version {
-                patch["metadata"] = json!({"resourceVersion": version});
-            }
+            let guard = Value::from_iter(version.map(|it| ("resourceVersion", it)));
+            let patch = json!({"metadata": guard, "spec": {"replicas": to}});
             match self.remote.patch(&self.key, Part::Scale, &patch).await {
                 Err(error) if error.is_conflict() && attempts.next().is_some() => {}
                 written => return written.map(|_| true),

@@ -22,15 +22,22 @@ pub(crate) fn requirements(pod: &Value) -> Option<ReplicaRequirements> {
     };
     let requirements = ReplicaRequirements {
         node_claim: Some(claim).filter(|claim| *claim != NodeClaim::default()),
-        resource_request: total(
-            pod,
-            [&own_limits(pod), &containers(pod, container_requests), &own_requests(pod)],
-        ),
+        resource_request: requests(pod),
         ..Default::default()
     };
     let priority_class_name = read(&pod["priorityClassName"]);
     (requirements != ReplicaRequirements::default())
         .then_some(ReplicaRequirements { priority_class_name, ..requirements })
+}
+
+pub(crate) fn requests(pod: &Value) -> Resources {
+    total(pod, [&own_limits(pod), &containers(pod, container_requests), &own_requests(pod)])
+}
+
+/// A request stands in for a missing limit.
+pub(crate) fn limits_or_requests(pod: &Value) -> Resources {
+    let amounts = |part: &Value| last_wins([&own_requests(part), &own_limits(part)]);
+    total(pod, [&containers(pod, amounts), &amounts(pod)])
 }
 
 pub(super) fn limits(pod: &Value) -> Resources {

@@ -47,9 +47,9 @@ struct Account {
     name: String,
     per_replica: Resources,
     replicas: i32,
-    shares: Vec<TargetCluster>,
+    shares: Box<[TargetCluster]>,
     /// Only for the clusters that lack pods.
-    promises: Vec<(Promise, Arc<Unit>)>,
+    promises: Box<[(Promise, Arc<Unit>)]>,
 }
 
 /// Pods that exist, but may be younger than their cluster's summary.
