@@ -55,7 +55,7 @@ pub mod annotation {
     pub const REPLICAS: &str = "evenkeel.io/replicas";
     /// On a Work: an override or a script has given its manifest another size than `REPLICAS`.
     pub const SIZE_OVERRIDDEN: &str = "evenkeel.io/size-overridden";
-    /// On a Work for Karmada's agent: a script or a webhook takes part in the copy's health.
+    /// On a Work for Karmada's agent: a script or a webhook judges the copy's health.
     pub const CUSTOM_HEALTH: &str = "evenkeel.io/custom-health";
     /// On a manifest: an order to resize a retained copy, carried out once.
     pub const RESIZE: &str = "evenkeel.io/resize";

@@ -237,13 +237,23 @@ impl<'a> Company<'a> {
     /// Its clusters that the group has left. A whole copy is given up only for another, or following
     /// would cost the workload replicas.
     pub fn left<'s>(&self, spec: &'s BindingSpec) -> BTreeSet<&'s str> {
+        self.left_first_of(&BTreeSet::new(), spec)
+    }
+
+    /// The same, where the copies in `lost` go in any case, and so are the first to be given up.
+    pub(super) fn left_first_of<'s>(
+        &self,
+        lost: &BTreeSet<&str>,
+        spec: &'s BindingSpec,
+    ) -> BTreeSet<&'s str> {
         let is_behind = self.is_free && self.own < self.latest;
         let holders = spec.clusters.iter().map(|it| it.name.as_str()).filter(|_| is_behind);
+        let (going, others): (Vec<_>, Vec<_>) = holders.partition(|it| lost.contains(it));
         let lacks_mate = |name: &&str| self.current().any(|it| !it.spec.is_placed_on(name));
         let theirs = self.current().take(1).flat_map(|it| &it.spec.clusters);
         let gained = theirs.filter(|it| !spec.is_placed_on(&it.name) && !lacks_mate(&&*it.name));
         let most = if is_behind && is_duplicated(spec) { gained.count() } else { usize::MAX };
-        holders.filter(lacks_mate).take(most).collect()
+        going.into_iter().chain(others.into_iter().filter(lacks_mate)).take(most).collect()
     }
 
     pub(super) fn has_moved_since(&self, time: Timestamp) -> bool {

@@ -104,12 +104,10 @@ pub(crate) fn health(work: &Work) -> Option<Health> {
     Some(kinds::of(manifest).health(&copy))
 }
 
-/// Whether [`health`] must leave the agent at its word: a script judges the copy there, or trims
-/// the status that the hub would judge it by.
+/// Whether [`health`] must leave the agent at its word, since a script judges the copy there.
 pub(crate) fn has_custom_health(manifest: &Value, rules: &Rules) -> bool {
-    let scripts = [Operation::InterpretHealth, Operation::InterpretStatus];
     let is_judged_on_hub = kinds::is_new_to_agent(manifest) || rules.judges_by_scale();
-    is_judged_on_hub && scripts.iter().any(|it| rules.source(*it).is_some())
+    is_judged_on_hub && rules.source(Operation::InterpretHealth).is_some()
 }
 
 /// A copy that is counted and judged by its `scale` subresource.

@@ -279,7 +279,11 @@ impl Rules {
             Some(script) => script.ask(&[object], |[verdict, _]| answers::health(&verdict))?,
             None => {
                 // What is not divided by the subresource need not be proved ready by it.
-                let by_scale = self.evidence().map(|evidence| evidence.health(object));
+                let evidence = self.evidence();
+                let by_scale = evidence.map(|it| match it.health(object) {
+                    _ if !self.is_scaled() && it.is_up_but_uncounted(object) => Health::Unknown,
+                    health => health,
+                });
                 match by_scale.filter(|it| *it != Health::Unknown || self.is_scaled()) {
                     Some(health) => return Ok(health),
                     None if by_scale.is_none() && !self.counts_otherwise() => {

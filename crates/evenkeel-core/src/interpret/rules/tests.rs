@@ -374,6 +374,12 @@ fn what_the_subresource_does_not_divide_is_still_judged_by_it() {
             Healthy,
         ),
         (json!({"size": 3, "storage": {"size": "1Gi"}}), json!({"size": 3}), Healthy),
+        (
+            json!({"size": 3, "storage": {"size": "1Gi"}}),
+            json!({"conditions": ready("True")}),
+            Healthy,
+        ),
+        (json!({"size": 3, "storage": {"size": "1Gi"}}), json!({"phase": "Creating"}), Unhealthy),
         (json!({}), json!({"size": 0}), Unhealthy),
         (json!({}), json!({"size": 0, "conditions": ready("True")}), Healthy),
         (json!({}), json!({"size": 2, "readyReplicas": 1}), Unhealthy),

@@ -12,6 +12,7 @@ use crate::binding::traits::Traits;
 use crate::object::meta;
 use crate::place::ledger::Ledger;
 use crate::testing::{at, binding, cluster, typed};
+use crate::view::drain::Maintenance;
 
 struct Hub {
     clusters: Vec<Cluster>,
@@ -260,6 +261,23 @@ fn a_duplicated_follower_keeps_its_number_of_copies() {
     assert_eq!(hub.shares(), ["a=2 c=2", "c=1"]);
     confine(&mut hub, "web", &["b"]);
     assert_eq!(hub.shares(), ["b=2 c=2", "b=1"]);
+}
+
+#[test]
+fn a_duplicated_follower_gives_up_the_copy_in_a_drained_cluster_and_no_other() {
+    let mut hub = Hub::new([20, 20, 20]);
+    let mut cache = draft("cache", 2, together(), &[]);
+    cache.spec.placement = typed(json!({"clusterAffinity": {"clusterNames": ["a", "c"]}}));
+    hub.bindings.insert("cache", cache);
+    hub.settle();
+    hub.add("app", 1, together(), &["b", "c"]);
+    let placement = hub.bindings.get_mut("cache").unwrap().spec.placement.as_mut().unwrap();
+    placement.cluster_affinity = None;
+    hub.settle();
+    assert_eq!(hub.shares(), ["c=1", "a=2 c=2"]);
+    Maintenance::Drain.apply(&mut hub.clusters[2], at(0));
+    hub.settle();
+    assert_eq!(hub.shares(), ["b=1", "a=2 b=2"]);
 }
 
 #[test]

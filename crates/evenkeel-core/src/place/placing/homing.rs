@@ -32,7 +32,15 @@ impl Placer<'_> {
             && total(&spec.clusters) == 0
             && total(stopped) > 0
             && stopped.iter().all(|it| spec.is_placed_on(&it.name));
-        is_resumed.then(|| at_most(stopped, spec.replicas))
+        is_resumed.then(|| {
+            // If not all of them start, those that can run come first.
+            let (down, up): (Vec<_>, Vec<_>) =
+                stopped.iter().cloned().partition(|it| self.copies.silent.contains(&it.name));
+            let mut shares = at_most(&up, spec.replicas.into());
+            shares.extend(at_most(&down, i64::from(spec.replicas) - total(&shares)));
+            shares.sort();
+            shares
+        })
     }
 
     /// Where a pinned workload was stopped, or was found.
@@ -75,7 +83,10 @@ impl Placer<'_> {
             .partition(|name| decided.iter().any(|to| to.name == *name));
         let untainted =
             schedule::eligible(&BindingSpec { clusters: Vec::new(), ..spec.clone() }, fleet);
-        let is_missed = |name: &&str| kept.is_empty() || names(&untainted).all(|it| it != *name);
+        // Without a note of its shares, nothing says that a cluster where it was stopped had any.
+        let is_sure = spec.clusters.is_empty() || !self.history.stopped.is_empty();
+        let is_missed =
+            |name: &&str| kept.is_empty() || is_sure && names(&untainted).all(|it| it != *name);
         let missed = left.into_iter().find(is_missed);
         missed.map_or(Ok(()), |cluster| Err(Obstacle::AwaitsData { cluster: cluster.into() }))
     }
@@ -86,9 +97,9 @@ fn names<'c>(clusters: &[&'c Cluster]) -> impl Iterator<Item = &'c str> {
 }
 
 /// Lowers the shares in proportion, if they add up to more than `replicas`.
-fn at_most(shares: &[TargetCluster], replicas: i32) -> Vec<TargetCluster> {
+fn at_most(shares: &[TargetCluster], replicas: i64) -> Vec<TargetCluster> {
     let mut whole = total(shares);
-    let mut left = whole.min(replicas.into());
+    let mut left = whole.min(replicas);
     let lower = |share: &TargetCluster| {
         let part = (left * i64::from(share.replicas)).checked_div(whole)?;
         (left, whole) = (left - part, whole - i64::from(share.replicas));

@@ -118,7 +118,15 @@ pub(crate) fn with_pod_notes(
     match trusting {
         None => decide(&plain),
         Some(trusting) if shape::follows_capacity(&binding.spec) => {
-            decide(&plain).or_else(|_| decide(&trusting))
+            // Passing over a group of clusters would move pods that run.
+            let skipped =
+                |it: &Result<Decision, _>| it.as_ref().map_or(usize::MAX, |it| it.skipped.len());
+            let plain = decide(&plain);
+            if skipped(&plain) == 0 {
+                return plain;
+            }
+            let trusting = decide(&trusting);
+            if plain.is_ok() && skipped(&plain) <= skipped(&trusting) { plain } else { trusting }
         }
         Some(trusting) => decide(&trusting),
     }

@@ -45,9 +45,8 @@ impl Placer<'_> {
 
     /// The clusters that the workload must leave or stay out of, whatever its policy allows.
     pub(super) fn shunned(&self) -> BTreeSet<&str> {
-        let mut shunned = self.evicted();
-        shunned.extend(self.company.left(&self.binding.spec));
-        shunned
+        let evicted = self.evicted();
+        &evicted | &self.company.left_first_of(&evicted, &self.binding.spec)
     }
 
     /// Those of them that are drained or tainted, or where the workload has failed.
@@ -146,10 +145,14 @@ impl Placer<'_> {
     /// change of size may be what mends it.
     fn scale_in_place(&mut self) {
         let spec = self.binding.spec.clone();
-        let mut shunned = self.shunned();
-        shunned.retain(|cluster| !spec.is_placed_on(cluster));
-        let term = self.history.term.as_deref();
-        let placed = self.schedule_without(shunned, spec, Mode::Steady, term, self.fleet.reserved);
+        let placed = if self.pin().is_some() {
+            self.resize(spec)
+        } else {
+            let mut shunned = self.shunned();
+            shunned.retain(|cluster| !spec.is_placed_on(cluster));
+            let term = self.history.term.as_deref();
+            self.schedule_without(shunned, spec, Mode::Steady, term, self.fleet.reserved)
+        };
         if let Ok(Decision { clusters, term, .. }) =
             placed.and_then(|it| self.confine(it, Trigger::Scaled))
             && total(&clusters) != total(&self.binding.spec.clusters)
@@ -227,14 +230,19 @@ impl Placer<'_> {
             Trigger::Evicted => {
                 run(Mode::Steady).or_else(|failure| run(Mode::Fresh).or(Err(failure)))
             }
-            // A new copy would start at a revision that the others have not accepted.
-            Trigger::Scaled if self.is_mid_release() => {
-                let is_holder = |name: &str| spec.is_placed_on(name);
-                self.schedule_among(is_holder, spec.clone(), Mode::Steady, self.fleet.reserved)
-            }
+            Trigger::Scaled => self.resize(spec.clone()),
             _ => run(Mode::Steady),
         };
         self.confine(placed?, cause)
+    }
+
+    fn resize(&self, spec: BindingSpec) -> Result<Decision, Failure> {
+        if !self.is_mid_release() {
+            return self.schedule(spec, Mode::Steady, self.fleet.reserved);
+        }
+        // A new copy would start at a revision that the others have not accepted.
+        let is_holder = |name: &str| spec.is_placed_on(name);
+        self.schedule_among(is_holder, spec.clone(), Mode::Steady, self.fleet.reserved)
     }
 
     pub(super) fn confine(&self, decision: Decision, cause: Trigger) -> Result<Decision, Failure> {
@@ -262,7 +270,8 @@ impl Placer<'_> {
             restraints::with_every_copy(&spec.clusters, decision, is_redrawn)
         } else if self.is_indivisible() {
             let holders = if cause == Trigger::Asked { &[][..] } else { &spec.clusters };
-            restraints::whole(holders, decision, spec.replicas, cause != Trigger::RulesChanged)
+            let may_stay = cause != Trigger::RulesChanged || self.pin() == Some(Pin::Claims);
+            restraints::whole(holders, decision, spec.replicas, may_stay)
         } else if cause == Trigger::Scaled && self.pin().is_some() && self.live().is_none() {
             restraints::without_trades(&spec.clusters, decision.clusters.clone())
         } else {

@@ -67,7 +67,9 @@ fn next_sizes(binding: &Binding, works: &[Work]) -> Value {
 
 #[test]
 fn a_rollout_in_mid_release_grows_only_where_it_is() {
-    for (stable, clusters) in [("new", 3), ("old", 1)] {
+    for (stable, is_drained, placed) in
+        [("new", false, (3, 6)), ("old", false, (1, 6)), ("old", true, (1, 1))]
+    {
         let (mut binding, mut works) = settled(NONE, &[("west", 1)]);
         let (api_version, kind) = ("argoproj.io/v1alpha1", "Rollout");
         (binding.spec.resource.api_version, binding.spec.resource.kind) =
@@ -80,9 +82,12 @@ fn a_rollout_in_mid_release_grows_only_where_it_is() {
                 json!([{"groupVersion": api_version, "resources": [{"name": "rollouts", "kind": kind}]}]),
             );
         }
+        if is_drained {
+            Maintenance::Drain.apply(&mut fleet[2], at(0));
+        }
         binding.spec.replicas = 6;
-        assert_eq!(place_in(&fleet, &mut binding, &works, None), None);
-        assert_eq!((binding.spec.clusters.len(), total(&binding.spec.clusters)), (clusters, 6));
+        assert_eq!(place_in(&fleet, &mut binding, &works, None), is_drained.then_some("Pinned"));
+        assert_eq!((binding.spec.clusters.len(), total(&binding.spec.clusters)), placed);
     }
 }
 
@@ -166,6 +171,46 @@ fn a_workload_with_claims_starts_again_with_its_shares_whatever_has_changed() {
             assert_eq!(shape::Shares(&binding.spec.clusters).to_string(), shares);
             assert_eq!(History::of(&binding).stopped, []);
         }
+    }
+}
+
+#[test]
+fn a_workload_with_claims_that_starts_smaller_takes_the_members_that_are_up() {
+    let down = ["west".to_owned()].into();
+    for (replicas, shares) in [(1, "east=1"), (3, "east=2 west=1")] {
+        let (mut binding, works) = settled(CLAIMS, &[("east", 2), ("west", 2)]);
+        binding.spec.replicas = 0;
+        place_in(&fleet(), &mut binding, &works, None);
+        binding.spec.replicas = replicas;
+        let fleet = fleet();
+        let mut scene = Scene::new(&fleet, &[]);
+        scene.copies.silent = &down;
+        scene.place(&mut binding, None).unwrap();
+        assert_eq!(shape::Shares(&binding.spec.clusters).to_string(), shares);
+    }
+}
+
+#[test]
+fn a_workload_that_was_stopped_with_no_note_of_its_shares_starts_in_the_members_that_can_take_it() {
+    for maintenance in [Maintenance::Cordon, Maintenance::Drain] {
+        let (mut binding, works) = settled(CLAIMS, &[("east", 0), ("west", 0)]);
+        let mut changed = fleet();
+        maintenance.apply(&mut changed[0], at(0));
+        binding.spec.replicas = 4;
+        place_in(&changed, &mut binding, &works, None);
+        assert_eq!(total(&binding.spec.clusters), 4);
+        assert!(!binding.spec.is_placed_on("north"), "{:?}", binding.spec.clusters);
+    }
+}
+
+#[test]
+fn an_edit_that_allows_its_cluster_does_not_swap_a_whole_database_for_an_empty_one() {
+    for (allowed, holder) in [(json!(["east", "west"]), "west"), (json!(["east"]), "east")] {
+        let (mut binding, works) = settled(Traits { indivisible: true, ..CLAIMS }, &[("west", 1)]);
+        confine_to(&mut binding, allowed);
+        let roomier = [cluster("east", 100), cluster("west", 1)];
+        assert_eq!(place_in(&roomier, &mut binding, &works, None), None);
+        assert_eq!(binding.spec.clusters, targets(&[(holder, 1)]));
     }
 }
 

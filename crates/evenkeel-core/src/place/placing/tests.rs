@@ -306,3 +306,26 @@ fn pods_that_are_up_show_that_a_member_suits_them() {
         assert_eq!(binding.spec.clusters[0].replicas > 2, grows_there);
     }
 }
+
+#[test]
+fn pods_that_are_up_keep_their_group_of_clusters_when_they_grow() {
+    let mut clusters = [cluster("a", 10), cluster("b", 10)];
+    let taints = json!([{"key": "spot", "effect": "NoSchedule"}]);
+    let class =
+        json!({"nodes": 1, "taints": taints, "size": [10], "room": [{"nodes": 1, "free": [10]}]});
+    clusters[0].status.node_classes = typed(json!({"resources": ["pods"], "classes": [class]}));
+    let mut binding = binding(&[("a", 2)]);
+    binding.spec.placement = typed(json!({
+        "clusterAffinities": [
+            {"affinityName": "main", "clusterNames": ["a"]},
+            {"affinityName": "spare", "clusterNames": ["b"]},
+        ],
+        "replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Aggregated"},
+    }));
+    let placement = binding.spec.placement.clone();
+    meta::set_json_annotation(&mut binding.metadata, annotation::APPLIED_PLACEMENT, &placement);
+    History { term: Some("main".into()), ..History::default() }.store(&mut binding);
+    binding.spec.replicas = 4;
+    Scene::new(&clusters, &holdings(&[running("a", 2, 2)])).place(&mut binding, None).unwrap();
+    assert_eq!(binding.spec.clusters, targets(&[("a", 4)]));
+}

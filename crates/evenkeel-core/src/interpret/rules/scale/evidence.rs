@@ -65,6 +65,12 @@ impl Evidence<'_> {
         }
     }
 
+    /// Whether its controller calls it ready, and writes no count of its replicas.
+    pub(in crate::interpret::rules) fn is_up_but_uncounted(self, copy: &Value) -> bool {
+        count(self.pods.read(copy)).or(counted_by_controller(copy)).is_none()
+            && plain::readiness(&copy["status"]) == Some(true)
+    }
+
     /// An object that leaves its size to its controller is to have what exists, and is not up with none.
     fn size(self, copy: &Value) -> i32 {
         let least = (plain::readiness(&copy["status"]) != Some(true)).into();
