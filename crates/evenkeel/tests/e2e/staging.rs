@@ -319,6 +319,9 @@ impl<'a> Rebalancer<'a> {
     }
 }
 
+/// Refused with whatever is denied, so it shows whether a denial is in force.
+const CANARY: &str = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: canary}}";
+
 /// Makes a cluster refuse writes to the object `name` of `group`'s `resource`, until [`allow`].
 pub(crate) fn deny(fleet: &Fleet, cluster: &Cluster, [group, resource, name]: [&str; 3]) {
     let namespace = &fleet.namespace;
@@ -341,14 +344,15 @@ metadata: {{name: {namespace}}}
 spec: {{policyName: {namespace}, validationActions: [Deny]}}
 "
     ));
-    let canary = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: canary}}";
     eventually("the denial to be in force", || {
-        cluster.try_apply(canary).is_err_and(|refusal| refusal.message.contains("change freeze"))
+        cluster.try_apply(CANARY).is_err_and(|refusal| refusal.message.contains("change freeze"))
     });
 }
 
+/// A controller that was refused backs off for minutes, so what wakes it must find the denial gone.
 pub(crate) fn allow(fleet: &Fleet, cluster: &Cluster) {
     cluster.delete(&format!("validatingadmissionpolicybinding/{}", fleet.namespace));
+    eventually("the denial to end", || cluster.try_apply(CANARY).is_ok());
 }
 
 pub(crate) fn text(value: &Value) -> &str {
