@@ -82,6 +82,15 @@ pub struct BindingSpec {
 }
 
 impl BindingSpec {
+    pub fn is_workload(&self) -> bool {
+        self.replicas > 0 || self.replica_requirements.is_some()
+    }
+
+    /// Whether it counts its pods, as replicas or as a job's components.
+    pub fn counts_pods(&self) -> bool {
+        self.is_workload() || !self.components.is_empty()
+    }
+
     pub fn is_placed_on(&self, cluster: &str) -> bool {
         self.clusters.iter().any(|share| share.name == cluster)
     }

@@ -41,15 +41,6 @@ pub(crate) fn is_for(spec: &BindingSpec, workload: &WorkloadReference) -> bool {
         && workload.name == spec.resource.name
 }
 
-pub fn is_workload(spec: &BindingSpec) -> bool {
-    spec.replicas > 0 || spec.replica_requirements.is_some()
-}
-
-/// Whether it counts its pods, as replicas or as a job's components.
-pub(crate) fn counts_pods(spec: &BindingSpec) -> bool {
-    is_workload(spec) || !spec.components.is_empty()
-}
-
 pub fn priority(spec: &BindingSpec) -> i32 {
     spec.schedule_priority.as_ref().map_or(0, |it| it.priority)
 }
@@ -64,7 +55,7 @@ pub fn follows_capacity(spec: &BindingSpec) -> bool {
 
 /// Whether the placement lacks replicas that the workload asks for.
 pub(crate) fn is_short(spec: &BindingSpec) -> bool {
-    let is_wanted = spec.replicas > 0 || !is_workload(spec);
+    let is_wanted = spec.replicas > 0 || !spec.is_workload();
     is_wanted && (spec.clusters.is_empty() || total(&spec.clusters) < spec.replicas.into())
 }
 

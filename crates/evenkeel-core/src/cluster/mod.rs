@@ -11,7 +11,7 @@ mod heartbeat;
 mod link;
 mod profile;
 mod remedies;
-pub(crate) mod requests;
+mod requests;
 mod taint_policies;
 mod taints;
 

@@ -6,6 +6,8 @@ use evenkeel_api::{Quantity, Resources};
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 
+use crate::interpret::kinds::pod_template::{containers_total, last_wins};
+
 pub(crate) const PODS: &str = "pods";
 /// 64 TiB, or as many cores.
 const LARGEST_REQUEST: Quantity = Quantity::from_units(1 << 46);
@@ -40,34 +42,9 @@ pub(crate) fn pod_requests(pod: &PodSpec) -> Resources {
     total
 }
 
-/// The most that a pod's containers take at one time. Each init container comes with its restart
-/// policy.
-pub(crate) fn containers_total<'a>(
-    inits: impl Iterator<Item = (Resources, Option<&'a str>)>,
-    containers: impl Iterator<Item = Resources>,
-) -> Resources {
-    let (mut running, mut init_peak) = (Resources::default(), Resources::default());
-    for (mut amounts, restart_policy) in inits {
-        amounts.add(&running);
-        // A sidecar keeps running, beside each later container.
-        if restart_policy == Some("Always") { running = amounts } else { init_peak.max(&amounts) }
-    }
-    containers.for_each(|amounts| running.add(&amounts));
-    running.max(&init_peak);
-    running
-}
-
 fn container_requests(container: &Container) -> Resources {
     let Some(resources) = &container.resources else { return Resources::default() };
     last_wins([&amounts(resources.limits.as_ref()), &amounts(resources.requests.as_ref())])
-}
-
-pub(crate) fn last_wins<const N: usize>(lists: [&Resources; N]) -> Resources {
-    let mut merged = Resources::default();
-    for (name, amount) in lists.into_iter().flat_map(Resources::iter) {
-        merged.insert(name, amount);
-    }
-    merged
 }
 
 /// An API server stores only valid quantities; any other counts as not given.

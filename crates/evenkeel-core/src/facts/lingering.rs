@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use evenkeel_api::{Binding, KindName, Lookup, ObjectKey};
 
 use super::{Facts, WorkSummary};
-use crate::binding::shape;
 use crate::claim;
 use crate::interpret::kinds;
 use crate::object::manifest;
@@ -59,7 +58,7 @@ impl<'a> Leaver<'a> {
     pub(crate) fn of(binding: &'a Binding) -> Option<Self> {
         let bound = &binding.spec.resource;
         let is_schedule = Nature::named(&bound.api_version, &bound.kind) == Nature::Schedule;
-        (!shape::is_workload(&binding.spec) && !is_schedule).then(|| Self {
+        (!binding.spec.is_workload() && !is_schedule).then(|| Self {
             key: ObjectKey::of(&binding.metadata),
             claimant: claim::claimant(&binding.metadata),
             runs_pods: kinds::runs_pods(&bound.api_version, &bound.kind),

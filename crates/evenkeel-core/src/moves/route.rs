@@ -9,7 +9,7 @@ use super::Proven;
 use super::step::{KnownState, Limits, Share, step};
 use crate::binding::record::MoveRecord;
 use crate::binding::resize::ResizeOrder;
-use crate::binding::shape::{is_divided, is_workload};
+use crate::binding::shape::is_divided;
 use crate::binding::suspension;
 use crate::binding::traits::Traits;
 use crate::interpret::kinds::{self, plain};
@@ -334,7 +334,7 @@ pub(crate) fn lacks_status<'a>(
 
 pub(crate) fn has_replicas(binding: &Binding) -> bool {
     let spec = &binding.spec;
-    is_workload(spec)
+    spec.is_workload()
         || kinds::named(&spec.resource.api_version, &spec.resource.kind).has_replicas()
         || Traits::of(binding).has_count
 }

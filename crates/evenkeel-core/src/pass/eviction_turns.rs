@@ -27,8 +27,7 @@ pub(super) struct Urgency {
 impl Urgency {
     pub(super) fn of(spec: &BindingSpec) -> Self {
         let bound = &spec.resource;
-        let runs_pods =
-            shape::counts_pods(spec) || kinds::runs_pods(&bound.api_version, &bound.kind);
+        let runs_pods = spec.counts_pods() || kinds::runs_pods(&bound.api_version, &bound.kind);
         // A whole copy that is in every cluster that fits has nowhere new to go.
         let chooses = spec.placement.as_ref().is_some_and(|it| {
             !it.spread_constraints.is_empty() || !it.cluster_affinities.is_empty()

@@ -81,7 +81,7 @@ pub(super) fn block_overridden_sizes(cx: &mut Context, mut routed: Routed) -> St
 /// A custom kind may keep its size anywhere in its spec.
 fn resized(workload: &Workload, payload: Payload, replicas: i32) -> Result<Payload, ScriptError> {
     let Workload { template, binding, .. } = workload;
-    if revising::rolling(template).is_some() || !shape::is_workload(&binding.spec) {
+    if revising::rolling(template).is_some() || !binding.spec.is_workload() {
         return Ok(payload);
     }
     let (mut manifest, mut work) = (template.pruned(), ObjectMeta::default());

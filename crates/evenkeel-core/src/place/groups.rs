@@ -118,7 +118,7 @@ impl Mate {
 }
 
 fn is_duplicated(spec: &BindingSpec) -> bool {
-    shape::counts_pods(spec) && !shape::is_divided(spec)
+    spec.counts_pods() && !shape::is_divided(spec)
 }
 
 /// A time that was noted in another group says nothing about this one.

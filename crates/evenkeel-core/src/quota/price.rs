@@ -51,7 +51,7 @@ pub(super) struct Overridden {
 
 /// Whether the binding alone shows that its object runs pods.
 pub(crate) fn runs_pods(spec: &BindingSpec) -> bool {
-    shape::counts_pods(spec) || kinds::runs_pods(&spec.resource.api_version, &spec.resource.kind)
+    spec.counts_pods() || kinds::runs_pods(&spec.resource.api_version, &spec.resource.kind)
 }
 
 /// The policy's rules that the binding was last placed under.
@@ -79,7 +79,7 @@ impl Price {
     pub(crate) fn of_binding(spec: &BindingSpec) -> Self {
         let has_replicas =
             kinds::named(&spec.resource.api_version, &spec.resource.kind).has_replicas();
-        let is_sized = spec.components.len() < 2 && shape::is_workload(spec)
+        let is_sized = spec.components.len() < 2 && spec.is_workload()
             || spec.components.is_empty() && has_replicas;
         let each = match (&spec.replica_requirements, spec.components.as_slice()) {
             (_, components @ [_, ..]) if !is_sized => of_components(components),

@@ -7,7 +7,6 @@ use evenkeel_api::{BindingSpec, Cluster, OverridePolicy, Overriders, PlaintextOv
 use serde_json::Value;
 
 use super::overrides;
-use crate::binding::shape;
 use crate::interpret::kinds::{self, PodTraits};
 use crate::interpret::rules::{Demand, ScriptError};
 use crate::interpret::template::Template;
@@ -28,7 +27,7 @@ pub fn pod_notes(
     clusters: impl FnOnce() -> Vec<Arc<Cluster>>,
 ) -> Result<PodNotes, ScriptError> {
     let built_in = template.rules().built_in();
-    let has_count = shape::counts_pods(spec);
+    let has_count = spec.counts_pods();
     if !has_count && !built_in.is_indivisible(&template.object) {
         return Ok(PodNotes::default());
     }

@@ -19,8 +19,7 @@ pub(super) fn assign(
     selected: &[&Candidate],
 ) -> Result<Vec<TargetCluster>, Obstacle> {
     let spec = workload.spec;
-    let has_count =
-        (spec.replicas > 0 || spec.replica_requirements.is_some()) && spec.components.len() < 2;
+    let has_count = spec.is_workload() && spec.components.len() < 2;
     let shares = if !has_count {
         selected.iter().map(|candidate| (candidate.name, 0)).collect()
     } else if group.overflows() {

@@ -8,7 +8,6 @@ use evenkeel_api::{
 use super::{
     Candidate, Dialect, Mode, Rejection, Strategy, Workload, estimate, name_of, static_weight,
 };
-use crate::binding::shape;
 use crate::cluster::is_ready;
 use crate::object::select::{cluster_matches, tolerates};
 
@@ -26,7 +25,7 @@ impl<'a> Group<'a> {
             let affinity = placement.cluster_affinity.as_ref();
             return vec![Self { name: None, affinity, overflow: &[] }];
         }
-        let runs_pods = shape::counts_pods(spec);
+        let runs_pods = spec.counts_pods();
         (placement.cluster_affinities.iter())
             .map(|term| Self {
                 name: Some(&term.affinity_name),

@@ -136,7 +136,7 @@ pub fn departure(binding: &Binding, cluster: &str) -> DrainOutlook {
             DrainOutlook::Blocked(message)
         }
         WorkloadState::Moving => DrainOutlook::Underway(message),
-        _ if !shape::is_workload(&binding.spec) || !binding.spec.required_by.is_empty() => {
+        _ if !binding.spec.is_workload() || !binding.spec.required_by.is_empty() => {
             DrainOutlook::Follows
         }
         _ => DrainOutlook::Underway(String::new()),

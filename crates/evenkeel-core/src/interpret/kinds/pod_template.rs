@@ -4,7 +4,6 @@ use evenkeel_api::{NodeClaim, ReplicaRequirements, Resources};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::cluster::requests::{containers_total, last_wins};
 use crate::object::manifest::at;
 
 /// The pod spec of a workload that has a `spec.template`.
@@ -58,6 +57,31 @@ fn containers(pod: &Value, amounts: fn(&Value) -> Resources) -> Resources {
         each("initContainers").map(|init| (amounts(init), init["restartPolicy"].as_str())),
         each("containers").map(amounts),
     )
+}
+
+/// The most that a pod's containers take at one time. Each init container comes with its restart
+/// policy.
+pub(crate) fn containers_total<'a>(
+    inits: impl Iterator<Item = (Resources, Option<&'a str>)>,
+    containers: impl Iterator<Item = Resources>,
+) -> Resources {
+    let (mut running, mut init_peak) = (Resources::default(), Resources::default());
+    for (mut amounts, restart_policy) in inits {
+        amounts.add(&running);
+        // A sidecar keeps running, beside each later container.
+        if restart_policy == Some("Always") { running = amounts } else { init_peak.max(&amounts) }
+    }
+    containers.for_each(|amounts| running.add(&amounts));
+    running.max(&init_peak);
+    running
+}
+
+pub(crate) fn last_wins<const N: usize>(lists: [&Resources; N]) -> Resources {
+    let mut merged = Resources::default();
+    for (name, amount) in lists.into_iter().flat_map(Resources::iter) {
+        merged.insert(name, amount);
+    }
+    merged
 }
 
 /// A limit stands in for a missing request, as it will when the member creates the pod.

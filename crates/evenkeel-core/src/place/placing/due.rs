@@ -6,7 +6,7 @@ use evenkeel_api::keys::annotation;
 use evenkeel_api::{AffinityTerm, Binding, Cluster, Placement};
 
 use crate::binding::history::History;
-use crate::binding::shape::{is_divided, is_workload, total};
+use crate::binding::shape::{is_divided, total};
 use crate::object::meta;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ pub(super) fn cause(
         Some(Trigger::Evicted)
     } else if history.retry {
         Some(Trigger::Retry)
-    } else if !is_divided(spec) || !is_workload(spec) {
+    } else if !is_divided(spec) || !spec.is_workload() {
         Some(Trigger::Routine)
     } else {
         (total(&spec.clusters) != expected).then_some(Trigger::Scaled)

@@ -6,7 +6,6 @@ use evenkeel_api::{BindingSpec, Cluster, TargetCluster};
 
 use super::due::Trigger;
 use super::placer::{Placer, is_pinned};
-use crate::binding::shape;
 use crate::cluster;
 use crate::object::meta;
 use crate::place::eviction;
@@ -42,7 +41,7 @@ impl Placer<'_> {
     /// Growing, or being new, is no reason to move the others' pods.
     fn may_lead(&self, cause: Trigger) -> bool {
         let (spec, mates) = (&self.binding.spec, &self.company.mates);
-        let runs_pods = |it: &&Mate| shape::counts_pods(&it.spec);
+        let runs_pods = |it: &&Mate| it.spec.counts_pods();
         !mates.is_empty()
             && match cause {
                 // The first of a group to be rebalanced chooses for all.

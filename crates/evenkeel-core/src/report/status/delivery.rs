@@ -133,7 +133,7 @@ impl DeliveryState<'_> {
             return Some("its Work is of an earlier one".into());
         }
         let share = spec.clusters.iter().find(|target| target.name == cluster)?.replicas;
-        if held.retained || !shape::is_workload(spec) {
+        if held.retained || !spec.is_workload() {
             None
         } else if matches!(Pace::of(status), Some(Pace::Paused | Pace::Stalled))
             && held.sent != share

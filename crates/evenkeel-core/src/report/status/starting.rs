@@ -11,7 +11,6 @@ use serde_json::Value;
 
 use crate::binding::conditions::PODS_STARTING;
 use crate::binding::history::History;
-use crate::binding::shape;
 use crate::interpret::kinds::plain;
 use crate::interpret::template::Template;
 use crate::object::manifest::{Identity, at, group};
@@ -96,8 +95,7 @@ pub fn is_ailing(template: &Template, binding: &Binding, held: &Holding) -> bool
             is_short("readyReplicas") || report["conditions"].is_array()
         }
         _ => {
-            let runs_pods =
-                shape::is_workload(&binding.spec) || PodSearch::of(&template.object).is_some();
+            let runs_pods = binding.spec.is_workload() || PodSearch::of(&template.object).is_some();
             (runs_pods || plain::readiness(report) == Some(false))
                 && held.health == Health::Unhealthy
         }

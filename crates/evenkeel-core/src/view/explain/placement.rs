@@ -6,7 +6,7 @@ use evenkeel_api::{BindingSpec, Cluster, EvictionTask, TargetCluster};
 use serde::Serialize;
 
 use crate::binding::history::History;
-use crate::binding::shape::{is_workload, same_shares, workload_of};
+use crate::binding::shape::{same_shares, workload_of};
 use crate::cluster;
 use crate::object::meta;
 use crate::place::placing;
@@ -81,7 +81,7 @@ pub(super) fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
 }
 
 fn strategy(spec: &BindingSpec) -> Strategy {
-    let placement = spec.placement.as_ref().filter(|_| is_workload(spec));
+    let placement = spec.placement.as_ref().filter(|_| spec.is_workload());
     placement.map_or(Strategy::Duplicated, Strategy::of)
 }
 
