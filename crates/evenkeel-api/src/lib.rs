@@ -18,6 +18,7 @@ mod kind;
 mod lookup;
 mod metric;
 pub mod names;
+mod node_labels;
 mod overrides;
 mod placement;
 mod policy;
@@ -46,6 +47,7 @@ pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, 
 pub use kind::{DIRECT_VERSION, Kind};
 pub use lookup::{KindName, Lookup, MetadataOnly, ObjectKey};
 pub use metric::*;
+pub use node_labels::NodeLabels;
 pub use overrides::*;
 pub use placement::*;
 pub use policy::*;

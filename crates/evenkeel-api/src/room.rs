@@ -4,12 +4,17 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::schema::is_default;
-use crate::{Quantity, Requirement, Resources, Taint};
+use crate::{NodeLabels, Quantity, Requirement, Resources, Taint};
 
 /// Among the unlisted labels, it stands for every label that is not mentioned at all.
 pub const ANY_LABEL: &str = "*";
+
+/// One amount for each of a cluster's resources. CPU, memory, storage and pods fit without a pointer
+/// to follow, which a decision would do for every group of nodes.
+pub type Amounts = SmallVec<[i64; 4]>;
 
 /// Nodes that the cluster's autoscaler adds on demand.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -45,7 +50,7 @@ pub struct NodeClasses {
     pub resources: Vec<String>,
     /// The labels that every node has.
     #[serde(skip_serializing_if = "is_default")]
-    pub labels: BTreeMap<String, String>,
+    pub labels: NodeLabels,
     /// The labels whose values are too many to list. * stands for all that are not mentioned.
     #[serde(skip_serializing_if = "is_default")]
     pub unlisted_labels: Vec<String>,
@@ -64,7 +69,7 @@ pub struct NodeClass {
     pub addable: bool,
     /// The further labels that all its nodes have.
     #[serde(skip_serializing_if = "is_default")]
-    pub labels: BTreeMap<String, String>,
+    pub labels: NodeLabels,
     /// The labels in which its nodes differ, each with the values that occur.
     #[serde(skip_serializing_if = "is_default")]
     pub mixed_labels: BTreeMap<String, Vec<String>>,
@@ -73,7 +78,8 @@ pub struct NodeClass {
     pub taints: Vec<Taint>,
     /// The most of each resource that one of its nodes has when it is empty.
     #[serde(skip_serializing_if = "is_default")]
-    pub size: Vec<i64>,
+    #[schemars(with = "Vec<i64>")]
+    pub size: Amounts,
     /// The nodes that take new pods, in groups that have about as much free.
     #[serde(skip_serializing_if = "is_default")]
     pub room: Vec<NodeRoom>,
@@ -85,7 +91,8 @@ pub struct NodeRoom {
     /// How many nodes the group has.
     pub nodes: i32,
     /// What each has free, on average.
-    pub free: Vec<i64>,
+    #[schemars(with = "Vec<i64>")]
+    pub free: Amounts,
 }
 
 /// What one of the cluster's ResourceQuotas has left for new pods.

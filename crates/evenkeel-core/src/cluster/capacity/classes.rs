@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use evenkeel_api::{NodeClass, NodeClasses, NodePool, NodeRoom, Quantity, Resources, TaintEffect};
+use evenkeel_api::{
+    Amounts, NodeClass, NodeClasses, NodePool, NodeRoom, Quantity, Resources, TaintEffect,
+};
 
 use super::grouping::{self, Free};
 use super::nodes::{Node, NodeTally};
@@ -22,7 +24,7 @@ pub(super) fn of<'a>(
     let mut published = layout.classes.clone();
     published.resources = resources(nodes, pools);
     let NodeClasses { resources, classes, labels, .. } = &mut published;
-    let amounts = |of: &Resources| -> Vec<i64> {
+    let amounts = |of: &Resources| -> Amounts {
         resources.iter().map(|name| count(name, of.get(name)).max(0)).collect()
     };
 
@@ -67,7 +69,7 @@ fn addable(
     pool: &NodePool,
     nodes: &NodeTally,
     awaited: &Resources,
-    amounts: impl Fn(&Resources) -> Vec<i64>,
+    amounts: impl Fn(&Resources) -> Amounts,
 ) -> Option<NodeClass> {
     let is_of_pool = |(_, node): &(&str, &Node)| {
         let shared = node.labels.iter().filter(|it| pool.labels.get(&it.0) == Some(&it.1));
@@ -83,7 +85,7 @@ fn addable(
     Some(NodeClass {
         nodes,
         addable: true,
-        labels: pool.labels.clone(),
+        labels: pool.labels.clone().into(),
         taints: taints.cloned().collect(),
         room: vec![NodeRoom { nodes, free: size.clone() }],
         size,

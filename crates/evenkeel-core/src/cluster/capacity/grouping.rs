@@ -1,11 +1,11 @@
 //! Summing up what thousands of nodes have free in a few dozen groups of similar ones.
 
-use evenkeel_api::{NodeClass, NodeRoom};
+use evenkeel_api::{Amounts, NodeClass, NodeRoom};
 
 pub(super) const MOST_GROUPS: usize = 64;
 
 /// What one node has free of each resource.
-pub(super) type Free = Vec<i64>;
+pub(super) type Free = Amounts;
 
 struct Group {
     class: usize,

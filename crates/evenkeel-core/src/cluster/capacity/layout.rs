@@ -74,13 +74,13 @@ impl Layout {
         }
         *bytes_left -= bytes;
         if let Some(value) = everywhere {
-            labels.insert((*key).into(), value.into());
+            labels.insert(key, value);
             return;
         }
         for (class, values) in by_class {
             let Some(class) = classes.get_mut(class) else { continue };
             if let [Some(only)] = Vec::from_iter(&values).as_slice() {
-                class.labels.insert((*key).into(), (*only).into());
+                class.labels.insert(key, only);
             } else {
                 let values = values.into_iter().flatten().map(Into::into);
                 class.mixed_labels.insert((*key).into(), values.collect());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_api::{NodePool, Resources, TaintEffect};
+use evenkeel_api::{NodeLabels, NodePool, Resources, TaintEffect};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::PodSpec;
 
@@ -34,17 +34,15 @@ impl Unplaced {
     }
 
     /// `common` has the labels that all nodes have.
-    pub(super) fn awaits(&self, pool: &NodePool, common: &BTreeMap<String, String>) -> bool {
+    pub(super) fn awaits(&self, pool: &NodePool, common: &NodeLabels) -> bool {
         let node = pool.node();
+        let label = |key: &str| pool.labels.get(key).map(String::as_str).or(common.get(key));
         let is_tolerated = |key: &String| {
             self.requests.contains(key)
                 || self.tolerated.iter().any(|it| it.is_empty() || it == key)
         };
         self.requests.iter().all(|(name, amount)| amount <= node.get(name))
-            && self
-                .selector
-                .iter()
-                .all(|(key, value)| pool.labels.get(key).or(common.get(key)) == Some(value))
+            && self.selector.iter().all(|(key, value)| label(key) == Some(value))
             && pool
                 .taints
                 .iter()
