@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use evenkeel_api::{BindingSpec, ObjectKey};
 
 use crate::binding::shape;
-use crate::interpret::kinds;
+use crate::quota;
 
 /// Karmada evicts in three lanes, each at `--resource-eviction-rate`.
 const LANES: u32 = 3;
@@ -26,14 +26,12 @@ pub(super) struct Urgency {
 
 impl Urgency {
     pub(super) fn of(spec: &BindingSpec) -> Self {
-        let bound = &spec.resource;
-        let runs_pods = spec.counts_pods() || kinds::runs_pods(&bound.api_version, &bound.kind);
         // A whole copy that is in every cluster that fits has nowhere new to go.
         let chooses = spec.placement.as_ref().is_some_and(|it| {
             !it.spread_constraints.is_empty() || !it.cluster_affinities.is_empty()
         });
         Self {
-            needs_replacement: runs_pods && (shape::is_divided(spec) || chooses),
+            needs_replacement: quota::runs_pods(spec) && (shape::is_divided(spec) || chooses),
             priority: shape::priority(spec),
         }
     }

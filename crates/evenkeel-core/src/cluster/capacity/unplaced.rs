@@ -36,7 +36,8 @@ impl Unplaced {
     /// `common` has the labels that all nodes have.
     pub(super) fn awaits(&self, pool: &NodePool, common: &NodeLabels) -> bool {
         let node = pool.node();
-        let label = |key: &str| pool.labels.get(key).map(String::as_str).or(common.get(key));
+        let label =
+            |key: &str| pool.labels.get(key).map(String::as_str).or_else(|| common.get(key));
         let is_tolerated = |key: &String| {
             self.requests.contains(key)
                 || self.tolerated.iter().any(|it| it.is_empty() || it == key)
