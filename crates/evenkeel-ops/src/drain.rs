@@ -6,6 +6,8 @@ use evenkeel_core::cluster;
 use evenkeel_core::object::meta;
 use evenkeel_core::view::drain::Maintenance;
 use evenkeel_core::view::remainder::Remainder;
+use evenkeel_core::work::holding::Holding;
+use evenkeel_core::work::owner;
 use evenkeel_runtime::Part;
 use jiff::Timestamp;
 use serde_json::json;
@@ -72,6 +74,8 @@ impl<'a> DrainWatch<'a> {
         ensure!(cluster::is_draining(&cluster), "{name} was uncordoned before it was empty");
         let works: Vec<_> = self.works.all().collect();
         let bindings: Vec<_> = self.bindings.iter().flat_map(Mirror::all).collect();
-        Ok(Remainder::of(&cluster, &bindings, &works))
+        let copies =
+            works.iter().filter_map(|it| Some((owner::binding_of(&it.metadata)?, Holding::of(it))));
+        Ok(Remainder::of(&cluster, bindings.iter().map(AsRef::as_ref), copies.collect()))
     }
 }

@@ -1,8 +1,12 @@
 //! Creating a rebalancer, and pausing, resuming or aborting it.
 
+use std::time::Duration;
+
 use anyhow::{Context, bail, ensure};
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Binding, Kind, ObjectKey, WorkloadRebalancer};
+use evenkeel_api::{
+    Binding, Kind, ObjectKey, Pacing, RebalancerSpec, WorkloadRebalancer, WorkloadReference,
+};
 use evenkeel_core::object::meta;
 use evenkeel_core::rebalance::{is_aborted, is_finished};
 use evenkeel_core::view::triggered::next_trigger;
@@ -12,7 +16,10 @@ use serde_json::{Value, json};
 
 use crate::reading::{HubReader, refusal};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How long a finished rebalancer is kept.
+pub const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Steering {
     Pause,
     Resume,
@@ -28,6 +35,25 @@ impl Steering {
             Self::Abort => "aborted",
         }
     }
+}
+
+pub fn fresh_name() -> String {
+    format!("rebalance-{:.8}", uuid::Uuid::new_v4().to_string())
+}
+
+pub fn manifest(
+    name: &str,
+    workloads: Vec<WorkloadReference>,
+    ttl: Option<Duration>,
+    pacing: Pacing,
+) -> Value {
+    let ttl_seconds_after_finished = ttl.and_then(|ttl| ttl.as_secs().try_into().ok());
+    json!({
+        "apiVersion": Kind::WorkloadRebalancer.api_version(),
+        "kind": Kind::WorkloadRebalancer.name(),
+        "metadata": {"name": name},
+        "spec": RebalancerSpec { workloads, ttl_seconds_after_finished, pacing },
+    })
 }
 
 pub async fn create(hub: &HubReader, name: &str, manifest: Value) -> anyhow::Result<()> {

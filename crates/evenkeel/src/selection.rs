@@ -3,21 +3,20 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use evenkeel_api::{Binding, ObjectKey, WorkloadReference};
+use evenkeel_api::{Binding, WorkloadReference};
 use evenkeel_core::binding::shape::workload_of;
 use evenkeel_core::claim::exclusions::Exclusions;
 use evenkeel_core::interpret::template::Template;
-use evenkeel_core::object::manifest::{self, group};
-use evenkeel_core::render;
+use evenkeel_core::object::manifest::group;
+use evenkeel_core::view::text::title;
 use evenkeel_ops::reading::kinds::Kinds;
 use evenkeel_ops::reading::{HubReader, in_time};
-use evenkeel_runtime::{Remote, ServedKind};
+use evenkeel_runtime::ServedKind;
 use kube::api::{Api, DynamicObject, ListParams};
 
 use crate::access::HubAccess;
 use crate::fleet::Subject;
 use crate::terminal::leader;
-use crate::terminal::output::title;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Selection")]
@@ -169,23 +168,9 @@ impl Selection {
         hub: &HubReader,
         workload: &WorkloadReference,
     ) -> anyhow::Result<Template> {
-        let missing = || {
-            let hint =
-                if workload.namespace.is_empty() { "" } else { "; -n chooses the namespace" };
-            anyhow!("the hub has no {}{hint}", title(workload))
-        };
-        let kind =
-            self.served.exactly(&workload.api_version, &workload.kind).ok_or_else(missing)?;
-        let key = ObjectKey::new(&workload.namespace, &workload.name);
-        let found = Remote::new(hub.client.clone(), kind.clone()).get(&key).await;
-        let found = found.with_context(|| format!("cannot read {}", title(workload)))?;
-        // A parser's message may quote the object, which may be a Secret. Only nesting can keep
-        // what a server sends from being read as JSON.
-        let too_deep =
-            |_| anyhow!("{} cannot be read or sent: {}", title(workload), render::Error::TooDeep);
-        let mut object = found.ok_or_else(missing)?.decode().map_err(too_deep)?;
-        manifest::set_kind(&mut object, &workload.api_version, &workload.kind);
-        Template::new(object).map_err(|_| anyhow!("{} is unreadable", title(workload)))
+        let hint = if workload.namespace.is_empty() { "" } else { "; -n chooses the namespace" };
+        let found = hub.template(&self.served, workload).await?;
+        found.ok_or_else(|| anyhow!("the hub has no {}{hint}", title(workload)))
     }
 
     fn covers(&self, binding: &Binding) -> bool {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::event::EventReason;
 
-pub(crate) const READY: &str = "Ready";
+pub const READY: &str = "Ready";
 
 pub fn is_ready(cluster: &Cluster) -> bool {
     condition::is_true(&cluster.status.conditions, READY)

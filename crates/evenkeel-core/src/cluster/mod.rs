@@ -22,8 +22,9 @@ pub use apis::ApiList;
 pub use capacity::{Capacity, Declared, MemberQuota, NodeTally, Offer, PodTally, QuotaTally};
 pub use failover::{FailoverState, most_are_down};
 pub use grants::{AUTHENTICATED, Groups, ProxyGrant};
-pub(crate) use health::READY;
-pub use health::{ProbeResult, SteadyHealth, Thresholds, is_ready, ready_since, record_silence};
+pub use health::{
+    ProbeResult, READY, SteadyHealth, Thresholds, is_ready, ready_since, record_silence,
+};
 pub use heartbeat::Heartbeat;
 pub use link::{
     AgentNote, AgentSettings, Impostor, Link, admit_agent, agents_patience, is_held_by_karmada,

@@ -157,6 +157,11 @@ impl WorkloadRow {
         let others = notices.filter(move |notice| !self.message.contains(gist(notice)));
         [self.message.as_str()].into_iter().filter(|message| !message.is_empty()).chain(others)
     }
+
+    /// The remarks, on one line.
+    pub fn comment(&self) -> String {
+        Vec::from_iter(self.remarks()).join("; ").replace(".; ", "; ")
+    }
 }
 
 impl ShareRow {
@@ -180,10 +185,18 @@ pub fn members<'a>(
     clusters: impl Iterator<Item = &'a Cluster>,
     bindings: impl Iterator<Item = &'a Binding>,
 ) -> Vec<ClusterRow> {
-    let mut counts = BTreeMap::<_, Vec<_>>::new();
     let replicated = bindings.filter(|binding| binding.spec.replicas > 0);
-    for share in replicated.flat_map(|binding| WorkloadRow::of(binding).clusters) {
-        counts.entry(share.name).or_default().push(share.count);
+    members_with(clusters, Vec::from_iter(replicated.map(WorkloadRow::of)).iter())
+}
+
+/// The same, given the rows of the workloads that have replicas.
+pub fn members_with<'c, 'w>(
+    clusters: impl Iterator<Item = &'c Cluster>,
+    replicated: impl Iterator<Item = &'w WorkloadRow>,
+) -> Vec<ClusterRow> {
+    let mut counts = BTreeMap::<_, Vec<_>>::new();
+    for share in replicated.flat_map(|row| &row.clusters) {
+        counts.entry(share.name.as_str()).or_default().push(share.count);
     }
     let member = |cluster: &Cluster| {
         let name = meta::name(&cluster.metadata);

@@ -3,13 +3,13 @@
 use evenkeel_api::{Binding, ClusterRelease, CopyState, StageStatus, condition};
 use serde::Serialize;
 
+use super::text::{Block, or_dash, row};
 use crate::binding::conditions::SCHEDULED;
 use crate::binding::shape;
 use crate::claim::Claim;
 use crate::interpret::kinds::Rolling;
-use crate::interpret::template::Template;
 use crate::report::overview::{ShareRow, WorkloadRow, WorkloadState};
-use crate::rollout::{Outcome, Phase, ROLLING_OUT, ReleaseRecord, Steering};
+use crate::rollout::{Number, Outcome, Phase, ROLLING_OUT, ReleaseRecord, Steering};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,8 +31,8 @@ pub struct ReleaseView {
 
 impl ReleaseView {
     /// `None` for a workload whose edits go to every cluster at once. A status that is older than
-    /// `template`, or than an order on the binding, is not taken for the outcome.
-    pub fn of(binding: &Binding, template: &Template) -> Option<Self> {
+    /// the template's `generation`, or than an order on the binding, is not taken for the outcome.
+    pub fn of(binding: &Binding, generation: Option<i64>) -> Option<Self> {
         let (record, row) = (ReleaseRecord::of(binding), WorkloadRow::of(binding));
         let (bound, status) = (&binding.spec.resource, binding.status.release.as_deref());
         let is_budgeted = shape::is_divided(&binding.spec)
@@ -55,7 +55,7 @@ impl ReleaseView {
             it.revision.to_string() == status.revision
                 && (has_failed == is_shown_failed || phase == Some(Phase::Held))
         });
-        let is_current = Some(status.template_generation) >= template.meta.generation
+        let is_current = Some(status.template_generation) >= generation
             && agrees
             && !Steering::is_pending(binding);
         let message =
@@ -121,4 +121,26 @@ impl ReleaseView {
             clusters,
         })
     }
+}
+
+/// The revisions that are kept, with the clusters that have each.
+pub fn history(binding: &Binding, record: &ReleaseRecord) -> Block {
+    let rows = record.history.iter().map(|it| {
+        let (outcome, clusters) =
+            (format!("{:?}", it.outcome), holders(binding, record, it.revision));
+        row![it.revision, it.at, outcome, or_dash(&clusters.join(",")), it.change]
+    });
+    Block::table(row!["REVISION", "BEGAN", "OUTCOME", "CLUSTERS", "CHANGE"], rows)
+}
+
+pub fn holders<'a>(binding: &'a Binding, record: &ReleaseRecord, revision: Number) -> Vec<&'a str> {
+    let all = binding.status.aggregated_status.iter().map(|it| it.cluster_name.as_str());
+    all.filter(|name| record.revision_in(name) == revision).collect()
+}
+
+pub fn clusters(lines: &[ClusterRelease]) -> Block {
+    let rows = lines.iter().map(|it| {
+        row![or_dash(&it.stage), it.name, it.revision, format!("{:?}", it.state), it.message]
+    });
+    Block::table(row!["STAGE", "CLUSTER", "REVISION", "STATE", "MESSAGE"], rows)
 }

@@ -1,17 +1,16 @@
 //! What is still on a cluster that is being drained.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use evenkeel_api::{Binding, Cluster, Work, WorkloadReference};
+use evenkeel_api::{Binding, Cluster, WorkloadReference};
 
 use super::drain::{self, DrainOutlook};
+use super::text::title;
 use crate::binding::shape;
 use crate::cluster;
 use crate::object::meta;
 use crate::rebalance::plan::PlannedMove;
 use crate::work::holding::Holding;
-use crate::work::owner;
 
 #[derive(Default)]
 pub struct Remainder {
@@ -29,12 +28,13 @@ pub struct Remainder {
 }
 
 impl Remainder {
-    /// `works` are the cluster's own.
-    pub fn of(cluster: &Cluster, bindings: &[Arc<Binding>], works: &[Arc<Work>]) -> Self {
+    /// `copies` are those in the cluster, by their bindings' namespaces and names.
+    pub fn of<'a>(
+        cluster: &Cluster,
+        bindings: impl Iterator<Item = &'a Binding>,
+        mut copies: BTreeMap<(&'a str, &'a str), Holding>,
+    ) -> Self {
         let (name, is_ready) = (meta::name(&cluster.metadata), cluster::is_ready(cluster));
-        let copies =
-            works.iter().filter_map(|it| Some((owner::binding_of(&it.metadata)?, Holding::of(it))));
-        let mut copies: BTreeMap<_, _> = copies.collect();
         let mut remainder = Self::default();
         for binding in bindings {
             let key = (meta::namespace(&binding.metadata), meta::name(&binding.metadata));
@@ -67,6 +67,19 @@ impl Remainder {
     /// How many the drain still waits for.
     pub fn objects(&self) -> usize {
         self.leaving.len() + self.deleted.len() + self.blocked.len() + self.followers
+    }
+
+    /// A line for each object that holds the drain up, the blocked ones first.
+    pub fn waits(&self) -> Vec<String> {
+        let blocked = self.blocked.iter().filter_map(|step| {
+            Some(format!("{}: Blocked: {}", title(&step.workload), step.obstacle.as_ref()?))
+        });
+        let leaving =
+            self.leaving.iter().map(|(workload, wait)| format!("{}: {wait}", title(workload)));
+        let deleted = self.deleted.iter();
+        let deleted = deleted
+            .map(|(binding, wait)| format!("{binding}, which was deleted: Waiting: {wait}."));
+        blocked.chain(leaving).chain(deleted).collect()
     }
 
     /// Whether nothing more will leave by itself, although something is to.

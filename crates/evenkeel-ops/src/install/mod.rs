@@ -16,7 +16,7 @@ use evenkeel_server::identity::NAME;
 use evenkeel_server::proxy::route;
 use evenkeel_server::registration::{self, WebhookUrl, configurations, installed_url};
 use k8s_openapi::api::core::v1::{Namespace, Secret, Service, ServiceAccount};
-use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
@@ -160,11 +160,14 @@ impl Installer<'_> {
         Ok(())
     }
 
-    fn own_objects(&self) -> [(Remote, ObjectKey, Fields); 6] {
+    fn own_objects(&self) -> [(Remote, ObjectKey, Fields); 8] {
         let (hub, key) = (self.hub, || ObjectKey::cluster_scoped(NAME));
         let [mutating, validating] = configurations(hub);
         let account = ObjectKey::new(names::SYSTEM_NAMESPACE, NAME);
+        let reader = || ObjectKey::new(names::SYSTEM_NAMESPACE, roles::LEADER_READER);
         [
+            (Remote::namespaced::<Role>(hub), reader(), |_, _| roles::leader_reader()),
+            (Remote::namespaced::<RoleBinding>(hub), reader(), |_, _| roles::leader_readers()),
             (Remote::namespaced::<ServiceAccount>(hub), account, |_, _| json!({})),
             (Remote::cluster_scoped::<ClusterRole>(hub), key(), |_, _| permissions::role()),
             (Remote::cluster_scoped::<ClusterRoleBinding>(hub), key(), |_, _| {

@@ -1,10 +1,12 @@
 //! The roles that come with a hub, for teams and for operators.
 
 use evenkeel_api::{Kind, names};
+use evenkeel_core::cluster::AUTHENTICATED;
 use serde_json::{Value, json};
 
 pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
 pub(crate) const READ: &[&str] = &["get", "list", "watch"];
+pub(super) const LEADER_READER: &str = "evenkeel-leader-reader";
 const WRITE: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
 
 pub(crate) fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
@@ -13,6 +15,19 @@ pub(crate) fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
 
 pub(crate) fn rule_for(kind: Kind, verbs: &[&str]) -> Value {
     rule(kind.group(), &[&kind.plural()], verbs)
+}
+
+/// Whoever reads a status must be able to tell whether a control plane keeps it current.
+pub(super) fn leader_reader() -> Value {
+    let leases = [names::LEADER_LEASE, names::UNELECTED_LEASE];
+    json!({"rules": [{"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "resourceNames": leases, "verbs": ["get"]}]})
+}
+
+pub(super) fn leader_readers() -> Value {
+    json!({
+        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": LEADER_READER},
+        "subjects": [{"apiGroup": RBAC, "kind": "Group", "name": AUTHENTICATED}],
+    })
 }
 
 /// Each ClusterRole's name and fields.

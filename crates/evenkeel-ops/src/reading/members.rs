@@ -58,16 +58,7 @@ impl HubReader {
     /// Those that are named, or else all. For a caller who may not list Clusters, that is all that the
     /// namespace's bindings name.
     pub async fn members(&self, named: &[String], namespace: &str) -> anyhow::Result<Vec<Member>> {
-        let served = self
-            .client
-            .get_json::<APIResourceList>(&format!("/apis/{}", Kind::Cluster.api_version()))
-            .await;
-        let served = served
-            .context("the hub's proxy does not answer; see that `evenkeel run` is running")?;
-        ensure!(
-            served.resources.iter().any(|it| it.name == "clusters/proxy"),
-            "this hub's proxy to the members is off; `evenkeel init --proxy` turns it on, and the log of `evenkeel run` says if it cannot"
-        );
+        self.ensure_proxy().await?;
         let known = if_allowed(self.list::<Cluster>(Kind::Cluster, "").await)?;
         let known =
             known.map(|all| BTreeSet::from_iter(all.map(|it| meta::name(&it.metadata).to_owned())));
@@ -90,9 +81,26 @@ impl HubReader {
             !all.is_empty(),
             "no member is known; name one with --cluster, or add one with `evenkeel join`"
         );
-        let member =
-            |name: String| Member { client: self.client.through(&names::proxy_path(&name)), name };
-        Ok(all.into_iter().map(member).collect())
+        Ok(all.into_iter().map(|name| self.member(name)).collect())
+    }
+
+    pub fn member(&self, name: String) -> Member {
+        Member { client: self.client.through(&names::proxy_path(&name)), name }
+    }
+
+    /// Fails, with the remedy, unless the members can be reached through the hub.
+    pub async fn ensure_proxy(&self) -> anyhow::Result<()> {
+        let served = self
+            .client
+            .get_json::<APIResourceList>(&format!("/apis/{}", Kind::Cluster.api_version()))
+            .await;
+        let served = served
+            .context("the hub's proxy does not answer; see that `evenkeel run` is running")?;
+        ensure!(
+            served.resources.iter().any(|it| it.name == "clusters/proxy"),
+            "this hub's proxy to the members is off; `evenkeel init --proxy` turns it on, and the log of `evenkeel run` says if it cannot"
+        );
+        Ok(())
     }
 }
 

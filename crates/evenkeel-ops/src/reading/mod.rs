@@ -1,6 +1,7 @@
 //! The hub's objects, read once or followed, for commands, which do not have the control plane's
 //! index.
 
+pub mod events;
 pub mod kinds;
 pub mod leader;
 pub mod members;
@@ -11,11 +12,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use evenkeel_api::{Binding, Cluster, Customization, Kind, ObjectKey, Work};
+use evenkeel_api::{Binding, Cluster, Customization, Kind, ObjectKey, Work, WorkloadReference};
 use evenkeel_core::interpret::rules::{Hook, Rules};
-use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::interpret::template::Template;
+use evenkeel_core::object::manifest::{self, Identity};
 use evenkeel_core::object::meta;
 use evenkeel_core::rebalance::plan::{BindingKey, Placed, Snapshot};
+use evenkeel_core::render;
+use evenkeel_core::view::text::title;
 use evenkeel_core::work::holding::Holding;
 use evenkeel_core::work::owner;
 use evenkeel_interpret::SharedSandbox;
@@ -24,6 +28,8 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
+
+use self::kinds::Kinds;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(60);
 /// Changes that come together are shown together.
@@ -89,6 +95,26 @@ impl HubReader {
         found.ok_or_else(|| anyhow!("the hub has no cluster {name:?}; see `evenkeel get clusters`"))
     }
 
+    /// `None` if the hub has no such object, or no such kind.
+    pub async fn template(
+        &self,
+        served: &Kinds,
+        object: &WorkloadReference,
+    ) -> anyhow::Result<Option<Template>> {
+        let Some(kind) = served.exactly(&object.api_version, &object.kind) else { return Ok(None) };
+        let key = ObjectKey::new(&object.namespace, &object.name);
+        let found = Remote::new(self.client.clone(), kind.clone()).get(&key).await;
+        let found = found.with_context(|| format!("cannot read {}", title(object)))?;
+        let Some(found) = found else { return Ok(None) };
+        // A parser's message may quote the object, which may be a Secret. Only nesting can keep
+        // what a server sends from being read as JSON.
+        let too_deep =
+            |_| anyhow!("{} cannot be read or sent: {}", title(object), render::Error::TooDeep);
+        let mut found = found.decode().map_err(too_deep)?;
+        manifest::set_kind(&mut found, &object.api_version, &object.kind);
+        Template::new(found).map(Some).map_err(|_| anyhow!("{} is unreadable", title(object)))
+    }
+
     /// Everything that a placement depends on.
     pub async fn snapshot(&self) -> anyhow::Result<Snapshot> {
         let (clusters, namespaced, cluster_scoped, works) = tokio::try_join!(
@@ -140,8 +166,12 @@ impl HubReader {
         Ok(if_allowed(listed)?.into_iter().flatten().flat_map(Hook::all_of).collect())
     }
 
-    pub async fn may(&self, verb: &str, kind: Kind) -> anyhow::Result<bool> {
-        let request = json!({"verb": verb, "group": kind.group(), "resource": kind.plural()});
+    /// An empty namespace or name in `object` stands for all.
+    pub async fn may(&self, verb: &str, kind: Kind, object: &ObjectKey) -> anyhow::Result<bool> {
+        let request = json!({
+            "verb": verb, "group": kind.group(), "resource": kind.plural(),
+            "namespace": object.namespace, "name": object.name,
+        });
         let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
         let review: Value =
             self.client.post(path, &json!({"spec": {"resourceAttributes": request}})).await?;

@@ -8,7 +8,7 @@ use evenkeel_core::object::manifest::Identity;
 use evenkeel_runtime::ServedKind;
 use serde_json::Value;
 
-use super::members::Member;
+use super::members::{Member, Table};
 
 pub fn pod_kind() -> ServedKind {
     ServedKind::new("v1", "Pod", "pods", true)
@@ -51,12 +51,12 @@ impl Lineage {
     }
 
     /// A label selector that finds all of its pods, and perhaps others.
-    pub fn selector(&self) -> String {
+    fn selector(&self) -> String {
         family::selector(&self.copy)
     }
 
     /// Whether a pod is the copy, or is run or served by it.
-    pub fn has(&self, pod: &Value) -> bool {
+    fn has(&self, pod: &Value) -> bool {
         match Identity::of(&self.copy) {
             Identity { kind: "Pod", name, .. } => Identity::of(pod).name == name,
             Identity { api_version: "v1", kind: "Service", .. } => pods::needs(pod, &self.copy),
@@ -68,6 +68,14 @@ impl Lineage {
         let listed =
             member.list(&pod_kind(), Identity::of(&self.copy).namespace, &self.selector()).await?;
         Ok(listed.into_iter().map(|it| it.object).filter(|pod| self.has(pod)).collect())
+    }
+
+    /// Its pods, as the member lays them out for kubectl.
+    pub async fn table(&self, member: &Member) -> anyhow::Result<Table> {
+        let namespace = Identity::of(&self.copy).namespace;
+        let mut table = member.table(&pod_kind(), namespace, &self.selector()).await?;
+        table.rows.retain(|row| self.has(&row.object));
+        Ok(table)
     }
 
     /// Whether an event about this object concerns the copy. A pod that has gone is known by its name,

@@ -6,6 +6,7 @@ use anyhow::ensure;
 use evenkeel_api::{Binding, Kind, WorkloadReference};
 use evenkeel_core::binding::shape::workload_of;
 use evenkeel_core::view::diff::CopyDiff;
+use evenkeel_core::view::text::title;
 use evenkeel_core::work::difference::FieldChange;
 use evenkeel_ops::diff::compare;
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 use crate::access::HubAccess;
 use crate::fleet::Reach;
 use crate::selection::{Filters, Selection, targets};
-use crate::terminal::output::{Format, note, one_line, print, title};
+use crate::terminal::output::{Format, note, one_line, print};
 
 /// `-o json` has the whole of a longer value.
 const SHOWN_CHARACTERS: usize = 400;

@@ -9,6 +9,7 @@ use evenkeel_core::import::{Entry, Import};
 use evenkeel_core::object::{meta, secrecy, syntax};
 use evenkeel_core::rebalance::plan::binds;
 use evenkeel_core::report::overview::WorkloadRow;
+use evenkeel_core::view::text::{name, or_dash, row};
 use evenkeel_ops::import::{Proposal, Request, propose};
 use evenkeel_ops::reading::HubReader;
 use evenkeel_runtime::Client;
@@ -16,7 +17,7 @@ use evenkeel_runtime::Client;
 use crate::access::HubAccess;
 use crate::fleet::Reach;
 use crate::selection::{Filters, targets};
-use crate::terminal::output::{Format, confirm, name, note, one_line, or_dash, print, row, table};
+use crate::terminal::output::{Format, confirm, note, one_line, print, table};
 use crate::terminal::plan::DryRun;
 use crate::terminal::progress::{Patience, Progress};
 

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::Subcommand;
+use evenkeel_core::view::text::row;
 use evenkeel_lab::{BINARIES_VARIABLE, Lab, MAX_MEMBERS, Options, ProcessStatus};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::terminal::output::{Format, note, print, row, table};
+use crate::terminal::output::{Format, note, print, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -6,8 +6,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, ensure};
 use comfy_table::{Table, presets};
-use evenkeel_api::WorkloadReference;
-use jiff::Timestamp;
+use evenkeel_core::view::text::Block;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -88,60 +87,31 @@ pub(crate) fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     table.trim_fmt()
 }
 
-/// A table's row, from anything that can be shown.
-macro_rules! row {
-    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+/// A block on its lines.
+pub(crate) fn block(block: &Block) -> String {
+    match block {
+        Block::Lines(lines) => Vec::from_iter(lines.iter().map(|it| one_line(it))).join("\n"),
+        Block::Table { header, rows } => {
+            let header = (!header.is_empty()).then(|| header.clone());
+            table(header.into_iter().chain(rows.iter().cloned()))
+        }
+    }
 }
-pub(crate) use row;
+
+/// Blocks, with an empty line between them.
+pub(crate) fn paragraphs(blocks: &[Block]) -> String {
+    Vec::from_iter(blocks.iter().map(block)).join("\n\n")
+}
 
 /// Members write some of the text that we show, and must not steer the terminal with it.
 pub(crate) fn one_line(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-/// `deployment/web`
-pub(crate) fn name(workload: &WorkloadReference) -> String {
-    format!("{}/{}", workload.kind.to_lowercase(), workload.name)
-}
-
-/// `deployment/web in shop`
-pub(crate) fn title(workload: &WorkloadReference) -> String {
-    match workload.namespace.as_str() {
-        "" => name(workload),
-        namespace => format!("{} in {namespace}", name(workload)),
-    }
-}
-
-/// `deployment/web -n shop`, for a command to be copied.
-pub(crate) fn arguments(workload: &WorkloadReference) -> String {
-    match workload.namespace.as_str() {
-        "" => name(workload),
-        namespace => format!("{} -n {namespace}", name(workload)),
-    }
-}
-
-/// A cell is never empty, so that columns can be cut by their position.
-pub(crate) fn or_dash(text: &str) -> &str {
-    if text.is_empty() { "-" } else { text }
-}
-
-pub(crate) fn workloads(count: usize) -> String {
-    format!("{count} workload{}", if count == 1 { "" } else { "s" })
-}
-
-/// The time since `then`, as briefly as kubectl tells it.
-pub(crate) fn age(then: Option<Timestamp>) -> String {
-    let Some(then) = then else { return "-".into() };
-    match Timestamp::now().duration_since(then).as_secs().max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..10_800 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use evenkeel_core::view::text::row;
+
     use super::*;
 
     #[test]

@@ -4,6 +4,7 @@ mod explanation;
 mod overrides;
 mod placement;
 mod policies;
+mod wording;
 
 pub use self::explanation::{
     ClusterLine, Evidence, Explanation, FreshPlacement, PolicyLine, Propagation,

@@ -13,6 +13,7 @@ use evenkeel_core::rebalance::plan;
 use evenkeel_core::report::overview::{self, ClusterRow, Count, WorkloadRow};
 use evenkeel_core::report::status::Notice;
 use evenkeel_core::view::namespace;
+use evenkeel_core::view::text::{age, arguments, name, or_dash, row, title};
 use evenkeel_ops::reading::{HubReader, Mirror, if_allowed};
 use serde::de::DeserializeOwned;
 
@@ -22,7 +23,6 @@ use crate::fleet::Reach;
 use crate::selection::{Filters, Selection, Target, targets};
 use crate::terminal::leader;
 use crate::terminal::listing::{Item, Listing, Showing};
-use crate::terminal::output::{age, arguments, name, or_dash, row, title};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -188,7 +188,7 @@ fn wide_cells(binding: &ObjectMeta) -> Vec<String> {
 }
 
 fn age_of(object: &ObjectMeta) -> String {
-    age(object.creation_timestamp.as_ref().map(|time| time.0))
+    age(object.creation_timestamp.as_ref().map(|time| time.0), jiff::Timestamp::now())
 }
 
 /// A watch may begin before its object has a policy.
@@ -269,7 +269,6 @@ async fn list_clusters(
 
 fn workload_row(seen: &WorkloadRow) -> Vec<String> {
     let WorkloadRow { workload, total, clusters, state, .. } = seen;
-    let message = Vec::from_iter(seen.remarks()).join("; ").replace(".; ", "; ");
     // At rest every cluster has the same revision, which would only be noise.
     let differ = clusters.iter().any(|share| share.release.is_some());
     let shares = clusters.iter().map(|share| {
@@ -278,7 +277,7 @@ fn workload_row(seen: &WorkloadRow) -> Vec<String> {
     });
     let shares = shares.collect::<Vec<_>>().join(" ");
     let (namespace, state) = (or_dash(&workload.namespace), format!("{state:?}"));
-    row![namespace, name(workload), fraction(*total), state, or_dash(&shares), message]
+    row![namespace, name(workload), fraction(*total), state, or_dash(&shares), seen.comment()]
 }
 
 fn member_row(member: &ClusterRow) -> Vec<String> {

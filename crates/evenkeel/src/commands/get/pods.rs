@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 use evenkeel_core::object::manifest::Identity;
+use evenkeel_core::view::text::row;
 use evenkeel_ops::reading::HubReader;
 use evenkeel_ops::reading::members::{Member, Row, Table};
 use evenkeel_ops::reading::pods::pod_kind;
@@ -10,7 +11,6 @@ use serde_json::{Value, json};
 use crate::fleet::Reach;
 use crate::selection::{Filters, Selection, targets};
 use crate::terminal::listing::{Item, Listing};
-use crate::terminal::output::row;
 
 /// `words` are pods' names, or one workload as `KIND/NAME`.
 pub(super) async fn list(
@@ -35,9 +35,7 @@ pub(super) async fn list(
                 .await;
         };
         let Some(lineage) = subject.lineage(member).await? else { return Ok(Table::default()) };
-        let mut table = member.table(&pod_kind(), namespace, &lineage.selector()).await?;
-        table.rows.retain(|row| lineage.has(&row.object));
-        Ok(table)
+        lineage.table(member).await
     };
     let mut items = Vec::<(String, Item)>::new();
     loop {

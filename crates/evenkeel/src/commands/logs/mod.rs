@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use evenkeel_api::duration;
 use evenkeel_core::view::logs::Containers;
+use evenkeel_core::view::text::title;
 use evenkeel_ops::reading::members::Member;
 use evenkeel_ops::reading::pods::pod_kind;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -17,7 +18,7 @@ use self::follow::Following;
 use self::reading::{Log, Reading};
 use crate::fleet::Reach;
 use crate::selection::OneObject;
-use crate::terminal::output::{Reader, note, one_line, title};
+use crate::terminal::output::{Reader, note, one_line};
 
 /// So that pods on nodes that do not answer are waited for together.
 const OPENED_AT_ONCE: usize = 50;

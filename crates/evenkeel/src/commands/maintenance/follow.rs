@@ -7,7 +7,6 @@ use evenkeel_ops::drain::DrainWatch;
 use evenkeel_ops::reading::HubReader;
 use tokio::time::{Instant, timeout_at};
 
-use crate::terminal::output::title;
 use crate::terminal::progress::Progress;
 
 /// A refusal may be older than the taint, so the control plane gets this long to think again.
@@ -23,18 +22,8 @@ pub(super) async fn follow(hub: &HubReader, name: &str) -> anyhow::Result<Remain
         if left == 0 {
             return Ok(remainder);
         }
-        let blocked = remainder.blocked.iter().filter_map(|step| {
-            Some(format!("{}: Blocked: {}", title(&step.workload), step.obstacle.as_ref()?))
-        });
-        let leaving =
-            remainder.leaving.iter().map(|(workload, wait)| format!("{}: {wait}", title(workload)));
-        let deleted = remainder
-            .deleted
-            .iter()
-            .map(|(binding, wait)| format!("{binding}, which was deleted: Waiting: {wait}."));
-        let details = blocked.chain(leaving).chain(deleted).collect();
         let objects = if left == 1 { "object" } else { "objects" };
-        progress.show(format!("{left} {objects} left on {name}"), details);
+        progress.show(format!("{left} {objects} left on {name}"), remainder.waits());
         if remainder.is_stuck() {
             let deadline = *give_up_at.get_or_insert(Instant::now() + BLOCKED_FOR);
             if timeout_at(deadline, hub.changed()).await.is_err() {

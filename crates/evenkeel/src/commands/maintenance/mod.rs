@@ -6,14 +6,16 @@ use std::convert::Infallible;
 
 use anyhow::{bail, ensure};
 use evenkeel_core::view::drain::{self, Maintenance};
+use evenkeel_core::view::plan::{obstacles, unforeseen};
 use evenkeel_core::view::remainder::Remainder;
+use evenkeel_core::view::text::{TAKES_WHOLE_SIGHT, title, workloads};
 use evenkeel_ops::drain::taint;
 use evenkeel_ops::reading::Sight;
 
 use self::follow::follow;
 use crate::access::HubAccess;
-use crate::terminal::output::{confirm, note, one_line, print, title, workloads};
-use crate::terminal::plan::{DryRun, TAKES_WHOLE_SIGHT, describe, obstacles, unforeseen};
+use crate::terminal::output::{block, confirm, note, one_line, paragraphs, print};
+use crate::terminal::plan::{DryRun, describe};
 use crate::terminal::progress::Patience;
 
 #[derive(clap::Args)]
@@ -81,7 +83,7 @@ impl Drain {
             describe(&drain::plan(snapshot, name))
         } else {
             let bindings = snapshot.workloads.values().map(|it| &it.binding);
-            unforeseen(bindings.filter(|it| it.spec.is_placed_on(name)))
+            paragraphs(&unforeseen(bindings.filter(|it| it.spec.is_placed_on(name))))
         };
         if self.dry_run.is_asked() {
             return print(plan).map(drop);
@@ -112,7 +114,7 @@ impl Drain {
             note(one_line(&format!("{} is left in {name}: {why}.", title(workload))));
         }
         if !blocked.is_empty() {
-            print(obstacles(blocked.iter()))?;
+            print(block(&obstacles(blocked.iter())))?;
             bail!("{} cannot leave {name} yet; {next_step}", workloads(blocked.len()));
         }
         if stranded > 0 {

@@ -4,19 +4,18 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use evenkeel_api::{Kind, ObservedWorkload, RebalanceResult, WorkloadRebalancer};
-use evenkeel_core::binding::shape::Shares;
 use evenkeel_core::object::manifest::set_kind;
 use evenkeel_core::object::meta;
 use evenkeel_core::rebalance::{self, is_answered, is_finished};
+use evenkeel_core::view::rebalancer::{progress, results};
+use evenkeel_core::view::text::{arguments, title, workloads};
 use evenkeel_ops::reading::{HubReader, in_time};
 use evenkeel_runtime::{RawObject, Task, WatchEvent, WatchFilter, watch};
 use serde_json::json;
 use tokio::sync::watch::{Receiver, channel};
 use tokio::time::timeout;
 
-use crate::terminal::output::{
-    Format, arguments, name, or_dash, print, row, table, title, workloads,
-};
+use crate::terminal::output::{Format, block, print};
 use crate::terminal::progress::{Patience, Progress};
 
 /// A running control plane answers well within this.
@@ -107,7 +106,7 @@ pub(super) fn report(
             set_kind(&mut object, &kind.api_version(), kind.name());
             format.render(&object)?
         }
-        None => results(&entries),
+        None => block(&results(&entries)),
     })?;
     let failed = entries.iter().filter(|entry| entry.result == Some(RebalanceResult::Failed));
     let (count, all) = (failed.clone().count(), workloads(entries.len()));
@@ -118,27 +117,8 @@ pub(super) fn report(
     }
 }
 
-pub(super) fn results(entries: &[ObservedWorkload]) -> String {
-    let rows = entries.iter().map(|entry| {
-        let ObservedWorkload { workload, from, to, .. } = entry;
-        let result = match entry.result {
-            Some(result) => format!("{result:?}"),
-            None if entry.reason.is_empty() => "Queued".into(),
-            None => entry.reason.clone(),
-        };
-        let [from, to] = [from, to]
-            .map(|shares| if shares.is_empty() { "-".into() } else { Shares(shares).to_string() });
-        row![or_dash(&workload.namespace), name(workload), result, from, to, entry.message]
-    });
-    let header = row!["NAMESPACE", "WORKLOAD", "RESULT", "FROM", "TO", "MESSAGE"];
-    table([header].into_iter().chain(rows))
-}
-
 fn headline(rebalancer: &WorkloadRebalancer) -> String {
-    let entries = &rebalancer.status.observed_workloads;
-    let done = entries.iter().filter(|entry| entry.result.is_some()).count();
-    let name = meta::name(&rebalancer.metadata);
-    let count = format!("{done} of {} finished", workloads(entries.len()));
+    let (count, name) = (progress(rebalancer), meta::name(&rebalancer.metadata));
     if rebalance::is_paused(rebalancer) {
         format!("{count}; paused until `evenkeel rebalance resume {name}`")
     } else {

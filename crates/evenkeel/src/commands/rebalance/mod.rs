@@ -7,26 +7,26 @@ mod triggered;
 use std::time::Duration;
 
 use anyhow::ensure;
+use evenkeel_core::view::text::{TAKES_WHOLE_SIGHT, arguments, title};
 
 use evenkeel_api::{
-    Binding, Budget, Kind, MoveOptions, Pacing, RebalancerSpec, WorkloadReference, duration,
+    Binding, Budget, Kind, MoveOptions, ObjectKey, Pacing, WorkloadReference, duration,
 };
 use evenkeel_core::binding::shape;
 use evenkeel_core::claim::Claim;
 use evenkeel_core::rebalance::plan;
+use evenkeel_core::view::plan::unforeseen;
 use evenkeel_ops::reading::{HubReader, Sight};
-use evenkeel_ops::rebalance::create;
+use evenkeel_ops::rebalance::{self, DEFAULT_TTL, create};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::follow::Follower;
 use crate::access::HubAccess;
 use crate::selection::{Filters, Selection, targets};
-use crate::terminal::output::{Format, arguments, confirm, note, print, title};
-use crate::terminal::plan::{DryRun, TAKES_WHOLE_SIGHT, describe, unforeseen};
+use crate::terminal::output::{Format, confirm, note, paragraphs, print};
+use crate::terminal::plan::{DryRun, describe};
 use crate::terminal::progress::Patience;
-
-const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
@@ -106,7 +106,7 @@ impl Args {
         if dry_run.is_asked() {
             return print(text).map(drop);
         }
-        let may_create = hub.may("create", Kind::WorkloadRebalancer).await?;
+        let may_create = hub.may("create", Kind::WorkloadRebalancer, &ObjectKey::default()).await?;
         let Settings { name, max_surge, max_unavailable, ttl, .. } = &settings;
         ensure!(
             may_create
@@ -130,8 +130,7 @@ impl Args {
             )
             .await;
         }
-        let fresh_name = || format!("rebalance-{:.8}", uuid::Uuid::new_v4().to_string());
-        let name = settings.name.clone().unwrap_or_else(fresh_name);
+        let name = settings.name.clone().unwrap_or_else(rebalance::fresh_name);
         let manifest = settings.manifest(&name, workloads, Some(DEFAULT_TTL));
         let created = format!("{} created", resource_name(&name));
         if patience.no_wait {
@@ -173,18 +172,12 @@ impl Settings {
         workloads: Vec<WorkloadReference>,
         default_ttl: Option<Duration>,
     ) -> Value {
-        let ttl = self.ttl.or(default_ttl).and_then(|ttl| ttl.as_secs().try_into().ok());
         let pacing = Pacing {
             max_concurrent: self.max_concurrent,
             max_surge: self.max_surge.map(Into::into),
             max_unavailable: self.max_unavailable.map(Into::into),
         };
-        json!({
-            "apiVersion": Kind::WorkloadRebalancer.api_version(),
-            "kind": Kind::WorkloadRebalancer.name(),
-            "metadata": {"name": name},
-            "spec": RebalancerSpec { workloads, ttl_seconds_after_finished: ttl, pacing },
-        })
+        rebalance::manifest(name, workloads, self.ttl.or(default_ttl), pacing)
     }
 }
 
@@ -234,7 +227,7 @@ impl Preview {
             Some(plan) => {
                 (describe(&plan), plan.steps.into_iter().map(|step| step.workload).collect())
             }
-            None => (unforeseen(bindings.iter().copied()), workloads),
+            None => (paragraphs(&unforeseen(bindings.iter().copied())), workloads),
         };
         ensure!(!workloads.is_empty(), "no workload matches {}", selection.whereabouts());
         bindings.retain(|binding| workloads.contains(&shape::workload_of(binding)));

@@ -4,12 +4,13 @@
 use anyhow::{bail, ensure};
 use evenkeel_api::{Binding, Kind, ObservedWorkload, RebalanceResult};
 use evenkeel_core::binding::shape::workload_of;
+use evenkeel_core::view::rebalancer::results;
+use evenkeel_core::view::text::{arguments, name, title, workloads};
 use evenkeel_core::view::triggered::Triggered;
 use evenkeel_ops::reading::HubReader;
 use evenkeel_ops::rebalance::trigger;
 
-use super::follow::results;
-use crate::terminal::output::{arguments, name, print, title, workloads};
+use crate::terminal::output::{block, print};
 use crate::terminal::progress::{Patience, Progress};
 
 const DEFAULT_AT_ONCE: usize = 50;
@@ -35,7 +36,7 @@ pub(super) async fn run(
     }
     let next_step = format!("the moves that have begun go on: see `evenkeel get -n {namespace}`");
     let entries = patience.bear(follow(hub, namespace, bindings, at_once), &next_step).await?;
-    print(results(&entries))?;
+    print(block(&results(&entries)))?;
     let mut failed = entries.iter().filter(|entry| entry.result == Some(RebalanceResult::Failed));
     match (failed.clone().count(), failed.next()) {
         (count, Some(first)) => bail!(

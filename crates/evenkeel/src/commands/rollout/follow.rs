@@ -1,14 +1,15 @@
 //! Following a release to its end.
 
 use anyhow::{Context, bail};
-use evenkeel_api::{Binding, ClusterRelease, Kind};
+use evenkeel_api::{Binding, Kind};
 use evenkeel_core::rollout::Phase;
-use evenkeel_core::view::release::ReleaseView;
+use evenkeel_core::view::release::{self, ReleaseView};
+use evenkeel_core::view::text::{arguments, or_dash, title};
 use evenkeel_ops::reading::Mirror;
 use evenkeel_runtime::WatchFilter;
 
 use super::Found;
-use crate::terminal::output::{Format, arguments, one_line, or_dash, print, row, table, title};
+use crate::terminal::output::{Format, block, one_line, print};
 use crate::terminal::progress::{Patience, Progress};
 
 /// The end that counts as success.
@@ -39,7 +40,7 @@ impl Found {
         let headline = format!("{}: {}", title(&self.workload), one_line(&view.message));
         print(match format {
             Some(format) => format.render(&view)?,
-            None => format!("{headline}\n{}", clusters(&view.clusters)),
+            None => format!("{headline}\n{}", block(&release::clusters(&view.clusters))),
         })?;
         match (view.phase, aim) {
             (Phase::RolledBack, Aim::RolledBack) => Ok(()),
@@ -54,7 +55,7 @@ impl Found {
     }
 
     fn view(&self, binding: &Binding) -> anyhow::Result<ReleaseView> {
-        ReleaseView::of(binding, &self.template).with_context(|| self.all_at_once())
+        ReleaseView::of(binding, self.template.meta.generation).with_context(|| self.all_at_once())
     }
 
     async fn ended(&self, mirror: &Mirror<Binding>, aim: Aim) -> anyhow::Result<ReleaseView> {
@@ -93,11 +94,4 @@ fn stages(view: &ReleaseView) -> Vec<String> {
             .map(|it| format!("{} ({:?}): {}", it.name, it.state, or_dash(&members(&it.name))))
             .collect(),
     }
-}
-
-fn clusters(lines: &[ClusterRelease]) -> String {
-    let rows = lines.iter().map(|it| {
-        row![or_dash(&it.stage), it.name, it.revision, format!("{:?}", it.state), it.message]
-    });
-    table([row!["STAGE", "CLUSTER", "REVISION", "STATE", "MESSAGE"]].into_iter().chain(rows))
 }

@@ -7,13 +7,15 @@ use evenkeel_api::{Binding, Kind, ObjectKey, WorkloadReference};
 use evenkeel_core::interpret::kinds::Rolling;
 use evenkeel_core::interpret::template::Template;
 use evenkeel_core::rollout::{Number, ReleaseRecord, Steering};
+use evenkeel_core::view::release;
+use evenkeel_core::view::text::{arguments, title};
 use evenkeel_ops::reading::HubReader;
 use evenkeel_ops::rollout;
 use serde_json::json;
 
 use self::follow::Aim;
 use crate::selection::OneObject;
-use crate::terminal::output::{Format, arguments, or_dash, print, row, table, title};
+use crate::terminal::output::{Format, block, print};
 use crate::terminal::progress::Patience;
 
 #[derive(clap::Subcommand)]
@@ -167,35 +169,15 @@ async fn history(found: &Found, format: Option<Format>) -> anyhow::Result<()> {
     let Some(record) = ReleaseRecord::of(&binding) else {
         bail!("{} has no RolloutPolicy, so no revisions are kept", title(&found.workload));
     };
-    let clusters = |revision| {
-        let holders = binding.status.aggregated_status.iter().map(|it| it.cluster_name.as_str());
-        Vec::from_iter(holders.filter(|name| record.revision_in(name) == revision))
-    };
-    let entries = record.history.iter();
     let text = match format {
         Some(format) => {
             let item = |it: &evenkeel_core::rollout::Entry| {
-                let clusters = clusters(it.revision);
+                let clusters = release::holders(&binding, &record, it.revision);
                 json!({"revision": it.revision, "at": it.at, "outcome": it.outcome, "clusters": clusters, "change": it.change})
             };
-            format.render(&json!({"items": Vec::from_iter(entries.map(item))}))?
+            format.render(&json!({"items": Vec::from_iter(record.history.iter().map(item))}))?
         }
-        None => {
-            let rows = entries.map(|it| {
-                row![
-                    it.revision,
-                    it.at,
-                    format!("{:?}", it.outcome),
-                    or_dash(&clusters(it.revision).join(",")),
-                    it.change
-                ]
-            });
-            table(
-                [row!["REVISION", "BEGAN", "OUTCOME", "CLUSTERS", "CHANGE"]]
-                    .into_iter()
-                    .chain(rows),
-            )
-        }
+        None => block(&release::history(&binding, &record)),
     };
     print(text).map(drop)
 }
