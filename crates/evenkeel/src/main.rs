@@ -53,6 +53,8 @@ enum Command {
     Rollout(commands::rollout::Verb),
     /// Show wanted and ready replicas by workload or by cluster, or the members' pods
     Get(commands::get::Args),
+    /// See the fleet live in a browser, and operate it from there
+    Ui(commands::ui::Args),
     /// Say why an object is where it is
     Explain(commands::explain::Args),
     /// List the events of the hub and the members
@@ -96,6 +98,7 @@ impl Command {
             Self::Rebalance(args) => args.run().await,
             Self::Rollout(verb) => verb.run().await,
             Self::Get(args) => args.run().await,
+            Self::Ui(args) => args.run().await,
             Self::Explain(args) => args.run().await,
             Self::Events(args) => args.run().await,
             Self::Logs(args) => args.run().await,

@@ -172,7 +172,7 @@ pub(crate) fn size(value: &impl serde::Serialize) -> usize {
 }
 
 /// A nested field, or null.
-pub(crate) fn at<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
+pub fn at<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().try_fold(object, |value, field| value.get(field)).unwrap_or(&Value::Null)
 }
 

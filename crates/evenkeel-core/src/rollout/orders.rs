@@ -220,6 +220,22 @@ impl Steering {
         }
     }
 
+    /// Those that would change something now, the likeliest first.
+    pub fn on_offer(binding: &Binding) -> Vec<Self> {
+        let is_paused = Orders::on(binding).is_paused;
+        let outcome = ReleaseRecord::of(binding).and_then(|it| Some(it.latest()?.outcome));
+        let has_failed = matches!(outcome, Some(Outcome::Failed | Outcome::RolledBack));
+        let changes = |steering: &Self| match steering {
+            Self::Pause => !is_paused && binding.status.release.is_some(),
+            Self::Resume => is_paused || has_failed,
+            Self::Abort => outcome != Some(Outcome::RolledBack),
+            Self::Undo(_) => outcome == Some(Outcome::Complete),
+            Self::Approve(_) | Self::IgnoreBudget => true,
+        };
+        let all = [Self::Approve(None), Self::Resume, Self::Pause, Self::Abort, Self::Undo(None)];
+        all.into_iter().filter(|it| changes(it) && it.annotation(binding).is_ok()).collect()
+    }
+
     /// Whether the binding has an order that the control plane has yet to take up.
     pub fn is_pending(binding: &Binding) -> bool {
         [ABORTED, RETRIED].iter().any(|key| meta::annotation(&binding.metadata, key).is_some())

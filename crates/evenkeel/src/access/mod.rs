@@ -50,6 +50,23 @@ impl HubAccess {
             .await
     }
 
+    /// As they would be typed again.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.as_ref().map(|it| it.to_string_lossy().into_owned());
+        let given = [
+            ("kubeconfig", kubeconfig),
+            ("context", self.context.clone()),
+            ("as", self.user.clone()),
+        ];
+        let groups = self.groups.iter().map(|group| ("as-group", Some(group.clone())));
+        given
+            .into_iter()
+            .chain(groups)
+            .filter_map(|(flag, value)| Some([format!("--{flag}"), value?]))
+            .flatten()
+            .collect()
+    }
+
     /// For a command that reads or follows the hub.
     pub(crate) async fn reader(&self) -> anyhow::Result<HubReader> {
         // A watch retries by itself, and says so in the log.

@@ -18,4 +18,5 @@ pub(crate) mod rebalance;
 pub(crate) mod rollout;
 pub(crate) mod run;
 pub(crate) mod schedule;
+pub(crate) mod ui;
 pub(crate) mod version;

@@ -96,6 +96,15 @@ pub fn rebalance_around(
     rebalance(snapshot, &concerned.collect())
 }
 
+impl Snapshot {
+    pub fn placed_on(&self, cluster: &str) -> impl Iterator<Item = &Binding> {
+        self.workloads
+            .values()
+            .map(|it| &it.binding)
+            .filter(move |it| it.spec.is_placed_on(cluster))
+    }
+}
+
 impl Plan {
     pub fn loads(&self) -> BTreeMap<&str, Load> {
         let mut loads = BTreeMap::<_, Load>::new();

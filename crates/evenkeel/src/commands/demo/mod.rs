@@ -1,5 +1,6 @@
 //! `evenkeel demo`: an outage, the way back and a bad release in a throwaway lab, measured from the members' pods.
 
+mod audience;
 mod picture;
 mod scene;
 
@@ -9,11 +10,13 @@ use anyhow::{bail, ensure};
 use evenkeel_lab::{CONTROL_PLANE, Lab, Options, Reading, ReadyMeter};
 use tokio::time::{sleep, timeout};
 
+use self::audience::Audience;
 use self::picture::{Counts, Picture};
 use self::scene::{
     BAD_IMAGE, BUDGET, DEADLINE_SECONDS, NAMESPACE, POD_START_SECONDS, PODS, REPLICAS, Scene,
 };
 use super::lab::{Binaries, unless_interrupted};
+use super::ui::Serving;
 use crate::terminal::output::{note, print};
 
 const VICTIM: &str = "member3";
@@ -35,7 +38,13 @@ const PATIENCE: Duration = Duration::from_secs(180);
 const POLL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
+#[command(mut_group("Serving", |group| group.requires("ui")))]
 pub(crate) struct Args {
+    /// Play it in the web page too
+    #[arg(long)]
+    ui: bool,
+    #[command(flatten)]
+    serving: Serving,
     #[command(flatten)]
     binaries: Binaries,
     /// Flags for `evenkeel run`. With --move-strategy=Immediate the demo shows a dip, and fails
@@ -46,16 +55,25 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let run_flags = with_defaults(args.run_flags);
     let options = Options { members: Some(3), run_flags, ..args.binaries.options()? };
-    let [moved, released] = unless_interrupted(async {
+    let (lab, audience, readings) = unless_interrupted(async {
         let lab = Lab::up_tethered(&options).await?;
-        let outcome = perform(&lab).await;
-        if outcome.is_err() {
+        let audience = Audience::gather(&lab, args.ui.then_some(&args.serving)).await?;
+        let readings = perform(&lab, &audience).await.inspect_err(|_| {
             note(format!("The control plane's log ends:\n{}", lab.log_tail(CONTROL_PLANE, 15)));
-        }
-        outcome
+        })?;
+        anyhow::Ok((lab, audience, readings))
     })
     .await?;
+    let verdict = conclude(readings, &audience).await;
+    if audience.hand_over().await {
+        let _only_a_signal_ends_it =
+            unless_interrupted(std::future::pending::<anyhow::Result<()>>()).await;
+    }
+    drop((audience, lab));
+    verdict
+}
 
+async fn conclude([moved, released]: [Reading; 2], audience: &Audience) -> anyhow::Result<()> {
     print(format!(
         "\nThe API servers, controllers and schedulers were real Kubernetes.\n\
          The kubelet was simulated: a pod took {POD_START_SECONDS} s to become ready, and no container ran.\n\
@@ -66,6 +84,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         "\nFewest ready replicas during the rebalance: {moved} of {REPLICAS}\n\
          Fewest during the bad release, with maxUnavailable {BUDGET}: {released} of {REPLICAS}"
     ))?;
+    let fewest = format!(
+        "{moved} of {REPLICAS} during the rebalance, and {released} during the bad release"
+    );
+    audience.show(&format!("The demo is over. The fewest ready pods were {fewest}.")).await;
     ensure!(moved >= REPLICAS, "the move cost {} of the ready replicas", REPLICAS - moved);
     ensure!(
         released + BUDGET >= REPLICAS,
@@ -83,16 +105,18 @@ fn with_defaults(given: Vec<String>) -> Vec<String> {
 }
 
 /// Returns the ready pods during the rebalance, and during the release.
-async fn perform(lab: &Lab) -> anyhow::Result<[Reading; 2]> {
+async fn perform(lab: &Lab, audience: &Audience) -> anyhow::Result<[Reading; 2]> {
     let demo =
         Demo { scene: Scene::new(lab).await?, members: lab.members(), start: Instant::now() };
     let scene = &demo.scene;
 
-    print(format!("\n1. Run {REPLICAS} replicas, divided equally among three members"))?;
+    audience
+        .step(&format!("1. Run {REPLICAS} replicas, divided equally among three members"))
+        .await?;
     let deployed = demo.follow(scene.deploy(), &[Some(REPLICAS / 3); 3]);
     step("the replicas to be ready", deployed).await?;
 
-    print(format!("\n2. Kill {VICTIM}. Failover rebuilds its replicas elsewhere"))?;
+    audience.step(&format!("2. Kill {VICTIM}. Failover rebuilds its replicas elsewhere")).await?;
     let killed = async {
         for name in VICTIMS_PROCESSES {
             lab.kill(name).await?;
@@ -101,7 +125,9 @@ async fn perform(lab: &Lab) -> anyhow::Result<[Reading; 2]> {
     };
     step("failover", demo.follow(killed, &[HALF, HALF, None])).await?;
 
-    print(format!("\n3. Start {VICTIM} again. Its old copy is removed, and it stands empty"))?;
+    audience
+        .step(&format!("3. Start {VICTIM} again. Its old copy is removed, and it stands empty"))
+        .await?;
     let restored = async {
         for name in VICTIMS_PROCESSES {
             lab.start(name).await?;
@@ -113,10 +139,12 @@ async fn perform(lab: &Lab) -> anyhow::Result<[Reading; 2]> {
     };
     step("the member's return", demo.follow(restored, &[HALF, HALF, Some(0)])).await?;
 
-    print("\n4. Ask for the plan: evenkeel rebalance deploy/web --dry-run\n")?;
-    print(step("the plan", scene::plan(lab)).await?.trim_end())?;
+    audience.step("4. Ask for the plan: evenkeel rebalance deploy/web --dry-run").await?;
+    print(format!("\n{}", step("the plan", scene::plan(lab)).await?.trim_end()))?;
 
-    print("\n5. Create a WorkloadRebalancer, and count the ready pods at every change")?;
+    audience
+        .step("5. Create a WorkloadRebalancer, and count the ready pods at every change")
+        .await?;
     let meter = ReadyMeter::start(lab, NAMESPACE, PODS).await?;
     scene.rebalance().await?;
     let (moved, ()) =
@@ -124,9 +152,7 @@ async fn perform(lab: &Lab) -> anyhow::Result<[Reading; 2]> {
             .await?;
     print("   The rebalancer reports Successful.")?;
 
-    print(format!(
-        "\n6. Ship {BAD_IMAGE} under a RolloutPolicy: member1 first, and back after {DEADLINE_SECONDS} s without progress"
-    ))?;
+    audience.step(&format!("6. Ship {BAD_IMAGE} under a RolloutPolicy: member1 first, and back after {DEADLINE_SECONDS} s without progress")).await?;
     let meter = ReadyMeter::start(lab, NAMESPACE, PODS).await?;
     scene.ship_bad_image().await?;
     let (released, verdict) =

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{Binding, Cluster, Kind, RebalanceResult, WorkloadRebalancer, condition, names};
+use evenkeel_api::{
+    Binding, Cluster, Kind, RebalanceResult, WorkloadRebalancer, WorkloadReference, condition,
+    names,
+};
 use evenkeel_core::binding::record::MoveRecord;
 use evenkeel_core::cluster;
 use evenkeel_core::rollout::{Phase, ROLLING_OUT};
@@ -88,9 +91,7 @@ impl Scene {
     }
 
     pub(super) async fn rebalance(&self) -> anyhow::Result<()> {
-        let spec = json!({"workloads": [
-            {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": NAMESPACE, "name": NAME},
-        ]});
+        let spec = json!({"workloads": [workload()]});
         self.create(Kind::WorkloadRebalancer.api_resource(), None, spec).await
     }
 
@@ -151,6 +152,12 @@ impl Scene {
             None => Api::all_with(self.hub.clone(), kind),
         }
     }
+}
+
+pub(super) fn workload() -> WorkloadReference {
+    let [api_version, kind, namespace, name] =
+        ["apps/v1", "Deployment", NAMESPACE, NAME].map(String::from);
+    WorkloadReference { api_version, kind, namespace, name }
 }
 
 /// What `evenkeel rebalance --dry-run` prints.

@@ -82,8 +82,7 @@ impl Drain {
         let plan = if is_whole {
             describe(&drain::plan(snapshot, name))
         } else {
-            let bindings = snapshot.workloads.values().map(|it| &it.binding);
-            paragraphs(&unforeseen(bindings.filter(|it| it.spec.is_placed_on(name))))
+            paragraphs(&unforeseen(snapshot.placed_on(name)))
         };
         if self.dry_run.is_asked() {
             return print(plan).map(drop);

@@ -1,0 +1,98 @@
+//! Pieces that several screens have.
+
+use evenkeel_api::{CopyState, WorkloadReference};
+use evenkeel_core::report::overview::{Count, ShareRow, WorkloadState};
+use evenkeel_core::view::text::Block;
+use maud::{Markup, html};
+
+use crate::address::{Address, Screen};
+use crate::live::recent::Answer;
+use crate::live::workload::Urgency;
+
+pub(super) fn class(urgency: Urgency) -> &'static str {
+    match urgency {
+        Urgency::Problem => "problem",
+        Urgency::Held => "held",
+        Urgency::Busy => "busy",
+        Urgency::Fine => "fine",
+    }
+}
+
+/// The style sheet gives each urgency a shape of its own, as well as a colour.
+pub(super) fn badge(urgency: Urgency, text: &str) -> Markup {
+    html! { span.badge.(class(urgency)) { (text) } }
+}
+
+pub(super) fn state(state: WorkloadState) -> Markup {
+    badge(Urgency::of(state), &format!("{state:?}"))
+}
+
+pub(super) fn fraction(Count { ready, wanted }: Count) -> String {
+    format!("{ready}/{wanted}")
+}
+
+/// A shortfall is a problem, unless the workload is on its way somewhere.
+pub(super) fn share_urgency(share: &ShareRow, workload: Urgency) -> Urgency {
+    let Count { ready, wanted } = share.count;
+    match share.release {
+        Some(CopyState::Failing) => Urgency::Problem,
+        _ if ready < wanted && workload != Urgency::Busy => Urgency::Problem,
+        Some(CopyState::Updating) => Urgency::Busy,
+        _ if ready < wanted || ready > wanted && workload != Urgency::Fine => Urgency::Busy,
+        _ => Urgency::Fine,
+    }
+}
+
+pub(super) fn workload_link(workload: &WorkloadReference) -> Markup {
+    html! {
+        a.workload href=(Address::workload(workload)) {
+            span.dim { (workload.kind.to_lowercase()) "/" } (workload.name)
+        }
+        @if !workload.namespace.is_empty() { " " span.dim.namespace { "in " (workload.namespace) } }
+    }
+}
+
+pub(super) fn cluster_link(name: &str) -> Markup {
+    html! { a href=(Address::named(Screen::Cluster, name)) { (name) } }
+}
+
+/// `id` keeps its place in the page as others come and go.
+pub(super) fn panel(id: &str, heading: &str, aside: Markup, body: Markup) -> Markup {
+    html! { section.panel id=(id) { .heading { h2 { (heading) } (aside) } (body) } }
+}
+
+/// What a command prints. A table or a list is cut after `most` lines, and says so.
+pub(super) fn blocks(blocks: &[Block], most: usize) -> Markup {
+    let rest = |count: usize| html! { @if count > most { p.dim { "and " (thousands(count - most)) " more" } } };
+    html! {
+        @for block in blocks {
+            @match block {
+                Block::Lines(lines) => {
+                    @for line in lines.iter().take(most) { p { (line) } }
+                    (rest(lines.len()))
+                }
+                Block::Table { header, rows } => {
+                    .scroll { table.printed {
+                        @if !header.is_empty() { thead { tr { @for name in header { th scope="col" { (name) } } } } }
+                        tbody { @for row in rows.iter().take(most) { tr { @for cell in row { td { (cell) } } } } }
+                    } }
+                    (rest(rows.len()))
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn answered<V>(answer: &Answer<V>, show: impl FnOnce(&V) -> Markup) -> Markup {
+    match answer {
+        None => html! { p.empty { "Reading…" } },
+        Some(Err(why)) => html! { p.gap { "Not shown: " (why) } },
+        Some(Ok(value)) => show(value),
+    }
+}
+
+pub(super) fn thousands(count: impl ToString) -> String {
+    let digits = count.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    Vec::from_iter(groups).join(",")
+}
