@@ -52,4 +52,5 @@ mod statuses;
 mod tenants;
 mod third_party;
 mod tutorial;
+mod ui;
 mod upgrade;

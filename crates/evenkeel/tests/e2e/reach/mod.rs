@@ -21,7 +21,7 @@ fn kubectl(fleet: &Fleet, line: &str) -> Output {
 }
 
 /// `binding` is RoleBinding or ClusterRoleBinding, and `subject` is `User/NAME` or `Group/NAME`.
-fn grant(cluster: &Cluster, binding: &str, role: &str, subject: &str) {
+pub(crate) fn grant(cluster: &Cluster, binding: &str, role: &str, subject: &str) {
     let (kind, name) = subject.split_once('/').unwrap();
     cluster.apply(json!({
         "apiVersion": "rbac.authorization.k8s.io/v1",
