@@ -349,8 +349,11 @@ fn state(binding: &Binding, shares: &[ShareRow], notices: &[Notice]) -> (Workloa
         let behind = reports().find(|report| is_up && lacks_new_pods(binding, report));
         let behind = behind.map(|it| format!("its new revision is not up in {}", it.cluster_name));
         let cause = unsent.or_else(|| message_if(PODS_STARTING, "False"));
-        let releasing = message_if(ROLLING_OUT, "True")
-            .filter(|_| Phase::of(&binding.status) == Some(Phase::Progressing));
+        let releasing = condition::find(conditions, ROLLING_OUT)
+            .filter(|_| {
+                matches!(Phase::of(&binding.status), Some(Phase::Progressing | Phase::Failed))
+            })
+            .map(|it| it.message.clone());
         match cause.or_else(|| failure(binding)).or(behind).or(releasing) {
             Some(message) => (WorkloadState::NotReady, message),
             None if is_up && (is_placed || binding.spec.replicas == 0) => {
@@ -440,6 +443,7 @@ mod tests {
     fn a_condition_gives_the_state_or_a_remark() {
         for (type_, holds, reason, state) in [
             (PODS_STARTING, false, "ErrImagePull", WorkloadState::NotReady),
+            (ROLLING_OUT, false, "Failed", WorkloadState::NotReady),
             (SCHEDULED, false, "Pinned", WorkloadState::Staying),
             (SCHEDULED, false, "WorkUnderWay", WorkloadState::Staying),
             (SCHEDULED, false, "NoClusterFit", WorkloadState::Unschedulable),
