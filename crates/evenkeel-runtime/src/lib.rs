@@ -26,7 +26,7 @@ pub use client::remote::{Part, Remote, ServedKind, escaped, segment};
 pub use client::repeatable::{Ensured, POLL_INTERVAL};
 pub use client::transport::{as_typed, install_crypto};
 pub use client::watch::{WatchEvent, WatchFilter, watch, watch_for_changes};
-pub use events::{EventWriter, Severity};
+pub use events::{EventWriter, Repeat, Severity};
 pub use leader::{Deposed, Election, LeaseTiming, identity};
 pub use metrics::register_metrics;
 pub use queue::backoff::RetryLimits;

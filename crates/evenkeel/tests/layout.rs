@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use evenkeel_core::event::EventReason;
+use evenkeel_core::event::{EventReason, Importance, Recurrence};
 use regex_lite::Regex;
 
 fn crates() -> &'static Path {
@@ -92,9 +92,12 @@ fn core_reads_no_clock_and_no_crate_has_a_hash_that_may_change() {
 #[test]
 fn the_manual_lists_every_event_with_its_importance() {
     let page = fs::read_to_string(crates().join("../docs/reference/events.md")).unwrap();
-    let row = Regex::new(r"(?m)^\| `(\w+)` \| (\w+) \|").unwrap();
+    let row = Regex::new(r"(?m)^\| `(\w+)` \| ([\w, ]+) \|").unwrap();
     let listed: BTreeSet<_> =
         row.captures_iter(&page).map(|it| format!("{} {}", &it[1], &it[2])).collect();
-    let known = EventReason::ALL.iter().map(|it| format!("{} {:?}", it.as_str(), it.importance()));
+    let known = EventReason::ALL.iter().map(|it| {
+        let lasts = it.recurrence() == Recurrence::Lasts && it.importance() != Importance::Success;
+        format!("{} {:?}{}", it.as_str(), it.importance(), if lasts { ", lasting" } else { "" })
+    });
     assert_eq!(listed, known.collect());
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use evenkeel_api::keys::label;
 use evenkeel_api::{Kind, ObjectKey, names};
 use evenkeel_core::cluster::Link;
-use evenkeel_core::event::{Event, EventReason, Involved};
+use evenkeel_core::event::{Event, EventReason, Involved, Recurrence};
 use evenkeel_core::facts::Facts;
 use evenkeel_member::hub::Events;
 use evenkeel_runtime::{RawObject, Remote, WatchEvent, WatchFilter, watch};
@@ -55,6 +55,11 @@ impl AgentEvents {
     }
 }
 
+fn count_of(stored: &RawObject) -> u32 {
+    let count = stored.decode::<core::Event>().ok().and_then(|it| it.count?.try_into().ok());
+    count.unwrap_or(1)
+}
+
 impl Observer for AgentEvents {
     fn notice(&self, change: &Change) {
         let index = &self.handles.index;
@@ -92,12 +97,21 @@ impl Controller for AgentEvents {
             let events = Events::new(&writer.stores.client, index.settings().events, None);
             let filter =
                 WatchFilter { labels: Some(label::RELAY.into()), ..WatchFilter::default() };
-            let observe = |change| {
-                if let WatchEvent::Changed(stored) = change
-                    && let Some(event) = self.repeated(&stored).filter(|_| role.leads())
-                {
-                    events.publish(event);
+            let mut counts = HashMap::new();
+            let observe = |change| match change {
+                WatchEvent::Listing => counts.clear(),
+                WatchEvent::Listed(stored) => _ = counts.insert(stored.key(), count_of(&stored)),
+                WatchEvent::Deleted(stored) => _ = counts.remove(&stored.key()),
+                WatchEvent::Changed(stored) => {
+                    // One write of an agent's may stand for several repeats.
+                    let count = count_of(&stored);
+                    let new = count.saturating_sub(counts.insert(stored.key(), count).unwrap_or(0));
+                    if let Some(event) = self.repeated(&stored).filter(|_| new > 0 && role.leads())
+                    {
+                        events.publish(Event { recurrence: Recurrence::Happened(new), ..event });
+                    }
                 }
+                WatchEvent::Synced => {}
             };
             watch(Remote::namespaced::<core::Event>(&writer.stores.client), filter, observe).await;
         })

@@ -1,15 +1,17 @@
-//! Lets each agent read the interpreter webhooks' configurations, without which it does nothing.
+//! Lets each agent read the interpreter webhooks' configurations, without which it does nothing, and
+//! raise the counts of its events.
 //!
 //! `join` grants that. But an agent may be upgraded by its image alone, and keeps the role that it
 //! joined with.
 
 use std::sync::Arc;
 
-use evenkeel_api::{Kind, ObjectKey, names};
+use evenkeel_api::{Kind, ObjectKey, ObjectMeta, names};
 use evenkeel_core::cluster::Link;
 use evenkeel_runtime::{Error, Next, Part, Queue, Remote};
 use futures::future::BoxFuture;
-use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
+use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule, Role};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{Controller, Handles};
@@ -28,24 +30,40 @@ impl AgentRights {
     }
 
     async fn reconcile(self: Arc<Self>, cluster: ObjectKey) -> Result<Next, Error> {
-        let roles = Remote::cluster_scoped::<ClusterRole>(&self.handles.writer.stores.client);
-        let key = ObjectKey::cluster_scoped(&names::agent(&cluster.name));
-        let Some(role) = roles.read::<ClusterRole>(&key).await? else { return Ok(Next::OnChange) };
+        let (hub, agent) = (&self.handles.writer.stores.client, names::agent(&cluster.name));
         let kind = Kind::ResourceInterpreterWebhookConfiguration;
-        let needed = PolicyRule {
-            api_groups: Some(vec![kind.group().into()]),
-            resources: Some(vec![kind.plural()]),
-            verbs: ["get", "list", "watch"].map(String::from).into(),
-            ..PolicyRule::default()
-        };
-        let mut rules = role.rules.unwrap_or_default();
-        if !rules.contains(&needed) {
-            rules.push(needed);
-            let guard = json!({"resourceVersion": role.metadata.resource_version});
-            roles.patch(&key, Part::Main, &json!({"metadata": guard, "rules": rules})).await?;
-        }
+        let reading = rule(kind.group(), &kind.plural(), &["get", "list", "watch"]);
+        let fleet_wide = ObjectKey::cluster_scoped(&agent);
+        grant(&Remote::cluster_scoped::<ClusterRole>(hub), &fleet_wide, reading).await?;
+        let its_own = ObjectKey::new(&names::execution_namespace(&cluster.name), &agent);
+        grant(&Remote::namespaced::<Role>(hub), &its_own, rule("", "events", &["patch"])).await?;
         Ok(Next::OnChange)
     }
+}
+
+fn rule(group: &str, resource: &str, verbs: &[&str]) -> PolicyRule {
+    PolicyRule {
+        api_groups: Some(vec![group.into()]),
+        resources: Some(vec![resource.into()]),
+        verbs: verbs.iter().map(ToString::to_string).collect(),
+        ..PolicyRule::default()
+    }
+}
+
+async fn grant(roles: &Remote, key: &ObjectKey, needed: PolicyRule) -> Result<(), Error> {
+    #[derive(Deserialize)]
+    struct AnyRole {
+        metadata: ObjectMeta,
+        rules: Option<Vec<PolicyRule>>,
+    }
+    let Some(role) = roles.read::<AnyRole>(key).await? else { return Ok(()) };
+    let mut rules = role.rules.unwrap_or_default();
+    if !rules.contains(&needed) {
+        rules.push(needed);
+        let guard = json!({"resourceVersion": role.metadata.resource_version});
+        roles.patch(key, Part::Main, &json!({"metadata": guard, "rules": rules})).await?;
+    }
+    Ok(())
 }
 
 impl Observer for AgentRights {

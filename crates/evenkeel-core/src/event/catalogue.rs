@@ -10,8 +10,26 @@ pub enum Importance {
     Success,
 }
 
+/// What it means when the same event is told again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recurrence {
+    /// It is told when it happens, and has now happened so many times.
+    Happened(u32),
+    /// It is told at every look, for as long as it holds.
+    Lasts,
+}
+
+macro_rules! recurrence {
+    () => {
+        Recurrence::Happened(1)
+    };
+    (lasts) => {
+        Recurrence::Lasts
+    };
+}
+
 macro_rules! catalogue {
-    ($($reason:ident: $importance:ident,)*) => {
+    ($($reason:ident: $importance:ident $($lasts:ident)?,)*) => {
         /// Each is spelled in an event as it is here.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum EventReason {
@@ -32,59 +50,65 @@ macro_rules! catalogue {
                     $(Self::$reason => Importance::$importance,)*
                 }
             }
+
+            pub fn recurrence(self) -> Recurrence {
+                match self {
+                    $(Self::$reason => recurrence!($($lasts)?),)*
+                }
+            }
         }
     };
 }
 
 catalogue! {
-    ApplyPolicyFailed: Warning,
-    ApplyPolicySucceed: Success,
+    ApplyPolicyFailed: Warning lasts,
+    ApplyPolicySucceed: Success lasts,
     PreemptPolicySucceed: Change,
-    NestedTooDeeply: Warning,
-    TooLarge: Warning,
-    Unreadable: Warning,
+    NestedTooDeeply: Warning lasts,
+    TooLarge: Warning lasts,
+    Unreadable: Warning lasts,
     DeletionHeld: Warning,
-    ScriptFailed: Warning,
-    GetReplicasSucceed: Success,
-    GetDependenciesFailed: Warning,
-    GetDependenciesSucceed: Success,
-    DependencyPolicyConflict: Warning,
-    SyncScheduleResultToDependenciesSucceed: Success,
+    ScriptFailed: Warning lasts,
+    GetReplicasSucceed: Success lasts,
+    GetDependenciesFailed: Warning lasts,
+    GetDependenciesSucceed: Success lasts,
+    DependencyPolicyConflict: Warning lasts,
+    SyncScheduleResultToDependenciesSucceed: Success lasts,
     ScheduleBindingFailed: Warning,
-    ScheduleBindingSucceed: Success,
+    ScheduleBindingSucceed: Success lasts,
     NotDivisible: Warning,
-    Pinned: Warning,
-    PriorityClassMissing: Warning,
+    Pinned: Warning lasts,
+    PriorityClassMissing: Warning lasts,
     ReplicasRetained: Warning,
     MoveStarted: Change,
     MoveStalled: Warning,
-    InvalidMoveOption: Warning,
+    InvalidMoveOption: Warning lasts,
     ReleaseStarted: Change,
     ReleaseAwaitsApproval: Change,
     ReleaseComplete: Change,
     ReleaseFailed: Warning,
     ReleaseRolledBack: Warning,
     ReleaseHeld: Warning,
-    ReleaseOverBudget: Warning,
-    ReleaseOrderIgnored: Warning,
+    ReleaseOverBudget: Warning lasts,
+    ReleaseOrderIgnored: Warning lasts,
     TrafficNotSteered: Warning,
     EvictionStarted: Warning,
-    EvictWorkloadFromClusterFailed: Warning,
+    EvictWorkloadFromClusterFailed: Warning lasts,
     EvictWorkloadFromClusterSucceed: Change,
-    ApplyOverridePolicyFailed: Warning,
-    ApplyOverridePolicySucceed: Success,
-    SyncWorkSucceed: Success,
-    AggregateStatusSucceed: Success,
-    CollectOverallStatusSucceed: Success,
+    ApplyOverridePolicyFailed: Warning lasts,
+    ApplyOverridePolicySucceed: Success lasts,
+    SyncWorkSucceed: Success lasts,
+    AggregateStatusSucceed: Success lasts,
+    CollectOverallStatusSucceed: Success lasts,
     PodsCannotStart: Warning,
     Contested: Warning,
     WorkDispatching: Change,
     SyncFailed: Warning,
-    SyncSucceed: Success,
-    ReflectStatusSucceed: Success,
-    InterpretHealthSucceed: Success,
-    ContentMissing: Warning,
-    Orphaned: Warning,
+    SyncSucceed: Success lasts,
+    ReflectStatusSucceed: Success lasts,
+    InterpretHealthSucceed: Success lasts,
+    ContentMissing: Warning lasts,
+    Orphaned: Warning lasts,
     RemovalHeld: Warning,
     HandedOver: Change,
     LeftBehind: Warning,
@@ -92,23 +116,23 @@ catalogue! {
     ClusterNotReady: Warning,
     ClusterNotReachable: Warning,
     StatusCollectionFailed: Warning,
-    AgentRefused: Warning,
-    FailoverSuspended: Warning,
-    TaintClusterFailed: Warning,
+    AgentRefused: Warning lasts,
+    FailoverSuspended: Warning lasts,
+    TaintClusterFailed: Warning lasts,
     TaintClusterSucceed: Change,
-    CreateExecutionSpaceFailed: Warning,
+    CreateExecutionSpaceFailed: Warning lasts,
     CreateExecutionSpaceSucceed: Change,
-    RemoveExecutionSpaceFailed: Warning,
+    RemoveExecutionSpaceFailed: Warning lasts,
     RemoveExecutionSpaceSucceed: Change,
     RebalanceStarted: Change,
     RebalanceFinished: Change,
     RebalanceFailed: Warning,
     NothingToMove: Change,
     SuccessfulRescale: Change,
-    FailedRescale: Warning,
-    FailedGetScale: Warning,
-    FailedComputeMetricsReplicas: Warning,
+    FailedRescale: Warning lasts,
+    FailedGetScale: Warning lasts,
+    FailedComputeMetricsReplicas: Warning lasts,
     ReplicasOverwritten: Warning,
-    ScaleFailed: Warning,
-    StartRuleFailed: Warning,
+    ScaleFailed: Warning lasts,
+    StartRuleFailed: Warning lasts,
 }

@@ -5,7 +5,7 @@ mod catalogue;
 use evenkeel_api::{Binding, Kind, ObjectMeta};
 use k8s_openapi::api::core::v1::ObjectReference;
 
-pub use self::catalogue::{EventReason, Importance};
+pub use self::catalogue::{EventReason, Importance, Recurrence};
 use crate::interpret::template::Template;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -13,12 +13,14 @@ pub struct Event {
     pub about: Involved,
     pub reason: EventReason,
     pub importance: Importance,
+    pub recurrence: Recurrence,
     pub message: String,
 }
 
 impl Event {
     pub fn new(about: Involved, reason: EventReason, message: impl Into<String>) -> Self {
-        Self { about, reason, importance: reason.importance(), message: message.into() }
+        let (importance, recurrence) = (reason.importance(), reason.recurrence());
+        Self { about, reason, importance, recurrence, message: message.into() }
     }
 }
 

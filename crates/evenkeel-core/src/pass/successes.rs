@@ -13,7 +13,7 @@ use crate::object::manifest;
 use crate::render;
 use crate::work::holding::{Delivery, staying};
 
-/// Sends the events on every pass, without looking for a change. The event writer drops repeats.
+/// Sends the events on every pass, without looking for a change. The event writer passes over most repeats.
 pub(super) fn tell(cx: &mut Context, routed: &Routed) {
     if cx.facts.settings().events != EventLevel::All {
         return;

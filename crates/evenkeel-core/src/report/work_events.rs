@@ -3,7 +3,7 @@
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Kind, ObjectKey, ObjectMeta, Work, WorkStatus, condition};
 
-use crate::event::{Event, EventReason, Importance, Involved};
+use crate::event::{Event, EventReason, Importance, Involved, Recurrence};
 use crate::interpret::rules;
 use crate::object::manifest::{Identity, Section};
 use crate::work::holding::{Delivery, Holding};
@@ -18,9 +18,11 @@ pub fn of_status(before: &WorkStatus, work: &Work) -> Vec<Event> {
     let mut events = Vec::new();
     let was = condition::find(&before.conditions, DISPATCHING).map_or("True", |it| &it.status);
     if let Some(now) = condition::find(&work.status.conditions, DISPATCHING) {
-        let importance = if now.status == was { Importance::Success } else { Importance::Change };
-        events
-            .push(Event { importance, ..event(EventReason::WorkDispatching, now.message.clone()) });
+        let mut news = event(EventReason::WorkDispatching, now.message.clone());
+        if now.status == was {
+            (news.importance, news.recurrence) = (Importance::Success, Recurrence::Lasts);
+        }
+        events.push(news);
     }
     // A Work that the hub renders remembers its earlier copies, and removes them.
     let is_rendered =

@@ -1,8 +1,8 @@
 //! Writing core's events to the hub.
 
-use evenkeel_core::event::{Event, Importance};
+use evenkeel_core::event::{Event, Importance, Recurrence};
 use evenkeel_core::facts::EventLevel;
-use evenkeel_runtime::{Client, EventWriter, Severity};
+use evenkeel_runtime::{Client, EventWriter, Repeat, Severity};
 
 const PER_SECOND: u32 = 10;
 /// Higher, because one new workload causes about twenty success events.
@@ -23,14 +23,18 @@ impl Events {
         Self { changes: writer(PER_SECOND), successes }
     }
 
-    pub fn publish(&self, Event { about, reason, importance, message }: Event) {
+    pub fn publish(&self, Event { about, reason, importance, recurrence, message }: Event) {
         let (writer, severity) = match importance {
             Importance::Warning => (Some(&self.changes), Severity::Warning),
             Importance::Change => (Some(&self.changes), Severity::Normal),
             Importance::Success => (self.successes.as_ref(), Severity::Normal),
         };
+        let repeat = match recurrence {
+            Recurrence::Happened(times) => Repeat::Counted(times),
+            Recurrence::Lasts => Repeat::Reminder,
+        };
         if let Some(writer) = writer {
-            writer.publish(about.0, severity, reason.as_str(), message);
+            writer.publish(about.0, severity, reason.as_str(), message, repeat);
         }
     }
 }

@@ -40,7 +40,10 @@ fn the_metrics_describe_it(fleet: &Fleet) {
 
 fn a_restart_writes_nothing(fleet: &Fleet) {
     let writes = || {
-        let ours = |verb| ["karmada.io", "apps"].map(|group| fleet.requests(HUB, &[verb, group]));
+        let ours = |verb| {
+            ["karmada.io", "apps", r#"resource="events""#]
+                .map(|it| fleet.requests(HUB, &[verb, it]))
+        };
         [r#"verb="POST""#, r#"verb="PUT""#, r#"verb="PATCH""#].map(ours)
     };
     eventually("the copy to be healthy", || {

@@ -11,7 +11,7 @@ use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Cluster, Kind, Lookup, ObjectKey, SyncMode, names};
 use evenkeel_core::claim::gates::Gate;
 use evenkeel_core::cluster::{
-    FailoverState, Link, ProbeResult, admit_agent, describe_taints, is_ready, record_silence,
+    Link, ProbeResult, admit_agent, describe_taints, is_ready, record_silence,
 };
 use evenkeel_core::event::{Event, EventReason, Involved};
 use evenkeel_core::facts::Facts;
@@ -173,11 +173,11 @@ impl Clusters {
             SyncMode::Push => links.push.get(name).is_some_and(|it| it.contact().is_failing),
             SyncMode::Pull => links.contact(name).is_failing,
         };
-        if self.tainting.apply(&mut new, is_failing, || self.handles.index.clusters())
-            == FailoverState::Suspended
-        {
-            let message = tainting::SUSPENDED.into();
-            self.tell(&old, EventReason::FailoverSuspended, message);
+        let fleet = || self.handles.index.clusters();
+        if let Some(recurrence) = self.tainting.apply(&mut new, is_failing, fleet) {
+            let about = Involved::ours(Kind::Cluster, &old.metadata);
+            let event = Event::new(about, EventReason::FailoverSuspended, tainting::SUSPENDED);
+            self.handles.writer.tell(Event { recurrence, ..event });
         }
         let written =
             as_stored(&old, self.stores().clusters.update(&old.metadata, (&*old, &new)).await);

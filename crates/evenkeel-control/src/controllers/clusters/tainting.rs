@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use evenkeel_api::{Cluster, Kind, TaintPolicy};
 use evenkeel_core::cluster::{self, FailoverState};
+use evenkeel_core::event::Recurrence;
 use evenkeel_core::object::meta;
 use evenkeel_runtime::{Client, Remote, Store, WatchFilter, Whole};
 use jiff::Timestamp;
@@ -14,7 +15,7 @@ use parking_lot::Mutex;
 pub(super) struct Tainting {
     policies: Option<Store<Whole<TaintPolicy>>>,
     failover_after: Option<Duration>,
-    /// The members whose failover is suspended, so that the log says it once.
+    /// The members whose failover is suspended, so that each suspension is told once.
     suspended: Mutex<BTreeSet<String>>,
 }
 
@@ -35,13 +36,13 @@ impl Tainting {
     }
 
     /// Gives the cluster the taints that it should have now. This runs after each probe, so the
-    /// failover of a Push member needs no timer.
+    /// failover of a Push member needs no timer. If that is suspended, it returns whether this is news.
     pub(super) fn apply(
         &self,
         cluster: &mut Cluster,
         is_failing: bool,
         fleet: impl FnOnce() -> Vec<Arc<Cluster>>,
-    ) -> FailoverState {
+    ) -> Option<Recurrence> {
         let now = Timestamp::now();
         let failover = self.failover_after.map_or(FailoverState::NotDue, |after| {
             let fleet = if is_failing { fleet() } else { Vec::new() };
@@ -57,9 +58,12 @@ impl Tainting {
         let (name, mut suspended) = (meta::name(&cluster.metadata), self.suspended.lock());
         if failover != FailoverState::Suspended {
             suspended.remove(name);
+            None
         } else if suspended.insert(name.into()) {
             tracing::warn!("failover of cluster {name} is suspended. {SUSPENDED}");
+            Some(Recurrence::Happened(1))
+        } else {
+            Some(Recurrence::Lasts)
         }
-        failover
     }
 }

@@ -55,6 +55,8 @@ pub(super) async fn grant(
         // Its Works' content, and its errands.
         rule("", &["secrets"], &[READ, &["patch"]].concat()),
         rule("", &["events"], &["create"]),
+        // A rule of its own, as the control plane adds it to an older role.
+        rule("", &["events"], &["patch"]),
     ];
     let about_itself = vec![
         only(name, rule("coordination.k8s.io", &["leases"], &[READ, &["update"]].concat())),

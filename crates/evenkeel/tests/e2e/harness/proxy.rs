@@ -78,7 +78,7 @@ impl Call {
 
     /// About leases or events, which come and go whatever the story.
     pub(crate) fn is_bookkeeping(&self) -> bool {
-        self.path.contains("/leases") || self.path.ends_with("/events")
+        self.path.contains("/leases") || self.path.contains("/events")
     }
 }
 
