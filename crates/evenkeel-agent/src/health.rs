@@ -93,7 +93,9 @@ impl Health {
     async fn publish(&self, cluster: &Cluster, report: &StatusReport) -> Result<(), Error> {
         let mut status = cluster.status.clone();
         report.record(&mut status, Timestamp::now());
+        let began = Instant::now();
         self.view.clusters.update_status(&cluster.metadata, (&cluster.status, &status)).await?;
+        report.note_stored(&self.view.name, began.elapsed());
         if !report.health.is_recorded(&cluster.status) {
             let about = Involved::ours(Kind::Cluster, &cluster.metadata);
             self.view.tell(Event::new(about, report.health.reason(), report.health.explanation()));

@@ -11,17 +11,19 @@ use futures::future::join_all;
 use prometheus_client::registry::Registry;
 use tokio::time::Instant;
 
+use crate::Options;
 use crate::controllers::{self, Controller, Handles};
 use crate::index::{Index, Observer, Stores};
 use crate::leadership::{self, Role};
+use crate::metrics::FleetMetrics;
 use crate::writer::Writer;
-use crate::{Options, metrics};
 
 const DISCOVER_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 pub struct ControlPlane {
     handles: Arc<Handles>,
     controllers: Vec<Arc<dyn Controller>>,
+    metrics: Arc<FleetMetrics>,
     is_ready: Arc<AtomicBool>,
     /// Set if it led before its caches began to fill.
     has_led_since: Option<Instant>,
@@ -51,15 +53,16 @@ impl ControlPlane {
             scaling: options.scaling,
             failover_after: options.failover_after,
         });
-        let controllers = controllers::all(&handles);
-        stores.subscribe(
-            controllers.iter().map(|it| Arc::downgrade(it) as Weak<dyn Observer>).collect(),
-        );
-        Self { handles, controllers, is_ready: Arc::default(), has_led_since }
+        let (controllers, metrics) = (controllers::all(&handles), FleetMetrics::new(&handles));
+        // The metrics come first, so that they hear of a Work before its executor can answer.
+        let observers = controllers.iter().map(|it| Arc::downgrade(it) as Weak<dyn Observer>);
+        let first = Arc::downgrade(&metrics) as Weak<dyn Observer>;
+        stores.subscribe([first].into_iter().chain(observers).collect());
+        Self { handles, controllers, metrics, is_ready: Arc::default(), has_led_since }
     }
 
     pub fn metrics(&self) -> Registry {
-        metrics::registry(self.handles.clone(), &self.controllers)
+        self.metrics.clone().registry(&self.controllers)
     }
 
     /// Turns true once the caches are filled.

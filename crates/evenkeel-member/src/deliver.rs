@@ -1,15 +1,16 @@
 //! Carrying one Work to its member, and the report back.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use evenkeel_api::{ObjectKey, Work};
 use evenkeel_core::object::manifest::Identity;
-use evenkeel_core::report::work_events;
+use evenkeel_core::object::meta;
 use evenkeel_core::work::drift::Notices;
 use evenkeel_core::work::holding::Delivery;
 use evenkeel_core::work::member::{self, Acceptance, ManifestResult, Seen, Sighting};
 use evenkeel_core::work::removal::{self, KeepReason};
+use evenkeel_core::work::state::has_own_namespace;
 use evenkeel_runtime::{Error, Next};
 use jiff::Timestamp;
 
@@ -17,6 +18,7 @@ use crate::apply::{self, Attempted, autoscalers, stranded};
 use crate::error::MemberError;
 use crate::hub::Duty;
 use crate::member::Member;
+use crate::metrics::APPLIES;
 use crate::remove::{self, Flow, renamed};
 use crate::{oversee, readiness, report};
 
@@ -68,7 +70,7 @@ async fn deliver(
         return Ok(next);
     }
     let (client, mut outcomes, mut failure) = (member.connection()?, Vec::new(), None);
-    let mut notices = Notices::default();
+    let (mut notices, began) = (Notices::default(), Instant::now());
     for ordinal in 0..work.spec.workload.manifests.len() {
         outcomes.push(
             match apply::manifest(member, &client, (&work, ordinal), &mut notices).await {
@@ -81,7 +83,12 @@ async fn deliver(
                 }
                 Attempted::TooSoon(left) => return Ok(Next::After(left)),
                 Attempted::Failed(_, error) if error.is_pending() => return Ok(Next::OnChange),
-                Attempted::Failed(_, error) if error.is_passing() => return Err(error),
+                Attempted::Failed(_, error) if error.is_passing() => {
+                    if !error.is_race() {
+                        APPLIES.observe(false, began.elapsed());
+                    }
+                    return Err(error);
+                }
                 Attempted::Failed(object, error) => {
                     let verdict = Acceptance::Refused(error.to_string());
                     failure.get_or_insert(error);
@@ -89,6 +96,10 @@ async fn deliver(
                 }
             },
         );
+    }
+    let took = began.elapsed();
+    if failure.is_none() && member.has_written_since(meta::name(&work.metadata), began) {
+        APPLIES.observe(true, took);
     }
     let mut recount = Next::OnChange;
     for outcome in &mut outcomes {
@@ -110,8 +121,11 @@ async fn deliver(
     let is_final = failure
         .as_ref()
         .map_or(report::is_up(&status) || notices.oversized.is_some(), |it| !it.may_end_soon());
-    let is_needless = failure.is_some()
-        && work_events::has_own_namespace(&Work { status: status.clone(), ..work.clone() });
+    let is_needless =
+        failure.is_some() && has_own_namespace(&Work { status: status.clone(), ..work.clone() });
+    if failure.is_some() && !is_needless {
+        APPLIES.observe(false, took);
+    }
     let next = report::store(member, &work, status, is_final).await?;
     if is_needless {
         return Ok(next.or_sooner(Next::After(LOOK_FOR_NAMESPACE_AFTER)));

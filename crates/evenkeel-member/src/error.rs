@@ -36,6 +36,11 @@ impl MemberError {
         matches!(self, Self::Request(Refused { code: 409 | 429, .. } | Unreachable { .. } | Fenced))
     }
 
+    /// Whether another writer, or another leader, has only come first.
+    pub(crate) fn is_race(&self) -> bool {
+        matches!(self, Self::Request(Error::Refused { code: 409, .. } | Error::Fenced))
+    }
+
     /// Whether it only waits for a webhook, whose answer queues the Work again.
     pub(crate) fn is_pending(&self) -> bool {
         matches!(self, Self::Update(error) if error.is_pending())

@@ -13,6 +13,7 @@ mod executor;
 mod family;
 pub mod hub;
 mod member;
+pub mod metrics;
 mod oversee;
 pub mod probe;
 mod questions;

@@ -133,6 +133,13 @@ impl Member {
         self.written.lock().get(work)?.get(ordinal)?.clone()
     }
 
+    pub(crate) fn has_written_since(&self, work: &str, moment: std::time::Instant) -> bool {
+        self.written
+            .lock()
+            .get(work)
+            .is_some_and(|it| it.iter().flatten().any(|it| it.at >= moment))
+    }
+
     /// The object that `manifest` made, as it was last seen, if it has been deleted since.
     pub(crate) fn last_seen(&self, work: &str, manifest: &Value) -> Option<Value> {
         let template = |object: &Value| {

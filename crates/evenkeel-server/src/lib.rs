@@ -10,6 +10,7 @@ mod hook;
 pub mod identity;
 mod listener;
 pub mod probes;
+mod process;
 pub mod proxy;
 pub mod registration;
 pub mod renewal;

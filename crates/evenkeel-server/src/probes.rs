@@ -10,12 +10,16 @@ use evenkeel_api::{ObjectKey, names};
 use evenkeel_runtime::{Client, Error, Remote, describe};
 use http::{StatusCode, header};
 use k8s_openapi::api::coordination::v1::Lease;
-use prometheus_client::encoding::text;
+use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+use crate::process;
+
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// `/readyz` does not ask the hub if any request has succeeded within this time. The election's
 /// requests normally see to that, so a brief failure takes no replica out of the webhook's Service.
 const TRUSTED_FOR: Duration = Duration::from_secs(10);
@@ -35,12 +39,22 @@ pub async fn serve_health<F: Future<Output = Option<String>> + Send>(
     axum::serve(listener, routes).await
 }
 
-pub async fn serve_metrics(listener: TcpListener, registry: Registry) -> std::io::Result<()> {
-    let registry = Arc::new(registry);
+/// Serves `registry`, and what any of our processes has to say of itself and of its members.
+pub async fn serve_metrics(listener: TcpListener, mut registry: Registry) -> std::io::Result<()> {
+    evenkeel_runtime::metrics::register(&mut registry);
+    evenkeel_member::metrics::register(&mut registry);
+    evenkeel_runtime::metrics::collect(&mut registry, process::write);
+    let registry = Arc::new(Mutex::new(registry));
     let metrics = move || async move {
-        let mut page = String::new();
-        text::encode(&mut page, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-        Ok::<_, StatusCode>(([(header::CONTENT_TYPE, OPENMETRICS)], page))
+        // A scrape walks the caches, and this thread answers admission reviews. The lock keeps
+        // many scrapes from taking many threads.
+        let registry = registry.lock_owned().await;
+        let page = spawn_blocking(move || {
+            let mut page = String::new();
+            prometheus_text::encode(&mut page, &registry).ok().map(|()| page)
+        });
+        let page = page.await.ok().flatten().ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
+        Ok::<_, StatusCode>(([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], page))
     };
     axum::serve(listener, Router::new().route("/metrics", get(metrics))).await
 }

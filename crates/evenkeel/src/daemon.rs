@@ -1,4 +1,4 @@
-//! What `run` and `agent` share: a log, endpoints for probes, and the signals that end them.
+//! What `run` and `agent` share: endpoints for probes, and the signals that end them.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -7,18 +7,6 @@ use std::str::FromStr;
 use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
-
-pub(crate) fn start_log(level: Level) {
-    // Only our own lines: kube's can quote a whole object, which may be a Secret.
-    let ours = Targets::new().with_target("evenkeel", level);
-    tracing_subscriber::registry()
-        .with(tracing_subscriber::fmt::layer().with_writer(io::stderr))
-        .with(ours)
-        .init();
-}
 
 /// Comes with SIGTERM or SIGINT.
 pub(crate) fn ending() -> io::Result<impl Future<Output = ()>> {

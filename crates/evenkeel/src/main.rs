@@ -9,6 +9,7 @@ mod commands;
 
 mod daemon;
 mod fleet;
+mod logging;
 mod selection;
 mod switch;
 mod terminal;
@@ -17,8 +18,6 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-
-use crate::terminal::output::note;
 
 // Decoding objects is mostly small allocations, on which glibc spends a quarter of our time.
 #[global_allocator]
@@ -134,7 +133,7 @@ async fn main() -> ExitCode {
     {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            note(format!("error: {error:#}"));
+            logging::report_fatal(&error);
             ExitCode::FAILURE
         }
     }

@@ -38,6 +38,12 @@ impl<T: Cached> Scoped<T> {
         [self.namespaced.all(), self.cluster_wide.all()].concat()
     }
 
+    /// Shows each object, namespace by namespace.
+    pub(crate) fn visit(&self, mut look: impl FnMut(&ObjectKey, &T)) {
+        self.cluster_wide.visit(&mut look);
+        self.namespaced.visit(look);
+    }
+
     /// An empty namespace stands for the cluster-scoped ones.
     pub(crate) fn in_namespace(&self, namespace: &str) -> Keyed<T> {
         self.store(&ObjectKey::new(namespace, "")).in_namespace(namespace)

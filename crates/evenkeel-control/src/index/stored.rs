@@ -6,9 +6,12 @@ use evenkeel_api::{
     Binding, KindName, MetadataOnly, ObjectKey, ObjectMeta, OverridePolicy, Policy,
     ResourceSelector,
 };
+use evenkeel_core::binding::record::MoveRecord;
 use evenkeel_core::facts::{BindingSummary, BindingTag};
-use evenkeel_core::rollout::StoredRevision;
+use evenkeel_core::report::overview::{WorkloadRow, WorkloadState};
+use evenkeel_core::rollout::{Phase, StoredRevision};
 use evenkeel_runtime::{Cached, Packed, Packer, RawObject};
+use jiff::Timestamp;
 use serde::Deserialize;
 
 type Decoded<T> = Result<T, serde_json::Error>;
@@ -94,6 +97,17 @@ impl Reach {
 pub(crate) struct StoredBinding {
     pub(super) packed: Packed<Binding>,
     pub(crate) summary: Arc<BindingSummary>,
+    /// This and the phase are kept ready, so that a scrape decodes nothing.
+    pub(crate) state: WorkloadState,
+    pub(crate) phase: Option<Phase>,
+}
+
+impl StoredBinding {
+    pub(crate) fn moving_since(&self) -> Option<Timestamp> {
+        let binding = self.summary.is_moving.then(|| self.packed.unpack().ok())??;
+        // A record that has been mangled has no start.
+        Some(MoveRecord::of(&binding)?.since).filter(|since| *since != Timestamp::UNIX_EPOCH)
+    }
 }
 
 impl Cached for StoredBinding {
@@ -101,8 +115,13 @@ impl Cached for StoredBinding {
 
     fn reduce(object: &RawObject) -> Decoded<Self> {
         static PACKER: Packer = Packer::new();
-        let summary = Arc::new(BindingSummary::of(&object.decode()?));
-        Ok(Self { packed: PACKER.pack(object), summary })
+        let binding = object.decode()?;
+        Ok(Self {
+            packed: PACKER.pack(object),
+            summary: Arc::new(BindingSummary::of(&binding)),
+            state: WorkloadRow::of(&binding).state,
+            phase: Phase::of(&binding.status),
+        })
     }
 
     fn tags(&self, key: &ObjectKey) -> Vec<BindingTag> {

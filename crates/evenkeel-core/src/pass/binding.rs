@@ -168,6 +168,7 @@ pub(super) fn store(cx: &mut Context, drafted: Drafted) -> Step<Workload> {
         match reply {
             Ok(Written::Binding(new)) => {
                 workload.binding = *new;
+                cx.out.bound = workload.policy.is_some().then_some(true);
                 stored.inspect(|old| tell_of_placement(cx, &workload, old));
             }
             Ok(_) => {}

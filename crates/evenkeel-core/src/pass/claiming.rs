@@ -108,6 +108,7 @@ fn hold(
         cx.wake_in(READ_AGAIN_AFTER);
     }
     cx.leave_eviction_line();
+    cx.out.bound = Some(false);
     let message = format!("Nothing is sent, and any copies stay as they are: {why}.");
     cx.tell(Involved::template(template), reason, &message);
     let shown = binding.stored().and_then(|binding| show_unsent(cx, binding, &message));
@@ -173,6 +174,7 @@ pub(super) fn fail_unbound<T: 'static>(
     error: RequestError,
 ) -> Step<T> {
     let error = write::redacted(error, template);
+    cx.out.bound = (!error.is_conflict()).then_some(false);
     if !matches!(error.fault, RequestFault::Refused | RequestFault::Invalid) {
         return Step::fail(error);
     }
@@ -189,6 +191,7 @@ pub(super) fn missing_override<'a>(facts: &dyn Facts, policy: &'a Policy) -> Opt
 
 fn awaits_override(cx: &mut Context, template: &Template, policy: &Policy) -> bool {
     let Some(missing) = missing_override(cx.facts, policy) else { return false };
+    cx.out.bound = Some(false);
     let message =
         format!("It waits for the override policy {missing}, which dependentOverrides names.");
     cx.tell(Involved::template(template), EventReason::ApplyPolicyFailed, message);

@@ -118,6 +118,10 @@ pub struct Output {
     pub awaited: BTreeSet<ObjectKey>,
     /// If the scheduler was asked: whether it found a placement.
     pub scheduled: Option<bool>,
+    /// If a policy called for a change to the binding: whether that was stored.
+    pub bound: Option<bool>,
+    /// If Works were to be written: whether all were, and how long that took.
+    pub sent: Option<(bool, Duration)>,
 }
 
 impl Context<'_> {

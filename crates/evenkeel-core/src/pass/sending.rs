@@ -1,6 +1,7 @@
 //! Writing the Works that a step asks for, and ordering the end of the others.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use evenkeel_api::{Kind, KindName, ObjectKey, Policy};
 
@@ -154,6 +155,7 @@ fn parcel(
         Err(render::Error::Script(error)) if error.is_pending() => Parcel::Write(None),
         Err(error) => {
             workload.tell(cx, error.reason(), error.to_string());
+            cx.out.sent = Some((false, Duration::ZERO));
             Parcel::Blocked(error.to_string(), fallback())
         }
         Ok(()) if draft.drops_an_override() => {
@@ -218,7 +220,15 @@ fn deliver(
         writes.extend(write);
     }
     writes.extend(retirements);
+    let (began, is_rendered) = (cx.now.steady, cx.out.sent.take().is_none());
     step::try_all(writes).then(cx, move |cx, replies| {
+        // A conflict is neither: the next pass writes again.
+        let mut outcomes =
+            replies.iter().filter(|it| !it.as_ref().is_err_and(RequestError::is_conflict));
+        if !is_rendered || outcomes.clone().next().is_some() {
+            let is_sent = is_rendered && outcomes.all(Result::is_ok);
+            cx.out.sent = Some((is_sent, cx.now.steady.duration_since(began)));
+        }
         for (index, error) in
             replies.into_iter().enumerate().filter_map(|(index, it)| Some((index, it.err()?)))
         {

@@ -6,9 +6,10 @@ use evenkeel_api::{Kind, ObjectKey, ObjectMeta, Work, WorkStatus, condition};
 use crate::event::{Event, EventReason, Importance, Involved, Recurrence};
 use crate::interpret::rules;
 use crate::object::manifest::{Identity, Section};
-use crate::work::holding::{Delivery, Holding};
+use crate::work::holding::Delivery;
 use crate::work::member::{self, DISPATCHING};
 use crate::work::owner;
+use crate::work::state::has_own_namespace;
 
 /// What is news in a Work's status, which has just been stored over `before`.
 pub fn of_status(before: &WorkStatus, work: &Work) -> Vec<Event> {
@@ -57,14 +58,6 @@ pub fn of_status(before: &WorkStatus, work: &Work) -> Vec<Event> {
         Delivery::Applied | Delivery::Pending => {}
     }
     events
-}
-
-/// Whether the Work sends a namespace by itself, to a member that has its own. That is all it needs.
-pub fn has_own_namespace(work: &Work) -> bool {
-    let mut owners = work.metadata.owner_references.iter().flatten();
-    owner::binding_of(&work.metadata).is_none()
-        && owners.any(|it| it.kind == "Namespace")
-        && Holding::of(work).is_unmanaged()
 }
 
 /// The template that a Work was rendered from. Its user looks there for events, even if it is gone.

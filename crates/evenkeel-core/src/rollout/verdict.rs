@@ -76,7 +76,7 @@ pub(crate) struct Verdict {
 }
 
 impl Phase {
-    const ALL: [Self; 8] = [
+    pub const ALL: [Self; 8] = [
         Self::Progressing,
         Self::Soaking,
         Self::AwaitingApproval,

@@ -14,5 +14,6 @@ pub mod pull;
 pub mod removal;
 pub mod repairs;
 pub mod sparing;
+pub mod state;
 pub mod stranded;
 pub mod update;

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{
-    Customization, CustomizationSpec, KindName, MetadataOnly, ObjectKey, ObjectMeta, Work, names,
+    Condition, Customization, CustomizationSpec, KindName, MetadataOnly, ObjectKey, ObjectMeta,
+    Work, names,
 };
 use evenkeel_core::facts::WorkSummary;
 use evenkeel_core::interpret::rules::Operation;
 use evenkeel_core::object::meta;
 use evenkeel_core::object::secrecy;
 use evenkeel_core::render::content;
+use evenkeel_core::work::state::WorkState;
 use evenkeel_runtime::{Cached, Packed, Packer, RawObject, Tenant};
 use serde::Deserialize;
 use serde_json::Value;
@@ -20,6 +22,7 @@ pub struct StoredWork {
     pub summary: Arc<WorkSummary>,
     /// Whether a Secret's content is in the Work itself.
     pub shows_secret: bool,
+    pub state: WorkState,
 }
 
 impl Cached for StoredWork {
@@ -33,11 +36,18 @@ impl Cached for StoredWork {
         struct Object {
             metadata: ObjectMeta,
             spec: Spec,
+            status: Status,
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
+        struct Status {
+            conditions: Vec<Condition>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
         struct Spec {
             workload: Manifests,
+            suspend_dispatching: Option<bool>,
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -50,17 +60,34 @@ impl Cached for StoredWork {
             api_version: String,
             kind: String,
         }
+        // A status that cannot be read must not hide what the spec says.
+        #[derive(Deserialize)]
+        struct Unreported {
+            metadata: ObjectMeta,
+            spec: Spec,
+        }
 
-        let without_spec = |MetadataOnly { metadata }| Object { metadata, spec: Spec::default() };
-        let Object { metadata, spec } =
-            object.decode().or_else(|_| object.decode().map(without_spec))?;
+        let without_status =
+            |Unreported { metadata, spec }| Object { metadata, spec, ..Object::default() };
+        let without_spec = |MetadataOnly { metadata }| Object { metadata, ..Object::default() };
+        let Object { metadata, spec, status } = object
+            .decode()
+            .or_else(|_| object.decode().map(without_status))
+            .or_else(|_| object.decode().map(without_spec))?;
         let shows = |it: &Value| secrecy::is_secret(it) && content::Content::of(it).is_some();
         let shows_secret = spec.workload.manifests.iter().any(|it| it.kind == "Secret")
             && object.decode().is_ok_and(|it: Work| it.spec.workload.manifests.iter().any(shows));
         let Typed { api_version, kind } =
             spec.workload.manifests.into_iter().next().unwrap_or_default();
         let summary = Arc::new(WorkSummary::of(&metadata, &KindName::new(&api_version, &kind)));
-        Ok(Self { packed: PACKER.pack(object), summary, shows_secret })
+        let mut work = Work { metadata, ..Work::default() };
+        (work.spec.suspend_dispatching, work.status.conditions) =
+            (spec.suspend_dispatching, status.conditions);
+        if WorkState::needs_manifests(&work) {
+            work = object.decode().unwrap_or(work);
+        }
+        let state = WorkState::of(&work);
+        Ok(Self { packed: PACKER.pack(object), summary, shows_secret, state })
     }
 
     fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {

@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::access::AccessError;
 use super::survey::{News, Survey};
+use crate::metrics;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a member that has become Ready is held back, so that its capacity is published with it.
@@ -60,6 +61,8 @@ pub struct StatusReport {
     quotas: Option<Vec<QuotaRoom>>,
     pub has_cordoned_node: bool,
     taken_at: Instant,
+    /// How long the probe and this report took, until it is stored. A probe's reports share it.
+    unrecorded: Arc<Mutex<Option<Duration>>>,
 }
 
 impl StatusReport {
@@ -74,6 +77,13 @@ impl StatusReport {
             status.quotas.clone_from(quotas);
         }
         self.health.record(status, now);
+    }
+
+    /// Call this once the report is in its Cluster's status, with the time that the write took.
+    pub fn note_stored(&self, member: &str, writing: Duration) {
+        if let Some(probing) = self.unrecorded.lock().take() {
+            metrics::time_status_sync(member, probing + writing);
+        }
     }
 
     pub fn surveyed_at(&self) -> Option<Instant> {
@@ -156,7 +166,9 @@ impl Prober {
     async fn run(self: Arc<Self>) {
         let mut survey = None;
         loop {
+            let began = Instant::now();
             let probe = self.probe().await;
+            let unrecorded = Arc::new(Mutex::new(Some(began.elapsed())));
             let mut period = pin!(sleep(self.context.probing.interval));
             let passed = probe.is_ready();
             let health = self.judge(probe);
@@ -167,7 +179,7 @@ impl Prober {
             }
             let mut early_reports = 0;
             loop {
-                self.report(&health, survey.as_ref().filter(|_| passed));
+                self.report(&health, survey.as_ref().filter(|_| passed), &unrecorded);
                 tokio::select! {
                     () = &mut period => break,
                     () = self.news.listed.notified() => {}
@@ -227,7 +239,12 @@ impl Prober {
         survey
     }
 
-    fn report(&self, health: &ProbeResult, survey: Option<&Survey>) {
+    fn report(
+        &self,
+        health: &ProbeResult,
+        survey: Option<&Survey>,
+        unrecorded: &Arc<Mutex<Option<Duration>>>,
+    ) {
         let report = StatusReport {
             taken_at: Instant::now(),
             health: health.clone(),
@@ -235,7 +252,11 @@ impl Prober {
             apis: survey.and_then(Survey::apis),
             capacity: survey.and_then(|survey| survey.capacity(&self.declared.lock())),
             quotas: survey.and_then(Survey::quotas),
+            unrecorded: unrecorded.clone(),
         };
+        if let Some(took) = &mut *unrecorded.lock() {
+            *took += report.taken_at.elapsed();
+        }
         self.findings.lock().report = Some(Arc::new(report));
         (self.context.listener)(ProbeNews::Report);
     }

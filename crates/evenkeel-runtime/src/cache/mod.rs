@@ -4,6 +4,7 @@ pub(crate) mod packed;
 pub(crate) mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use evenkeel_api::{Lookup, ObjectKey};
@@ -11,6 +12,9 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 
 use crate::{RawObject, WatchEvent};
+
+/// How many objects [`Cache::visit`] shows before it lets writers in.
+const VISITED_AT_ONCE: usize = 1024;
 
 /// An object reduced to what is worth keeping.
 pub trait Cached: Sized + Send + Sync + 'static {
@@ -132,6 +136,21 @@ impl<T: Cached> Cache<T> {
 
     pub fn all(&self) -> Vec<(ObjectKey, Arc<T>)> {
         self.state.read().slots.iter().filter_map(entry).collect()
+    }
+
+    /// Shows each object once, in the order of the keys, and copies none. Writes go on meanwhile,
+    /// but `look` must not use this cache.
+    pub fn visit(&self, mut look: impl FnMut(&ObjectKey, &T)) {
+        let mut from = Bound::Unbounded;
+        loop {
+            let state = self.state.read();
+            let mut slots = state.slots.range((from, Bound::Unbounded));
+            for (key, slot) in slots.by_ref().take(VISITED_AT_ONCE) {
+                slot.content.object().inspect(|object| look(key, object));
+            }
+            let Some((next, _)) = slots.next() else { return };
+            from = Bound::Included(next.clone());
+        }
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<(ObjectKey, Arc<T>)> {

@@ -170,3 +170,13 @@ fn each_change_is_announced_once() {
     list(&cache, []);
     assert_eq!(*heard.lock(), [Some("red".to_owned()), Some("blue".to_owned()), None]);
 }
+
+#[test]
+fn a_visit_shows_each_object_once_across_its_pauses() {
+    for size in [0, 1, VISITED_AT_ONCE, 2 * VISITED_AT_ONCE + 1] {
+        let names = Vec::from_iter((0..size).map(|number| format!("{number:05}")));
+        let (cache, mut seen) = (synced(names.iter().map(|it| car(it, 1, "red"))), Vec::new());
+        cache.visit(|key, _| seen.push(key.name.to_string()));
+        assert_eq!(seen, names);
+    }
+}

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use crate::Error;
 use crate::client::throttle::Throttle;
 use crate::client::transport::{Transport, TransportSettings};
+use crate::metrics::RequestCounts;
 
 /// An API server allows 100 streams on a connection, and a watch never gives its stream back.
 const WATCHES_PER_CONNECTION: usize = 64;
@@ -18,6 +19,7 @@ const WATCHES_PER_CONNECTION: usize = 64;
 pub(crate) struct Session {
     /// As it was first given.
     pub(crate) config: kube::Config,
+    pub(crate) requests: Arc<RequestCounts>,
     transport: Mutex<Arc<Transport>>,
     answers: Mutex<LastAnswers>,
 }
@@ -43,7 +45,14 @@ struct Open {
 impl Session {
     pub(crate) fn new(config: kube::Config) -> Result<Self, Error> {
         let transport = Transport::new(TransportSettings::read(config.clone())?)?;
-        Ok(Self { config, transport: Mutex::new(transport.into()), answers: Mutex::default() })
+        let host = config.cluster_url.authority().map(http::uri::Authority::as_str);
+        let requests = RequestCounts::of(host.unwrap_or_default());
+        Ok(Self {
+            config,
+            requests,
+            transport: Mutex::new(transport.into()),
+            answers: Mutex::default(),
+        })
     }
 
     pub(crate) fn renew(&self, config: kube::Config) -> Result<bool, Error> {

@@ -32,7 +32,7 @@ use tower::ServiceExt;
 
 use crate::client::connections::{Connections, Session};
 use crate::client::reply::{Patience, Reply};
-use crate::{Error, Fence, Remote, metrics, relay};
+use crate::{Error, Fence, Remote, relay};
 
 /// A cheap handle to one API server.
 #[derive(Clone)]
@@ -265,9 +265,8 @@ impl Client {
                 reply.as_ref().ok().and_then(|reply| reply.retry_after),
             );
         }
-        let host = self.config().cluster_url.authority().map(http::uri::Authority::as_str);
         let status = reply.as_ref().ok().map(|reply| reply.status);
-        metrics::count_request(host.unwrap_or_default(), &method, status);
+        self.connections.access.requests.count(&method, status);
         let reply = reply.map_err(|cause| Error::Unreachable { server: self.server(), cause })?;
         self.connections.access.note_answer(reply.status);
         if reply.status.is_success() {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -24,7 +25,7 @@ pub(super) struct QueueState<K> {
     lines: Lines<K>,
     timers: BTreeSet<(Instant, K)>,
     backoff: Backoff,
-    metrics: QueueMetrics,
+    metrics: Arc<QueueMetrics>,
 }
 
 #[derive(Clone, Copy)]
@@ -111,11 +112,13 @@ impl<K: Ord + Hash + Clone> QueueState<K> {
         let item = self.items.get_mut(&key)?;
         self.metrics.waited.observe(item.since.elapsed().as_secs_f64());
         self.metrics.depth.dec();
+        self.metrics.begin_run(now);
         (item.phase, item.since) = (Phase::Running { lane, again: None }, now);
         Some(key)
     }
 
     pub(super) fn succeed(&mut self, key: &K, next: Next) {
+        self.metrics.successes.inc();
         self.finish(key, next, 0);
     }
 
@@ -143,6 +146,7 @@ impl<K: Ord + Hash + Clone> QueueState<K> {
             return;
         };
         self.metrics.worked.observe(since.elapsed().as_secs_f64());
+        self.metrics.end_run(since);
         self.lines.leave(lane, tenant);
         match (again, next) {
             (Some(lane), _) => self.make_ready(key.clone(), tenant, lane),
@@ -167,10 +171,15 @@ impl<K: Ord + Hash + Clone> QueueState<K> {
     }
 }
 
-/// Queues of one name share a gauge, which outlives them.
+/// Queues of one name share their gauges, which outlive them.
 impl<K> Drop for QueueState<K> {
     fn drop(&mut self) {
-        let ready = self.items.values().filter(|item| matches!(item.phase, Phase::Ready(_)));
-        self.metrics.depth.dec_by(ready.count().try_into().unwrap_or(0));
+        for item in self.items.values() {
+            match item.phase {
+                Phase::Ready(_) => _ = self.metrics.depth.dec(),
+                Phase::Running { .. } => self.metrics.end_run(item.since),
+                Phase::Waiting(_) => {}
+            }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The HTTPS server that the hub asks before it stores one of our kinds. The proxy shares its port.
 
 mod lookups;
+mod metrics;
 mod review;
 mod source;
 #[cfg(test)]
@@ -14,12 +15,13 @@ use std::sync::Arc;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::post;
 use axum::serve::Listener;
-use axum::{Json, Router};
+use axum::{Json, Router, middleware};
 
 use evenkeel_core::admission::AdmissionSettings;
 use evenkeel_runtime::Client;
 
 use self::lookups::Lookups;
+pub use self::metrics::register_metrics;
 pub use self::source::CertificateSource;
 use crate::certificate::{Certificate, Unusable, secret_key};
 use crate::hook::Hook;
@@ -90,6 +92,7 @@ impl Server {
                 };
                 routes.route(&hook.path(), post(answer))
             });
+        let routes = routes.route_layer(middleware::from_fn(metrics::measure));
         let routes =
             routes.layer(DefaultBodyLimit::max(BODY_LIMIT)).merge(proxy::routes(self.hub.clone()));
         let routes = routes.into_make_service_with_connect_info::<Peer>();

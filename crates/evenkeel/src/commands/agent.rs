@@ -8,11 +8,11 @@ use evenkeel_agent::{Options, Readiness};
 use evenkeel_server::probes;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tracing::Level;
 
 use super::membership::token_lifetime;
 use crate::access;
 use crate::daemon::{self, Endpoint};
+use crate::logging::Logging;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,14 +34,13 @@ pub(crate) struct Args {
     /// Where /metrics is served; 0 for nowhere
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
     metrics_bind_address: Endpoint,
-    /// error, warn, info or debug
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
-    log_level: Level,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        daemon::start_log(self.log_level);
+        self.logging.start();
         let address = self.health_probe_bind_address.0;
         let address = address.context(
             "--health-probe-bind-address cannot be 0: its port tells one agent from another",
@@ -52,8 +51,7 @@ impl Args {
         let address = health.local_addr()?;
         let member = access::follow(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
 
-        let (readiness, mut metrics) = (Readiness::default(), Registry::default());
-        evenkeel_runtime::register_metrics(&mut metrics);
+        let (readiness, metrics) = (Readiness::default(), Registry::default());
         let asked = readiness.clone();
         let obstacle = move || std::future::ready(asked.obstacle().map(String::from));
         let options =

@@ -5,7 +5,7 @@ mod remedies;
 mod tainting;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Cluster, Kind, Lookup, ObjectKey, SyncMode, names};
@@ -101,7 +101,7 @@ impl Clusters {
         let mut cluster = match self.stores().clusters.get(&ObjectKey::cluster_scoped(&name)) {
             Lookup::Found(stored) => stored.0.clone(),
             Lookup::Absent => {
-                self.stores().links.push.dismiss(&name);
+                self.stop_probing(&name);
                 self.stores().links.agents.dismiss(&name);
                 return Ok(Next::OnChange);
             }
@@ -112,7 +112,7 @@ impl Clusters {
             self.stores().links.agents.dismiss(&name);
             (Some(self.stores().links.push.attend(&name, &cluster).await?), None)
         } else {
-            self.stores().links.push.dismiss(&name);
+            self.stop_probing(&name);
             (None, self.stores().links.agents.attend(&name, &cluster))
         };
         let next = agents_time.map_or(Next::OnChange, Next::After);
@@ -147,6 +147,11 @@ impl Clusters {
         space.map(
             |()| if is_failing_agent { next.or_sooner(Next::After(AGENT_RECHECK)) } else { next },
         )
+    }
+
+    fn stop_probing(&self, name: &str) {
+        self.stores().links.push.dismiss(name);
+        evenkeel_member::metrics::forget(name);
     }
 
     /// Puts on the finalizer, an agent's settings, and the taints that the stored status calls for.
@@ -214,13 +219,14 @@ impl Clusters {
         member: &PushLink,
     ) -> Result<Arc<Cluster>, Error> {
         let Some(report) = member.report() else { return Ok(old) };
-        let mut status = old.status.clone();
+        let (mut status, began) = (old.status.clone(), Instant::now());
         report.record(&mut status, Timestamp::now());
         self.remedies.apply(name, &mut status);
         let reply =
             self.stores().clusters.update_status(&old.metadata, (&old.status, &status)).await;
         let written = as_stored(&old, reply)?;
         member.published(&report);
+        report.note_stored(name, began.elapsed());
         if !report.health.is_recorded(&old.status) {
             self.announce(name, &written, &report.health);
         }

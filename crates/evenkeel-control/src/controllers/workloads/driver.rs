@@ -10,6 +10,7 @@ use evenkeel_member::hub::Asker;
 use evenkeel_runtime::Error;
 use futures::future::join_all;
 
+use super::metrics::Stopwatch;
 use super::{Workloads, answers};
 use crate::controllers::handles::{new_id, now};
 use crate::writer::request_error;
@@ -58,6 +59,7 @@ pub(super) struct Driver<'a> {
     instruction: Option<&'a Instruction>,
     pub(super) remembered: Remembered,
     pub(super) out: Output,
+    stopwatch: Stopwatch<'a>,
 }
 
 impl<'a> Driver<'a> {
@@ -67,7 +69,8 @@ impl<'a> Driver<'a> {
         instruction: Option<&'a Instruction>,
     ) -> Self {
         let remembered = controller.remembered.lock().remove(key).unwrap_or_default();
-        Self { controller, key, instruction, remembered, out: Output::default() }
+        let stopwatch = Stopwatch::start(&controller.metrics);
+        Self { controller, key, instruction, remembered, out: Output::default(), stopwatch }
     }
 
     pub(super) async fn drive(
@@ -83,6 +86,7 @@ impl<'a> Driver<'a> {
                 Step::Stop(outcome) => return outcome,
                 Step::Write(writes, resume) => {
                     let replies = self.write(writes).await;
+                    self.stopwatch.stored();
                     self.decide(|cx| resume(cx, replies))
                 }
                 Step::Read(read, resume) => {
@@ -102,7 +106,7 @@ impl<'a> Driver<'a> {
     /// Runs the pass up to its next step, and at once hands on the events and wake-ups that it has
     /// produced so far.
     fn decide(&mut self, stages: impl FnOnce(&mut Context) -> Step<()>) -> Step<()> {
-        let Workloads { handles, works, queue, metrics, .. } = self.controller;
+        let Workloads { handles, works, queue, .. } = self.controller;
         let shared = self.controller.shared();
         let now = now();
         let mut context = Context {
@@ -117,10 +121,7 @@ impl<'a> Driver<'a> {
         };
         let webhooks = &handles.writer.stores.rulebook.webhooks;
         let step = webhooks.attempt(Asker::Binding(self.key.clone()), || stages(&mut context));
-        self.out
-            .scheduled
-            .take()
-            .inspect(|is_placed| metrics.record(*is_placed, now.steady.elapsed()));
+        self.stopwatch.lap(&mut self.out, now.steady);
         self.out.events.drain(..).for_each(|event| handles.writer.tell(event));
         self.out.woken.drain(..).for_each(|binding| queue.add(binding));
         self.out.hurried.drain(..).for_each(|work| works.send(&work));

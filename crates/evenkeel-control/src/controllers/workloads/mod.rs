@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
 use self::driver::{Driver, Remembered};
-use self::metrics::SchedulerMetrics;
+use self::metrics::PassMetrics;
 use self::sweeps::Sweep;
 use super::handles::now;
 use super::works::Works;
@@ -41,7 +41,7 @@ pub(super) struct Workloads {
     /// cluster until the copy of `awaited` has left it.
     waits: Mutex<BTreeSet<(ObjectKey, ObjectKey)>>,
     shared: OnceLock<Shared>,
-    metrics: SchedulerMetrics,
+    metrics: Arc<PassMetrics>,
 }
 
 impl Workloads {
@@ -55,7 +55,7 @@ impl Workloads {
             remembered: Mutex::default(),
             waits: Mutex::default(),
             shared: OnceLock::new(),
-            metrics: SchedulerMetrics::default(),
+            metrics: Arc::default(),
         })
     }
 
@@ -130,6 +130,6 @@ impl Controller for Workloads {
     }
 
     fn register(self: Arc<Self>, registry: &mut Registry) {
-        self.metrics.register(registry);
+        self.metrics.clone().register(registry);
     }
 }

@@ -1,6 +1,7 @@
 //! Whole stories, with no server: a workload is placed, moved, released, failed over and deleted, also with a
 //! crash or a lost reply at each write.
 
+mod attempts;
 mod hub;
 mod members;
 mod quotas;

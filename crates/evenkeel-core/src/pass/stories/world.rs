@@ -56,6 +56,9 @@ pub(super) struct World<M = SimulatedMember> {
     /// How many replicas must serve, at least, and how many pods may exist, at most.
     pub(super) bounds: RangeInclusive<i32>,
     pub(super) events: Vec<EventReason>,
+    /// Whether each attempt to store a binding has succeeded, and each to write its Works.
+    pub(super) bound: Vec<bool>,
+    pub(super) sent: Vec<bool>,
     /// Of each binding's latest pass.
     pub(super) outputs: BTreeMap<ObjectKey, Output>,
 }
@@ -116,6 +119,8 @@ impl<M: Member> World<M> {
             mishap: None,
             bounds: 0..=i32::MAX,
             events: Vec::new(),
+            bound: Vec::new(),
+            sent: Vec::new(),
             outputs: BTreeMap::new(),
         }
     }
@@ -249,6 +254,8 @@ impl<M: Member> World<M> {
         let step =
             stages(&mut Context { key, instruction, facts, now, new_id, memory, shared, out });
         self.events.extend(out.events.drain(..).map(|event| event.reason));
+        self.bound.extend(out.bound.take());
+        self.sent.extend(out.sent.take().map(|(is_sent, _)| is_sent));
         step
     }
 

@@ -23,14 +23,13 @@ use evenkeel_server::{renewal, webhook};
 use futures::future::OptionFuture;
 use tokio::runtime::{Builder, Runtime};
 
-use tracing::Level;
-
 use self::autoscaling::Autoscaling;
 use self::election::Replicas;
 use self::evictions::Evictions;
 use self::serving::Serving;
 use crate::access::HubAccess;
 use crate::daemon;
+use crate::logging::Logging;
 use crate::switch::Switch;
 
 #[derive(clap::Args)]
@@ -71,9 +70,8 @@ pub(crate) struct Args {
     /// Karmada's event for each success
     #[arg(long, value_name = "LEVEL", default_value = "changes")]
     events: EventLevel,
-    /// error, warn, info or debug
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
-    log_level: Level,
+    #[command(flatten)]
+    logging: Logging,
     #[command(flatten)]
     serving: Serving,
     #[command(flatten)]
@@ -142,9 +140,9 @@ impl Retries {
 
 impl Args {
     pub(crate) async fn run(mut self) -> anyhow::Result<()> {
+        self.logging.start();
         self.feature_gates = self.evictions.check(self.feature_gates)?;
         let timing = self.replicas.timing()?;
-        daemon::start_log(self.log_level);
         let client = self.hub.connect().await?;
         install::refuse_karmada(&client).await?;
         let webhooks = webhook::Server::bind(&client, self.serving.webhook(self.rules())).await?;

@@ -44,9 +44,10 @@ impl Serving {
     pub(super) async fn probes(
         &self,
         hub: Client,
-        metrics: Registry,
+        mut metrics: Registry,
         is_filled: Arc<AtomicBool>,
     ) -> anyhow::Result<()> {
+        webhook::register_metrics(&mut metrics);
         let obstacle = move || probes::replicas_obstacle(hub.clone(), is_filled.clone());
         tokio::select! {
             served = self.health_probe_bind_address.serve(async |at| probes::serve_health(at, obstacle).await) => served,
