@@ -6,10 +6,21 @@ replicas: 2
 userID: 65532
 # More flags for `evenkeel run`, such as --failover.
 args: []
+# text, or json for one object a line.
+loggingFormat: text
 resources:
   requests: {cpu: 100m, memory: 128Mi}
 # Serve clusters/NAME/proxy, by which commands and kubectl reach the members through the hub.
 proxy: true
+
+# The first two need the Prometheus Operator's CRDs.
+monitoring:
+  serviceMonitor: false
+  prometheusRule: false
+  # For both, such as the label by which your Prometheus selects them.
+  labels: {}
+  # The job that the first sets and the second asks for. The default is NAMESPACE/RELEASE.
+  job: ""
 
 webhook:
   # Where the hub reaches the webhook. The default is the chart's Service, which suits a hub in the same cluster:

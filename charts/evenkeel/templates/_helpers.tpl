@@ -25,9 +25,6 @@ securityContext:
   {{- /* Values that are reused from an earlier release have none. */}}
   {{- $user := dig "userID" 65532 .Values.AsMap }}
   {{- if ne (toString $user) "auto" }}
-  {{- if le (int64 $user) 0 }}
-  {{- fail "userID must be a number above 0, or auto" }}
-  {{- end }}
   runAsUser: {{ int64 $user }}
   runAsGroup: {{ int64 $user }}
   fsGroup: {{ int64 $user }}
@@ -59,11 +56,7 @@ spec:
 {{- end }}
 
 {{- define "evenkeel.etcdMembers" -}}
-{{- $members := dig "etcdMembers" 1 .Values.hub.dedicated | toString }}
-{{- if not (has $members (list "1" "3")) }}
-{{- fail "hub.dedicated.etcdMembers must be 1 or 3" }}
-{{- end }}
-{{- $members }}
+{{- dig "etcdMembers" 1 .Values.hub.dedicated }}
 {{- end }}
 
 {{/* The metadata of a hook. Takes the context, its name, its events and its weight. */}}

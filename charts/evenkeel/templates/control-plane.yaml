@@ -35,6 +35,9 @@ spec:
             {{- if .Values.webhook.certificateSecret }}
             - --cert-dir=/certs
             {{- end }}
+            {{- if eq (dig "loggingFormat" "text" .Values.AsMap) "json" }}
+            - --logging-format=json
+            {{- end }}
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}

@@ -50,9 +50,6 @@ spec:
             - etcd
             - --data-dir=/data/etcd
             {{- with $hub.etcdQuotaBytes }}
-            {{- if le (int64 .) 0 }}
-            {{- fail "hub.dedicated.etcdQuotaBytes must be a plain number of bytes" }}
-            {{- end }}
             - --quota-backend-bytes={{ int64 . }}
             {{- end }}
             - --listen-client-urls=https://0.0.0.0:2379

@@ -1,6 +1,7 @@
 //! The Helm chart, installed by real `helm` on a lab's member. No container runs there.
 
 use std::cell::RefCell;
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -10,11 +11,11 @@ use evenkeel_lab::HUB;
 use evenkeel_lab::kubelet::STATE;
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, Output, evenkeel, eventually, eventually_eq, run, stays};
+use crate::harness::{Fleet, Output, evenkeel, eventually, eventually_eq, example, run, stays};
 use crate::staging::text;
 
 pub(crate) const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/evenkeel");
-const DEDICATED: &str = "image=it,hub.dedicated.enabled=true";
+pub(crate) const DEDICATED: &str = "image=it,hub.dedicated.enabled=true";
 
 /// A lab whose one member admits only `restricted` pods.
 fn strict_host() -> Fleet {
@@ -31,7 +32,7 @@ pub(crate) fn helm(kubeconfig: &Path, args: &[&str]) -> Output {
     run(helm, "")
 }
 
-fn render(values: &str) -> Output {
+pub(crate) fn render(values: &str) -> Output {
     let home = tempfile::tempdir().unwrap();
     helm(&home.path().join("kubeconfig"), &["template", "a", CHART, "--set", values])
 }
@@ -143,9 +144,16 @@ fn the_user_can_be_left_to_the_platform_and_bad_values_are_named() {
     let chart = render(&format!("{DEDICATED},userID=auto")).success();
     assert!(chart.contains("runAsNonRoot") && !chart.contains("65532"));
     for (value, complaint) in [
-        ("userID=0", "userID must be"),
-        ("userID=nobody", "userID must be"),
-        ("hub.dedicated.etcdMembers=2", "1 or 3"),
+        ("userID=0", "/userID"),
+        ("userID=nobody", "/userID"),
+        ("hub.dedicated.etcdMembers=2", "1, 3"),
+        ("replica=2", "'replica' not allowed"),
+        ("hub.dedicated.resources.etcd.limit.cpu=1", "'limit' not allowed"),
+        ("monitoring.servicemonitor=true", "'servicemonitor' not allowed"),
+        ("replicas=two", "/replicas"),
+        ("args=--failover", "/args"),
+        ("resources.limits.memory=1GB", "/resources/limits/memory"),
+        ("loggingFormat=yaml", "/loggingFormat"),
         ("hub.dedicated.externalEtcd.servers={https://etcd:2379}", "certificateSecret"),
     ] {
         assert!(render(&format!("{DEDICATED},{value}")).failure().contains(complaint), "{value}");
@@ -154,16 +162,39 @@ fn the_user_can_be_left_to_the_platform_and_bad_values_are_named() {
 
 #[test]
 #[ignore = "needs helm on the PATH"]
+fn the_schema_takes_the_manuals_values_an_earlier_charts_and_a_parents() {
+    let parent = tempfile::tempdir().unwrap();
+    let path = |name: &str| parent.path().join(name).to_str().unwrap().to_owned();
+    let helm = |args: &[&str]| helm(&parent.path().join("kubeconfig"), args).success();
+    let earlier = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/containers/chart-a637bea.tgz");
+    for values in [helm(&["show", "values", earlier]), example("tasks/alerts.md", 0)] {
+        fs::write(path("given.yaml"), values).unwrap();
+        helm(&["template", "a", CHART, "--values", &path("given.yaml"), "--set", DEDICATED]);
+    }
+
+    let needs = json!([{"name": "evenkeel", "version": "*", "condition": "evenkeel.enabled"}]);
+    let chart =
+        json!({"apiVersion": "v2", "name": "all", "version": "1.0.0", "dependencies": needs});
+    fs::write(path("Chart.yaml"), chart.to_string()).unwrap();
+    helm(&["package", CHART, "--destination", &path("charts")]);
+    let values =
+        "global.team=sre,evenkeel.enabled=true,evenkeel.image=it,evenkeel.hub.kubeconfigSecret=hub";
+    assert!(helm(&["template", "a", &path(""), "--set", values]).contains("a-control-plane"));
+}
+
+#[test]
+#[ignore = "needs helm on the PATH"]
 fn a_certificate_and_the_size_of_the_hub_reach_the_pods() {
     let fleet = strict_host();
     let quota = format!("{DEDICATED},hub.dedicated.etcdQuotaBytes");
-    assert!(install(&fleet, "a", &format!("{quota}=3Gi")).failure().contains("number of bytes"));
+    assert!(install(&fleet, "a", &format!("{quota}=3Gi")).failure().contains("/etcdQuotaBytes"));
     let limits = [
         ("apiServer", "hub", "3Gi"),
         ("etcd", "etcd", "2Gi"),
         ("controllers", "hub-controllers", "1Gi"),
     ];
-    let mut values = format!("{quota}=3221225472,webhook.certificateSecret=mine");
+    let mut values =
+        format!("{quota}=3221225472,webhook.certificateSecret=mine,loggingFormat=json");
     for (value, _, memory) in limits {
         values += &format!(",hub.dedicated.resources.{value}.limits.memory={memory}");
     }
@@ -177,6 +208,8 @@ fn a_certificate_and_the_size_of_the_hub_reach_the_pods() {
         assert_eq!(spec(component)["containers"][0]["resources"]["limits"]["memory"], memory);
     }
     assert!(has(&spec("etcd")["containers"][0]["command"], "--quota-backend-bytes=3221225472"));
+
+    assert!(has(&spec("control-plane")["containers"][0]["args"], "--logging-format=json"));
 
     for (component, flag, files, first_read) in [
         ("init", "--webhook-ca-file=/certs/ca.crt", &["ca.crt"][..], "/certs/ca.crt"),
@@ -197,7 +230,7 @@ fn the_keys_hook_replaces_no_lost_key_and_allows_no_other_etcd() {
     let fleet = Fleet::shared();
     let kubeconfig = fleet.lab.dir().join(format!("{}.kubeconfig", fleet.namespace));
     let own = ["config", "view", "--minify", "--flatten"];
-    std::fs::write(&kubeconfig, fleet.kubectl(&own).success()).unwrap();
+    fs::write(&kubeconfig, fleet.kubectl(&own).success()).unwrap();
     let file = kubeconfig.to_str().unwrap();
     fleet.kubectl(&["--kubeconfig", file, "config", "set-context", "--current"]).success();
     let hook = |etcd: &str| {

@@ -29,6 +29,7 @@ mod lab;
 mod limits;
 mod membership;
 mod meter;
+mod monitoring;
 mod moves;
 mod once;
 mod promise;

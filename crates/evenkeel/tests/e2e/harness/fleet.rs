@@ -39,7 +39,7 @@ impl Fleet {
         static TESTS: AtomicUsize = AtomicUsize::new(0);
         // Never dropped: the lab's tether ends it when this process does.
         static LAB: LazyLock<Result<Arc<Lab>, String>> = LazyLock::new(|| {
-            let lab = block_on(Lab::up_tethered(&with_agents(3, &[2])));
+            let lab = block_on(Lab::up_tethered(&with_agents(3, &[2], &[])));
             lab.map(Arc::new).map_err(|error| evenkeel_runtime::describe(&error))
         });
         let lab = LAB.clone().unwrap_or_else(|error| panic!("no shared lab: {error}"));
@@ -66,7 +66,11 @@ impl Fleet {
 
     /// The same, in which the members with these numbers have agents.
     pub(crate) fn pulling(members: u8, agents: &[u8]) -> Self {
-        Self::alone(|| pool::take(with_agents(members, agents)))
+        Self::pulling_with(members, agents, &[])
+    }
+
+    pub(crate) fn pulling_with(members: u8, agents: &[u8], run_flags: &[&str]) -> Self {
+        Self::alone(|| pool::take(with_agents(members, agents, run_flags)))
     }
 
     /// A private lab that no other test has used or will, for tests of the lab itself.
@@ -243,7 +247,7 @@ fn options(members: u8, run_flags: &[&str]) -> Options {
     Options { members: Some(members), run_flags, spare_cpu: true, ..Options::new(EVENKEEL) }
 }
 
-fn with_agents(members: u8, agents: &[u8]) -> Options {
+fn with_agents(members: u8, agents: &[u8], run_flags: &[&str]) -> Options {
     let pull = agents.iter().map(|number| format!("member{number}")).collect();
-    Options { pull, ..options(members, &[]) }
+    Options { pull, ..options(members, run_flags) }
 }

@@ -13,6 +13,10 @@ impl Fleet {
         read(self.lab.metrics_address(), series)
     }
 
+    pub(crate) fn metrics_page(&self) -> String {
+        get(self.lab.metrics_address(), "/metrics").unwrap().1
+    }
+
     /// How many requests an API server has counted whose labels include all of `labels`. It may
     /// have served other tests, so compare two counts.
     pub(crate) fn requests(&self, server: &str, labels: &[&str]) -> u64 {

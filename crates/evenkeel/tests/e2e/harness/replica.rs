@@ -62,6 +62,10 @@ impl Replica {
         metrics::read((self.host, self.lab.metrics_address().port()).into(), series)
     }
 
+    pub(crate) fn metrics_page(&self) -> String {
+        metrics::get((self.host, self.lab.metrics_address().port()).into(), "/metrics").unwrap().1
+    }
+
     /// The status that it answers `/healthz` or `/readyz` with.
     pub(crate) fn probe(&self, path: &str) -> Option<u16> {
         metrics::get(self.health, path).map(|(status, _)| status)
