@@ -3,12 +3,13 @@
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Kind, ObjectKey, ObjectMeta, Work, WorkStatus, condition};
 
-use crate::event::{Event, EventReason, Importance, Involved};
+use crate::event::{Event, EventReason, Importance, Involved, Recurrence};
 use crate::interpret::rules;
 use crate::object::manifest::{Identity, Section};
-use crate::work::holding::{Delivery, Holding};
+use crate::work::holding::Delivery;
 use crate::work::member::{self, DISPATCHING};
 use crate::work::owner;
+use crate::work::state::has_own_namespace;
 
 /// What is news in a Work's status, which has just been stored over `before`.
 pub fn of_status(before: &WorkStatus, work: &Work) -> Vec<Event> {
@@ -18,9 +19,11 @@ pub fn of_status(before: &WorkStatus, work: &Work) -> Vec<Event> {
     let mut events = Vec::new();
     let was = condition::find(&before.conditions, DISPATCHING).map_or("True", |it| &it.status);
     if let Some(now) = condition::find(&work.status.conditions, DISPATCHING) {
-        let importance = if now.status == was { Importance::Success } else { Importance::Change };
-        events
-            .push(Event { importance, ..event(EventReason::WorkDispatching, now.message.clone()) });
+        let mut news = event(EventReason::WorkDispatching, now.message.clone());
+        if now.status == was {
+            (news.importance, news.recurrence) = (Importance::Success, Recurrence::Lasts);
+        }
+        events.push(news);
     }
     // A Work that the hub renders remembers its earlier copies, and removes them.
     let is_rendered =
@@ -55,14 +58,6 @@ pub fn of_status(before: &WorkStatus, work: &Work) -> Vec<Event> {
         Delivery::Applied | Delivery::Pending => {}
     }
     events
-}
-
-/// Whether the Work sends a namespace by itself, to a member that has its own. That is all it needs.
-pub fn has_own_namespace(work: &Work) -> bool {
-    let mut owners = work.metadata.owner_references.iter().flatten();
-    owner::binding_of(&work.metadata).is_none()
-        && owners.any(|it| it.kind == "Namespace")
-        && Holding::of(work).is_unmanaged()
 }
 
 /// The template that a Work was rendered from. Its user looks there for events, even if it is gone.

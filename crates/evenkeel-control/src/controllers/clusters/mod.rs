@@ -5,13 +5,13 @@ mod remedies;
 mod tainting;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use evenkeel_api::keys::finalizer;
 use evenkeel_api::{Cluster, Kind, Lookup, ObjectKey, SyncMode, names};
 use evenkeel_core::claim::gates::Gate;
 use evenkeel_core::cluster::{
-    FailoverState, Link, ProbeResult, admit_agent, describe_taints, is_ready, record_silence,
+    Link, ProbeResult, admit_agent, describe_taints, is_ready, record_silence,
 };
 use evenkeel_core::event::{Event, EventReason, Involved};
 use evenkeel_core::facts::Facts;
@@ -101,7 +101,7 @@ impl Clusters {
         let mut cluster = match self.stores().clusters.get(&ObjectKey::cluster_scoped(&name)) {
             Lookup::Found(stored) => stored.0.clone(),
             Lookup::Absent => {
-                self.stores().links.push.dismiss(&name);
+                self.stop_probing(&name);
                 self.stores().links.agents.dismiss(&name);
                 return Ok(Next::OnChange);
             }
@@ -112,7 +112,7 @@ impl Clusters {
             self.stores().links.agents.dismiss(&name);
             (Some(self.stores().links.push.attend(&name, &cluster).await?), None)
         } else {
-            self.stores().links.push.dismiss(&name);
+            self.stop_probing(&name);
             (None, self.stores().links.agents.attend(&name, &cluster))
         };
         let next = agents_time.map_or(Next::OnChange, Next::After);
@@ -149,6 +149,11 @@ impl Clusters {
         )
     }
 
+    fn stop_probing(&self, name: &str) {
+        self.stores().links.push.dismiss(name);
+        evenkeel_member::metrics::forget(name);
+    }
+
     /// Puts on the finalizer, an agent's settings, and the taints that the stored status calls for.
     async fn hold_and_taint(&self, old: Arc<Cluster>) -> Result<Arc<Cluster>, Error> {
         let mut new = Cluster::clone(&old);
@@ -173,11 +178,11 @@ impl Clusters {
             SyncMode::Push => links.push.get(name).is_some_and(|it| it.contact().is_failing),
             SyncMode::Pull => links.contact(name).is_failing,
         };
-        if self.tainting.apply(&mut new, is_failing, || self.handles.index.clusters())
-            == FailoverState::Suspended
-        {
-            let message = tainting::SUSPENDED.into();
-            self.tell(&old, EventReason::FailoverSuspended, message);
+        let fleet = || self.handles.index.clusters();
+        if let Some(recurrence) = self.tainting.apply(&mut new, is_failing, fleet) {
+            let about = Involved::ours(Kind::Cluster, &old.metadata);
+            let event = Event::new(about, EventReason::FailoverSuspended, tainting::SUSPENDED);
+            self.handles.writer.tell(Event { recurrence, ..event });
         }
         let written =
             as_stored(&old, self.stores().clusters.update(&old.metadata, (&*old, &new)).await);
@@ -214,13 +219,14 @@ impl Clusters {
         member: &PushLink,
     ) -> Result<Arc<Cluster>, Error> {
         let Some(report) = member.report() else { return Ok(old) };
-        let mut status = old.status.clone();
+        let (mut status, began) = (old.status.clone(), Instant::now());
         report.record(&mut status, Timestamp::now());
         self.remedies.apply(name, &mut status);
         let reply =
             self.stores().clusters.update_status(&old.metadata, (&old.status, &status)).await;
         let written = as_stored(&old, reply)?;
         member.published(&report);
+        report.note_stored(name, began.elapsed());
         if !report.health.is_recorded(&old.status) {
             self.announce(name, &written, &report.health);
         }
