@@ -68,7 +68,9 @@ impl Page {
         }
         let done = proposal.carry_out(&self.live.hub).await?;
         *self.news.lock() = Some((done.what, Instant::now()));
-        Ok(Outcome::Done(done.follow.unwrap_or_else(|| action.home())))
+        // One workload's own screen shows more of its move than its rebalancer's does.
+        let follow = done.follow.filter(|_| !matches!(action, Action::Rebalance(_)));
+        Ok(Outcome::Done(follow.unwrap_or_else(|| action.home())))
     }
 
     pub(crate) fn news(&self) -> Option<String> {

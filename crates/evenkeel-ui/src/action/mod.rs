@@ -66,7 +66,7 @@ impl Action {
     }
 
     /// Its command's verb, with a capital.
-    pub(crate) fn label(&self) -> &'static str {
+    fn label(&self) -> &'static str {
         use {rebalance::Steering as Rebalancer, rollout::Steering as Release};
         match self {
             Self::Rebalance(_) | Self::RebalanceAround(_) => "Rebalance",
@@ -83,6 +83,15 @@ impl Action {
             }
             Self::SteerRelease(_, Release::Approve(_) | Release::IgnoreBudget) => "Approve",
             Self::SteerRelease(_, Release::Undo(_)) => "Undo",
+        }
+    }
+
+    /// A workload may have both a release and a rebalancer to pause.
+    pub(crate) fn button(&self) -> String {
+        match self {
+            Self::SteerRebalancer(..) => format!("{} rebalancer", self.label()),
+            Self::SteerRelease(..) => format!("{} release", self.label()),
+            _ => self.label().into(),
         }
     }
 

@@ -39,7 +39,7 @@ enum Deed {
     SteerRelease(Box<Binding>, rollout::Steering),
 }
 
-/// What was done, and where it can be followed if that is not the action's home.
+/// What was done, and the screen of what it made.
 pub(crate) struct Done {
     pub(crate) what: String,
     pub(crate) follow: Option<Address>,
@@ -81,7 +81,7 @@ impl Proposal {
     pub(crate) async fn carry_out(self, hub: &HubReader) -> anyhow::Result<Done> {
         let (what, follow) = match self.deed {
             Deed::Create(workloads) => {
-                let (name, is_single) = (rebalance::fresh_name(), workloads.len() == 1);
+                let name = rebalance::fresh_name();
                 let manifest = rebalance::manifest(
                     &name,
                     workloads,
@@ -89,7 +89,7 @@ impl Proposal {
                     Pacing::default(),
                 );
                 rebalance::create(hub, &name, manifest).await?;
-                let follow = (!is_single).then(|| Address::named(Screen::Rebalancer, &name));
+                let follow = Some(Address::named(Screen::Rebalancer, &name));
                 (format!("The rebalancer {name} was created."), follow)
             }
             Deed::Trigger(binding) => {

@@ -92,7 +92,12 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_question_that_hangs_holds_up_no_other_and_ends_in_an_error() {
         let recent = Recent::every(SECOND);
-        let look = |wait| recent.get(wait, |wait| async move { Ok(sleep(SECOND * wait).await) });
+        let look = |wait| {
+            recent.get(wait, |wait| async move {
+                sleep(SECOND * wait).await;
+                Ok(())
+            })
+        };
         assert_eq!([look(0), look(1000)], [None, None]);
         sleep(SECOND).await;
         assert_eq!([look(0), look(1000)], [Some(Ok(Arc::new(()))), None]);

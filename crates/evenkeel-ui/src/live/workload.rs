@@ -1,9 +1,12 @@
 //! One binding, reduced to what lists show.
 
-use evenkeel_api::{Binding, KindName, ObjectKey, TargetCluster, WorkloadReference};
+use evenkeel_api::{
+    Binding, CopyState, Health, KindName, ObjectKey, TargetCluster, WorkloadReference, condition,
+};
 use evenkeel_core::binding::record::MoveRecord;
 use evenkeel_core::interpret::kinds::runs_pods;
-use evenkeel_core::report::overview::{WorkloadRow, WorkloadState};
+use evenkeel_core::report::overview::{Count, ShareRow, WorkloadRow, WorkloadState};
+use evenkeel_core::report::status::STALE;
 use evenkeel_core::view::release::ReleaseView;
 use evenkeel_runtime::{Cached, Packed, Packer, RawObject};
 
@@ -15,6 +18,8 @@ pub(crate) struct Workload {
     pub(crate) movement: Option<Box<Movement>>,
     /// While some cluster lacks the latest revision.
     pub(crate) release: Option<Box<ReleaseView>>,
+    /// The clusters that are down, or refuse its copy.
+    troubled: Vec<String>,
     binding: Packed<Binding>,
 }
 
@@ -37,18 +42,6 @@ pub(crate) fn binding_of(workload: &WorkloadReference) -> ObjectKey {
     ObjectKey::new(&workload.namespace, &workload.name).binding(&workload.kind)
 }
 
-impl Urgency {
-    pub(crate) fn of(state: WorkloadState) -> Self {
-        use WorkloadState::*;
-        match state {
-            NotReady | Stalled | Failed | RolledBack | Unschedulable => Self::Problem,
-            Paused | Staying | Unmanaged | Left | Deleting => Self::Held,
-            Moving | RollingOut => Self::Busy,
-            Ready => Self::Fine,
-        }
-    }
-}
-
 impl Workload {
     pub(crate) fn binding(&self) -> Result<Binding, serde_json::Error> {
         self.binding.unpack()
@@ -59,8 +52,45 @@ impl Workload {
         binding_of(&self.row.workload)
     }
 
+    /// Replicas that are missing are a problem, whatever else goes on. Only a release spends some as
+    /// a matter of course.
     pub(crate) fn urgency(&self) -> Urgency {
-        Urgency::of(self.row.state)
+        use WorkloadState::*;
+        let Count { ready, wanted } = self.row.total;
+        match self.row.state {
+            NotReady | Stalled | Failed | RolledBack | Unschedulable => Urgency::Problem,
+            Ready => Urgency::Fine,
+            _ if self.row.clusters.iter().any(|it| self.is_failing(it)) => Urgency::Problem,
+            RollingOut => Urgency::Busy,
+            Moving | Paused | Staying | Unmanaged if self.has_replicas && ready < wanted => {
+                Urgency::Problem
+            }
+            Moving => Urgency::Busy,
+            Paused | Staying | Unmanaged | Left | Deleting => Urgency::Held,
+        }
+    }
+
+    /// A shortfall in one cluster is no problem while replicas are on their way there.
+    pub(crate) fn urgency_in(&self, share: &ShareRow) -> Urgency {
+        let (Count { ready, wanted }, state) = (share.count, self.row.state);
+        let is_under_way = matches!(
+            state,
+            WorkloadState::Moving | WorkloadState::RollingOut | WorkloadState::Paused
+        );
+        if self.is_failing(share) || ready < wanted && !is_under_way {
+            Urgency::Problem
+        } else if share.release == Some(CopyState::Updating)
+            || ready != wanted && state != WorkloadState::Ready
+        {
+            Urgency::Busy
+        } else {
+            Urgency::Fine
+        }
+    }
+
+    fn is_failing(&self, share: &ShareRow) -> bool {
+        share.release == Some(CopyState::Failing)
+            || share.count.wanted > 0 && self.troubled.contains(&share.name)
     }
 
     pub(crate) fn is_in_flight(&self) -> bool {
@@ -83,7 +113,13 @@ impl Cached for Workload {
         let is_releasing =
             binding.status.release.as_ref().is_some_and(|it| !it.clusters.is_empty());
         let movement = |record| Box::new(Movement { record, to: binding.spec.clusters.clone() });
+        let is_stale = condition::find(&binding.status.conditions, STALE).is_some();
+        let troubled = binding.status.aggregated_status.iter().filter(|it| {
+            !it.applied_message.is_empty()
+                || is_stale && it.applied && it.health == Some(Health::Unknown)
+        });
         Ok(Self {
+            troubled: troubled.map(|it| it.cluster_name.clone()).collect(),
             row: WorkloadRow::of(&binding),
             has_replicas: binding.spec.replicas > 0,
             has_pods: binding.spec.counts_pods()

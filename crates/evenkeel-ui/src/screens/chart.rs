@@ -42,8 +42,8 @@ pub(super) fn of(view: &View, workload: &Workload) -> Markup {
                 aria-label="Ready replicas since the page opened" {
                 @for count in scale.ticks() { path.rule d={ "M0 " (scale.y(count)) "H" (WIDTH) } {} }
                 path.area d=(scale.steps(&points, |it| Some(it.ready), Fill::Below)) {}
-                path.floor d=(scale.steps(&points, |it| Some(it.floor?.replicas), Fill::None)) {}
                 path.ready d=(scale.steps(&points, |it| Some(it.ready), Fill::None)) {}
+                path.floor d=(scale.steps(&points, |it| Some(it.floor?.replicas), Fill::None)) {}
             }
         }
         p.legend {

@@ -31,7 +31,7 @@ pub(super) fn screen(view: &View) -> Content {
             (view.actions(actions(name, member.as_ref())))
         }
         @match &member {
-            Some(member) => .columns { (about(view, member)) (drain(view, member)) },
+            Some(member) => { (about(view, member)) (drain(view, member)) },
             None if view.live.mirror.sees_clusters() => p.empty { "It is no longer a member." },
             None => p.empty { (UNSEEN) },
         }
@@ -70,10 +70,12 @@ fn about(view: &View, member: &Member) -> Markup {
     ];
     let body = html! {
         @if !member.row.healthy { p.gap { (member.ailment(view.now)) " Its figures are the last that it gave." } }
-        (member.facts())
-        dl.facts { @for (name, fact) in facts.iter().filter(|(_, it)| !it.is_empty()) { div { dt { (name) } dd { (fact) } } } }
+        .columns {
+            .load { (member.facts()) }
+            dl.facts { @for (name, fact) in facts.iter().filter(|(_, it)| !it.is_empty()) { div { dt { (name) } dd { (fact) } } } }
+        }
     };
-    panel("health", "Health and room", html! {}, body)
+    panel("health", "Health and room", html! { span.dim { (clusters::BARS) } }, body)
 }
 
 fn drain(view: &View, member: &Member) -> Markup {
@@ -83,7 +85,12 @@ fn drain(view: &View, member: &Member) -> Markup {
     }
     let whole = Action::Maintain(name.clone(), Maintenance::Drain).plan_address();
     let plan = answered(&view.live.drain_plan(name), |plan| blocks(plan, LINES));
-    panel("drain", "What a drain would do", html! { a href=(whole) { "The whole plan" } }, plan)
+    panel(
+        "drain",
+        "What a drain would do",
+        html! { a href=(whole) { "The whole plan" } },
+        html! { .preview { (plan) } },
+    )
 }
 
 pub(super) fn drain_progress(view: &View, name: &str) -> Markup {

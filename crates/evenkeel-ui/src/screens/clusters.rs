@@ -17,6 +17,8 @@ use crate::live::workload::{Urgency, Workload};
 
 const CARDS: usize = 100;
 const RESOURCES: [(&str, &str); 3] = [("cpu", "CPU"), ("memory", "Memory"), ("pods", "Pods")];
+const NEARLY_FULL: i64 = 85;
+pub(super) const BARS: &str = "Bars show what pods request of the nodes";
 pub(super) const UNSEEN: &str =
     "You may not watch Clusters, so their health, room and taints are not shown.";
 
@@ -33,7 +35,7 @@ impl Member {
     pub(super) fn standing(&self) -> (Urgency, &'static str) {
         match self.row.healthy {
             false => (Urgency::Problem, "NotReady"),
-            true if is_draining(&self.cluster) => (Urgency::Held, "Ready, drain on"),
+            true if is_draining(&self.cluster) => (Urgency::Held, "Ready, under drain"),
             true if self.is_cordoned() => (Urgency::Held, "Ready, cordoned"),
             true if !self.row.taints.is_empty() => (Urgency::Held, "Ready, tainted"),
             true => (Urgency::Fine, "Ready"),
@@ -61,8 +63,9 @@ impl Member {
                     div {
                         dt { (name) }
                         @match requested_percent.get(resource) {
-                            Some(percent) => dd title="Requested, of what its nodes offer" {
-                                (percent) "%" meter max="100" high="85" optimum="0" value=(percent) aria-hidden="true" {}
+                            Some(percent) => dd {
+                                (percent) "%"
+                                svg.bar.full[*percent >= NEARLY_FULL] aria-hidden="true" { rect height="100%" width={ (percent.max(&0)) "%" } {} }
                             },
                             None => dd { "–" },
                         }
@@ -92,7 +95,7 @@ pub(super) fn screen(view: &View) -> Content {
     let members = members(view, &view.live.mirror.workloads());
     let paged = Paged::of(&members, CARDS, &view.address);
     let ready = members.iter().filter(|it| it.row.healthy).count();
-    let count = html! { @if !members.is_empty() { span.dim { (thousands(ready)) " of " (thousands(members.len())) " ready" } } };
+    let count = html! { @if !members.is_empty() { span.dim { (thousands(ready)) " of " (thousands(members.len())) " ready · " (BARS) } } };
     let body = html! { (cards(view, paged.shown)) (paged.pager(&view.address)) };
     let body = html! { h1.unseen { "Clusters" } (panel("clusters", "Clusters", count, body)) };
     Content { title: "Clusters".into(), body }

@@ -7,7 +7,9 @@ use maud::{Markup, html};
 
 use super::clusters::{self, Member};
 use super::grid::{self, PROBLEMS};
-use super::parts::{badge, class, cluster_link, fraction, panel, state, thousands, workload_link};
+use super::parts::{
+    badge, class, cluster_link, fraction, panel, prose, state, thousands, workload_link,
+};
 use super::view::{Content, View};
 use crate::address::{Address, Screen};
 use crate::live::workload::{Urgency, Workload};
@@ -20,11 +22,12 @@ pub(super) fn screen(view: &View) -> Content {
     let members = clusters::members(view, &workloads);
     let mut troubled =
         Vec::from_iter(workloads.iter().filter(|it| it.urgency() == Urgency::Problem));
-    troubled.sort_by_key(|it| grid::rank(it));
+    troubled.sort_by_cached_key(|it| grid::rank(it));
     let down = Vec::from_iter(members.iter().filter(|it| !it.row.healthy));
     let problems = troubled.len() + down.len();
     let all_clusters = html! {
         @if members.len() > CLUSTERS_SHOWN { a href=(Address::of(Screen::Clusters)) { "All " (thousands(members.len())) } }
+        @if !members.is_empty() { span.dim { (clusters::BARS) } }
     };
     let cards = clusters::cards(view, members.get(..CLUSTERS_SHOWN).unwrap_or(&members));
     let body = html! {
@@ -97,10 +100,10 @@ fn problem_list(view: &View, down: &[&Member], troubled: &[&Arc<Workload>]) -> M
             }
             @for workload in troubled.iter().take(PROBLEMS_SHOWN) {
                 li data-key=(workload.key()) {
-                    span { (state(workload.row.state)) }
+                    span { (state(workload)) }
                     span { (workload_link(&workload.row.workload)) }
                     span.count { (fraction(workload.row.total)) }
-                    span.message { (workload.row.comment()) }
+                    span.message { (prose(&workload.row.comment())) }
                 }
             }
         }

@@ -3,7 +3,7 @@
 use evenkeel_core::view::text::age;
 use maud::{DOCTYPE, Markup, html};
 
-use super::parts::{badge, thousands};
+use super::parts::{badge, prose, thousands};
 use super::view::{Content, View};
 use crate::address::{Address, Screen};
 use crate::live::pulse::Freshness;
@@ -52,7 +52,7 @@ pub(super) fn around(view: &View, Content { title, body }: Content) -> Markup {
                     }
                 }
                 #banners role="status" {
-                    @if let Some(warning) = warning { p.banner.alarm[is_stale] { (warning) } }
+                    @if let Some(warning) = warning { p.banner.alarm[is_stale] { (prose(&warning)) } }
                     @if let Some(caption) = &*view.page.caption.lock() { p.banner.caption { (caption) } }
                     @if let Some(news) = view.page.news() { p.banner.news { (news) } }
                 }

@@ -8,9 +8,7 @@ use evenkeel_core::view::text::name;
 use maud::{Markup, html};
 
 use super::paging::Paged;
-use super::parts::{
-    class, cluster_link, fraction, panel, share_urgency, state, thousands, workload_link,
-};
+use super::parts::{class, cluster_link, fraction, panel, prose, state, thousands, workload_link};
 use super::view::View;
 use crate::address::Address;
 use crate::live::workload::{Urgency, Workload};
@@ -22,11 +20,12 @@ const ROWS: usize = 50;
 const MOST_COLUMNS: usize = 10;
 const MOST_CHIPS: usize = 6;
 
-/// The most urgent is first, and of those the one that lacks the largest part of its replicas.
-pub(super) fn rank(workload: &Workload) -> (Urgency, i64, bool) {
+/// The most urgent is first. Then those with replicas, and of problems the one that lacks the largest
+/// part of them.
+pub(super) fn rank(workload: &Workload) -> (Urgency, bool, i64) {
     let (urgency, Count { ready, wanted }) = (workload.urgency(), workload.row.total);
     let percent = (ready * 100).checked_div(wanted).filter(|_| urgency == Urgency::Problem);
-    (urgency, percent.unwrap_or(100), !workload.has_replicas)
+    (urgency, !workload.has_replicas, percent.unwrap_or(100))
 }
 
 pub(super) fn filtered(view: &View, workloads: &[Arc<Workload>]) -> Markup {
@@ -112,7 +111,7 @@ fn filters(address: &Address, workloads: &[Arc<Workload>]) -> Markup {
 
 /// One page of them, the most urgent first.
 pub(super) fn grid(view: &View, mut workloads: Vec<&Arc<Workload>>) -> Markup {
-    workloads.sort_by_key(|it| rank(it));
+    workloads.sort_by_cached_key(|it| rank(it));
     let paged = Paged::of(&workloads, ROWS, &view.address);
     let shares = paged.shown.iter().flat_map(|it| &it.row.clusters);
     let columns = BTreeSet::from_iter(shares.map(|it| it.name.as_str()));
@@ -135,7 +134,7 @@ pub(super) fn grid(view: &View, mut workloads: Vec<&Arc<Workload>>) -> Markup {
 
 fn line(workload: &Workload, columns: Option<&BTreeSet<&str>>) -> Markup {
     let (row, comment) = (&workload.row, workload.row.comment());
-    let urgency = |share: &ShareRow| share_urgency(share, workload.urgency());
+    let urgency = |share: &ShareRow| workload.urgency_in(share);
     let cell = |share: &ShareRow| {
         html! { span.cell.(class(urgency(share))) title=[share.standing().map(|it| format!("Revision {it}"))] {
             span.where { (share.name) " " } (fraction(share.count))
@@ -146,7 +145,7 @@ fn line(workload: &Workload, columns: Option<&BTreeSet<&str>>) -> Markup {
     html! {
         tr data-key=(workload.key()) {
             th scope="row" { (workload_link(&row.workload)) }
-            td { (state(row.state)) }
+            td { (state(workload)) }
             td.count { (fraction(row.total)) }
             @match columns {
                 Some(names) => @for name in names {
@@ -157,7 +156,7 @@ fn line(workload: &Workload, columns: Option<&BTreeSet<&str>>) -> Markup {
                     @if shares.len() > MOST_CHIPS { span.dim { "+" (shares.len() - MOST_CHIPS) } }
                 },
             }
-            td.message title=(comment) { (comment) }
+            td.message title=(comment) { (prose(&comment)) }
         }
     }
 }

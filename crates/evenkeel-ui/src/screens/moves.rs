@@ -13,7 +13,7 @@ use maud::{Markup, html};
 use super::cluster::drain_progress;
 use super::paging::Paged;
 use super::parts::{
-    badge, class, cluster_link, fraction, panel, share_urgency, state, thousands, workload_link,
+    badge, class, cluster_link, fraction, panel, prose, state, thousands, workload_link,
 };
 use super::view::{Content, View};
 use super::{grid, rebalancers};
@@ -40,9 +40,8 @@ pub(super) fn screen(view: &View) -> Content {
                 li data-key=(workload.key()) {
                     .heading {
                         h3 { (workload_link(&workload.row.workload)) }
-                        (state(workload.row.state))
+                        (state(workload))
                         span.count { (fraction(workload.row.total)) " ready" }
-                        @if workload.release.is_some() { (view.actions(steering(workload))) }
                     }
                     (flight(view, workload))
                 }
@@ -71,7 +70,7 @@ pub(super) fn steering(workload: &Workload) -> Vec<Action> {
 pub(super) fn flight(view: &View, workload: &Workload) -> Markup {
     html! {
         @if let Some(movement) = &workload.movement { (moving(view, workload, movement)) }
-        @if let Some(release) = &workload.release { (releasing(release)) }
+        @if let Some(release) = &workload.release { (releasing(release, view.actions(steering(workload)))) }
     }
 }
 
@@ -100,23 +99,26 @@ fn moving(view: &View, workload: &Workload, Movement { record, to }: &Movement) 
                     "for " (age(Some(record.since), view.now))
                     @if let Some(by) = &record.by { ", by " a href=(Address::named(Screen::Rebalancer, &by.name)) { (by.name) } }
                 }
+                @if let Some(rebalancer) = record.by.as_ref().and_then(|by| view.live.mirror.rebalancer(&by.name)) {
+                    (view.actions(rebalancers::steering(&rebalancer.stored)))
+                }
             }
             .chips {
                 @for name in names.iter().take(MOST_CLUSTERS) {
                     @let now = workload.row.clusters.iter().find(|it| it.name == *name);
-                    span.cell.(class(now.map_or(Urgency::Fine, |it| share_urgency(it, workload.urgency())))) {
+                    span.cell.(class(now.map_or(Urgency::Fine, |it| workload.urgency_in(it)))) {
                         span.where { (name) " " } (share(&record.from, name)) " → " (share(to, name))
                         span.where { " · " (now.map_or(0, |it| it.count.ready)) " ready" }
                     }
                 }
                 @if names.len() > MOST_CLUSTERS { span.dim { "+" (names.len() - MOST_CLUSTERS) } }
             }
-            p.message { (workload.row.message) }
+            p.message { (prose(&workload.row.message)) }
         }
     }
 }
 
-fn releasing(release: &ReleaseView) -> Markup {
+fn releasing(release: &ReleaseView, actions: Markup) -> Markup {
     use evenkeel_api::CopyState::*;
     let urgency = match release.phase {
         Phase::Failed | Phase::RolledBack | Phase::Held => Urgency::Problem,
@@ -139,6 +141,7 @@ fn releasing(release: &ReleaseView) -> Markup {
                 strong { "Release of revision " (release.revision) }
                 (badge(urgency, &format!("{:?}", release.phase)))
                 (stages(release.stages.iter().map(|it| (it.name.as_str(), it.state))))
+                (actions)
             }
             .chips {
                 @for (urgency, line) in lines.iter().take(MOST_CLUSTERS) {
@@ -148,7 +151,7 @@ fn releasing(release: &ReleaseView) -> Markup {
                 }
                 @if lines.len() > MOST_CLUSTERS { span.dim { "+" (lines.len() - MOST_CLUSTERS) } }
             }
-            p.message { (release.message) }
+            p.message { (prose(&release.message)) }
         }
     }
 }

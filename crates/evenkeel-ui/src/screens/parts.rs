@@ -1,13 +1,16 @@
 //! Pieces that several screens have.
 
-use evenkeel_api::{CopyState, WorkloadReference};
-use evenkeel_core::report::overview::{Count, ShareRow, WorkloadState};
+use evenkeel_api::WorkloadReference;
+use evenkeel_core::report::overview::Count;
 use evenkeel_core::view::text::Block;
 use maud::{Markup, html};
 
 use crate::address::{Address, Screen};
 use crate::live::recent::Answer;
-use crate::live::workload::Urgency;
+use crate::live::workload::{Urgency, Workload};
+
+/// A longer one may be wrapped.
+const LONG_CELL: usize = 40;
 
 pub(super) fn class(urgency: Urgency) -> &'static str {
     match urgency {
@@ -23,23 +26,21 @@ pub(super) fn badge(urgency: Urgency, text: &str) -> Markup {
     html! { span.badge.(class(urgency)) { (text) } }
 }
 
-pub(super) fn state(state: WorkloadState) -> Markup {
-    badge(Urgency::of(state), &format!("{state:?}"))
+pub(super) fn state(workload: &Workload) -> Markup {
+    badge(workload.urgency(), &format!("{:?}", workload.row.state))
 }
 
 pub(super) fn fraction(Count { ready, wanted }: Count) -> String {
     format!("{ready}/{wanted}")
 }
 
-/// A shortfall is a problem, unless the workload is on its way somewhere.
-pub(super) fn share_urgency(share: &ShareRow, workload: Urgency) -> Urgency {
-    let Count { ready, wanted } = share.count;
-    match share.release {
-        Some(CopyState::Failing) => Urgency::Problem,
-        _ if ready < wanted && workload != Urgency::Busy => Urgency::Problem,
-        Some(CopyState::Updating) => Urgency::Busy,
-        _ if ready < wanted || ready > wanted && workload != Urgency::Fine => Urgency::Busy,
-        _ => Urgency::Fine,
+/// A message, with what it quotes in backticks set as code.
+pub(super) fn prose(text: &str) -> Markup {
+    let is_paired = text.matches('`').count().is_multiple_of(2);
+    html! {
+        @if is_paired {
+            @for (at, part) in text.split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } }
+        } @else { (text) }
     }
 }
 
@@ -68,13 +69,13 @@ pub(super) fn blocks(blocks: &[Block], most: usize) -> Markup {
         @for block in blocks {
             @match block {
                 Block::Lines(lines) => {
-                    @for line in lines.iter().take(most) { p { (line) } }
+                    @for line in lines.iter().take(most) { p { (prose(line)) } }
                     (rest(lines.len()))
                 }
                 Block::Table { header, rows } => {
                     .scroll { table.printed {
                         @if !header.is_empty() { thead { tr { @for name in header { th scope="col" { (name) } } } } }
-                        tbody { @for row in rows.iter().take(most) { tr { @for cell in row { td { (cell) } } } } }
+                        tbody { @for row in rows.iter().take(most) { tr { @for cell in row { td.long[cell.len() > LONG_CELL] { (cell) } } } } }
                     } }
                     (rest(rows.len()))
                 }
@@ -86,7 +87,7 @@ pub(super) fn blocks(blocks: &[Block], most: usize) -> Markup {
 pub(super) fn answered<V>(answer: &Answer<V>, show: impl FnOnce(&V) -> Markup) -> Markup {
     match answer {
         None => html! { p.empty { "Reading…" } },
-        Some(Err(why)) => html! { p.gap { "Not shown: " (why) } },
+        Some(Err(why)) => html! { p.gap { "Not shown: " (prose(why)) } },
         Some(Ok(value)) => show(value),
     }
 }

@@ -29,7 +29,7 @@ pub(crate) fn render(view: &View, action: &Action, standing: &Standing) -> Marku
             (panel("command", "The same, as a command", html! {}, command.clone()))
             form.confirm method="post" action=(action.plan_address()) {
                 input type="hidden" name="seal" value=(proposal.seal);
-                button.primary disabled[obstacle.is_some()] { (action.label()) }
+                button.primary disabled[obstacle.is_some()] { (action.button()) }
                 (back("Cancel"))
                 @if let Some(why) = obstacle { span.why { "Disabled: " (why) "." } }
             }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use evenkeel_api::RebalanceResult;
+use evenkeel_api::{RebalanceResult, WorkloadRebalancer};
 use evenkeel_core::object::meta;
 use evenkeel_core::rebalance::{is_aborted, is_finished, is_paused};
 use evenkeel_core::view::rebalancer::results;
@@ -88,23 +88,28 @@ fn list(view: &View, shown: Option<&[Arc<Rebalancer>]>) -> Markup {
 
 fn summary(view: &View, Rebalancer { stored, entries, progress }: &Rebalancer) -> Markup {
     let failed = entries.iter().filter(|it| it.result == Some(RebalanceResult::Failed)).count();
-    let (urgency, standing, offered): (_, _, &[_]) = match is_finished(stored) {
-        true if failed == 0 => (Urgency::Fine, "Successful", &[]),
-        true if is_aborted(stored) => (Urgency::Held, "Aborted", &[]),
-        true => (Urgency::Problem, "Failed", &[]),
-        false if is_aborted(stored) => (Urgency::Busy, "Aborting", &[]),
-        false if is_paused(stored) => {
-            (Urgency::Held, "Paused", &[Steering::Resume, Steering::Abort])
-        }
-        false => (Urgency::Busy, "InProgress", &[Steering::Pause, Steering::Abort]),
+    let (urgency, standing) = match is_finished(stored) {
+        true if failed == 0 => (Urgency::Fine, "Successful"),
+        true if is_aborted(stored) => (Urgency::Held, "Aborted"),
+        true => (Urgency::Problem, "Failed"),
+        false if is_aborted(stored) => (Urgency::Busy, "Aborting"),
+        false if is_paused(stored) => (Urgency::Held, "Paused"),
+        false => (Urgency::Busy, "InProgress"),
     };
-    let name = meta::name(&stored.metadata);
     html! {
         (badge(urgency, standing))
         span.dim {
             (progress) @if failed > 0 { ", " (thousands(failed)) " failed" }
             " · began " (age(stored.metadata.creation_timestamp.as_ref().map(|it| it.0), view.now)) " ago"
         }
-        (view.actions(offered.iter().map(|how| Action::SteerRebalancer(name.into(), *how))))
+        (view.actions(steering(stored)))
     }
+}
+
+pub(super) fn steering(rebalancer: &WorkloadRebalancer) -> impl Iterator<Item = Action> {
+    let offered =
+        [if is_paused(rebalancer) { Steering::Resume } else { Steering::Pause }, Steering::Abort];
+    let offered =
+        offered.into_iter().filter(|_| !is_finished(rebalancer) && !is_aborted(rebalancer));
+    offered.map(|how| Action::SteerRebalancer(meta::name(&rebalancer.metadata).into(), how))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::parts::prose;
 use crate::action::Action;
 use crate::address::{Address, Screen};
 use crate::live::Live;
@@ -39,7 +40,7 @@ impl<'a> View<'a> {
 
     /// That there is nothing to show, which only a page that has listed the hub can know.
     pub(super) fn empty(&self, text: &str) -> Markup {
-        html! { p.empty { @if self.freshness == Freshness::Loading { "Reading the hub…" } @else { (text) } } }
+        html! { p.empty { @if self.freshness == Freshness::Loading { "Reading the hub…" } @else { (prose(text)) } } }
     }
 
     pub(super) fn missing(&self, what: &str) -> Content {
@@ -59,8 +60,8 @@ impl<'a> View<'a> {
                 @for group in offers.chunk_by(|one, other| one.0 == other.0) {
                     @for (obstacle, action) in group {
                         @match obstacle {
-                            None => a.button href=(action.plan_address()) aria-label=(action.title()) { (action.label()) },
-                            Some(why) => button type="button" disabled aria-label={ (action.title()) ": " (why) } { (action.label()) },
+                            None => a.button href=(action.plan_address()) aria-label=(action.title()) { (action.button()) },
+                            Some(why) => button type="button" disabled aria-label={ (action.title()) ": " (why) } { (action.button()) },
                         }
                     }
                     @if let Some((Some(why), _)) = group.first() { span.why { "Disabled: " (why) "." } }

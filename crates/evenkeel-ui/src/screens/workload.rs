@@ -9,7 +9,7 @@ use maud::{Markup, html};
 
 use super::members::Members;
 use super::paging::Paged;
-use super::parts::{answered, blocks, class, cluster_link, fraction, panel, share_urgency, state};
+use super::parts::{answered, blocks, class, cluster_link, fraction, panel, prose, state};
 use super::view::{Content, View};
 use super::{chart, moves};
 use crate::action::Action;
@@ -30,7 +30,7 @@ pub(super) fn screen(view: &View) -> Content {
     let mut shares = Vec::from_iter(&row.clusters);
     let chosen = shares.iter().find(|it| it.name == address.cluster).copied();
     if shares.len() > CLUSTERS {
-        shares.sort_by_key(|it| share_urgency(it, workload.urgency()));
+        shares.sort_by_key(|it| workload.urgency_in(it));
     }
     // With a cluster chosen, the page's number is that of its pods.
     let unchosen = if chosen.is_some() { Address::workload(object) } else { address.clone() };
@@ -46,18 +46,21 @@ pub(super) fn screen(view: &View) -> Content {
                 span.dim { (object.kind.to_lowercase()) "/" } (object.name)
                 @if !object.namespace.is_empty() { " " small.dim { "in " (object.namespace) } }
             }
-            (state(row.state))
+            (state(&workload))
             span.count { (fraction(row.total)) " ready" }
             (view.actions([Action::Rebalance(object.clone())]))
         }
-        #remarks { @for remark in remarks(&workload) { p.message { (remark) } } }
+        #remarks { @for remark in remarks(&workload) { p.message { (prose(remark)) } } }
         .columns {
             (chart::of(view, &workload))
             (panel("clusters", "Clusters", html! {}, table))
         }
         @if is_in_flight || binding.status.release.is_some() {
-            (panel("flight", "Moves and releases", view.actions(moves::steering(&workload)), html! {
-                @if is_in_flight { (flight) } @else { (at_rest(&binding)) }
+            (panel("flight", "Moves and releases", html! {}, html! {
+                (flight)
+                @if workload.release.is_none() && binding.status.release.is_some() {
+                    .steps { (at_rest(&binding)) (view.actions(moves::steering(&workload))) }
+                }
                 @if let Some(record) = ReleaseRecord::of(&binding) { (blocks(&[history(&binding, &record)], usize::MAX)) }
             }))
         }
@@ -81,7 +84,10 @@ fn remarks(workload: &Workload) -> impl Iterator<Item = &str> {
 fn at_rest(binding: &Binding) -> Markup {
     let revision =
         binding.status.release.as_ref().map(|it| it.revision.as_str()).unwrap_or_default();
-    html! { p.dim { "Nothing is moving." @if !revision.is_empty() { " Every cluster has been sent revision " (revision) "." } } }
+    html! {
+        strong { "No release is under way" }
+        @if !revision.is_empty() { span.dim { "Every cluster has been sent revision " (revision) "." } }
+    }
 }
 
 fn clusters(workload: &Workload, binding: &Binding, shares: &[&ShareRow]) -> Markup {
@@ -107,7 +113,7 @@ fn clusters(workload: &Workload, binding: &Binding, shares: &[&ShareRow]) -> Mar
                 tbody { @for share in shares {
                     tr data-key=(share.name) {
                         th scope="row" { (cluster_link(&share.name)) }
-                        td { span.cell.(class(share_urgency(share, workload.urgency()))) { (fraction(share.count)) } }
+                        td { span.cell.(class(workload.urgency_in(share))) { (fraction(share.count)) } }
                         @if has_revisions { td { (share.standing().unwrap_or_default()) } }
                         @if has_weights { td { @if let Some(weight) = share.weight { (weight) } } }
                         td.message { (note(&share.name)) }

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
 use self::cases::{Case, Sizes, Stage};
 use self::fleet::System;
@@ -32,9 +32,9 @@ const PATIENCE: Duration = Duration::from_secs(1800);
 /// Measures Evenkeel, and Karmada v1.18.2 beside it if you supply that.
 #[derive(Parser)]
 struct Args {
-    /// The cases to run [default: all]
+    /// The cases to run [default: all but page]
     cases: Vec<Case>,
-    /// How often each case runs. Karmada at its default limits, grow and widen run once
+    /// How often each case runs. Karmada at its default limits, grow, widen and page run once
     #[arg(long, value_name = "N", default_value_t = 3)]
     runs: usize,
     /// Another `evenkeel` program to measure. Decide cannot use it
@@ -76,10 +76,12 @@ impl Args {
 async fn main() -> anyhow::Result<()> {
     evenkeel_runtime::install_crypto();
     let args = Args::parse();
-    let cases =
-        if args.cases.is_empty() { clap::ValueEnum::value_variants() } else { &*args.cases };
+    let mut cases = args.cases.clone();
+    if cases.is_empty() {
+        cases.extend(Case::value_variants().iter().filter(|case| **case != Case::Page));
+    }
     let (mut results, mut stage) = (Results::default(), Stage::default());
-    for &case in cases {
+    for case in cases {
         if case == Case::Decide && args.evenkeel.is_some() {
             eprintln!("Decide is left out: it would measure the benchmark's own scheduler.");
             continue;

@@ -35,7 +35,7 @@ pub use self::starting::{
 };
 
 /// Present only while it is true.
-const STALE: &str = "StatusStale";
+pub const STALE: &str = "StatusStale";
 
 /// Why a cluster's Work could not be written, by cluster.
 pub type Obstacles = BTreeMap<String, String>;

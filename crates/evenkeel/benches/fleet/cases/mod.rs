@@ -5,6 +5,7 @@ mod isolation;
 mod moving;
 mod placing;
 mod pulling;
+mod viewing;
 mod widening;
 
 use serde::Serialize;
@@ -30,6 +31,8 @@ pub(crate) enum Case {
     Grow,
     /// Evenkeel alone: what a heartbeat and a policy edit touch, among many clusters and policies
     Widen,
+    /// Evenkeel alone: the web page of ten times the Deployments, in Chromium. Runs only if it is named
+    Page,
     /// Evenkeel alone: an edit while a hub webhook hangs for another namespace
     HubWebhookHangs,
     /// Evenkeel alone: an edit while the member's webhook hangs for another namespace
@@ -62,7 +65,7 @@ impl Case {
     }
 
     pub(crate) fn is_repeated(self) -> bool {
-        !matches!(self, Self::Grow | Self::Widen)
+        !matches!(self, Self::Grow | Self::Widen | Self::Page)
     }
 
     pub(crate) async fn run(
@@ -73,7 +76,8 @@ impl Case {
         sheet: &mut Sheet<'_>,
     ) -> anyhow::Result<()> {
         let count = usize::from(sizes.workloads);
-        if self.is_compared() || matches!(self, Self::Agent | Self::Grow | Self::Widen) {
+        if self.is_compared() || matches!(self, Self::Agent | Self::Grow | Self::Widen | Self::Page)
+        {
             // Its servers would take a share of the machine.
             stage.close();
         }
@@ -85,6 +89,7 @@ impl Case {
             Self::Agent => pulling::agent(system, count, sizes.idle, sheet).await,
             Self::Grow => placing::grow(system, count * 10, sheet).await,
             Self::Widen => widening::widen(system, count, sheet).await,
+            Self::Page => viewing::page(system, count * 10, sheet).await,
             Self::HubWebhookHangs => stage.play(webhooks::hub_hangs, system, count, sheet).await,
             Self::MemberWebhookHangs => {
                 stage.play(webhooks::member_hangs, system, count, sheet).await

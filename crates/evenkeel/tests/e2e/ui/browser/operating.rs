@@ -171,12 +171,15 @@ fn an_administrator_drains_a_cluster_while_a_team_looks_on() {
     admin.act("Abort", &["move back", "evenkeel rebalance abort"]);
     admin.sees(".title", &["Aborted"]);
     await_sizes(&fleet, WEB, &[0, 4]);
-    [&admin, &team].into_iter().for_each(Visitor::assert_no_errors);
+    admin.assert_no_errors();
+    team.assert_no_errors();
 
+    let both_see =
+        |selector, words| [&admin, &team].iter().for_each(|it| _ = it.sees(selector, &[words]));
     fleet.kill("hub");
-    [&admin, &team].map(|it| it.sees("#banners", &["This page is stale"]));
+    both_see("#banners", "This page is stale");
     fleet.start("hub");
-    [&admin, &team].map(|it| it.sees("#pulse", &["Live"]));
+    both_see("#pulse", "Live");
     let mut admin = admin;
     admin.page.process.kill().unwrap();
     admin.sees("#banners", &["This page is stale", "`evenkeel ui` does not answer"]);

@@ -50,7 +50,7 @@ fn every_screen_fits_a_desk_and_a_phone() {
 
     fleet.evenkeel(&words("drain member1 --yes --no-wait")).success();
     fleet.kill("member2");
-    visitor.picture("broken-fleet", "", &["cluster/member2", "drain on", "2 of 3"]);
+    visitor.picture("broken-fleet", "", &["cluster/member2", "under drain", "2 of 3"]);
     visitor.picture(
         "broken-workload",
         &workload("fraud-check"),
