@@ -20,7 +20,8 @@ async function refresh() {
   let update;
   try {
     const signal = AbortSignal.timeout(ANSWER_WITHIN_MS);
-    const response = await fetch(location.href, { headers: { "evenkeel-opened": opened }, signal });
+    const headers = { "evenkeel-opened": opened, ...(document.hidden && { "evenkeel-hidden": "true" }) };
+    const response = await fetch(location.href, { headers, signal });
     const text = await response.text();
     update = response.ok ? () => show(text) : () => warn(text);
   } catch {
@@ -33,7 +34,7 @@ async function refresh() {
 
 /** @param {string} html @returns {void} */
 function show(html) {
-  if (html === shown) return;
+  if (!html || html === shown) return;
   shown = html;
   const fresh = new DOMParser().parseFromString(html, "text/html");
   const focused = document.activeElement;
@@ -105,6 +106,14 @@ function filter(event) {
 
 document.addEventListener("input", filter);
 document.addEventListener("submit", filter);
+
+// Back may lead to other filters without loading the page again.
+window.addEventListener("popstate", () => {
+  const asked = new URLSearchParams(location.search);
+  for (const field of document.querySelectorAll(".filters [name]")) {
+    if (field instanceof HTMLInputElement || field instanceof HTMLSelectElement) field.value = asked.get(field.name) ?? "";
+  }
+});
 
 // A second click on a plan's button would confirm it twice.
 document.querySelector("form.confirm")?.addEventListener("submit", () => {

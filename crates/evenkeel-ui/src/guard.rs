@@ -13,7 +13,8 @@ const TICKET_LASTS: Duration = Duration::from_secs(120);
 pub(crate) struct Guard {
     /// It is in the path, since a cookie would go to every other port of this machine too.
     pub(crate) token: String,
-    /// Stands for the token once. A browser is started with it, as every user can read its arguments.
+    /// Stands for the token once, and for this user alone. A browser is started with it, as every
+    /// user can read its arguments.
     ticket: Mutex<Option<(String, Instant)>>,
 }
 
@@ -35,7 +36,12 @@ impl Guard {
         self.ticket.lock().insert((secret(), Instant::now())).0.clone()
     }
 
-    pub(crate) fn admit<'a>(&self, path: &'a str, headers: &HeaderMap) -> Admission<'a> {
+    pub(crate) fn admit<'a>(
+        &self,
+        path: &'a str,
+        headers: &HeaderMap,
+        is_own_user: impl FnOnce() -> bool,
+    ) -> Admission<'a> {
         if let Err(why) = check_origin(headers) {
             return Admission::Refused(why);
         }
@@ -44,9 +50,9 @@ impl Guard {
             path.split_once('/').map_or((path, None), |(it, rest)| (it, Some(rest)));
         let is_given = |secret: &str| bool::from(secret.as_bytes().ct_eq(given.as_bytes()));
         let redeem = || {
-            self.ticket
-                .lock()
-                .take_if(|(it, issued)| is_given(it) && issued.elapsed() < TICKET_LASTS)
+            self.ticket.lock().take_if(|(it, issued)| {
+                is_given(it) && issued.elapsed() < TICKET_LASTS && is_own_user()
+            })
         };
         match rest {
             Some(rest) if is_given(&self.token) => Admission::Served(rest),
@@ -119,6 +125,10 @@ mod tests {
     fn the_token_opens_the_page_and_a_ticket_does_so_once() {
         let (guard, headers) = (Guard::new(), headers(&[HOST]));
         let (token, ticket) = (&guard.token, guard.issue_ticket());
+        assert!(matches!(
+            guard.admit(&format!("/{ticket}/"), &headers, || false),
+            Admission::Refused(_)
+        ));
         for (path, expected) in [
             (format!("/{token}/moves"), Some(Admission::Served("moves"))),
             (format!("/{token}"), Some(Admission::Redirected(""))),
@@ -129,7 +139,7 @@ mod tests {
             (format!("/{ticket}/moves"), Some(Admission::Redirected("moves"))),
             (format!("/{ticket}/moves"), None),
         ] {
-            let admission = Some(guard.admit(&path, &headers));
+            let admission = Some(guard.admit(&path, &headers, || true));
             assert_eq!(
                 admission.filter(|it| !matches!(it, Admission::Refused(_))),
                 expected,

@@ -9,6 +9,7 @@ mod address;
 mod guard;
 mod live;
 mod page;
+mod peer;
 mod routes;
 mod screens;
 
@@ -56,7 +57,6 @@ pub enum Start<'a> {
 /// It serves until it is dropped.
 pub struct Server {
     site: Arc<Site>,
-    listening: SocketAddr,
     _serving: Task,
 }
 
@@ -77,12 +77,13 @@ impl Server {
             caption: Mutex::default(),
             news: Mutex::default(),
         };
-        let site = Arc::new(Site { page, guard: Guard::new(), visited: Notify::new() });
-        let router = routes::router(site.clone());
+        let site = Arc::new(Site { page, guard: Guard::new(), listening, visited: Notify::new() });
+        let router =
+            routes::router(site.clone()).into_make_service_with_connect_info::<SocketAddr>();
         let serving = Task::spawn(async {
             let _it_retries_for_ever = axum::serve(listener, router).await;
         });
-        Ok(Self { site, listening, _serving: serving })
+        Ok(Self { site, _serving: serving })
     }
 
     /// Whoever has it acts as the caller.
@@ -116,6 +117,10 @@ impl Server {
             }
             Start::Workload(workload) => Address::workload(workload),
         };
-        format!("http://{}/{secret}{}", self.listening, screen.to_string().trim_start_matches('.'))
+        format!(
+            "http://{}/{secret}{}",
+            self.site.listening,
+            screen.to_string().trim_start_matches('.')
+        )
     }
 }

@@ -1,11 +1,13 @@
 //! All that one running page has.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use evenkeel_ops::reading::in_time;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::action::Action;
 use crate::action::proposal::Proposal;
@@ -62,7 +64,7 @@ impl Page {
     /// Carries the action out, if its plan still has this seal.
     pub(crate) async fn act(&self, action: &Action, seal: &str) -> anyhow::Result<Outcome> {
         self.permit(action).await?;
-        let proposal = Proposal::of(action, &self.live).await?;
+        let proposal = in_time(Proposal::of(action, &self.live, Some(Instant::now()))).await??;
         if proposal.seal != seal {
             return Ok(Outcome::Changed(proposal));
         }

@@ -1,29 +1,32 @@
 //! From a request to a screen, an asset or an action.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{ConnectInfo, DefaultBodyLimit, State};
 use axum::response::{Html, IntoResponse, Redirect, Response};
+use evenkeel_ops::reading::in_time;
 use http::{HeaderMap, Method, StatusCode, Uri, header};
 use jiff::Timestamp;
 use serde::Deserialize;
 use tokio::sync::Notify;
-
-use evenkeel_ops::reading::in_time;
 
 use crate::action::Action;
 use crate::action::proposal::Proposal;
 use crate::address::{Address, Screen};
 use crate::guard::{Admission, Guard};
 use crate::page::{Outcome, Page};
+use crate::peer::is_own_user;
 use crate::screens::plan::{self, Standing};
 use crate::screens::{self, View};
 
 const MOST_BODY_BYTES: usize = 1024;
 /// The script sends it with each request: the server's time when the page was loaded.
 const OPENED: &str = "evenkeel-opened";
+/// The script sends it while nobody can see the page.
+const HIDDEN: &str = "evenkeel-hidden";
 const HEADERS: [(&str, &str); 5] = [
     (
         "content-security-policy",
@@ -45,6 +48,7 @@ const ASSETS: [(&str, &str, &str); 3] = [
 pub(crate) struct Site {
     pub(crate) page: Page,
     pub(crate) guard: Guard,
+    pub(crate) listening: SocketAddr,
     pub(crate) visited: Notify,
 }
 
@@ -59,23 +63,26 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
 
 async fn answer(
     State(site): State<Arc<Site>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
     let query = uri.query().unwrap_or_default();
-    let response = match site.guard.admit(uri.path(), &headers) {
-        Admission::Refused(why) => (StatusCode::FORBIDDEN, why).into_response(),
-        Admission::Redirected(path) => {
-            let separator = if query.is_empty() { "" } else { "?" };
-            Redirect::to(&format!("/{}/{path}{separator}{query}", site.guard.token)).into_response()
-        }
-        Admission::Served(path) => {
-            site.visited.notify_one();
-            serve(&site.page, &method, (path, query), &headers, &body).await.into_response()
-        }
-    };
+    let response =
+        match site.guard.admit(uri.path(), &headers, || is_own_user(peer, site.listening)) {
+            Admission::Refused(why) => (StatusCode::FORBIDDEN, why).into_response(),
+            Admission::Redirected(path) => {
+                let separator = if query.is_empty() { "" } else { "?" };
+                Redirect::to(&format!("/{}/{path}{separator}{query}", site.guard.token))
+                    .into_response()
+            }
+            Admission::Served(path) => {
+                site.visited.notify_one();
+                serve(&site.page, &method, (path, query), &headers, &body).await.into_response()
+            }
+        };
     (HEADERS, response).into_response()
 }
 
@@ -98,6 +105,11 @@ async fn serve(
     }
     let screen = screen.ok_or((StatusCode::NOT_FOUND, "There is no such screen.".into()))?;
     let address = Address { screen, ..serde_urlencoded::from_str(query).map_err(unreadable)? };
+    // The first screen's title counts the problems. No other is worth a request to a server.
+    if headers.contains_key(HIDDEN) && screen != Screen::Fleet {
+        page.live.traces.keep(&address.binding());
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
     let now = Timestamp::now();
     let opened = headers.get(OPENED).and_then(|it| it.to_str().ok()?.parse().ok());
     let view = View::new(page, address, opened.map_or(now, |it: Timestamp| it.min(now)), now);
@@ -117,7 +129,7 @@ async fn plan(view: &View<'_>, confirmation: Option<Confirmation>) -> Response {
     };
     let words = |error: anyhow::Error| format!("{error:#}");
     let (status, standing) = match confirmation {
-        None => match in_time(Proposal::of(&action, &page.live)).await.flatten() {
+        None => match in_time(Proposal::of(&action, &page.live, None)).await.flatten() {
             Ok(proposal) => {
                 let obstacle = page.permit(&action).await.err().map(words);
                 (StatusCode::OK, Standing::Proposed { proposal, obstacle })

@@ -12,9 +12,9 @@ use tokio::sync::watch::Sender;
 use tokio::time::Instant;
 
 use crate::client::patch::merge_patch;
+use crate::client::watch::{Failure, watch_openly};
 use crate::{
     Cache, CacheChange, Cached, Error, Part, RawObject, Remote, Task, WatchEvent, WatchFilter,
-    watch,
 };
 
 /// One kind on one server. Reads come from the [`Cache`]; dropping the store ends its watch.
@@ -28,6 +28,7 @@ pub struct Store<T: Cached> {
 #[derive(Default)]
 struct Listings {
     wanted: Notify,
+    failure: Failure,
     /// When the watch that has last completed a listing began.
     latest: Sender<Option<Instant>>,
 }
@@ -65,6 +66,11 @@ impl<T: Cached> Store<T> {
             self.listings.wanted.notify_one();
         }
         let _ = latest.wait_for(|began| *began >= moment).await;
+    }
+
+    /// Why its watch keeps failing, if it does. The cache is then behind.
+    pub fn failure(&self) -> Option<String> {
+        self.listings.failure.lock().clone()
     }
 
     /// Reads an object into the cache, as after a write whose reply was lost.
@@ -202,7 +208,7 @@ async fn feed<T: Cached>(
             }
         };
         tokio::select! {
-            () = watch(remote.clone(), filter.clone(), observe) => {}
+            () = watch_openly(remote.clone(), filter.clone(), listings.failure.clone(), observe) => {}
             () = listings.wanted.notified() => {}
         }
     }

@@ -1,11 +1,13 @@
 //! A list-then-watch that never gives up.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::ObjectKey;
 use futures::StreamExt;
 use kube::core::{Status, WatchEvent as Event};
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::error::{describe, root_cause};
@@ -61,29 +63,47 @@ pub enum WatchEvent {
 
 /// Feeds `observe` until the future is dropped.
 pub async fn watch(remote: Remote, filter: WatchFilter, observe: impl FnMut(WatchEvent)) {
-    follow(Selection { remote: &remote, filter: &filter, detail: Detail::Whole }, observe).await;
+    watch_openly(remote, filter, Failure::default(), observe).await;
+}
+
+/// Why a watch keeps failing, for as long as it does.
+pub(crate) type Failure = Arc<Mutex<Option<String>>>;
+
+/// The same, keeping `failure` current.
+pub(crate) async fn watch_openly(
+    remote: Remote,
+    filter: WatchFilter,
+    failure: Failure,
+    observe: impl FnMut(WatchEvent),
+) {
+    follow(Selection { remote: &remote, filter: &filter, detail: Detail::Whole }, failure, observe)
+        .await;
 }
 
 /// Calls `changed` whenever objects of the kind may have changed. Only their metadata is fetched.
 pub async fn watch_for_changes(remote: Remote, mut changed: impl FnMut()) {
     let filter = &WatchFilter::default();
-    follow(Selection { remote: &remote, filter, detail: Detail::Metadata }, |event| {
-        if !matches!(event, WatchEvent::Listing | WatchEvent::Listed(_)) {
-            changed();
-        }
-    })
+    follow(
+        Selection { remote: &remote, filter, detail: Detail::Metadata },
+        Failure::default(),
+        |event| {
+            if !matches!(event, WatchEvent::Listing | WatchEvent::Listed(_)) {
+                changed();
+            }
+        },
+    )
     .await;
 }
 
-async fn follow(selection: Selection<'_>, mut observe: impl FnMut(WatchEvent)) {
+async fn follow(selection: Selection<'_>, failure: Failure, mut observe: impl FnMut(WatchEvent)) {
     let (client, kind) = (selection.remote.client(), &selection.remote.kind().resource);
-    let mut trouble = Trouble::new(format!("{} on {}", kind.plural, client.server()));
+    let mut trouble = Trouble::new(format!("{} on {}", kind.plural, client.server()), failure);
     loop {
         let mut version = list(&selection, &mut trouble, &mut observe).await;
         observe(WatchEvent::Synced);
         loop {
             let began = Instant::now();
-            let outcome = stream(&selection, &mut version, &mut observe).await;
+            let outcome = stream(&selection, &mut version, &trouble.failure, &mut observe).await;
             if began.elapsed() >= RECOVERED_AFTER {
                 trouble.end();
             }
@@ -150,6 +170,7 @@ impl From<kube::Error> for Break {
 async fn stream(
     selection: &Selection<'_>,
     version: &mut String,
+    failure: &Failure,
     observe: &mut impl FnMut(WatchEvent),
 ) -> Result<(), Break> {
     let (from, seconds) = (escaped(version), WATCH_LASTS.as_secs());
@@ -160,6 +181,7 @@ async fn stream(
     // Behind a proxy that holds back streams, listing again is all that still works.
     let opening = within(Patience::USUAL.silence, connection.request_events::<RawObject>(request));
     let mut events = pin!(opening.await.map_err(Break::NeedsListing)??);
+    failure.lock().take();
     let following = async {
         while let Some(event) = events.next().await {
             let (object, news): (_, fn(_) -> _) = match event? {
@@ -186,11 +208,12 @@ struct Trouble {
     watching: String,
     delay: Duration,
     has_warned: bool,
+    failure: Failure,
 }
 
 impl Trouble {
-    fn new(watching: String) -> Self {
-        Self { watching, delay: FIRST_DELAY, has_warned: false }
+    fn new(watching: String, failure: Failure) -> Self {
+        Self { watching, delay: FIRST_DELAY, has_warned: false, failure }
     }
 
     fn end(&mut self) {
@@ -198,6 +221,7 @@ impl Trouble {
     }
 
     fn warn(&mut self, cause: &str) {
+        *self.failure.lock() = Some(cause.into());
         if !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!("cannot watch {}, still trying: {cause}", self.watching);
         }

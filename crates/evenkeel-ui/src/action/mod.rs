@@ -3,9 +3,10 @@
 pub(crate) mod proposal;
 
 use evenkeel_api::{Kind, ObjectKey, WorkloadReference};
+use evenkeel_core::object::manifest::group;
 use evenkeel_core::rollout;
 use evenkeel_core::view::drain::Maintenance;
-use evenkeel_core::view::text::{name, title};
+use evenkeel_core::view::text::{row, title};
 use evenkeel_ops::rebalance;
 
 use crate::address::{Address, Screen};
@@ -111,14 +112,10 @@ impl Action {
     pub(crate) fn command(&self) -> Vec<String> {
         let verb = self.label().to_lowercase();
         let with = |words: &[&str], workload: Option<&WorkloadReference>| {
-            let namespace = workload.filter(|it| !it.namespace.is_empty());
-            let namespace =
-                namespace.into_iter().flat_map(|it| ["-n".into(), it.namespace.clone()]);
             words
                 .iter()
                 .map(ToString::to_string)
-                .chain(workload.map(name))
-                .chain(namespace)
+                .chain(workload.into_iter().flat_map(arguments))
                 .collect()
         };
         match self {
@@ -160,6 +157,19 @@ impl Action {
     }
 }
 
+/// The words that name it to a command. Another project's kind may have a namesake, so it has its group.
+pub(crate) fn arguments(
+    WorkloadReference { api_version, kind, namespace, name }: &WorkloadReference,
+) -> Vec<String> {
+    let (kind, group) = (kind.to_lowercase(), group(api_version));
+    let object = if group.contains('.') {
+        format!("{kind}.{group}/{name}")
+    } else {
+        format!("{kind}/{name}")
+    };
+    if namespace.is_empty() { vec![object] } else { row![object, "-n", namespace] }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -188,5 +198,8 @@ mod tests {
             assert_eq!(Action::at(&address, Some(&web)).unwrap().command().join(" "), command);
         }
         assert_eq!(Action::at(&Address::workload(&web), Some(&web)), None);
+
+        let other = WorkloadReference { api_version: "example.com/v1".into(), ..web };
+        assert_eq!(arguments(&other), ["deployment.example.com/web", "-n", "shop"]);
     }
 }

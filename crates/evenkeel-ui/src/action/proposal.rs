@@ -12,12 +12,13 @@ use evenkeel_core::view::drain::{self, Maintenance};
 use evenkeel_core::view::plan::{describe, unforeseen};
 use evenkeel_core::view::rebalancer::{progress, results};
 use evenkeel_core::view::release::{self, ReleaseView};
-use evenkeel_core::view::text::{Block, TAKES_WHOLE_SIGHT, title};
+use evenkeel_core::view::text::{Block, TAKES_WHOLE_SIGHT, row, title};
 use evenkeel_core::{cluster, rollout};
 use evenkeel_ops::reading::{HubReader, Sight};
 use evenkeel_ops::{self as ops, rebalance};
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
+use tokio::time::Instant;
 
 use super::Action;
 use crate::address::{Address, Screen};
@@ -28,6 +29,8 @@ pub(crate) struct Proposal {
     /// Differs for a plan that does something else. A person confirms one plan, and no other is
     /// carried out.
     pub(crate) seal: String,
+    /// What its command needs, to do just the same.
+    pub(crate) flags: Vec<String>,
     deed: Deed,
 }
 
@@ -46,7 +49,12 @@ pub(crate) struct Done {
 }
 
 impl Proposal {
-    pub(crate) async fn of(action: &Action, live: &Live) -> anyhow::Result<Self> {
+    /// With `as_of`, from all that the hub had then. Without, from what the page has.
+    pub(crate) async fn of(
+        action: &Action,
+        live: &Live,
+        as_of: Option<Instant>,
+    ) -> anyhow::Result<Self> {
         let hub = &live.hub;
         let binding = async |workload: &WorkloadReference| {
             let kind = Kind::binding(!workload.namespace.is_empty());
@@ -55,19 +63,19 @@ impl Proposal {
         };
         match action.clone() {
             Action::Rebalance(workload) => {
-                let (binding, sight) = (binding(&workload).await?, live.sight().await?);
+                let (binding, sight) = (binding(&workload).await?, live.sight(as_of).await?);
                 let may_create =
                     hub.may("create", Kind::WorkloadRebalancer, &ObjectKey::default()).await?;
                 Ok(spawn_blocking(move || Self::rebalance(&sight, binding, may_create)).await?)
             }
             Action::RebalanceAround(name) => {
                 hub.cluster(&name).await?;
-                let sight = live.sight().await?;
+                let sight = live.sight(as_of).await?;
                 spawn_blocking(move || Self::rebalance_around(&sight, &name)).await?
             }
             Action::Maintain(name, Maintenance::Drain) => {
                 hub.cluster(&name).await?;
-                let sight = live.sight().await?;
+                let sight = live.sight_for_drain(as_of).await?;
                 Ok(spawn_blocking(move || Self::drain(sight, name)).await?)
             }
             Action::Maintain(name, how) => Self::mark(hub, name, how).await,
@@ -123,6 +131,10 @@ impl Proposal {
         Ok(Done { what, follow })
     }
 
+    fn new(plan: Vec<Block>, seal: String, deed: Deed) -> Self {
+        Self { plan, seal, flags: Vec::new(), deed }
+    }
+
     fn rebalance(Sight { snapshot, is_whole }: &Sight, binding: Binding, may_create: bool) -> Self {
         let workload = workload_of(&binding);
         let (plan, seal) = match is_whole {
@@ -131,7 +143,7 @@ impl Proposal {
         };
         let deed =
             if may_create { Deed::Create(vec![workload]) } else { Deed::Trigger(binding.into()) };
-        Self { plan, seal, deed }
+        Self::new(plan, seal, deed)
     }
 
     fn rebalance_around(
@@ -144,11 +156,8 @@ impl Proposal {
         let planned = plan::rebalance_around(snapshot, &claimed.collect(), cluster);
         ensure!(!planned.steps.is_empty(), "no workload is on {cluster}, or would move there");
         let (plan, seal) = foreseen(&planned);
-        Ok(Self {
-            plan,
-            seal,
-            deed: Deed::Create(planned.steps.into_iter().map(|it| it.workload).collect()),
-        })
+        let workloads = planned.steps.into_iter().map(|it| it.workload).collect();
+        Ok(Self::new(plan, seal, Deed::Create(workloads)))
     }
 
     fn drain(Sight { snapshot, is_whole }: Sight, name: String) -> Self {
@@ -158,7 +167,8 @@ impl Proposal {
             let concerned = Vec::from_iter(snapshot.placed_on(&name).map(workload_of));
             (unforeseen(snapshot.placed_on(&name)), seal(&concerned))
         };
-        Self { plan, seal, deed: Deed::Taint(name, Maintenance::Drain) }
+        let flags = Vec::from_iter((!is_whole).then(|| "--no-wait".into()));
+        Self { flags, ..Self::new(plan, seal, Deed::Taint(name, Maintenance::Drain)) }
     }
 
     async fn mark(hub: &HubReader, name: String, how: Maintenance) -> anyhow::Result<Self> {
@@ -181,7 +191,7 @@ impl Proposal {
             _ => (format!("{name} keeps what it runs, and gets no new replica."), "cordoned"),
         };
         ensure!(changed != stored, "{name} is {done} already");
-        Ok(Self { seal: seal(&plan), plan: vec![Block::line(plan)], deed: Deed::Taint(name, how) })
+        Ok(Self::new(vec![Block::line(&plan)], seal(&plan), Deed::Taint(name, how)))
     }
 
     async fn steer_rebalancer(
@@ -206,11 +216,7 @@ impl Proposal {
         unfinished.retain(|entry| entry.result.is_none());
         let plan =
             vec![Block::line(format!("{}. {effect}", progress(&stored))), results(&unfinished)];
-        Ok(Self {
-            plan,
-            seal: seal(&stored.metadata.uid),
-            deed: Deed::SteerRebalancer(stored.into(), how),
-        })
+        Ok(Self::new(plan, seal(&stored.metadata.uid), Deed::SteerRebalancer(stored.into(), how)))
     }
 
     fn steer_release(binding: Binding, how: rollout::Steering) -> anyhow::Result<Self> {
@@ -232,15 +238,23 @@ impl Proposal {
                 "The members get the earlier revision back. The hub's object stays as it is.",
             ));
         }
-        let seal = seal(&(&binding.metadata.uid, &view.revision, write));
-        Ok(Self { plan, seal, deed: Deed::SteerRelease(binding.into(), how) })
+        let seal = seal(&(&binding.metadata.uid, &view.revision, &write));
+        let way_back = write.1.as_deref().and_then(|it| it.split_once('/'));
+        let flags = match (&how, way_back) {
+            (rollout::Steering::Approve(_), _) => row!["--revision", view.revision],
+            (rollout::Steering::Undo(_), Some((_, to))) => row!["--to-revision", to],
+            _ => Vec::new(),
+        };
+        Ok(Self { flags, ..Self::new(plan, seal, Deed::SteerRelease(binding.into(), how)) })
     }
 }
 
 /// The seal leaves sizes out: they follow the room, which on a busy fleet is never the same twice.
 fn foreseen(plan: &Plan) -> (Vec<Block>, String) {
     let changes = plan.steps.iter().filter(|it| it.moves() || it.obstacle.is_some());
-    let changes = Vec::from_iter(changes.map(|it| (&it.workload, it.moves())));
+    let changes = Vec::from_iter(changes.map(|it| {
+        (&it.workload, it.moves(), BTreeSet::from_iter(it.to.iter().map(|share| &share.name)))
+    }));
     (describe(plan), seal(&(changes, &plan.removals)))
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use anyhow::ensure;
 use evenkeel_api::{Kind, ObjectKey, Work, names};
 use evenkeel_core::rebalance::plan::{Placed, Snapshot};
 use evenkeel_core::view::remainder::Remainder;
@@ -12,6 +13,7 @@ use evenkeel_ops::reading::Sight;
 use evenkeel_runtime::{Cached, RawObject, Store};
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
+use tokio::time::Instant;
 
 use super::Live;
 use super::mirror::{follow, may_follow};
@@ -37,10 +39,11 @@ impl Cached for Held {
 }
 
 impl Live {
-    /// What `HubReader::sight` would list.
-    pub(crate) async fn sight(&self) -> anyhow::Result<Sight> {
-        self.mirror.catch_up(None).await;
-        let works = self.works().await?.map(|store| store.all());
+    /// What `HubReader::sight` would list. With `as_of`, the hub is listed again, so that no write
+    /// before then can be missed.
+    pub(crate) async fn sight(&self, as_of: Option<Instant>) -> anyhow::Result<Sight> {
+        let (works, ()) = tokio::join!(self.works(as_of), self.mirror.catch_up(as_of));
+        let works = works?.map(|store| store.all());
         let (is_whole, workloads) = (works.is_some(), self.mirror.workloads());
         let clusters = if is_whole { self.mirror.clusters() } else { Vec::new() };
         let assemble = move || {
@@ -68,9 +71,18 @@ impl Live {
         spawn_blocking(assemble).await?
     }
 
+    /// The same for a drain, which moves the workloads of every namespace.
+    pub(crate) async fn sight_for_drain(&self, as_of: Option<Instant>) -> anyhow::Result<Sight> {
+        ensure!(
+            self.mirror.namespace.is_none(),
+            "to plan a drain takes the right to watch the bindings of every namespace"
+        );
+        self.sight(as_of).await
+    }
+
     /// What a drain still waits for. `None` if the caller may not see that.
     pub(super) async fn remainder(&self, name: &str) -> anyhow::Result<Option<Remainder>> {
-        let Some((works, cluster)) = self.works().await?.zip(self.mirror.cluster(name)) else {
+        let Some((works, cluster)) = self.works(None).await?.zip(self.mirror.cluster(name)) else {
             return Ok(None);
         };
         let (works, mirror, name) = (
@@ -95,12 +107,13 @@ impl Live {
     }
 
     /// The right is asked for each time, since an operator loses it while a Work holds a Secret.
-    async fn works(&self) -> anyhow::Result<Option<&Store<Held>>> {
+    async fn works(&self, as_of: Option<Instant>) -> anyhow::Result<Option<&Store<Held>>> {
         if !self.mirror.is_whole() || !may_follow(&self.hub, Kind::Work, "").await? {
             return Ok(None);
         }
         let store = self.copies.0.get_or_init(|| follow(&self.hub, Kind::Work));
-        store.catch_up(self.pulse.regained()).await;
+        let since_failure = store.failure().map(|_| Instant::now());
+        store.catch_up(as_of.max(since_failure).max(self.pulse.regained())).await;
         Ok(Some(store))
     }
 }

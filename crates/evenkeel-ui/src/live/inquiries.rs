@@ -13,8 +13,11 @@ use evenkeel_core::view::remainder::Remainder;
 use evenkeel_core::view::text::{Block, Section, title};
 use evenkeel_core::view::{drain, plan};
 use evenkeel_ops::explain::explain_within;
+use evenkeel_ops::reading::events::{self, HUB};
 use evenkeel_ops::reading::kinds::Kinds;
-use evenkeel_ops::reading::{Sight, events, if_allowed};
+use evenkeel_ops::reading::members::Member;
+use evenkeel_ops::reading::pods::Lineage;
+use evenkeel_ops::reading::{Sight, if_allowed};
 use k8s_openapi::api::core::v1::Event;
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
@@ -22,7 +25,7 @@ use tokio::time::timeout;
 
 use super::Live;
 use super::members::Local;
-use super::recent::{Answer, Recent};
+use super::recent::{Answer, READ_WITHIN, Recent};
 use super::workload::binding_of;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -37,7 +40,8 @@ pub(super) struct Inquiries {
     rights: Recent<Right, bool>,
     allowances: Recent<WorkloadReference, Allowance>,
     explanations: Recent<WorkloadReference, Vec<Section>>,
-    events: Recent<WorkloadReference, Vec<Event>>,
+    /// Also by the member, or the hub.
+    events: Recent<(WorkloadReference, String), Vec<Event>>,
     /// Also by the member, and the pod that is chosen.
     locals: Recent<(WorkloadReference, String, String), Local>,
     drain_plans: Recent<String, Vec<Block>>,
@@ -55,10 +59,11 @@ impl Default for Inquiries {
         Self {
             kinds: Mutex::default(),
             rights: Recent::every(10 * SECOND),
-            allowances: Recent::every(SECOND),
-            explanations: Recent::every(2 * SECOND),
-            events: Recent::every(SECOND),
-            locals: Recent::every(SECOND),
+            allowances: Recent::every(5 * SECOND),
+            explanations: Recent::every(3 * SECOND),
+            // A server reads all of a namespace's events to find any.
+            events: Recent::every(5 * SECOND),
+            locals: Recent::every(2 * SECOND),
             drain_plans: Recent::every(2 * SECOND),
             remainders: Recent::every(SECOND / 2),
         }
@@ -84,15 +89,25 @@ impl Live {
     ) -> Answer<Vec<Section>> {
         self.ask(&self.inquiries.explanations, workload.clone(), |live, workload| async move {
             let template = live.template(&workload).await?;
-            let explanation = explain_within(&live.hub, &template, &live.sight().await?).await?;
+            let explanation =
+                explain_within(&live.hub, &template, &live.sight(None).await?).await?;
             Ok(explanation.sections(&workload))
         })
     }
 
-    /// Those on the hub.
-    pub(crate) fn events(self: &Arc<Self>, workload: &WorkloadReference) -> Answer<Vec<Event>> {
-        self.ask(&self.inquiries.events, workload.clone(), |live, workload| async move {
-            events::about(&live.hub.client, &workload, None).await
+    /// `cluster` may be [`HUB`].
+    pub(crate) fn events(
+        self: &Arc<Self>,
+        workload: &WorkloadReference,
+        cluster: &str,
+    ) -> Answer<Vec<Event>> {
+        let key = (workload.clone(), cluster.to_owned());
+        self.ask(&self.inquiries.events, key, |live, (workload, cluster)| async move {
+            if cluster == HUB {
+                return events::about(&live.hub.client, &workload, None).await;
+            }
+            let (member, lineage) = live.reach(cluster, &workload).await?;
+            events::about(&member.client, &workload, lineage.as_ref()).await
         })
     }
 
@@ -104,25 +119,14 @@ impl Live {
     ) -> Answer<Local> {
         let key = (workload.clone(), member.to_owned(), pod.to_owned());
         self.ask(&self.inquiries.locals, key, |live, (workload, member, pod)| async move {
-            let (member, kinds) = (live.hub.member(member), live.kinds(&workload).await?);
-            let kind = kinds
-                .exactly(&workload.api_version, &workload.kind)
-                .context("the hub lacks its kind")?;
-            let greeted = timeout(GREETING_WITHIN, member.client.greet(GREETING_WITHIN)).await;
-            let greeted = greeted.map_err(|_| anyhow!("no answer in {GREETING_WITHIN:?}"))?;
-            if greeted.is_err() {
-                live.hub.ensure_proxy().await?;
-            }
-            greeted?;
-            let has_pods =
-                live.mirror.workload(&binding_of(&workload)).is_some_and(|it| it.has_pods);
-            Local::read(&member, kind, &workload, has_pods.then_some(&pod)).await
+            let (member, lineage) = live.reach(member, &workload).await?;
+            Local::read(&member, lineage.as_ref(), &pod).await
         })
     }
 
     pub(crate) fn drain_plan(self: &Arc<Self>, cluster: &str) -> Answer<Vec<Block>> {
         self.ask(&self.inquiries.drain_plans, cluster.to_owned(), |live, cluster| async move {
-            let Sight { snapshot, is_whole } = live.sight().await?;
+            let Sight { snapshot, is_whole } = live.sight_for_drain(None).await?;
             let describe = move || match is_whole {
                 true => plan::describe(&drain::plan(snapshot, &cluster)),
                 false => plan::unforeseen(snapshot.placed_on(&cluster)),
@@ -150,6 +154,29 @@ impl Live {
     {
         let live = self.clone();
         recent.get(key, move |key| read(live.clone(), key))
+    }
+
+    /// A member that answers, with the workload's copy there if that has pods.
+    async fn reach(
+        &self,
+        member: String,
+        workload: &WorkloadReference,
+    ) -> anyhow::Result<(Member, Option<Lineage>)> {
+        let member = self.hub.member(member);
+        let greeted = timeout(GREETING_WITHIN, member.client.greet(READ_WITHIN)).await;
+        let greeted = greeted.map_err(|_| anyhow!("no answer in {GREETING_WITHIN:?}"))?;
+        if greeted.is_err() {
+            self.hub.ensure_proxy().await?;
+        }
+        greeted?;
+        if !self.mirror.workload(&binding_of(workload)).is_some_and(|it| it.has_pods) {
+            return Ok((member, None));
+        }
+        let kinds = self.kinds(workload).await?;
+        let kind = kinds.exactly(&workload.api_version, &workload.kind);
+        let lineage =
+            Lineage::find(&member, kind.context("the hub lacks its kind")?, workload).await?;
+        Ok((member, lineage))
     }
 
     async fn read_allowance(&self, workload: &WorkloadReference) -> anyhow::Result<Allowance> {

@@ -1,18 +1,15 @@
-//! What one member has of one workload: its pods, their events and their latest lines.
+//! What one member has of one workload: its pods, and their latest lines.
 
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use evenkeel_api::WorkloadReference;
 use evenkeel_core::object::manifest::{self, Identity};
 use evenkeel_core::view::logs::Containers;
-use evenkeel_ops::reading::events;
-use evenkeel_ops::reading::members::{Member, Row};
+use evenkeel_ops::reading::members::{Member, Row, Table};
 use evenkeel_ops::reading::pods::{Lineage, pod_kind};
-use evenkeel_runtime::{ServedKind, describe, escaped, segment};
+use evenkeel_runtime::{describe, escaped, segment};
 use futures::future::join_all;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Event;
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -24,13 +21,11 @@ const MOST_LOG_BYTES: usize = 1 << 20;
 const LONGEST_LINE: usize = 2000;
 const LOG_WITHIN: Duration = Duration::from_secs(4);
 
-/// Each part can be refused by itself.
 pub(crate) struct Local {
     /// As kubectl has them.
     pub(crate) columns: Vec<String>,
     /// Those that are not ready are first.
     pub(crate) pods: Vec<Pod>,
-    pub(crate) events: Result<Vec<Event>, String>,
     pub(crate) logs: Vec<Log>,
 }
 
@@ -47,17 +42,15 @@ pub(crate) struct Log {
 }
 
 impl Local {
-    /// Without `pods`, only events are read. If it names one, the logs are of all that pod's containers.
+    /// If `chosen` names a pod, the logs are of all that pod's containers.
     pub(super) async fn read(
         member: &Member,
-        kind: &ServedKind,
-        workload: &WorkloadReference,
-        pods: Option<&str>,
+        lineage: Option<&Lineage>,
+        chosen: &str,
     ) -> anyhow::Result<Self> {
-        let lineage = Lineage::find(member, kind, workload).await?;
-        let mut table = match &lineage {
-            Some(lineage) if pods.is_some() => lineage.table(member).await?,
-            _ => Default::default(),
+        let mut table = match lineage {
+            Some(lineage) => lineage.table(member).await?,
+            None => Table::default(),
         };
         table.rows.sort_by_key(|row| is_ready(&row.object));
         let is_shown =
@@ -72,7 +65,6 @@ impl Local {
                 cells: cells.collect(),
             }
         };
-        let chosen = pods.unwrap_or_default();
         let (containers, lines) = if chosen.is_empty() {
             (Containers::Default, LINES)
         } else {
@@ -88,13 +80,11 @@ impl Local {
                 logs.push(Log::read(member, Identity::of(object), log.container, log.lack, lines));
             }
         }
-        let (events, logs) =
-            tokio::join!(events::about(&member.client, workload, lineage.as_ref()), join_all(logs));
+        let logs = join_all(logs).await;
         let columns = table.column_definitions.iter().filter(|it| it.priority == 0);
         Ok(Self {
             columns: columns.map(|it| it.name.clone()).collect(),
             pods: table.rows.iter().map(pod).collect(),
-            events: events.map_err(|error| format!("{error:#}")),
             logs,
         })
     }

@@ -112,6 +112,14 @@ impl Mirror {
         [self.namespaced.remote()].into_iter().chain(others.into_iter().flatten())
     }
 
+    /// Why one of its watches keeps failing.
+    pub(super) fn failure(&self) -> Option<String> {
+        let failure = self.namespaced.failure().or_else(|| self.cluster_scoped.as_ref()?.failure());
+        failure
+            .or_else(|| self.clusters.as_ref()?.failure())
+            .or_else(|| self.rebalancers.as_ref()?.failure())
+    }
+
     /// Whether it has all of the hub's bindings and Clusters.
     pub(super) fn is_whole(&self) -> bool {
         self.namespace.is_none() && self.cluster_scoped.is_some() && self.sees_clusters()

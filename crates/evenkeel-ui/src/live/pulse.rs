@@ -40,7 +40,8 @@ pub(crate) struct Pulse {
 
 struct State {
     hub: Freshness,
-    is_leaderless: bool,
+    /// `None` if the Leases cannot be read.
+    is_led: Option<bool>,
     /// When the hub last came back.
     regained: Option<Instant>,
 }
@@ -54,7 +55,7 @@ impl Freshness {
 
 impl Pulse {
     pub(super) fn start(hub: Client, mirror: Arc<Mirror>, traces: Arc<Traces>) -> Self {
-        let state = State { hub: Freshness::Loading, is_leaderless: false, regained: None };
+        let state = State { hub: Freshness::Loading, is_led: Some(true), regained: None };
         let state = Arc::new(Mutex::new(state));
         let tasks = [
             Task::spawn(follow_hub(mirror, state.clone(), traces.clone())),
@@ -65,9 +66,13 @@ impl Pulse {
 
     pub(crate) fn freshness(&self) -> Freshness {
         match &*self.state.lock() {
-            State { hub: Freshness::Current, is_leaderless: true, .. } => Freshness::Leaderless,
+            State { hub: Freshness::Current, is_led: Some(false), .. } => Freshness::Leaderless,
             state => state.hub.clone(),
         }
+    }
+
+    pub(crate) fn sees_leader(&self) -> bool {
+        self.state.lock().is_led.is_some()
     }
 
     pub(super) fn regained(&self) -> Option<Instant> {
@@ -125,18 +130,18 @@ async fn probe(remote: &Remote, mirror: &Mirror) -> Result<(), String> {
     let namespace = mirror.namespace.as_deref().unwrap_or("default");
     let key: ObjectKey = remote.kind().key(namespace, "evenkeel-ui-pulse");
     match timeout(ANSWER_WITHIN, remote.get(&key)).await {
-        Ok(answer) => answer.map(drop).map_err(|error| describe(&error)),
+        Ok(Ok(_)) => mirror.failure().map_or(Ok(()), |why| Err(format!("a watch fails: {why}"))),
+        Ok(Err(error)) => Err(describe(&error)),
         Err(_) => Err(format!("no answer in {ANSWER_WITHIN:?}")),
     }
 }
 
 async fn follow_leader(hub: Client, state: Arc<Mutex<State>>, traces: Arc<Traces>) {
     loop {
-        if let Some(is_led) = is_led(&hub).await {
-            state.lock().is_leaderless = !is_led;
-            if !is_led {
-                traces.interrupt(Timestamp::now());
-            }
+        let is_led = is_led(&hub).await;
+        state.lock().is_led = is_led;
+        if is_led == Some(false) {
+            traces.interrupt(Timestamp::now());
         }
         sleep(BEAT).await;
     }

@@ -9,11 +9,14 @@ use evenkeel_runtime::Task;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-const READ_WITHIN: Duration = Duration::from_secs(60);
+pub(super) const READ_WITHIN: Duration = Duration::from_secs(60);
 /// Without a screen that shows it, an answer is read no more, and is dropped.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(4);
 /// A slow question is asked less often, so that a server spends at most a fifth of its time on it.
 const REST_PER_READ: u32 = 4;
+
+/// An answer is withdrawn once the next has taken this much longer than it did.
+const OVERDUE_AFTER: Duration = Duration::from_secs(5);
 
 /// `None` until the first has come.
 pub(crate) type Answer<V> = Option<Result<Arc<V>, String>>;
@@ -25,6 +28,8 @@ pub(super) struct Recent<K, V> {
 
 struct Slot<V> {
     answer: Answer<V>,
+    /// When the next must have come.
+    due: Option<Instant>,
     shown: Instant,
     _reader: Task,
 }
@@ -46,10 +51,13 @@ impl<K: Ord + Clone + Send + 'static, V: Send + Sync + 'static> Recent<K, V> {
                 let answer = timeout(READ_WITHIN, reading).await;
                 let answer =
                     answer.unwrap_or_else(|_| Err(anyhow!("no answer in {READ_WITHIN:?}")));
+                let took = began.elapsed();
+                let rest = every.max(took * REST_PER_READ).min(READ_WITHIN / 4);
                 if let Some(slot) = slots.lock().get_mut(&own) {
+                    slot.due = Some(Instant::now() + rest + took + OVERDUE_AFTER);
                     slot.answer = Some(answer.map(Arc::new).map_err(|error| format!("{error:#}")));
                 }
-                sleep(every.max(began.elapsed() * REST_PER_READ).min(READ_WITHIN / 4)).await;
+                sleep(rest).await;
                 let mut slots = slots.lock();
                 if slots.get(&own).is_none_or(|slot| slot.shown.elapsed() > FORGOTTEN_AFTER) {
                     slots.remove(&own);
@@ -60,11 +68,17 @@ impl<K: Ord + Clone + Send + 'static, V: Send + Sync + 'static> Recent<K, V> {
         let mut slots = self.slots.lock();
         let slot = slots.entry(key).or_insert_with(|| Slot {
             answer: None,
+            due: None,
             shown: Instant::now(),
             _reader: Task::spawn(reader),
         });
         slot.shown = Instant::now();
-        slot.answer.clone()
+        match slot.due.filter(|due| *due < slot.shown) {
+            Some(_) if matches!(slot.answer, Some(Ok(_))) => {
+                Some(Err("its answer is overdue".into()))
+            }
+            _ => slot.answer.clone(),
+        }
     }
 }
 
@@ -103,5 +117,20 @@ mod tests {
         assert_eq!([look(0), look(1000)], [Some(Ok(Arc::new(()))), None]);
         sleep(READ_WITHIN).await;
         assert_eq!(look(1000), Some(Err("no answer in 60s".into())));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_answer_is_withdrawn_when_the_next_is_overdue() {
+        static READS: AtomicUsize = AtomicUsize::new(0);
+        let recent = Recent::every(SECOND);
+        let read = |()| async {
+            sleep(SECOND * 1000 * READS.fetch_add(1, Ordering::Relaxed) as u32).await;
+            Ok(())
+        };
+        recent.get((), read);
+        sleep(SECOND * 3).await;
+        assert_eq!(recent.get((), read), Some(Ok(Arc::new(()))));
+        sleep(OVERDUE_AFTER).await;
+        assert_eq!(recent.get((), read), Some(Err("its answer is overdue".into())));
     }
 }

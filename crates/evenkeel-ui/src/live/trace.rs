@@ -59,6 +59,13 @@ impl Traces {
         from(&trace.points, since)
     }
 
+    /// For a page that is open, but hidden.
+    pub(crate) fn keep(&self, key: &ObjectKey) {
+        if let Some(trace) = self.0.lock().get_mut(key) {
+            trace.shown = Timestamp::now();
+        }
+    }
+
     pub(super) fn note(&self, key: &ObjectKey, workload: Option<&Workload>) {
         if let Some(trace) = self.0.lock().get_mut(key) {
             trace.note(workload, Timestamp::now());
@@ -89,7 +96,9 @@ fn push(points: &mut Vec<Point>, Point { at, level }: Point) {
     }
     if points.len() > MOST_POINTS {
         let newer = points.split_off(MOST_POINTS / 2);
-        *points = points.chunks(2).filter_map(worst).chain(newer).collect();
+        let runs = points.chunk_by(|one, other| one.level.is_some() == other.level.is_some());
+        *points = runs.flat_map(|run| run.chunks(2)).filter_map(worst).chain(newer).collect();
+        points.drain(..points.len().saturating_sub(MOST_POINTS));
     }
 }
 
@@ -116,13 +125,17 @@ mod tests {
     }
 
     #[test]
-    fn a_long_trace_is_bounded_and_keeps_its_deepest_dip() {
+    fn a_long_trace_is_bounded_and_keeps_its_deepest_dip_and_its_gap() {
         let mut points = Vec::new();
         for second in 0..20_000 {
+            if second == 99 {
+                push(&mut points, Point { level: None, ..point(second, 0) });
+            }
             push(&mut points, point(second, if second == 77 { 3 } else { 12 + second % 2 }));
         }
         assert!(points.len() <= MOST_POINTS && points.is_sorted_by_key(|it| it.at));
-        assert_eq!(points.iter().map(|it| it.level.unwrap().ready).min(), Some(3));
+        assert_eq!(points.iter().filter_map(|it| Some(it.level?.ready)).min(), Some(3));
+        assert!(points.iter().any(|it| it.level.is_none()));
         assert_eq!(points.last(), Some(&point(19_999, 13)));
     }
 

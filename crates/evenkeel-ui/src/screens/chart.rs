@@ -15,7 +15,8 @@ use crate::live::workload::{Urgency, Workload};
 const WIDTH: f64 = 1000.0;
 const HEIGHT: f64 = 150.0;
 const MARGIN: f64 = 8.0;
-const SHORTEST: SignedDuration = SignedDuration::from_secs(30);
+/// Of the time axis, which is divided by it.
+const SHORTEST: SignedDuration = SignedDuration::from_millis(1);
 
 pub(super) fn of(view: &View, workload: &Workload) -> Markup {
     let (live, key) = (view.live, workload.key());
@@ -27,10 +28,14 @@ pub(super) fn of(view: &View, workload: &Workload) -> Markup {
     let levels = || points.iter().filter_map(|it| it.level);
     let (scale, latest) = (Scale::of(&points, view.opened, view.now), levels().next_back());
     let fewest = levels().map(|it| it.ready).min();
-    let is_breached = levels().any(|it| it.floor.is_some_and(|floor| it.ready < floor.replicas));
+    let is_below = |level: Level| level.floor.is_some_and(|floor| level.ready < floor.replicas);
     let verdict = html! {
-        @if let Some(fewest) = fewest { span.dim { "Fewest in " (age(Some(view.opened), view.now)) ": " strong #fewest { (fewest) } } }
-        @if is_breached { (badge(Urgency::Problem, "Was below the floor")) }
+        @if let Some(fewest) = fewest { span.dim { "Fewest: " strong { (fewest) } } }
+        @if latest.is_some_and(is_below) {
+            (badge(Urgency::Problem, "Below the floor"))
+        } @else if levels().any(is_below) {
+            (badge(Urgency::Held, "Was below the floor"))
+        }
     };
     let floor = latest.and_then(|it| it.floor);
     let body = html! {
@@ -46,10 +51,11 @@ pub(super) fn of(view: &View, workload: &Workload) -> Markup {
                 path.floor d=(scale.steps(&points, |it| Some(it.floor?.replicas), Fill::None)) {}
             }
         }
+        p.times.dim { span { "Opened " (age(Some(view.opened), view.now)) " ago" } span { "Now" } }
         p.legend {
             span.key.ready { "Ready" @if let Some(level) = latest { " " strong { (level.ready) } } }
             @if let Some(Floor { replicas, spender }) = floor {
-                span.key.floor { "Floor " strong #floor { (replicas) } @match spender {
+                span.key.floor { "Floor " strong { (replicas) } @match spender {
                     Spender::Move => ", by the budget of a move",
                     Spender::Release => ", by the budget of a release",
                 } }

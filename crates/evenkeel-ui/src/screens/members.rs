@@ -1,14 +1,10 @@
-//! A workload's pods, events and logs, from the members that its screen shows.
-
-use std::cmp::Reverse;
+//! A workload's pods and logs, from the members that its screen shows.
 
 use evenkeel_api::WorkloadReference;
-use evenkeel_core::view::text::age;
-use evenkeel_ops::reading::events::{EventLine, HUB};
 use maud::{Markup, html};
 
 use super::paging::Paged;
-use super::parts::{badge, class, panel, thousands};
+use super::parts::{class, gaps, panel, thousands};
 use super::view::View;
 use crate::address::Address;
 use crate::live::members::{Local, PODS_LOGGED, Pod};
@@ -17,12 +13,12 @@ use crate::live::workload::Urgency;
 
 const PODS_OF_EACH: usize = 6;
 const PODS_OF_ONE: usize = 50;
-const EVENTS: usize = 15;
-const LOG_LINES: usize = 200;
 
 pub(super) struct Members<'a> {
     view: &'a View<'a>,
     workload: &'a WorkloadReference,
+    /// Such as ` in member1`, unless every cluster was asked.
+    scope: &'a str,
     answers: Vec<(&'a str, Answer<Local>)>,
 }
 
@@ -30,10 +26,12 @@ impl<'a> Members<'a> {
     pub(super) fn ask(
         view: &'a View,
         workload: &'a WorkloadReference,
-        names: impl Iterator<Item = &'a str>,
+        names: &[&'a str],
+        scope: &'a str,
     ) -> Self {
-        let answers = names.map(|name| (name, view.live.local(workload, name, &view.address.pod)));
-        Self { view, workload, answers: answers.collect() }
+        let answers =
+            names.iter().map(|&name| (name, view.live.local(workload, name, &view.address.pod)));
+        Self { view, workload, scope, answers: answers.collect() }
     }
 
     pub(super) fn pods(&self) -> Markup {
@@ -68,46 +66,11 @@ impl<'a> Members<'a> {
                     (Paged::of(&local.pods, PODS_OF_ONE, address).pager(address))
                 }
             } @else if self.is_complete() {
-                p.empty { "It has no pod." }
+                p.empty { "It has no pod" (self.scope) "." }
             }
-            (self.gaps())
+            (gaps(&self.answers))
         };
-        panel("pods", "Pods", self.scope(), body)
-    }
-
-    pub(super) fn events(&self) -> Markup {
-        let on_hub = self.view.live.events(self.workload);
-        let of_hub = on_hub.as_ref().map(|it| (HUB, it.as_deref()));
-        let sources = Vec::from_iter(
-            of_hub.into_iter().chain(self.given().map(|(name, it)| (name, it.events.as_ref()))),
-        );
-        let events = sources.iter().flat_map(|(cluster, all)| {
-            all.iter().flat_map(|it| *it).map(|it| (*cluster, EventLine::of(it)))
-        });
-        let mut events = Vec::from_iter(events);
-        events.sort_by_key(|(_, event)| Reverse(event.last_seen));
-        let count = html! { @if events.len() > EVENTS { span.dim { "The latest " (EVENTS) " of " (thousands(events.len())) } } };
-        let body = html! {
-            ul.events {
-                @for (cluster, event) in events.iter().take(EVENTS) {
-                    li {
-                        span.dim { (age(event.last_seen, self.view.now)) }
-                        span.dim { (cluster) }
-                        span.message {
-                            @if event.kind == "Warning" { (badge(Urgency::Problem, event.reason)) } @else { strong { (event.reason) } }
-                            @if event.count > 1 { span.dim { " ×" (event.count) } }
-                            " " span title=(event.object) { (event.message) }
-                        }
-                    }
-                }
-            }
-            @if events.is_empty() && self.is_complete() && sources.len() > self.answers.len() && sources.iter().all(|(_, it)| it.is_ok()) {
-                p.empty { "It has no event." }
-            }
-            @for (cluster, all) in &sources { @if let Err(why) = all { p.gap { (cluster) " is left out: " (why) } } }
-            (self.gaps())
-        };
-        panel("events", "Events", count, body)
+        panel("pods", &format!("Pods{}", self.scope), self.way_back(), body)
     }
 
     pub(super) fn logs(&self) -> Markup {
@@ -124,13 +87,13 @@ impl<'a> Members<'a> {
                 "" => { "Of up to " (PODS_LOGGED) " pods in each cluster, the unready first. Choose a pod for more" },
                 pod => { "Of " (pod) },
             } }
-            (self.scope())
+            (self.way_back())
         };
         let body = html! {
             @if !lines.is_empty() {
                 .log tabindex="0" role="group" aria-label="Log lines" { div {
-                    @for (at, cluster, source, text) in lines.iter().skip(lines.len().saturating_sub(LOG_LINES)) {
-                        div {
+                    @for (at, cluster, source, text) in lines.iter() {
+                        div data-key={ (cluster) (source) @if let Some(at) = at { (at) } } {
                             span.dim { @if let Some(at) = at { (at.strftime("%H:%M:%SZ ")) } "[" (cluster) "/" (source) "] " }
                             (text)
                         }
@@ -140,9 +103,9 @@ impl<'a> Members<'a> {
                 p.empty { "There is no line to show." }
             }
             @for (cluster, log) in &logs { @if let Err(why) = &log.lines { p.gap { "[" (cluster) "/" (log.source) "] " (why) } } }
-            (self.gaps())
+            (gaps(&self.answers))
         };
-        panel("logs", "Recent logs", scope, body)
+        panel("logs", &format!("Recent logs{}", self.scope), scope, body)
     }
 
     fn given(&self) -> impl Iterator<Item = (&'a str, &Local)> {
@@ -155,22 +118,11 @@ impl<'a> Members<'a> {
         self.given().count() == self.answers.len()
     }
 
-    /// The members that have not answered, so that a part is not taken for the whole.
-    fn gaps(&self) -> Markup {
-        let awaited = Vec::from_iter(
-            self.answers.iter().filter(|(_, it)| it.is_none()).map(|(name, _)| *name),
-        );
-        html! {
-            @for (name, answer) in &self.answers { @if let Some(Err(why)) = answer { p.gap { (name) " is left out: " (why) } } }
-            @if !awaited.is_empty() { p.empty { "Reading " (awaited.join(", ")) "…" } }
-        }
-    }
-
     fn in_cluster(&self, cluster: &str) -> Address {
         Address { cluster: cluster.into(), ..Address::workload(self.workload) }
     }
 
-    fn scope(&self) -> Markup {
+    fn way_back(&self) -> Markup {
         html! { @if !self.view.address.cluster.is_empty() { a href=(Address::workload(self.workload)) { "Show every cluster" } } }
     }
 }

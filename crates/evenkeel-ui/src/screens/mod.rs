@@ -5,6 +5,7 @@
 mod chart;
 mod cluster;
 mod clusters;
+mod events;
 mod fleet;
 mod frame;
 mod grid;

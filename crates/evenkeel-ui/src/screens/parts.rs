@@ -9,7 +9,7 @@ use crate::address::{Address, Screen};
 use crate::live::recent::Answer;
 use crate::live::workload::{Urgency, Workload};
 
-/// A longer one may be wrapped.
+/// A longer one may be wrapped, and on a phone a longer row is stacked.
 const LONG_CELL: usize = 40;
 
 pub(super) fn class(urgency: Urgency) -> &'static str {
@@ -73,9 +73,11 @@ pub(super) fn blocks(blocks: &[Block], most: usize) -> Markup {
                     (rest(lines.len()))
                 }
                 Block::Table { header, rows } => {
-                    .scroll { table.printed {
+                    .scroll { table.printed.wide[!header.is_empty() && rows.iter().take(most).any(|row| row.concat().len() > LONG_CELL)] {
                         @if !header.is_empty() { thead { tr { @for name in header { th scope="col" { (name) } } } } }
-                        tbody { @for row in rows.iter().take(most) { tr { @for cell in row { td.long[cell.len() > LONG_CELL] { (cell) } } } } }
+                        tbody { @for row in rows.iter().take(most) { tr {
+                            @for (at, cell) in row.iter().enumerate() { td.long[cell.len() > LONG_CELL] data-name=[header.get(at)] { (cell) } }
+                        } } }
                     } }
                     (rest(rows.len()))
                 }
@@ -89,6 +91,18 @@ pub(super) fn answered<V>(answer: &Answer<V>, show: impl FnOnce(&V) -> Markup) -
         None => html! { p.empty { "Reading…" } },
         Some(Err(why)) => html! { p.gap { "Not shown: " (prose(why)) } },
         Some(Ok(value)) => show(value),
+    }
+}
+
+/// The clusters that have not answered, so that a part is not taken for the whole.
+pub(super) fn gaps<V>(answers: &[(&str, Answer<V>)]) -> Markup {
+    let awaited =
+        Vec::from_iter(answers.iter().filter(|(_, it)| it.is_none()).map(|(name, _)| *name));
+    html! {
+        @for (name, answer) in answers {
+            @if let Some(Err(why)) = answer { p.gap { (name) " is left out: " (prose(why)) } }
+        }
+        @if !awaited.is_empty() { p.empty { "Reading " (awaited.join(", ")) "…" } }
     }
 }
 

@@ -22,11 +22,11 @@ pub(crate) enum Standing {
 
 pub(crate) fn render(view: &View, action: &Action, standing: &Standing) -> Markup {
     let back = |text: &str| html! { a.button href=(action.home()) { (text) } };
-    let command = html! { code.command { (view.page.command(&action.command())) } };
     let offer = |proposal: &Proposal, obstacle: Option<&String>| {
+        let command = view.page.command(&[action.command(), proposal.flags.clone()].concat());
         html! {
             (panel("plan", "Plan", html! {}, blocks(&proposal.plan, usize::MAX)))
-            (panel("command", "The same, as a command", html! {}, command.clone()))
+            (panel("command", "The same, as a command", html! {}, html! { code.command { (command) } }))
             form.confirm method="post" action=(action.plan_address()) {
                 input type="hidden" name="seal" value=(proposal.seal);
                 button.primary disabled[obstacle.is_some()] { (action.button()) }

@@ -4,15 +4,15 @@ use evenkeel_api::Binding;
 use evenkeel_core::report::overview::{ShareRow, WorkloadRow};
 use evenkeel_core::rollout::ReleaseRecord;
 use evenkeel_core::view::release::history;
-use evenkeel_core::view::text::{Section, name, title};
+use evenkeel_core::view::text::{Section, title};
 use maud::{Markup, html};
 
 use super::members::Members;
 use super::paging::Paged;
 use super::parts::{answered, blocks, class, cluster_link, fraction, panel, prose, state};
 use super::view::{Content, View};
-use super::{chart, moves};
-use crate::action::Action;
+use super::{chart, events, moves};
+use crate::action::{Action, arguments};
 use crate::address::Address;
 use crate::live::workload::Workload;
 
@@ -36,7 +36,13 @@ pub(super) fn screen(view: &View) -> Content {
     let unchosen = if chosen.is_some() { Address::workload(object) } else { address.clone() };
     let paged = Paged::of(&shares, CLUSTERS, &unchosen);
     let asked = chosen.map_or_else(|| paged.shown.to_vec(), |it| vec![it]);
-    let members = Members::ask(view, object, asked.iter().map(|it| it.name.as_str()));
+    let asked = Vec::from_iter(asked.iter().map(|it| it.name.as_str()));
+    let scope = match asked[..] {
+        _ if asked.len() == shares.len() => String::new(),
+        [only] => format!(" in {only}"),
+        _ => format!(" in these {} clusters", asked.len()),
+    };
+    let members = workload.has_pods.then(|| Members::ask(view, object, &asked, &scope));
     let table = html! { (clusters(&workload, &binding, paged.shown)) (paged.pager(&unchosen)) };
     let flight = moves::flight(view, &workload);
     let is_in_flight = workload.movement.is_some() || workload.release.is_some();
@@ -52,7 +58,7 @@ pub(super) fn screen(view: &View) -> Content {
         }
         #remarks { @for remark in remarks(&workload) { p.message { (prose(remark)) } } }
         .columns {
-            (chart::of(view, &workload))
+            @if workload.has_pods && object.kind != "Service" { (chart::of(view, &workload)) }
             (panel("clusters", "Clusters", html! {}, table))
         }
         @if is_in_flight || binding.status.release.is_some() {
@@ -65,10 +71,10 @@ pub(super) fn screen(view: &View) -> Content {
             }))
         }
         .columns {
-            @if workload.has_pods { (members.pods()) }
-            (members.events())
+            @if let Some(members) = &members { (members.pods()) }
+            (events::of(view, object, &asked, &scope))
         }
-        @if workload.has_pods { (members.logs()) }
+        @if let Some(members) = &members { (members.logs()) }
         (explanation(view, row))
     };
     Content { title: title(object), body }
@@ -125,12 +131,7 @@ fn clusters(workload: &Workload, binding: &Binding, shares: &[&ShareRow]) -> Mar
 }
 
 fn explanation(view: &View, WorkloadRow { workload, .. }: &WorkloadRow) -> Markup {
-    let namespace = ["-n".into(), workload.namespace.clone()]
-        .into_iter()
-        .filter(|_| !workload.namespace.is_empty());
-    let command = view
-        .page
-        .command(&Vec::from_iter(["explain".into(), name(workload)].into_iter().chain(namespace)));
+    let command = view.page.command(&[vec!["explain".into()], arguments(workload)].concat());
     let sections = |sections: &Vec<Section>| {
         html! { .sections { @for section in sections {
             div { h3 { (section.heading.trim_end_matches(':')) } (blocks(&section.blocks, EXPLAINED_LINES)) }

@@ -52,6 +52,13 @@ impl Source {
         })
     }
 
+    pub(crate) fn context(&self) -> Option<&str> {
+        match self {
+            Self::ServiceAccount => None,
+            Self::Files { context, .. } | Self::Piped { context, .. } => Some(context),
+        }
+    }
+
     /// What it says now.
     pub(crate) async fn load(&self) -> anyhow::Result<Loaded> {
         let (mut file, context) = match self {

@@ -44,18 +44,31 @@ struct Login {
 impl HubAccess {
     /// The client follows its kubeconfig for as long as the process runs.
     pub(crate) async fn connect(&self) -> anyhow::Result<Client> {
-        let source = Source::find(self.kubeconfig.as_deref(), self.context.as_deref())?;
-        Login { source, acts_as: self.user.clone().map(|user| (user, self.groups.clone())) }
-            .connect()
-            .await
+        self.login()?.connect().await
     }
 
-    /// As they would be typed again.
-    pub(crate) fn flags(&self) -> Vec<String> {
+    fn login(&self) -> anyhow::Result<Login> {
+        let source = Source::find(self.kubeconfig.as_deref(), self.context.as_deref())?;
+        Ok(Login { source, acts_as: self.user.clone().map(|user| (user, self.groups.clone())) })
+    }
+
+    /// With the flags that choose the same hub and user, even once another context is the current one.
+    pub(crate) async fn reader_with_flags(&self) -> anyhow::Result<(HubReader, Vec<String>)> {
+        // A watch retries by itself, and says so in the log.
+        let log = tracing_subscriber::fmt::layer().without_time().with_target(false);
+        let warnings = Targets::new().with_target("evenkeel", LevelFilter::WARN);
+        tracing_subscriber::registry().with(log.with_writer(std::io::stderr)).with(warnings).init();
+
+        let login = self.login()?;
+        let flags = self.flags(login.source.context());
+        Ok((HubReader::new(login.connect().await?).await?, flags))
+    }
+
+    fn flags(&self, context: Option<&str>) -> Vec<String> {
         let kubeconfig = self.kubeconfig.as_ref().map(|it| it.to_string_lossy().into_owned());
         let given = [
             ("kubeconfig", kubeconfig),
-            ("context", self.context.clone()),
+            ("context", context.map(String::from)),
             ("as", self.user.clone()),
         ];
         let groups = self.groups.iter().map(|group| ("as-group", Some(group.clone())));
@@ -69,12 +82,7 @@ impl HubAccess {
 
     /// For a command that reads or follows the hub.
     pub(crate) async fn reader(&self) -> anyhow::Result<HubReader> {
-        // A watch retries by itself, and says so in the log.
-        let log = tracing_subscriber::fmt::layer().without_time().with_target(false);
-        let warnings = Targets::new().with_target("evenkeel", LevelFilter::WARN);
-        tracing_subscriber::registry().with(log.with_writer(std::io::stderr)).with(warnings).init();
-
-        HubReader::new(self.connect().await?).await
+        Ok(self.reader_with_flags().await?.0)
     }
 }
 

@@ -32,14 +32,14 @@ pub(crate) struct Serving {
 
 impl Args {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let hub = self.hub.reader().await?;
+        let (hub, access) = self.hub.reader_with_flags().await?;
         let named = self.namespace.filter(|name| !name.is_empty());
         let options = Options {
             port: self.serving.port(),
             namespace: named
                 .clone()
                 .unwrap_or_else(|| hub.client.config().default_namespace.clone()),
-            access: self.hub.flags(),
+            access,
             lock: self.read_only.then(|| "the page was started with --read-only".into()),
         };
         let (server, ending) = (Server::start(hub, options).await?, ending()?);

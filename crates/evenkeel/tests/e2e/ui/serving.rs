@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{screen_of, serve, team};
 use crate::commands::{assert_says, squeeze, words};
 use crate::harness::{Fleet, WEB, deployment, eventually, eventually_eq};
+use crate::reach::grant;
 use crate::shared::page::{Serving, client};
 use crate::staging::{
     await_sizes, copy_to, crowd_member1, open, override_policy, plaintext, run_on,
@@ -138,7 +139,7 @@ fn the_page_has_the_commands_words_and_no_markup_or_secret_of_a_user() {
     }
     let asked = evenkeel_runtime::escaped(NAME);
     for screen in [format!("?q={asked}&kind={asked}"), format!("cluster?name={asked}")] {
-        assert!(!page.shows(&screen, &[]).contains("<b>"), "{screen}");
+        assert!(!page.shows(&screen, &["&lt;b&gt;"]).contains("<b>"), "{screen}");
     }
 
     let secret = page.shows(&screen_of(&fleet, "Secret", "keys"), &["2/2 ready", "add /data/more"]);
@@ -163,7 +164,7 @@ fn only_the_plan_that_was_seen_is_carried_out_and_only_by_one_who_may() {
         &plan,
         &[
             "member1=3 member1=1 member2=1 member3=1",
-            &format!("evenkeel rebalance {WEB} -n {}", fleet.namespace),
+            &format!("evenkeel rebalance {WEB} -n {} --context hub", fleet.namespace),
         ],
     );
     let (status, answer) = page.confirm(&plan, &harmless);
@@ -211,6 +212,21 @@ fn a_team_sees_its_own_namespace_until_it_loses_the_right() {
         assert!(!page.shows(screen, &[words]).contains("theirs"), "{screen}");
     }
     page.shows(&screen_of(&neighbour, "Deployment", "theirs"), &["Not found"]);
+
+    // It would move other namespaces' workloads too.
+    let role = json!({"apiGroups": ["cluster.karmada.io"], "resources": ["clusters"], "verbs": ["get", "patch"]});
+    let metadata = json!({"name": fleet.namespace});
+    fleet.hub.apply(json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata, "rules": [role]}));
+    grant(
+        &fleet.hub,
+        "ClusterRoleBinding",
+        &fleet.namespace,
+        &format!("Group/{}-team", fleet.namespace),
+    );
+    page.shows(
+        "plan?do=drain&name=member1",
+        &["There is no plan", "the bindings of every namespace"],
+    );
 
     fleet.hub.delete(&format!("rolebinding/{}-team-view", fleet.namespace));
     page.shows("", &["This page is stale", "forbidden"]);

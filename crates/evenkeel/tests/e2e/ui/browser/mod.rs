@@ -12,6 +12,7 @@ use crate::shared::browser::Browser;
 use crate::shared::page::Serving;
 
 const TAB: char = '\u{E004}';
+const END: char = '\u{E010}';
 const ENTER: char = '\u{E007}';
 
 /// One person, at one page.
@@ -53,11 +54,12 @@ impl Visitor {
         })
     }
 
-    /// Clicks, as a mouse does, the link or button whose text or label begins so.
+    /// Clicks, as a mouse does, the link or button whose text or label begins so. The list of problems
+    /// is left out, as it has other tests' workloads too.
     #[track_caller]
     fn click(&self, words: &str) {
         let path = format!(
-            "//main//*[self::a or self::button][not(@disabled)][starts-with(normalize-space(.), '{words}') or starts-with(@aria-label, '{words}')] | //header//a[. = '{words}']"
+            "//main//*[self::a or self::button][not(@disabled)][not(ancestor::*[@id = 'problems'])][starts-with(normalize-space(.), '{words}') or starts-with(@aria-label, '{words}')] | //header//a[. = '{words}']"
         );
         eventually(&format!("a click on {words}"), || {
             let found =

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{ENTER, TAB, Visitor};
+use super::{END, ENTER, TAB, Visitor};
 use crate::harness::{EVENKEEL, Fleet, WEB, deployment, eventually, eventually_eq};
 use crate::releases::{BAD, one_at_a_time, ship, staged};
 use crate::shared::page::Serving;
@@ -74,7 +74,7 @@ fn follow_a_move(role: Role) {
     visitor.sees(".title", &["Ready 6/6"]);
     visitor.sees("#clusters", &["member1 2/2", "member2 2/2", "member3 2/2"]);
     visitor.sees("#events", &["member3", "Scaled up replica set"]);
-    assert!(!visitor.sees("#chart", &[": 6 "]).contains("below the floor"));
+    assert!(!visitor.sees("#chart", &["Fewest: 6 "]).contains("the floor"));
     meter.assert_never_below(6);
     if role == Role::Administrator {
         visitor.click("Moves and releases");
@@ -102,7 +102,7 @@ fn steer_releases(role: Role) {
     run_on(&fleet, &[1, 2, 3], &staged(&fleet, one_at_a_time(6), json!({"stages": stages})));
     let visitor = visitor(&fleet, role);
     visitor.click("deployment/web");
-    visitor.sees("#chart", &["Floor 5, by the budget of a release", ": 6 "]);
+    visitor.sees("#chart", &["Floor 5, by the budget of a release", "Fewest: 6 "]);
 
     ship(&fleet, WEB, BAD);
     visitor.sees(
@@ -115,11 +115,14 @@ fn steer_releases(role: Role) {
         ],
     );
     visitor.sees("#pods", &["ImagePullBackOff"]);
-    assert!(!visitor.sees("#chart", &[": 5 "]).contains("below the floor"));
+    assert!(!visitor.sees("#chart", &["Fewest: 5 "]).contains("the floor"));
     visitor.act("Abort", &["revision 2 is aborted", &format!("evenkeel rollout abort {WEB}")]);
     visitor.sees(".title", &["RolledBack 6/6"]);
     visitor.click("Fleet");
-    visitor.sees("#problems", &["RolledBack", "deployment/web"]);
+    visitor.sees(
+        &format!("#grid [data-key='{}/web-deployment'] .badge.problem", fleet.namespace),
+        &["RolledBack"],
+    );
 
     visitor.go(&screen_of(&fleet, "Deployment", "web"));
     visitor.act("Pause", &["no other starts"]);
@@ -127,9 +130,9 @@ fn steer_releases(role: Role) {
     visitor.sees("#flight", &["Release of revision 3", "Paused"]);
     visitor.act("Resume", &["resumed"]);
     visitor.sees("#flight", &["AwaitingApproval", "member1 Healthy on 3"]);
-    visitor.act("Approve", &["approved 3/rest"]);
+    visitor.act("Approve", &["approved 3/rest", "--revision 3"]);
     visitor.sees("#flight", &["Every cluster has been sent revision 3"]);
-    visitor.act("Undo", &["from revision 3 to 1"]);
+    visitor.act("Undo", &["from revision 3 to 1", "--to-revision 1"]);
     let image = |copy: serde_json::Value| {
         copy["spec"]["template"]["spec"]["containers"][0]["image"].clone()
     };
@@ -206,7 +209,14 @@ fn the_keyboard_searches_and_the_address_keeps_the_search() {
     visitor.browser.command("refresh", &json!({})).unwrap();
     assert!(!visitor.sees("#grid", &["deployment/web"]).contains("api"));
 
-    visitor.press("/");
+    visitor.run("location.hash = 'workloads'");
+    visitor.press(&format!("/{END}x"));
+    visitor.sees("#workloads", &["No workload matches"]);
+    visitor.browser.command("back", &json!({})).unwrap();
+    visitor.sees("#grid", &["deployment/web"]);
+    assert_eq!(visitor.run("return document.querySelector('[name=q]').value"), WEB);
+
+    visitor.run("document.querySelector('[name=q]').focus()");
     eventually("the link to have the focus", || {
         visitor.press(&TAB.to_string());
         visitor.run("return document.activeElement.innerText") == WEB
