@@ -25,7 +25,7 @@ async function refresh() {
     const text = await response.text();
     update = response.ok ? () => show(text) : () => warn(text);
   } catch {
-    update = () => warn("`evenkeel ui` does not answer. See that it is running.");
+    update = () => warn("Its server does not answer: see that evenkeel ui is running.");
   }
   if (own !== turn) return;
   timer = setTimeout(refresh, document.hidden ? HIDDEN_EVERY_MS : EVERY_MS);
@@ -118,6 +118,11 @@ window.addEventListener("popstate", () => {
 // A second click on a plan's button would confirm it twice.
 document.querySelector("form.confirm")?.addEventListener("submit", () => {
   document.querySelector("form.confirm button")?.setAttribute("disabled", "");
+});
+
+// Back to a plan shows the plan as it is now.
+window.addEventListener("pageshow", (event) => {
+  if (event.persisted && document.querySelector("form.confirm")) location.replace(location.href);
 });
 
 document.addEventListener("keydown", (event) => {

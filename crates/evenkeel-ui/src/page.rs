@@ -13,6 +13,7 @@ use crate::action::Action;
 use crate::action::proposal::Proposal;
 use crate::address::Address;
 use crate::live::Live;
+use crate::live::pulse::Freshness;
 
 const NEWS_LASTS: Duration = Duration::from_secs(8);
 
@@ -87,7 +88,11 @@ impl Page {
     }
 
     fn general_obstacle(&self) -> Option<String> {
-        let is_stale = !self.live.pulse.freshness().follows_hub();
-        self.lock.lock().clone().or_else(|| is_stale.then(|| "the page is not current".into()))
+        let stale = match self.live.pulse.freshness() {
+            Freshness::Current => None,
+            Freshness::Leaderless => Some("no control plane leads this hub"),
+            _ => Some("the page is not current"),
+        };
+        self.lock.lock().clone().or(stale.map(String::from))
     }
 }

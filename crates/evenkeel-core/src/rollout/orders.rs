@@ -236,6 +236,11 @@ impl Steering {
         all.into_iter().filter(|it| changes(it) && it.annotation(binding).is_ok()).collect()
     }
 
+    /// A pause stands until it is lifted, also between releases.
+    pub fn is_paused(binding: &Binding) -> bool {
+        Orders::on(binding).is_paused
+    }
+
     /// Whether the binding has an order that the control plane has yet to take up.
     pub fn is_pending(binding: &Binding) -> bool {
         [ABORTED, RETRIED].iter().any(|key| meta::annotation(&binding.metadata, key).is_some())

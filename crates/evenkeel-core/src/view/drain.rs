@@ -62,7 +62,7 @@ pub fn plan(mut snapshot: Snapshot, cluster: &str) -> Plan {
         Maintenance::Drain.apply(drained, snapshot.now);
     }
     let steps = departures(&snapshot, cluster);
-    Plan { removals: removals::after(&snapshot, &steps, Some(cluster)), steps }
+    Plan::new(&snapshot, removals::after(&snapshot, &steps, Some(cluster)), steps)
 }
 
 /// What becomes of a cluster's workloads, and of the copies of its `works`, if it leaves the fleet.
@@ -79,7 +79,7 @@ pub fn plan_unjoin(mut snapshot: Snapshot, cluster: &str, works: &[Work], emptie
     let mut removals: Vec<_> =
         works.iter().flat_map(|work| PlannedRemoval::of_work(work, cause)).collect();
     removals.sort();
-    Plan { steps: departures(&snapshot, cluster), removals }
+    Plan::new(&snapshot, removals, departures(&snapshot, cluster))
 }
 
 fn departures(snapshot: &Snapshot, cluster: &str) -> Vec<PlannedMove> {

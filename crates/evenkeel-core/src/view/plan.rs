@@ -11,7 +11,13 @@ use crate::rebalance::plan::{Load, Plan, PlannedMove, PlannedRemoval, RemovalOut
 pub fn describe(plan: &Plan) -> Vec<Block> {
     let moving: Vec<_> = plan.steps.iter().filter(|step| step.moves()).collect();
     let blocked: Vec<_> = plan.steps.iter().filter(|step| step.obstacle.is_some()).collect();
-    let mut parts = Vec::new();
+    let warning = |name| {
+        format!(
+            "Warning: {name} is not Ready. What is counted there below may not be serving, and a move that needs it waits."
+        )
+    };
+    let warnings = Vec::from_iter(plan.down.iter().map(warning));
+    let mut parts = Vec::from_iter((!warnings.is_empty()).then_some(Block::Lines(warnings)));
     let (workloads_moving, others): (Vec<&PlannedMove>, Vec<&PlannedMove>) =
         moving.iter().partition(|step| step.is_workload());
     if !workloads_moving.is_empty() {

@@ -20,6 +20,8 @@ pub(crate) enum Action {
     Maintain(String, Maintenance),
     SteerRebalancer(String, rebalance::Steering),
     SteerRelease(WorkloadReference, rollout::Steering),
+    /// What `rollout resume` does to a release that has failed, and is not paused.
+    RetryRelease(WorkloadReference),
 }
 
 impl Action {
@@ -33,7 +35,7 @@ impl Action {
         let of_workload = workload.into_iter().flat_map(|it| {
             let release = [Pause, Resume, Approve(None), Abort, Undo(None)]
                 .map(|how| Self::SteerRelease(it.clone(), how));
-            release.into_iter().chain([Self::Rebalance(it.clone())])
+            release.into_iter().chain([Self::Rebalance(it.clone()), Self::RetryRelease(it.clone())])
         });
         of_workload
             .chain([Self::RebalanceAround(name())])
@@ -48,7 +50,7 @@ impl Action {
             Self::Rebalance(_) | Self::Maintain(..) => verb,
             Self::RebalanceAround(_) => format!("{verb}-cluster"),
             Self::SteerRebalancer(..) => format!("{verb}-rebalancer"),
-            Self::SteerRelease(..) => format!("{verb}-release"),
+            Self::SteerRelease(..) | Self::RetryRelease(_) => format!("{verb}-release"),
         };
         Address { screen: Screen::Plan, action, ..about }
     }
@@ -56,9 +58,9 @@ impl Action {
     /// The screen of what it is done to.
     pub(crate) fn home(&self) -> Address {
         match self {
-            Self::Rebalance(workload) | Self::SteerRelease(workload, _) => {
-                Address::workload(workload)
-            }
+            Self::Rebalance(workload)
+            | Self::SteerRelease(workload, _)
+            | Self::RetryRelease(workload) => Address::workload(workload),
             Self::RebalanceAround(name) | Self::Maintain(name, _) => {
                 Address::named(Screen::Cluster, name)
             }
@@ -66,7 +68,7 @@ impl Action {
         }
     }
 
-    /// Its command's verb, with a capital.
+    /// Its verb, which but for a retry is also its command's.
     fn label(&self) -> &'static str {
         use {rebalance::Steering as Rebalancer, rollout::Steering as Release};
         match self {
@@ -84,6 +86,7 @@ impl Action {
             }
             Self::SteerRelease(_, Release::Approve(_) | Release::IgnoreBudget) => "Approve",
             Self::SteerRelease(_, Release::Undo(_)) => "Undo",
+            Self::RetryRelease(_) => "Retry",
         }
     }
 
@@ -91,7 +94,7 @@ impl Action {
     pub(crate) fn button(&self) -> String {
         match self {
             Self::SteerRebalancer(..) => format!("{} rebalancer", self.label()),
-            Self::SteerRelease(..) => format!("{} release", self.label()),
+            Self::SteerRelease(..) | Self::RetryRelease(_) => format!("{} release", self.label()),
             _ => self.label().into(),
         }
     }
@@ -103,7 +106,9 @@ impl Action {
             Self::RebalanceAround(name) => format!("what is on {name}, or would move there"),
             Self::Maintain(name, _) => name.clone(),
             Self::SteerRebalancer(name, _) => format!("the rebalancer {name}"),
-            Self::SteerRelease(workload, _) => format!("the release of {}", title(workload)),
+            Self::SteerRelease(workload, _) | Self::RetryRelease(workload) => {
+                format!("the release of {}", title(workload))
+            }
         };
         format!("{} {object}", self.label())
     }
@@ -124,6 +129,7 @@ impl Action {
             Self::Maintain(cluster, _) => with(&[&verb, cluster], None),
             Self::SteerRebalancer(rebalancer, _) => with(&["rebalance", &verb, rebalancer], None),
             Self::SteerRelease(workload, _) => with(&["rollout", &verb], Some(workload)),
+            Self::RetryRelease(workload) => with(&["rollout", "resume"], Some(workload)),
         }
     }
 
@@ -142,7 +148,7 @@ impl Action {
             Self::SteerRebalancer(name, _) => {
                 vec![("patch", Kind::WorkloadRebalancer, ObjectKey::cluster_scoped(name))]
             }
-            Self::SteerRelease(..) => vec![patch_binding()],
+            Self::SteerRelease(..) | Self::RetryRelease(_) => vec![patch_binding()],
         }
     }
 
@@ -190,6 +196,7 @@ mod tests {
             ("abort-rebalancer", "rebalance abort web"),
             ("pause-release", "rollout pause deployment/web -n shop"),
             ("resume-release", "rollout resume deployment/web -n shop"),
+            ("retry-release", "rollout resume deployment/web -n shop"),
             ("approve-release", "rollout approve deployment/web -n shop"),
             ("abort-release", "rollout abort deployment/web -n shop"),
             ("undo-release", "rollout undo deployment/web -n shop"),

@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use evenkeel_api::{Binding, Kind, ObjectKey, Pacing, WorkloadRebalancer, WorkloadReference};
+use evenkeel_api::keys::annotation;
+use evenkeel_api::{
+    Binding, Kind, ObjectKey, Pacing, TargetCluster, WorkloadRebalancer, WorkloadReference,
+};
 use evenkeel_core::binding::shape::workload_of;
 use evenkeel_core::claim::Claim;
 use evenkeel_core::object::digest;
-use evenkeel_core::rebalance::plan::{self, Plan};
+use evenkeel_core::rebalance::plan::{self, Plan, PlannedMove};
 use evenkeel_core::view::drain::{self, Maintenance};
 use evenkeel_core::view::plan::{describe, unforeseen};
 use evenkeel_core::view::rebalancer::{progress, results};
@@ -81,7 +84,19 @@ impl Proposal {
             Action::Maintain(name, how) => Self::mark(hub, name, how).await,
             Action::SteerRebalancer(name, how) => Self::steer_rebalancer(hub, &name, how).await,
             Action::SteerRelease(workload, how) => {
-                Self::steer_release(binding(&workload).await?, how)
+                let binding = binding(&workload).await?;
+                ensure!(
+                    how != rollout::Steering::Resume || rollout::Steering::is_paused(&binding),
+                    "it is not paused"
+                );
+                Self::steer_release(binding, how)
+            }
+            Action::RetryRelease(workload) => {
+                let (binding, how) = (binding(&workload).await?, rollout::Steering::Resume);
+                let is_retry =
+                    how.annotation(&binding).is_ok_and(|(key, _)| key == annotation::RETRIED);
+                ensure!(is_retry, "it is paused, or its latest release has not failed");
+                Self::steer_release(binding, how)
             }
         }
     }
@@ -230,15 +245,16 @@ impl Proposal {
             ]),
             release::clusters(&view.clusters),
         ];
+        plan.extend(rollout::ReleaseRecord::of(&binding).map(|it| release::history(&binding, &it)));
         if matches!(how, rollout::Steering::Abort | rollout::Steering::Undo(_)) {
-            plan.extend(
-                rollout::ReleaseRecord::of(&binding).map(|it| release::history(&binding, &it)),
-            );
             plan.push(Block::line(
                 "The members get the earlier revision back. The hub's object stays as it is.",
             ));
         }
-        let seal = seal(&(&binding.metadata.uid, &view.revision, &write));
+        // An approval rests on how the clusters are doing. Stopping must not wait until they hold still.
+        let states = view.clusters.iter().filter(|_| matches!(how, rollout::Steering::Approve(_)));
+        let states = Vec::from_iter(states.map(|it| (&it.name, it.state)));
+        let seal = seal(&(&binding.metadata.uid, &view.revision, &write, states));
         let way_back = write.1.as_deref().and_then(|it| it.split_once('/'));
         let flags = match (&how, way_back) {
             (rollout::Steering::Approve(_), _) => row!["--revision", view.revision],
@@ -252,10 +268,15 @@ impl Proposal {
 /// The seal leaves sizes out: they follow the room, which on a busy fleet is never the same twice.
 fn foreseen(plan: &Plan) -> (Vec<Block>, String) {
     let changes = plan.steps.iter().filter(|it| it.moves() || it.obstacle.is_some());
-    let changes = Vec::from_iter(changes.map(|it| {
-        (&it.workload, it.moves(), BTreeSet::from_iter(it.to.iter().map(|share| &share.name)))
-    }));
-    (describe(plan), seal(&(changes, &plan.removals)))
+    let changes = Vec::from_iter(changes.map(|it| (&it.workload, it.moves(), receivers(it))));
+    (describe(plan), seal(&(changes, &plan.removals, &plan.down)))
+}
+
+fn receivers(step: &PlannedMove) -> BTreeSet<&str> {
+    let has_had = |to: &TargetCluster| {
+        step.from.iter().any(|it| it.name == to.name && it.replicas >= to.replicas)
+    };
+    step.to.iter().filter(|to| !has_had(to)).map(|to| to.name.as_str()).collect()
 }
 
 fn seal(essence: &impl std::fmt::Debug) -> String {

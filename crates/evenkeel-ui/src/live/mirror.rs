@@ -25,7 +25,7 @@ pub(crate) struct Mirror {
 
 pub(crate) struct Rebalancer {
     pub(crate) stored: WorkloadRebalancer,
-    /// Those that have failed are first, and those that have succeeded last.
+    /// Those that have failed are first, then those under way, then those that have moved.
     pub(crate) entries: Vec<ObservedWorkload>,
     pub(crate) progress: String,
 }
@@ -38,7 +38,7 @@ impl Cached for Rebalancer {
         let stored = object.decode()?;
         let mut entries = rebalance::entries(&stored);
         entries.sort_by_key(|it| {
-            (it.result != Some(Failed), it.result == Some(Successful), it.reason.is_empty())
+            (it.result != Some(Failed), it.result == Some(Successful), it.from == it.to)
         });
         Ok(Self { progress: progress(&stored), entries, stored })
     }

@@ -46,13 +46,6 @@ struct State {
     regained: Option<Instant>,
 }
 
-impl Freshness {
-    /// Whether the page has what the hub has.
-    pub(crate) fn follows_hub(&self) -> bool {
-        matches!(self, Self::Current | Self::Leaderless)
-    }
-}
-
 impl Pulse {
     pub(super) fn start(hub: Client, mirror: Arc<Mirror>, traces: Arc<Traces>) -> Self {
         let state = State { hub: Freshness::Loading, is_led: Some(true), regained: None };

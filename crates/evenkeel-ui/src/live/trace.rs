@@ -85,6 +85,12 @@ impl Trace {
             let floor = budgets.and_then(|it| Some(it.floor(&workload.binding().ok()?, row)));
             Level { ready: row.total.ready, wanted: row.total.wanted, floor }
         });
+        // The budgets are read a moment after the trace has begun.
+        if let (Some(now), [Point { level: Some(first), .. }]) = (level, &mut self.points[..])
+            && first.wanted == now.wanted
+        {
+            first.floor = first.floor.or(now.floor);
+        }
         push(&mut self.points, Point { at, level });
     }
 }

@@ -28,13 +28,12 @@ pub(super) fn of(view: &View, workload: &Workload) -> Markup {
     let levels = || points.iter().filter_map(|it| it.level);
     let (scale, latest) = (Scale::of(&points, view.opened, view.now), levels().next_back());
     let fewest = levels().map(|it| it.ready).min();
-    let is_below = |level: Level| level.floor.is_some_and(|floor| level.ready < floor.replicas);
     let verdict = html! {
         @if let Some(fewest) = fewest { span.dim { "Fewest: " strong { (fewest) } } }
         @if latest.is_some_and(is_below) {
             (badge(Urgency::Problem, "Below the floor"))
-        } @else if levels().any(is_below) {
-            (badge(Urgency::Held, "Was below the floor"))
+        } @else if let Some(at) = last_fall(&points) {
+            (badge(Urgency::Held, &format!("Fell below the floor {} ago", age(Some(at), view.now))))
         }
     };
     let floor = latest.and_then(|it| it.floor);
@@ -68,6 +67,18 @@ pub(super) fn of(view: &View, workload: &Workload) -> Markup {
         }
     };
     panel("chart", "Ready replicas", verdict, body)
+}
+
+fn is_below(level: Level) -> bool {
+    level.floor.is_some_and(|floor| level.ready < floor.replicas)
+}
+
+/// A scale-up raises the floor above the ready replicas too, and loses none.
+fn last_fall(points: &[Point]) -> Option<Timestamp> {
+    let known = Vec::from_iter(points.iter().filter_map(|it| Some((it.at, it.level?))));
+    known.array_windows().rev().find_map(|[(_, before), (at, after)]| {
+        (after.ready < before.ready && is_below(*after)).then_some(*at)
+    })
 }
 
 struct Scale {
@@ -146,5 +157,18 @@ mod tests {
         let path =
             Scale::of(&points, at(0), at(100)).steps(&points, |it| Some(it.ready), Fill::None);
         assert_eq!(path, "M0 75H100V142H200M500 75H1000");
+    }
+
+    #[test]
+    fn only_a_loss_of_replicas_is_a_fall_below_the_floor() {
+        let point = |(second, ready, wanted): (i64, i64, i64)| {
+            let floor = Some(Floor { replicas: wanted - 1, spender: Spender::Release });
+            Point {
+                at: Timestamp::from_second(second).unwrap(),
+                level: Some(Level { ready, wanted, floor }),
+            }
+        };
+        let points = [(0, 4, 4), (1, 4, 8), (2, 8, 8), (3, 7, 8), (4, 6, 8), (5, 8, 8)].map(point);
+        assert_eq!([last_fall(&points[..4]), last_fall(&points)], [None, Some(points[4].at)]);
     }
 }

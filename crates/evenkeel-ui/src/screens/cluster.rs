@@ -22,7 +22,7 @@ pub(super) fn screen(view: &View) -> Content {
     if member.is_none() && here.is_empty() {
         return view.missing(&format!("cluster {name:?}"));
     }
-    let count = html! { span.dim { (thousands(here.len())) } };
+    let count = html! { span.dim { (thousands(here.len())) ", with or without replicas" } };
     let runs = if here.is_empty() { view.empty("No workload is here.") } else { grid(view, here) };
     let body = html! {
         .title {

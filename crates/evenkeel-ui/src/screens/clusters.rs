@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::paging::Paged;
-use super::parts::{badge, class, cluster_link, fraction, panel, thousands};
+use super::parts::{badge, class, cluster_link, panel, thousands};
 use super::view::{Content, View};
 use crate::live::workload::{Urgency, Workload};
 
@@ -57,7 +57,7 @@ impl Member {
         let ClusterRow { healthy, taints, remedy_actions, replicas, requested_percent, .. } =
             &self.row;
         html! {
-            p.dim { (workloads(self.row.workloads)) " · " (fraction(*replicas)) " replicas ready" }
+            p.dim { (workloads(self.row.workloads)) " · " (thousands(replicas.ready)) " replicas ready, " (thousands(replicas.wanted)) " wanted" }
             dl.room.unknown[!healthy] {
                 @for (resource, name) in RESOURCES {
                     div {

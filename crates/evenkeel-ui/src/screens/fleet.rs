@@ -53,7 +53,7 @@ fn totals(view: &View, workloads: &[Arc<Workload>], members: &[Member], problems
     let ready = workloads.iter().filter(|it| it.urgency() == Urgency::Fine).count();
     let healthy = members.iter().filter(|it| it.row.healthy).count();
     // One workload's surge makes up for no other's shortfall.
-    let counts = workloads.iter().filter(|it| it.has_replicas).map(|it| it.row.total);
+    let counts = workloads.iter().filter(|it| it.serves_replicas).map(|it| it.row.total);
     let (up, wanted) = counts
         .fold((0, 0), |(up, all), Count { ready, wanted }| (up + ready.min(wanted), all + wanted));
     let tile =
@@ -103,7 +103,7 @@ fn problem_list(view: &View, down: &[&Member], troubled: &[&Arc<Workload>]) -> M
                     span { (state(workload)) }
                     span { (workload_link(&workload.row.workload)) }
                     span.count { (fraction(workload.row.total)) }
-                    span.message { (prose(&workload.row.comment())) }
+                    span.message { (prose(&workload.comment())) }
                 }
             }
         }

@@ -30,7 +30,7 @@ pub(super) fn rank(workload: &Workload) -> (Urgency, bool, i64) {
 
 pub(super) fn filtered(view: &View, workloads: &[Arc<Workload>]) -> Markup {
     let (address, words) = (&view.address, view.address.search.to_lowercase());
-    let words = Vec::from_iter(words.split_whitespace());
+    let words = Vec::from_iter(words.split_whitespace().flat_map(|word| word.split('/')));
     let found = Vec::from_iter(workloads.iter().filter(|it| matches(it, address, &words)));
     let count = html! { span.dim {
         (thousands(found.len())) @if found.len() < workloads.len() { " of " (thousands(workloads.len())) }
@@ -133,7 +133,7 @@ pub(super) fn grid(view: &View, mut workloads: Vec<&Arc<Workload>>) -> Markup {
 }
 
 fn line(workload: &Workload, columns: Option<&BTreeSet<&str>>) -> Markup {
-    let (row, comment) = (&workload.row, workload.row.comment());
+    let (row, comment) = (&workload.row, workload.comment());
     let urgency = |share: &ShareRow| workload.urgency_in(share);
     let cell = |share: &ShareRow| {
         html! { span.cell.(class(urgency(share))) title=[share.standing().map(|it| format!("Revision {it}"))] {

@@ -27,7 +27,7 @@ const MOST_CLUSTERS: usize = 12;
 
 pub(super) fn screen(view: &View) -> Content {
     let mut workloads = view.live.mirror.workloads();
-    workloads.retain(|it| it.movement.is_some() || it.release.is_some());
+    workloads.retain(|it| it.movement.is_some() || it.release.is_some() || it.is_paused);
     workloads.sort_by_key(|it| grid::rank(it));
     let paged = Paged::of(&workloads, ROWS, &view.address);
     let moves = workloads.iter().filter(|it| it.movement.is_some()).count();
@@ -44,6 +44,7 @@ pub(super) fn screen(view: &View) -> Content {
                         span.count { (fraction(workload.row.total)) " ready" }
                     }
                     (flight(view, workload))
+                    @if workload.is_paused && workload.release.is_none() { (between_releases(view, workload)) }
                 }
             }
         }
@@ -58,19 +59,34 @@ pub(super) fn screen(view: &View) -> Content {
     Content { title: "Moves and releases".into(), body }
 }
 
-pub(super) fn steering(workload: &Workload) -> Vec<Action> {
+fn steering(workload: &Workload) -> Vec<Action> {
     let offered = workload.binding().map(|it| Steering::on_offer(&it)).unwrap_or_default();
-    offered
-        .into_iter()
-        .map(|how| Action::SteerRelease(workload.row.workload.clone(), how))
-        .collect()
+    let action = |how| match how {
+        Steering::Resume if !workload.is_paused => {
+            Action::RetryRelease(workload.row.workload.clone())
+        }
+        how => Action::SteerRelease(workload.row.workload.clone(), how),
+    };
+    offered.into_iter().map(action).collect()
+}
+
+pub(super) fn between_releases(view: &View, workload: &Workload) -> Markup {
+    let revision = workload.row.clusters.iter().find_map(|it| it.revision.as_ref());
+    html! {
+        .steps {
+            strong { "No release is under way" }
+            @if workload.is_paused { (badge(Urgency::Held, "The next is paused")) }
+            @if let Some(revision) = revision { span.dim { "Every cluster has been sent revision " (revision) "." } }
+            (view.actions(steering(workload)))
+        }
+    }
 }
 
 /// Its move and its release, if it has them.
 pub(super) fn flight(view: &View, workload: &Workload) -> Markup {
     html! {
         @if let Some(movement) = &workload.movement { (moving(view, workload, movement)) }
-        @if let Some(release) = &workload.release { (releasing(release, view.actions(steering(workload)))) }
+        @if let Some(release) = &workload.release { (releasing(view, workload, release)) }
     }
 }
 
@@ -118,7 +134,7 @@ fn moving(view: &View, workload: &Workload, Movement { record, to }: &Movement) 
     }
 }
 
-fn releasing(release: &ReleaseView, actions: Markup) -> Markup {
+fn releasing(view: &View, workload: &Workload, release: &ReleaseView) -> Markup {
     use evenkeel_api::CopyState::*;
     let urgency = match release.phase {
         Phase::Failed | Phase::RolledBack | Phase::Held => Urgency::Problem,
@@ -126,7 +142,11 @@ fn releasing(release: &ReleaseView, actions: Markup) -> Markup {
         Phase::Progressing | Phase::Soaking => Urgency::Busy,
         Phase::Complete => Urgency::Fine,
     };
+    let share = |name: &str| workload.row.clusters.iter().find(|it| it.name == name);
+    let is_short =
+        |name: &str| share(name).is_some_and(|it| workload.urgency_in(it) == Urgency::Problem);
     let mut lines = Vec::from_iter(release.clusters.iter().map(|line| match line.state {
+        _ if is_short(&line.name) => (Urgency::Problem, line),
         Failing => (Urgency::Problem, line),
         Updating => (Urgency::Busy, line),
         Waiting => (Urgency::Held, line),
@@ -140,13 +160,16 @@ fn releasing(release: &ReleaseView, actions: Markup) -> Markup {
             .steps {
                 strong { "Release of revision " (release.revision) }
                 (badge(urgency, &format!("{:?}", release.phase)))
+                @if workload.is_paused && release.phase != Phase::Paused { (badge(Urgency::Held, "Paused")) }
                 (stages(release.stages.iter().map(|it| (it.name.as_str(), it.state))))
-                (actions)
+                (view.actions(steering(workload)))
             }
             .chips {
                 @for (urgency, line) in lines.iter().take(MOST_CLUSTERS) {
                     span.cell.(class(*urgency)) title=(line.message) {
-                        span.where { (line.name) " " } (format!("{:?}", line.state)) span.where { " on " (line.revision) }
+                        span.where { (line.name) " " } (format!("{:?}", line.state)) span.where {
+                            " on " (line.revision) @if let Some(share) = share(&line.name) { " · " (fraction(share.count)) }
+                        }
                     }
                 }
                 @if lines.len() > MOST_CLUSTERS { span.dim { "+" (lines.len() - MOST_CLUSTERS) } }

@@ -98,9 +98,17 @@ pub(super) fn answered<V>(answer: &Answer<V>, show: impl FnOnce(&V) -> Markup) -
 pub(super) fn gaps<V>(answers: &[(&str, Answer<V>)]) -> Markup {
     let awaited =
         Vec::from_iter(answers.iter().filter(|(_, it)| it.is_none()).map(|(name, _)| *name));
+    let failed = Vec::from_iter(
+        answers.iter().filter_map(|(name, it)| Some((*name, it.as_ref()?.as_ref().err()?))),
+    );
+    let alike = failed
+        .chunk_by(|(one, why), (other, also)| why.replace(one, "") == also.replace(other, ""));
     html! {
-        @for (name, answer) in answers {
-            @if let Some(Err(why)) = answer { p.gap { (name) " is left out: " (prose(why)) } }
+        @for group in alike {
+            @let names = Vec::from_iter(group.iter().map(|(name, _)| *name)).join(", ");
+            @if let Some((_, why)) = group.first() {
+                p.gap { (names) @if group.len() == 1 { " is" } @else { " are" } " left out: " (prose(why)) }
+            }
         }
         @if !awaited.is_empty() { p.empty { "Reading " (awaited.join(", ")) "…" } }
     }

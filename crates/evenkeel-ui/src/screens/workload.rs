@@ -58,14 +58,14 @@ pub(super) fn screen(view: &View) -> Content {
         }
         #remarks { @for remark in remarks(&workload) { p.message { (prose(remark)) } } }
         .columns {
-            @if workload.has_pods && object.kind != "Service" { (chart::of(view, &workload)) }
+            @if workload.serves_replicas { (chart::of(view, &workload)) }
             (panel("clusters", "Clusters", html! {}, table))
         }
         @if is_in_flight || binding.status.release.is_some() {
             (panel("flight", "Moves and releases", html! {}, html! {
                 (flight)
                 @if workload.release.is_none() && binding.status.release.is_some() {
-                    .steps { (at_rest(&binding)) (view.actions(moves::steering(&workload))) }
+                    (moves::between_releases(view, &workload))
                 }
                 @if let Some(record) = ReleaseRecord::of(&binding) { (blocks(&[history(&binding, &record)], usize::MAX)) }
             }))
@@ -85,15 +85,6 @@ fn remarks(workload: &Workload) -> impl Iterator<Item = &str> {
     let by_move = workload.movement.as_ref().map(|_| workload.row.message.as_str());
     let by_release = workload.release.as_ref().map(|it| it.message.as_str());
     workload.row.remarks().filter(move |it| ![by_move, by_release].contains(&Some(it)))
-}
-
-fn at_rest(binding: &Binding) -> Markup {
-    let revision =
-        binding.status.release.as_ref().map(|it| it.revision.as_str()).unwrap_or_default();
-    html! {
-        strong { "No release is under way" }
-        @if !revision.is_empty() { span.dim { "Every cluster has been sent revision " (revision) "." } }
-    }
 }
 
 fn clusters(workload: &Workload, binding: &Binding, shares: &[&ShareRow]) -> Markup {

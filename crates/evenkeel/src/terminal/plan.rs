@@ -55,6 +55,8 @@ mod tests {
             step("web", [12, 0], [6, 6], None),
         ];
         let expected = "\
+Warning: west is not Ready. What is counted there below may not be serving, and a move that needs it waits.
+
 NAMESPACE   WORKLOAD         FROM      TO
 shop        deployment/web   east=12   east=6 west=6
 
@@ -66,6 +68,9 @@ NAMESPACE   WORKLOAD        CANNOT MOVE BECAUSE
 shop        deployment/db   no cluster fits
 
 Plan for 3 workloads: 1 to move, 1 already in place, 1 cannot move.";
-        assert_eq!(describe(&Plan { steps, removals: Vec::new() }), expected);
+        assert_eq!(
+            describe(&Plan { steps, removals: Vec::new(), down: vec!["west".into()] }),
+            expected
+        );
     }
 }

@@ -15,7 +15,9 @@ use crate::binding::history::RequestId;
 use crate::binding::record::Mover;
 use crate::binding::shape::{self, workload_of};
 use crate::claim::Claim;
+use crate::cluster::is_ready;
 use crate::interpret::rules::SCRIPT_FAILED;
+use crate::object::meta;
 use crate::place::ledger::Ledger;
 use crate::place::placing::{self, Copies, FleetRoom, Instruction};
 use crate::quota::{self, Charge};
@@ -48,6 +50,8 @@ pub struct Plan {
     pub steps: Vec<PlannedMove>,
     /// Every copy that is to leave a member, sorted.
     pub removals: Vec<PlannedRemoval>,
+    /// The clusters that are not Ready, of those that the steps end in.
+    pub down: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -82,7 +86,7 @@ pub fn rebalance(snapshot: &Snapshot, workloads: &BTreeSet<WorkloadReference>) -
     let mut planner = Planner::new(snapshot);
     let mut steps: Vec<_> = workloads.iter().map(|workload| planner.rebalance(workload)).collect();
     planner.add_followers(&mut steps);
-    Plan { removals: removals::after(snapshot, &steps, None), steps }
+    Plan::new(snapshot, removals::after(snapshot, &steps, None), steps)
 }
 
 /// The same for those of the workloads that are on `cluster`, or would move to it.
@@ -106,6 +110,19 @@ impl Snapshot {
 }
 
 impl Plan {
+    pub(crate) fn new(
+        snapshot: &Snapshot,
+        removals: Vec<PlannedRemoval>,
+        steps: Vec<PlannedMove>,
+    ) -> Self {
+        let ends =
+            BTreeSet::from_iter(steps.iter().flat_map(|step| &step.to).map(|it| it.name.as_str()));
+        let down =
+            snapshot.clusters.iter().filter(|it| !is_ready(it)).map(|it| meta::name(&it.metadata));
+        let down = down.filter(|name| ends.contains(name)).map(String::from).collect();
+        Self { steps, removals, down }
+    }
+
     pub fn loads(&self) -> BTreeMap<&str, Load> {
         let mut loads = BTreeMap::<_, Load>::new();
         for step in &self.steps {

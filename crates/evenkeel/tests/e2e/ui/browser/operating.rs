@@ -5,10 +5,11 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{END, ENTER, TAB, Visitor};
+use crate::commands::assert_says;
 use crate::harness::{EVENKEEL, Fleet, WEB, deployment, eventually, eventually_eq};
 use crate::releases::{BAD, one_at_a_time, ship, staged};
 use crate::shared::page::Serving;
-use crate::staging::{await_sizes, bring_up, crowd_member1, gated, named, run_on};
+use crate::staging::{await_sizes, bring_up, crowd_member1, gated, named, run_on, text};
 use crate::ui::{screen_of, team};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -125,6 +126,9 @@ fn steer_releases(role: Role) {
     );
 
     visitor.go(&screen_of(&fleet, "Deployment", "web"));
+    visitor.click("Retry");
+    visitor.sees("#plan", &["revision 2 is tried again", BAD]);
+    visitor.click("Cancel");
     visitor.act("Pause", &["no other starts"]);
     ship(&fleet, WEB, "registry.invalid/app:2");
     visitor.sees("#flight", &["Release of revision 3", "Paused"]);
@@ -185,7 +189,7 @@ fn an_administrator_drains_a_cluster_while_a_team_looks_on() {
     both_see("#pulse", "Live");
     let mut admin = admin;
     admin.page.process.kill().unwrap();
-    admin.sees("#banners", &["This page is stale", "`evenkeel ui` does not answer"]);
+    admin.sees("#banners", &["This page is stale", "Its server does not answer"]);
 }
 
 #[test]
@@ -233,12 +237,24 @@ fn the_demo_plays_in_the_page() {
     let mut demo = Command::new(EVENKEEL);
     demo.args(["demo", "--ui", "--no-open"]).env("TMPDIR", temporary.path());
     let mut visitor = Visitor::at(Serving::page(demo).unwrap());
-    visitor.sees("body", &["2. Kill member3", "member3 is left out"]);
-    visitor.sees(
-        "body",
-        &["5. Create a WorkloadRebalancer", "member3 0 → 4", "Disabled: the demo is playing"],
+    // The demo waits for nobody, so the page keeps each line that it has shown.
+    visitor.run(
+        "window.lines = new Set();
+        const note = () => document.body.innerText.split('\\n').forEach(line => lines.add(line));
+        new MutationObserver(note).observe(document.body, {subtree: true, childList: true, characterData: true})",
     );
-    visitor.sees("body", &["6. Ship", "member1 Failing"]);
-    visitor.sees("#banners", &["12 of 12 during the rebalance, and 11 during the bad release"]);
+    for step in ["2. Kill member3", "5. Create a WorkloadRebalancer", "The demo is over"] {
+        eventually(step, || visitor.run("return [...lines].join()").to_string().contains(step));
+    }
+    let shown = visitor.run("return [...lines].join(' ')");
+    assert_says(
+        text(&shown),
+        &[
+            "member3 0 → 4",
+            "Disabled: the demo is playing",
+            "member1 Failing",
+            "12 of 12 during the rebalance, and 11 during the bad release",
+        ],
+    );
     assert!(visitor.page.process.wait().unwrap().success());
 }

@@ -57,6 +57,11 @@ fn every_screen_fits_a_desk_and_a_phone() {
         &["member2 is left out", "Strategy"],
     );
     visitor.picture("broken-cluster", "cluster?name=member1", &["left on member1"]);
+    visitor.picture(
+        "broken-plan",
+        "plan?do=drain&name=member3",
+        &["Warning: member2 is not Ready"],
+    );
     fleet.kill("hub");
     visitor.picture("broken-hub", "moves", &["This page is stale"]);
     visitor.assert_no_errors();
