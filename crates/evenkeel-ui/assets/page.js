@@ -118,6 +118,7 @@ window.addEventListener("popstate", () => {
 // A second click on a plan's button would confirm it twice.
 document.querySelector("form.confirm")?.addEventListener("submit", () => {
   document.querySelector("form.confirm button")?.setAttribute("disabled", "");
+  document.querySelector("form.confirm")?.append(element("span", "why", "Checking the plan against the hub…"));
 });
 
 // Back to a plan shows the plan as it is now.

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
-use evenkeel_ops::reading::in_time;
+use anyhow::{Context, bail, ensure};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::action::Action;
 use crate::action::proposal::Proposal;
@@ -15,6 +14,8 @@ use crate::address::Address;
 use crate::live::Live;
 use crate::live::pulse::Freshness;
 
+/// A large hub takes minutes to list.
+const PLANNED_WITHIN: Duration = Duration::from_secs(600);
 const NEWS_LASTS: Duration = Duration::from_secs(8);
 
 pub(crate) struct Page {
@@ -65,7 +66,10 @@ impl Page {
     /// Carries the action out, if its plan still has this seal.
     pub(crate) async fn act(&self, action: &Action, seal: &str) -> anyhow::Result<Outcome> {
         self.permit(action).await?;
-        let proposal = in_time(Proposal::of(action, &self.live, Some(Instant::now()))).await??;
+        let planning =
+            timeout(PLANNED_WITHIN, Proposal::of(action, &self.live, Some(Instant::now())));
+        let proposal =
+            planning.await.context("the hub was not listed in time, and nothing was done")??;
         if proposal.seal != seal {
             return Ok(Outcome::Changed(proposal));
         }

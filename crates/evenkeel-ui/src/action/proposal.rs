@@ -193,7 +193,8 @@ impl Proposal {
         let (plan, done) = match how {
             Maintenance::Uncordon if cluster::is_draining(&stored) => (
                 format!(
-                    "The drain of {name} ends, but for the moves that have begun. It takes new replicas again; divided ones come back only with a rebalance."
+                    "The drain of {name} ends, but for the moves that have begun. \
+                     It takes new replicas again; divided ones come back only with a rebalance."
                 ),
                 "open",
             ),

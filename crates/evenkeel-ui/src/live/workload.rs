@@ -169,7 +169,10 @@ mod tests {
     fn releasing(phase: &str, ready: [i32; 2]) -> Workload {
         let each = |cell: &dyn Fn(&str, usize) -> Value| [cell("a", 0), cell("b", 1)];
         let claim = json!({"clusterpropagationpolicy.karmada.io/name": "all"});
-        let condition = json!({"type": "RollingOut", "status": "True", "reason": phase, "message": "It waits.", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let condition = json!({
+            "type": "RollingOut", "status": "True", "reason": phase, "message": "It waits.",
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        });
         let report = |name: &str, at: usize| {
             let status = json!({"specReplicas": 2, "replicas": 2, "availableReplicas": ready[at]});
             json!({"clusterName": name, "applied": true, "health": "Unhealthy", "status": status})

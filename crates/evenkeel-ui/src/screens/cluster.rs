@@ -112,7 +112,10 @@ fn remaining(name: &str, remainder: &Remainder) -> Markup {
         .iter()
         .map(|(workload, why)| format!("{} is left in {name}: {why}.", title(workload)));
     html! {
-        p { (standing) " " @if objects > 0 { (thousands(objects)) @if objects == 1 { " object" } @else { " objects" } " left on " (name) } }
+        p {
+            (standing)
+            @if objects > 0 { " " (thousands(objects)) " object" @if objects > 1 { "s" } " left on " (name) }
+        }
         (blocks(&[Block::Lines(remainder.waits()), Block::Lines(left.collect())], LINES))
         @if remainder.stranded > 0 { p { (name) " is not ready. The old copies there are deleted when it returns." } }
     }

@@ -57,7 +57,10 @@ impl Member {
         let ClusterRow { healthy, taints, remedy_actions, replicas, requested_percent, .. } =
             &self.row;
         html! {
-            p.dim { (workloads(self.row.workloads)) " · " (thousands(replicas.ready)) " replicas ready, " (thousands(replicas.wanted)) " wanted" }
+            p.dim {
+                (workloads(self.row.workloads)) " · "
+                (thousands(replicas.ready)) " replicas ready, " (thousands(replicas.wanted)) " wanted"
+            }
             dl.room.unknown[!healthy] {
                 @for (resource, name) in RESOURCES {
                     div {
@@ -65,7 +68,9 @@ impl Member {
                         @match requested_percent.get(resource) {
                             Some(percent) => dd {
                                 (percent) "%"
-                                svg.bar.full[*percent >= NEARLY_FULL] aria-hidden="true" { rect height="100%" width={ (percent.max(&0)) "%" } {} }
+                                svg.bar.full[*percent >= NEARLY_FULL] aria-hidden="true" {
+                                    rect height="100%" width={ (percent.max(&0)) "%" } {}
+                                }
                             },
                             None => dd { "–" },
                         }
@@ -95,7 +100,11 @@ pub(super) fn screen(view: &View) -> Content {
     let members = members(view, &view.live.mirror.workloads());
     let paged = Paged::of(&members, CARDS, &view.address);
     let ready = members.iter().filter(|it| it.row.healthy).count();
-    let count = html! { @if !members.is_empty() { span.dim { (thousands(ready)) " of " (thousands(members.len())) " ready · " (BARS) } } };
+    let count = html! {
+        @if !members.is_empty() {
+            span.dim { (thousands(ready)) " of " (thousands(members.len())) " ready · " (BARS) }
+        }
+    };
     let body = html! { (cards(view, paged.shown)) (paged.pager(&view.address)) };
     let body = html! { h1.unseen { "Clusters" } (panel("clusters", "Clusters", count, body)) };
     Content { title: "Clusters".into(), body }

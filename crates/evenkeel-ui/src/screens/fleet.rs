@@ -56,24 +56,23 @@ fn totals(view: &View, workloads: &[Arc<Workload>], members: &[Member], problems
     let counts = workloads.iter().filter(|it| it.serves_replicas).map(|it| it.row.total);
     let (up, wanted) = counts
         .fold((0, 0), |(up, all), Count { ready, wanted }| (up + ready.min(wanted), all + wanted));
-    let tile =
-        |name: &str, link: String, urgency: Option<Urgency>, count: String, of: Option<String>| {
-            html! {
-                a.tile.(urgency.map_or("", class)) href=(link) {
-                    span.dim { (name) }
-                    strong { (count) @if let Some(of) = of { small { " of " (of) } } }
-                }
-            }
-        };
     let grid = |address: Address| format!("{address}#workloads");
+    let screen = |screen| Address::of(screen).to_string();
+    let alarm = |count: usize, urgency| {
+        html! {
+            strong.(if count > 0 { class(urgency) } else { "" }) { (thousands(count)) }
+        }
+    };
+    let part = |count: String, all: String| html! { strong { (count) small { " of " (all) } } };
+    let tile = |name: &str, link: String, figure: Markup| html! { a.tile href=(link) { span.dim { (name) } (figure) } };
     html! {
         .tiles #totals {
-            (tile("Problems", grid(only_problems()), (problems > 0).then_some(Urgency::Problem), thousands(problems), None))
-            (tile("In flight", Address::of(Screen::Moves).to_string(), (in_flight > 0).then_some(Urgency::Busy), thousands(in_flight), None))
-            (tile("Workloads ready", grid(Address::default()), None, thousands(ready), Some(thousands(workloads.len()))))
-            (tile("Replicas ready", grid(Address::default()), None, thousands(up), Some(thousands(wanted))))
+            (tile("Problems", grid(only_problems()), alarm(problems, Urgency::Problem)))
+            (tile("In flight", screen(Screen::Moves), alarm(in_flight, Urgency::Busy)))
+            (tile("Workloads ready", grid(Address::default()), part(thousands(ready), thousands(workloads.len()))))
+            (tile("Replicas ready", grid(Address::default()), part(thousands(up), thousands(wanted))))
             @if view.live.mirror.sees_clusters() {
-                (tile("Clusters ready", Address::of(Screen::Clusters).to_string(), None, thousands(healthy), Some(thousands(members.len()))))
+                (tile("Clusters ready", screen(Screen::Clusters), part(thousands(healthy), thousands(members.len()))))
             }
         }
     }

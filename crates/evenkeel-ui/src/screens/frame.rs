@@ -41,7 +41,9 @@ pub(super) fn around(view: &View, Content { title, body }: Content) -> Markup {
                         span title="The hub" { (config.cluster_url.authority().map_or("", |it| it.as_str())) }
                         @if let Some(user) = &config.auth_info.impersonate { span { "as " (user) } }
                         @if let Some(namespace) = &mirror.namespace { span { "only " (namespace) } }
-                        @if !is_stale && !view.live.pulse.sees_leader() { (badge(Urgency::Held, "Cannot tell whether a control plane runs")) }
+                        @if !is_stale && !view.live.pulse.sees_leader() {
+                            (badge(Urgency::Held, "Cannot tell whether a control plane runs"))
+                        }
                     }
                     #pulse {
                         @match view.freshness {

@@ -38,11 +38,12 @@ impl<'a> Members<'a> {
         let address = &self.view.address;
         let columns = self.given().map(|(_, it)| &it.columns).find(|it| !it.is_empty());
         let line = |cluster: &str, pod: &Pod| {
+            let urgency = if pod.is_ready { Urgency::Fine } else { Urgency::Held };
             let logs = Address { pod: pod.name.clone(), ..self.in_cluster(cluster) };
             html! {
                 tr data-key={ (cluster) "/" (pod.name) } {
                     td { (cluster) }
-                    th scope="row" { a.mark.(class(if pod.is_ready { Urgency::Fine } else { Urgency::Held })) href={ (logs) "#logs" } { (pod.name) } }
+                    th scope="row" { a.mark.(class(urgency)) href={ (logs) "#logs" } { (pod.name) } }
                     @for cell in pod.cells.iter().skip(1) { td { (cell) } }
                 }
             }
@@ -57,7 +58,12 @@ impl<'a> Members<'a> {
                         } @else {
                             @for pod in pods.iter().take(PODS_OF_EACH) { (line(cluster, pod)) }
                             @if pods.len() > PODS_OF_EACH {
-                                tr { td { (cluster) } td colspan="9" { a href={ (self.in_cluster(cluster)) "#pods" } { "All " (thousands(pods.len())) " pods" } } }
+                                tr {
+                                    td { (cluster) }
+                                    td colspan="9" {
+                                        a href={ (self.in_cluster(cluster)) "#pods" } { "All " (thousands(pods.len())) " pods" }
+                                    }
+                                }
                             }
                         }
                     } }

@@ -73,16 +73,25 @@ pub(super) fn blocks(blocks: &[Block], most: usize) -> Markup {
                     (rest(lines.len()))
                 }
                 Block::Table { header, rows } => {
-                    .scroll { table.printed.wide[!header.is_empty() && rows.iter().take(most).any(|row| row.concat().len() > LONG_CELL)] {
-                        @if !header.is_empty() { thead { tr { @for name in header { th scope="col" { (name) } } } } }
-                        tbody { @for row in rows.iter().take(most) { tr {
-                            @for (at, cell) in row.iter().enumerate() { td.long[cell.len() > LONG_CELL] data-name=[header.get(at)] { (cell) } }
-                        } } }
-                    } }
+                    (table(header, rows.get(..most).unwrap_or(rows)))
                     (rest(rows.len()))
                 }
             }
         }
+    }
+}
+
+fn table(header: &[String], rows: &[Vec<String>]) -> Markup {
+    let is_wide = !header.is_empty() && rows.iter().any(|row| row.concat().len() > LONG_CELL);
+    html! {
+        .scroll { table.printed.wide[is_wide] {
+            @if !header.is_empty() { thead { tr { @for name in header { th scope="col" { (name) } } } } }
+            tbody { @for row in rows {
+                tr { @for (at, cell) in row.iter().enumerate() {
+                    td.long[cell.len() > LONG_CELL] data-name=[header.get(at)] { (cell) }
+                } }
+            } }
+        } }
     }
 }
 

@@ -22,10 +22,11 @@ pub(crate) enum Standing {
 
 pub(crate) fn render(view: &View, action: &Action, standing: &Standing) -> Markup {
     let back = |text: &str| html! { a.button href=(action.home()) { (text) } };
+    let as_of = view.now.strftime("As of %H:%M:%S UTC. It is checked again when you confirm.");
     let offer = |proposal: &Proposal, obstacle: Option<&String>| {
         let command = view.page.command(&[action.command(), proposal.flags.clone()].concat());
         html! {
-            (panel("plan", "Plan", html! { span.dim { "As of " (view.now.strftime("%H:%M:%S UTC")) ". It is checked again when you confirm." } }, blocks(&proposal.plan, usize::MAX)))
+            (panel("plan", "Plan", html! { span.dim { (as_of) } }, blocks(&proposal.plan, usize::MAX)))
             (panel("command", "The same, as a command", html! {}, html! { code.command { (command) } }))
             form.confirm method="post" action=(action.plan_address()) {
                 input type="hidden" name="seal" value=(proposal.seal);

@@ -5,6 +5,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use evenkeel_api::{Kind, ObjectKey, names};
 use evenkeel_lab::CONTROL_PLANE;
 use evenkeel_runtime::{Part, Remote};
@@ -21,6 +23,8 @@ use crate::shared::browser::Browser;
 use crate::shared::page::Serving;
 use crate::shared::process;
 
+/// So that the first screen of a large fleet can be looked at.
+const PICTURE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/page.png");
 const MOULD: &str = "mould";
 const WORKLOADS_PER_CLUSTER: usize = 100;
 const SAMPLES: usize = 15;
@@ -74,6 +78,13 @@ pub(super) async fn page(
         // Or each would come just after the page has asked.
         sleep(Duration::from_millis(fastrand::u64(..500))).await;
     }
+
+    let picture = browser
+        .command("goog/cdp/execute", &json!({"cmd": "Page.captureScreenshot", "params": {}}))?;
+    std::fs::write(
+        PICTURE,
+        BASE64_STANDARD.decode(picture.get("data").and_then(Value::as_str).unwrap_or_default())?,
+    )?;
 
     let pid = page.process.id();
     let cpu = || process::with_process(pid, |it| it.accumulated_cpu_time());
