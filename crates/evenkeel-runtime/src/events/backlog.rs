@@ -28,6 +28,7 @@ pub enum Repeat {
 /// What is known of one event and its repeats.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tally {
+    identity: u64,
     /// Names its object.
     pub(super) serial: u64,
     pub(super) count: i32,
@@ -35,11 +36,25 @@ pub(super) struct Tally {
     pub(super) last: Timestamp,
     /// How many there were before this one.
     pub(super) writes: u32,
+    /// The count at the last write that succeeded.
+    stored: i32,
+    /// The part of the count that its object leaves out.
+    left_out: i32,
     written_at: Instant,
     is_waiting: bool,
 }
 
 impl Tally {
+    /// The count on its object.
+    pub(super) fn shown(&self) -> i32 {
+        self.count.saturating_sub(self.left_out).max(1)
+    }
+
+    /// For a new object that leaves out what the last one has shown.
+    pub(super) fn afresh(self) -> Self {
+        Self { left_out: self.stored, ..self }
+    }
+
     fn pause(&self) -> Duration {
         Duration::from_secs(2_u64.saturating_pow(self.writes.saturating_sub(1))).min(LONGEST_PAUSE)
     }
@@ -87,11 +102,14 @@ impl<E> Backlog<E> {
             }
             self.prune(now);
             let tally = Tally {
+                identity,
                 serial: self.identity((identity, wall)),
                 count: times,
                 first: wall,
                 last: wall,
                 writes: 0,
+                stored: 0,
+                left_out: 0,
                 written_at: now,
                 is_waiting: true,
             };
@@ -133,6 +151,12 @@ impl<E> Backlog<E> {
         (tally.writes, tally.written_at) = (tally.writes.saturating_add(1), now);
         tally.is_waiting = false;
         Ok((event, to_write))
+    }
+
+    pub(super) fn note_stored(&mut self, written: &Tally) {
+        if let Some(tally) = self.tallies.get_mut(&written.identity) {
+            (tally.stored, tally.left_out) = (written.count, written.left_out);
+        }
     }
 
     fn prune(&mut self, now: Instant) {
@@ -196,6 +220,27 @@ mod tests {
             (vec![(0, Repeat::Counted(u32::MAX)), (0, ONCE)], vec![(0, i32::MAX, 0)]),
         ] {
             assert_eq!(Bench::play(&offers), writes, "{offers:?}");
+        }
+    }
+
+    #[test]
+    fn a_fresh_object_shows_only_what_no_earlier_one_has() {
+        let mut bench = Bench::new();
+        for (minute, (is_gone, succeeds, shown)) in (0..).zip([
+            (false, false, 1),
+            (true, true, 2),
+            (true, true, 1),
+            (false, true, 2),
+            (true, false, 1),
+            (true, true, 2),
+        ]) {
+            bench.offer(minute * 60, 7, ONCE);
+            let due = bench.write(minute * 60)[0].1;
+            let written = if is_gone { due.afresh() } else { due };
+            assert_eq!(written.shown(), shown, "{minute}");
+            if succeeds {
+                bench.0.note_stored(&written);
+            }
         }
     }
 

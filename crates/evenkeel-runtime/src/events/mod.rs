@@ -100,8 +100,9 @@ async fn write_all(
     loop {
         let (event, tally) = inbox.next().await;
         sleep(bucket.take()).await;
-        if let Err(error) = write(&remote, &event, &tally, confined_to.as_deref()).await {
-            tracing::debug!("cannot write a {} event: {error}", event.reason);
+        match write(&remote, &event, tally, confined_to.as_deref()).await {
+            Ok(written) => inbox.backlog.lock().note_stored(&written),
+            Err(error) => tracing::debug!("cannot write a {} event: {error}", event.reason),
         }
     }
 }
@@ -109,24 +110,27 @@ async fn write_all(
 async fn write(
     remote: &Remote,
     event: &Event,
-    tally: &Tally,
+    tally: Tally,
     confined_to: Option<&str>,
-) -> Result<(), Error> {
+) -> Result<Tally, Error> {
     let namespace = event.about.namespace.as_deref().filter(|name| !name.is_empty());
     let namespace = namespace.unwrap_or("default");
     // The subject's own name may be too long, or hold characters that an event's may not.
     let name = format!("{}-{:x}", event.reason.to_lowercase(), tally.serial);
     let key = ObjectKey::new(confined_to.unwrap_or(namespace), &name);
     if tally.writes > 0 {
-        let repeats = json!({"count": tally.count, "lastTimestamp": Time(tally.last)});
+        let repeats = json!({"count": tally.shown(), "lastTimestamp": Time(tally.last)});
         match remote.patch(&key, Part::Main, &repeats).await {
             // It has expired, or its first write failed.
             Err(error) if error.is_not_found() => {}
-            patched => return patched.map(drop),
+            patched => return patched.map(|_| tally),
         }
     }
-    let mut object = event.object(&name, tally);
-    if key.namespace != namespace {
+    let is_relayed = key.namespace != namespace;
+    // The relay adds a new object's whole count to what it has passed on already.
+    let tally = if is_relayed { tally.afresh() } else { tally };
+    let mut object = event.object(&name, &tally);
+    if is_relayed {
         let relayed = json!({
             "metadata": {"labels": {label::RELAY: "true"}},
             "involvedObject": {"namespace": key.namespace.as_str(), "uid": null},
@@ -134,7 +138,7 @@ async fn write(
         });
         json_patch::merge(&mut object, &relayed);
     }
-    remote.create(&key.namespace, object).await.map(drop)
+    remote.create(&key.namespace, object).await.map(|_| tally)
 }
 
 impl Event {
@@ -148,7 +152,7 @@ impl Event {
             "source": {"component": Client::FIELD_MANAGER},
             "firstTimestamp": Time(tally.first),
             "lastTimestamp": Time(tally.last),
-            "count": tally.count,
+            "count": tally.shown(),
         })
     }
 }

@@ -23,7 +23,7 @@ fn counts(events: &[Value]) -> Vec<u64> {
 }
 
 #[test]
-fn a_second_outage_raises_the_count_with_an_agent_too() {
+fn each_outage_counts_once_with_an_agent_too() {
     let fleet = Fleet::pulling_with(2, &[2], &QUICK_PROBES);
     a_state_is_not_counted_at_each_pass(&fleet);
 
@@ -45,7 +45,13 @@ fn a_second_outage_raises_the_count_with_an_agent_too() {
         let all = ["ClusterNotReachable", "ClusterNotReady"].map(|it| about(&fleet, member, it));
         counts(&all.concat()).iter().sum::<u64>()
     };
-    for outage in 1..=2 {
+    let returns = |member| counts(&about(&fleet, member, "ClusterReady")).into_iter().max();
+    for outage in 1..=3 {
+        if outage == 3 {
+            eventually_eq("the returns", [Some(2); 2], || MEMBERS.map(returns));
+            // As when the agent's own events expire.
+            fleet.kubectl(&["delete", "events", "--all", "-n", "karmada-es-member2"]).success();
+        }
         let before = MEMBERS.map(outages);
         MEMBERS.iter().for_each(|it| fleet.kill(it));
         eventually_eq("readiness", ["False"; 2], readiness);
@@ -56,8 +62,8 @@ fn a_second_outage_raises_the_count_with_an_agent_too() {
         eventually_eq("readiness", ["True"; 2], readiness);
     }
     for member in MEMBERS {
-        let counted = eventually("one event for both returns", || {
-            about(&fleet, member, "ClusterReady").into_iter().find(|it| it["count"] == 2)
+        let counted = eventually("one event for all returns", || {
+            about(&fleet, member, "ClusterReady").into_iter().find(|it| it["count"] == 3)
         });
         assert!(text(&counted["lastTimestamp"]) > text(&counted["firstTimestamp"]), "{counted}");
     }
