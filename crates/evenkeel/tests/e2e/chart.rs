@@ -184,6 +184,35 @@ fn the_schema_takes_the_manuals_values_an_earlier_charts_and_a_parents() {
 
 #[test]
 #[ignore = "needs helm on the PATH"]
+fn the_schema_takes_every_form_that_a_value_could_have_without_it() {
+    let home = tempfile::tempdir().unwrap();
+    let file = home.path().join("given.yaml");
+    for (values, rendered) in [
+        ("resources: {limits: }", r#""cpu":"100m""#),
+        ("resources: {limits: {cpu: null, memory: +1Gi}}", r#""memory":"+1Gi""#),
+        ("resources: {claims: [{name: gpu}]}", r#""claims":[{"name":"gpu"}]"#),
+        ("replicas: '5'", "replicas: 5"),
+        ("proxy: 'false'", "--proxy=false"),
+        ("args: [--workers, 7]", r#"- "7""#),
+        ("{args: {a: --failover}, imagePullSecrets: [{}], global: null}", r#"- "--failover""#),
+        ("webhook: {serviceType: '', url: false}", "a-control-plane"),
+        ("hub: {dedicated: {externalEtcd: {servers: ''}, etcdQuotaBytes: false}}", "a-etcd"),
+        ("hub: {dedicated: {etcdMembers: '3', apiServers: '4'}}", "replicas: 4"),
+        ("hub: {dedicated: {etcdVersion: 3.6, storageClass: 1}}", "etcd:3.6"),
+        ("hub: {dedicated: {resources: {etcd: {limits: null}}}}", "a-etcd"),
+    ] {
+        fs::write(&file, values).unwrap();
+        let args = ["template", "a", CHART, "--values", file.to_str().unwrap(), "--set", DEDICATED];
+        let chart = helm(&home.path().join("kubeconfig"), &args).success();
+        assert!(chart.contains(rendered), "{values}");
+    }
+    for value in ["resources.limits=null", "resources.limits.cpu=null"] {
+        render(&format!("{DEDICATED},{value}")).success();
+    }
+}
+
+#[test]
+#[ignore = "needs helm on the PATH"]
 fn a_certificate_and_the_size_of_the_hub_reach_the_pods() {
     let fleet = strict_host();
     let quota = format!("{DEDICATED},hub.dedicated.etcdQuotaBytes");
