@@ -18,17 +18,24 @@ groups:
           summary: No replica leads, so nothing is placed, moved or failed over.
           runbook: docs/tasks/alerts.md#evenkeelnoleader
       - alert: EvenkeelQueueGrowing
-        # The lowest points of two periods are compared, so that bursts which drain do not count.
+        # The lowest points of two periods are compared, so that neither bursts nor a backlog that drains count.
         expr: |-
           max by (job, name) (
             min_over_time(workqueue_depth{job="evenkeel"}[10m]) > 100
-            and min_over_time(workqueue_depth{job="evenkeel"}[10m]) > min_over_time(workqueue_depth{job="evenkeel"}[10m] offset 10m)
+            and min_over_time(workqueue_depth{job="evenkeel"}[10m]) > 0.95 * min_over_time(workqueue_depth{job="evenkeel"}[10m] offset 10m)
           )
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The queue {{ $labels.name }} keeps growing.
+          summary: The queue {{ $labels.name }} is long, and does not drain.
           runbook: docs/tasks/alerts.md#evenkeelqueuegrowing
+      - alert: EvenkeelWorkerHung
+        expr: max by (job, name) (workqueue_longest_running_processor_seconds{job="evenkeel"}) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A worker of the queue {{ $labels.name }} has been on one item for 10 minutes.
+          runbook: docs/tasks/alerts.md#evenkeelworkerhung
 
       - alert: EvenkeelMemberNotReady
         expr: max by (job, member_cluster) (cluster_ready_state{job="evenkeel"}) == 0
@@ -64,9 +71,21 @@ groups:
         annotations:
           summary: The member {{ $labels.member_cluster }} is Ready, but takes none of the Works that wait for it.
           runbook: docs/tasks/alerts.md#evenkeelappliesstuck
+      - alert: EvenkeelRemovalHeld
+        expr: |-
+          max by (job, member_cluster) (evenkeel_works{job="evenkeel", state="Leaving"}) > 0
+          unless on (job, member_cluster) cluster_ready_state{job="evenkeel"} == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Copies that are to leave the member {{ $labels.member_cluster }}, and have not: {{ $value }}.'
+          runbook: docs/tasks/alerts.md#evenkeelremovalheld
 
       - alert: EvenkeelWorkloadsDegraded
-        expr: max by (job, namespace) (evenkeel_workloads{job="evenkeel", state="NotReady"}) > 0
+        expr: |-
+          sum by (job, namespace) (
+            max by (job, namespace, trouble) (evenkeel_workloads_in_trouble{job="evenkeel", trouble=~"Down|Short|Unhealthy"})
+          ) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -79,6 +98,13 @@ groups:
         annotations:
           summary: 'Workloads that cannot be placed in {{ or $labels.namespace "the cluster scope" }}: {{ $value }}.'
           runbook: docs/tasks/alerts.md#evenkeelworkloadsunplaced
+      - alert: EvenkeelTemplatesUnbound
+        expr: max by (job, namespace) (evenkeel_templates_unbound{job="evenkeel"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Templates that their policy cannot bind in {{ or $labels.namespace "the cluster scope" }}: {{ $value }}.'
+          runbook: docs/tasks/alerts.md#evenkeeltemplatesunbound
       - alert: EvenkeelMoveStalled
         expr: max by (job) (evenkeel_moves_stalled{job="evenkeel"}) > 0
         for: 5m

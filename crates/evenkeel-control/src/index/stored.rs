@@ -8,8 +8,8 @@ use evenkeel_api::{
 };
 use evenkeel_core::binding::record::MoveRecord;
 use evenkeel_core::facts::{BindingSummary, BindingTag};
-use evenkeel_core::report::overview::{WorkloadRow, WorkloadState};
-use evenkeel_core::rollout::{Phase, StoredRevision};
+use evenkeel_core::report::vitals::Vitals;
+use evenkeel_core::rollout::StoredRevision;
 use evenkeel_runtime::{Cached, Packed, Packer, RawObject};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -97,9 +97,8 @@ impl Reach {
 pub(crate) struct StoredBinding {
     pub(super) packed: Packed<Binding>,
     pub(crate) summary: Arc<BindingSummary>,
-    /// This and the phase are kept ready, so that a scrape decodes nothing.
-    pub(crate) state: WorkloadState,
-    pub(crate) phase: Option<Phase>,
+    /// Kept ready, so that a scrape decodes nothing.
+    pub(crate) vitals: Vitals,
 }
 
 impl StoredBinding {
@@ -119,8 +118,7 @@ impl Cached for StoredBinding {
         Ok(Self {
             packed: PACKER.pack(object),
             summary: Arc::new(BindingSummary::of(&binding)),
-            state: WorkloadRow::of(&binding).state,
-            phase: Phase::of(&binding.status),
+            vitals: Vitals::of(&binding),
         })
     }
 

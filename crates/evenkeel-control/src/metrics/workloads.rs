@@ -1,4 +1,4 @@
-//! Workloads by state, releases by phase, and moves.
+//! Workloads by state and by trouble, releases by phase, and moves.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,15 +15,19 @@ const MOVE_BUCKETS: [f64; 11] =
 
 pub(super) fn write(page: &mut Page, index: &Index) -> fmt::Result {
     let (mut states, mut phases) = (ByNamespace::default(), ByNamespace::default());
+    let mut troubles = ByNamespace::default();
     let (mut moving, mut stalled) = (0_usize, 0_usize);
     index.bindings().visit(|key, binding| {
-        states.count(key, binding.state);
-        binding.phase.inspect(|phase| phases.count(key, *phase));
+        states.count(key, binding.vitals.state);
+        binding.vitals.phase.inspect(|phase| phases.count(key, *phase));
+        binding.vitals.trouble.inspect(|trouble| troubles.count(key, *trouble));
         moving += usize::from(binding.summary.is_moving);
         stalled += usize::from(binding.summary.is_moving && binding.summary.is_stalled);
     });
     states.write(page, "evenkeel_workloads", "state", "Bindings, by what `evenkeel get` says")?;
     phases.write(page, "evenkeel_releases", "phase", "Workloads, by their latest release")?;
+    let help = "Bindings in trouble, whatever their state";
+    troubles.write(page, "evenkeel_workloads_in_trouble", "trouble", help)?;
     let help = "Workloads on their way to a new placement";
     page.single("evenkeel_moves_in_flight", help, gauge(moving))?;
     let help = "Moves with no progress for the move deadline";

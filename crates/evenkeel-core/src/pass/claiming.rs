@@ -109,6 +109,7 @@ fn hold(
     }
     cx.leave_eviction_line();
     cx.out.bound = Some(false);
+    cx.out.unbound += usize::from(binding.stored().is_none());
     let message = format!("Nothing is sent, and any copies stay as they are: {why}.");
     cx.tell(Involved::template(template), reason, &message);
     let shown = binding.stored().and_then(|binding| show_unsent(cx, binding, &message));
@@ -175,6 +176,7 @@ pub(super) fn fail_unbound<T: 'static>(
 ) -> Step<T> {
     let error = write::redacted(error, template);
     cx.out.bound = (!error.is_conflict()).then_some(false);
+    cx.out.unbound += usize::from(stored.is_none());
     if !matches!(error.fault, RequestFault::Refused | RequestFault::Invalid) {
         return Step::fail(error);
     }
@@ -192,6 +194,8 @@ pub(super) fn missing_override<'a>(facts: &dyn Facts, policy: &'a Policy) -> Opt
 fn awaits_override(cx: &mut Context, template: &Template, policy: &Policy) -> bool {
     let Some(missing) = missing_override(cx.facts, policy) else { return false };
     cx.out.bound = Some(false);
+    // A binding that it has from before only says Unmanaged, so this counts even then.
+    cx.out.unbound += 1;
     let message =
         format!("It waits for the override policy {missing}, which dependentOverrides names.");
     cx.tell(Involved::template(template), EventReason::ApplyPolicyFailed, message);

@@ -16,7 +16,7 @@ use crate::object::{manifest, meta};
 use crate::render::Payload;
 use crate::render::content::{self, Content};
 use crate::rollout::staged::AwaitedConfiguration;
-use crate::rollout::{self, Number, ReleaseRecord, Revision, Verdict};
+use crate::rollout::{self, COMES_WITH_RELEASE, Number, ReleaseRecord, Revision, Verdict};
 use crate::work::holding::Delivery;
 
 /// A workload whose revisions cover an object.
@@ -100,7 +100,7 @@ pub(super) fn hold(cx: &Context, Routed { workload, route, .. }: &Routed) -> Ver
         let Some(((owner, revision), cluster)) = governor.zip(cx.facts.member(name).cluster) else {
             continue;
         };
-        let why = format!("it comes with the release of the binding {}", owner.binding.name);
+        let why = format!("{COMES_WITH_RELEASE} {}", owner.binding.name);
         let content = match revision {
             Some(revision) if revision.has_forerunner_of(&cx.key.name, &workload.template) => None,
             Some(revision) => revision.content(&cx.key.name, &cluster),

@@ -120,6 +120,8 @@ pub struct Output {
     pub scheduled: Option<bool>,
     /// If a policy called for a change to the binding: whether that was stored.
     pub bound: Option<bool>,
+    /// How many templates of this binding's name a policy selects and cannot bind.
+    pub unbound: usize,
     /// If Works were to be written: whether all were, and how long that took.
     pub sent: Option<(bool, Duration)>,
 }

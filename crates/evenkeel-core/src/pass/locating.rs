@@ -2,6 +2,7 @@
 //! share a name, and so compete for one binding.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use evenkeel_api::Binding;
 
@@ -12,6 +13,8 @@ use crate::event::{EventReason, Involved};
 use crate::interpret::template::Template;
 use crate::object::{manifest, meta};
 use crate::place::bind;
+
+const LOOK_AT_RIVAL_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) fn locate(cx: &mut Context, binding: KnownBinding) -> Step<Located> {
     let mut namesakes = cx.facts.templates_named_by(cx.key);
@@ -72,6 +75,9 @@ fn turn_away(cx: &mut Context, rival: &Template, owner: Option<&Template>) -> Op
             owner.api_version, owner.kind, owner.name, cx.key.name
         );
         cx.tell(Involved::template(rival), EventReason::ApplyPolicyFailed, message);
+        cx.out.unbound += 1;
+        // It has no mark of its policy, and so does not hear when that goes.
+        cx.wake_in(LOOK_AT_RIVAL_AFTER);
     }
     let mut unmarked = rival.meta.clone();
     claim::mark(&mut unmarked, None);

@@ -7,4 +7,5 @@ pub mod overview;
 pub mod progress;
 pub mod status;
 pub mod syncer;
+pub mod vitals;
 pub mod work_events;

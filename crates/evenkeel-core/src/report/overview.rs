@@ -247,7 +247,7 @@ fn rules(binding: &Binding) -> &'static dyn KindRules {
     kinds::named(&binding.spec.resource.api_version, &binding.spec.resource.kind)
 }
 
-fn counts(binding: &Binding, report: &AggregatedStatus) -> Option<Counts> {
+pub(super) fn counts(binding: &Binding, report: &AggregatedStatus) -> Option<Counts> {
     rules(binding).counts(report.status.as_ref()?)
 }
 

@@ -23,5 +23,5 @@ pub use self::record::{Entry, Number, Outcome, ReleaseRecord};
 pub use self::revision::StoredRevision;
 pub(crate) use self::revision::{CONFIGURATION, Revision, configuration_of};
 pub(crate) use self::site::{Access, Site};
-pub use self::verdict::{Phase, ROLLING_OUT};
+pub use self::verdict::{COMES_WITH_RELEASE, Phase, ROLLING_OUT};
 pub(crate) use self::verdict::{Situation, Verdict};

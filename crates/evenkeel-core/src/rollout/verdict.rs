@@ -16,6 +16,8 @@ use crate::render::Payload;
 use crate::schedule::abridge;
 
 pub const ROLLING_OUT: &str = "RollingOut";
+/// Why a cluster lacks an edit of configuration. The binding's name follows.
+pub const COMES_WITH_RELEASE: &str = "it comes with the release of the binding";
 const MOST_CLUSTERS_NAMED: usize = 5;
 
 /// What both kinds of release go by.

@@ -1,9 +1,10 @@
 //! How a Work stands with its member, and what a change of that says of an apply.
 
-use evenkeel_api::Work;
+use evenkeel_api::{Work, condition};
 
 use crate::object::meta;
 use crate::work::holding::{Delivery, Holding};
+use crate::work::removal::{self, KEPT, RemovalOrder};
 use crate::work::{owner, pull};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,8 +15,10 @@ pub enum WorkState {
     Refused,
     /// It has a change for the member, and dispatching is suspended.
     Suspended,
-    /// It is being deleted, as a rule with its copy.
+    /// Its copy is to go, and has not gone yet.
     Leaving,
+    /// It is deleted, but stays on purpose, as its copy does.
+    Kept,
 }
 
 /// What a new version of a Work shows of the attempt to apply it.
@@ -29,12 +32,27 @@ pub enum ApplyNews {
 }
 
 impl WorkState {
-    pub const ALL: [Self; 5] =
-        [Self::Pending, Self::Applied, Self::Refused, Self::Suspended, Self::Leaving];
+    pub const ALL: [Self; 6] =
+        [Self::Pending, Self::Applied, Self::Refused, Self::Suspended, Self::Leaving, Self::Kept];
 
     pub fn of(work: &Work) -> Self {
+        Self::of_removal(work).unwrap_or_else(|| Self::of_delivery(work))
+    }
+
+    fn of_removal(work: &Work) -> Option<Self> {
+        let is_ordered = RemovalOrder::on(&work.metadata).is_some();
+        let kept = condition::find(&work.status.conditions, KEPT).map(removal::is_on_purpose);
+        if !meta::is_terminating(&work.metadata) {
+            // A spare copy is removed before its Work is deleted.
+            return (is_ordered && kept == Some(false)).then_some(Self::Leaving);
+        }
+        // Deleting a binding's Work by hand removes nothing.
+        let stays = kept.unwrap_or(!is_ordered && owner::binding_of(&work.metadata).is_some());
+        Some(if stays { Self::Kept } else { Self::Leaving })
+    }
+
+    fn of_delivery(work: &Work) -> Self {
         match Delivery::of(work) {
-            _ if meta::is_terminating(&work.metadata) => Self::Leaving,
             Delivery::Applied => Self::Applied,
             _ if work.spec.suspend_dispatching == Some(true) => Self::Suspended,
             Delivery::Pending => Self::Pending,
@@ -55,7 +73,7 @@ impl WorkState {
             Some(Self::Pending) => ApplyNews::Began,
             Some(Self::Applied) => ApplyNews::Succeeded,
             Some(Self::Refused) => ApplyNews::Failed,
-            Some(Self::Suspended | Self::Leaving) | None => ApplyNews::CalledOff,
+            Some(Self::Suspended | Self::Leaving | Self::Kept) | None => ApplyNews::CalledOff,
         })
     }
 }
@@ -70,12 +88,14 @@ pub fn has_own_namespace(work: &Work) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use evenkeel_api::keys::annotation;
     use serde_json::json;
 
-    use super::WorkState::{Applied, Leaving, Pending, Refused, Suspended};
+    use super::WorkState::{Applied, Kept, Leaving, Pending, Refused, Suspended};
     use super::*;
-    use crate::testing::typed;
+    use crate::testing::{at, running, typed};
     use crate::work::member::UpdateError;
+    use crate::work::removal::KeepReason;
 
     #[test]
     fn only_an_answer_for_this_generation_counts() {
@@ -103,6 +123,34 @@ mod tests {
             let mut work = json!({"metadata": {"generation": 2}, "spec": {}, "status": {"conditions": [answer]}});
             json_patch::merge(&mut work, &rest);
             assert_eq!(WorkState::of(&typed(work.clone())), state, "{work}");
+        }
+    }
+
+    #[test]
+    fn a_copy_that_is_kept_on_purpose_is_not_leaving() {
+        use KeepReason::{Ending, Failed, Finalizer, HoldsData, InUse, Occupied};
+        use RemovalOrder::{Deleted, Spare};
+        let it = String::new;
+        for (order, is_deleted, why, state) in [
+            (Some(Deleted), true, None, Leaving),
+            (Some(Deleted), true, Some(Finalizer(it())), Leaving),
+            (Some(Deleted), true, Some(Failed(it())), Leaving),
+            (Some(Deleted), true, Some(Ending(it())), Leaving),
+            (Some(Deleted), true, Some(InUse(it())), Kept),
+            (Some(Deleted), true, Some(Occupied(it())), Kept),
+            (Some(Spare), true, Some(HoldsData), Kept),
+            (Some(Spare), false, Some(HoldsData), Applied),
+            (Some(Spare), false, Some(Finalizer(it())), Leaving),
+            (None, false, Some(Finalizer(it())), Applied),
+            (None, true, None, Kept),
+        ] {
+            let mut work = running("a", 1, 1);
+            meta::set_annotation(&mut work.metadata, annotation::BINDING_NAMESPACE, Some("shop"));
+            meta::set_annotation(&mut work.metadata, annotation::BINDING_NAME, Some("web"));
+            work.metadata.deletion_timestamp = is_deleted.then(|| evenkeel_api::Time(at(0)));
+            RemovalOrder::write(order, &mut work.metadata);
+            removal::report(&mut work.status, why.as_ref(), at(0));
+            assert_eq!(WorkState::of(&work), state, "{order:?} {is_deleted} {why:?}");
         }
     }
 

@@ -23,11 +23,16 @@ pub(super) struct Remembered {
     doubts: Vec<Doubt>,
     /// The bindings whose copies must leave a cluster before this one's may.
     pub(super) awaited: BTreeSet<ObjectKey>,
+    /// What the gauge has for it, so that most passes need not touch that.
+    pub(super) unbound: usize,
 }
 
 impl Remembered {
     pub(super) fn is_blank(&self) -> bool {
-        self.memory.is_blank() && self.doubts.is_empty() && self.awaited.is_empty()
+        self.memory.is_blank()
+            && self.doubts.is_empty()
+            && self.awaited.is_empty()
+            && self.unbound == 0
     }
 }
 

@@ -5,12 +5,13 @@ mod driver;
 mod metrics;
 mod sweeps;
 mod triggers;
+mod unbound;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use evenkeel_api::ObjectKey;
-use evenkeel_core::facts::RequestError;
+use evenkeel_core::facts::{Facts, RequestError};
 use evenkeel_core::pass::{self, Shared};
 use evenkeel_core::place::placing::Instruction;
 use evenkeel_member::hub::tenant_of;
@@ -22,6 +23,7 @@ use prometheus_client::registry::Registry;
 use self::driver::{Driver, Remembered};
 use self::metrics::PassMetrics;
 use self::sweeps::Sweep;
+use self::unbound::Unbound;
 use super::handles::now;
 use super::works::Works;
 use super::{Controller, Handles};
@@ -42,6 +44,7 @@ pub(super) struct Workloads {
     waits: Mutex<BTreeSet<(ObjectKey, ObjectKey)>>,
     shared: OnceLock<Shared>,
     metrics: Arc<PassMetrics>,
+    unbound: Unbound,
 }
 
 impl Workloads {
@@ -56,6 +59,7 @@ impl Workloads {
             waits: Mutex::default(),
             shared: OnceLock::new(),
             metrics: Arc::default(),
+            unbound: Unbound::default(),
         })
     }
 
@@ -82,6 +86,12 @@ impl Workloads {
             &std::mem::replace(&mut remembered.awaited, out.awaited),
             &remembered.awaited,
         );
+        // A pass that has failed, and left no binding, may not have come far enough to tell.
+        let is_untold = outcome.is_err() && self.handles.index.binding_summary(&key).is_none();
+        let unbound = if is_untold { out.unbound.max(remembered.unbound) } else { out.unbound };
+        if std::mem::replace(&mut remembered.unbound, unbound) != unbound {
+            self.unbound.set(&key, unbound);
+        }
         self.remember(&key, remembered);
         outcome.map(|()| out.wake_in.into())
     }
@@ -131,5 +141,8 @@ impl Controller for Workloads {
 
     fn register(self: Arc<Self>, registry: &mut Registry) {
         self.metrics.clone().register(registry);
+        evenkeel_runtime::metrics::collect(registry, move |page| {
+            if self.handles.role.leads() { self.unbound.write(page) } else { Ok(()) }
+        });
     }
 }

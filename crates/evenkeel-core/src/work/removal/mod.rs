@@ -37,6 +37,12 @@ pub fn is_for_good(kept: &Condition) -> bool {
     kept.reason == KeepReason::HoldsData.word()
 }
 
+/// Whether a `Kept` condition is the gate's choice, and not a delete that has yet to take effect.
+pub(crate) fn is_on_purpose(kept: &Condition) -> bool {
+    let obstacles = [KeepReason::Finalizer, KeepReason::Ending, KeepReason::Failed];
+    obstacles.iter().all(|obstacle| kept.reason != obstacle(String::new()).word())
+}
+
 pub fn report(status: &mut WorkStatus, kept: Option<&KeepReason>, now: Timestamp) {
     let conditions = &mut status.conditions;
     match kept {

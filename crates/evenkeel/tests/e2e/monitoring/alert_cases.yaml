@@ -47,8 +47,45 @@ tests:
         exp_alerts:
           - exp_labels: {job: evenkeel, severity: warning, name: binding}
             exp_annotations:
-              summary: 'The queue binding keeps growing.'
+              summary: 'The queue binding is long, and does not drain.'
               runbook: docs/tasks/alerts.md#evenkeelqueuegrowing
+
+  - name: a queue fills, and then hangs
+    interval: 1m
+    input_series:
+      - {series: 'workqueue_depth{job="evenkeel", name="binding"}', values: 0x30 5000x120}
+    alert_rule_test:
+      - {alertname: EvenkeelQueueGrowing, eval_time: 50m}
+      - alertname: EvenkeelQueueGrowing
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {job: evenkeel, severity: warning, name: binding}
+            exp_annotations:
+              summary: 'The queue binding is long, and does not drain.'
+              runbook: docs/tasks/alerts.md#evenkeelqueuegrowing
+      - alertname: EvenkeelQueueGrowing
+        eval_time: 150m
+        exp_alerts:
+          - exp_labels: {job: evenkeel, severity: warning, name: binding}
+            exp_annotations:
+              summary: 'The queue binding is long, and does not drain.'
+              runbook: docs/tasks/alerts.md#evenkeelqueuegrowing
+
+  - name: one worker hangs, and another has slow items
+    interval: 1m
+    input_series:
+      - {series: 'workqueue_longest_running_processor_seconds{job="evenkeel", name="binding"}', values: 0+60x20 0x5}
+      - {series: 'workqueue_longest_running_processor_seconds{job="evenkeel", name="work"}', values: 0+60x7 0+60x7 0+60x9}
+    alert_rule_test:
+      - {alertname: EvenkeelWorkerHung, eval_time: 9m}
+      - alertname: EvenkeelWorkerHung
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: evenkeel, severity: warning, name: binding}
+            exp_annotations:
+              summary: 'A worker of the queue binding has been on one item for 10 minutes.'
+              runbook: docs/tasks/alerts.md#evenkeelworkerhung
+      - {alertname: EvenkeelWorkerHung, eval_time: 23m}
 
   - name: one member is down for long, and one for a moment
     interval: 1m
@@ -119,12 +156,66 @@ tests:
               summary: 'The member east is Ready, but takes none of the Works that wait for it.'
               runbook: docs/tasks/alerts.md#evenkeelappliesstuck
 
+  - name: a removal is held; others end, wait for a member that is down, or are kept on purpose
+    interval: 1m
+    input_series:
+      - {series: 'evenkeel_works{job="evenkeel", member_cluster="east", state="Leaving"}', values: 1x35 0x5}
+      - {series: 'evenkeel_works{job="evenkeel", member_cluster="busy", state="Leaving"}', values: 4x20 0 4x20}
+      - {series: 'evenkeel_works{job="evenkeel", member_cluster="down", state="Leaving"}', values: 3x40}
+      - {series: 'evenkeel_works{job="evenkeel", member_cluster="west", state="Kept"}', values: 2x40}
+      - {series: 'cluster_ready_state{job="evenkeel", member_cluster="east"}', values: 1x40}
+      - {series: 'cluster_ready_state{job="evenkeel", member_cluster="down"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: EvenkeelRemovalHeld, eval_time: 29m}
+      - alertname: EvenkeelRemovalHeld
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {job: evenkeel, severity: warning, member_cluster: east}
+            exp_annotations:
+              summary: 'Copies that are to leave the member east, and have not: 1.'
+              runbook: docs/tasks/alerts.md#evenkeelremovalheld
+      - {alertname: EvenkeelRemovalHeld, eval_time: 38m}
+
+  - name: a workload that awaits approval loses some replicas and then all; others serve
+    interval: 1m
+    input_series:
+      - {series: 'evenkeel_workloads{job="evenkeel", namespace="shop", state="RollingOut"}', values: 1x20}
+      - {series: 'evenkeel_workloads_in_trouble{job="evenkeel", namespace="shop", trouble="Short"}', values: 1x7 stale}
+      - {series: 'evenkeel_workloads_in_trouble{job="evenkeel", namespace="shop", trouble="Down"}', values: _x8 1x12}
+      - {series: 'evenkeel_workloads{job="evenkeel", namespace="suspended", state="NotReady"}', values: 1x20}
+      - {series: 'evenkeel_workloads_in_trouble{job="evenkeel", namespace="bank", trouble="Blocked"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: EvenkeelWorkloadsDegraded, eval_time: 14m}
+      - alertname: EvenkeelWorkloadsDegraded
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: evenkeel, severity: warning, namespace: shop}
+            exp_annotations:
+              summary: 'Workloads that are not ready in shop: 1.'
+              runbook: docs/tasks/alerts.md#evenkeelworkloadsdegraded
+
+  - name: one template waits long for its override, and one for a moment
+    interval: 1m
+    input_series:
+      - {series: 'evenkeel_templates_unbound{job="evenkeel", namespace="shop"}', values: 1x14 stale}
+      - {series: 'evenkeel_templates_unbound{job="evenkeel", namespace="blog"}', values: _x8 3x5 stale}
+    alert_rule_test:
+      - {alertname: EvenkeelTemplatesUnbound, eval_time: 9m}
+      - alertname: EvenkeelTemplatesUnbound
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: evenkeel, severity: warning, namespace: shop}
+            exp_annotations:
+              summary: 'Templates that their policy cannot bind in shop: 1.'
+              runbook: docs/tasks/alerts.md#evenkeeltemplatesunbound
+      - {alertname: EvenkeelTemplatesUnbound, eval_time: 17m}
+
   - name: a bad image outlasts a change of leader; a slow start does not count
     interval: 1m
     input_series:
-      - {series: 'evenkeel_workloads{job="evenkeel", namespace="shop", state="NotReady", instance="a"}', values: 2x11}
-      - {series: 'evenkeel_workloads{job="evenkeel", namespace="shop", state="NotReady", instance="b"}', values: _x12 2x18}
-      - {series: 'evenkeel_workloads{job="evenkeel", namespace="blog", state="NotReady"}', values: _x9 1x8 stale}
+      - {series: 'evenkeel_workloads_in_trouble{job="evenkeel", namespace="shop", trouble="Unhealthy", instance="a"}', values: 2x11}
+      - {series: 'evenkeel_workloads_in_trouble{job="evenkeel", namespace="shop", trouble="Unhealthy", instance="b"}', values: _x12 2x18}
+      - {series: 'evenkeel_workloads_in_trouble{job="evenkeel", namespace="blog", trouble="Down"}', values: _x9 1x8 stale}
       - {series: 'evenkeel_workloads{job="evenkeel", namespace="blog", state="Ready"}', values: 5x30}
     alert_rule_test:
       - {alertname: EvenkeelWorkloadsDegraded, eval_time: 14m}

@@ -11,15 +11,18 @@ use crate::harness::{
 };
 use crate::shared::prometheus;
 use crate::staging::{
-    Rebalancer, allow, crowd_member1, deny, deployments_named, even_policy, named, policy_for, text,
+    Rebalancer, allow, crowd_member1, deny, deployments_named, even_policy, events, named,
+    policy_for, text,
 };
 
 #[test]
 fn the_metrics_follow_a_fleet_through_its_troubles() {
     let fleet = Fleet::pulling(2, &[2]);
     a_move_and_its_applies_are_timed(&fleet);
+    a_held_removal_is_counted(&fleet);
     an_agents_refused_work_is_counted(&fleet);
     a_bad_image_moves_the_gauges(&fleet);
+    what_is_unbound_or_down_is_counted(&fleet);
 
     let page = fleet.metrics_page();
     queries::assert_all_are_answered_by(&page);
@@ -89,7 +92,8 @@ fn an_agents_refused_work_is_counted(fleet: &Fleet) {
 /// By the labels of `evenkeel_workloads`.
 fn workloads_on(page: &str) -> BTreeMap<String, f64> {
     let series = prometheus::series(page, "evenkeel_workloads");
-    series.map(|(labels, count)| (labels.into(), count)).collect()
+    let own = series.filter(|(labels, _)| labels.starts_with('{'));
+    own.map(|(labels, count)| (labels.into(), count)).collect()
 }
 
 fn labels(namespace: &str, state: &str) -> String {
@@ -132,6 +136,41 @@ fn a_bad_image_moves_the_gauges(fleet: &Fleet) {
             .ok_or((measured, printed))
     });
     assert_eq!(workloads().get(&labels("default", "NotReady")), Some(&1.0));
+}
+
+fn what_is_unbound_or_down_is_counted(fleet: &Fleet) {
+    let shop = fleet.hub.within("shop");
+    let unbound = || fleet.metric(r#"evenkeel_templates_unbound{namespace="shop"}"#);
+    assert_eq!(unbound(), None);
+    for name in ["waiting", "withdrawn"] {
+        let mut policy = policy_for(name, deployments_named(name), json!({}));
+        policy["spec"]["dependentOverrides"] = json!(["nope"]);
+        shop.apply(policy);
+        shop.apply(deployment(name, 2));
+    }
+    eventually_eq("unbound templates", Some(2.0), unbound);
+    shop.delete("deployment/withdrawn");
+    eventually_eq("unbound templates", Some(1.0), unbound);
+
+    // Two have a bad image, and one has no placement.
+    let down = r#"evenkeel_workloads_in_trouble{namespace="shop",trouble="Down"}"#;
+    assert_eq!(fleet.metric(down), Some(3.0));
+}
+
+fn a_held_removal_is_counted(fleet: &Fleet) {
+    let leaving = || fleet.metric(r#"evenkeel_works{member_cluster="member2",state="Leaving"}"#);
+    let (path, member) = ("deployment/held", fleet.member(2));
+    let placement = json!({"clusterAffinity": named(&[2])});
+    fleet.hub.apply(policy_for("held", deployments_named("held"), placement));
+    fleet.hub.apply(deployment("held", 1));
+    let is_there = |it: &Value| it["metadata"]["name"] == "held";
+    eventually("the copy", || member.list("deployments", "").iter().any(is_there));
+    member.patch(path, json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    fleet.hub.delete(path);
+    eventually("the event", || !events(fleet, "Deployment", "RemovalHeld").is_empty());
+    eventually_eq("leaving Works", Some(1.0), leaving);
+    member.patch(path, json!({"metadata": {"finalizers": null}}));
+    eventually_eq("leaving Works", Some(0.0), leaving);
 }
 
 fn only_the_leader_describes_the_fleet(fleet: &Fleet) {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_core::report::overview::WorkloadState as State;
+use evenkeel_core::report::vitals::Trouble;
 use evenkeel_core::rollout::Phase;
 use evenkeel_core::work::state::WorkState;
 use regex_lite::Regex;
@@ -72,11 +73,10 @@ fn labels_on(page: &str) -> BTreeMap<&str, BTreeSet<&str>> {
 
 /// Not every state has a series at once, so these are taken from the types.
 fn values_of(metric: &str, label: &str) -> Option<String> {
-    use State::{Failed, NotReady, Ready, RolledBack, Stalled, Unschedulable};
+    use State::{Ready, Unschedulable};
     match (metric, label) {
-        ("evenkeel_workloads", "state") => {
-            Some(format!("{:?}", [Ready, NotReady, Unschedulable, Stalled, Failed, RolledBack]))
-        }
+        ("evenkeel_workloads", "state") => Some(format!("{:?}", [Ready, Unschedulable])),
+        ("evenkeel_workloads_in_trouble", "trouble") => Some(format!("{:?}", Trouble::ALL)),
         ("evenkeel_works", "state") => Some(format!("{:?}", WorkState::ALL)),
         ("evenkeel_releases", "phase") => Some(format!("{:?}", Phase::ALL)),
         _ => None,

@@ -2,6 +2,8 @@
 
 use super::super::play;
 use super::*;
+use crate::report::overview::WorkloadState;
+use crate::report::vitals::Vitals;
 
 fn key(name: &str) -> ObjectKey {
     ObjectKey::new("shop", name).binding("ConfigMap")
@@ -64,6 +66,8 @@ fn an_edit_enters_each_cluster_just_before_its_pods_restart() {
         (["new", "old", "old"], [true, false, false])
     );
     assert_eq!(kubectl(&world), "waits");
+    let waiting = Vitals::of(&world.hub.bindings[&key("settings")]);
+    assert_eq!((waiting.state, waiting.trouble), (WorkloadState::NotReady, None));
 
     steer(&mut world, Steering::Approve(None));
     world.settle();

@@ -5,6 +5,7 @@ mod interleavings;
 mod plain;
 mod staged;
 mod traffic;
+mod vitals;
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Binding, ObjectKey, Work, names};
