@@ -8,6 +8,7 @@ use evenkeel_core::binding::record::MoveRecord;
 use evenkeel_core::interpret::kinds::runs_pods;
 use evenkeel_core::report::overview::{Count, ShareRow, WorkloadRow, WorkloadState};
 use evenkeel_core::report::status::STALE;
+use evenkeel_core::report::vitals::Vitals;
 use evenkeel_core::rollout::{Phase, Steering};
 use evenkeel_core::view::release::ReleaseView;
 use evenkeel_runtime::{Cached, Packed, Packer, RawObject};
@@ -28,6 +29,8 @@ pub(crate) struct Workload {
     pub(crate) release: Option<Box<ReleaseView>>,
     /// The clusters that are down, or refuse its copy.
     troubled: Vec<String>,
+    /// The metrics count it as in trouble.
+    is_alarming: bool,
     binding: Packed<Binding>,
 }
 
@@ -67,7 +70,7 @@ impl Workload {
         match self.row.state {
             NotReady | Stalled | Failed | RolledBack | Unschedulable => Urgency::Problem,
             Ready => Urgency::Fine,
-            _ if self.failing().next().is_some() => Urgency::Problem,
+            _ if self.is_alarming || self.failing().next().is_some() => Urgency::Problem,
             _ if self.row.notices.iter().any(|it| it.kind == PODS_STARTING) => Urgency::Problem,
             Moving if ready < wanted && self.has_replicas && self.release.is_none() => {
                 Urgency::Problem
@@ -148,6 +151,7 @@ impl Cached for Workload {
             serves_replicas: object.kind != "Job"
                 && (binding.spec.replicas > 0
                     || ["Deployment", "StatefulSet"].contains(&&*object.kind)),
+            is_alarming: Vitals::of(&binding).trouble.is_some(),
             is_paused: Steering::is_paused(&binding),
             has_pods: binding.spec.counts_pods()
                 || runs_pods(&object.api_version, &object.kind)

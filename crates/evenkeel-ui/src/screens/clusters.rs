@@ -59,7 +59,7 @@ impl Member {
         html! {
             p.dim {
                 (workloads(self.row.workloads)) " · "
-                (thousands(replicas.ready)) " replicas ready, " (thousands(replicas.wanted)) " wanted"
+                (thousands(replicas.ready)) " ready, " (thousands(replicas.wanted)) " wanted"
             }
             dl.room.unknown[!healthy] {
                 @for (resource, name) in RESOURCES {
