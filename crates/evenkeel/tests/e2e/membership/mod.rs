@@ -37,7 +37,7 @@ fn init_can_be_repeated_and_mends_only_what_differs() {
 
     let first = changes(&["init"]);
     assert!(
-        first.len() == 16 + Kind::ALL.len() && first.iter().all(|line| line.ends_with(" created")),
+        first.len() == 18 + Kind::ALL.len() && first.iter().all(|line| line.ends_with(" created")),
         "{first:?}"
     );
     fleet.kubectl(&["get", "clusters,pp,cpp,op,cop,rb,crb,wk,wr"]).success();
