@@ -150,7 +150,7 @@ fn line(
 fn report(
     revision: &str,
     sites: &[Site],
-    lines: Vec<ClusterRelease>,
+    mut lines: Vec<ClusterRelease>,
     turns: &BTreeMap<String, Turn>,
     situation: &Situation,
     mut verdict: Verdict,
@@ -200,6 +200,13 @@ fn report(
         }
         None => (Phase::Progressing, format!("Revision {revision}: {waits}.{skipped}")),
     };
+    // The deadline may pass before a member has said why.
+    for line in lines
+        .iter_mut()
+        .filter(|it| is_overdue && phase == Phase::Failed && it.state == CopyState::Updating)
+    {
+        line.state = CopyState::Failing;
+    }
     if phase != Phase::Complete || !verdict.behind.is_empty() {
         status.clusters = lines;
     }

@@ -1,5 +1,7 @@
 //! Releases with no RolloutPolicy.
 
+use evenkeel_api::CopyState::{Failing, Waiting};
+
 use super::super::{play, taint};
 use super::*;
 
@@ -36,6 +38,8 @@ fn a_stall_spreads_no_further_and_those_that_wait_are_still_resized() {
     world.settle();
     assert_eq!((images(&world), kubectl(&world)), (["bad", "v1", "v1"], "waits"));
     world.run_until(|world| kubectl(world) == "fails");
+    let lines = &binding(&world).status.release.as_ref().unwrap().clusters;
+    assert_eq!(Vec::from_iter(lines.iter().map(|it| it.state)), [Failing, Waiting, Waiting]);
 
     edit_web(&mut world, json!({"spec": {"replicas": 6}}));
     world.settle();
