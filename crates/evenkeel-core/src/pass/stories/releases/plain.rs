@@ -38,8 +38,6 @@ fn a_stall_spreads_no_further_and_those_that_wait_are_still_resized() {
     world.settle();
     assert_eq!((images(&world), kubectl(&world)), (["bad", "v1", "v1"], "waits"));
     world.run_until(|world| kubectl(world) == "fails");
-    let lines = &binding(&world).status.release.as_ref().unwrap().clusters;
-    assert_eq!(Vec::from_iter(lines.iter().map(|it| it.state)), [Failing, Waiting, Waiting]);
 
     edit_web(&mut world, json!({"spec": {"replicas": 6}}));
     world.settle();
@@ -49,6 +47,15 @@ fn a_stall_spreads_no_further_and_those_that_wait_are_still_resized() {
     ship(&mut world, "v3");
     world.settle();
     is_complete_with("v3")(&world);
+}
+
+#[test]
+fn a_member_is_failing_past_the_deadline_though_it_has_given_no_reason() {
+    let mut world = running(&MEMBERS, 3, one_at_a_time());
+    edit_web(&mut world, json!({"spec": {"progressDeadlineSeconds": 1, "template": pods("bad")}}));
+    world.run_until(|world| phase(world) == Some(Phase::Failed));
+    let lines = &binding(&world).status.release.as_ref().unwrap().clusters;
+    assert_eq!(Vec::from_iter(lines.iter().map(|it| it.state)), [Failing, Waiting, Waiting]);
 }
 
 #[test]
