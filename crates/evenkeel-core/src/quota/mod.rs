@@ -16,5 +16,6 @@ pub(crate) use self::budget::{Budget, Shortfall};
 pub use self::charge::Usage;
 pub(crate) use self::charge::{Charge, Version, one_for_one};
 pub use self::excess::excess;
-pub(crate) use self::price::{Price, applied_placement, runs_pods};
+pub use self::price::runs_pods;
+pub(crate) use self::price::{Price, applied_placement};
 pub(crate) use self::status::{ASSIGNED, Assignment, status};

@@ -50,7 +50,7 @@ pub(super) struct Overridden {
 }
 
 /// Whether the binding alone shows that its object runs pods.
-pub(crate) fn runs_pods(spec: &BindingSpec) -> bool {
+pub fn runs_pods(spec: &BindingSpec) -> bool {
     spec.counts_pods() || kinds::runs_pods(&spec.resource.api_version, &spec.resource.kind)
 }
 

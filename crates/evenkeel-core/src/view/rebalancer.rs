@@ -1,10 +1,9 @@
 //! A rebalancer's progress and results, as people read them.
 
-use evenkeel_api::{ObservedWorkload, WorkloadRebalancer};
+use evenkeel_api::ObservedWorkload;
 
 use super::text::{Block, name, or_dash, row, workloads};
 use crate::binding::shape::Shares;
-use crate::rebalance;
 
 pub fn results(entries: &[ObservedWorkload]) -> Block {
     let rows = entries.iter().map(|entry| {
@@ -22,8 +21,7 @@ pub fn results(entries: &[ObservedWorkload]) -> Block {
 }
 
 /// Such as `2 of 5 workloads finished`.
-pub fn progress(rebalancer: &WorkloadRebalancer) -> String {
-    let entries = rebalance::entries(rebalancer);
+pub fn progress(entries: &[ObservedWorkload]) -> String {
     let done = entries.iter().filter(|entry| entry.result.is_some()).count();
     format!("{done} of {} finished", workloads(entries.len()))
 }

@@ -3,6 +3,8 @@
 use evenkeel_api::WorkloadReference;
 use jiff::Timestamp;
 
+use crate::report::overview::Count;
+
 pub const TAKES_WHOLE_SIGHT: &str = "takes the right to list Clusters, Works and all bindings";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +64,11 @@ pub fn arguments(workload: &WorkloadReference) -> String {
 /// A cell is never empty, so that columns can be cut by their position.
 pub fn or_dash(text: &str) -> &str {
     if text.is_empty() { "-" } else { text }
+}
+
+/// Ready over wanted, such as `2/3`.
+pub fn fraction(Count { ready, wanted }: Count) -> String {
+    format!("{ready}/{wanted}")
 }
 
 pub fn workloads(count: usize) -> String {

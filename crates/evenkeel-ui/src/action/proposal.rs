@@ -229,9 +229,9 @@ impl Proposal {
             }
         };
         let mut unfinished = evenkeel_core::rebalance::entries(&stored);
+        let progress = progress(&unfinished);
         unfinished.retain(|entry| entry.result.is_none());
-        let plan =
-            vec![Block::line(format!("{}. {effect}", progress(&stored))), results(&unfinished)];
+        let plan = vec![Block::line(format!("{progress}. {effect}")), results(&unfinished)];
         Ok(Self::new(plan, seal(&stored.metadata.uid), Deed::SteerRebalancer(stored.into(), how)))
     }
 

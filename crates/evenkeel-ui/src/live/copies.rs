@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::ensure;
 use evenkeel_api::{Kind, ObjectKey, Work, names};
-use evenkeel_core::rebalance::plan::{Placed, Snapshot};
+use evenkeel_core::rebalance::plan::{Placed, Snapshot, binding_key};
 use evenkeel_core::view::remainder::Remainder;
 use evenkeel_core::work::holding::Holding;
 use evenkeel_core::work::owner;
@@ -49,11 +49,8 @@ impl Live {
         let assemble = move || {
             let mut placed = BTreeMap::new();
             for workload in workloads {
-                let (key, binding) = (workload.key(), workload.binding()?);
-                placed.insert(
-                    (key.namespace.into(), key.name.into()),
-                    Placed { binding, holdings: Vec::new() },
-                );
+                let (key, binding) = (binding_key(&workload.row.workload), workload.binding()?);
+                placed.insert(key, Placed { binding, holdings: Vec::new() });
             }
             for (_, held) in works.into_iter().flatten() {
                 let key =

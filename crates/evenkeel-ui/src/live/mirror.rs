@@ -40,7 +40,7 @@ impl Cached for Rebalancer {
         entries.sort_by_key(|it| {
             (it.result != Some(Failed), it.result == Some(Successful), it.from == it.to)
         });
-        Ok(Self { progress: progress(&stored), entries, stored })
+        Ok(Self { progress: progress(&entries), entries, stored })
     }
 }
 
@@ -103,7 +103,7 @@ impl Mirror {
         );
     }
 
-    pub(super) fn remotes(&self) -> impl Iterator<Item = &Remote> + Clone {
+    pub(super) fn remotes(&self) -> impl Iterator<Item = &Remote> {
         let others = [
             self.cluster_scoped.as_ref().map(Store::remote),
             self.clusters.as_ref().map(Store::remote),

@@ -5,7 +5,7 @@ use evenkeel_api::{
 };
 use evenkeel_core::binding::conditions::PODS_STARTING;
 use evenkeel_core::binding::record::MoveRecord;
-use evenkeel_core::interpret::kinds::runs_pods;
+use evenkeel_core::quota::runs_pods;
 use evenkeel_core::report::overview::{Count, ShareRow, WorkloadRow, WorkloadState};
 use evenkeel_core::report::status::STALE;
 use evenkeel_core::report::vitals::Vitals;
@@ -153,9 +153,7 @@ impl Cached for Workload {
                     || ["Deployment", "StatefulSet"].contains(&&*object.kind)),
             is_alarming: Vitals::of(&binding).trouble.is_some(),
             is_paused: Steering::is_paused(&binding),
-            has_pods: binding.spec.counts_pods()
-                || runs_pods(&object.api_version, &object.kind)
-                || KindName::of(object) == KindName::SERVICE,
+            has_pods: runs_pods(&binding.spec) || KindName::of(object) == KindName::SERVICE,
             movement: MoveRecord::of(&binding).map(movement),
             release: is_releasing.then(|| ReleaseView::of(&binding, None)).flatten().map(Box::new),
             binding: PACKER.pack(raw),

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use evenkeel_core::report::overview::Count;
+use evenkeel_core::view::text::fraction;
 use maud::{Markup, html};
 
 use super::clusters::{self, Member};
 use super::grid::{self, PROBLEMS};
-use super::parts::{
-    badge, class, cluster_link, fraction, panel, prose, state, thousands, workload_link,
-};
+use super::parts::{badge, class, cluster_link, panel, prose, state, thousands, workload_link};
 use super::view::{Content, View};
 use crate::address::{Address, Screen};
 use crate::live::workload::{Urgency, Workload};

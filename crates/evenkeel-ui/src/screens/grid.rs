@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use evenkeel_core::report::overview::{Count, ShareRow};
-use evenkeel_core::view::text::name;
+use evenkeel_core::view::text::{fraction, name};
 use maud::{Markup, html};
 
 use super::paging::Paged;
-use super::parts::{class, cluster_link, fraction, panel, prose, state, thousands, workload_link};
+use super::parts::{class, cluster_link, panel, prose, state, thousands, workload_link};
 use super::view::View;
 use crate::address::Address;
 use crate::live::workload::{Urgency, Workload};

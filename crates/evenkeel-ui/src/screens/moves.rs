@@ -7,14 +7,12 @@ use evenkeel_core::cluster::is_draining;
 use evenkeel_core::object::meta;
 use evenkeel_core::rollout::{Phase, Steering};
 use evenkeel_core::view::release::ReleaseView;
-use evenkeel_core::view::text::age;
+use evenkeel_core::view::text::{age, fraction};
 use maud::{Markup, html};
 
 use super::cluster::drain_progress;
 use super::paging::Paged;
-use super::parts::{
-    badge, class, cluster_link, fraction, panel, prose, state, thousands, workload_link,
-};
+use super::parts::{badge, class, cluster_link, panel, prose, state, thousands, workload_link};
 use super::view::{Content, View};
 use super::{grid, rebalancers};
 use crate::action::Action;

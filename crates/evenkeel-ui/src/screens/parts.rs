@@ -1,7 +1,6 @@
 //! Pieces that several screens have.
 
 use evenkeel_api::WorkloadReference;
-use evenkeel_core::report::overview::Count;
 use evenkeel_core::view::text::Block;
 use maud::{Markup, html};
 
@@ -28,10 +27,6 @@ pub(super) fn badge(urgency: Urgency, text: &str) -> Markup {
 
 pub(super) fn state(workload: &Workload) -> Markup {
     badge(workload.urgency(), &format!("{:?}", workload.row.state))
-}
-
-pub(super) fn fraction(Count { ready, wanted }: Count) -> String {
-    format!("{ready}/{wanted}")
 }
 
 /// A message, with what it quotes in backticks set as code.

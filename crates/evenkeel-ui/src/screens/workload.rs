@@ -4,12 +4,12 @@ use evenkeel_api::Binding;
 use evenkeel_core::report::overview::{ShareRow, WorkloadRow};
 use evenkeel_core::rollout::ReleaseRecord;
 use evenkeel_core::view::release::history;
-use evenkeel_core::view::text::{Section, title};
+use evenkeel_core::view::text::{Section, fraction, title};
 use maud::{Markup, html};
 
 use super::members::Members;
 use super::paging::Paged;
-use super::parts::{answered, blocks, class, cluster_link, fraction, panel, prose, state};
+use super::parts::{answered, blocks, class, cluster_link, panel, prose, state};
 use super::view::{Content, View};
 use super::{chart, events, moves};
 use crate::action::{Action, arguments};

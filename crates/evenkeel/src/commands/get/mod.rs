@@ -10,10 +10,10 @@ use evenkeel_api::{Binding, Cluster, Kind, ObjectMeta, Work};
 use evenkeel_core::claim::Claim;
 use evenkeel_core::object::meta;
 use evenkeel_core::rebalance::plan;
-use evenkeel_core::report::overview::{self, ClusterRow, Count, WorkloadRow};
+use evenkeel_core::report::overview::{self, ClusterRow, WorkloadRow};
 use evenkeel_core::report::status::Notice;
 use evenkeel_core::view::namespace;
-use evenkeel_core::view::text::{age, arguments, name, or_dash, row, title};
+use evenkeel_core::view::text::{age, arguments, fraction, name, or_dash, row, title};
 use evenkeel_ops::reading::{HubReader, Mirror, if_allowed};
 use serde::de::DeserializeOwned;
 
@@ -289,10 +289,6 @@ fn member_row(member: &ClusterRow) -> Vec<String> {
     });
     let (ready, taints) = (fraction(member.replicas), member.taints.join(","));
     row![member.name, state, member.workloads, ready, cpu, memory, pods, or_dash(&taints)]
-}
-
-fn fraction(Count { ready, wanted }: Count) -> String {
-    format!("{ready}/{wanted}")
 }
 
 impl<T: DeserializeOwned + Send + Sync + 'static> Source<T> {

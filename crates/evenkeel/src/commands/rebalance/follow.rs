@@ -118,7 +118,8 @@ pub(super) fn report(
 }
 
 fn headline(rebalancer: &WorkloadRebalancer) -> String {
-    let (count, name) = (progress(rebalancer), meta::name(&rebalancer.metadata));
+    let (count, name) =
+        (progress(&rebalance::entries(rebalancer)), meta::name(&rebalancer.metadata));
     if rebalance::is_paused(rebalancer) {
         format!("{count}; paused until `evenkeel rebalance resume {name}`")
     } else {
