@@ -4,7 +4,7 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use evenkeel_api::{Kind, ObjectKey, names};
@@ -126,7 +126,12 @@ async fn fill(fleet: &Fleet, count: usize) -> anyhow::Result<Vec<Value>> {
     papers.iter_mut().for_each(|it| {
         json_patch::merge(it, &json!({"apiVersion": Kind::Cluster.direct_api_version()}))
     });
-    fleet.hub.put_clusters(&papers).await?;
+    // The hub's server hears a moment later that the webhooks have gone.
+    let removed = Instant::now();
+    while let Err(error) = fleet.hub.put_clusters(&papers).await {
+        ensure!(removed.elapsed() < Duration::from_secs(30), error);
+        sleep(Duration::from_millis(100)).await;
+    }
     let namespace = |at| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": names::execution_namespace(&paper_name(at))}});
     fleet.hub.create_all((0..clusters).map(namespace)).await?;
 

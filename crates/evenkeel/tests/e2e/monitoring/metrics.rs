@@ -106,7 +106,10 @@ fn a_bad_image_moves_the_gauges(fleet: &Fleet) {
 
     fleet.hub.apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}");
     let shop = fleet.hub.within("shop");
-    shop.apply(even_policy(named(&[1, 2])));
+    // It must not select the Deployments below, which may be seen before their own policies.
+    let mut policy = even_policy(named(&[1, 2]));
+    policy["spec"]["resourceSelectors"] = json!(["new", "newer"].map(deployments_named));
+    shop.apply(policy);
     shop.apply(with_bad_image("new"));
     shop.apply(with_bad_image("newer"));
     shop.apply(policy_for(

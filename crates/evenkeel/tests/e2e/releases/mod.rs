@@ -68,10 +68,10 @@ fn by_default_the_budget_is_spent_once_and_a_bad_image_stops_in_one_cluster() {
     let failure = fleet.kubectl(&["rollout", "status", WEB, "--timeout=90s"]).failure();
     assert_says(&failure, &["exceeded its progress deadline"]);
     assert_eq!(images(&fleet, WEB).iter().filter(|it| *it == BAD).count(), 1);
-    assert_says(
-        &run(&fleet, "get deploy/web").success(),
-        &["2/3 Failed", "=0/1@", ":Failing", ":Waiting"],
-    );
+    let shown = eventually("the member's report", || {
+        Some(run(&fleet, "get deploy/web").success()).filter(|it| it.contains(":Failing"))
+    });
+    assert_says(&shown, &["2/3 Failed", "=0/1@", ":Waiting"]);
     assert_says(&run(&fleet, "rollout undo deploy/web").failure(), &["without a RolloutPolicy"]);
 
     fleet.hub.patch(WEB, json!({"spec": {"progressDeadlineSeconds": 600}}));

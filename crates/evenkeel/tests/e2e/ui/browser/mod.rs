@@ -54,8 +54,8 @@ impl Visitor {
         })
     }
 
-    /// Clicks, as a mouse does, the link or button whose text or label begins so. The list of problems
-    /// is left out, as it has other tests' workloads too.
+    /// Activates the link or button whose text or label begins so. The list of problems has other
+    /// tests' workloads too, so it is left out, and it may move the rest from under a mouse.
     #[track_caller]
     fn click(&self, words: &str) {
         let path = format!(
@@ -65,7 +65,7 @@ impl Visitor {
             let found =
                 self.browser.command("element", &json!({"using": "xpath", "value": path}))?;
             let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
-            self.browser.command(&format!("element/{id}/click"), &json!({}))
+            self.browser.command(&format!("element/{id}/value"), &json!({"text": ENTER}))
         });
     }
 
@@ -75,7 +75,7 @@ impl Visitor {
         self.click(action);
         self.sees("main .narrow", plan);
         self.click(action.split(' ').next().unwrap());
-        self.sees(".banner.news", &[]);
+        self.sees("body:not(:has(form.confirm)) .banner.news", &[]);
     }
 
     fn press(&self, keys: &str) {

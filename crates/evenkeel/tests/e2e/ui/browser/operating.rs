@@ -74,7 +74,7 @@ fn follow_a_move(role: Role) {
     bring_up(fleet.member(3), "web", 2);
     visitor.sees(".title", &["Ready 6/6"]);
     visitor.sees("#clusters", &["member1 2/2", "member2 2/2", "member3 2/2"]);
-    visitor.sees("#events", &["member3", "Scaled up replica set"]);
+    visitor.sees("#events", &["member1", "Scaled down replica set"]);
     assert!(!visitor.sees("#chart", &["Fewest: 6 "]).contains("the floor"));
     meter.assert_never_below(6);
     if role == Role::Administrator {
@@ -154,7 +154,9 @@ fn an_administrator_drains_a_cluster_while_a_team_looks_on() {
     let [admin, team] = [Role::Administrator, Role::Team].map(|role| visitor(&fleet, role));
     team.click("member1");
     team.sees(".title", &["Disabled: you may not patch Clusters"]);
-    assert_eq!(team.run("return document.querySelectorAll('.actions a').length"), 0);
+    eventually_eq("the actions on offer", 0, || {
+        team.run("return document.querySelectorAll('.actions a').length")
+    });
 
     admin.click("member1");
     admin.sees("#drain", &["What a drain would do", "member1=2 member2=2 member2=4"]);
@@ -243,8 +245,16 @@ fn the_demo_plays_in_the_page() {
         const note = () => document.body.innerText.split('\\n').forEach(line => lines.add(line));
         new MutationObserver(note).observe(document.body, {subtree: true, childList: true, characterData: true})",
     );
-    for step in ["2. Kill member3", "5. Create a WorkloadRebalancer", "The demo is over"] {
-        eventually(step, || visitor.run("return [...lines].join()").to_string().contains(step));
+    for step in [
+        "2. Kill member3",
+        "3. ",
+        "4. ",
+        "5. Create a WorkloadRebalancer",
+        "6. ",
+        "The demo is over",
+    ] {
+        let shown = format!("return [...lines].some(line => line.startsWith('{step}'))");
+        eventually(step, || visitor.run(&shown) == true);
     }
     let shown = visitor.run("return [...lines].join(' ')");
     assert_says(
