@@ -232,6 +232,10 @@ fn ready(binding: &Binding, report: &AggregatedStatus, wanted: i32) -> i32 {
     if report.applied && report.health == Some(Health::Unknown) {
         return 0;
     }
+    // A failed Job has no use for pods, so its counts say that it has all it needs.
+    if report.status.as_ref().is_some_and(|it| rules(binding).failure(it).is_some()) {
+        return 0;
+    }
     match counts(binding, report) {
         Some(counts) => counts.available,
         // A healthy copy of a kind without replicas counts as one until it is removed, even if no
@@ -502,8 +506,8 @@ mod tests {
 
     #[test]
     fn a_job_that_has_failed_is_not_ready() {
-        for (end, state) in
-            [("Complete", WorkloadState::Ready), ("Failed", WorkloadState::NotReady)]
+        for (end, state, ready) in
+            [("Complete", WorkloadState::Ready, 2), ("Failed", WorkloadState::NotReady, 0)]
         {
             let mut job = reported(&[("a", 2)], &[("a", 2)], &[]);
             (job.spec.resource.api_version, job.spec.resource.kind) =
@@ -511,7 +515,8 @@ mod tests {
             let conditions = json!([{"type": end, "status": "True"}]);
             job.status.aggregated_status[0].status =
                 Some(json!({"specReplicas": 2, "conditions": conditions}));
-            assert_eq!(WorkloadRow::of(&job).state, state);
+            let row = WorkloadRow::of(&job);
+            assert_eq!((row.state, row.total), (state, Count { wanted: 2, ready }));
 
             let report = job.status.aggregated_status.remove(0).status;
             job.spec.clusters.clear();

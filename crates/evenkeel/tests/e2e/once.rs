@@ -209,6 +209,21 @@ fn emptying_a_member_lets_its_job_finish_and_moves_its_cron_job() {
 }
 
 #[test]
+fn a_finished_job_that_no_other_member_may_take_holds_up_no_drain() {
+    let fleet = Fleet::private(1, &[]);
+    fleet.hub.apply(copy_to(&["Job"], &[1]));
+    fleet.hub.create(job("Succeeded", "task"));
+    await_complete(&fleet);
+
+    fleet.evenkeel(&["drain", "member1", "--yes"]).success();
+    assert!(!fleet.member(1).has(TASK));
+    await_condition(&fleet, TASK, ["Scheduled", "Success", ""]);
+    fleet.evenkeel(&["uncordon", "member1"]).success();
+    stays("copies of the Job", 0, 2, || fleet.holders(TASK).len());
+    await_complete(&fleet);
+}
+
+#[test]
 fn a_renamed_cron_job_finishes_its_run_first() {
     let (fleet, schedule) = (Fleet::shared(), "cronjob/task");
     schedule_on_member1(&fleet);

@@ -76,6 +76,12 @@ impl Placer<'_> {
             return self.run_if_due().map(|_| Some(Trigger::Scaled));
         }
         let decided = self.decide(cause);
+        if decided.as_ref().is_err_and(|failure| !is_pinned(failure))
+            && !matches!(cause, Trigger::Asked | Trigger::RulesChanged)
+            && runs::is_over(self.binding, self.copies.holdings)
+        {
+            return Ok(self.give_up_finished_copies().then_some(cause));
+        }
         if decided.is_err() && cause == Trigger::Evicted {
             self.scale_in_place();
         }
@@ -113,6 +119,21 @@ impl Placer<'_> {
         }
         self.settle(clusters, term);
         Ok(Some(cause))
+    }
+
+    /// Takes work that is done out of the clusters that it must leave, although no other would take
+    /// it. Returns whether there were any.
+    fn give_up_finished_copies(&mut self) -> bool {
+        let (shunned, mut staying) = (self.shunned(), self.binding.spec.clusters.clone());
+        staying.retain(|holder| {
+            !shunned.contains(holder.name.as_str())
+                && self.member(&holder.name).is_some_and(|it| !meta::is_terminating(&it.metadata))
+        });
+        let leaves = staying.len() < self.binding.spec.clusters.len();
+        if leaves {
+            self.settle(staying, self.history.term.clone());
+        }
+        leaves
     }
 
     /// A pinned workload whose binding was lost stays where its copies are, if its policy allows.

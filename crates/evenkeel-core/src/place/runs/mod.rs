@@ -45,6 +45,14 @@ pub(crate) fn retire(binding: &mut Binding, holdings: &[Holding]) {
     }
 }
 
+/// Whether every copy has finished, and so the work needs no cluster any more.
+pub(crate) fn is_over(binding: &Binding, holdings: &[Holding]) -> bool {
+    let reports = reports(binding, holdings);
+    !reports.is_empty()
+        && reports.values().all(|report| run(binding, report) == Some(Run::Finished))
+        && binding.spec.clusters.iter().all(|to| reports.contains_key(&to.name))
+}
+
 /// Why a placement is sought.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Occasion {

@@ -1,4 +1,4 @@
-use evenkeel_api::BindingStatus;
+use evenkeel_api::{BindingStatus, Placement};
 use serde_json::json;
 
 use super::*;
@@ -6,7 +6,8 @@ use crate::interpret::kinds::Run::{Begun, Finished, NothingDone, PartlyDone};
 use crate::interpret::rules::Rules;
 use crate::interpret::template::Template;
 use crate::report::status;
-use crate::testing::{self, at, cluster, holdings, seen, targets};
+use crate::testing::{self, Scene, at, cluster, holdings, seen, targets};
+use crate::view::drain::Maintenance;
 use crate::work::member::{self, ManifestResult};
 
 fn template() -> Value {
@@ -100,6 +101,30 @@ fn a_finished_whole_copy_is_not_replaced() {
             confined(&binding, &works, &["a", "b", "c"], decided, Occasion::Other),
             Ok(targets(expected))
         );
+    }
+}
+
+#[test]
+fn only_work_that_is_all_done_leaves_a_drained_cluster_with_nowhere_to_go() {
+    let mut fleet = ["a", "b"].map(|name| cluster(name, 9));
+    fleet.iter_mut().for_each(|it| Maintenance::Drain.apply(it, at(0)));
+    for (run, is_divided) in
+        [(NothingDone, true), (Begun, false), (Finished, true), (Finished, false)]
+    {
+        let mut binding = binding(&[("a", 2), ("b", 2)]);
+        if !is_divided {
+            binding.spec.placement = Some(Placement::default());
+            meta::set_annotation(&mut binding.metadata, annotation::APPLIED_PLACEMENT, Some("{}"));
+        }
+        let held = holdings(&[copy("a", 6, Finished), copy("b", 6, run)]);
+        let placed = Scene::new(&fleet, &held).place(&mut binding, None);
+        if run == Finished {
+            assert_eq!((placed, &binding.spec.clusters[..]), (Ok(()), &[][..]));
+            assert_eq!(Vec::from_iter(retired(&binding).keys()), ["a", "b"]);
+            assert_eq!(Scene::new(&fleet, &[]).place(&mut binding, None), Ok(()));
+        } else {
+            assert!(placed.is_err() && binding.spec.clusters.len() == 2, "{run:?}");
+        }
     }
 }
 
