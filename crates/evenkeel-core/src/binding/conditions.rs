@@ -7,6 +7,8 @@ pub const SCHEDULED: &str = "Scheduled";
 pub const QUOTA_EXCEEDED: &str = "QuotaExceeded";
 
 pub const FULLY_APPLIED: &str = "FullyApplied";
+/// How its message begins while the template, or a policy of it, cannot be read.
+pub(crate) const NOTHING_IS_SENT: &str = "Nothing is sent, and any copies stay as they are";
 
 pub const PODS_STARTING: &str = "PodsStarting";
 

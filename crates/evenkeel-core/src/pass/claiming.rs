@@ -8,7 +8,7 @@ use evenkeel_api::{Binding, Kind, KindName, ObjectKey, Policy, condition};
 
 use super::workload::{Claimed, KnownBinding, Located};
 use super::{Context, Step, Write, ending, step, write};
-use crate::binding::conditions::FULLY_APPLIED;
+use crate::binding::conditions::{FULLY_APPLIED, NOTHING_IS_SENT};
 use crate::claim::marker::Scaler;
 use crate::claim::{self, Claim, activation, marker};
 use crate::event::{EventReason, Involved};
@@ -103,14 +103,14 @@ fn hold(
     reason: EventReason,
     why: &str,
 ) -> Step<Claimed> {
-    // The template may have no mark of the policy that holds it, and so not hear when that is mended.
-    if reason == EventReason::Unreadable {
+    // The template may have no mark of the policy that holds it, and so not hear when that is mended or goes.
+    if reason == EventReason::Unreadable || binding.stored().is_none() {
         cx.wake_in(READ_AGAIN_AFTER);
     }
     cx.leave_eviction_line();
     cx.out.bound = Some(false);
     cx.out.unbound += usize::from(binding.stored().is_none());
-    let message = format!("Nothing is sent, and any copies stay as they are: {why}.");
+    let message = format!("{NOTHING_IS_SENT}: {why}.");
     cx.tell(Involved::template(template), reason, &message);
     let shown = binding.stored().and_then(|binding| show_unsent(cx, binding, &message));
     step::write(cx, shown).and_rest(cx)

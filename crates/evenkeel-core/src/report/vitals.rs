@@ -3,7 +3,7 @@
 
 use evenkeel_api::{Binding, ClusterRelease, CopyState, condition};
 
-use crate::binding::conditions::{FULLY_APPLIED, PODS_STARTING};
+use crate::binding::conditions::{FULLY_APPLIED, NOTHING_IS_SENT, PODS_STARTING};
 use crate::binding::{shape, suspension};
 use crate::report::overview::{self, Count, ShareRow, WorkloadRow, WorkloadState};
 use crate::rollout::{COMES_WITH_RELEASE, Phase, ROLLING_OUT};
@@ -109,10 +109,10 @@ fn other(binding: &Binding, state: WorkloadState, phase: Option<Phase>) -> Optio
     let is_suspended_release =
         phase == Some(Phase::Paused) && overview::release_state(binding) == Some(Stalled);
     match state {
-        NotReady if has_fault(binding) || !is_expected(binding, phase) => Some(Trouble::Unhealthy),
-        Stalled if is_suspended_release => None,
-        Unschedulable | Stalled | Failed | RolledBack => Some(Trouble::Blocked),
-        _ => None,
+        NotReady if !is_expected(binding, phase) => Some(Trouble::Unhealthy),
+        Stalled if !is_suspended_release => Some(Trouble::Blocked),
+        Unschedulable | Failed | RolledBack => Some(Trouble::Blocked),
+        _ => has_fault(binding).then_some(Trouble::Unhealthy),
     }
 }
 
@@ -130,7 +130,9 @@ fn is_expected(binding: &Binding, phase: Option<Phase>) -> bool {
 }
 
 fn has_fault(binding: &Binding) -> bool {
+    let delivery = condition::find(&binding.status.conditions, FULLY_APPLIED);
     has_start_failure(binding)
+        || delivery.is_some_and(|it| it.message.starts_with(NOTHING_IS_SENT))
         || overview::failure(binding).is_some()
         || binding.status.aggregated_status.iter().any(|it| !it.applied_message.is_empty())
 }
@@ -247,6 +249,29 @@ mod tests {
         let mut binding = with_ready([2, 2]);
         set(&mut binding, FULLY_APPLIED, false, "FullyAppliedFailed");
         assert_eq!(Vitals::of(&binding).trouble, Some(Unhealthy));
+    }
+
+    #[test]
+    fn a_fault_counts_whatever_the_state() {
+        let states: [fn(&mut Binding); 3] = [
+            |it| release(it, "AwaitingApproval", "Healthy"),
+            |it| crate::claim::mark(&mut it.metadata, None),
+            |it| set(it, SCHEDULED, false, "Pinned"),
+        ];
+        let faults: [fn(&mut Binding); 3] = [
+            |it| set(it, PODS_STARTING, false, "ErrImagePull"),
+            |it| it.status.aggregated_status[0].applied_message = "denied".into(),
+            |it| {
+                let conditions = &mut it.status.conditions;
+                condition::set(conditions, FULLY_APPLIED, false, "R", NOTHING_IS_SENT, at(0));
+            },
+        ];
+        for (state, fault) in states.iter().flat_map(|state| faults.map(|fault| (state, fault))) {
+            let mut binding = with_ready([2, 2]);
+            state(&mut binding);
+            fault(&mut binding);
+            assert_eq!(Vitals::of(&binding).trouble, Some(Unhealthy), "{:?}", binding.status);
+        }
     }
 
     #[test]

@@ -189,6 +189,12 @@ fn report(
         }
         None if is_done => (Phase::Complete, complete(revision) + &skipped),
         None if is_overdue || !timed_out.is_empty() => {
+            // The deadline may pass before a member has said why. One that is silent may be well.
+            for (line, site) in lines.iter_mut().zip(sites).filter(|_| is_overdue) {
+                if line.state == CopyState::Updating && site.knowledge != Knowledge::Awaited {
+                    line.state = CopyState::Failing;
+                }
+            }
             verdict.failure = Some(match timed_out[..] {
                 [] => "The rollout has made no progress within its deadline.".into(),
                 _ => format!("The rollout has timed out in {}.", timed_out.join(",")),
@@ -200,13 +206,6 @@ fn report(
         }
         None => (Phase::Progressing, format!("Revision {revision}: {waits}.{skipped}")),
     };
-    // The deadline may pass before a member has said why.
-    for line in lines
-        .iter_mut()
-        .filter(|it| is_overdue && phase == Phase::Failed && it.state == CopyState::Updating)
-    {
-        line.state = CopyState::Failing;
-    }
     if phase != Phase::Complete || !verdict.behind.is_empty() {
         status.clusters = lines;
     }

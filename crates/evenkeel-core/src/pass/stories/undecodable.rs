@@ -53,6 +53,17 @@ fn a_template_that_is_nested_too_deeply_is_told_so_and_keeps_its_copies() {
 }
 
 #[test]
+fn one_that_never_had_a_binding_looks_again_whether_its_policy_is_gone() {
+    let mut world = World::new();
+    set_policy(&mut world, &["east"]);
+    edit_web(&mut world, json!({}));
+    world.hub.templates.get_mut(&web()).unwrap().is_outline = true;
+    world.settle();
+    let output = &world.outputs[&web()];
+    assert!(output.unbound == 1 && output.wake_in.is_some());
+}
+
+#[test]
 fn a_placement_by_hand_on_a_cluster_that_cannot_be_decoded_costs_no_replica() {
     let mut world = placed_on(&["east"]);
     world.hub.unreadable.insert("west");

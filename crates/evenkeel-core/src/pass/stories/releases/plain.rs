@@ -1,6 +1,6 @@
 //! Releases with no RolloutPolicy.
 
-use evenkeel_api::CopyState::{Failing, Waiting};
+use evenkeel_api::CopyState::{Failing, Updating, Waiting};
 
 use super::super::{play, taint};
 use super::*;
@@ -53,9 +53,20 @@ fn a_stall_spreads_no_further_and_those_that_wait_are_still_resized() {
 fn a_member_is_failing_past_the_deadline_though_it_has_given_no_reason() {
     let mut world = running(&MEMBERS, 3, one_at_a_time());
     edit_web(&mut world, json!({"spec": {"progressDeadlineSeconds": 1, "template": pods("bad")}}));
-    world.run_until(|world| phase(world) == Some(Phase::Failed));
-    let lines = &binding(&world).status.release.as_ref().unwrap().clusters;
-    assert_eq!(Vec::from_iter(lines.iter().map(|it| it.state)), [Failing, Waiting, Waiting]);
+    let lines = |world: &World<_>| binding(world).status.release.clone().unwrap().clusters;
+    world.run_until(|world| {
+        phase(world) == Some(Phase::Failed) && lines(world)[0].message != "it has not reported yet"
+    });
+    assert_eq!(
+        Vec::from_iter(lines(&world).iter().map(|it| it.state)),
+        [Failing, Waiting, Waiting]
+    );
+    assert_eq!(lines(&world)[0].message, "0 of 1 new replicas are available");
+
+    world.hub.unreachable.insert("east".into());
+    world.settle();
+    let east = &lines(&world)[0];
+    assert_eq!((east.state, east.message.as_str()), (Updating, "it is unreachable"));
 }
 
 #[test]
