@@ -22,7 +22,7 @@ pub use probation::{Probation, Proven};
 pub use progress::{MOVING, Moving, Pace, report};
 
 pub use route::{Circumstances, Route, Size, Wait};
-pub(crate) use route::{has_replicas, lacks_status, wanted};
+pub(crate) use route::{budget, has_replicas, lacks_status, wanted};
 pub use trouble::{pod_trouble, unschedulable, workload_trouble};
 
 #[cfg(test)]

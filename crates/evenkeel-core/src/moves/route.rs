@@ -125,7 +125,7 @@ pub(super) fn walk(binding: &Binding, holdings: &[Holding], conditions: &Circums
     let Some(record) = MoveRecord::resizing(binding) else { return at_rest(binding, holdings) };
     let walk = Walk { binding, holdings, conditions, record, wanted: wanted(binding) };
     let clusters = walk.clusters();
-    let limits = limits(binding, &walk.record, conditions.options);
+    let limits = limits(binding, Some(&walk.record), conditions.options);
     let shares = walk.shares(&clusters, limits);
     let next = walk.next_sizes(&shares, limits);
 
@@ -358,8 +358,14 @@ fn may_hide_ending_pods(held: &Holding) -> bool {
     held.is_pulled && (held.delivery != Delivery::Applied || held.spare_pods() > 0)
 }
 
-fn limits(binding: &Binding, record: &MoveRecord, options: MoveOptions) -> Limits {
-    let options = record.by.as_ref().map_or(options, |mover| mover.options.or(options));
+/// How many replicas the move under way, or else the next one, may have unavailable.
+pub(crate) fn budget(binding: &Binding, options: MoveOptions) -> i64 {
+    limits(binding, MoveRecord::of(binding).as_ref(), options).unavailable
+}
+
+fn limits(binding: &Binding, record: Option<&MoveRecord>, options: MoveOptions) -> Limits {
+    let mover = record.and_then(|it| it.by.as_ref());
+    let options = mover.map_or(options, |mover| mover.options.or(options));
     if options.strategy == Some(MoveStrategy::Immediate) {
         return Limits { surge: None, unavailable: i64::MAX };
     }

@@ -9,7 +9,7 @@ use evenkeel_api::{ReleaseStatus, RolloutPolicy, Work};
 use super::workload::{Revisions, Routed, Workload};
 use super::{Context, Step, Write, configuration, looking, revising, step, withholding};
 use crate::binding::record::MoveRecord;
-use crate::binding::{shape, suspension};
+use crate::binding::suspension;
 use crate::event::EventReason;
 use crate::interpret::kinds::{self, Rolling};
 use crate::interpret::rules::Operation;
@@ -17,8 +17,8 @@ use crate::object::{manifest, meta};
 use crate::render::{Payload, overrides};
 use crate::report::status;
 use crate::rollout::{
-    self, Access, Catalogue, Number, Orders, Phase, ReleaseRecord, Site, Situation, Verdict, plain,
-    staged,
+    self, Access, Catalogue, Number, Orders, Phase, ReleaseRecord, Site, Situation, Verdict,
+    budget, plain, staged,
 };
 use crate::traffic::Request;
 use crate::work::holding::Holding;
@@ -107,8 +107,7 @@ fn decide(
         }
         _ => {
             let stamped = stamped(cx, &routed.workload);
-            let is_budgeted = rolling != Rolling::DaemonSet && shape::is_divided(&binding.spec);
-            let mut verdict = if is_budgeted {
+            let mut verdict = if budget::is_default_for(binding) {
                 by_budget(cx, &routed.workload, sites, &stamped, &situation)
             } else {
                 Verdict::default()

@@ -4,6 +4,7 @@
 //! and both go into one Work. `plain` is the default, which stores nothing. `staged` follows a
 //! RolloutPolicy, and keeps a `record` and `revision`s. Both hand out turns by the rule in `turns`.
 
+pub(crate) mod budget;
 mod catalogue;
 mod deadline;
 mod orders;

@@ -1,16 +1,15 @@
 //! The fewest ready replicas that a workload's budgets allow.
 
-use evenkeel_api::{Binding, Budget, MoveOptions, MoveStrategy, ObjectMeta, RolloutPolicy};
+use evenkeel_api::{Binding, MoveOptions, ObjectMeta, RolloutPolicy, RolloutPolicySpec};
 use serde_json::Value;
 
 use crate::binding::record::MoveRecord;
-use crate::binding::shape;
 use crate::interpret::kinds::Rolling;
 use crate::interpret::template::Template;
-use crate::moves::has_replicas;
+use crate::moves;
 use crate::object::manifest;
 use crate::report::overview::WorkloadRow;
-use crate::rollout::ReleaseRecord;
+use crate::rollout::{ReleaseRecord, budget};
 
 /// What the template and its policies allow. A binding does not say.
 #[derive(Clone, Debug)]
@@ -18,8 +17,7 @@ pub struct Budgets {
     moves: MoveOptions,
     /// With its spec.
     rolling: Option<(Rolling, Value)>,
-    /// Its RolloutPolicy's `maxUnavailable`.
-    stated: Option<Budget>,
+    rollout: Option<RolloutPolicySpec>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,24 +49,18 @@ impl Budgets {
         Self {
             moves: own.or(by_policy),
             rolling: Rolling::named(object.api_version, object.kind).map(|it| (it, spec())),
-            stated: rollout.and_then(|it| it.spec.max_unavailable.as_ref()?.try_into().ok()),
+            rollout: rollout.map(|it| it.spec.clone()),
         }
     }
 
     /// During a move alone, that is the move's. At any other time a release may begin, so it is the
     /// lower of the two.
     pub fn floor(&self, binding: &Binding, row: &WorkloadRow) -> Floor {
-        let (record, total) = (MoveRecord::of(binding), row.total.wanted);
-        let by = record.as_ref().and_then(|it| it.by.as_ref());
-        let options = by.map_or(self.moves, |mover| mover.options.or(self.moves));
-        let by_move = match options.max_unavailable {
-            _ if options.strategy == Some(MoveStrategy::Immediate) => total,
-            Some(budget) if has_replicas(binding) => budget.resolve_down(total),
-            _ => 0,
-        };
+        let (is_moving, total) = (MoveRecord::of(binding).is_some(), row.total.wanted);
+        let by_move = moves::budget(binding, self.moves);
         let is_releasing =
             binding.status.release.as_ref().is_some_and(|it| !it.clusters.is_empty());
-        let by_release = self.by_release(binding, row).filter(|_| record.is_none() || is_releasing);
+        let by_release = self.by_release(binding, row).filter(|_| !is_moving || is_releasing);
         let (budget, spender) = match by_release {
             Some(budget) if budget >= by_move => (budget, Spender::Release),
             _ => (by_move, Spender::Move),
@@ -79,13 +71,11 @@ impl Budgets {
     fn by_release(&self, binding: &Binding, row: &WorkloadRow) -> Option<i64> {
         let ((rolling, spec), total) = (self.rolling.as_ref()?, row.total.wanted);
         let dips = row.clusters.iter().map(|share| rolling.dip(spec, share.count.wanted));
-        let takes_turns = ReleaseRecord::of(binding).is_some()
-            || shape::is_divided(&binding.spec) && *rolling != Rolling::DaemonSet;
+        let takes_turns = ReleaseRecord::of(binding).is_some() || budget::is_default_for(binding);
         if !takes_turns {
             return Some(dips.sum());
         }
-        let budget =
-            self.stated.map_or_else(|| rolling.budget(spec, total), |it| it.resolve_down(total));
+        let budget = budget::size(self.rollout.as_ref(), *rolling, spec, total);
         // A member whose own worst case is over the budget goes alone.
         Some(dips.fold(budget, i64::max))
     }
@@ -93,6 +83,7 @@ impl Budgets {
 
 #[cfg(test)]
 mod tests {
+    use evenkeel_api::Budget;
     use evenkeel_api::keys::annotation::{MAX_UNAVAILABLE, MOVE_STRATEGY};
     use serde_json::json;
 

@@ -5,11 +5,9 @@ use serde::Serialize;
 
 use super::text::{Block, or_dash, row};
 use crate::binding::conditions::SCHEDULED;
-use crate::binding::shape;
 use crate::claim::Claim;
-use crate::interpret::kinds::Rolling;
 use crate::report::overview::{ShareRow, WorkloadRow, WorkloadState};
-use crate::rollout::{Number, Outcome, Phase, ROLLING_OUT, ReleaseRecord, Steering};
+use crate::rollout::{Number, Outcome, Phase, ROLLING_OUT, ReleaseRecord, Steering, budget};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,18 +32,15 @@ impl ReleaseView {
     /// the template's `generation`, or than an order on the binding, is not taken for the outcome.
     pub fn of(binding: &Binding, generation: Option<i64>) -> Option<Self> {
         let (record, row) = (ReleaseRecord::of(binding), WorkloadRow::of(binding));
-        let (bound, status) = (&binding.spec.resource, binding.status.release.as_deref());
-        let is_budgeted = shape::is_divided(&binding.spec)
-            && Rolling::named(&bound.api_version, &bound.kind) != Some(Rolling::DaemonSet);
         let is_followed = Claim::on(&binding.metadata).is_some();
         if record.is_none()
-            && !is_budgeted
+            && !budget::is_default_for(binding)
             && is_followed
             && condition::find(&binding.status.conditions, SCHEDULED).is_some()
         {
             return None;
         }
-        let status = status.cloned().unwrap_or_default();
+        let status = binding.status.release.as_deref().cloned().unwrap_or_default();
         let (phase, latest) =
             (Phase::of(&binding.status), record.as_ref().and_then(ReleaseRecord::latest));
         let is_rolled_back = latest.is_some_and(|it| it.outcome == Outcome::RolledBack);

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_api::Budget;
-
 use super::Release;
 use super::gate::Gate;
 use crate::rollout::site::{Access, Knowledge, Site};
 use crate::rollout::stages::Stage;
 use crate::rollout::turns::{self, Candidate, Terms, Turn};
-use crate::rollout::{Number, Outcome, Situation};
+use crate::rollout::{Number, Outcome, Situation, budget};
 
 /// What it takes to bring a cluster to the revision that it is due.
 enum Need {
@@ -97,12 +95,8 @@ impl Release<'_> {
 
     fn budget(&self) -> Option<i64> {
         let Situation { rolling, spec, orders, .. } = *self.situation;
-        let total = turns::total(&self.sites);
-        let stated = self.inputs.policy.ok().and_then(|it| it.max_unavailable.as_ref());
-        let budget = match stated {
-            Some(stated) => Budget::try_from(stated).map_or(0, |it| it.resolve_down(total)),
-            None => rolling.budget(spec, total),
-        };
+        let budget =
+            budget::size(self.inputs.policy.ok(), rolling, spec, turns::total(&self.sites));
         let is_ignored = self
             .record
             .latest()
