@@ -14,18 +14,19 @@ pub async fn explain(hub: &HubReader, template: &Template) -> anyhow::Result<Exp
     let object = template.identity();
     // Someone who may read only their own namespace may ask about that.
     let scope = if template.kind() == KindName::NAMESPACE { object.name } else { object.namespace };
-    explain_within(hub, template, &hub.sight(scope).await?).await
+    explain_within(hub, template, hub.sight(scope)).await
 }
 
 /// For a caller that has the bindings already.
 pub async fn explain_within(
     hub: &HubReader,
     template: &Template,
-    Sight { snapshot, is_whole }: &Sight,
+    sight: impl Future<Output = anyhow::Result<Sight>>,
 ) -> anyhow::Result<Explanation> {
     let object = template.identity();
     let exclusions = async { Ok(leader::exclusions(&hub.client).await) };
-    let (policies, exclusions) = tokio::try_join!(policies(hub, object.namespace), exclusions)?;
+    let (Sight { snapshot, is_whole }, policies, exclusions) =
+        tokio::try_join!(sight, policies(hub, object.namespace), exclusions)?;
     let placed = snapshot
         .workloads
         .get(&(object.namespace.into(), names::binding(object.kind, object.name)));
@@ -46,10 +47,10 @@ pub async fn explain_within(
     let mut explanation = Explanation::of(&Evidence {
         template,
         policies: &policies,
-        snapshot,
+        snapshot: &snapshot,
         works: &works,
         exclusions,
-        sees_fleet: *is_whole,
+        sees_fleet: is_whole,
     });
     if let Ok(propagation) = &mut explanation.propagation {
         propagation.remarks.extend(autoscaling(hub, object).await);

@@ -12,6 +12,8 @@ pub mod metrics;
 mod queue;
 pub mod relay;
 mod task;
+#[cfg(test)]
+mod testing;
 
 pub use cache::packed::{Packed, Packer};
 pub use cache::store::Store;
@@ -25,7 +27,7 @@ pub use client::object::RawObject;
 pub use client::remote::{Part, Remote, ServedKind, escaped, segment};
 pub use client::repeatable::{Ensured, POLL_INTERVAL};
 pub use client::transport::{as_typed, install_crypto};
-pub use client::watch::{WatchEvent, WatchFilter, watch, watch_for_changes};
+pub use client::watch::{WatchEvent, WatchFailure, WatchFilter, watch, watch_for_changes};
 pub use events::{EventWriter, Repeat, Severity};
 pub use leader::{Deposed, Election, LeaseTiming, identity};
 pub use queue::backoff::RetryLimits;

@@ -20,7 +20,8 @@ async function refresh() {
   let update;
   try {
     const signal = AbortSignal.timeout(ANSWER_WITHIN_MS);
-    const headers = { "evenkeel-opened": opened, ...(document.hidden && { "evenkeel-hidden": "true" }) };
+    const rests = document.hidden && !document.body.classList.contains("stale");
+    const headers = { "evenkeel-opened": opened, ...(rests && { "evenkeel-hidden": "true" }) };
     const response = await fetch(location.href, { headers, signal });
     const text = await response.text();
     update = response.ok ? () => show(text) : () => warn(text);

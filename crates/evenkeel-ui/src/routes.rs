@@ -17,6 +17,7 @@ use crate::action::Action;
 use crate::action::proposal::Proposal;
 use crate::address::{Address, Screen};
 use crate::guard::{Admission, Guard};
+use crate::live::pulse::Freshness;
 use crate::page::{Outcome, Page};
 use crate::peer::is_own_user;
 use crate::screens::plan::{self, Standing};
@@ -25,7 +26,7 @@ use crate::screens::{self, View};
 const MOST_BODY_BYTES: usize = 1024;
 /// The script sends it with each request: the server's time when the page was loaded.
 const OPENED: &str = "evenkeel-opened";
-/// The script sends it while nobody can see the page.
+/// The script sends it while nobody can see the page, and its title is not that of a stale one.
 const HIDDEN: &str = "evenkeel-hidden";
 const HEADERS: [(&str, &str); 5] = [
     (
@@ -105,8 +106,10 @@ async fn serve(
     }
     let screen = screen.ok_or((StatusCode::NOT_FOUND, "There is no such screen.".into()))?;
     let address = Address { screen, ..serde_urlencoded::from_str(query).map_err(unreadable)? };
-    // The first screen's title counts the problems. No other is worth a request to a server.
-    if headers.contains_key(HIDDEN) && screen != Screen::Fleet {
+    // The first screen's title counts the problems. No other is worth a request to a server, unless
+    // its title must say that it is stale.
+    let is_current = page.live.pulse.freshness() == Freshness::Current;
+    if headers.contains_key(HIDDEN) && screen != Screen::Fleet && is_current {
         page.live.traces.keep(&address.binding());
         return Ok(StatusCode::NO_CONTENT.into_response());
     }

@@ -40,10 +40,11 @@ pub fn describe(plan: &Plan) -> Vec<Block> {
     if !blocked.is_empty() {
         parts.push(obstacles(blocked.iter().copied()));
     }
-    let (moving, blocked) = (moving.len(), blocked.len());
-    let settled = plan.steps.len().saturating_sub(moving + blocked);
+    let (moving, blocked, kept) = (moving.len(), blocked.len(), plan.kept());
+    let settled = plan.steps.len().saturating_sub(moving + blocked + kept);
+    let kept = if kept > 0 { format!(", {kept} kept") } else { String::new() };
     parts.push(Block::line(format!(
-        "Plan for {}: {moving} to move, {settled} already in place, {blocked} cannot move.",
+        "Plan for {}: {moving} to move, {settled} already in place, {blocked} cannot move{kept}.",
         workloads(plan.steps.len())
     )));
     parts

@@ -22,9 +22,9 @@ pub struct Remainder {
     /// Objects that go after the workloads that need them.
     followers: usize,
     /// Copies that the cluster is too sick to delete.
-    pub stranded: usize,
+    stranded: usize,
     /// What the removal gate keeps there, and why.
-    pub left: Vec<(WorkloadReference, String)>,
+    left: Vec<(WorkloadReference, String)>,
 }
 
 impl Remainder {
@@ -80,6 +80,16 @@ impl Remainder {
         let deleted = deleted
             .map(|(binding, wait)| format!("{binding}, which was deleted: Waiting: {wait}."));
         blocked.chain(leaving).chain(deleted).collect()
+    }
+
+    /// A line for what the drain of `cluster` leaves there, and does not wait for.
+    pub fn leftovers(&self, cluster: &str) -> Vec<String> {
+        let left = self.left.iter();
+        let left = left.map(|(it, why)| format!("{} is left in {cluster}: {why}.", title(it)));
+        let stranded = (self.stranded > 0).then(|| {
+            format!("{cluster} is not ready. The old copies there are deleted when it returns.")
+        });
+        left.chain(stranded).collect()
     }
 
     /// Whether nothing more will leave by itself, although something is to.

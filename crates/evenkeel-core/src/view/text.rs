@@ -3,6 +3,7 @@
 use evenkeel_api::WorkloadReference;
 use jiff::Timestamp;
 
+use crate::object::manifest::group;
 use crate::report::overview::Count;
 
 pub const TAKES_WHOLE_SIGHT: &str = "takes the right to list Clusters, Works and all bindings";
@@ -55,10 +56,20 @@ pub fn title(workload: &WorkloadReference) -> String {
 
 /// `deployment/web -n shop`, for a command to be copied.
 pub fn arguments(workload: &WorkloadReference) -> String {
-    match workload.namespace.as_str() {
-        "" => name(workload),
-        namespace => format!("{} -n {namespace}", name(workload)),
-    }
+    argument_list(workload).join(" ")
+}
+
+/// The same, word by word. Another project's kind may have a namesake, so it has its group.
+pub fn argument_list(
+    WorkloadReference { api_version, kind, namespace, name }: &WorkloadReference,
+) -> Vec<String> {
+    let (kind, group) = (kind.to_lowercase(), group(api_version));
+    let object = if group.contains('.') {
+        format!("{kind}.{group}/{name}")
+    } else {
+        format!("{kind}/{name}")
+    };
+    if namespace.is_empty() { vec![object] } else { row![object, "-n", namespace] }
 }
 
 /// A cell is never empty, so that columns can be cut by their position.

@@ -37,21 +37,39 @@ pub struct Answers<T> {
 #[serde(default, rename_all = "camelCase")]
 pub struct Table {
     metadata: ListMeta,
-    pub column_definitions: Vec<Column>,
+    column_definitions: Vec<Column>,
     pub rows: Vec<Row>,
 }
 
 #[derive(Deserialize)]
-pub struct Column {
-    pub name: String,
+struct Column {
+    name: String,
     /// Above 0 for one that only `-o wide` shows.
-    pub priority: i32,
+    priority: i32,
 }
 
 #[derive(Deserialize)]
 pub struct Row {
-    pub cells: Vec<Value>,
+    cells: Vec<Value>,
     pub object: Value,
+}
+
+impl Table {
+    pub fn header(&self, is_wide: bool) -> impl Iterator<Item = &str> {
+        self.column_definitions.iter().filter(move |it| it.shows(is_wide)).map(|it| &*it.name)
+    }
+
+    pub fn cells(&self, row: &Row, is_wide: bool) -> Vec<String> {
+        let shown = row.cells.iter().zip(&self.column_definitions);
+        let text = |cell: &Value| cell.as_str().map_or_else(|| cell.to_string(), Into::into);
+        shown.filter(|(_, column)| column.shows(is_wide)).map(|(cell, _)| text(cell)).collect()
+    }
+}
+
+impl Column {
+    fn shows(&self, is_wide: bool) -> bool {
+        is_wide || self.priority == 0
+    }
 }
 
 impl HubReader {

@@ -7,7 +7,6 @@ pub mod leader;
 pub mod members;
 pub mod pods;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,8 +15,7 @@ use evenkeel_api::{Binding, Cluster, Customization, Kind, ObjectKey, Work, Workl
 use evenkeel_core::interpret::rules::{Hook, Rules};
 use evenkeel_core::interpret::template::Template;
 use evenkeel_core::object::manifest::{self, Identity};
-use evenkeel_core::object::meta;
-use evenkeel_core::rebalance::plan::{BindingKey, Placed, Snapshot};
+use evenkeel_core::rebalance::plan::Snapshot;
 use evenkeel_core::render;
 use evenkeel_core::view::text::title;
 use evenkeel_core::work::holding::Holding;
@@ -123,16 +121,12 @@ impl HubReader {
             self.list::<Binding>(Kind::ClusterResourceBinding, ""),
             self.list::<Work>(Kind::Work, ""),
         )?;
-        let mut workloads: BTreeMap<_, _> = namespaced.chain(cluster_scoped).map(keyed).collect();
-        for work in works {
-            let key = owner::binding_of(&work.metadata).map(|(ns, name)| (ns.into(), name.into()));
-            if let Some(placed) = key.and_then(|key| workloads.get_mut(&key)) {
-                placed.holdings.push(Holding::of(&work));
-            }
-        }
-        let mut clusters: Vec<_> = clusters.collect();
-        clusters.sort_by(|one, other| one.metadata.name.cmp(&other.metadata.name));
-        Ok(Snapshot { clusters, workloads, now: Timestamp::now() })
+        let copies = works.filter_map(|work| {
+            let (namespace, name) = owner::binding_of(&work.metadata)?;
+            Some(((namespace.into(), name.into()), Holding::of(&work)))
+        });
+        let bindings = namespaced.chain(cluster_scoped);
+        Ok(Snapshot::new(clusters.collect(), bindings, copies, Timestamp::now()))
     }
 
     /// The snapshot, or for a caller who may not read the whole fleet, the bindings of one namespace alone.
@@ -140,11 +134,9 @@ impl HubReader {
         if let Some(snapshot) = if_allowed(self.snapshot().await)? {
             return Ok(Sight { snapshot, is_whole: true });
         }
-        let workloads = self.list(Kind::ResourceBinding, namespace).await?.map(keyed).collect();
-        Ok(Sight {
-            snapshot: Snapshot { clusters: Vec::new(), workloads, now: Timestamp::now() },
-            is_whole: false,
-        })
+        let bindings = self.list(Kind::ResourceBinding, namespace).await?;
+        let snapshot = Snapshot::new(Vec::new(), bindings, [], Timestamp::now());
+        Ok(Sight { snapshot, is_whole: false })
     }
 
     /// The rules of any object's kind. They are the built-in ones if the caller may not read customizations.
@@ -219,11 +211,6 @@ impl HubReader {
         self.changed.notified().await;
         tokio::time::sleep(COALESCE).await;
     }
-}
-
-fn keyed(binding: Binding) -> (BindingKey, Placed) {
-    let key = (meta::namespace(&binding.metadata).into(), meta::name(&binding.metadata).into());
-    (key, Placed { binding, holdings: Vec::new() })
 }
 
 /// `None` if the caller lacks the right.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use evenkeel_api::ObjectKey;
 use kube::core::ObjectMeta;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
@@ -12,7 +13,7 @@ use tokio::sync::watch::Sender;
 use tokio::time::Instant;
 
 use crate::client::patch::merge_patch;
-use crate::client::watch::{Failure, watch_openly};
+use crate::client::watch::{Failure, WatchFailure, watch_openly};
 use crate::{
     Cache, CacheChange, Cached, Error, Part, RawObject, Remote, Task, WatchEvent, WatchFilter,
 };
@@ -31,6 +32,8 @@ struct Listings {
     failure: Failure,
     /// When the watch that has last completed a listing began.
     latest: Sender<Option<Instant>>,
+    /// When the present watch began. It may be listing still.
+    running: Mutex<Option<Instant>>,
 }
 
 impl<T: Cached> Deref for Store<T> {
@@ -62,14 +65,23 @@ impl<T: Cached> Store<T> {
         }
         let mut latest = self.listings.latest.subscribe();
         // The sender is ours, so no wait can fail.
-        if latest.wait_for(Option::is_some).await.is_ok_and(|began| *began < moment) {
+        let _ = latest.wait_for(Option::is_some).await;
+        // A listing that will do is not begun again, or callers that give up and return could keep
+        // a long one from ever ending.
+        if *self.listings.running.lock() < moment {
             self.listings.wanted.notify_one();
         }
         let _ = latest.wait_for(|began| *began >= moment).await;
     }
 
-    /// Why its watch keeps failing, if it does. The cache is then behind.
-    pub fn failure(&self) -> Option<String> {
+    /// Since when it has been listing for [`Self::catch_up`]. It hears of no change meanwhile.
+    pub fn catching_up_since(&self) -> Option<Instant> {
+        let latest = (*self.listings.latest.borrow())?;
+        self.listings.running.lock().filter(|began| *began > latest)
+    }
+
+    /// While its watch keeps failing. The cache is then behind.
+    pub fn failure(&self) -> Option<WatchFailure> {
         self.listings.failure.lock().clone()
     }
 
@@ -199,7 +211,7 @@ async fn feed<T: Cached>(
     listings: Arc<Listings>,
 ) {
     loop {
-        let began = Instant::now();
+        let began = *listings.running.lock().insert(Instant::now());
         let observe = |event| {
             let is_complete = matches!(event, WatchEvent::Synced);
             cache.observe(event);
@@ -211,5 +223,35 @@ async fn feed<T: Cached>(
             () = watch_openly(remote.clone(), filter.clone(), listings.failure.clone(), observe) => {}
             () = listings.wanted.notified() => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::Whole;
+    use crate::testing::{EMPTY, Front, answer};
+
+    #[tokio::test]
+    async fn a_caller_that_returns_waits_for_the_listing_that_it_asked_for() {
+        let (pods, mut front) = Front::start();
+        let store = Store::<Whole<Value>>::watch(pods, WatchFilter::default(), |_| {});
+        answer(&mut front.next("limit=100").await, EMPTY);
+        let _first_watch = front.next("watch=true").await;
+        assert_eq!(store.catching_up_since(), None);
+
+        let moment = Some(Instant::now());
+        assert_eq!(store.catch_up(moment).now_or_never(), None);
+        let mut slow_listing = front.next("limit=100").await;
+        assert!(store.catching_up_since() >= moment);
+        assert_eq!(store.catch_up(moment).now_or_never(), None);
+        answer(&mut slow_listing, EMPTY);
+        drop(slow_listing);
+
+        front.next("watch=true").await;
+        assert_eq!(store.catch_up(moment).now_or_never(), Some(()));
+        assert_eq!(store.catching_up_since(), None);
     }
 }

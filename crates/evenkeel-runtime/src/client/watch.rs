@@ -28,8 +28,8 @@ const WATCH_LASTS: Duration = Duration::from_secs(120);
 const OVERDUE_AFTER: Duration = Duration::from_secs(15);
 /// A watch that ends sooner than this is not simply opened again at once.
 const STEADY_AFTER: Duration = Duration::from_secs(1);
-/// One that lasts this long ends a run of failures.
-const RECOVERED_AFTER: Duration = Duration::from_secs(45);
+/// One that stays open this long ends a run of failures, even if a proxy then cuts it for being idle.
+const RECOVERED_AFTER: Duration = Duration::from_secs(5);
 
 /// Narrows a watch. The default is every object of the kind.
 #[derive(Clone, Debug, Default)]
@@ -66,8 +66,15 @@ pub async fn watch(remote: Remote, filter: WatchFilter, observe: impl FnMut(Watc
     watch_openly(remote, filter, Failure::default(), observe).await;
 }
 
-/// Why a watch keeps failing, for as long as it does.
-pub(crate) type Failure = Arc<Mutex<Option<String>>>;
+/// The latest failure of a watch that keeps failing.
+#[derive(Clone, Debug)]
+pub struct WatchFailure {
+    pub at: Instant,
+    pub cause: String,
+}
+
+/// Set for as long as it does.
+pub(crate) type Failure = Arc<Mutex<Option<WatchFailure>>>;
 
 /// The same, keeping `failure` current.
 pub(crate) async fn watch_openly(
@@ -103,10 +110,7 @@ async fn follow(selection: Selection<'_>, failure: Failure, mut observe: impl Fn
         observe(WatchEvent::Synced);
         loop {
             let began = Instant::now();
-            let outcome = stream(&selection, &mut version, &trouble.failure, &mut observe).await;
-            if began.elapsed() >= RECOVERED_AFTER {
-                trouble.end();
-            }
+            let outcome = stream(&selection, &mut version, &mut trouble, &mut observe).await;
             match outcome {
                 Ok(()) if began.elapsed() >= STEADY_AFTER => {}
                 Ok(()) => trouble.pause("the watch ended at once").await,
@@ -170,7 +174,7 @@ impl From<kube::Error> for Break {
 async fn stream(
     selection: &Selection<'_>,
     version: &mut String,
-    failure: &Failure,
+    trouble: &mut Trouble,
     observe: &mut impl FnMut(WatchEvent),
 ) -> Result<(), Break> {
     let (from, seconds) = (escaped(version), WATCH_LASTS.as_secs());
@@ -181,7 +185,8 @@ async fn stream(
     // Behind a proxy that holds back streams, listing again is all that still works.
     let opening = within(Patience::USUAL.silence, connection.request_events::<RawObject>(request));
     let mut events = pin!(opening.await.map_err(Break::NeedsListing)??);
-    failure.lock().take();
+    trouble.failure.lock().take();
+    let opened = Instant::now();
     let following = async {
         while let Some(event) = events.next().await {
             let (object, news): (_, fn(_) -> _) = match event? {
@@ -199,8 +204,11 @@ async fn stream(
         }
         Ok(())
     };
-    let overdue = |_| Break::Resumable("the watch did not end when it was due".into());
-    timeout(WATCH_LASTS + OVERDUE_AFTER, following).await.map_err(overdue)?
+    let outcome = timeout(WATCH_LASTS + OVERDUE_AFTER, following).await;
+    if opened.elapsed() >= RECOVERED_AFTER {
+        trouble.end();
+    }
+    outcome.map_err(|_| Break::Resumable("the watch did not end when it was due".into()))?
 }
 
 /// Spaces out attempts during a run of failures, and logs each run once.
@@ -221,7 +229,7 @@ impl Trouble {
     }
 
     fn warn(&mut self, cause: &str) {
-        *self.failure.lock() = Some(cause.into());
+        *self.failure.lock() = Some(WatchFailure { at: Instant::now(), cause: cause.into() });
         if !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!("cannot watch {}, still trying: {cause}", self.watching);
         }
@@ -239,71 +247,51 @@ impl Trouble {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader, Write};
-    use std::net::{TcpListener, TcpStream};
+    use std::io::Write;
 
-    use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+    use tokio::sync::mpsc::unbounded_channel;
 
     use super::*;
-    use crate::{Client, ServedKind, Task};
-
-    const EMPTY: &str = r#"{"kind": "PodList", "metadata": {"resourceVersion": "1"}, "items": []}"#;
-    const ADDED: &str =
-        r#"{"type": "ADDED", "object": {"metadata": {"name": "a", "resourceVersion": "2"}}}"#;
-
-    /// An HTTP/1 front that the test answers by hand. Gives each request's first line.
-    fn front() -> (Remote, UnboundedReceiver<(String, TcpStream)>) {
-        let (listener, (came, requests)) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), unbounded_channel());
-        let address = format!("http://{}", listener.local_addr().unwrap());
-        std::thread::spawn(move || {
-            for caller in listener.incoming().flatten() {
-                let head = BufReader::new(&caller).lines().map_while(Result::ok);
-                let head: Vec<_> = head.take_while(|line| !line.is_empty()).collect();
-                let _unless_the_test_is_over = came.send((head[0].clone(), caller));
-            }
-        });
-        let mut config = kube::Config::new(address.parse().unwrap());
-        (config.root_cert, config.accept_invalid_certs) = (Some(Vec::new()), true);
-        let pods = ServedKind::new("v1", "Pod", "pods", true);
-        (Remote::new(Client::new(config).unwrap(), pods), requests)
-    }
-
-    /// The reply ends only when the stream is dropped.
-    fn answer(caller: &mut TcpStream, line: &str) {
-        writeln!(caller, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{line}").unwrap();
-    }
-
-    async fn skip(time: Duration) {
-        tokio::time::pause();
-        tokio::time::advance(time).await;
-        tokio::time::resume();
-    }
+    use crate::Task;
+    use crate::testing::{ADDED, EMPTY, Front, answer, skip};
 
     #[tokio::test]
     async fn whatever_a_front_swallows_is_asked_for_again() {
-        let ((pods, mut requests), (seen, mut events)) = (front(), unbounded_channel());
+        let ((pods, mut front), (seen, mut events)) = (Front::start(), unbounded_channel());
         let observe = move |event| seen.send(event).unwrap();
         let _watch = Task::spawn(watch(pods, WatchFilter::default(), observe));
-        let mut next = async |query: &str| {
-            let request = timeout(Duration::from_secs(10), requests.recv()).await;
-            let (line, caller) = request.expect(query).unwrap();
-            assert!(line.contains(query), "{line}");
-            caller
-        };
 
-        let _swallowed_list = next("limit=100").await;
+        let _swallowed_list = front.next("limit=100").await;
         skip(FOR_A_PAGE.silence).await;
-        answer(&mut next("limit=100").await, EMPTY);
+        answer(&mut front.next("limit=100").await, EMPTY);
 
-        let _swallowed_watch = next("watch=true&resourceVersion=1&").await;
+        let _swallowed_watch = front.next("watch=true&resourceVersion=1&").await;
         skip(Patience::USUAL.silence).await;
-        answer(&mut next("limit=100").await, EMPTY);
+        answer(&mut front.next("limit=100").await, EMPTY);
 
-        let mut falls_silent = next("watch=true&resourceVersion=1&").await;
+        let mut falls_silent = front.next("watch=true&resourceVersion=1&").await;
         answer(&mut falls_silent, ADDED);
         while !matches!(events.recv().await.unwrap(), WatchEvent::Changed(_)) {}
         skip(WATCH_LASTS + OVERDUE_AFTER).await;
-        next("watch=true&resourceVersion=2&").await;
+        front.next("watch=true&resourceVersion=2&").await;
+    }
+
+    #[tokio::test]
+    async fn a_watch_that_is_cut_whenever_it_idles_is_not_failing() {
+        const CUT: &str = r#"{"type": "ERROR", "object": {"code": 502, "message": "idle"}}"#;
+        let ((pods, mut front), (seen, mut events)) = (Front::start(), unbounded_channel());
+        let (failure, observe) = (Failure::default(), move |event| seen.send(event).unwrap());
+        let _watch =
+            Task::spawn(watch_openly(pods, WatchFilter::default(), failure.clone(), observe));
+
+        answer(&mut front.next("limit=100").await, EMPTY);
+        for _ in 0..5 {
+            let mut stream = front.next("watch=true").await;
+            assert!(failure.lock().is_none());
+            answer(&mut stream, ADDED);
+            while !matches!(events.recv().await.unwrap(), WatchEvent::Changed(_)) {}
+            skip(Duration::from_secs(10)).await;
+            writeln!(stream, "{CUT}").unwrap();
+        }
     }
 }

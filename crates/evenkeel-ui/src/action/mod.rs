@@ -3,10 +3,9 @@
 pub(crate) mod proposal;
 
 use evenkeel_api::{Kind, ObjectKey, WorkloadReference};
-use evenkeel_core::object::manifest::group;
 use evenkeel_core::rollout;
 use evenkeel_core::view::drain::Maintenance;
-use evenkeel_core::view::text::{row, title};
+use evenkeel_core::view::text::{argument_list, title};
 use evenkeel_ops::rebalance;
 
 use crate::address::{Address, Screen};
@@ -120,7 +119,7 @@ impl Action {
             words
                 .iter()
                 .map(ToString::to_string)
-                .chain(workload.into_iter().flat_map(arguments))
+                .chain(workload.into_iter().flat_map(argument_list))
                 .collect()
         };
         match self {
@@ -163,19 +162,6 @@ impl Action {
     }
 }
 
-/// The words that name it to a command. Another project's kind may have a namesake, so it has its group.
-pub(crate) fn arguments(
-    WorkloadReference { api_version, kind, namespace, name }: &WorkloadReference,
-) -> Vec<String> {
-    let (kind, group) = (kind.to_lowercase(), group(api_version));
-    let object = if group.contains('.') {
-        format!("{kind}.{group}/{name}")
-    } else {
-        format!("{kind}/{name}")
-    };
-    if namespace.is_empty() { vec![object] } else { row![object, "-n", namespace] }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -207,6 +193,6 @@ mod tests {
         assert_eq!(Action::at(&Address::workload(&web), Some(&web)), None);
 
         let other = WorkloadReference { api_version: "example.com/v1".into(), ..web };
-        assert_eq!(arguments(&other), ["deployment.example.com/web", "-n", "shop"]);
+        assert_eq!(argument_list(&other), ["deployment.example.com/web", "-n", "shop"]);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::ensure;
 use evenkeel_api::{Kind, ObjectKey, Work, names};
-use evenkeel_core::rebalance::plan::{Placed, Snapshot, binding_key};
+use evenkeel_core::rebalance::plan::Snapshot;
 use evenkeel_core::view::remainder::Remainder;
 use evenkeel_core::work::holding::Holding;
 use evenkeel_core::work::owner;
@@ -47,23 +47,15 @@ impl Live {
         let (is_whole, workloads) = (works.is_some(), self.mirror.workloads());
         let clusters = if is_whole { self.mirror.clusters() } else { Vec::new() };
         let assemble = move || {
-            let mut placed = BTreeMap::new();
-            for workload in workloads {
-                let (key, binding) = (binding_key(&workload.row.workload), workload.binding()?);
-                placed.insert(key, Placed { binding, holdings: Vec::new() });
-            }
-            for (_, held) in works.into_iter().flatten() {
-                let key =
-                    held.binding.as_ref().map(|it| (it.namespace.to_string(), it.name.to_string()));
-                if let Some(placed) = key.and_then(|key| placed.get_mut(&key)) {
-                    placed.holdings.push(held.holding.clone());
-                }
-            }
+            let bindings: Vec<_> =
+                workloads.iter().map(|it| it.binding()).collect::<Result<_, _>>()?;
+            let copies = works.into_iter().flatten().filter_map(|(_, held)| {
+                let ObjectKey { namespace, name } = held.binding.as_ref()?;
+                Some(((namespace.to_string(), name.to_string()), held.holding.clone()))
+            });
             let clusters = clusters.into_iter().map(Arc::unwrap_or_clone).collect();
-            Ok(Sight {
-                snapshot: Snapshot { clusters, workloads: placed, now: Timestamp::now() },
-                is_whole,
-            })
+            let snapshot = Snapshot::new(clusters, bindings, copies, Timestamp::now());
+            Ok(Sight { snapshot, is_whole })
         };
         spawn_blocking(assemble).await?
     }
@@ -109,7 +101,7 @@ impl Live {
             return Ok(None);
         }
         let store = self.copies.0.get_or_init(|| follow(&self.hub, Kind::Work));
-        let since_failure = store.failure().map(|_| Instant::now());
+        let since_failure = store.failure().map(|it| it.at);
         store.catch_up(as_of.max(since_failure).max(self.pulse.regained())).await;
         Ok(Some(store))
     }

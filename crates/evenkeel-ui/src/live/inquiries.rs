@@ -89,8 +89,7 @@ impl Live {
     ) -> Answer<Vec<Section>> {
         self.ask(&self.inquiries.explanations, workload.clone(), |live, workload| async move {
             let template = live.template(&workload).await?;
-            let explanation =
-                explain_within(&live.hub, &template, &live.sight(None).await?).await?;
+            let explanation = explain_within(&live.hub, &template, live.sight(None)).await?;
             Ok(explanation.sections(&workload))
         })
     }

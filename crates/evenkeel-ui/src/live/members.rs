@@ -53,17 +53,10 @@ impl Local {
             None => Table::default(),
         };
         table.rows.sort_by_key(|row| is_ready(&row.object));
-        let is_shown =
-            |at: usize| table.column_definitions.get(at).is_some_and(|it| it.priority == 0);
-        let pod = |Row { cells, object }: &Row| {
-            let cells = cells.iter().enumerate().filter(|(at, _)| is_shown(*at));
-            let cells =
-                cells.map(|(_, cell)| cell.as_str().map_or_else(|| cell.to_string(), Into::into));
-            Pod {
-                name: Identity::of(object).name.into(),
-                is_ready: is_ready(object),
-                cells: cells.collect(),
-            }
+        let pod = |row: &Row| Pod {
+            name: Identity::of(&row.object).name.into(),
+            is_ready: is_ready(&row.object),
+            cells: table.cells(row, false),
         };
         let (containers, lines) = if chosen.is_empty() {
             (Containers::Default, LINES)
@@ -81,9 +74,8 @@ impl Local {
             }
         }
         let logs = join_all(logs).await;
-        let columns = table.column_definitions.iter().filter(|it| it.priority == 0);
         Ok(Self {
-            columns: columns.map(|it| it.name.clone()).collect(),
+            columns: table.header(false).map(Into::into).collect(),
             pods: table.rows.iter().map(pod).collect(),
             logs,
         })

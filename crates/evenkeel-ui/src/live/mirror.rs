@@ -7,7 +7,9 @@ use evenkeel_api::{Cluster, Kind, ObjectKey, ObservedWorkload, WorkloadRebalance
 use evenkeel_core::rebalance;
 use evenkeel_core::view::rebalancer::progress;
 use evenkeel_ops::reading::HubReader;
-use evenkeel_runtime::{CacheChange, Cached, RawObject, Remote, Store, WatchFilter, Whole};
+use evenkeel_runtime::{
+    CacheChange, Cached, RawObject, Remote, Store, WatchFailure, WatchFilter, Whole,
+};
 use futures::future::OptionFuture;
 use tokio::time::Instant;
 
@@ -112,8 +114,19 @@ impl Mirror {
         [self.namespaced.remote()].into_iter().chain(others.into_iter().flatten())
     }
 
-    /// Why one of its watches keeps failing.
-    pub(super) fn failure(&self) -> Option<String> {
+    /// Since when it has heard of no change, as it is being listed again.
+    pub(super) fn catching_up_since(&self) -> Option<Instant> {
+        let each = [
+            self.namespaced.catching_up_since(),
+            self.cluster_scoped.as_ref().and_then(Store::catching_up_since),
+            self.clusters.as_ref().and_then(Store::catching_up_since),
+            self.rebalancers.as_ref().and_then(Store::catching_up_since),
+        ];
+        each.into_iter().flatten().min()
+    }
+
+    /// Of any of its watches that keeps failing.
+    pub(super) fn failure(&self) -> Option<WatchFailure> {
         let failure = self.namespaced.failure().or_else(|| self.cluster_scoped.as_ref()?.failure());
         failure
             .or_else(|| self.clusters.as_ref()?.failure())

@@ -27,7 +27,7 @@ pub(crate) enum Freshness {
         since: Timestamp,
         why: String,
     },
-    /// The hub answers again, and is being listed.
+    /// The hub is being listed again, after an outage or for a confirmation.
     CatchingUp,
     /// The hub answers, and nothing keeps its statuses current.
     Leaderless,
@@ -35,6 +35,7 @@ pub(crate) enum Freshness {
 
 pub(crate) struct Pulse {
     state: Arc<Mutex<State>>,
+    mirror: Arc<Mirror>,
     _tasks: [Task; 2],
 }
 
@@ -51,14 +52,16 @@ impl Pulse {
         let state = State { hub: Freshness::Loading, is_led: Some(true), regained: None };
         let state = Arc::new(Mutex::new(state));
         let tasks = [
-            Task::spawn(follow_hub(mirror, state.clone(), traces.clone())),
+            Task::spawn(follow_hub(mirror.clone(), state.clone(), traces.clone())),
             Task::spawn(follow_leader(hub, state.clone(), traces)),
         ];
-        Self { state, _tasks: tasks }
+        Self { state, mirror, _tasks: tasks }
     }
 
     pub(crate) fn freshness(&self) -> Freshness {
+        let is_behind = self.mirror.catching_up_since().is_some_and(|it| it.elapsed() > BEAT);
         match &*self.state.lock() {
+            State { hub: Freshness::Current, .. } if is_behind => Freshness::CatchingUp,
             State { hub: Freshness::Current, is_led: Some(false), .. } => Freshness::Leaderless,
             state => state.hub.clone(),
         }
@@ -123,7 +126,9 @@ async fn probe(remote: &Remote, mirror: &Mirror) -> Result<(), String> {
     let namespace = mirror.namespace.as_deref().unwrap_or("default");
     let key: ObjectKey = remote.kind().key(namespace, "evenkeel-ui-pulse");
     match timeout(ANSWER_WITHIN, remote.get(&key)).await {
-        Ok(Ok(_)) => mirror.failure().map_or(Ok(()), |why| Err(format!("a watch fails: {why}"))),
+        Ok(Ok(_)) => {
+            mirror.failure().map_or(Ok(()), |it| Err(format!("a watch fails: {}", it.cause)))
+        }
         Ok(Err(error)) => Err(describe(&error)),
         Err(_) => Err(format!("no answer in {ANSWER_WITHIN:?}")),
     }

@@ -85,11 +85,8 @@ impl Workload {
     pub(crate) fn urgency_in(&self, share: &ShareRow) -> Urgency {
         let Count { ready, wanted } = share.count;
         let is_updating = share.release == Some(CopyState::Updating);
-        let has_turn = is_updating
-            && self
-                .release
-                .as_ref()
-                .is_some_and(|it| matches!(it.phase, Phase::Progressing | Phase::Paused));
+        let has_turn =
+            is_updating && self.release.as_ref().is_some_and(|it| it.phase == Phase::Progressing);
         let is_expected =
             has_turn || self.movement.is_some() || self.row.state == WorkloadState::Deleting;
         if share.release == Some(CopyState::Failing)
@@ -204,6 +201,7 @@ mod tests {
             ("AwaitingApproval", [2, 2], Urgency::Busy, "It waits."),
             ("AwaitingApproval", [0, 2], Urgency::Problem, "a has 0 of 2 ready. It waits."),
             ("Paused", [2, 2], Urgency::Held, "It waits."),
+            ("Paused", [1, 2], Urgency::Problem, "a has 1 of 2 ready. It waits."),
             ("Paused", [2, 1], Urgency::Problem, "b has 1 of 2 ready. It waits."),
         ] {
             let workload = releasing(phase, ready);

@@ -3,7 +3,7 @@
 use evenkeel_core::cluster::is_draining;
 use evenkeel_core::view::drain::Maintenance;
 use evenkeel_core::view::remainder::Remainder;
-use evenkeel_core::view::text::{Block, TAKES_WHOLE_SIGHT, age, title};
+use evenkeel_core::view::text::{Block, TAKES_WHOLE_SIGHT, age};
 use maud::{Markup, html};
 
 use super::clusters::{self, Member, UNSEEN};
@@ -107,16 +107,11 @@ fn remaining(name: &str, remainder: &Remainder) -> Markup {
         _ if remainder.is_stuck() => badge(Urgency::Problem, "Blocked"),
         _ => badge(Urgency::Busy, "Draining"),
     };
-    let left = remainder
-        .left
-        .iter()
-        .map(|(workload, why)| format!("{} is left in {name}: {why}.", title(workload)));
     html! {
         p {
             (standing)
             @if objects > 0 { " " (thousands(objects)) " object" @if objects > 1 { "s" } " left on " (name) }
         }
-        (blocks(&[Block::Lines(remainder.waits()), Block::Lines(left.collect())], LINES))
-        @if remainder.stranded > 0 { p { (name) " is not ready. The old copies there are deleted when it returns." } }
+        (blocks(&[Block::Lines(remainder.waits()), Block::Lines(remainder.leftovers(name))], LINES))
     }
 }

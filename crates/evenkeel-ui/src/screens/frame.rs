@@ -78,9 +78,7 @@ fn warning(view: &View) -> Option<String> {
                 age(Some(*since), view.now)
             )
         }
-        Freshness::CatchingUp => {
-            "This page is stale: the hub answers again, and is being read.".into()
-        }
+        Freshness::CatchingUp => "This page is stale: the hub is being read again.".into(),
         Freshness::Leaderless => {
             "This page is stale: no control plane leads this hub, so statuses are not kept current \
             and no edit is carried out. See that `evenkeel run` is running."

@@ -4,7 +4,7 @@ use evenkeel_api::Binding;
 use evenkeel_core::report::overview::{ShareRow, WorkloadRow};
 use evenkeel_core::rollout::ReleaseRecord;
 use evenkeel_core::view::release::history;
-use evenkeel_core::view::text::{Section, fraction, title};
+use evenkeel_core::view::text::{Section, argument_list, fraction, title};
 use maud::{Markup, html};
 
 use super::members::Members;
@@ -12,7 +12,7 @@ use super::paging::Paged;
 use super::parts::{answered, blocks, class, cluster_link, panel, prose, state};
 use super::view::{Content, View};
 use super::{chart, events, moves};
-use crate::action::{Action, arguments};
+use crate::action::Action;
 use crate::address::Address;
 use crate::live::workload::Workload;
 
@@ -122,7 +122,7 @@ fn clusters(workload: &Workload, binding: &Binding, shares: &[&ShareRow]) -> Mar
 }
 
 fn explanation(view: &View, WorkloadRow { workload, .. }: &WorkloadRow) -> Markup {
-    let command = view.page.command(&[vec!["explain".into()], arguments(workload)].concat());
+    let command = view.page.command(&[vec!["explain".into()], argument_list(workload)].concat());
     let sections = |sections: &Vec<Section>| {
         html! { .sections { @for section in sections {
             div { h3 { (section.heading.trim_end_matches(':')) } (blocks(&section.blocks, EXPLAINED_LINES)) }

@@ -9,6 +9,7 @@ use evenkeel_api::{
 };
 use jiff::Timestamp;
 
+use self::removals::kept_for_workloads;
 pub use self::removals::{PlannedRemoval, RemovalOutlook};
 use crate::binding::conditions::failure_to_place;
 use crate::binding::history::RequestId;
@@ -50,7 +51,7 @@ pub struct Plan {
     pub steps: Vec<PlannedMove>,
     /// Every copy that is to leave a member, sorted.
     pub removals: Vec<PlannedRemoval>,
-    /// The clusters that are not Ready, of those that the steps end in.
+    /// The clusters that are not Ready, of those that the steps begin or end in.
     pub down: Vec<String>,
 }
 
@@ -101,6 +102,28 @@ pub fn rebalance_around(
 }
 
 impl Snapshot {
+    /// Each copy comes with its binding's key. One whose binding is gone is left out.
+    pub fn new(
+        mut clusters: Vec<Cluster>,
+        bindings: impl IntoIterator<Item = Binding>,
+        copies: impl IntoIterator<Item = (BindingKey, Holding)>,
+        now: Timestamp,
+    ) -> Self {
+        let keyed = |binding: Binding| {
+            let own = &binding.metadata;
+            let key = (meta::namespace(own).into(), meta::name(own).into());
+            (key, Placed { binding, holdings: Vec::new() })
+        };
+        let mut workloads = BTreeMap::from_iter(bindings.into_iter().map(keyed));
+        for (key, held) in copies {
+            if let Some(placed) = workloads.get_mut(&key) {
+                placed.holdings.push(held);
+            }
+        }
+        clusters.sort_by(|one, other| one.metadata.name.cmp(&other.metadata.name));
+        Self { clusters, workloads, now }
+    }
+
     pub fn placed_on(&self, cluster: &str) -> impl Iterator<Item = &Binding> {
         self.workloads
             .values()
@@ -113,14 +136,28 @@ impl Plan {
     pub(crate) fn new(
         snapshot: &Snapshot,
         removals: Vec<PlannedRemoval>,
-        steps: Vec<PlannedMove>,
+        mut steps: Vec<PlannedMove>,
     ) -> Self {
-        let ends =
-            BTreeSet::from_iter(steps.iter().flat_map(|step| &step.to).map(|it| it.name.as_str()));
+        let kept = kept_for_workloads(&removals);
+        for PlannedMove { workload, from, to, .. } in &mut steps {
+            let Some(clusters) = kept.get(workload) else { continue };
+            to.extend(from.iter().filter(|it| clusters.contains(&it.name.as_str())).cloned());
+            to.sort();
+        }
         let down =
             snapshot.clusters.iter().filter(|it| !is_ready(it)).map(|it| meta::name(&it.metadata));
-        let down = down.filter(|name| ends.contains(name)).map(String::from).collect();
+        let down = down
+            .filter(|name| steps.iter().any(|step| step.concerns(name)))
+            .map(String::from)
+            .collect();
         Self { steps, removals, down }
+    }
+
+    /// How many objects would move, but for the workloads that stay and need them.
+    pub(crate) fn kept(&self) -> usize {
+        let kept = kept_for_workloads(&self.removals);
+        let stays = |step: &&PlannedMove| !step.moves() && step.obstacle.is_none();
+        self.steps.iter().filter(stays).filter(|step| kept.contains_key(&step.workload)).count()
     }
 
     pub fn loads(&self) -> BTreeMap<&str, Load> {

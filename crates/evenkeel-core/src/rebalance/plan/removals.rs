@@ -124,6 +124,17 @@ pub(crate) fn after(
     removals
 }
 
+/// Each object that stays for the sake of workloads, with the clusters where it does.
+pub(super) fn kept_for_workloads(
+    removals: &[PlannedRemoval],
+) -> BTreeMap<&WorkloadReference, Vec<&str>> {
+    let mut kept = BTreeMap::<_, Vec<_>>::new();
+    for removal in removals.iter().filter(|it| it.outlook == RemovalOutlook::KeptForWorkloads) {
+        kept.entry(&removal.object).or_default().push(removal.cluster.as_str());
+    }
+    kept
+}
+
 /// By the rule that the pass goes by.
 fn waits_for(leaver: &Leaver, other: &Binding, is_draining: bool) -> bool {
     let bound = &other.spec.resource;

@@ -2,6 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::testing::{at, autoscaled, binding, cluster, holdings, running, targets, typed};
+use crate::view::text::Block;
 
 /// A Deployment that runs as placed.
 pub(crate) fn placed(name: &str, shares: &[(&str, i32)]) -> Placed {
@@ -118,6 +119,34 @@ fn a_drains_plan_has_the_fate_of_every_dependency() {
             ("data", RemovalOutlook::KeptForData)
         ]
     );
+}
+
+#[test]
+fn what_is_kept_for_a_workload_that_stays_is_not_counted_as_moving() {
+    let mut agent = placed_by(json!({}), "agent", &[("a", 0), ("b", 0)]);
+    agent.binding.spec.resource.kind = "DaemonSet".into();
+    agent.binding.metadata.name = Some("agent-daemonset".into());
+    for (other, to, summary) in [
+        ("b", &[("b", 0)][..], "2 to move, 0 already in place, 0 cannot move."),
+        ("a", &[("a", 0), ("b", 0)], "0 to move, 0 already in place, 1 cannot move, 1 kept."),
+    ] {
+        let only = json!({"clusterAffinity": {"clusterNames": ["a", other]}});
+        let objects = vec![agent.clone(), placed_by(only, "web", &[("a", 1)])];
+        let plan = crate::view::drain::plan(snapshot(&[("a", 50), ("b", 50)], objects), "a");
+        assert_eq!(plan.steps[0].to, targets(to));
+        let last = crate::view::plan::describe(&plan).pop();
+        assert_eq!(last, Some(Block::line(format!("Plan for 2 workloads: {summary}"))));
+    }
+}
+
+#[test]
+fn a_plan_names_each_of_its_clusters_that_is_down() {
+    let mut snapshot =
+        snapshot(&[("a", 50), ("b", 50), ("c", 0)], vec![placed("web", &[("a", 2)])]);
+    for at in [0, 2] {
+        snapshot.clusters[at].status.conditions.clear();
+    }
+    assert_eq!(crate::view::drain::plan(snapshot, "a").down, ["a"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use evenkeel_core::view::text::row;
 use evenkeel_ops::reading::HubReader;
 use evenkeel_ops::reading::members::{Member, Row, Table};
 use evenkeel_ops::reading::pods::pod_kind;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::fleet::Reach;
 use crate::selection::{Filters, Selection, targets};
@@ -44,24 +44,15 @@ pub(super) async fn list(
         items.retain(|(member, _)| fleet.is_missing(member));
         let skipped = usize::from(!namespace.is_empty());
         for (member, table) in answers.iter().filter(|(_, table)| !table.rows.is_empty()) {
-            let shown = Vec::from_iter(
-                table.column_definitions.iter().map(|it| it.priority == 0 || listing.is_wide()),
-            );
-            let visible = |cells: Vec<String>| {
-                cells.into_iter().zip(&shown).filter(|(_, shown)| **shown).map(|(cell, _)| cell)
-            };
-            let header =
-                visible(table.column_definitions.iter().map(|it| it.name.to_uppercase()).collect());
+            let is_wide = listing.is_wide();
+            let header = table.header(is_wide).map(str::to_uppercase);
             listing.header =
                 row!["NAMESPACE", "CLUSTER"].into_iter().chain(header).skip(skipped).collect();
-            for Row { cells, object } in &table.rows {
+            for line @ Row { object, .. } in &table.rows {
                 let (pod, cluster) = (Identity::of(object), &member.name);
                 if names.is_empty() || names.iter().any(|name| name == pod.name) {
-                    let text =
-                        |cell: &Value| cell.as_str().map_or_else(|| cell.to_string(), Into::into);
-                    let cells = row![pod.namespace, cluster]
-                        .into_iter()
-                        .chain(visible(cells.iter().map(text).collect()));
+                    let cells =
+                        row![pod.namespace, cluster].into_iter().chain(table.cells(line, is_wide));
                     let (id, name) = (
                         format!("pod/{} in {} of {cluster}", pod.name, pod.namespace),
                         format!("{cluster} pod/{}", pod.name),

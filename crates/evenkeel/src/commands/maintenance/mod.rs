@@ -7,8 +7,7 @@ use std::convert::Infallible;
 use anyhow::{bail, ensure};
 use evenkeel_core::view::drain::{self, Maintenance};
 use evenkeel_core::view::plan::{obstacles, unforeseen};
-use evenkeel_core::view::remainder::Remainder;
-use evenkeel_core::view::text::{TAKES_WHOLE_SIGHT, title, workloads};
+use evenkeel_core::view::text::{TAKES_WHOLE_SIGHT, workloads};
 use evenkeel_ops::drain::taint;
 use evenkeel_ops::reading::Sight;
 
@@ -107,17 +106,12 @@ impl Drain {
             "the drain goes on: `evenkeel drain {name}` follows it, and `evenkeel uncordon {name}` \
              ends it but for the moves that have begun, which a rebalance takes back"
         );
-        let Remainder { blocked, stranded, left, .. } =
-            self.patience.bear(follow(&hub, name), &next_step).await?;
-        for (workload, why) in &left {
-            note(one_line(&format!("{} is left in {name}: {why}.", title(workload))));
-        }
+        let remainder = self.patience.bear(follow(&hub, name), &next_step).await?;
+        remainder.leftovers(name).iter().for_each(|line| note(one_line(line)));
+        let blocked = remainder.blocked;
         if !blocked.is_empty() {
             print(block(&obstacles(blocked.iter())))?;
             bail!("{} cannot leave {name} yet; {next_step}", workloads(blocked.len()));
-        }
-        if stranded > 0 {
-            note(format!("{name} is not ready. The old copies there are deleted when it returns."));
         }
         print(format!("cluster/{name} drained")).map(drop)
     }

@@ -11,7 +11,7 @@ use crate::harness::{Fleet, WEB, deployment, eventually, eventually_eq};
 use crate::reach::grant;
 use crate::shared::page::{Serving, client};
 use crate::staging::{
-    await_sizes, copy_to, crowd_member1, open, override_policy, plaintext, run_on,
+    await_sizes, crowd_member1, named, open, override_policy, plaintext, policy, run_on,
 };
 
 fn fetch(address: &str, headers: &[(&str, &str)]) -> (u16, String) {
@@ -117,7 +117,7 @@ fn the_page_has_the_commands_words_and_no_markup_or_secret_of_a_user() {
     );
     overriding["spec"]["resourceSelectors"] = json!([{"apiVersion": "v1", "kind": "Secret"}]);
     fleet.hub.apply(overriding);
-    fleet.hub.apply(copy_to(&["Secret"], &[1, 2]));
+    fleet.hub.apply(policy("keys", &["Secret"], json!({"clusterAffinity": named(&[1, 2])})));
     let page = serve(&fleet, "");
 
     let printed = fleet.evenkeel(&["explain", WEB, "-n", &fleet.namespace]).success();
@@ -239,9 +239,12 @@ fn the_page_says_when_the_control_plane_or_the_hub_has_stopped_and_recovers() {
     let pages = [serve(&fleet, ""), serve(&fleet, &team(&fleet, "view"))];
     let all_show = |parts: &[&str]| pages.iter().for_each(|page| _ = page.shows("", parts));
     all_show(&["Live", "Ready 1/1"]);
+    let hidden_tab = || fetch(&pages[0].at("moves"), &[("evenkeel-hidden", "true")]);
+    eventually_eq("a hidden tab's answer", 204, || hidden_tab().0);
 
     fleet.stop("control-plane");
     all_show(&["Stale", "no control plane leads this hub"]);
+    assert_says(&hidden_tab().1, &["<title>Stale"]);
     fleet.kill("hub");
     all_show(&["Stale", "it last read the hub", "Ready 1/1"]);
     pages[0].shows("cluster?name=member1", &["Disabled: the page is not current"]);
