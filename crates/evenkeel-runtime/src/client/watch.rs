@@ -30,6 +30,9 @@ const OVERDUE_AFTER: Duration = Duration::from_secs(15);
 const STEADY_AFTER: Duration = Duration::from_secs(1);
 /// One that stays open this long ends a run of failures, even if a proxy then cuts it for being idle.
 const RECOVERED_AFTER: Duration = Duration::from_secs(5);
+/// Watches that pass nothing on and are then cut may be idle, or held back. After this long of them,
+/// a listing tells which.
+const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 
 /// Narrows a watch. The default is every object of the kind.
 #[derive(Clone, Debug, Default)]
@@ -187,19 +190,21 @@ async fn stream(
     let mut events = pin!(opening.await.map_err(Break::NeedsListing)??);
     trouble.failure.lock().take();
     let opened = Instant::now();
+    let mut heard = None;
     let following = async {
         while let Some(event) = events.next().await {
             let (object, news): (_, fn(_) -> _) = match event? {
                 Event::Added(object) | Event::Modified(object) => (object, WatchEvent::Changed),
                 Event::Deleted(object) => (object, WatchEvent::Deleted),
                 Event::Bookmark(bookmark) => {
-                    *version = bookmark.metadata.resource_version;
+                    (*version, heard) = (bookmark.metadata.resource_version, Some(Instant::now()));
                     continue;
                 }
                 Event::Error(status) => return Err(Break::from(&*status)),
             };
             let unversioned = || Break::NeedsListing("an event has no resourceVersion".into());
             *version = object.resource_version().ok_or_else(unversioned)?.into();
+            heard = Some(Instant::now());
             observe(news(object));
         }
         Ok(())
@@ -207,6 +212,15 @@ async fn stream(
     let outcome = timeout(WATCH_LASTS + OVERDUE_AFTER, following).await;
     if opened.elapsed() >= RECOVERED_AFTER {
         trouble.end();
+    }
+    trouble.silence = match (&outcome, heard) {
+        (Ok(Ok(())), _) => Duration::ZERO,
+        (_, Some(heard)) => heard.elapsed(),
+        (_, None) => trouble.silence + opened.elapsed(),
+    };
+    if trouble.silence >= LONGEST_SILENCE {
+        trouble.silence = Duration::ZERO;
+        return Err(Break::NeedsListing("its watches pass nothing on".into()));
     }
     outcome.map_err(|_| Break::Resumable("the watch did not end when it was due".into()))?
 }
@@ -216,12 +230,14 @@ struct Trouble {
     watching: String,
     delay: Duration,
     has_warned: bool,
+    /// How long watches have been open since one last passed anything on, or ended properly.
+    silence: Duration,
     failure: Failure,
 }
 
 impl Trouble {
     fn new(watching: String, failure: Failure) -> Self {
-        Self { watching, delay: FIRST_DELAY, has_warned: false, failure }
+        Self { watching, delay: FIRST_DELAY, has_warned: false, silence: Duration::ZERO, failure }
     }
 
     fn end(&mut self) {
@@ -255,6 +271,8 @@ mod tests {
     use crate::Task;
     use crate::testing::{ADDED, EMPTY, Front, answer, skip};
 
+    const CUT: &str = r#"{"type": "ERROR", "object": {"code": 502, "message": "idle"}}"#;
+
     #[tokio::test]
     async fn whatever_a_front_swallows_is_asked_for_again() {
         let ((pods, mut front), (seen, mut events)) = (Front::start(), unbounded_channel());
@@ -277,8 +295,30 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn watches_that_pass_nothing_on_give_way_to_a_listing() {
+        let (pods, mut front) = Front::start();
+        let selection =
+            Selection { remote: &pods, filter: &WatchFilter::default(), detail: Detail::Whole };
+        let mut trouble = Trouble::new(String::new(), Failure::default());
+        let (mut version, mut observe) = ("1".to_owned(), drop);
+        for (silence, line, needs_listing) in [
+            (Duration::ZERO, "", false),
+            (LONGEST_SILENCE, ADDED, false),
+            (LONGEST_SILENCE, "", true),
+        ] {
+            trouble.silence = silence;
+            let cut = async {
+                answer(&mut front.next("watch=true").await, format!("{line}\n{CUT}").trim());
+            };
+            let (outcome, ()) =
+                tokio::join!(stream(&selection, &mut version, &mut trouble, &mut observe), cut);
+            assert_eq!(matches!(outcome.unwrap_err(), Break::NeedsListing(_)), needs_listing);
+            assert!(trouble.silence < LONGEST_SILENCE);
+        }
+    }
+
+    #[tokio::test]
     async fn a_watch_that_is_cut_whenever_it_idles_is_not_failing() {
-        const CUT: &str = r#"{"type": "ERROR", "object": {"code": 502, "message": "idle"}}"#;
         let ((pods, mut front), (seen, mut events)) = (Front::start(), unbounded_channel());
         let (failure, observe) = (Failure::default(), move |event| seen.send(event).unwrap());
         let _watch =

@@ -101,8 +101,9 @@ impl Live {
             return Ok(None);
         }
         let store = self.copies.0.get_or_init(|| follow(&self.hub, Kind::Work));
-        let since_failure = store.failure().map(|it| it.at);
-        store.catch_up(as_of.max(since_failure).max(self.pulse.regained())).await;
+        // A listing that is under way may have failed once, and gets more time for its next try.
+        let behind_since = store.catching_up_since().or_else(|| Some(store.failure()?.at));
+        store.catch_up(as_of.max(behind_since).max(self.pulse.regained())).await;
         Ok(Some(store))
     }
 }
