@@ -220,7 +220,6 @@ fn a_finished_job_that_no_other_member_may_take_holds_up_no_drain() {
     await_condition(&fleet, TASK, ["Scheduled", "Success", ""]);
     fleet.evenkeel(&["uncordon", "member1"]).success();
     stays("copies of the Job", 0, 2, || fleet.holders(TASK).len());
-    await_complete(&fleet);
 }
 
 #[test]

@@ -10,6 +10,8 @@ use jiff::Timestamp;
 use super::{EvictionReview, Reviewer, TAINTED, UNHEALTHY, application};
 use crate::binding::record::MoveRecord;
 use crate::binding::shape::is_short;
+use crate::cluster::is_draining;
+use crate::place::runs;
 use crate::whole_seconds;
 use crate::work::holding::{Holding, staying};
 
@@ -108,6 +110,13 @@ impl<'a> Eviction<'a> {
 
     /// Keeps the old copy until its grace period ends, unless the workload may return to it.
     fn await_replacement(&mut self, review: &mut EvictionReview) -> bool {
+        // Work that is done gets no replacement, and a drain would wait for one for ever.
+        let name = &self.task.from_cluster;
+        if self.reviewer.cluster(name).is_some_and(is_draining)
+            && runs::retired(self.binding).contains_key(name)
+        {
+            return false;
+        }
         let end_of_grace = application::end_of_grace(self.task, self.departed());
         if self.task.suppress_deletion.is_none() && self.reviewer.has_passed(end_of_grace, review) {
             self.task.suppress_deletion = Some(false);

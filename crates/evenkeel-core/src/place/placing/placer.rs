@@ -77,10 +77,13 @@ impl Placer<'_> {
         }
         let decided = self.decide(cause);
         if decided.as_ref().is_err_and(|failure| !is_pinned(failure))
-            && !matches!(cause, Trigger::Asked | Trigger::RulesChanged)
+            && cause != Trigger::Asked
             && runs::is_over(self.binding, self.copies.holdings)
         {
-            return Ok(self.give_up_finished_copies().then_some(cause));
+            let has_left = self.give_up_finished_copies();
+            if !matches!(self.due(), Some(Trigger::RulesChanged | Trigger::Evicted)) {
+                return Ok(has_left.then_some(cause));
+            }
         }
         if decided.is_err() && cause == Trigger::Evicted {
             self.scale_in_place();
@@ -121,18 +124,17 @@ impl Placer<'_> {
         Ok(Some(cause))
     }
 
-    /// Takes work that is done out of the clusters that it must leave, although no other would take
-    /// it. Returns whether there were any.
+    /// Takes work that is done out of the clusters that are drained or leave the fleet, although no
+    /// other would take it. A failover must not: the copy's logs tell why it failed, and nothing
+    /// replaces it. Returns whether there were any.
     fn give_up_finished_copies(&mut self) -> bool {
-        let (shunned, mut staying) = (self.shunned(), self.binding.spec.clusters.clone());
+        let (is_pinned, mut staying) = (self.pin().is_some(), self.binding.spec.clusters.clone());
         staying.retain(|holder| {
-            !shunned.contains(holder.name.as_str())
-                && self.member(&holder.name).is_some_and(|it| !meta::is_terminating(&it.metadata))
+            let member = self.member(&holder.name).filter(|it| !meta::is_terminating(&it.metadata));
+            member.is_some_and(|it| is_pinned || !cluster::is_draining(it))
         });
         let leaves = staying.len() < self.binding.spec.clusters.len();
-        if leaves {
-            self.settle(staying, self.history.term.clone());
-        }
+        self.binding.spec.clusters = staying;
         leaves
     }
 

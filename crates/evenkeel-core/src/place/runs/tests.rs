@@ -1,10 +1,13 @@
-use evenkeel_api::{BindingStatus, Placement};
+use std::time::Duration;
+
+use evenkeel_api::{BindingStatus, Placement, PurgeMode};
 use serde_json::json;
 
 use super::*;
 use crate::interpret::kinds::Run::{Begun, Finished, NothingDone, PartlyDone};
 use crate::interpret::rules::Rules;
 use crate::interpret::template::Template;
+use crate::place::eviction::{EvictionSettings, Reviewer};
 use crate::report::status;
 use crate::testing::{self, Scene, at, cluster, holdings, seen, targets};
 use crate::view::drain::Maintenance;
@@ -125,6 +128,50 @@ fn only_work_that_is_all_done_leaves_a_drained_cluster_with_nowhere_to_go() {
         } else {
             assert!(placed.is_err() && binding.spec.clusters.len() == 2, "{run:?}");
         }
+    }
+}
+
+#[test]
+fn a_finished_copy_with_nowhere_to_go_leaves_for_a_drain_alone() {
+    let evict = |binding: &mut Binding| {
+        let task = json!({"fromCluster": "a", "reason": "ApplicationFailure", "producer": "test"});
+        binding.spec.graceful_eviction_tasks = testing::typed(json!([task]));
+    };
+    let edit = |binding: &mut Binding| {
+        binding.spec.placement =
+            testing::typed(json!({"clusterAffinity": {"clusterNames": ["z"]}}));
+    };
+    for (change, is_drained) in
+        [(&evict as &dyn Fn(&mut Binding), false), (&edit, false), (&edit, true)]
+    {
+        let (mut binding, mut fleet) = (binding(&[("a", 4)]), [cluster("a", 9)]);
+        change(&mut binding);
+        if is_drained {
+            Maintenance::Drain.apply(&mut fleet[0], at(0));
+        }
+        let held = holdings(&[copy("a", 12, Finished)]);
+        Scene::new(&fleet, &held).place(&mut binding, None).unwrap_err();
+        assert_eq!(binding.spec.is_placed_on("a"), !is_drained);
+        assert_eq!(retired(&binding).contains_key("a"), is_drained);
+    }
+}
+
+#[test]
+fn an_eviction_keeps_a_finished_copy_until_its_cluster_is_drained() {
+    let (mut binding, mut member) = (binding(&[("a", 4)]), cluster("a", 9));
+    let task = json!({"fromCluster": "a", "reason": "ApplicationFailure", "producer": "test"});
+    binding.spec.graceful_eviction_tasks = testing::typed(json!([task]));
+    binding.spec.clusters.clear();
+    let holdings = &holdings(&[copy("a", 12, Finished)]);
+    retire(&mut binding, holdings);
+    let (purge_mode, timeout) = (PurgeMode::Gracefully, Duration::from_secs(600));
+    let settings =
+        EvictionSettings { by_taints: true, purge_mode, timeout, preserves_state: false };
+    for (action, is_kept) in [(Maintenance::Cordon, true), (Maintenance::Drain, false)] {
+        action.apply(&mut member, at(0));
+        Reviewer { settings, clusters: &[&member], holdings, now: at(0) }
+            .review(&mut binding, || true);
+        assert_eq!(crate::moves::kept(&binding).contains("a"), is_kept);
     }
 }
 
