@@ -227,13 +227,16 @@ fn requested_percent(cluster: &Cluster) -> BTreeMap<String, i64> {
 }
 
 fn ready(binding: &Binding, report: &AggregatedStatus, wanted: i32) -> i32 {
+    // A Job that has ended has no use for pods, so its counts say nothing. Its outcome stands even
+    // while its cluster is down.
+    match &report.status {
+        Some(status) if rules(binding).failure(status).is_some() => return 0,
+        Some(status) if runs::has_finished(binding, status) => return wanted,
+        _ => {}
+    }
     // An accepted copy's health is unknown while its cluster is down. Its last counts are then out
     // of date, so nothing counts as ready.
     if report.applied && report.health == Some(Health::Unknown) {
-        return 0;
-    }
-    // A failed Job has no use for pods, so its counts say that it has all it needs.
-    if report.status.as_ref().is_some_and(|it| rules(binding).failure(it).is_some()) {
         return 0;
     }
     match counts(binding, report) {
@@ -515,8 +518,11 @@ mod tests {
             let conditions = json!([{"type": end, "status": "True"}]);
             job.status.aggregated_status[0].status =
                 Some(json!({"specReplicas": 2, "conditions": conditions}));
-            let row = WorkloadRow::of(&job);
-            assert_eq!((row.state, row.total), (state, Count { wanted: 2, ready }));
+            for health in [Health::Healthy, Health::Unknown] {
+                job.status.aggregated_status[0].health = Some(health);
+                let row = WorkloadRow::of(&job);
+                assert_eq!((row.state, row.total), (state, Count { wanted: 2, ready }));
+            }
 
             let report = job.status.aggregated_status.remove(0).status;
             job.spec.clusters.clear();

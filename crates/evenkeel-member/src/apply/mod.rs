@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use evenkeel_api::{Lookup, Work};
 use evenkeel_core::claim::marker::Scaler;
+use evenkeel_core::interpret::kinds;
 use evenkeel_core::interpret::rules::Rules;
 use evenkeel_core::object::manifest::{self, Identity};
 use evenkeel_core::object::meta;
@@ -81,6 +82,13 @@ pub(crate) async fn manifest(
         }
         Ok(applied) => applied,
         Err(error @ MemberError::Update(UpdateError::NotOurs)) => {
+            Attempted::Failed(Sighting::Absent, error)
+        }
+        // Until the member's own Job has been taken over, its outcome is not the hub's.
+        Err(error)
+            if kinds::runs_once(&manifest)
+                && attempt.existing.as_ref().is_some_and(|it| !member::is_managed(&it.object)) =>
+        {
             Attempted::Failed(Sighting::Absent, error)
         }
         Err(error) => Attempted::Failed(attempt.sighting(), error),

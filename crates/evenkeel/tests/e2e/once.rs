@@ -113,6 +113,25 @@ fn finished_work_is_not_made_again_but_a_new_job_of_that_name_runs() {
 }
 
 #[test]
+fn a_job_that_cannot_take_over_a_members_own_does_not_end_with_it() {
+    let fleet = Fleet::shared();
+    let member = fleet.member(1);
+    eventually("the namespace", || member.try_create(job("Succeeded", "theirs")));
+    eventually("its end", || condition(&member.get(TASK), "Complete")["status"] == "True");
+    let mut policy = copy_to(&["Job"], &[1]);
+    policy["spec"]["conflictResolution"] = json!("Overwrite");
+    fleet.hub.apply(policy);
+    fleet.hub.create(job("Succeeded", "ours"));
+    await_condition(&fleet, TASK, ["FullyApplied", "FullyAppliedFailed", "immutable"]);
+    assert_eq!(binding(&fleet, TASK)["status"]["aggregatedStatus"][0]["status"], Value::Null);
+
+    member.delete(TASK);
+    await_complete(&fleet);
+    let ran = &member.get(TASK)["spec"]["template"]["spec"]["containers"][0]["image"];
+    assert!(text(ran).ends_with("ours"), "{ran}");
+}
+
+#[test]
 fn an_indexed_job_and_a_cron_job_are_not_divided() {
     let fleet = Fleet::shared();
     fleet.hub.apply(policy("web", &["Job", "CronJob"], weighted(&[1, 2, 1])));

@@ -81,7 +81,8 @@ impl Placer<'_> {
             && runs::is_over(self.binding, self.copies.holdings)
         {
             let has_left = self.give_up_finished_copies();
-            if !matches!(self.due(), Some(Trigger::RulesChanged | Trigger::Evicted)) {
+            let is_refused = matches!(self.due(), Some(Trigger::RulesChanged | Trigger::Evicted));
+            if !is_refused || self.binding.spec.clusters.is_empty() {
                 return Ok(has_left.then_some(cause));
             }
         }
@@ -324,6 +325,9 @@ impl Placer<'_> {
                 return pin.map_or(Ok(()), |pin| Err(Obstacle::Stranded { why: pin.to_string() }));
             }
             Trigger::RulesChanged => {
+                if let Some(pin) = self.pin_by_handover().filter(|_| gainers.next().is_some()) {
+                    return Err(Obstacle::Stranded { why: pin.to_string() });
+                }
                 let is_dropped = |name: &&str| {
                     decided.iter().all(|to| to.name != *name)
                         && self.member(name).is_some_and(|it| !meta::is_terminating(&it.metadata))

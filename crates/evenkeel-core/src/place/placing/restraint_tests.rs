@@ -376,6 +376,32 @@ fn a_singleton_starts_elsewhere_only_if_its_member_is_emptied() {
 }
 
 #[test]
+fn no_edit_of_its_policy_starts_again_what_runs_on_in_an_unjoined_member() {
+    let (movable, mut left) = (Some(true), [cluster("east", 100)]);
+    let resources = ["Job", "CronJob"].map(|kind| json!({"name": "", "kind": kind}));
+    left[0]
+        .status
+        .api_enablements
+        .push(typed(json!({"groupVersion": "batch/v1", "resources": resources})));
+    for (kind, traits, refusal) in [
+        ("Job", NONE, Some("Stranded")),
+        ("CronJob", NONE, Some("Stranded")),
+        ("Deployment", SINGLETON, Some("Stranded")),
+        ("Job", Traits { movable, ..NONE }, None),
+        ("Deployment", CLAIMS, None),
+    ] {
+        let (mut binding, _) = settled(traits, &[("west", 1)]);
+        if kind != "Deployment" {
+            (binding.spec.resource.api_version, binding.spec.resource.kind) =
+                ("batch/v1".into(), kind.into());
+        }
+        confine_to(&mut binding, json!(["east"]));
+        assert_eq!(place_in(&left, &mut binding, &[], None), refusal, "{kind}");
+        assert_eq!(binding.spec.is_placed_on("east"), refusal.is_none());
+    }
+}
+
+#[test]
 fn a_copy_pins_if_its_members_autoscaler_has_raised_it_or_it_is_not_the_hubs() {
     let mut drained = fleet();
     Maintenance::Drain.apply(&mut drained[0], at(0));

@@ -36,7 +36,7 @@ pub(crate) fn retire(binding: &mut Binding, holdings: &[Holding]) {
     reports.retain(|cluster, report| {
         let stays =
             is_target(&binding.spec.clusters, cluster) && staying(holdings, cluster).is_some();
-        !stays && run(binding, report) == Some(Run::Finished)
+        !stays && has_finished(binding, report)
     });
     let mut all = retired(binding);
     all.extend(reports);
@@ -49,7 +49,7 @@ pub(crate) fn retire(binding: &mut Binding, holdings: &[Holding]) {
 pub(crate) fn is_over(binding: &Binding, holdings: &[Holding]) -> bool {
     let reports = reports(binding, holdings);
     !reports.is_empty()
-        && reports.values().all(|report| run(binding, report) == Some(Run::Finished))
+        && reports.values().all(|report| has_finished(binding, report))
         && binding.spec.clusters.iter().all(|to| reports.contains_key(&to.name))
 }
 
@@ -245,8 +245,11 @@ pub fn is_under_way(binding: &Binding, held: &Holding) -> bool {
 /// Whether a first copy in `cluster` would do work that is done.
 pub fn would_repeat(template: &Value, binding: &Binding, cluster: &str) -> bool {
     shape::runs_once(binding)
-        && (run(binding, &template["status"]) == Some(Run::Finished)
-            || retired(binding).contains_key(cluster))
+        && (has_finished(binding, &template["status"]) || retired(binding).contains_key(cluster))
+}
+
+pub(crate) fn has_finished(binding: &Binding, report: &Value) -> bool {
+    run(binding, report) == Some(Run::Finished)
 }
 
 fn run(binding: &Binding, report: &Value) -> Option<Run> {

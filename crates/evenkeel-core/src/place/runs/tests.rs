@@ -150,7 +150,7 @@ fn a_finished_copy_with_nowhere_to_go_leaves_for_a_drain_alone() {
             Maintenance::Drain.apply(&mut fleet[0], at(0));
         }
         let held = holdings(&[copy("a", 12, Finished)]);
-        Scene::new(&fleet, &held).place(&mut binding, None).unwrap_err();
+        assert_eq!(Scene::new(&fleet, &held).place(&mut binding, None).is_ok(), is_drained);
         assert_eq!(binding.spec.is_placed_on("a"), !is_drained);
         assert_eq!(retired(&binding).contains_key("a"), is_drained);
     }
