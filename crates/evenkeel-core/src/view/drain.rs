@@ -6,15 +6,18 @@ use evenkeel_api::{Binding, Cluster, Taint, TaintEffect, Time, Work};
 use jiff::Timestamp;
 
 use crate::binding::conditions::failure_to_place;
+use crate::binding::record::MoveRecord;
 use crate::binding::shape::{self, workload_of};
 use crate::binding::suspension;
 use crate::interpret::kinds;
 use crate::object::meta;
 
-use crate::rebalance::plan::{Plan, PlannedMove, PlannedRemoval, Planner, Snapshot, removals};
+use crate::rebalance::plan::{
+    Placed, Plan, PlannedMove, PlannedRemoval, Planner, Snapshot, removals,
+};
 use crate::report::overview::{WorkloadRow, WorkloadState};
 use crate::whole_seconds;
-use crate::work::holding::Holding;
+use crate::work::holding::{Holding, staying};
 use crate::work::removal::Cause;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,7 +102,16 @@ fn departures(snapshot: &Snapshot, cluster: &str) -> Vec<PlannedMove> {
     });
     let mut steps = steps.collect();
     planner.add_followers(&mut steps);
+    steps.extend(snapshot.workloads.values().filter_map(|it| under_way(it, cluster)));
     steps
+}
+
+/// A move that has begun, and has yet to take its copy out of `cluster`.
+fn under_way(Placed { binding, holdings }: &Placed, cluster: &str) -> Option<PlannedMove> {
+    let MoveRecord { from, .. } = MoveRecord::of(binding)?;
+    let is_leaving = !binding.spec.is_placed_on(cluster) && staying(holdings, cluster).is_some();
+    let (workload, to) = (workload_of(binding), binding.spec.clusters.clone());
+    is_leaving.then_some(PlannedMove { workload, from, to, obstacle: None })
 }
 
 /// Judges a copy that no placement wants in its cluster any more.
@@ -158,7 +170,6 @@ mod tests {
 
     use super::*;
     use crate::binding::conditions::SCHEDULED;
-    use crate::binding::record::MoveRecord;
     use crate::moves::MOVING;
     use crate::rebalance::plan::tests::{placed, snapshot};
     use crate::testing::{at, binding, cluster, targets, typed};
@@ -188,6 +199,17 @@ mod tests {
         let [pinned, web] = steps.as_slice() else { panic!("{steps:?}") };
         assert!(pinned.obstacle.as_ref().unwrap().starts_with("no cluster fits"), "{pinned:?}");
         assert_eq!((&web.to, &web.obstacle), (&targets(&[("b", 4)]), &None));
+    }
+
+    #[test]
+    fn a_drains_plan_has_the_moves_that_have_begun() {
+        let mut web = placed("web", &[("a", 2), ("b", 2)]);
+        let from = std::mem::replace(&mut web.binding.spec.clusters, targets(&[("b", 4)]));
+        MoveRecord { from: from.clone(), ..MoveRecord::default() }.store(&mut web.binding);
+        let Plan { steps, removals, .. } = plan(snapshot(&[("a", 9), ("b", 9)], vec![web]), "a");
+        let [step] = steps.as_slice() else { panic!("{steps:?}") };
+        assert_eq!((&step.from, &step.to), (&from, &targets(&[("b", 4)])));
+        assert_eq!(Vec::from_iter(removals.iter().map(|it| &it.cluster)), ["a"]);
     }
 
     #[test]

@@ -59,17 +59,22 @@ pub fn arguments(workload: &WorkloadReference) -> String {
     argument_list(workload).join(" ")
 }
 
-/// The same, word by word. Another project's kind may have a namesake, so it has its group.
-pub fn argument_list(
-    WorkloadReference { api_version, kind, namespace, name }: &WorkloadReference,
-) -> Vec<String> {
-    let (kind, group) = (kind.to_lowercase(), group(api_version));
-    let object = if group.contains('.') {
-        format!("{kind}.{group}/{name}")
-    } else {
-        format!("{kind}/{name}")
-    };
-    if namespace.is_empty() { vec![object] } else { row![object, "-n", namespace] }
+/// The same, word by word.
+pub fn argument_list(workload: &WorkloadReference) -> Vec<String> {
+    match workload.namespace.as_str() {
+        "" => row![full_name(workload)],
+        namespace => row![full_name(workload), "-n", namespace],
+    }
+}
+
+/// A name that a command cannot mistake. Another project's kind may have a namesake, so it has its group.
+pub fn full_name(workload: &WorkloadReference) -> String {
+    match group(&workload.api_version) {
+        group if group.contains('.') => {
+            format!("{}.{group}/{}", workload.kind.to_lowercase(), workload.name)
+        }
+        _ => name(workload),
+    }
 }
 
 /// A cell is never empty, so that columns can be cut by their position.

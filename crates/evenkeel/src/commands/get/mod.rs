@@ -13,7 +13,7 @@ use evenkeel_core::rebalance::plan;
 use evenkeel_core::report::overview::{self, ClusterRow, WorkloadRow};
 use evenkeel_core::report::status::Notice;
 use evenkeel_core::view::namespace;
-use evenkeel_core::view::text::{age, arguments, fraction, name, or_dash, row, title};
+use evenkeel_core::view::text::{age, arguments, fraction, full_name, name, or_dash, row, title};
 use evenkeel_ops::reading::{HubReader, Mirror, if_allowed};
 use serde::de::DeserializeOwned;
 
@@ -150,7 +150,7 @@ async fn list_workloads(
         let item = |(it, wide): (WorkloadRow, _)| {
             Item::new(
                 title(&it.workload),
-                name(&it.workload),
+                full_name(&it.workload),
                 laid_out(workload_row(&it), wide),
                 &it,
             )

@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use evenkeel_core::object::manifest::Identity;
-use evenkeel_core::view::text::row;
+use evenkeel_core::view::text::{row, title};
 use evenkeel_ops::reading::HubReader;
 use evenkeel_ops::reading::members::{Member, Row, Table};
 use evenkeel_ops::reading::pods::pod_kind;
@@ -68,7 +68,10 @@ pub(super) async fn list(
         let shown = Vec::from_iter(items.iter().map(|(_, item)| item.clone()));
         let is_empty = shown.is_empty();
         if names.is_empty() && fleet.ensure_all_answered().is_ok() {
-            listing.if_empty(&shown, || format!("No pods were found {}.", selection.whereabouts()));
+            listing.if_empty(&shown, || match &subject {
+                Some(it) => format!("No member has a pod of {}.", title(&it.workload)),
+                None => format!("No pods were found {}.", selection.whereabouts()),
+            });
         }
         if !listing.show(shown)? {
             fleet.ensure_all_answered()?;
