@@ -67,6 +67,19 @@ pub(crate) fn same_shares(one: &[TargetCluster], other: &[TargetCluster]) -> boo
     BTreeSet::from_iter(one) == BTreeSet::from_iter(other)
 }
 
+pub(crate) fn share(placement: &[TargetCluster], cluster: &str) -> Option<i32> {
+    placement.iter().find(|to| to.name == cluster).map(|to| to.replicas)
+}
+
+/// The clusters of `one` that `other` gives less, or nothing.
+pub fn losers<'a>(
+    one: &'a [TargetCluster],
+    other: &'a [TargetCluster],
+) -> impl Iterator<Item = &'a str> {
+    let loses = |from: &&TargetCluster| share(other, &from.name) < Some(from.replicas);
+    one.iter().filter(loses).map(|from| from.name.as_str())
+}
+
 pub fn workload_of(binding: &Binding) -> WorkloadReference {
     let bound = binding.spec.resource.clone();
     let api_version = bound.api_version;

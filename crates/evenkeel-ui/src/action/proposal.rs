@@ -4,10 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{
-    Binding, Kind, ObjectKey, Pacing, TargetCluster, WorkloadRebalancer, WorkloadReference,
-};
-use evenkeel_core::binding::shape::workload_of;
+use evenkeel_api::{Binding, Kind, ObjectKey, Pacing, WorkloadRebalancer, WorkloadReference};
+use evenkeel_core::binding::shape::{losers, workload_of};
 use evenkeel_core::claim::Claim;
 use evenkeel_core::object::digest;
 use evenkeel_core::rebalance::plan::{self, Plan, PlannedMove};
@@ -274,10 +272,7 @@ fn foreseen(plan: &Plan) -> (Vec<Block>, String) {
 }
 
 fn receivers(step: &PlannedMove) -> BTreeSet<&str> {
-    let has_had = |to: &TargetCluster| {
-        step.from.iter().any(|it| it.name == to.name && it.replicas >= to.replicas)
-    };
-    step.to.iter().filter(|to| !has_had(to)).map(|to| to.name.as_str()).collect()
+    losers(&step.to, &step.from).collect()
 }
 
 fn seal(essence: &impl std::fmt::Debug) -> String {

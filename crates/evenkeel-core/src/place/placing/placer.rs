@@ -131,8 +131,8 @@ impl Placer<'_> {
     fn give_up_finished_copies(&mut self) -> bool {
         let (is_pinned, mut staying) = (self.pin().is_some(), self.binding.spec.clusters.clone());
         staying.retain(|holder| {
-            let member = self.member(&holder.name).filter(|it| !meta::is_terminating(&it.metadata));
-            member.is_some_and(|it| is_pinned || !cluster::is_draining(it))
+            self.remaining_member(&holder.name)
+                .is_some_and(|it| is_pinned || !cluster::is_draining(it))
         });
         let leaves = staying.len() < self.binding.spec.clusters.len();
         self.binding.spec.clusters = staying;
@@ -190,9 +190,7 @@ impl Placer<'_> {
     /// stays in the placement, and the remaining clusters take the added replicas.
     fn grow_in_the_rest(&mut self) {
         let mut spec = self.binding.spec.clone();
-        let has_left = |holder: &mut TargetCluster| {
-            self.member(&holder.name).is_none_or(|it| meta::is_terminating(&it.metadata))
-        };
+        let has_left = |holder: &mut TargetCluster| self.remaining_member(&holder.name).is_none();
         let departed: Vec<_> = spec.clusters.extract_if(.., has_left).collect();
         if is_divided(&spec) {
             spec.replicas = departed
@@ -305,8 +303,8 @@ impl Placer<'_> {
 
     fn check(&self, decided: &[TargetCluster], cause: Trigger) -> Result<(), Obstacle> {
         let before = self.live().unwrap_or_else(|| self.binding.spec.clusters.clone());
-        let mut losers = restraints::losers(&before, decided);
-        let mut gainers = restraints::losers(decided, &before);
+        let mut losers = shape::losers(&before, decided);
+        let mut gainers = shape::losers(decided, &before);
         let pin = match cause {
             Trigger::Asked | Trigger::Retry | Trigger::Cramped => {
                 self.pin().filter(|_| losers.next().is_some())
@@ -330,7 +328,7 @@ impl Placer<'_> {
                 }
                 let is_dropped = |name: &&str| {
                     decided.iter().all(|to| to.name != *name)
-                        && self.member(name).is_some_and(|it| !meta::is_terminating(&it.metadata))
+                        && self.remaining_member(name).is_some()
                         && !self.shunned().contains(name)
                 };
                 let check = |name| restraints::check_names(self.binding, self.fleet.clusters, name);
@@ -355,6 +353,11 @@ impl Placer<'_> {
 
     fn member(&self, name: &str) -> Option<&Cluster> {
         self.fleet.clusters.iter().copied().find(|it| meta::name(&it.metadata) == name)
+    }
+
+    /// One that is not leaving the fleet.
+    fn remaining_member(&self, name: &str) -> Option<&Cluster> {
+        self.member(name).filter(|it| !meta::is_terminating(&it.metadata))
     }
 
     /// Whether it has been scaled to zero.

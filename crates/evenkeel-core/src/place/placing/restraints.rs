@@ -5,21 +5,9 @@ use std::cmp::Reverse;
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Binding, Cluster, ClusterAffinity, Placement, TargetCluster};
 
+use crate::binding::shape::share;
 use crate::object::{meta, nearest};
 use crate::schedule::{Decision, Fitness, Obstacle};
-
-fn share(placement: &[TargetCluster], cluster: &str) -> Option<i32> {
-    placement.iter().find(|to| to.name == cluster).map(|to| to.replicas)
-}
-
-/// The clusters of `one` that `other` gives less, or nothing.
-pub(super) fn losers<'a>(
-    one: &'a [TargetCluster],
-    other: &'a [TargetCluster],
-) -> impl Iterator<Item = &'a str> {
-    let loses = |from: &&TargetCluster| share(other, &from.name) < Some(from.replicas);
-    one.iter().filter(loses).map(|from| from.name.as_str())
-}
 
 fn fits(decision: &Decision, cluster: &str) -> bool {
     let mut verdicts = decision.verdicts.iter();
