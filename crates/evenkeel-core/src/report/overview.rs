@@ -389,19 +389,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::report::status::{Obstacles, report_members};
-    use crate::testing::{at, binding, cluster, running};
-    use crate::work::holding::Holding;
+    use crate::testing::{at, binding, cluster, running, with_reports};
 
     fn reported(shares: &[(&str, i32)], up: &[(&str, i32)], down: &[&str]) -> Binding {
-        let mut binding = binding(shares);
-        let held = |&(name, up): &(&str, i32)| Holding::of(&running(name, 2, up));
-        let holdings: Vec<_> = up.iter().map(held).collect();
-        let down = down.iter().map(ToString::to_string).collect();
-        let mut status = binding.status.clone();
-        report_members(&mut status, &binding, &holdings, &Obstacles::new(), &down, at(0));
-        binding.status = status;
-        binding
+        let works = Vec::from_iter(up.iter().map(|&(name, up)| running(name, 2, up)));
+        with_reports(binding(shares), &works, down)
     }
 
     #[test]
@@ -534,17 +526,7 @@ mod tests {
 
     #[test]
     fn a_workload_at_zero_is_ready() {
-        let (mut stopped, mut status) = (binding(&[("a", 0)]), Default::default());
-        let holdings = [Holding::of(&running("a", 0, 0))];
-        report_members(
-            &mut status,
-            &stopped,
-            &holdings,
-            &Obstacles::new(),
-            &BTreeSet::new(),
-            at(0),
-        );
-        stopped.status = status;
+        let stopped = with_reports(binding(&[("a", 0)]), &[running("a", 0, 0)], &[]);
         let seen = WorkloadRow::of(&stopped);
         assert_eq!((seen.total, seen.state), (Count::default(), WorkloadState::Ready));
     }

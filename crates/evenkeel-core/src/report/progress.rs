@@ -105,23 +105,16 @@ pub fn report_work(status: &mut WorkStatus, now: Timestamp) {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use std::collections::BTreeSet;
-
     use serde_json::json;
 
     use super::*;
     use crate::moves::MOVING;
-    use crate::report::status::{Obstacles, report_members};
-    use crate::testing::{at, binding, holdings, running};
+    use crate::testing::{at, binding, running, set_condition as set, with_reports};
 
     /// The one of the two conditions that is present, as `TYPE REASON`.
     pub(crate) fn shown(conditions: &[Condition]) -> String {
         let ours = conditions.iter().filter(|it| [RECONCILING, STALLED].contains(&&*it.type_));
         ours.map(|it| format!("{} {}", it.type_, it.reason)).collect()
-    }
-
-    fn set(binding: &mut Binding, kind: &str, holds: bool, reason: &str) {
-        condition::set(&mut binding.status.conditions, kind, holds, reason, "why", at(0));
     }
 
     fn start_move(binding: &mut Binding, pace: &str) {
@@ -162,19 +155,10 @@ pub(crate) mod tests {
         // Each case begins with what the one before it has left.
         let mut conditions = Vec::new();
         for (available, edit, expected) in cases {
-            let mut binding = binding(&[("a", 2)]);
-            let held = holdings(&[running("a", 2, available)]);
-            let mut status = binding.status.clone();
-            report_members(
-                &mut status,
-                &binding,
-                &held,
-                &Obstacles::new(),
-                &BTreeSet::new(),
-                at(0),
-            );
+            let mut binding =
+                with_reports(binding(&[("a", 2)]), &[running("a", 2, available)], &[]);
             conditions.retain(|it: &Condition| [RECONCILING, STALLED].contains(&&*it.type_));
-            (binding.status, binding.status.conditions) = (status, conditions);
+            binding.status.conditions = conditions;
             set(&mut binding, FULLY_APPLIED, true, "Success");
             edit(&mut binding);
             report_binding(&mut binding, at(0));

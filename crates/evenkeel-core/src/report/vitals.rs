@@ -34,8 +34,13 @@ impl Trouble {
 
 impl Vitals {
     pub fn of(binding: &Binding) -> Self {
-        let (row, phase) = (WorkloadRow::of(binding), phase(binding));
-        let trouble = shortfall(binding, &row, phase).or_else(|| other(binding, row.state, phase));
+        Self::with_row(binding, &WorkloadRow::of(binding))
+    }
+
+    /// For a caller that has the binding's row already.
+    pub fn with_row(binding: &Binding, row: &WorkloadRow) -> Self {
+        let phase = phase(binding);
+        let trouble = shortfall(binding, row, phase).or_else(|| other(binding, row.state, phase));
         Self { state: row.state, phase, trouble }
     }
 }
@@ -144,8 +149,6 @@ fn has_start_failure(binding: &Binding) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use evenkeel_api::Health;
     use serde_json::json;
 
@@ -153,29 +156,12 @@ mod tests {
     use super::*;
     use crate::binding::conditions::SCHEDULED;
     use crate::binding::record::MoveRecord;
-    use crate::report::status::{Obstacles, report_members};
-    use crate::testing::{at, binding, running, typed};
-    use crate::work::holding::Holding;
+    use crate::testing::{at, binding, running, set_condition as set, typed, with_reports};
 
     /// Two replicas are wanted in each of `a` and `b`.
     fn with_ready([a, b]: [i32; 2]) -> Binding {
-        let mut binding = binding(&[("a", 2), ("b", 2)]);
-        let holdings = [running("a", 2, a), running("b", 2, b)].map(|it| Holding::of(&it));
-        let mut status = binding.status.clone();
-        report_members(
-            &mut status,
-            &binding,
-            &holdings,
-            &Obstacles::new(),
-            &BTreeSet::new(),
-            at(0),
-        );
-        binding.status = status;
-        binding
-    }
-
-    fn set(binding: &mut Binding, type_: &str, holds: bool, reason: &str) {
-        condition::set(&mut binding.status.conditions, type_, holds, reason, "why", at(0));
+        let works = [running("a", 2, a), running("b", 2, b)];
+        with_reports(binding(&[("a", 2), ("b", 2)]), &works, &[])
     }
 
     /// `b` waits for its turn.

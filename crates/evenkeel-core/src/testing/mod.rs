@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_api::keys::{annotation, label};
-use evenkeel_api::{Binding, Cluster, Resources, TargetCluster, Work, names};
+use evenkeel_api::{Binding, Cluster, Resources, TargetCluster, Work, condition, names};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -16,6 +16,7 @@ use crate::interpret::rules::{Call, Caller, Fault, Hook, Reply, Rules};
 use crate::interpret::template::Template;
 use crate::object::manifest::Section;
 use crate::place::placing::{self, Copies, FleetRoom, Instruction};
+use crate::report::status::{Obstacles, report_members};
 use crate::schedule::Failure;
 use crate::work::holding::Holding;
 use crate::work::member::{self, ManifestResult};
@@ -102,6 +103,19 @@ pub(crate) fn cluster(name: &str, pods: i64) -> Cluster {
             "resourceSummary": {"allocatable": {"pods": pods.to_string()}},
         },
     }))
+}
+
+/// The binding, with the reports of these Works in its status.
+pub(crate) fn with_reports(mut binding: Binding, works: &[Work], down: &[&str]) -> Binding {
+    let (mut status, down) =
+        (binding.status.clone(), down.iter().map(ToString::to_string).collect());
+    report_members(&mut status, &binding, &holdings(works), &Obstacles::new(), &down, at(0));
+    binding.status = status;
+    binding
+}
+
+pub(crate) fn set_condition(binding: &mut Binding, kind: &str, holds: bool, reason: &str) {
+    condition::set(&mut binding.status.conditions, kind, holds, reason, "why", at(0));
 }
 
 /// A Work that its member has not answered.

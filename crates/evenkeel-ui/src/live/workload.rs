@@ -141,19 +141,20 @@ impl Cached for Workload {
             !it.applied_message.is_empty()
                 || is_stale && it.applied && it.health == Some(Health::Unknown)
         });
+        let row = WorkloadRow::of(&binding);
         Ok(Self {
             troubled: troubled.map(|it| it.cluster_name.clone()).collect(),
-            row: WorkloadRow::of(&binding),
             has_replicas: binding.spec.replicas > 0,
             serves_replicas: object.kind != "Job"
                 && (binding.spec.replicas > 0
                     || ["Deployment", "StatefulSet"].contains(&&*object.kind)),
-            is_alarming: Vitals::of(&binding).trouble.is_some(),
+            is_alarming: Vitals::with_row(&binding, &row).trouble.is_some(),
             is_paused: Steering::is_paused(&binding),
             has_pods: runs_pods(&binding.spec) || KindName::of(object) == KindName::SERVICE,
             movement: MoveRecord::of(&binding).map(movement),
             release: is_releasing.then(|| ReleaseView::of(&binding, None)).flatten().map(Box::new),
             binding: PACKER.pack(raw),
+            row,
         })
     }
 }
