@@ -6,6 +6,7 @@
 
 mod cache;
 mod client;
+mod descriptors;
 mod events;
 mod leader;
 pub mod metrics;
@@ -28,6 +29,7 @@ pub use client::remote::{Part, Remote, ServedKind, escaped, segment};
 pub use client::repeatable::{Ensured, POLL_INTERVAL};
 pub use client::transport::{as_typed, install_crypto};
 pub use client::watch::{WatchEvent, WatchFailure, WatchFilter, watch, watch_for_changes};
+pub use descriptors::allow_many_connections;
 pub use events::{EventWriter, Repeat, Severity};
 pub use leader::{Deposed, Election, LeaseTiming, identity};
 pub use queue::backoff::RetryLimits;

@@ -153,6 +153,8 @@ fn etcd(ports: Ports) -> Vec<String> {
         "--logger=zap".into(),
         // Writes still reach the operating system, so only a crash of the machine loses data.
         "--unsafe-no-fsync".into(),
+        // All clusters share it, and the default is 2 GiB.
+        format!("--quota-backend-bytes={}", 8_u64 << 30),
         // A lone etcd has nobody to hear from before it elects itself.
         "--heartbeat-interval=50".into(),
         "--election-timeout=250".into(),

@@ -1,6 +1,9 @@
 //! What has been spent so far: writes by the hub's own count, CPU and memory by the kernel's.
 
+use std::net::SocketAddr;
 use std::ops::Sub;
+
+use evenkeel_runtime::Client;
 
 use crate::shared::process::with_process;
 use crate::shared::prometheus;
@@ -50,18 +53,21 @@ impl Sub for Cost {
 pub(crate) struct Metrics(pub(crate) String);
 
 impl Metrics {
-    pub(crate) async fn fetch(address: std::net::SocketAddr) -> anyhow::Result<Self> {
-        let config = kube::Config::new(format!("http://{address}").parse()?);
-        Self::of(&evenkeel_runtime::Client::new(config)?).await
+    pub(crate) async fn fetch(address: SocketAddr) -> anyhow::Result<Self> {
+        Self::of(&plain_client(address)?).await
     }
 
-    pub(crate) async fn of(server: &evenkeel_runtime::Client) -> anyhow::Result<Self> {
+    pub(crate) async fn of(server: &Client) -> anyhow::Result<Self> {
         Ok(Self(String::from_utf8(server.get_bytes("/metrics").await?.into())?))
     }
 
     pub(crate) fn sum(&self, metric: &str, wanted: impl Fn(&str) -> bool) -> f64 {
         prometheus::sum(&self.0, metric, wanted)
     }
+}
+
+pub(crate) fn plain_client(address: SocketAddr) -> anyhow::Result<Client> {
+    Ok(Client::new(kube::Config::new(format!("http://{address}").parse()?))?)
 }
 
 pub(crate) fn has_label(labels: &str, name: &str, value: &str) -> bool {

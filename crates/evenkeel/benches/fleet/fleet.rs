@@ -13,6 +13,7 @@ use crate::PATIENCE;
 use crate::cost::{Cost, Metrics};
 use crate::hub::Hub;
 use crate::karmada::{Installation, Karmada, Limits};
+use crate::replica::Replica;
 use crate::shared::process;
 
 /// The program that was built with the benchmark.
@@ -54,6 +55,8 @@ impl fmt::Display for System<'_> {
 
 pub(crate) struct Fleet {
     pub(crate) karmada: Option<Karmada>,
+    /// Runs in place of the lab's own control plane.
+    pub(crate) replica: Option<Replica>,
     pub(crate) lab: Lab,
     pub(crate) hub: Hub,
     pub(crate) members: Vec<Client>,
@@ -76,7 +79,7 @@ impl Fleet {
                 Some(Karmada::start(files, limits, &lab, &hub).await?)
             }
         };
-        Ok(Self { karmada, lab, hub, members })
+        Ok(Self { karmada, replica: None, lab, hub, members })
     }
 
     /// Leaves the members' API servers, so that the machine's time goes to propagation.
@@ -94,9 +97,10 @@ impl Fleet {
     }
 
     fn control_plane(&self) -> anyhow::Result<Vec<u32>> {
-        match &self.karmada {
-            Some(karmada) => Ok(karmada.pids()),
-            None => Ok(vec![self.pid(CONTROL_PLANE)?]),
+        match (&self.karmada, &self.replica) {
+            (Some(karmada), _) => Ok(karmada.pids()),
+            (_, Some(replica)) => Ok(vec![replica.pid()?]),
+            _ => Ok(vec![self.pid(CONTROL_PLANE)?]),
         }
     }
 

@@ -3,10 +3,13 @@
 mod cases;
 mod chart;
 mod cost;
+mod deployment;
 mod fleet;
 mod hub;
 mod karmada;
+mod light;
 mod manifests;
+mod replica;
 mod results;
 #[path = "../../tests/shared/mod.rs"]
 mod shared;
@@ -34,7 +37,7 @@ const PATIENCE: Duration = Duration::from_secs(1800);
 struct Args {
     /// The cases to run [default: all but page]
     cases: Vec<Case>,
-    /// How often each case runs. Karmada at its default limits, grow, widen and page run once
+    /// How often each case runs. Karmada at its default limits, members and page run once
     #[arg(long, value_name = "N", default_value_t = 3)]
     runs: usize,
     /// Another `evenkeel` program to measure. Decide cannot use it
@@ -75,6 +78,7 @@ impl Args {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     evenkeel_runtime::install_crypto();
+    evenkeel_runtime::allow_many_connections();
     let args = Args::parse();
     let mut cases = args.cases.clone();
     if cases.is_empty() {

@@ -10,17 +10,6 @@ pub(crate) fn names(prefix: &str, count: usize) -> Vec<String> {
     (0..count).map(|number| format!("{prefix}-{number:05}")).collect()
 }
 
-/// Its pods have the label `app=NAME`.
-pub(crate) fn deployment(name: &str, replicas: i64, startup_seconds: u32) -> Value {
-    let requests = json!({"cpu": "10m", "memory": "16Mi"});
-    let container = json!({"name": "app", "image": "registry.invalid/app:1", "resources": {"requests": requests}});
-    json!({
-        "apiVersion": "apps/v1", "kind": "Deployment",
-        "metadata": {"name": name, "namespace": NAMESPACE},
-        "spec": evenkeel_lab::kubelet::deployment_spec(name, replicas, startup_seconds, container),
-    })
-}
-
 pub(crate) fn policy(name: &str, deployment: Option<&str>, placement: Value) -> Value {
     let selector = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment});
     json!({

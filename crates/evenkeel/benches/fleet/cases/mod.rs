@@ -2,6 +2,7 @@
 
 mod deciding;
 mod isolation;
+mod members;
 mod moving;
 mod placing;
 mod pulling;
@@ -19,8 +20,8 @@ use crate::results::Sheet;
 pub(crate) enum Case {
     /// Many Deployments with the members' controllers stopped; then single ones, and idling
     Place,
-    /// Deployments with pods, until they are available; then a rebalance of them all
-    Run,
+    /// Deployments with pods, one after another, until they are available; then a rebalance of all
+    Steady,
     /// One Deployment from 12/0/0 to 4/4/4
     Move,
     /// Single scheduling decisions among many clusters
@@ -29,6 +30,10 @@ pub(crate) enum Case {
     Agent,
     /// Evenkeel alone: ten times the Deployments, and a rebalancer for half of them
     Grow,
+    /// Evenkeel alone: as many light members as Deployments, and each Deployment in 100 of them
+    Members,
+    /// Evenkeel alone: the same with a tenth of the members and of the Deployments
+    MembersTenth,
     /// Evenkeel alone: what a heartbeat and a policy edit touch, among many clusters and policies
     Widen,
     /// Evenkeel alone: the web page of ten times the Deployments, in Chromium. Runs only if it is named
@@ -61,11 +66,25 @@ pub(crate) struct Sizes {
 
 impl Case {
     pub(crate) fn is_compared(self) -> bool {
-        matches!(self, Self::Place | Self::Run | Self::Move | Self::Decide)
+        matches!(self, Self::Place | Self::Steady | Self::Move | Self::Decide)
     }
 
     pub(crate) fn is_repeated(self) -> bool {
-        !matches!(self, Self::Grow | Self::Widen | Self::Page)
+        !matches!(self, Self::Members | Self::Page)
+    }
+
+    /// Whether it shares its API servers with the other cases of isolation.
+    fn is_staged(self) -> bool {
+        matches!(
+            self,
+            Self::HubWebhookHangs
+                | Self::MemberWebhookHangs
+                | Self::HubWebhookFails
+                | Self::MemberReadsHang
+                | Self::ScriptLoops
+                | Self::DrainBlocked
+                | Self::TaintLifted
+        )
     }
 
     pub(crate) async fn run(
@@ -76,18 +95,19 @@ impl Case {
         sheet: &mut Sheet<'_>,
     ) -> anyhow::Result<()> {
         let count = usize::from(sizes.workloads);
-        if self.is_compared() || matches!(self, Self::Agent | Self::Grow | Self::Widen | Self::Page)
-        {
+        if !self.is_staged() {
             // Its servers would take a share of the machine.
             stage.close();
         }
         match self {
             Self::Place => placing::place(system, count, sizes.idle, sheet).await,
-            Self::Run => moving::run(system, count / 5, sheet).await,
+            Self::Steady => moving::steady(system, count / 5, sheet).await,
             Self::Move => moving::one(system, sheet).await,
             Self::Decide => deciding::decide(system, count, sheet).await,
             Self::Agent => pulling::agent(system, count, sizes.idle, sheet).await,
             Self::Grow => placing::grow(system, count * 10, sheet).await,
+            Self::Members => members::members(system, count, sizes.idle, sheet).await,
+            Self::MembersTenth => members::members(system, count / 10, sizes.idle, sheet).await,
             Self::Widen => widening::widen(system, count, sheet).await,
             Self::Page => viewing::page(system, count * 10, sheet).await,
             Self::HubWebhookHangs => stage.play(webhooks::hub_hangs, system, count, sheet).await,

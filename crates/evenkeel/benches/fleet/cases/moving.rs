@@ -4,17 +4,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use evenkeel_lab::ReadyMeter;
-use tokio::time::sleep;
+use tokio::time::{interval, sleep};
 
+use crate::deployment::deployment;
 use crate::fleet::{Fleet, System};
-use crate::manifests::{NAMESPACE, deployment, even_policy, names, rebalancer};
+use crate::manifests::{NAMESPACE, even_policy, names, rebalancer};
 use crate::results::{Sheet, Timeline};
 use crate::sight::{Sight, Size, each_has, each_serves};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(50);
+/// Slowly enough that each Deployment is handled by itself, with no backlog to share the work.
+const ARRIVAL_EVERY: Duration = Duration::from_millis(250);
+const STARTUP_SECONDS: u32 = 3;
 
 /// From nothing to 1/1/1, and then off the third member.
-pub(super) async fn run(
+pub(super) async fn steady(
     system: System<'_>,
     count: usize,
     sheet: &mut Sheet<'_>,
@@ -25,13 +29,16 @@ pub(super) async fn run(
     fleet.hub.create(even_policy(&fleet.lab.members())).await?;
 
     let (before, start) = (fleet.settled_cost().await?, Instant::now());
-    fleet.hub.create_all(names.iter().map(|name| deployment(name, 3, 1))).await?;
+    let mut arrivals = interval(ARRIVAL_EVERY);
+    for name in &names {
+        arrivals.tick().await;
+        fleet.hub.create(deployment(name, 3, STARTUP_SECONDS)).await?;
+    }
     hub.until(&names, each_serves(3)).await?;
     sheet.note("All available on the hub, s", start.elapsed().as_secs_f64());
     let cost = fleet.settled_cost().await? - before;
     sheet.note("Hub writes per workload", cost.writes / count as f64);
     sheet.note("CPU per workload, ms", 1000.0 * cost.cpu_seconds / count as f64);
-    sheet.note("Peak memory, MiB", fleet.peak_mebibytes()?);
 
     fleet.hub.set_closed("member3", true).await?;
     let meter = ReadyMeter::start(&fleet.lab, NAMESPACE, "app").await?;
@@ -50,6 +57,8 @@ pub(super) async fn run(
     sheet.note("Rebalance: all ready at their destination, s", start.elapsed().as_secs_f64());
     let cost = fleet.settled_cost().await? - before;
     sheet.note("Rebalance: hub writes per workload", cost.writes / count as f64);
+    sheet.note("Rebalance: CPU per workload, ms", 1000.0 * cost.cpu_seconds / count as f64);
+    sheet.note("Peak memory, MiB", fleet.peak_mebibytes()?);
     let dips = meter.read_by_app().await?.values().filter(|app| app.minimum() < 3).count();
     sheet.note("Rebalance: workloads that dipped", dips as f64);
     ensure!(dips == 0 || fleet.karmada.is_some(), "a move has cost a ready replica");
@@ -67,7 +76,7 @@ pub(super) async fn one(system: System<'_>, sheet: &mut Sheet<'_>) -> anyhow::Re
     };
     set_closed(true).await?;
     fleet.hub.create(even_policy(&fleet.lab.members())).await?;
-    fleet.hub.create(deployment("web", 12, 3)).await?;
+    fleet.hub.create(deployment("web", 12, STARTUP_SECONDS)).await?;
     members.until(&web, |copies| copies.iter().any(|copy| copy.available == 12)).await?;
     set_closed(false).await?;
 

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use sysinfo::Signal;
 use tokio::time::sleep;
 
+use crate::deployment::deployment;
 use crate::fleet::{Fleet, System};
-use crate::manifests::{deployment, even_policy, names, rebalancer};
+use crate::manifests::{even_policy, names, rebalancer};
 use crate::results::{Sheet, median};
 use crate::shared::process::with_process;
 use crate::sight::{Sight, each_has};

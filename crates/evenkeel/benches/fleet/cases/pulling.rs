@@ -6,8 +6,9 @@ use evenkeel_lab::{Lab, Options};
 use tokio::time::sleep;
 
 use crate::cost::cpu_seconds;
+use crate::deployment::deployment;
 use crate::fleet::{Fleet, System};
-use crate::manifests::{deployment, even_policy, names};
+use crate::manifests::{even_policy, names};
 use crate::results::Sheet;
 use crate::shared::process::peak_mebibytes;
 use crate::sight::Sight;

@@ -16,8 +16,9 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
+use crate::deployment::deployment;
 use crate::fleet::{Fleet, System};
-use crate::manifests::{self, NAMESPACE, deployment, even_policy, paper_cluster, paper_name};
+use crate::manifests::{self, NAMESPACE, even_policy, paper_cluster, paper_name};
 use crate::results::Sheet;
 use crate::shared::browser::Browser;
 use crate::shared::page::Serving;

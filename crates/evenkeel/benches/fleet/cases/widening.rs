@@ -4,8 +4,9 @@ use evenkeel_runtime::Part;
 use serde_json::json;
 
 use crate::cost::{Metrics, has_label};
+use crate::deployment::deployment;
 use crate::fleet::{Fleet, System};
-use crate::manifests::{deployment, names, paper_cluster, paper_name, policy};
+use crate::manifests::{names, paper_cluster, paper_name, policy};
 use crate::results::Sheet;
 
 pub(super) async fn widen(

@@ -141,6 +141,7 @@ impl Retries {
 impl Args {
     pub(crate) async fn run(mut self) -> anyhow::Result<()> {
         self.logging.start();
+        evenkeel_runtime::allow_many_connections();
         self.feature_gates = self.evictions.check(self.feature_gates)?;
         let timing = self.replicas.timing()?;
         let client = self.hub.connect().await?;

@@ -6,8 +6,9 @@ use evenkeel_runtime::Part;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
+use crate::deployment::deployment;
 use crate::fleet::Fleet;
-use crate::manifests::{deployment, policy};
+use crate::manifests::policy;
 use crate::sight::{Sight, each_has};
 
 const NAME: &str = "bystander";

@@ -10,8 +10,9 @@ use tokio::time::sleep;
 use super::bystander::Bystander;
 use crate::PATIENCE;
 use crate::cost::Cost;
+use crate::deployment::deployment;
 use crate::fleet::{Fleet, QUIET};
-use crate::manifests::{cluster, deployment, names, policy};
+use crate::manifests::{cluster, names, policy};
 use crate::results::{Sheet, median};
 
 /// The troubled namespace.
