@@ -114,7 +114,7 @@ async fn join(
         let view =
             readiness.0.get_or_init(|| View::watch(name, own, clients, &news).into()).clone();
         let retries = RetryLimits { max_delay: RETRY_WORKS_WITHIN, ..RetryLimits::default() };
-        let executor = Arc::new(Executor::start(name, view.clone(), retries));
+        let executor = Arc::new(Executor::start(name, view.clone(), retries, Arc::default()));
         let health =
             Health { view: view.clone(), note, note_changed: election.news(), news: news.clone() };
         let (fence, resumed) = (election.fence(), view.clone());

@@ -74,7 +74,7 @@ impl View {
             let CacheChange::Object { old, new, .. } = change else { return };
             changed.notify_one();
             let is_routine = old.zip(new).is_some_and(|(old, new)| {
-                cluster::looks_the_same(&old.0, &new.0)
+                cluster::difference([Some(&old.0), Some(&new.0)]) != cluster::Difference::More
                     && old.0.metadata.annotations == new.0.metadata.annotations
             });
             if !is_routine {

@@ -69,6 +69,8 @@ pub mod annotation {
     pub const RETIRED: &str = "evenkeel.io/retired";
     /// On a Work for Evenkeel's agent: what its binding says, which the agent may not read.
     pub const BRIEFING: &str = "evenkeel.io/briefing";
+    /// On one Work and one binding, for a moment: a new leader is waiting to see its own write.
+    pub const CATCHING_UP: &str = "evenkeel.io/catching-up";
     /// On the leader's Lease: the version of its program.
     pub const VERSION: &str = "evenkeel.io/version";
     /// On a Work: Karmada's agent applies it.

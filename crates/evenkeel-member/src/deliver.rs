@@ -20,7 +20,8 @@ use crate::hub::Duty;
 use crate::member::Member;
 use crate::metrics::APPLIES;
 use crate::remove::{self, Flow, renamed};
-use crate::{oversee, readiness, report};
+use crate::report::{self, Report};
+use crate::{oversee, readiness};
 
 /// No watch tells when a member deletes a namespace of its own, which the hub then makes again.
 const LOOK_FOR_NAMESPACE_AFTER: Duration = Duration::from_secs(300);
@@ -48,7 +49,7 @@ pub(crate) async fn reconcile(member: Arc<Member>, key: ObjectKey) -> Result<Nex
         return Ok(Next::OnChange);
     }
     if !view.is_reachable() {
-        return Ok(report_outage(&member, &work).await?);
+        return Ok(report_outage(&member, work).await?);
     }
     if matches!(member.hub.duty(), Duty::Oversee) {
         return Ok(Next::OnChange);
@@ -126,19 +127,24 @@ async fn deliver(
     if failure.is_some() && !is_needless {
         APPLIES.observe(false, took);
     }
-    let next = report::store(member, &work, status, is_final).await?;
+    let recheck = recount
+        .or_sooner(remove::recheck(member, &work, kept.as_ref()))
+        .or_sooner(autoscalers::recheck(&notices));
+    let suspect = |outcome: ManifestResult| match outcome.object {
+        Sighting::Found(seen) if outcome.verdict == Acceptance::Right => {
+            stranded::Suspect::of(&work, seen.object)
+        }
+        _ => None,
+    };
+    let suspects: Vec<_> = outcomes.into_iter().filter_map(suspect).collect();
+    let next = report::store(member, Report::new(work, status, is_final)).await?;
     if is_needless {
         return Ok(next.or_sooner(Next::After(LOOK_FOR_NAMESPACE_AFTER)));
     }
-    let next = next
-        .or_sooner(recount)
-        .or_sooner(remove::recheck(member, &work, kept.as_ref()))
-        .or_sooner(autoscalers::recheck(&notices));
-    for outcome in outcomes.iter().filter(|it| it.verdict == Acceptance::Right) {
-        if let Sighting::Found(seen) = &outcome.object {
-            stranded::clear(member, &client, &work, &seen.object).await?;
-        }
+    for suspect in suspects {
+        suspect.clear(member, &client).await?;
     }
+    let next = next.or_sooner(recheck);
     // These failures are not retried. The watch says when a deletion has ended, and the others last
     // until a person acts.
     failure
@@ -166,15 +172,15 @@ async fn warm_up(member: &Member, work: &Work) -> Result<(), MemberError> {
 
 /// Reports on a Work whose member does not answer. There is no retry, since all of a member's Works
 /// are queued when it returns.
-async fn report_outage(member: &Member, work: &Work) -> Result<Next, Error> {
+async fn report_outage(member: &Member, work: Work) -> Result<Next, Error> {
     let status = if work.spec.suspend_dispatching == Some(true) {
-        member::suspension(work, Timestamp::now())
-    } else if member.view().is_down() && Delivery::of(work) == Delivery::Pending {
+        member::suspension(&work, Timestamp::now())
+    } else if member.view().is_down() && Delivery::of(&work) == Delivery::Pending {
         let verdict = || Acceptance::Refused(MemberError::NoConnection.to_string());
         let refused = |_| ManifestResult { object: Sighting::Unknown, verdict: verdict() };
         let outcomes: Vec<_> = work.spec.workload.manifests.iter().map(refused).collect();
         member::status(
-            work,
+            &work,
             &outcomes,
             |object| member.surroundings().rules(object),
             Timestamp::now(),
@@ -182,5 +188,5 @@ async fn report_outage(member: &Member, work: &Work) -> Result<Next, Error> {
     } else {
         return Ok(Next::OnChange);
     };
-    report::store(member, work, status, true).await
+    report::store(member, Report::new(work, status, true)).await
 }

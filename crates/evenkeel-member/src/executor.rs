@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use evenkeel_api::ObjectKey;
 use evenkeel_core::pass::{Answer, Inquiry, Question};
-use evenkeel_runtime::{RetryLimits, Task};
+use evenkeel_runtime::{Crew, RetryLimits, Task, Turnstile};
 
 use crate::deliver;
 use crate::error::MemberError;
@@ -29,11 +29,17 @@ pub struct Executor {
 }
 
 impl Executor {
-    pub fn start(name: &str, hub: Arc<dyn Upstream>, retries: RetryLimits) -> Self {
+    /// All executors of a process share one `turnstile`.
+    pub fn start(
+        name: &str,
+        hub: Arc<dyn Upstream>,
+        retries: RetryLimits,
+        turnstile: Arc<Turnstile>,
+    ) -> Self {
         let member = Arc::new(Member::new(name, hub, retries));
-        let served = member.clone();
+        let (served, crew) = (member.clone(), Crew { turnstile, ..WORKERS.into() });
         let workers = async move {
-            served.queue.run(WORKERS, |work| deliver::reconcile(served.clone(), work)).await
+            served.queue.run(crew, |work| deliver::reconcile(served.clone(), work)).await
         };
         Self {
             member,

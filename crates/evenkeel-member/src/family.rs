@@ -8,6 +8,7 @@ use evenkeel_runtime::{Client, Error, RawObject, Remote, WatchFilter};
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1 as core;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -20,7 +21,9 @@ pub(crate) async fn find(client: &Client, copy: &Value) -> Result<Family, Error>
         Descent::Direct => Vec::new(),
         Descent::ThroughReplicaSets => {
             let filter = WatchFilter { labels: Some(labels.clone()), ..WatchFilter::default() };
-            list(&Remote::namespaced::<ReplicaSet>(client), namespace, &filter).await?
+            let listed =
+                Remote::namespaced::<ReplicaSet>(client).list_matching(namespace, &filter).await?;
+            listed.iter().map(without_pod_template).collect::<Result<_, _>>()?
         }
         Descent::Unknown => {
             let pods = pods(client, namespace, &labels).await?;
@@ -32,6 +35,29 @@ pub(crate) async fn find(client: &Client, copy: &Value) -> Result<Family, Error>
         }
     };
     Ok(Family::of(copy, controllers, pods(client, namespace, &labels).await?))
+}
+
+/// A Deployment keeps ten old ReplicaSets, and their templates tell nothing of its pods.
+fn without_pod_template(replica_set: &RawObject) -> Result<Value, serde_json::Error> {
+    #[derive(Deserialize)]
+    struct Outline {
+        metadata: Value,
+        spec: Spec,
+        #[serde(default)]
+        status: Value,
+    }
+    #[derive(Deserialize, Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec {
+        replicas: Option<i32>,
+        min_ready_seconds: Option<i32>,
+    }
+    let Outline { metadata, spec, status } = replica_set.decode()?;
+    let fields =
+        [("metadata", metadata), ("spec", serde_json::to_value(spec)?), ("status", status)];
+    let mut outline = Value::from_iter(fields);
+    manifest::set_kind(&mut outline, "apps/v1", "ReplicaSet");
+    Ok(outline)
 }
 
 /// Every object of the kinds that own these pods, of the kinds that own those, and so on.

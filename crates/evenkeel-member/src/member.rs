@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use compact_str::CompactString;
 use evenkeel_api::keys::{annotation, label};
@@ -22,6 +23,10 @@ use crate::hub::Upstream;
 use crate::store::MemberObject;
 
 pub(crate) const WORKERS: usize = 8;
+/// A controller answers a write with several of its own, and one look covers them all.
+const CHANGES_SETTLE: Duration = Duration::from_millis(200);
+/// A new copy is most often our own write, and its first report brings on a look before this.
+const AFTER_FIRST_REPORT: Duration = Duration::from_millis(700);
 
 pub(crate) struct Member {
     pub(crate) name: String,
@@ -114,9 +119,10 @@ impl Member {
                 };
             }
             let works = [old, new].into_iter().flatten().filter_map(|object| object.work.as_ref());
+            let delay = if old.is_none() { AFTER_FIRST_REPORT } else { CHANGES_SETTLE };
             works
                 .filter(|work| work.namespace == namespace)
-                .for_each(|work| queue.add(work.clone()));
+                .for_each(|work| queue.add_within(work.clone(), delay));
         };
         let filter = WatchFilter {
             labels: Some(format!("{}=true", label::MANAGED)),

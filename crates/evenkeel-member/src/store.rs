@@ -1,7 +1,7 @@
 //! The cache of one kind's copies in a member.
 
 use evenkeel_api::keys::annotation;
-use evenkeel_api::{MetadataOnly, ObjectKey};
+use evenkeel_api::{ObjectKey, ObjectMeta};
 use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::object::meta;
 use evenkeel_runtime::{Cached, Error, Packed, Packer, RawObject, Store};
@@ -17,11 +17,11 @@ impl Cached for MemberObject {
 
     fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
         static PACKER: Packer = Packer::new();
-        let MetadataOnly { metadata } = object.decode()?;
+        let metadata: ObjectMeta = object.metadata()?;
         let text = |key| meta::annotation(&metadata, key);
         let work = text(annotation::WORK_NAMESPACE).zip(text(annotation::WORK_NAME));
         Ok(Self {
-            packed: PACKER.pack(object),
+            packed: PACKER.pack_twin(object, work.map_or("", |(_, name)| name)),
             work: work.map(|(namespace, name)| ObjectKey::new(namespace, name)),
         })
     }

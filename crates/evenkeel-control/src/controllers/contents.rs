@@ -10,14 +10,14 @@ use std::sync::Arc;
 use evenkeel_api::{KindName, Lookup, ObjectKey, Work, names};
 use evenkeel_core::claim::activation;
 use evenkeel_core::cluster::Link;
-use evenkeel_core::facts::Facts;
+use evenkeel_core::facts::{Facts, Keyed};
 use evenkeel_core::object::secrecy;
 use evenkeel_core::render::content;
 use evenkeel_runtime::{Error, Next, Queue};
 use futures::future::BoxFuture;
 
 use super::{Controller, Handles};
-use crate::index::{Change, Observer};
+use crate::index::{Change, Observer, StoredWork};
 
 const WORKERS: usize = 4;
 
@@ -92,6 +92,10 @@ impl Contents {
         Ok(())
     }
 
+    fn queue_those_with_content(&self, works: Keyed<StoredWork>) {
+        self.queue(works.into_iter().filter(|(_, it)| it.may_hold_content).map(|(key, _)| key));
+    }
+
     /// Anyone may store a Work in a namespace of their own, where it means nothing.
     fn queue(&self, works: impl IntoIterator<Item = ObjectKey>) {
         let executed =
@@ -104,7 +108,10 @@ impl Observer for Contents {
     fn notice(&self, change: &Change) {
         let index = &self.handles.index;
         match change {
-            Change::Work(work) if work.differ_in(|it| it.summary.orders) => {
+            Change::Work(work)
+                if work.differ_in(|it| it.summary.orders)
+                    && work.both().any(|it| it.may_hold_content) =>
+            {
                 self.queue([work.key.clone()])
             }
             Change::ContentSecret(content_secret) => {
@@ -114,10 +121,10 @@ impl Observer for Contents {
             Change::Cluster(cluster) if cluster.differ_in(|it| Link::of(&it.0)) => {
                 let works =
                     index.works().in_namespace(&names::execution_namespace(&cluster.key.name));
-                self.queue(works.into_iter().map(|(key, _)| key));
+                self.queue_those_with_content(works);
             }
             Change::Everything => {
-                self.queue(index.works().all().into_iter().map(|(key, _)| key));
+                self.queue_those_with_content(index.works().all());
                 self.queue(
                     index.content_secrets().all().into_iter().filter_map(|(_, it)| it.work.clone()),
                 );

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use evenkeel_core::cluster::AgentSettings;
 use evenkeel_core::facts::Now;
 use evenkeel_core::scale::ScaleSettings;
-use evenkeel_runtime::{Next, Queue, RetryLimits};
+use evenkeel_runtime::{Crew, Next, Queue, RetryLimits};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use prometheus_client::registry::Registry;
@@ -39,7 +39,7 @@ impl Handles {
     pub(crate) async fn lead<K, F, E>(
         &self,
         queue: &Queue<K>,
-        workers: usize,
+        crew: impl Into<Crew>,
         reconcile: impl Fn(K) -> F,
     ) where
         K: Ord + std::hash::Hash + Clone + fmt::Display + Send + 'static,
@@ -50,7 +50,7 @@ impl Handles {
             let run = self.role.leads().then(|| reconcile(key));
             async { if let Some(run) = run { run.await } else { Ok(Next::OnChange) } }
         };
-        queue.run(workers, while_leading).await;
+        queue.run(crew, while_leading).await;
     }
 }
 

@@ -1,21 +1,43 @@
-//! Sends every namespace of the hub to every member.
+//! Sends the hub's namespaces to the members.
 
+use std::fmt;
 use std::sync::Arc;
 
-use evenkeel_api::{KindName, ObjectKey};
+use evenkeel_api::{KindName, ObjectKey, names};
+use evenkeel_core::cluster::Difference;
 use evenkeel_core::pass::namespaces;
 use evenkeel_runtime::{Error, Next, Queue};
-use futures::future::{BoxFuture, join_all};
+use futures::future::BoxFuture;
+use futures::{StreamExt, stream};
 
 use super::handles::new_id;
 use super::{Controller, Handles};
-use crate::index::{Change, Observer};
+use crate::index::{Change, Observer, StoredWork, Versions};
 
 const WORKERS: usize = 4;
+const WRITES_AT_ONCE: usize = 16;
 
 pub(super) struct Namespaces {
     handles: Arc<Handles>,
-    queue: Arc<Queue<ObjectKey>>,
+    queue: Arc<Queue<Due>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Due {
+    Namespace(ObjectKey),
+    /// Every namespace, for the cluster of this name.
+    Member(String),
+    Both(ObjectKey, String),
+}
+
+impl fmt::Display for Due {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Namespace(key) => write!(f, "{key}"),
+            Self::Member(cluster) => write!(f, "for {cluster}"),
+            Self::Both(key, cluster) => write!(f, "{key} for {cluster}"),
+        }
+    }
 }
 
 impl Namespaces {
@@ -23,35 +45,87 @@ impl Namespaces {
         Arc::new(Self { handles: handles.clone(), queue: Queue::new("namespace", handles.retries) })
     }
 
-    async fn reconcile(self: Arc<Self>, key: ObjectKey) -> Result<Next, Error> {
+    async fn reconcile(self: Arc<Self>, due: Due) -> Result<Next, Error> {
         let Handles { index, writer, .. } = &*self.handles;
-        let (writes, events) = namespaces::send(index, &key, &new_id);
-        events.into_iter().for_each(|event| writer.tell(event));
-        let replies = join_all(writes.into_iter().map(|write| writer.write(write))).await;
+        let (keys, only_to) = match due {
+            Due::Namespace(key) => (vec![key], None),
+            Due::Member(cluster) => (self.all(), Some(cluster)),
+            Due::Both(key, cluster) => (vec![key], Some(cluster)),
+        };
+        let mut writes = Vec::new();
+        for key in keys {
+            let (due, events) = namespaces::send(index, &key, only_to.as_deref(), &new_id);
+            events.into_iter().for_each(|event| writer.tell(event));
+            writes.extend(due);
+        }
+        let writing = stream::iter(writes).map(|write| writer.write(write));
+        let replies: Vec<_> = writing.buffer_unordered(WRITES_AT_ONCE).collect().await;
         replies.into_iter().try_for_each(|reply| reply.map(drop)).map(|()| Next::OnChange)
     }
 
-    fn queue_all(&self) {
+    fn all(&self) -> Vec<ObjectKey> {
         let all =
             self.handles.index.templates().selected(&KindName::NAMESPACE, &ObjectKey::default());
-        all.into_iter().for_each(|(key, _)| self.queue.add(key));
+        all.into_iter().map(|(key, _)| key).collect()
+    }
+
+    fn queue_all(&self) {
+        self.all().into_iter().for_each(|key| self.queue.add(Due::Namespace(key)));
+    }
+
+    fn queue_for(&self, namespace: &str, cluster: &str) {
+        self.queue.add(Due::Both(ObjectKey::cluster_scoped(namespace), cluster.into()));
+    }
+
+    fn note_need(&self, namespace: &str, cluster: &str) {
+        let index = &self.handles.index;
+        if !namespace.is_empty()
+            && namespaces::goes_by_need(index)
+            && !namespaces::has_work(index, namespace, cluster)
+        {
+            self.queue_for(namespace, cluster);
+        }
+    }
+
+    fn on_work(&self, work: &Versions<StoredWork>) {
+        let (Some(latest), Some(cluster)) = (work.latest(), names::cluster_of(&work.key.namespace))
+        else {
+            return;
+        };
+        match (&latest.summary.binding, &latest.summary.namespace) {
+            (None, Some(name)) if work.differ_in(|it| it.summary.orders) => {
+                self.queue_for(name, cluster)
+            }
+            _ if work.differ_in(|it| &it.summary.destination) => {
+                self.note_need(&latest.summary.destination, cluster)
+            }
+            _ => {}
+        }
     }
 }
 
 impl Observer for Namespaces {
     fn notice(&self, change: &Change) {
         match change {
+            _ if !self.handles.role.leads() => {}
             Change::Template(kind, namespace) if **kind == KindName::NAMESPACE => {
-                self.queue.add(namespace.key.clone())
+                self.queue.add(Due::Namespace(namespace.key.clone()))
             }
-            Change::Work(work) if work.differ_in(|it| it.summary.orders) => {
-                let unbound = work.latest().map(|it| &it.summary).filter(|it| it.binding.is_none());
-                if let Some(name) = unbound.and_then(|it| it.namespace.as_ref()) {
-                    self.queue.add(ObjectKey::cluster_scoped(name));
-                }
+            Change::Work(work) => self.on_work(work),
+            Change::Binding(binding) if binding.differ_in(|it| &it.summary.clusters) => {
+                let placed = binding.new.iter().flat_map(|it| &it.summary.clusters);
+                placed.for_each(|cluster| self.note_need(&binding.key.namespace, cluster));
             }
             Change::Override(policy) if policy.key.namespace.is_empty() => self.queue_all(),
-            Change::Cluster(cluster) if cluster.bear_on_placement() => self.queue_all(),
+            // The fleet may have become small enough for every member to have every namespace.
+            Change::Cluster(Versions { new: None, .. })
+                if !namespaces::goes_by_need(&self.handles.index) =>
+            {
+                self.queue_all()
+            }
+            Change::Cluster(cluster) if cluster.difference() != Difference::None => {
+                self.queue.add(Due::Member(cluster.key.name.to_string()))
+            }
             Change::Everything => self.queue_all(),
             _ => {}
         }
@@ -61,7 +135,7 @@ impl Observer for Namespaces {
 impl Controller for Namespaces {
     fn run(self: Arc<Self>) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            self.handles.lead(&self.queue, WORKERS, |key| self.clone().reconcile(key)).await
+            self.handles.lead(&self.queue, WORKERS, |due| self.clone().reconcile(due)).await
         })
     }
 }

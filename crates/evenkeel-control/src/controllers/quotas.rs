@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use evenkeel_api::{Lookup, ObjectKey};
+use evenkeel_core::cluster::Difference;
 use evenkeel_core::facts::Facts;
 use evenkeel_core::pass::quotas;
 use evenkeel_runtime::{Error, Next, Queue, Tenant};
@@ -74,7 +75,9 @@ impl Observer for Quotas {
                 let quotas = index.quota_objects().in_namespace(&binding.key.namespace);
                 quotas.into_iter().for_each(|(key, _)| self.queue.add(key));
             }
-            Change::Cluster(cluster) if cluster.bear_on_placement() => self.queue_all(),
+            Change::Cluster(cluster) if cluster.difference() == Difference::More => {
+                self.queue_all()
+            }
             Change::Everything => {
                 self.queue_all();
                 // A quota may have been deleted while no control plane ran.

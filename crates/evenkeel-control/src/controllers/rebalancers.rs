@@ -1,12 +1,12 @@
 //! WorkloadRebalancers: each entry is placed once, followed to its end, and reported in batches.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_api::ObjectKey;
 use evenkeel_core::facts::{BindingSummary, Facts, RequestError};
-use evenkeel_core::rebalance::{Round, RoundMemory};
+use evenkeel_core::rebalance::{News, Round, RoundMemory};
 use evenkeel_runtime::{Error, Next, Queue};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -27,6 +27,8 @@ pub(super) struct Rebalancers {
     queue: Arc<Queue<ObjectKey>>,
     workloads: Arc<Workloads>,
     memories: Mutex<HashMap<ObjectKey, RoundMemory>>,
+    /// By the rebalancer's key: what its next round must look at.
+    news: Mutex<HashMap<ObjectKey, News>>,
 }
 
 impl Rebalancers {
@@ -36,18 +38,20 @@ impl Rebalancers {
             queue: Queue::new("rebalancer", handles.retries),
             workloads,
             memories: Mutex::default(),
+            news: Mutex::default(),
         })
     }
 
     async fn reconcile(self: Arc<Self>, key: ObjectKey) -> Result<Next, RequestError> {
         let Handles { index, writer, .. } = &*self.handles;
+        let news = self.news.lock().remove(&key).unwrap_or(News::Of(BTreeSet::new()));
+        let mut memory = self.memories.lock().remove(&key).unwrap_or_default();
         let Some(rebalancer) =
             index.rebalancer(&key.name).found().filter(|_| index.settings().controllers.rebalancer)
         else {
-            self.memories.lock().remove(&key);
             return Ok(Next::OnChange);
         };
-        let mut round = Round::begin(index, rebalancer.clone(), now());
+        let mut round = Round::begin(index, rebalancer.clone(), (&mut memory, news), now());
         if round.needs_fresh_clusters() {
             self.list_clusters().await.map_err(|error| request_error(&error))?;
         }
@@ -55,7 +59,8 @@ impl Rebalancers {
             let outcome = self.workloads.place(&binding, &instruction).await;
             round.note(index, outcome);
         }
-        let conclusion = round.conclude(self.memories.lock().entry(key).or_default(), now());
+        let conclusion = round.conclude(&mut memory, now());
+        self.memories.lock().insert(key, memory);
         let (store, stored) = (&writer.stores.rebalancers, &rebalancer.metadata);
         if let Some(status) = &conclusion.status {
             store
@@ -75,20 +80,22 @@ impl Rebalancers {
         Ok(())
     }
 
-    fn wake_if_unfinished(&self, name: &str) {
-        if self
-            .handles
-            .index
-            .rebalancer(name)
-            .found()
-            .is_some_and(|it| it.status.finish_time.is_none())
-        {
-            self.queue.add_within(ObjectKey::cluster_scoped(name), WAKE_WITHIN);
+    /// With no `binding`, the news is about all of them.
+    fn wake_if_unfinished(&self, name: &str, binding: Option<&ObjectKey>) {
+        let stored = self.handles.index.rebalancer(name).found();
+        if stored.is_none_or(|it| it.status.finish_time.is_some()) {
+            return;
         }
+        let (key, mut all) = (ObjectKey::cluster_scoped(name), self.news.lock());
+        match (all.entry(key.clone()).or_insert(News::Of(BTreeSet::new())), binding) {
+            (News::Of(bindings), Some(binding)) => _ = bindings.insert(binding.clone()),
+            (news, _) => *news = News::Anything,
+        }
+        self.queue.add_within(key, WAKE_WITHIN);
     }
 
-    fn wake_for(&self, binding: Option<&BindingSummary>) {
-        binding.iter().flat_map(|it| &it.served).for_each(|name| self.wake_if_unfinished(name));
+    fn wake_for(&self, key: &ObjectKey, binding: &BindingSummary) {
+        binding.served.iter().for_each(|name| self.wake_if_unfinished(name, Some(key)));
     }
 }
 
@@ -105,17 +112,23 @@ impl Observer for Rebalancers {
             {
                 self.queue.add(rebalancer.key.clone());
             }
-            Change::Binding(binding) => self.wake_for(binding.latest().map(|it| &*it.summary)),
+            Change::Binding(binding) => {
+                binding.both().for_each(|it| self.wake_for(binding.key, &it.summary))
+            }
+            // While a binding moves, its Works have no say.
             Change::Work(work) => {
-                let binding = work.latest().and_then(|it| it.summary.binding.as_ref());
-                self.wake_for(binding.and_then(|key| index.binding_summary(key)).as_deref());
+                if let Some(key) = work.latest().and_then(|it| it.summary.binding.as_ref())
+                    && let Some(binding) = index.binding_summary(key).filter(|it| !it.is_moving)
+                {
+                    self.wake_for(key, &binding);
+                }
             }
             Change::Link(_, LinkChange::Contact) => {
                 index
                     .rebalancers()
                     .all()
                     .iter()
-                    .for_each(|(key, _)| self.wake_if_unfinished(&key.name));
+                    .for_each(|(key, _)| self.wake_if_unfinished(&key.name, None));
             }
             Change::Everything => {
                 index.rebalancers().all().into_iter().for_each(|(key, _)| self.queue.add(key))

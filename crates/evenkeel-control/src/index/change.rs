@@ -6,7 +6,7 @@ use evenkeel_api::{
     Cluster, CronFederatedHpa, FederatedQuota, KindName, ObjectKey, RebalancePolicy, RolloutPolicy,
     WorkloadRebalancer,
 };
-use evenkeel_core::cluster;
+use evenkeel_core::cluster::{self, Difference};
 use evenkeel_member::hub::Asker;
 use evenkeel_runtime::Whole;
 
@@ -65,9 +65,13 @@ impl<'a, T> Versions<'a, T> {
 }
 
 impl Versions<'_, Whole<Cluster>> {
-    /// Whether the change may bear on where objects go, or on how they are rendered.
-    pub(crate) fn bear_on_placement(&self) -> bool {
-        self.old.zip(self.new).is_none_or(|(old, new)| !cluster::looks_the_same(&old.0, &new.0))
+    pub(crate) fn clusters(&self) -> [Option<&Cluster>; 2] {
+        [self.old, self.new].map(|it| Some(&*it?.0))
+    }
+
+    /// How far the change may bear on where objects go, or on how they are rendered.
+    pub(crate) fn difference(&self) -> Difference {
+        cluster::difference(self.clusters())
     }
 }
 

@@ -15,6 +15,7 @@ use evenkeel_core::interpret::rules::Rules;
 use evenkeel_core::interpret::template::Template;
 use evenkeel_core::object::manifest::Identity;
 use evenkeel_core::object::meta;
+use evenkeel_core::render::overrides::Reach;
 use evenkeel_core::rollout::StoredRevision;
 use evenkeel_runtime::Packed;
 use serde::de::DeserializeOwned;
@@ -34,6 +35,10 @@ impl Facts for Index {
 
     fn clusters(&self) -> Vec<Arc<Cluster>> {
         self.stores.clusters.all().into_iter().map(|(_, stored)| stored.0.clone()).collect()
+    }
+
+    fn cluster_count(&self) -> usize {
+        self.stores.clusters.count()
     }
 
     fn member(&self, cluster: &str) -> MemberView {
@@ -114,9 +119,18 @@ impl Facts for Index {
         near.map(|(_, stored)| stored.policy.clone()).collect()
     }
 
-    fn overrides(&self, namespace: &str) -> Overrides {
-        let mut overrides = Overrides::default();
-        for (_, stored) in self.stores.overrides.reaching(namespace) {
+    fn overrides_in(&self, namespace: &str, reaches: Option<&dyn Fn() -> Vec<Reach>>) -> Overrides {
+        let (all, mut overrides) = (self.override_policies(), Overrides::default());
+        let mut found = match reaches {
+            _ if all.count() == 0 => return overrides,
+            Some(reaches) => reaches().iter().flat_map(|reach| all.tagged(reach)).collect(),
+            None => all.reaching(namespace),
+        };
+        found.sort_by(|(one, _), (other, _)| {
+            (one.namespace.is_empty(), one).cmp(&(other.namespace.is_empty(), other))
+        });
+        found.dedup_by(|(one, _), (other, _)| one == other);
+        for (_, stored) in found {
             let list =
                 if stored.is_outline { &mut overrides.unreadable } else { &mut overrides.readable };
             list.push(stored.policy.clone());

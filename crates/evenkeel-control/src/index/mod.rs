@@ -13,7 +13,8 @@ mod templates;
 use std::sync::Arc;
 
 use evenkeel_api::{
-    Cluster, CronFederatedHpa, FederatedQuota, ObjectKey, RebalancePolicy, WorkloadRebalancer,
+    Cluster, CronFederatedHpa, FederatedQuota, KindName, ObjectKey, RebalancePolicy,
+    WorkloadRebalancer,
 };
 use evenkeel_core::cluster::Link;
 use evenkeel_core::facts::{BindingTag, Settings};
@@ -91,6 +92,12 @@ impl Index {
 
     pub(crate) fn cron_autoscalers(&self) -> &Cache<Whole<CronFederatedHpa>> {
         &self.stores.cron_autoscalers
+    }
+
+    /// Whether a script or a webhook may answer for the kind.
+    pub(crate) fn is_customized(&self, kind: &KindName) -> bool {
+        let rulebook = &self.stores.rulebook;
+        rulebook.customizations.has_tag(kind) || !rulebook.hooks.is_empty()
     }
 
     /// Whether Evenkeel's own agent serves the member.

@@ -21,6 +21,18 @@ impl<T: Cached> Scoped<T> {
         tokio::join!(self.namespaced.catch_up(moment), self.cluster_wide.catch_up(moment));
     }
 
+    pub(super) async fn catch_up_by_marking(&self, moment: Option<tokio::time::Instant>) {
+        let Self { namespaced, cluster_wide } = self;
+        tokio::join!(
+            namespaced.catch_up_by_marking(moment),
+            cluster_wide.catch_up_by_marking(moment)
+        );
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.namespaced.count() + self.cluster_wide.count()
+    }
+
     pub(super) fn store(&self, key: &ObjectKey) -> &Store<T> {
         if key.namespace.is_empty() { &self.cluster_wide } else { &self.namespaced }
     }

@@ -1,6 +1,7 @@
 //! What is kept of each of the hub's kinds, and what it can be found by.
 
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 
 use evenkeel_api::{
     Binding, KindName, MetadataOnly, ObjectKey, ObjectMeta, OverridePolicy, Policy,
@@ -8,6 +9,7 @@ use evenkeel_api::{
 };
 use evenkeel_core::binding::record::MoveRecord;
 use evenkeel_core::facts::{BindingSummary, BindingTag};
+use evenkeel_core::render::overrides;
 use evenkeel_core::report::vitals::Vitals;
 use evenkeel_core::rollout::StoredRevision;
 use evenkeel_runtime::{Cached, Packed, Packer, RawObject};
@@ -61,7 +63,11 @@ pub(crate) struct StoredOverride {
 }
 
 impl Cached for StoredOverride {
-    type Tag = ();
+    type Tag = overrides::Reach;
+
+    fn tags(&self, _key: &ObjectKey) -> Vec<Self::Tag> {
+        overrides::Reach::of_policy(&self.policy)
+    }
 
     fn reduce(object: &RawObject) -> Decoded<Self> {
         Ok(Self { policy: object.decode()?, is_outline: false })
@@ -99,9 +105,28 @@ pub(crate) struct StoredBinding {
     pub(crate) summary: Arc<BindingSummary>,
     /// Kept ready, so that a scrape decodes nothing.
     pub(crate) vitals: Vitals,
+    metadata: MetadataDigest,
+}
+
+/// Changes with every write but one of the status alone, if the kind has generations.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct MetadataDigest(u64);
+
+impl MetadataDigest {
+    pub(super) fn of(it: &ObjectMeta) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let owners = Vec::from_iter(it.owner_references.iter().flatten().map(|owner| &owner.uid));
+        let life =
+            (&it.uid, it.generation, it.deletion_timestamp.is_some(), &it.finalizers, owners);
+        Self(HASHER.hash_one((life, &it.labels, &it.annotations)))
+    }
 }
 
 impl StoredBinding {
+    pub(crate) fn has_same_metadata(&self, other: &Self) -> bool {
+        self.metadata == other.metadata
+    }
+
     pub(crate) fn moving_since(&self) -> Option<Timestamp> {
         let binding = self.summary.is_moving.then(|| self.packed.unpack().ok())??;
         // A record that has been mangled has no start.
@@ -114,11 +139,12 @@ impl Cached for StoredBinding {
 
     fn reduce(object: &RawObject) -> Decoded<Self> {
         static PACKER: Packer = Packer::new();
-        let binding = object.decode()?;
+        let binding: Binding = object.decode()?;
         Ok(Self {
             packed: PACKER.pack(object),
             summary: Arc::new(BindingSummary::of(&binding)),
             vitals: Vitals::of(&binding),
+            metadata: MetadataDigest::of(&binding.metadata),
         })
     }
 

@@ -124,7 +124,7 @@ impl Stores {
     pub(crate) async fn catch_up(&self, moment: Option<tokio::time::Instant>) {
         tokio::join!(
             self.clusters.catch_up(moment),
-            self.works.catch_up(moment),
+            self.works.catch_up_by_marking(moment),
             self.content_secrets.catch_up(moment),
             self.rebalancers.catch_up(moment),
             self.rebalance_policies.catch_up(moment),
@@ -135,7 +135,7 @@ impl Stores {
             self.quotas.catch_up(moment),
             self.policies.catch_up(moment),
             self.overrides.catch_up(moment),
-            self.bindings.catch_up(moment),
+            self.bindings.catch_up_by_marking(moment),
             self.templates.catch_up(moment),
             self.rulebook.catch_up(moment),
         );

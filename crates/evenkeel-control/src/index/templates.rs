@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use evenkeel_api::{KindName, MetadataOnly, ObjectKey, names};
+use evenkeel_api::{KindName, MetadataOnly, ObjectKey, ObjectMeta, names};
 use evenkeel_core::claim;
 use evenkeel_core::claim::marker::{ScaleTarget, Scaler};
 use evenkeel_core::facts::Keyed;
@@ -19,6 +19,8 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use super::stored::MetadataDigest;
+
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(30);
 
 pub(crate) struct StoredTemplate {
@@ -27,6 +29,9 @@ pub(crate) struct StoredTemplate {
     /// hub's API server allocated.
     managed_fields: Option<Box<str>>,
     generation: Option<i64>,
+    metadata: MetadataDigest,
+    /// Its status is about an earlier generation.
+    pub(crate) is_behind: bool,
     pub(crate) claimant: Option<ObjectKey>,
     /// For an autoscaler: its target, and the key that the target's binding has or would have.
     pub(crate) scales: Option<Box<(ScaleTarget, ObjectKey)>>,
@@ -46,8 +51,15 @@ impl Cached for StoredTemplate {
     fn reduce(object: &RawObject) -> Result<Self, serde_json::Error> {
         static PACKER: Packer = Packer::new();
         #[derive(Default, Deserialize)]
-        struct Object {
+        struct Object<S> {
             spec: Spec,
+            #[serde(default)]
+            status: S,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Status {
+            observed_generation: Option<i64>,
         }
         /// An item of a list does not say its kind. But only an autoscaler has `scaleTargetRef`,
         /// only KEDA's has `triggers`, and only a Service has `ipFamilies`.
@@ -59,8 +71,12 @@ impl Cached for StoredTemplate {
             ip_families: Option<IgnoredAny>,
         }
 
-        let MetadataOnly { metadata } = object.decode()?;
-        let Object { spec } = object.decode().unwrap_or_default();
+        let metadata: ObjectMeta = object.metadata()?;
+        // A custom kind's status may have any shape.
+        let without_status =
+            |Object::<IgnoredAny> { spec, .. }| Object { spec, status: Status::default() };
+        let Object { spec, status } =
+            object.decode().or_else(|_| object.decode().map(without_status)).unwrap_or_default();
         let scales = spec.scale_target_ref.map(|target| {
             let target =
                 spec.triggers.map_or(Scaler::Horizontal, |_| Scaler::ScaledObject).complete(target);
@@ -72,6 +88,8 @@ impl Cached for StoredTemplate {
             packed: PACKER.pack(object),
             managed_fields: spec.ip_families.and(object.managed_fields()).map(Into::into),
             generation: metadata.generation,
+            metadata: MetadataDigest::of(&metadata),
+            is_behind: status.observed_generation.is_some_and(|it| Some(it) < metadata.generation),
             // A template in a foreground deletion may wait long for a member. It does not count as
             // claimed, so that its policy can be deleted meanwhile.
             claimant: claim::claimant(&metadata).filter(|_| !meta::awaits_dependents(&metadata)),
@@ -96,6 +114,14 @@ impl StoredTemplate {
     pub(crate) fn is_edited_in(&self, newer: &Self) -> bool {
         self.claimant == newer.claimant
             && (self.generation.is_none() || self.generation != newer.generation)
+    }
+
+    pub(crate) fn has_same_metadata(&self, other: &Self) -> bool {
+        self.metadata == other.metadata
+    }
+
+    pub(crate) fn labels(&self) -> Option<BTreeMap<String, String>> {
+        Some(self.packed.unpack_as::<MetadataOnly>().ok()?.metadata.labels.unwrap_or_default())
     }
 
     /// A template that is nested too deeply to be decoded comes back as an outline, with only its

@@ -14,7 +14,7 @@ use evenkeel_core::object::{meta, secrecy};
 use evenkeel_core::pass::{HubRead, TemplateChange, Write, Written};
 use evenkeel_core::render::content::is_involved;
 use evenkeel_member::hub::Events;
-use evenkeel_runtime::{Cached, Error, KeyedLock, Remote, describe};
+use evenkeel_runtime::{Cached, Error, KeyedLock, RawObject, Remote, describe};
 use serde_json::json;
 
 use crate::index::{StoredTemplate, Stores};
@@ -52,7 +52,7 @@ impl Writer {
                 let store = bindings(&new.metadata);
                 let reply = match old {
                     Some(old) => store.update(&old.metadata, (&old, &new)).await?,
-                    None => Some(store.create(meta::namespace(&new.metadata), &new).await?),
+                    None => Some(store.create_bare(meta::namespace(&new.metadata), &new).await?),
                 };
                 return Ok(reply
                     .map(|it| it.decode())
@@ -129,7 +129,12 @@ impl Writer {
                 store.update_status(stored, (&old, &new)).await?
             }
         };
-        let reply = reply.as_ref().map(StoredTemplate::reduce).transpose()?;
+        // Unless an edit has come since, the reply is in the cache.
+        let reduced = |reply: RawObject| match store.at_version(&reply.key(), reply.version()) {
+            Some(cached) => Ok(cached),
+            None => StoredTemplate::reduce(&reply).map(Arc::new),
+        };
+        let reply = reply.map(reduced).transpose()?;
         let template =
             reply.and_then(|it| it.unpack(kind, |object| self.stores.template_rules(object)));
         Ok(template.map_or(Written::Nothing, |it| Written::Template(it.into())))
@@ -152,7 +157,9 @@ impl Writer {
     async fn store_work(&self, old: Option<&Work>, new: &Work) -> Result<(), Error> {
         match old {
             Some(old) => self.stores.works.update(&old.metadata, (old, new)).await.map(drop),
-            None => self.stores.works.create(meta::namespace(&new.metadata), new).await.map(drop),
+            None => {
+                self.stores.works.create_bare(meta::namespace(&new.metadata), new).await.map(drop)
+            }
         }
     }
 }

@@ -45,11 +45,32 @@ pub fn as_owner(cluster: &ObjectMeta) -> Value {
     })
 }
 
-/// Whether no filter of the scheduler and no override can tell two versions of a Cluster apart.
-pub fn looks_the_same(old: &Cluster, new: &Cluster) -> bool {
+/// What a filter of the scheduler, or an override, could tell of a change to a Cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Difference {
+    None,
+    /// Only selectors read those.
+    Labels,
+    /// Or it has come or gone.
+    More,
+}
+
+pub fn difference(versions: [Option<&Cluster>; 2]) -> Difference {
+    match versions {
+        [Some(old), Some(new)] if are_alike_but_for_labels(old, new) => {
+            if old.metadata.labels == new.metadata.labels {
+                Difference::None
+            } else {
+                Difference::Labels
+            }
+        }
+        _ => Difference::More,
+    }
+}
+
+fn are_alike_but_for_labels(old: &Cluster, new: &Cluster) -> bool {
     old.spec == new.spec
         && Link::of(old) == Link::of(new)
-        && old.metadata.labels == new.metadata.labels
         && old.metadata.deletion_timestamp == new.metadata.deletion_timestamp
         && old.status.api_enablements == new.status.api_enablements
         && is_ready(old) == is_ready(new)

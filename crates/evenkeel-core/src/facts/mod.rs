@@ -6,6 +6,7 @@
 mod briefing;
 mod clock;
 mod failure;
+mod interest;
 pub mod lingering;
 mod member_view;
 mod parting;
@@ -26,6 +27,7 @@ use serde_json::Value;
 pub use self::briefing::Briefing;
 pub use self::clock::{Now, Timer};
 pub use self::failure::{RequestError, RequestFault};
+pub use self::interest::Interest;
 pub use self::member_view::{Contact, MemberView, Reachability};
 pub use self::parting::{Aftermath, Approach, Parting, RemovalDue};
 pub use self::settings::{Controllers, EventLevel, InvalidControllers, Settings};
@@ -33,11 +35,12 @@ pub use self::summary::{BindingSummary, BindingTag, Orders, WorkSummary};
 pub use self::surroundings::{MemberFacts, Surroundings};
 pub(crate) use self::usage::usage_in;
 use crate::claim::marker::{ScaleTarget, Scaler};
-use crate::interpret::rules::Rules;
+use crate::interpret::rules::{Operation, Rules};
 use crate::interpret::template::Template;
 use crate::object::manifest::Identity;
 use crate::object::meta;
-use crate::render::{Renderer, overrides};
+use crate::render::Renderer;
+use crate::render::overrides::{self, Reach};
 use crate::rollout::StoredRevision;
 
 /// Objects with their keys, in the order of those.
@@ -54,6 +57,8 @@ pub trait Facts: Sync {
 
     /// Sorted by name.
     fn clusters(&self) -> Vec<Arc<Cluster>>;
+
+    fn cluster_count(&self) -> usize;
 
     fn member(&self, cluster: &str) -> MemberView;
 
@@ -79,8 +84,20 @@ pub trait Facts: Sync {
     /// cannot be decoded is there with as much as could be read.
     fn policies_near(&self, object: Identity) -> Vec<Arc<Policy>>;
 
-    /// The override policies of a namespace, and the cluster-scoped ones.
-    fn overrides(&self, namespace: &str) -> Overrides;
+    /// The override policies of a namespace and then the cluster-scoped ones, each in the order of
+    /// their names. Given `reaches`, only those that have one of them.
+    fn overrides_in(&self, namespace: &str, reaches: Option<&dyn Fn() -> Vec<Reach>>) -> Overrides;
+
+    /// Every override policy that may bear on these objects of one namespace, and few others.
+    fn overrides(&self, objects: &[&Template]) -> Overrides {
+        let namespace = objects.first().map_or("", |it| it.identity().namespace);
+        let reaches = || objects.iter().flat_map(|it| Reach::of_object(&it.subject())).collect();
+        let near = self.overrides_in(namespace, Some(&reaches));
+        // A script that sets the size runs before the overrides, and may change anything.
+        let is_disguised = near.readable.iter().any(|it| overrides::may_disguise(it))
+            || objects.iter().any(|it| it.rules().source(Operation::ReviseReplica).is_some());
+        if is_disguised { self.overrides_in(namespace, None) } else { near }
+    }
 
     fn has_override(&self, key: &ObjectKey) -> bool;
 

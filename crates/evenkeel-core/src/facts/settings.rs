@@ -15,8 +15,10 @@ pub struct Settings {
     pub duplicated_status: DuplicatedStatus,
     pub events: EventLevel,
     pub eviction: EvictionSettings,
-    /// The time in which three evictions by taint may begin.
-    pub between_evictions: Duration,
+    /// The time in which three evictions by taint may begin. `None` goes by the size of the fleet.
+    pub between_evictions: Option<Duration>,
+    /// In a fleet of more members, a namespace goes only to those that need it.
+    pub namespaces_everywhere_up_to: usize,
     pub descheduling_interval: Duration,
     pub unschedulable_threshold: Duration,
     pub exclusions: Exclusions,

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{Binding, KindName, ObjectKey, ObjectMeta, Work, condition, names};
 
-use super::Briefing;
+use super::{Briefing, Interest};
 use crate::binding::conditions::SCHEDULED;
 use crate::binding::dependencies::{DEPENDENCIES_FOUND, Parent};
 use crate::binding::history::History;
@@ -15,7 +15,8 @@ use crate::binding::shape;
 use crate::claim;
 use crate::interpret::kinds;
 use crate::moves::Pace;
-use crate::object::{manifest, meta};
+use crate::object::manifest::{self, Identity};
+use crate::object::meta;
 use crate::place::companions::Pods;
 use crate::place::groups::{GroupId, Mate};
 use crate::quota::{self, Usage};
@@ -32,6 +33,9 @@ pub struct BindingSummary {
     pub claimant: Option<ObjectKey>,
     /// The names of the rebalancers that it has been placed for.
     pub served: Box<[String]>,
+    /// Those of its placement.
+    pub clusters: Box<[Box<str>]>,
+    pub interest: Interest,
     pub is_moving: bool,
     pub is_stalled: bool,
     is_unplaced: bool,
@@ -98,6 +102,8 @@ impl BindingSummary {
             kind: KindName::of(&binding.spec.resource),
             claimant: claim::claimant(&binding.metadata),
             served: History::of(binding).requests.into_iter().map(|it| it.id.rebalancer).collect(),
+            clusters: binding.spec.clusters.iter().map(|it| it.name.as_str().into()).collect(),
+            interest: Interest::of(binding),
             is_moving: MoveRecord::of(binding).is_some(),
             is_stalled: Pace::of(&binding.status) == Some(Pace::Stalled),
             is_unplaced: !condition::is_true(conditions, SCHEDULED),
@@ -149,6 +155,10 @@ impl BindingSummary {
         tags
     }
 
+    pub fn is_placed_on(&self, cluster: &str) -> bool {
+        self.clusters.iter().any(|name| **name == *cluster)
+    }
+
     /// The kinds that must be watched for it.
     pub fn kinds(&self) -> Vec<KindName> {
         let mut kinds: Vec<_> =
@@ -185,6 +195,8 @@ pub struct WorkSummary {
     pub binding: Option<ObjectKey>,
     /// The name of the namespace that the Work propagates without a binding.
     pub namespace: Option<Box<str>>,
+    /// The namespace that its object is in.
+    pub destination: Box<str>,
     /// The quota whose static assignment it carries.
     pub quota: Option<Box<ObjectKey>>,
     pub has_replicas: bool,
@@ -219,18 +231,19 @@ impl Orders {
 }
 
 impl WorkSummary {
-    /// `kind` is that of the Work's first manifest.
-    pub fn of(work: &ObjectMeta, kind: &KindName) -> Self {
+    /// `object` is the Work's first manifest.
+    pub fn of(work: &ObjectMeta, object: Identity) -> Self {
         let mut owners = work.owner_references.iter().flatten();
         Self {
             version: version(work),
             binding: owner::binding_of(work)
                 .map(|(namespace, name)| ObjectKey::new(namespace, name)),
             namespace: owners.find(|it| it.kind == "Namespace").map(|it| it.name.as_str().into()),
+            destination: object.namespace.into(),
             quota: owner::quota_of(work).map(Box::new),
             has_replicas: meta::annotation(work, annotation::REPLICAS).is_some(),
-            runs_pods: kinds::runs_pods(&kind.api_version, &kind.kind),
-            is_custom: manifest::is_custom(&kind.api_version),
+            runs_pods: kinds::runs_pods(object.api_version, object.kind),
+            is_custom: manifest::is_custom(object.api_version),
             orders: Orders::on(work),
             is_noted_as_orphan: Briefing::on(work).is_orphan,
         }

@@ -119,7 +119,7 @@ pub fn set_kind(object: &mut Value, api_version: &str, kind: &str) {
 
 /// Whether an annotation holds a snapshot of the object. It would show a member what the object was
 /// before its overrides, including a password that an override replaces.
-pub(crate) fn is_snapshot(key: &str) -> bool {
+pub fn is_snapshot(key: &str) -> bool {
     SNAPSHOTS.contains(&key)
         || key.starts_with(SNAPSHOT_PREFIX)
         || SNAPSHOT_SUFFIXES.iter().any(|suffix| key.ends_with(suffix))

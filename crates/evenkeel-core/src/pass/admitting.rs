@@ -245,7 +245,7 @@ fn overridden(
     price: Price,
 ) -> Price {
     let clusters = binding.spec.clusters.iter().filter_map(|it| facts.member(&it.name).cluster);
-    let policies = facts.overrides(template.identity().namespace).readable;
+    let policies = facts.overrides(&[template]).readable;
     price.overridden_in(clusters, template, &policies)
 }
 

@@ -86,7 +86,7 @@ fn undecodable(
     }
     // No new copy could be rendered, so no old one may be given up.
     if (chosen.is_some() || binding.any().is_some())
-        && let Some(name) = facts.overrides(template.identity().namespace).unreadable_for(template)
+        && let Some(name) = facts.overrides(&[template]).unreadable_for(template)
     {
         let why = format!("the override policy {name} cannot be decoded");
         return Some((EventReason::Unreadable, why));

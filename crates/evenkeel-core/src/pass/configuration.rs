@@ -91,7 +91,7 @@ pub(super) fn hold(cx: &Context, Routed { workload, route, .. }: &Routed) -> Ver
     if owners.is_empty() {
         return verdict;
     }
-    let overrides = cx.facts.overrides(&cx.key.namespace);
+    let overrides = cx.facts.overrides(&[&workload.template]);
     let renderer = overrides.renderer(&workload.template);
 
     let holders = workload.holdings.iter().map(|held| &held.cluster);

@@ -14,7 +14,7 @@ use super::inline_status::Altered;
 use crate::event::{Event, EventReason, Involved};
 use crate::facts::{Facts, Now, Timer};
 use crate::moves::Probation;
-use crate::place::ledger::Ledger;
+use crate::place::ledger::{Ledger, depends_on_copies};
 use crate::place::placing::Instruction;
 use crate::traffic::WeightLog;
 use crate::work::holding::Holding;
@@ -94,8 +94,10 @@ impl Shared {
     pub fn derive(facts: &dyn Facts, now: Now) -> Self {
         let shared = Self::default();
         for key in facts.binding_keys() {
-            if let (Some(binding), Ok(works)) = (facts.binding(&key).found(), facts.works_of(&key))
-            {
+            let Some(binding) = facts.binding(&key).found() else { continue };
+            if !depends_on_copies(&binding, now.wall) {
+                shared.ledger.lock().book_at_rest(&key, &binding, now.wall);
+            } else if let Ok(works) = facts.works_of(&key) {
                 let holdings: Vec<_> = works.iter().map(Holding::of).collect();
                 shared.ledger.lock().book(&key, &binding, &holdings, (now.steady, now.wall));
             }

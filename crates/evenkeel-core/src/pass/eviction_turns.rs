@@ -10,6 +10,9 @@ use crate::quota;
 
 /// Karmada evicts in three lanes, each at `--resource-eviction-rate`.
 const LANES: u32 = 3;
+/// Karmada's default, which serves for so many members.
+const USUAL_BETWEEN: Duration = Duration::from_secs(2);
+const USUAL_UP_TO: u32 = 100;
 /// A taint makes many bindings due at once. Where they have priorities, the first turn waits this
 /// long for all of them to get in line.
 const GATHERING: Duration = Duration::from_secs(1);
@@ -59,6 +62,14 @@ struct Line {
 pub(super) struct Pace {
     pub(super) between: Duration,
     pub(super) has_priorities: bool,
+}
+
+impl Pace {
+    /// The pace spares the members that take the replicas, and a larger fleet has more of those.
+    pub(super) fn usual_between(members: usize) -> Duration {
+        let members = u32::try_from(members).unwrap_or(u32::MAX);
+        USUAL_BETWEEN * USUAL_UP_TO / members.max(USUAL_UP_TO)
+    }
 }
 
 impl EvictionTurns {
@@ -146,6 +157,13 @@ mod tests {
         assert_eq!(waits, [None, Some(7), Some(14), None, Some(14)].map(|it| it.map(seconds)));
         assert_eq!(turns.wait(&key(1), PODS, PACE, start + seconds(7)), None);
         assert_eq!(turns.wait(&key(2), PODS, PACE, start + seconds(8)), Some(seconds(6)));
+    }
+
+    #[test]
+    fn the_usual_rate_grows_with_a_fleet_of_more_than_a_hundred() {
+        let between =
+            [0, 3, 100, 200, 1000].map(|members| Pace::usual_between(members).as_millis());
+        assert_eq!(between, [2000, 2000, 2000, 1000, 200]);
     }
 
     #[test]

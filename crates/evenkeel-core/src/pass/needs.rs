@@ -12,7 +12,7 @@ use crate::render;
 pub(super) fn declare(cx: &mut Context, workload: &mut Workload, policy: &Policy) {
     let Workload { template, binding, .. } = workload;
     groups::declare(&mut binding.spec, template);
-    let overrides = cx.facts.overrides(&cx.key.namespace).readable;
+    let overrides = cx.facts.overrides(&[template]).readable;
     // If a script fails on an overridden copy, the last notes stand.
     if let Ok(notes) =
         render::pod_notes(template, &binding.spec, &overrides, || cx.facts.clusters())

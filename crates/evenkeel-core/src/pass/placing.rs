@@ -179,7 +179,8 @@ fn review_evictions(
         is_due = !follows;
         if is_due {
             let has_priorities = cx.facts.has_binding_tagged(&BindingTag::Prioritized);
-            let pace = Pace { between: settings.between_evictions, has_priorities };
+            let between = settings.between_evictions.unwrap_or(Pace::usual_between(clusters.len()));
+            let pace = Pace { between, has_priorities };
             wait = cx.shared.eviction_turns.lock().wait(cx.key, urgency, pace, cx.now.steady);
         }
         wait.is_none()
@@ -261,7 +262,7 @@ fn retention_ends(facts: &dyn Facts, template: &Template, holdings: &[Holding]) 
     if clusters.is_empty() {
         return false;
     }
-    let overrides = facts.overrides(template.identity().namespace);
+    let overrides = facts.overrides(&[template]);
     let renderer = overrides.renderer(template);
     clusters.iter().any(|cluster| !renderer.retains_replicas(cluster))
 }

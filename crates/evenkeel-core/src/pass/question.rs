@@ -6,8 +6,9 @@ use evenkeel_api::{Work, names};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::object::manifest::Identity;
 use crate::object::meta;
 use crate::render::content;
 use crate::scale::{Load, LoadQuery};
@@ -72,7 +73,15 @@ impl Look {
 impl Question {
     /// About the object of a Work.
     pub(super) fn about(work: &Work, inquiry: Inquiry) -> Self {
-        let mut manifest = work.spec.workload.manifests.first().cloned().unwrap_or_default();
+        let whole = work.spec.workload.manifests.first().unwrap_or(&Value::Null);
+        let mut manifest = match inquiry {
+            Inquiry::Object | Inquiry::Census { .. } | Inquiry::WhyNotUp => {
+                let Identity { api_version, kind, namespace, name } = Identity::of(whole);
+                let metadata = json!({"namespace": namespace, "name": name});
+                json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
+            }
+            _ => whole.clone(),
+        };
         content::lighten(&mut manifest);
         Self {
             cluster: names::cluster_of(meta::namespace(&work.metadata)).unwrap_or_default().into(),

@@ -124,7 +124,7 @@ fn stamped(cx: &Context, workload: &Workload) -> BTreeMap<String, Payload> {
     let is_stamped = |(work, _): &(&Work, &Holding)| Catalogue::is_stamped(work);
     let payload = |(work, held): (&Work, &Holding)| {
         let (overrides, cluster) =
-            (cx.facts.overrides(&cx.key.namespace), cx.facts.member(&held.cluster).cluster?);
+            (cx.facts.overrides(&[&workload.template]), cx.facts.member(&held.cluster).cluster?);
         let latest = overrides.renderer(&workload.template).payload(&cluster, held.sent).ok()?;
         Some((held.cluster.clone(), Catalogue::keep_stamp(&Payload::of_work(work)?, &latest)?))
     };
@@ -172,7 +172,7 @@ fn by_budget(
     situation: &Situation,
 ) -> Verdict {
     let Workload { template, works, .. } = workload;
-    let all = cx.facts.overrides(&cx.key.namespace);
+    let all = cx.facts.overrides(&[&workload.template]);
     let selecting: Vec<_> = all
         .readable
         .iter()
@@ -272,7 +272,7 @@ fn refuse_policy(cx: &Context, Routed { workload, .. }: &Routed) -> Verdict {
         template.identity().kind,
         annotation::ROLLOUT
     );
-    let overrides = cx.facts.overrides(&cx.key.namespace);
+    let overrides = cx.facts.overrides(&[&workload.template]);
     let renderer = overrides.renderer(template);
     let pod = |payload: Payload| {
         let object = serde_json::json!({"spec": payload.fields});

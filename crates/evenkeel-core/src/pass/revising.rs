@@ -140,7 +140,7 @@ fn enrol(cx: &mut Context, workload: &Workload, earlier: ReleaseRecord) -> Step<
 /// What the clusters run, unless that is the template. It is not if the edit that asked for the policy
 /// changed more, if a release was under way, or if the revisions have been lost.
 fn found(cx: &Context, workload: &Workload, stamp: Option<Number>) -> BTreeMap<String, Payload> {
-    let overrides = cx.facts.overrides(&cx.key.namespace);
+    let overrides = cx.facts.overrides(&[&workload.template]);
     let renderer = overrides.renderer(&workload.template);
     let (mut found, mut is_any_earlier) = (BTreeMap::new(), false);
     for (work, held) in workload.copies().filter(|(_, held)| !held.leaving) {
@@ -226,8 +226,8 @@ fn capture(
     found: BTreeMap<String, Payload>,
     latest: &dyn Fn() -> Option<Revision>,
 ) -> Result<Revision, String> {
-    let (mut revision, overrides) =
-        (Revision::new(template, found), facts.overrides(template.identity().namespace));
+    let mut revision = Revision::new(template, found);
+    let is_clear = |object: &Template| facts.overrides(&[object]).unreadable_for(object).is_none();
     let (mut configuration, latest) = (Vec::new(), LazyCell::new(latest));
     for (name, (kind, key)) in rollout::configuration_of(revision.needs()) {
         match (facts.has_template(&kind, &key), facts.template(&kind, &key)) {
@@ -237,12 +237,11 @@ fn capture(
                     revision.deleted.insert(name);
                 }
             }
-            (Lookup::Found(()), Some(object)) if overrides.unreadable_for(&object).is_none() => {
-                configuration.push(object)
-            }
+            (Lookup::Found(()), Some(object)) if is_clear(&object) => configuration.push(object),
             _ => return Err(format!("{} {} or its overrides cannot be read", kind.kind, key.name)),
         }
     }
+    let overrides = facts.overrides(&Vec::from_iter([template].into_iter().chain(&configuration)));
     Ok(revision.with(template, &configuration, &overrides.readable))
 }
 

@@ -225,7 +225,7 @@ fn rehearsal(
     let member = cx.facts.member(name);
     let Some(cluster) = &member.cluster else { return Ok(None) };
     let mut work = render::blank(&workload.template, name, "0");
-    let overrides = cx.facts.overrides(&cx.key.namespace);
+    let overrides = cx.facts.overrides(&[&workload.template]);
     let one = Size { replicas: 1, resize: None };
     overrides.renderer(&workload.template).bound(&mut work, &workload.binding, cluster, &one)?;
     Ok((!member.has_karmadas_agent()).then(|| Question::about(&work, Inquiry::Rehearsal)))

@@ -89,7 +89,7 @@ fn plan(
             order => retirements.extend(Write::retire(work, Some(binding), order)),
         }
     }
-    let overrides = cx.facts.overrides(&cx.key.namespace);
+    let overrides = cx.facts.overrides(&[template]);
     let minimums = attachments::minimums(cx, template);
     let renderer = overrides
         .renderer(template)

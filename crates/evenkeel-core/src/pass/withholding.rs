@@ -26,7 +26,7 @@ pub(super) fn verdict(cx: &Context, routed: &Routed) -> Option<Verdict> {
     if !holds_spec(workload) || workload.revisions.is_some() {
         return None;
     }
-    let overrides = cx.facts.overrides(&cx.key.namespace);
+    let overrides = cx.facts.overrides(&[template]);
     let renderer = overrides.renderer(template);
     let latest = |name: &str| renderer.payload(cx.facts.member(name).cluster.as_deref()?, 1).ok();
     let sent = workload.copies().filter(|(_, held)| !held.leaving);

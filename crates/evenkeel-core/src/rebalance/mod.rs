@@ -19,7 +19,7 @@ use evenkeel_api::{
 };
 use jiff::{SignedDuration, Timestamp};
 
-pub use self::round::{Conclusion, Round, RoundMemory};
+pub use self::round::{Conclusion, News, Round, RoundMemory};
 pub use self::standing::{Standing, standing};
 use crate::binding::history::RequestId;
 use crate::binding::record::Mover;

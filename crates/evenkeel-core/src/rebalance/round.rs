@@ -1,9 +1,10 @@
 //! One round of a rebalancer: its entries are followed, the next ones are placed, and all are reported.
 //!
 //! The caller asks for one instruction at a time, has the workload's pass carry it out, and says
-//! what came of that.
+//! what came of that. A round goes on from the last one, so it costs what has changed since, and
+//! not what the rebalancer has in all.
 
-use std::collections::VecDeque;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use evenkeel_api::{ObjectKey, ObservedWorkload, RebalancerStatus, WorkloadRebala
 
 use super::{Standing, rebalance_policy};
 use crate::binding::history::Refusal;
+use crate::binding::record::MoveRecord;
 use crate::facts::{self, Facts, MemberView, Now, RequestError, Timer, lingering};
 use crate::object::meta;
 use crate::place::placing::Instruction;
@@ -27,23 +29,37 @@ const RECHECK_AFTER: Duration = Duration::from_secs(10);
 const NOT_IN_FORCE: &str =
     "Waiting: its policy is not in force for it yet; see `evenkeel explain`.";
 
-/// What one rebalancer's rounds hand on to each other.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// What one rebalancer's rounds hand on to each other. Losing it only makes the next one dearer.
+#[derive(Default)]
 pub struct RoundMemory {
     status_held: Timer,
     bindings_missing: Timer,
+    /// Since every entry was last looked at.
+    reviewed: Timer,
+    last: Option<Round>,
 }
 
-/// One round's progress. Its lists hold indexes into `entries`.
+/// What has changed since the last round.
+pub enum News {
+    /// These bindings, or their Works.
+    Of(BTreeSet<ObjectKey>),
+    Anything,
+}
+
+/// One round's progress. Its sets hold indexes into `entries`.
 pub struct Round {
     rebalancer: Arc<WorkloadRebalancer>,
     entries: Vec<ObservedWorkload>,
+    by_binding: BTreeSet<(ObjectKey, usize)>,
     /// Entries whose moves are to be turned back.
-    to_abort: VecDeque<usize>,
-    /// Entries that may be placed, as far as `free` allows.
-    to_start: VecDeque<usize>,
-    /// How many more workloads may be on their way at once.
-    free: usize,
+    to_abort: BTreeSet<usize>,
+    /// Entries that have yet to be placed.
+    to_start: BTreeSet<usize>,
+    underway: BTreeSet<usize>,
+    /// Entries that this round could not settle, and the next looks at again.
+    to_retry: BTreeSet<usize>,
+    /// False only if the stored status is known to show the entries.
+    may_be_unwritten: bool,
     placed: usize,
     /// Whether this round was allowed to start entries.
     may_start: bool,
@@ -64,48 +80,92 @@ pub struct Conclusion {
 }
 
 impl Round {
-    /// Brings the entries that have been placed up to date.
-    pub fn begin(facts: &dyn Facts, rebalancer: Arc<WorkloadRebalancer>, now: Now) -> Self {
-        let is_aborted = super::is_aborted(&rebalancer);
-        let mut round = Self {
-            entries: super::entries(&rebalancer),
-            to_abort: VecDeque::new(),
-            to_start: VecDeque::new(),
-            free: super::concurrency(&rebalancer),
+    /// Brings the entries that `news` is about up to date.
+    pub fn begin(
+        facts: &dyn Facts,
+        rebalancer: Arc<WorkloadRebalancer>,
+        (memory, news): (&mut RoundMemory, News),
+        now: Now,
+    ) -> Self {
+        let is_recent = memory.reviewed.left(RECHECK_AFTER, now).is_some();
+        let last = memory.last.take().filter(|it| is_recent && it.is_for(&rebalancer));
+        let (mut round, due) = match (last, news) {
+            (Some(last), News::Of(bindings)) => {
+                let mut due = last.to_retry.clone();
+                due.extend(bindings.iter().flat_map(|key| last.entries_of(key)));
+                (Self { rebalancer, to_retry: BTreeSet::new(), ..last }, due)
+            }
+            _ => {
+                memory.reviewed.restart(now);
+                let round = Self::first(rebalancer);
+                let all = (0..round.entries.len()).collect();
+                (round, all)
+            }
+        };
+        round.may_start = !super::is_aborted(&round.rebalancer)
+            && !super::is_paused(&round.rebalancer)
+            && !rebalance_policy::holds_back(facts, &round.rebalancer, now.wall);
+        due.into_iter().for_each(|index| round.follow(facts, index));
+        round
+    }
+
+    fn first(rebalancer: Arc<WorkloadRebalancer>) -> Self {
+        let entries = super::entries(&rebalancer);
+        Self {
+            by_binding: entries.iter().map(binding_key).zip(0..).collect(),
+            entries,
+            to_abort: BTreeSet::new(),
+            to_start: BTreeSet::new(),
+            underway: BTreeSet::new(),
+            to_retry: BTreeSet::new(),
+            may_be_unwritten: true,
             placed: 0,
-            may_start: !is_aborted
-                && !super::is_paused(&rebalancer)
-                && !rebalance_policy::holds_back(facts, &rebalancer, now.wall),
+            may_start: false,
             unbound: Vec::new(),
             error: None,
             rebalancer,
+        }
+    }
+
+    /// Whether nothing but the status has changed.
+    fn is_for(&self, rebalancer: &WorkloadRebalancer) -> bool {
+        let (old, new) = (&self.rebalancer.metadata, &rebalancer.metadata);
+        (&old.uid, old.generation, &old.annotations) == (&new.uid, new.generation, &new.annotations)
+    }
+
+    fn entries_of<'a>(&'a self, binding: &'a ObjectKey) -> impl Iterator<Item = usize> {
+        let from_first = self.by_binding.range((binding.clone(), 0)..);
+        from_first.take_while(move |(key, _)| key == binding).map(|(_, index)| *index)
+    }
+
+    fn follow(&mut self, facts: &dyn Facts, index: usize) {
+        for set in [&mut self.to_abort, &mut self.to_start, &mut self.underway] {
+            set.remove(&index);
+        }
+        let Some(entry) = self.entries.get_mut(index).filter(|it| it.result.is_none()) else {
+            return;
         };
-        let name = meta::name(&round.rebalancer.metadata);
-        for (index, entry) in
-            round.entries.iter_mut().enumerate().filter(|(_, it)| it.result.is_none())
-        {
-            let served = facts
-                .binding_summary(&binding_key(entry))
-                .filter(|it| it.served.iter().any(|by| by == name));
-            let standing = served
-                .as_ref()
-                .map_or(Ok(Standing::Unserved), |_| judge(facts, &round.rebalancer, entry));
-            match standing {
-                Err(error) => drop(round.error.get_or_insert(error)),
-                Ok(Standing::Unserved) if is_aborted => {
-                    Standing::failed(Refusal::ABORTED, "aborted before it began").write_to(entry);
-                }
-                Ok(Standing::Unserved) => round.to_start.extend(round.may_start.then_some(index)),
-                Ok(Standing::Underway { .. }) if is_aborted => round.to_abort.push_back(index),
-                Ok(standing) => {
-                    round.free = round
-                        .free
-                        .saturating_sub(matches!(standing, Standing::Underway { .. }).into());
-                    standing.write_to(entry);
-                }
+        let (name, before) = (meta::name(&self.rebalancer.metadata), entry.clone());
+        let is_aborted = super::is_aborted(&self.rebalancer);
+        let served = facts
+            .binding_summary(&binding_key(entry))
+            .filter(|it| it.served.iter().any(|by| by == name));
+        match served.map_or(Ok(Standing::Unserved), |_| judge(facts, &self.rebalancer, entry)) {
+            Err(error) => {
+                self.error.get_or_insert(error);
+                self.to_retry.insert(index);
+            }
+            Ok(Standing::Unserved) if is_aborted => {
+                Standing::failed(Refusal::ABORTED, "aborted before it began").write_to(entry);
+            }
+            Ok(Standing::Unserved) => _ = self.to_start.insert(index),
+            Ok(Standing::Underway { .. }) if is_aborted => _ = self.to_abort.insert(index),
+            Ok(standing) => {
+                standing.write_to(entry);
+                self.underway.extend(entry.result.is_none().then_some(index));
             }
         }
-        round
+        self.may_be_unwritten |= *entry != before;
     }
 
     /// Whether the Clusters must be read from the hub first. One that was uncordoned just before
@@ -119,9 +179,9 @@ impl Round {
     pub fn next_instruction(&self, now: Now) -> Option<(ObjectKey, Instruction)> {
         let to_start = self
             .to_start
-            .front()
+            .first()
             .filter(|_| self.can_start_more() && self.placed < MOST_PLACEMENTS);
-        let entry = self.entries.get(*self.to_abort.front().or(to_start)?)?;
+        let entry = self.entries.get(*self.to_abort.first().or(to_start)?)?;
         let id = super::request_id(&self.rebalancer, entry);
         let mover = super::mover(&self.rebalancer);
         let instruction = if self.to_abort.is_empty() {
@@ -141,10 +201,12 @@ impl Round {
     /// Takes in what came of the last instruction.
     pub fn note(&mut self, facts: &dyn Facts, outcome: Result<(), RequestError>) {
         let is_abort = !self.to_abort.is_empty();
-        let Some(index) = self.to_abort.pop_front().or_else(|| self.to_start.pop_front()) else {
+        let Some(index) = self.to_abort.pop_first().or_else(|| self.to_start.pop_first()) else {
             return;
         };
         let Some(entry) = self.entries.get_mut(index) else { return };
+        self.to_retry.insert(index);
+        self.may_be_unwritten = true;
         match outcome.and_then(|()| judge(facts, &self.rebalancer, entry)) {
             Err(error) => {
                 if !error.is_conflict() {
@@ -167,50 +229,64 @@ impl Round {
             Ok(standing) => {
                 standing.write_to(entry);
                 self.placed += 1;
-                self.free = self.free.saturating_sub(entry.result.is_none().into());
+                self.to_retry.remove(&index);
+                self.underway.extend(entry.result.is_none().then_some(index));
             }
         }
     }
 
     pub fn conclude(mut self, memory: &mut RoundMemory, now: Now) -> Conclusion {
         let unbound = self.fail_unbound(memory, now);
-        let mut put_off = self.can_start_more().then_some(Duration::ZERO).or(unbound);
-        let old = &*self.rebalancer;
-        let per_entry = STATUS_DELAY_PER_ENTRY
-            .saturating_mul(self.entries.len().try_into().unwrap_or(u32::MAX));
-        let status = super::status(old, self.entries, now.wall);
-        let is_finished = status.finish_time.is_some();
-        let is_urgent = is_finished || status.observed_generation != old.status.observed_generation;
-        let mut conclusion = Conclusion::default();
-        if status == old.status {
-            memory.status_held.stop();
-            match super::time_to_live(old, now.wall) {
-                Some(Duration::ZERO) => conclusion.deletes = !meta::is_terminating(&old.metadata),
-                Some(left) => conclusion.wake_in = Some(left),
-                None => {
-                    conclusion.wake_in =
-                        (!is_finished && !super::is_paused(old)).then_some(RECHECK_AFTER)
-                }
-            }
-        } else if !is_urgent
-            && let Some(left) = memory.status_held.left(STATUS_EVERY + per_entry, now)
-        {
-            put_off = put_off.into_iter().chain([left]).min();
-        } else {
-            memory.status_held.stop();
-            conclusion.status = Some(status);
-            // The next round reads the stored status, and sees to the time to live.
-            conclusion.wake_in = Some(if is_finished { Duration::ZERO } else { RECHECK_AFTER });
-        }
+        let put_off = self.can_start_more().then_some(Duration::ZERO).or(unbound);
+        let (mut conclusion, held_for) = self.report(memory, now);
+        let put_off = put_off.into_iter().chain(held_for).min();
         conclusion.wake_in = conclusion.wake_in.into_iter().chain(put_off).min();
         // An error brings a back-off that may last many minutes. So it is returned only when no
         // other entry is waiting for a round soon.
-        conclusion.error = self.error.filter(|_| put_off.is_none());
+        conclusion.error = self.error.take().filter(|_| put_off.is_none());
+        let is_over = super::is_finished(&self.rebalancer);
+        memory.last = (!is_over).then_some(Self { placed: 0, unbound: Vec::new(), ..self });
         conclusion
     }
 
+    /// The status, if one is due, and otherwise how long a new one is held back.
+    fn report(&mut self, memory: &mut RoundMemory, now: Now) -> (Conclusion, Option<Duration>) {
+        let old = &*self.rebalancer;
+        let is_open =
+            |index: &usize| self.entries.get(*index).is_some_and(|it| it.result.is_none());
+        let sets = [&self.to_abort, &self.to_start, &self.underway, &self.to_retry];
+        let is_finished = !sets.into_iter().flatten().any(is_open);
+        if self.may_be_unwritten && !is_finished && super::is_answered(old) {
+            let count = self.entries.len().try_into().unwrap_or(u32::MAX);
+            let hold = STATUS_EVERY + STATUS_DELAY_PER_ENTRY.saturating_mul(count);
+            if let Some(left) = memory.status_held.left(hold, now) {
+                return (Conclusion::default(), Some(left));
+            }
+        }
+        memory.status_held.stop();
+        let status =
+            self.may_be_unwritten.then(|| super::status(old, self.entries.clone(), now.wall));
+        let mut conclusion =
+            Conclusion { status: status.filter(|it| *it != old.status), ..Conclusion::default() };
+        self.may_be_unwritten = conclusion.status.is_some();
+        conclusion.wake_in = match super::time_to_live(old, now.wall) {
+            // The next round reads the stored status, and sees to the time to live.
+            _ if self.may_be_unwritten && is_finished => Some(Duration::ZERO),
+            _ if self.may_be_unwritten => Some(RECHECK_AFTER),
+            Some(Duration::ZERO) => {
+                conclusion.deletes = !meta::is_terminating(&old.metadata);
+                None
+            }
+            Some(left) => Some(left),
+            None => (!is_finished && !super::is_paused(old)).then_some(RECHECK_AFTER),
+        };
+        (conclusion, None)
+    }
+
     fn can_start_more(&self) -> bool {
-        !self.to_start.is_empty() && self.free > 0
+        self.may_start
+            && !self.to_start.is_empty()
+            && self.underway.len() < super::concurrency(&self.rebalancer)
     }
 
     /// Fails the entries whose workloads have had their time to appear. Until then, says when to
@@ -240,7 +316,10 @@ fn judge(
 ) -> Result<Standing, RequestError> {
     let key = binding_key(entry);
     let Some(binding) = facts.binding(&key).found() else { return Ok(Standing::Unserved) };
-    let mut holdings: Vec<_> = facts.works_of(&key)?.iter().map(Holding::of).collect();
+    // Until its move has ended, the binding alone says how it stands.
+    let works =
+        if MoveRecord::of(&binding).is_some() { Vec::new() } else { facts.works_of(&key)? };
+    let mut holdings: Vec<_> = works.iter().map(Holding::of).collect();
     // A lingering copy is not waited for, as the workloads that it stays for may never leave.
     let mut lingering = lingering::clusters(facts, &binding, &holdings);
     lingering.retain(|cluster, _| !binding.spec.is_placed_on(cluster));

@@ -1,4 +1,4 @@
-//! A namespace that no policy selects. It goes to every member without a binding, so its Works tell.
+//! A namespace that no policy selects. It goes to members without a binding, so its Works tell.
 
 use evenkeel_api::{Work, WorkloadReference};
 

@@ -251,6 +251,23 @@ pub fn suspension(work: &Work, now: Timestamp) -> WorkStatus {
     status
 }
 
+/// Whether a new status only shows a workload's pods on their way, with no more or fewer available.
+pub fn is_minor_news(work: &Work, next: &WorkStatus) -> bool {
+    let ([manifest], [old], [new]) = (
+        work.spec.workload.manifests.as_slice(),
+        work.status.manifest_statuses.as_slice(),
+        next.manifest_statuses.as_slice(),
+    ) else {
+        return false;
+    };
+    let rules = kinds::of(manifest);
+    let [before, now] = [old, new].map(|it| {
+        let counts = it.status.as_ref().and_then(|it| rules.counts(it));
+        (it.health, &it.digest, counts.map_or(0, |it| it.available))
+    });
+    rules.is_scalable() && work.status.conditions == next.conditions && before == now
+}
+
 /// The objects that were reported on before, and that the Work no longer names.
 pub fn abandoned<'a>(before: &'a WorkStatus, now: &WorkStatus) -> Vec<&'a ResourceIdentifier> {
     let key =
@@ -310,6 +327,22 @@ mod tests {
         assert!(!seen(&stored).is_as_accepted(&stale(work.clone()), 0));
         stored["spec"]["replicas"] = json!(3);
         assert!(!seen(&stored).is_as_accepted(&work, 0));
+    }
+
+    #[test]
+    fn pods_on_their_way_are_minor_news_and_a_ready_one_is_not() {
+        let report = |work: &Work, pods: i32, available: i32| {
+            let mut copy = manifest(2);
+            copy["status"] = json!({"replicas": pods, "availableReplicas": available});
+            status(work, &[ManifestResult::right(seen(&copy))], Rules::of, at(0))
+        };
+        let mut work = sent("a", 2);
+        assert!(!is_minor_news(&work, &report(&work, 0, 0)), "that it is applied is news");
+        work.status = report(&work, 0, 0);
+        assert!(is_minor_news(&work, &report(&work, 2, 0)));
+        assert!(!is_minor_news(&work, &report(&work, 2, 1)));
+        work.status = report(&work, 2, 1);
+        assert!(!is_minor_news(&work, &report(&work, 2, 0)));
     }
 
     #[test]

@@ -11,26 +11,33 @@ use serde_json::Value;
 use crate::family;
 use crate::member::Member;
 
-/// `copy` must be as the Work says.
-pub(crate) async fn clear(
-    member: &Member,
-    client: &Client,
-    work: &Work,
-    copy: &Value,
-) -> Result<(), Error> {
-    if !stranded::is_possible(work, copy) {
-        return Ok(());
+/// A copy that may have such pods.
+pub(crate) struct Suspect {
+    work: Work,
+    copy: Value,
+}
+
+impl Suspect {
+    /// `copy` must be as the Work says.
+    pub(crate) fn of(work: &Work, copy: Value) -> Option<Self> {
+        stranded::is_possible(work, &copy).then(|| Self { work: work.clone(), copy })
     }
-    let namespace = Identity::of(copy).namespace;
-    let pods: Vec<Value> = family::pods(client, namespace, &selector(copy)).await?;
-    for pod in pods.iter().filter(|pod| stranded::is_stranded(work, copy, pod)) {
-        member.hub.confirm(work).await?;
-        // A pod that has changed since, and may be ready now, is left for the next report.
-        let version =
-            pod.pointer("/metadata/resourceVersion").and_then(Value::as_str).unwrap_or_default();
-        Remote::namespaced::<Pod>(client)
-            .delete(&ObjectKey::new(namespace, Identity::of(pod).name), version)
-            .await?;
+
+    pub(crate) async fn clear(&self, member: &Member, client: &Client) -> Result<(), Error> {
+        let Self { work, copy } = self;
+        let namespace = Identity::of(copy).namespace;
+        let pods: Vec<Value> = family::pods(client, namespace, &selector(copy)).await?;
+        for pod in pods.iter().filter(|pod| stranded::is_stranded(work, copy, pod)) {
+            member.hub.confirm(work).await?;
+            // A pod that has changed since, and may be ready now, is left for the next report.
+            let version = pod
+                .pointer("/metadata/resourceVersion")
+                .and_then(Value::as_str)
+                .unwrap_or_default();
+            Remote::namespaced::<Pod>(client)
+                .delete(&ObjectKey::new(namespace, Identity::of(pod).name), version)
+                .await?;
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -25,7 +25,7 @@ pub(crate) struct Target<'a> {
 impl Target<'_> {
     pub(crate) async fn create(&self) -> Result<Seen, Error> {
         let reply =
-            self.store.create(&self.key().namespace, &update::creation(self.manifest)).await;
+            self.store.create_value(&self.key().namespace, update::creation(self.manifest)).await;
         self.learn(&reply.map_err(|error| error.reworded(secrecy::hide([self.manifest])))?, false)
     }
 
@@ -60,7 +60,7 @@ impl Target<'_> {
         }
         let version = existing.object.pointer("/metadata/resourceVersion").and_then(Value::as_str);
         remote.delete(&key, version.unwrap_or_default()).await?;
-        self.learn(&self.store.create(&key.namespace, &successor).await?, false)
+        self.learn(&self.store.create_value(&key.namespace, successor).await?, false)
     }
 
     async fn resize(&self, existing: &Seen, size: i32) -> Result<Seen, Error> {

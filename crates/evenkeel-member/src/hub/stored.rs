@@ -1,20 +1,23 @@
 //! What is cached of the hub's Works, their content and its customizations.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use evenkeel_api::keys::annotation;
 use evenkeel_api::{
-    Condition, Customization, CustomizationSpec, KindName, MetadataOnly, ObjectKey, ObjectMeta,
-    Work, names,
+    Condition, Customization, CustomizationSpec, Health, KindName, MetadataOnly, ObjectKey,
+    ObjectMeta, Work, names,
 };
 use evenkeel_core::facts::WorkSummary;
 use evenkeel_core::interpret::rules::Operation;
+use evenkeel_core::object::manifest::{self, Identity};
 use evenkeel_core::object::meta;
 use evenkeel_core::object::secrecy;
 use evenkeel_core::render::content;
 use evenkeel_core::work::state::WorkState;
 use evenkeel_runtime::{Cached, Packed, Packer, RawObject, Tenant};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 pub struct StoredWork {
@@ -22,7 +25,11 @@ pub struct StoredWork {
     pub summary: Arc<WorkSummary>,
     /// Whether a Secret's content is in the Work itself.
     pub shows_secret: bool,
+    /// Whether it has an object whose content, or a snapshot of that, may have to be taken out.
+    pub may_hold_content: bool,
     pub state: WorkState,
+    /// Its member has accepted it as it is, and its objects are healthy.
+    pub is_up: bool,
 }
 
 impl Cached for StoredWork {
@@ -39,9 +46,14 @@ impl Cached for StoredWork {
             status: Status,
         }
         #[derive(Default, Deserialize)]
-        #[serde(default)]
+        #[serde(default, rename_all = "camelCase")]
         struct Status {
             conditions: Vec<Condition>,
+            manifest_statuses: Vec<Report>,
+        }
+        #[derive(Deserialize)]
+        struct Report {
+            health: Option<Health>,
         }
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
@@ -59,6 +71,13 @@ impl Cached for StoredWork {
         struct Typed {
             api_version: String,
             kind: String,
+            metadata: Notes,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Notes {
+            namespace: Option<String>,
+            annotations: Option<BTreeMap<String, IgnoredAny>>,
         }
         // A status that cannot be read must not hide what the spec says.
         #[derive(Deserialize)]
@@ -77,9 +96,20 @@ impl Cached for StoredWork {
         let shows = |it: &Value| secrecy::is_secret(it) && content::Content::of(it).is_some();
         let shows_secret = spec.workload.manifests.iter().any(|it| it.kind == "Secret")
             && object.decode().is_ok_and(|it: Work| it.spec.workload.manifests.iter().any(shows));
-        let Typed { api_version, kind } =
-            spec.workload.manifests.into_iter().next().unwrap_or_default();
-        let summary = Arc::new(WorkSummary::of(&metadata, &KindName::new(&api_version, &kind)));
+        let is_plain = |it: &Typed| {
+            let mut notes = it.metadata.annotations.iter().flatten();
+            !matches!(it.kind.as_str(), "Secret" | "ConfigMap")
+                && !notes.any(|(key, _)| manifest::is_snapshot(key))
+        };
+        let manifests = spec.workload.manifests;
+        let may_hold_content = manifests.is_empty() || !manifests.iter().all(is_plain);
+        let Typed { api_version, kind, metadata: notes } =
+            &manifests.into_iter().next().unwrap_or_default();
+        let namespace = notes.namespace.as_deref().unwrap_or_default();
+        let first = Identity { api_version, kind, namespace, name: "" };
+        let summary = Arc::new(WorkSummary::of(&metadata, first));
+        let are_healthy =
+            status.manifest_statuses.iter().all(|it| it.health == Some(Health::Healthy));
         let mut work = Work { metadata, ..Work::default() };
         (work.spec.suspend_dispatching, work.status.conditions) =
             (spec.suspend_dispatching, status.conditions);
@@ -87,7 +117,15 @@ impl Cached for StoredWork {
             work = object.decode().unwrap_or(work);
         }
         let state = WorkState::of(&work);
-        Ok(Self { packed: PACKER.pack(object), summary, shows_secret, state })
+        let is_up = state == WorkState::Applied && are_healthy;
+        Ok(Self {
+            packed: PACKER.pack_twin(object, meta::name(&work.metadata)),
+            summary,
+            shows_secret,
+            may_hold_content,
+            state,
+            is_up,
+        })
     }
 
     fn tags(&self, _key: &ObjectKey) -> Vec<ObjectKey> {

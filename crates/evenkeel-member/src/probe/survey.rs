@@ -9,7 +9,10 @@ use evenkeel_runtime::{
     Client, RawObject, Remote, ServedKind, Task, WatchEvent, WatchFilter, describe, watch,
 };
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{NodeCondition, PodCondition, PodSpec};
+use k8s_openapi::api::core::v1::{
+    Container, NodeCondition, PodCondition, PodSpec, ResourceRequirements, Toleration,
+};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::Notify;
@@ -144,9 +147,27 @@ impl Tally for PodTally<ObjectKey> {
         #[derive(Deserialize)]
         struct Pod {
             metadata: Metadata,
-            spec: PodSpec,
+            spec: Spec,
             #[serde(default)]
             status: Status,
+        }
+        /// As much as tells what room it takes. The rest is most of a pod.
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Spec {
+            containers: Vec<Needs>,
+            init_containers: Vec<Needs>,
+            node_name: Option<String>,
+            node_selector: Option<BTreeMap<String, String>>,
+            overhead: Option<BTreeMap<String, Quantity>>,
+            resources: Option<ResourceRequirements>,
+            tolerations: Option<Vec<Toleration>>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Needs {
+            resources: Option<ResourceRequirements>,
+            restart_policy: Option<String>,
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -159,6 +180,21 @@ impl Tally for PodTally<ObjectKey> {
             conditions: Vec<PodCondition>,
         }
         let Pod { metadata, spec, status } = object.decode()?;
+        let container = |Needs { resources, restart_policy }| Container {
+            resources,
+            restart_policy,
+            ..Container::default()
+        };
+        let spec = PodSpec {
+            containers: spec.containers.into_iter().map(container).collect(),
+            init_containers: Some(spec.init_containers.into_iter().map(container).collect()),
+            node_name: spec.node_name,
+            node_selector: spec.node_selector,
+            overhead: spec.overhead,
+            resources: spec.resources,
+            tolerations: spec.tolerations,
+            ..PodSpec::default()
+        };
         self.put(object.key(), &spec, &status.conditions, metadata.creation_timestamp);
         Ok(false)
     }

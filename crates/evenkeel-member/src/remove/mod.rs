@@ -23,7 +23,7 @@ use self::copy::CopyRemoval;
 use crate::error::MemberError;
 use crate::member::{Delay, Member};
 
-const RECHECK_SOONEST: Duration = Duration::from_millis(250);
+const RECHECK_SOONEST: Duration = Duration::from_millis(500);
 const RECHECK_LATEST: Duration = Duration::from_secs(15);
 /// Most copies are gone by then, and cost no report.
 const REPORT_AFTER: Duration = Duration::from_secs(2);

@@ -15,7 +15,7 @@ use evenkeel_api::{Binding, Cluster, Customization, Kind, ObjectKey, Work, Workl
 use evenkeel_core::interpret::rules::{Hook, Rules};
 use evenkeel_core::interpret::template::Template;
 use evenkeel_core::object::manifest::{self, Identity};
-use evenkeel_core::rebalance::plan::Snapshot;
+use evenkeel_core::rebalance::plan::{BindingKey, Snapshot};
 use evenkeel_core::render;
 use evenkeel_core::view::text::title;
 use evenkeel_core::work::holding::Holding;
@@ -121,10 +121,7 @@ impl HubReader {
             self.list::<Binding>(Kind::ClusterResourceBinding, ""),
             self.list::<Work>(Kind::Work, ""),
         )?;
-        let copies = works.filter_map(|work| {
-            let (namespace, name) = owner::binding_of(&work.metadata)?;
-            Some(((namespace.into(), name.into()), Holding::of(&work)))
-        });
+        let copies = works.filter_map(|work| copy_in(&work));
         let bindings = namespaced.chain(cluster_scoped);
         Ok(Snapshot::new(clusters.collect(), bindings, copies, Timestamp::now()))
     }
@@ -211,6 +208,12 @@ impl HubReader {
         self.changed.notified().await;
         tokio::time::sleep(COALESCE).await;
     }
+}
+
+/// What a Work holds, and for which binding.
+pub(crate) fn copy_in(work: &Work) -> Option<(BindingKey, Holding)> {
+    let (namespace, name) = owner::binding_of(&work.metadata)?;
+    Some(((namespace.into(), name.into()), Holding::of(work)))
 }
 
 /// `None` if the caller lacks the right.

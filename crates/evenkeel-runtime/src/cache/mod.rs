@@ -128,10 +128,33 @@ impl<T: Cached> Cache<T> {
         self.state.read().slots.get(key)?.content.object().cloned()
     }
 
+    /// The object, if it is known at just this version.
+    pub fn at_version(&self, key: &ObjectKey, version: u64) -> Option<Arc<T>> {
+        match self.state.read().slots.get(key)? {
+            Slot { version: known, content: Content::Object(it), .. } if *known == version => {
+                Some(it.clone())
+            }
+            _ => None,
+        }
+    }
+
     /// Whether there is known to be no object.
     pub fn is_empty(&self) -> bool {
         let is_deleted = |slot: &Slot<T>| matches!(slot.content, Content::Deleted);
         self.is_synced() && self.state.read().slots.values().all(is_deleted)
+    }
+
+    /// How many objects there are, counting those that we have just deleted.
+    pub fn count(&self) -> usize {
+        self.state.read().slots.len()
+    }
+
+    fn first_key(&self) -> Option<ObjectKey> {
+        self.state.read().slots.iter().find_map(entry).map(|(key, _)| key)
+    }
+
+    fn watched_through(&self) -> u64 {
+        self.state.read().watched_through
     }
 
     pub fn all(&self) -> Vec<(ObjectKey, Arc<T>)> {
@@ -178,6 +201,22 @@ impl<T: Cached> Cache<T> {
         let from_first = state.tags.range((tag.clone(), ObjectKey::default())..);
         let keys = from_first.take_while(|(other, _)| other == tag);
         keys.filter_map(|(_, key)| state.slots.get_key_value(key)).filter_map(entry).collect()
+    }
+
+    /// The last are looked at first. `test` must not use this cache.
+    pub fn are_all_tagged(&self, tag: &T::Tag, test: impl Fn(&T) -> bool) -> bool {
+        let state = self.state.read();
+        let from_first = state.tags.range((tag.clone(), ObjectKey::default())..);
+        let keys: Vec<_> = from_first.take_while(|(other, _)| other == tag).collect();
+        let objects =
+            keys.iter().rev().filter_map(|(_, key)| state.slots.get(key)?.content.object());
+        objects.map(Arc::as_ref).all(test)
+    }
+
+    pub fn count_tagged(&self, tag: &T::Tag) -> usize {
+        let state = self.state.read();
+        let from_first = state.tags.range((tag.clone(), ObjectKey::default())..);
+        from_first.take_while(|(other, _)| other == tag).count()
     }
 
     pub fn has_tag(&self, tag: &T::Tag) -> bool {

@@ -2,21 +2,28 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Duration;
 
 use evenkeel_api::ObjectKey;
+use evenkeel_api::keys::annotation;
 use kube::core::ObjectMeta;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::sync::watch::Sender;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::patch::merge_patch;
 use crate::client::watch::{Failure, WatchFailure, watch_openly};
 use crate::{
     Cache, CacheChange, Cached, Error, Part, RawObject, Remote, Task, WatchEvent, WatchFilter,
 };
+
+/// So few objects are listed about as soon as one is written.
+const FEW: usize = 300;
+const MARK_SEEN_WITHIN: Duration = Duration::from_secs(5);
+const LOOK_FOR_MARK_EVERY: Duration = Duration::from_millis(5);
 
 /// One kind on one server. Reads come from the [`Cache`]; dropping the store ends its watch.
 pub struct Store<T: Cached> {
@@ -74,6 +81,30 @@ impl<T: Cached> Store<T> {
         let _ = latest.wait_for(|began| *began >= moment).await;
     }
 
+    /// The same, for a kind whose objects we may annotate. A watch keeps the order of writes, so
+    /// once it has passed on one of ours it has passed on all before that, and no listing is needed.
+    pub async fn catch_up_by_marking(&self, moment: Option<Instant>) {
+        let is_worth_it = *self.listings.latest.borrow() < moment && self.count() > FEW;
+        if !is_worth_it || timeout(MARK_SEEN_WITHIN, self.follow_mark()).await != Ok(Some(())) {
+            self.catch_up(moment).await;
+        }
+    }
+
+    /// Puts an annotation on some object, takes it off, and waits until the watch tells of that.
+    async fn follow_mark(&self) -> Option<()> {
+        let (key, before) = (self.first_key()?, self.watched_through());
+        let mut version = 0;
+        for mark in [json!(uuid::Uuid::new_v4().to_string()), Value::Null] {
+            let patch = json!({"metadata": {"annotations": {annotation::CATCHING_UP: mark}}});
+            version = self.remote.patch(&key, Part::Main, &patch).await.ok()?.version();
+        }
+        while self.watched_through() < version {
+            sleep(LOOK_FOR_MARK_EVERY).await;
+        }
+        // Versions fall when a server is restored from a backup.
+        (before < version).then_some(())
+    }
+
     /// Since when it has been listing for [`Self::catch_up`]. It hears of no change meanwhile.
     pub fn catching_up_since(&self) -> Option<Instant> {
         let latest = (*self.listings.latest.borrow())?;
@@ -100,7 +131,22 @@ impl<T: Cached> Store<T> {
         namespace: &str,
         object: &impl Serialize,
     ) -> Result<RawObject, Error> {
-        let reply = self.remote.create(namespace, serde_json::to_value(object)?).await?;
+        self.create_value(namespace, serde_json::to_value(object)?).await
+    }
+
+    /// For a type that has no `apiVersion` and `kind` of its own.
+    pub async fn create_bare(
+        &self,
+        namespace: &str,
+        object: &impl Serialize,
+    ) -> Result<RawObject, Error> {
+        let reply = self.remote.create_bare(namespace, object).await?;
+        self.cache.put_reply(&reply);
+        Ok(reply)
+    }
+
+    pub async fn create_value(&self, namespace: &str, object: Value) -> Result<RawObject, Error> {
+        let reply = self.remote.create(namespace, object).await?;
         self.cache.put_reply(&reply);
         Ok(reply)
     }

@@ -12,7 +12,7 @@ pub(crate) mod patch;
 pub(crate) mod remote;
 pub(crate) mod repeatable;
 pub(crate) mod reply;
-mod throttle;
+pub(crate) mod throttle;
 pub(crate) mod transport;
 pub(crate) mod watch;
 
@@ -88,6 +88,11 @@ impl Client {
     /// Whether both use the same connections.
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.connections, &other.connections)
+    }
+
+    /// Returns when few enough writes wait for their turn.
+    pub(crate) async fn await_short_line(&self) {
+        self.connections.writes.await_short_line().await;
     }
 
     pub fn fence(&self) -> Option<Fence> {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use evenkeel_api::ObjectKey;
 use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta, Resource};
-use serde::de::Error as _;
+use serde::de::{Error as _, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -16,12 +16,6 @@ pub struct RawObject {
     identity: ObjectMeta,
     json: String,
     managed_fields: Option<Box<str>>,
-}
-
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    #[serde(borrow)]
-    metadata: Identity<'a>,
 }
 
 #[derive(Deserialize)]
@@ -36,8 +30,7 @@ struct Identity<'a> {
 
 impl RawObject {
     pub fn parse(json: &str) -> Result<Self, serde_json::Error> {
-        let Identity { name, namespace, resource_version, managed_fields } =
-            serde_json::from_str::<Envelope>(json)?.metadata;
+        let Identity { name, namespace, resource_version, managed_fields } = metadata_of(json)?;
         let around_managed_fields = managed_fields.and_then(|fields| {
             // `fields` borrows from `json`, so the distance between them is its offset.
             let start = fields.get().as_ptr().addr().checked_sub(json.as_ptr().addr())?;
@@ -72,6 +65,11 @@ impl RawObject {
         serde_json::from_str(&self.json)
     }
 
+    /// Decodes the `metadata`, and reads no further.
+    pub fn metadata<'a, T: Deserialize<'a>>(&'a self) -> Result<T, serde_json::Error> {
+        metadata_of(&self.json)
+    }
+
     /// As JSON.
     pub fn managed_fields(&self) -> Option<&str> {
         self.managed_fields.as_deref()
@@ -81,6 +79,37 @@ impl RawObject {
     pub fn json(&self) -> &str {
         &self.json
     }
+}
+
+/// Servers put the metadata before the bulk of an object, which is then not even scanned.
+fn metadata_of<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, serde_json::Error> {
+    struct Finder<'f, T>(&'f mut Option<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Finder<'_, T> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+            while let Some(name) = fields.next_key::<String>()? {
+                if name == "metadata" {
+                    *self.0 = Some(fields.next_value()?);
+                    break;
+                }
+                fields.next_value::<IgnoredAny>()?;
+            }
+            Ok(())
+        }
+    }
+
+    let mut found = None;
+    // Leaving an object unfinished is an error too.
+    let outcome = serde_json::Deserializer::from_str(json).deserialize_map(Finder(&mut found));
+    found.ok_or_else(|| {
+        outcome.err().unwrap_or_else(|| serde_json::Error::missing_field("metadata"))
+    })
 }
 
 /// Shows the identity only: the content may be a Secret.
@@ -143,6 +172,19 @@ mod tests {
             json!({"metadata": {"name": "é", "managedFields": null, "resourceVersion": "7"},
                    "spec": {"managedFields": [1]}})
         );
+    }
+
+    #[test]
+    fn the_metadata_is_found_wherever_it_stands_and_must_be_there() {
+        for text in [
+            r#"{"metadata":{"name":"a"},"z":1}"#,
+            r#"{"data":{"metadata":{}},"metadata":{"name":"a"}}"#,
+        ] {
+            assert_eq!(RawObject::parse(text).unwrap().key().name, "a");
+        }
+        for text in ["{}", "[]", r#"{"metadata":7}"#, r#"{"data":{"metadata":{}}}"#] {
+            assert!(RawObject::parse(text).is_err(), "{text}");
+        }
     }
 
     #[test]

@@ -7,8 +7,8 @@ use k8s_openapi::api::autoscaling::v1::Scale;
 use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope, Resource};
 use kube::core::{ApiResource, GroupVersionKind};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
 use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::client::listing::{Detail, Selection};
@@ -148,7 +148,31 @@ impl Remote {
 
     /// Creates `object`, filling in its `apiVersion` and `kind`.
     pub async fn create(&self, namespace: &str, object: Value) -> Result<RawObject, Error> {
-        self.write(Method::POST, self.collection_path(namespace)?, JSON, &self.typed(object)).await
+        self.write(Method::POST, self.collection_path(namespace)?, JSON, self.typed(object)).await
+    }
+
+    /// The same for a type that has no field for those two, which spares it a copy as a `Value`.
+    pub(crate) async fn create_bare(
+        &self,
+        namespace: &str,
+        object: &impl Serialize,
+    ) -> Result<RawObject, Error> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Typed<'a, T> {
+            api_version: &'a str,
+            kind: &'a str,
+            #[serde(flatten)]
+            object: T,
+        }
+        let ApiResource { api_version, kind, .. } = &self.kind.resource;
+        self.write(
+            Method::POST,
+            self.collection_path(namespace)?,
+            JSON,
+            Typed { api_version, kind, object },
+        )
+        .await
     }
 
     /// Has the server validate and admit `object`, and store nothing.
@@ -164,7 +188,7 @@ impl Remote {
 
     /// A full update, guarded by the `resourceVersion` in `object`.
     pub async fn replace(&self, key: &ObjectKey, object: Value) -> Result<RawObject, Error> {
-        self.write(Method::PUT, self.object_path(key)?, JSON, &self.typed(object)).await
+        self.write(Method::PUT, self.object_path(key)?, JSON, self.typed(object)).await
     }
 
     /// A merge patch, guarded if `patch` holds a `resourceVersion`.
@@ -206,10 +230,13 @@ impl Remote {
         method: Method,
         path: String,
         media: &str,
-        body: &Value,
+        object: impl Serialize,
     ) -> Result<RawObject, Error> {
         let path = format!("{path}?fieldManager={}", Client::FIELD_MANAGER);
-        let reply = self.send(method, &path, Some((media, serde_json::to_vec(body)?))).await?;
+        let body = serde_json::to_vec(&object)?;
+        // The answer may be long in coming.
+        drop(object);
+        let reply = self.send(method, &path, Some((media, body))).await?;
         Ok(RawObject::parse(str::from_utf8(&reply).map_err(serde_json::Error::custom)?)?)
     }
 

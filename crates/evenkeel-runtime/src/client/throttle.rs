@@ -2,11 +2,15 @@
 //!
 //! A write that hangs in an admission webhook says little about the server. So it gives up its
 //! slot after a moment, and slow writes to one collection lower the limit only once.
+//!
+//! Only a few ordinary writes wait for the slots themselves, and the rest wait behind a gate. So an
+//! urgent write passes a backlog of any length, and no flood of urgent ones stops the others.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::watch::Sender;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -17,8 +21,24 @@ const LEAST: usize = 4;
 const SLOT_HELD_FOR: Duration = Duration::from_millis(250);
 const SLOW: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How many writes of each sort may wait for the slots. That is also how they share them.
+const ORDINARY_PAST_GATE: usize = 2;
+const URGENT_PAST_GATE: usize = 30;
+const LONG_LINE: usize = 160;
+
+tokio::task_local! {
+    static URGENT: ();
+}
+
+/// The writes that `work` makes go ahead of any backlog.
+pub async fn urgently<T>(work: impl Future<Output = T>) -> T {
+    URGENT.scope((), work).await
+}
 
 pub(crate) struct Throttle {
+    ordinary_gate: Semaphore,
+    urgent_gate: Semaphore,
+    waiting: Sender<usize>,
     slots: Semaphore,
     state: Mutex<State>,
 }
@@ -51,12 +71,30 @@ impl Throttle {
             paused_until,
             blamed: String::new(),
         };
-        Self { slots: Semaphore::new(MOST), state: Mutex::new(state) }
+        Self {
+            ordinary_gate: Semaphore::new(ORDINARY_PAST_GATE),
+            urgent_gate: Semaphore::new(URGENT_PAST_GATE),
+            waiting: Sender::new(0),
+            slots: Semaphore::new(MOST),
+            state: Mutex::new(state),
+        }
+    }
+
+    pub(crate) async fn await_short_line(&self) {
+        // The sender is ours, so the wait cannot fail.
+        let _ = self.waiting.subscribe().wait_for(|waiting| *waiting < LONG_LINE).await;
+    }
+
+    async fn slot(&self) -> Option<SemaphorePermit<'_>> {
+        let is_urgent = URGENT.try_with(|()| ()).is_ok();
+        let _in_line = InLine::join(&self.waiting);
+        // No semaphore is ever closed.
+        let _gate = if is_urgent { &self.urgent_gate } else { &self.ordinary_gate }.acquire().await;
+        self.slots.acquire().await.ok()
     }
 
     pub(crate) async fn turn(&self) -> Turn<'_> {
-        // The semaphore is never closed.
-        let slot = self.slots.acquire().await.ok();
+        let slot = self.slot().await;
         loop {
             let (paused_until, began) = (self.state.lock().paused_until, Instant::now());
             if paused_until <= began {
@@ -64,6 +102,22 @@ impl Throttle {
             }
             sleep_until(paused_until).await;
         }
+    }
+}
+
+/// Counts one waiting write for as long as it lives.
+struct InLine<'a>(&'a Sender<usize>);
+
+impl<'a> InLine<'a> {
+    fn join(waiting: &'a Sender<usize>) -> Self {
+        waiting.send_modify(|count| *count += 1);
+        Self(waiting)
+    }
+}
+
+impl Drop for InLine<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
     }
 }
 
@@ -163,6 +217,31 @@ mod tests {
         let another = async { throttle.turn().await.began - asked };
         let (_, waited) = tokio::join!(biased; join_all((0..MOST).map(hang)), another);
         assert_eq!(waited, SLOT_HELD_FOR);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_urgent_write_passes_a_backlog_and_a_flood_of_them_stops_no_other() {
+        let (throttle, latency) = (Throttle::new(), SLOT_HELD_FOR / 10);
+        let wait = async || {
+            let asked = Instant::now();
+            throttle.turn().await.began - asked
+        };
+        let (_, waited) = tokio::join!(biased; send(&throttle, latency, 1), urgently(wait()));
+        assert_eq!(waited, latency);
+        let (_, waited) = tokio::join!(biased; urgently(send(&throttle, latency, 1)), wait());
+        assert_eq!(waited, latency);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_line_is_waited_out() {
+        let throttle = Throttle::new();
+        let left = async {
+            tokio::task::yield_now().await;
+            throttle.await_short_line().await;
+            *throttle.waiting.borrow()
+        };
+        let ((), left) = tokio::join!(biased; send(&throttle, SLOT_HELD_FOR / 10, 1), left);
+        assert!((1..LONG_LINE).contains(&left), "{left}");
     }
 
     #[test]

@@ -1,5 +1,5 @@
 //! Which item of a queue runs next. A lane is a level of urgency, and each tenant has its own line
-//! in each lane. The lanes take turns, and within a lane so do the tenants.
+//! in each lane. Within a lane, the tenants take turns.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -25,16 +25,6 @@ pub(super) enum Lane {
     Express,
 }
 
-impl Lane {
-    fn next(self) -> Self {
-        match self {
-            Self::Common => Self::Express,
-            Self::Express => Self::Retry,
-            Self::Retry => Self::Common,
-        }
-    }
-}
-
 /// How many of one tenant's items may be retried at once.
 pub(super) const MOST_RETRIES: usize = 8;
 
@@ -44,7 +34,6 @@ pub(super) struct Lines<K> {
     lines: HashMap<(Lane, Tenant), Line<K>>,
     /// For each lane, the tenants whose lines are open, in the order of their turns.
     turns: HashMap<Lane, VecDeque<Tenant>>,
-    last_lane: Lane,
 }
 
 struct Line<K> {
@@ -61,12 +50,7 @@ impl<K> Line<K> {
 
 impl<K> Lines<K> {
     pub(super) fn new(most_per_tenant: usize) -> Self {
-        Self {
-            most_per_tenant,
-            lines: HashMap::new(),
-            turns: HashMap::new(),
-            last_lane: Lane::Common,
-        }
+        Self { most_per_tenant, lines: HashMap::new(), turns: HashMap::new() }
     }
 
     pub(super) fn join(&mut self, lane: Lane, tenant: Tenant, key: K) {
@@ -77,27 +61,28 @@ impl<K> Lines<K> {
     /// since moved to another lane is left behind in its old line: `is_waiting` has it skipped.
     pub(super) fn serve(
         &mut self,
-        is_waiting: impl Fn(&K, Lane, Tenant) -> bool,
-    ) -> Option<(K, Lane)> {
-        let first = self.last_lane.next();
-        for lane in [first, first.next(), first.next().next()] {
-            while let Some(tenant) = self.turns.get_mut(&lane).and_then(VecDeque::pop_front) {
-                let Some(line) = self.lines.get_mut(&(lane, tenant)) else { continue };
-                let key = std::iter::from_fn(|| line.waiting.pop_front())
-                    .find(|key| is_waiting(key, lane, tenant));
-                line.running += usize::from(key.is_some());
-                if line.is_open(lane, self.most_per_tenant) {
-                    self.turns.entry(lane).or_default().push_back(tenant);
-                } else if line.running == 0 {
-                    self.lines.remove(&(lane, tenant));
-                }
-                if let Some(key) = key {
-                    self.last_lane = lane;
-                    return Some((key, lane));
-                }
+        lane: Lane,
+        is_waiting: impl Fn(&K, Tenant) -> bool,
+    ) -> Option<K> {
+        while let Some(tenant) = self.turns.get_mut(&lane).and_then(VecDeque::pop_front) {
+            let Some(line) = self.lines.get_mut(&(lane, tenant)) else { continue };
+            let key =
+                std::iter::from_fn(|| line.waiting.pop_front()).find(|key| is_waiting(key, tenant));
+            line.running += usize::from(key.is_some());
+            if line.is_open(lane, self.most_per_tenant) {
+                self.turns.entry(lane).or_default().push_back(tenant);
+            } else if line.running == 0 {
+                self.lines.remove(&(lane, tenant));
+            }
+            if key.is_some() {
+                return key;
             }
         }
         None
+    }
+
+    pub(super) fn has_open_line(&self, lane: Lane) -> bool {
+        self.turns.get(&lane).is_some_and(|tenants| !tenants.is_empty())
     }
 
     pub(super) fn leave(&mut self, lane: Lane, tenant: Tenant) {

@@ -10,13 +10,17 @@ pub(crate) mod lock;
 mod state;
 #[cfg(test)]
 mod tests;
+pub(crate) mod turnstile;
 mod workers;
 
 use std::fmt::Display;
 use std::hash::Hash;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::{Fuse, FusedFuture};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -27,8 +31,9 @@ use self::backoff::RetryLimits;
 use self::lines::Lane;
 pub use self::lines::Tenant;
 use self::state::{PASSING_FAILURES, QueueState};
+pub use self::workers::Crew;
 use self::workers::Workers;
-use crate::describe;
+use crate::{describe, urgently};
 
 const MOST_FOR_SOLE_TENANT: usize = 64;
 
@@ -102,27 +107,39 @@ impl<K: Ord + Hash + Clone + Display + Send + 'static> Queue<K> {
         self.state.lock().runs_in(key) == Some(Lane::Express)
     }
 
-    /// Works through the queue, `workers` items at a time, until the future is dropped.
-    pub async fn run<F, E>(&self, workers: usize, reconcile: impl Fn(K) -> F)
+    /// Works through the queue until the future is dropped. Express items have a second crew, and
+    /// their writes go first.
+    pub async fn run<F, E>(&self, crew: impl Into<Crew>, reconcile: impl Fn(K) -> F)
     where
         F: Future<Output = Result<Next, E>> + Send + 'static,
         E: std::error::Error + Send + 'static,
     {
-        let (mut tasks, mut workers) = (JoinSet::new(), Workers::new(workers));
+        let (crew, mut tasks) = (crew.into(), JoinSet::new());
+        let [mut common, mut express] = [&crew; 2].map(Workers::new);
+        let run = |key: &K| {
+            let span = tracing::debug_span!("reconcile", queue = self.name, %key);
+            Box::pin(reconcile(key.clone()).instrument(span))
+        };
+        let mut turn = pin!(Fuse::terminated());
         loop {
-            workers.set_aside_overdue();
-            while workers.has_room() {
-                let Some(key) = self.state.lock().start_next() else { break };
-                let span = tracing::debug_span!("reconcile", queue = self.name, %key);
-                let task = tasks.spawn(reconcile(key.clone()).instrument(span));
-                workers.start(task.id(), key);
+            common.set_aside_overdue();
+            express.set_aside_overdue();
+            while express.has_room() {
+                let Some(key) = self.state.lock().start_express() else { break };
+                express.start(tasks.spawn(urgently(run(&key))).id(), key);
             }
-            let wake_at = if workers.has_room() {
-                self.state.lock().next_timer()
-            } else {
-                workers.next_overdue()
-            };
+            if turn.is_terminated() && common.has_room() && self.state.lock().has_backlog() {
+                turn.set(crew.turnstile.pass().fuse());
+            }
+            let is_idle = turn.is_terminated() && common.has_room();
+            let timer = is_idle.then(|| self.state.lock().next_timer()).flatten();
+            let wake_at = [timer, common.next_overdue(), express.next_overdue()];
+            let wake_at = wake_at.into_iter().flatten().min();
             tokio::select! {
+                () = &mut turn => {
+                    let next = self.state.lock().start_next();
+                    next.into_iter().for_each(|key| common.start(tasks.spawn(run(&key)).id(), key));
+                }
                 () = self.added.notified() => {}
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
                 Some(joined) = tasks.join_next_with_id() => {
@@ -130,7 +147,7 @@ impl<K: Ord + Hash + Clone + Display + Send + 'static> Queue<K> {
                         Ok((id, outcome)) => (id, outcome.map_err(|error| describe(&error))),
                         Err(panicked) => (panicked.id(), Err(panicked.to_string())),
                     };
-                    if let Some(key) = workers.end(id) {
+                    if let Some(key) = common.end(id).or_else(|| express.end(id)) {
                         self.finish(&key, outcome);
                     }
                 }

@@ -24,6 +24,8 @@ pub(super) struct QueueState<K> {
     items: HashMap<K, Item>,
     lines: Lines<K>,
     timers: BTreeSet<(Instant, K)>,
+    /// The common lane and the retries take turns.
+    next_lanes: [Lane; 2],
     backoff: Backoff,
     metrics: Arc<QueueMetrics>,
 }
@@ -39,10 +41,12 @@ struct Item {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Ready(Lane),
-    /// `again` is present if it was added while it runs.
     Running {
         lane: Lane,
+        /// Present if it was added while it runs.
         again: Option<Lane>,
+        /// Present if it was asked to run within some time.
+        again_by: Option<Instant>,
     },
     Waiting(Instant),
 }
@@ -53,6 +57,7 @@ impl<K: Ord + Hash + Clone> QueueState<K> {
             items: HashMap::new(),
             lines: Lines::new(most_per_tenant),
             timers: BTreeSet::new(),
+            next_lanes: [Lane::Retry, Lane::Common],
             backoff: Backoff::new(limits),
             metrics: QueueMetrics::of(name),
         }
@@ -85,35 +90,50 @@ impl<K: Ord + Hash + Clone> QueueState<K> {
 
     pub(super) fn run_within(&mut self, key: K, tenant: Tenant, delay: Duration) {
         let due = Instant::now() + delay.min(LONGEST_WAIT);
-        match self.items.get(&key).map(|item| item.phase) {
-            Some(Phase::Waiting(sooner)) if sooner <= due => {}
+        match self.items.get_mut(&key).map(|item| &mut item.phase) {
+            Some(Phase::Waiting(sooner)) if *sooner <= due => {}
             None | Some(Phase::Waiting(_)) => {
                 self.enter(key.clone(), tenant, Phase::Waiting(due));
                 self.timers.insert((due, key));
             }
-            Some(Phase::Ready(_) | Phase::Running { .. }) => {
-                self.make_ready(key, tenant, Lane::Common)
+            Some(Phase::Running { again_by, .. }) => {
+                *again_by = Some(again_by.map_or(due, |sooner| sooner.min(due)));
             }
+            Some(Phase::Ready(_)) => self.make_ready(key, tenant, Lane::Common),
         }
     }
 
-    pub(super) fn start_next(&mut self) -> Option<K> {
+    /// Whether [`Self::start_next`] may find an item.
+    pub(super) fn has_backlog(&mut self) -> bool {
         let now = Instant::now();
         while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
-            let item = *self.items.get(&key)?;
-            let lane = if item.failures > 0 { Lane::Retry } else { Lane::Common };
-            self.make_ready(key, item.tenant, lane);
+            let Some(&Item { tenant, failures, .. }) = self.items.get(&key) else { break };
+            self.make_ready(key, tenant, if failures > 0 { Lane::Retry } else { Lane::Common });
         }
+        self.next_lanes.iter().any(|lane| self.lines.has_open_line(*lane))
+    }
+
+    pub(super) fn start_express(&mut self) -> Option<K> {
+        self.start_in(Lane::Express)
+    }
+
+    pub(super) fn start_next(&mut self) -> Option<K> {
+        let [first, second] = self.next_lanes;
+        let started = self.start_in(first).inspect(|_| self.next_lanes = [second, first]);
+        started.or_else(|| self.start_in(second))
+    }
+
+    fn start_in(&mut self, lane: Lane) -> Option<K> {
         let items = &self.items;
-        let is_waiting = |key: &K, lane, tenant| {
+        let is_waiting = |key: &K, tenant| {
             items.get(key).is_some_and(|it| it.phase == Phase::Ready(lane) && it.tenant == tenant)
         };
-        let (key, lane) = self.lines.serve(is_waiting)?;
-        let item = self.items.get_mut(&key)?;
+        let key = self.lines.serve(lane, is_waiting)?;
+        let (item, now) = (self.items.get_mut(&key)?, Instant::now());
         self.metrics.waited.observe(item.since.elapsed().as_secs_f64());
         self.metrics.depth.dec();
         self.metrics.begin_run(now);
-        (item.phase, item.since) = (Phase::Running { lane, again: None }, now);
+        (item.phase, item.since) = (Phase::Running { lane, again: None, again_by: None }, now);
         Some(key)
     }
 
@@ -127,10 +147,9 @@ impl<K: Ord + Hash + Clone> QueueState<K> {
         let item = self.items.get_mut(key)?;
         let failures = item.failures;
         let mut delay = self.backoff.delay(item.tenant, failures);
-        if let Phase::Running { again, .. } = &mut item.phase
-            && again
-                .take_if(|lane| failures >= PASSING_FAILURES && *lane != Lane::Express)
-                .is_some()
+        if let Phase::Running { again, again_by, .. } = &mut item.phase
+            && failures >= PASSING_FAILURES
+            && again.take_if(|lane| *lane != Lane::Express).is_some() | again_by.take().is_some()
         {
             delay = delay.min(LONGEST_WAIT_IF_CHANGED);
         }
@@ -140,7 +159,7 @@ impl<K: Ord + Hash + Clone> QueueState<K> {
     }
 
     fn finish(&mut self, key: &K, next: Next, failures: u32) {
-        let Some(Item { tenant, phase: Phase::Running { lane, again }, since, .. }) =
+        let Some(Item { tenant, phase: Phase::Running { lane, again, again_by }, since, .. }) =
             self.items.remove(key)
         else {
             return;
@@ -148,7 +167,8 @@ impl<K: Ord + Hash + Clone> QueueState<K> {
         self.metrics.worked.observe(since.elapsed().as_secs_f64());
         self.metrics.end_run(since);
         self.lines.leave(lane, tenant);
-        match (again, next) {
+        let asked = again_by.map(|due| due.saturating_duration_since(Instant::now()));
+        match (again, next.or_sooner(asked.into())) {
             (Some(lane), _) => self.make_ready(key.clone(), tenant, lane),
             (None, Next::After(delay)) => self.run_within(key.clone(), tenant, delay),
             (None, Next::OnChange) => {}

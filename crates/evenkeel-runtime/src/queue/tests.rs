@@ -46,6 +46,40 @@ async fn changes_during_a_run_cause_one_more_run_after_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_delayed_add_during_a_run_keeps_its_delay() {
+    let (queue, log, _task) = start(100, |_, _| Ok(Next::OnChange));
+    queue.add("a");
+    pass(10).await;
+    [900, 500, 700].into_iter().for_each(|ms| queue.add_within("a", Duration::from_millis(ms)));
+    pass(2000).await;
+    assert_eq!(*log.lock(), [("a", 0), ("a", 510)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn queues_behind_one_turnstile_leave_the_thread_to_an_express_item() {
+    let (turnstile, ran) = (Arc::<crate::Turnstile>::default(), Arc::<Mutex<Vec<u32>>>::default());
+    let start = |_| {
+        let (queue, ran) = (Queue::new("test", RetryLimits::default()), ran.clone());
+        (0..8).for_each(|key| queue.add(key));
+        let (running, crew) = (queue.clone(), Crew { turnstile: turnstile.clone(), ..8.into() });
+        let reconcile = move |key: u32| {
+            ran.lock().push(key);
+            async { Ok::<_, Error>(Next::OnChange) }
+        };
+        (queue, Task::spawn(async move { running.run(crew, reconcile).await }))
+    };
+    let queues: Vec<_> = (0..50).map(start).collect();
+    while ran.lock().is_empty() {
+        tokio::task::yield_now().await;
+    }
+    queues[49].0.add_express(99);
+    pass(10).await;
+    let ran = ran.lock();
+    assert_eq!(ran.len(), 401);
+    assert!(ran.iter().position(|key| *key == 99) < Some(10), "{ran:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_item_that_changes_itself_each_time_it_fails_still_backs_off() {
     let (queue, runs) = (Queue::new("test", RetryLimits::default()), Arc::new(Mutex::new(0)));
     let reconcile = |key: &'static str| {

@@ -12,7 +12,7 @@ use evenkeel_core::view::floor::Budgets;
 use evenkeel_core::view::remainder::Remainder;
 use evenkeel_core::view::text::{Block, Section, title};
 use evenkeel_core::view::{drain, plan};
-use evenkeel_ops::explain::explain_within;
+use evenkeel_ops::explain::explain;
 use evenkeel_ops::reading::events::{self, HUB};
 use evenkeel_ops::reading::kinds::Kinds;
 use evenkeel_ops::reading::members::Member;
@@ -89,7 +89,7 @@ impl Live {
     ) -> Answer<Vec<Section>> {
         self.ask(&self.inquiries.explanations, workload.clone(), |live, workload| async move {
             let template = live.template(&workload).await?;
-            let explanation = explain_within(&live.hub, &template, live.sight(None)).await?;
+            let explanation = explain(&live.hub, &template).await?;
             Ok(explanation.sections(&workload))
         })
     }

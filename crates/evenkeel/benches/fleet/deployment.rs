@@ -62,6 +62,22 @@ pub(crate) fn deployment(name: &str, replicas: i64, startup_seconds: u32) -> Val
     deployment
 }
 
+/// One container and nothing else, in under 1 KB.
+pub(crate) fn small_deployment(name: &str, replicas: i64, startup_seconds: u32) -> Value {
+    let mut writer = Writer(Rng::with_seed(fnv1a32(name).into()));
+    let image = format!("registry.invalid/{}:{}", writer.words(2, "/"), writer.version());
+    let requests = json!({"cpu": "10m", "memory": "16Mi"});
+    let container = json!({"name": "app", "image": image, "resources": {"requests": requests}});
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment",
+        "metadata": {"name": name, "namespace": NAMESPACE},
+        "spec": evenkeel_lab::kubelet::deployment_spec(name, replicas, startup_seconds, container),
+    })
+}
+
+/// [`deployment`] or [`small_deployment`].
+pub(crate) type Maker = fn(&str, i64, u32) -> Value;
+
 struct Writer(Rng);
 
 impl Writer {

@@ -1,4 +1,4 @@
-//! The same work on fresh labs, for Evenkeel and for Karmada. `docs/reference/performance.md` has the method.
+//! The same work on fresh labs, for Evenkeel and for Karmada. `docs/performance.md` has the method.
 
 mod cases;
 mod chart;

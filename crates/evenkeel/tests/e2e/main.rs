@@ -45,6 +45,7 @@ mod removal;
 mod replicas;
 mod rewind;
 mod room;
+mod scale;
 mod secrets;
 mod security;
 mod snapshots;

@@ -16,7 +16,7 @@ use evenkeel_core::cluster::{
 use evenkeel_core::event::{Event, EventReason, Involved};
 use evenkeel_core::facts::Facts;
 use evenkeel_core::object::meta;
-use evenkeel_runtime::{Error, Next, Queue, RawObject, describe};
+use evenkeel_runtime::{Error, Next, Queue, RawObject, describe, urgently};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 
@@ -67,7 +67,8 @@ impl Controller for Clusters {
                 self.stores().links.agents.synced()
             );
             queue_all(&self.handles, &self.queue);
-            self.queue.run(WORKERS, |name| self.clone().reconcile(name)).await;
+            // A member's failure must not wait behind the backlog that another's has caused.
+            self.queue.run(WORKERS, |name| urgently(self.clone().reconcile(name))).await;
         })
     }
 }

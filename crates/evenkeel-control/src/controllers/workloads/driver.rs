@@ -8,12 +8,30 @@ use evenkeel_core::pass::{Context, Memory, Output, Step, Write, Written};
 use evenkeel_core::place::placing::Instruction;
 use evenkeel_member::hub::Asker;
 use evenkeel_runtime::Error;
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 
 use super::metrics::Stopwatch;
-use super::{Workloads, answers};
+use super::{MOST_NARROW, Workloads, answers};
 use crate::controllers::handles::{new_id, now};
 use crate::writer::request_error;
+
+/// As many as the hub is sent at once. Each is a further copy of its Work in memory.
+const WRITES_AT_ONCE: usize = 32;
+
+/// Who runs a pass.
+#[derive(Clone, Copy)]
+pub(super) enum Runner<'a> {
+    /// The bindings' queue, which hands a binding on if it turns out to be wide.
+    Narrow,
+    Wide,
+    Rebalancer(&'a Instruction),
+}
+
+impl<'a> Runner<'a> {
+    fn instruction(self) -> Option<&'a Instruction> {
+        if let Self::Rebalancer(instruction) = self { Some(instruction) } else { None }
+    }
+}
 
 /// What is kept of a binding between two passes.
 #[derive(Default)]
@@ -61,21 +79,17 @@ impl Doubt {
 pub(super) struct Driver<'a> {
     controller: &'a Workloads,
     key: &'a ObjectKey,
-    instruction: Option<&'a Instruction>,
+    runner: Runner<'a>,
     pub(super) remembered: Remembered,
     pub(super) out: Output,
     stopwatch: Stopwatch<'a>,
 }
 
 impl<'a> Driver<'a> {
-    pub(super) fn new(
-        controller: &'a Workloads,
-        key: &'a ObjectKey,
-        instruction: Option<&'a Instruction>,
-    ) -> Self {
+    pub(super) fn new(controller: &'a Workloads, key: &'a ObjectKey, runner: Runner<'a>) -> Self {
         let remembered = controller.remembered.lock().remove(key).unwrap_or_default();
         let stopwatch = Stopwatch::start(&controller.metrics);
-        Self { controller, key, instruction, remembered, out: Output::default(), stopwatch }
+        Self { controller, key, runner, remembered, out: Output::default(), stopwatch }
     }
 
     pub(super) async fn drive(
@@ -89,6 +103,12 @@ impl<'a> Driver<'a> {
             step = match step {
                 Step::Done(()) => return Ok(()),
                 Step::Stop(outcome) => return outcome,
+                Step::Write(writes, _)
+                    if writes.len() > MOST_NARROW && matches!(self.runner, Runner::Narrow) =>
+                {
+                    self.controller.hand_to_wide(self.key);
+                    return Ok(());
+                }
                 Step::Write(writes, resume) => {
                     let replies = self.write(writes).await;
                     self.stopwatch.stored();
@@ -116,7 +136,7 @@ impl<'a> Driver<'a> {
         let now = now();
         let mut context = Context {
             key: self.key,
-            instruction: self.instruction,
+            instruction: self.runner.instruction(),
             facts: &handles.index,
             now,
             new_id: &new_id,
@@ -140,23 +160,27 @@ impl<'a> Driver<'a> {
             fault: RequestFault::Unanswered,
             message: "an interpreter webhook has yet to answer".into(),
         };
-        Step::Stop(self.instruction.map_or(Ok(()), |_| Err(waiting)))
+        Step::Stop(self.runner.instruction().map_or(Ok(()), |_| Err(waiting)))
     }
 
     async fn write(&mut self, writes: Vec<Write>) -> Vec<Result<Written, RequestError>> {
-        let Workloads { handles, works, queue, .. } = self.controller;
-        let is_express = queue.runs_express(self.key);
-        let write = async |write: Write| {
+        let Workloads { handles, works, queue, wide, .. } = self.controller;
+        let is_express = queue.runs_express(self.key) || wide.runs_express(self.key);
+        let write = async |(position, write): (usize, Write)| {
             let target = Doubt::about(&write);
             let reply = handles.writer.write(write).await;
             if let Some(Doubt::Work(work)) = target.as_ref().filter(|_| is_express && reply.is_ok())
             {
                 works.send_express(work);
             }
-            (target, reply)
+            (position, target, reply)
         };
+        // In any order, so that one member's Work that hangs holds up no other's.
+        let writing = stream::iter(writes.into_iter().enumerate()).map(write);
+        let mut outcomes: Vec<_> = writing.buffer_unordered(WRITES_AT_ONCE).collect().await;
+        outcomes.sort_by_key(|(position, ..)| *position);
         let mut replies = Vec::new();
-        for (target, reply) in join_all(writes.into_iter().map(write)).await {
+        for (_, target, reply) in outcomes {
             self.remembered
                 .doubts
                 .extend(target.filter(|_| reply.as_ref().is_err_and(Error::leaves_doubt)));

@@ -2,6 +2,7 @@
 
 mod answers;
 mod driver;
+mod haste;
 mod metrics;
 mod sweeps;
 mod triggers;
@@ -9,18 +10,19 @@ mod unbound;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use evenkeel_api::ObjectKey;
 use evenkeel_core::facts::{Facts, RequestError};
 use evenkeel_core::pass::{self, Shared};
 use evenkeel_core::place::placing::Instruction;
 use evenkeel_member::hub::tenant_of;
-use evenkeel_runtime::{KeyedLock, Next, Queue};
+use evenkeel_runtime::{Crew, KeyedLock, Next, Queue};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
-use self::driver::{Driver, Remembered};
+use self::driver::{Driver, Remembered, Runner};
 use self::metrics::PassMetrics;
 use self::sweeps::Sweep;
 use self::unbound::Unbound;
@@ -28,13 +30,20 @@ use super::handles::now;
 use super::works::Works;
 use super::{Controller, Handles};
 
-const WORKERS: usize = 32;
+/// Each running pass holds its template and its Works decoded, which takes ten times their size.
+const WORKERS: usize = 8;
+/// A binding with more Works than this is *wide*. Its pass may hold tens of megabytes.
+const MOST_NARROW: usize = 16;
+const WIDE_WORKERS: usize = 2;
+const WIDE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Workloads {
     handles: Arc<Handles>,
     works: Arc<Works>,
     /// By the binding's key, whether or not the binding exists.
     queue: Arc<Queue<ObjectKey>>,
+    /// Takes the wide bindings from `queue`, so that few of their passes run at once.
+    wide: Arc<Queue<ObjectKey>>,
     sweeps: Arc<Queue<Sweep>>,
     /// One pass at a time for each binding, whether its own queue or a rebalancer runs it.
     passes: KeyedLock<ObjectKey>,
@@ -53,6 +62,7 @@ impl Workloads {
             handles: handles.clone(),
             works,
             queue: Queue::shared("binding", handles.retries, WORKERS, tenant_of),
+            wide: Queue::shared("wide-binding", handles.retries, WIDE_WORKERS, tenant_of),
             sweeps: Queue::new("change", handles.retries),
             passes: KeyedLock::default(),
             remembered: Mutex::default(),
@@ -70,15 +80,35 @@ impl Workloads {
         instruction: &Instruction,
     ) -> Result<(), RequestError> {
         let _only_pass = self.passes.lock(key.clone()).await;
-        let mut driver = Driver::new(self, key, Some(instruction));
+        let mut driver = Driver::new(self, key, Runner::Rebalancer(instruction));
         let outcome = driver.drive(pass::place).await;
         self.remember(key, driver.remembered);
         outcome
     }
 
     async fn reconcile(self: Arc<Self>, key: ObjectKey) -> Result<Next, RequestError> {
+        if self.handles.index.works().count_tagged(&key) > MOST_NARROW {
+            self.hand_to_wide(&key);
+            return Ok(Next::OnChange);
+        }
+        self.pass(key, Runner::Narrow).await
+    }
+
+    fn hand_to_wide(&self, key: &ObjectKey) {
+        if self.queue.runs_express(key) {
+            self.wide.add_express(key.clone());
+        } else {
+            self.wide.add(key.clone());
+        }
+    }
+
+    async fn pass(
+        self: Arc<Self>,
+        key: ObjectKey,
+        runner: Runner<'static>,
+    ) -> Result<Next, RequestError> {
         let _only_pass = self.passes.lock(key.clone()).await;
-        let mut driver = Driver::new(&self, &key, None);
+        let mut driver = Driver::new(&self, &key, runner);
         let outcome = driver.drive(pass::run).await;
         let Driver { mut remembered, out, .. } = driver;
         self.wait_for(
@@ -132,7 +162,9 @@ impl Workloads {
 impl Controller for Workloads {
     fn run(self: Arc<Self>) -> BoxFuture<'static, ()> {
         Box::pin(async move {
+            let wide = Crew { patience: WIDE_PATIENCE, ..WIDE_WORKERS.into() };
             tokio::join!(
+                self.handles.lead(&self.wide, wide, |key| self.clone().pass(key, Runner::Wide)),
                 self.handles.lead(&self.sweeps, 1, |sweep| self.clone().sweep(sweep)),
                 self.handles.lead(&self.queue, WORKERS, |key| self.clone().reconcile(key)),
             );

@@ -2,6 +2,7 @@
 //! have a queue of their own, so no search holds up a watch, and a burst of equal changes costs one
 //! search.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use evenkeel_api::{KindName, ObjectKey, ResourceSelector, names};
 use evenkeel_core::claim;
 use evenkeel_core::facts::{BindingTag, Facts, Keyed};
+use evenkeel_core::render::overrides;
 use evenkeel_runtime::Next;
 
 use super::Workloads;
@@ -20,6 +22,8 @@ pub(super) enum Sweep {
     Namespace(String),
     /// The templates that a selector names. The namespace and the name may be empty.
     Selected(KindName, ObjectKey),
+    /// Those of them that an override may find to have these labels.
+    Labelled(KindName, ObjectKey, BTreeMap<String, String>),
     Tagged(BindingTag),
     /// The templates that a policy claims, or could claim.
     Policy(ObjectKey),
@@ -38,10 +42,13 @@ pub(super) enum Sweep {
 }
 
 impl Sweep {
-    /// For a selector of a policy in the namespace `scope`, which is empty for a cluster-scoped one.
-    pub(super) fn selected(scope: &str, selector: &ResourceSelector) -> Self {
+    /// For a selector of an override in the namespace `scope`, which is empty for a cluster-scoped one.
+    pub(super) fn overridden(scope: &str, selector: &ResourceSelector) -> Self {
         let (kind, by) = reach(scope, selector);
-        Self::Selected(kind, by)
+        match selector.label_selector.as_ref().filter(|_| selector.name.is_empty()) {
+            Some(wanted) => Self::Labelled(kind, by, wanted.match_labels.clone()),
+            None => Self::Selected(kind, by),
+        }
     }
 }
 
@@ -53,6 +60,11 @@ impl fmt::Display for Sweep {
 
 impl Workloads {
     pub(super) async fn sweep(self: Arc<Self>, sweep: Sweep) -> Result<Next, Infallible> {
+        if sweep == Sweep::Everything {
+            edited_meanwhile(&self.handles.index)
+                .into_iter()
+                .for_each(|it| self.queue.add_express(it));
+        }
         touched(&self.handles.index, sweep).into_iter().for_each(|binding| self.queue.add(binding));
         Ok(Next::OnChange)
     }
@@ -63,6 +75,7 @@ fn touched(index: &Index, sweep: Sweep) -> Vec<ObjectKey> {
         Sweep::Namespace(name) if name.is_empty() => index.binding_keys(),
         Sweep::Namespace(name) => keys(index.bindings().in_namespace(&name)),
         Sweep::Selected(kind, by) => selected(index, &kind, &by),
+        Sweep::Labelled(kind, by, labels) => labelled(index, &kind, &by, &labels),
         Sweep::Tagged(tag) => keys(index.bindings().tagged(&tag)),
         Sweep::Policy(key) => [index.claimed_by(&key), claimable_by(index, &key)].concat(),
         Sweep::DependentOn(awaited) => {
@@ -114,6 +127,34 @@ fn keys<T>(found: Keyed<T>) -> Vec<ObjectKey> {
 
 fn selected(index: &Index, kind: &KindName, by: &ObjectKey) -> Vec<ObjectKey> {
     index.templates().selected(kind, by).iter().map(|(key, _)| key.binding(&kind.kind)).collect()
+}
+
+fn labelled(
+    index: &Index,
+    kind: &KindName,
+    by: &ObjectKey,
+    wanted: &BTreeMap<String, String>,
+) -> Vec<ObjectKey> {
+    let cluster_wide = index.override_policies().in_namespace("");
+    if index.is_customized(kind)
+        || cluster_wide.iter().any(|(_, it)| overrides::may_disguise(&it.policy))
+    {
+        return selected(index, kind, by);
+    }
+    let has_all = |own: BTreeMap<_, _>| wanted.iter().all(|(key, it)| own.get(key) == Some(it));
+    let all = index.templates().selected(kind, by).into_iter();
+    all.filter(|(_, it)| it.labels().is_none_or(has_all))
+        .map(|(key, _)| key.binding(&kind.kind))
+        .collect()
+}
+
+/// The workloads whose latest edit may have come while nobody led.
+fn edited_meanwhile(index: &Index) -> Vec<ObjectKey> {
+    let of_kind = |kind: KindName| {
+        let all = index.templates().selected(&kind, &ObjectKey::default()).into_iter();
+        all.filter(|(_, it)| it.is_behind).map(move |(key, _)| key.binding(&kind.kind))
+    };
+    index.templates().kinds().into_iter().flat_map(of_kind).collect()
 }
 
 fn claimable_by(index: &Index, key: &ObjectKey) -> Vec<ObjectKey> {

@@ -1,11 +1,15 @@
 //! Which change brings on which passes. One that touches many bindings only queues a sweep.
 
-use evenkeel_api::{KindName, ObjectKey};
+use evenkeel_api::{Cluster, KindName, ObjectKey};
+use evenkeel_core::cluster::Difference;
 use evenkeel_core::facts::{BindingTag, Facts};
 use evenkeel_core::rebalance;
+use evenkeel_core::render::overrides;
 use evenkeel_member::hub::Asker;
+use evenkeel_runtime::Whole;
 
 use super::Workloads;
+use super::haste::Haste;
 use super::sweeps::Sweep;
 use crate::index::{
     Change, ContentSecret, Observer, StoredBinding, StoredOverride, StoredTemplate, StoredWork,
@@ -43,16 +47,7 @@ impl Observer for Workloads {
                     .into_iter()
                     .for_each(|binding| self.queue.add(binding));
             }
-            Change::Cluster(cluster) if cluster.bear_on_placement() => {
-                self.sweeps.add(Sweep::Namespace(String::new()));
-                self.sweeps.add(Sweep::Member(cluster.key.name.to_string()));
-            }
-            Change::Cluster(cluster) if cluster.differ_in(|it| &it.0.status.remedy_actions) => {
-                self.sweeps.add(Sweep::Member(cluster.key.name.to_string()));
-                self.sweep_tagged(BindingTag::Unplaced);
-            }
-            // Room may have come free.
-            Change::Cluster(_) => self.sweep_tagged(BindingTag::Unplaced),
+            Change::Cluster(cluster) => self.on_cluster(cluster),
             Change::Link(cluster, LinkChange::Contact) => {
                 self.sweeps.add(Sweep::Member((*cluster).into()))
             }
@@ -110,28 +105,50 @@ impl Workloads {
         let binding = template.key.binding(&kind.kind);
         self.queue_tagged(&BindingTag::Configures(binding.clone()));
         self.queue_tagged(&BindingTag::Steers(kind.clone(), template.key.clone()));
-        // A person is probably waiting for an edit, so it goes ahead of the backlog that many new
-        // objects or a policy can cause.
-        if template.old.zip(template.new).is_some_and(|(old, new)| old.is_edited_in(new)) {
-            self.queue.add_express(binding);
-        } else {
-            self.queue.add(binding);
-        }
+        self.queue_with(Haste::for_template(template), binding);
         for scales in template.both().filter_map(|autoscaler| autoscaler.scales.as_ref()) {
             self.queue.add(scales.1.clone());
         }
     }
 
-    fn on_override(&self, versions: &Versions<StoredOverride>) {
-        let scope = &versions.key.namespace;
-        for selectors in versions.both().map(|it| &it.policy.spec.resource_selectors) {
-            if selectors.is_empty() {
-                self.sweeps.add(Sweep::Namespace(scope.to_string()));
-            }
-            selectors.iter().for_each(|selector| self.sweeps.add(Sweep::selected(scope, selector)));
+    fn on_cluster(&self, cluster: &Versions<Whole<Cluster>>) {
+        let (index, name, difference) =
+            (&self.handles.index, &cluster.key.name, cluster.difference());
+        // Room may have come free.
+        self.sweep_tagged(BindingTag::Unplaced);
+        let concerns_holders = difference == Difference::More;
+        if concerns_holders || cluster.differ_in(|it| &it.0.status.remedy_actions) {
+            self.sweeps.add(Sweep::Member(name.to_string()));
         }
-        self.sweeps.add(Sweep::Revised(scope.to_string()));
+        if difference == Difference::None {
+            return;
+        }
+        index.bindings().visit(|key, StoredBinding { summary, .. }| {
+            if concerns_holders && summary.is_placed_on(name)
+                || summary.interest.in_cluster(cluster.clusters())
+            {
+                self.queue.add(key.clone());
+            }
+        });
+        for (key, stored) in index.override_policies().all() {
+            if overrides::tells_apart(&stored.policy, cluster.clusters()) {
+                self.sweep_overridden(&key, &stored);
+            }
+        }
+    }
+
+    fn on_override(&self, versions: &Versions<StoredOverride>) {
+        versions.both().for_each(|stored| self.sweep_overridden(versions.key, stored));
         self.sweeps.add(Sweep::DependentOn(versions.key.clone()));
+    }
+
+    fn sweep_overridden(&self, key: &ObjectKey, stored: &StoredOverride) {
+        let (scope, selectors) = (&key.namespace, &stored.policy.spec.resource_selectors);
+        if selectors.is_empty() {
+            self.sweeps.add(Sweep::Namespace(scope.to_string()));
+        }
+        selectors.iter().for_each(|selector| self.sweeps.add(Sweep::overridden(scope, selector)));
+        self.sweeps.add(Sweep::Revised(scope.to_string()));
     }
 
     fn on_binding(&self, binding: &Versions<StoredBinding>) {
@@ -175,14 +192,15 @@ impl Workloads {
         if binding.differ_in(|it| &it.summary.claimant) {
             self.wake_those_waiting_for(binding.key);
         }
-        self.queue.add(binding.key.clone());
+        self.queue_with(Haste::for_binding(binding), binding.key.clone());
     }
 
     fn on_work(&self, work: &Versions<StoredWork>) {
         let Some(binding) = work.latest().and_then(|it| it.summary.binding.as_ref()) else {
             return;
         };
-        self.queue.add(binding.clone());
+        let all_are_up = || self.handles.index.works().are_all_tagged(binding, |it| it.is_up);
+        self.queue_with(Haste::for_work(work, all_are_up), binding.clone());
         self.queue_tagged(&BindingTag::Configures(binding.clone()));
         // Configuration that workloads share goes with the first of those that are in the cluster.
         if work.old.is_none() || work.new.is_none() {

@@ -8,10 +8,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use evenkeel_api::{KindName, ObjectKey, names};
+use evenkeel_core::cluster::Difference;
 use evenkeel_core::facts::Facts;
 use evenkeel_core::pass::{Answer, Question};
 use evenkeel_member::hub::Asker;
 use evenkeel_member::{Executor, Urgency};
+use evenkeel_runtime::Turnstile;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
@@ -27,6 +29,7 @@ pub(super) struct Works {
     handles: Arc<Handles>,
     /// By the cluster's name.
     executors: Mutex<HashMap<String, Arc<Executor>>>,
+    turnstile: Arc<Turnstile>,
     running: Gauge,
     errands: Errands,
 }
@@ -36,6 +39,7 @@ impl Works {
         Arc::new(Self {
             handles: handles.clone(),
             executors: Mutex::default(),
+            turnstile: Turnstile::before(handles.writer.stores.client.clone()).into(),
             running: Gauge::default(),
             errands: Errands::new(&handles.writer.stores.client, handles.retries),
         })
@@ -76,8 +80,8 @@ impl Works {
             executors.remove(cluster);
         } else if !executors.contains_key(cluster) {
             let upstream = Arc::new(MemberUpstream::new(self.handles.clone(), cluster));
-            executors
-                .insert(cluster.into(), Arc::new(Executor::start(cluster, upstream, *retries)));
+            let executor = Executor::start(cluster, upstream, *retries, self.turnstile.clone());
+            executors.insert(cluster.into(), executor.into());
         }
         self.running.set(executors.len().try_into().unwrap_or(i64::MAX));
         executors.get(cluster).cloned()
@@ -124,7 +128,7 @@ impl Observer for Works {
                 new: None,
                 ..
             }) => self.send(work),
-            Change::Cluster(cluster) if cluster.bear_on_placement() => {
+            Change::Cluster(cluster) if cluster.difference() == Difference::More => {
                 self.send_all_for(&cluster.key.name)
             }
             Change::Link(cluster, LinkChange::Contact) => {

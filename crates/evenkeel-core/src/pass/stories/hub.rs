@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use evenkeel_api::{
     Binding, Cluster, FederatedHpa, FederatedQuota, KindName, Lookup, ObjectKey, ObjectMeta,
@@ -20,6 +21,7 @@ use crate::interpret::template::Template;
 use crate::object::manifest::Identity;
 use crate::object::meta;
 use crate::pass::{HubRead, TemplateChange, Write, Written};
+use crate::render::overrides::Reach;
 use crate::rollout::StoredRevision;
 use crate::testing::typed;
 
@@ -42,6 +44,8 @@ pub(super) struct MemoryHub {
     pub(super) unreadable: BTreeSet<&'static str>,
     /// As a webhook would. Their statuses can still be written.
     pub(super) refuses_bindings: bool,
+    /// How often a binding's summary has been asked for.
+    pub(super) summaries_read: AtomicUsize,
     version: u64,
 }
 
@@ -65,6 +69,7 @@ impl MemoryHub {
             autoscaler: None,
             revisions: BTreeMap::new(),
             refuses_bindings: false,
+            summaries_read: 0.into(),
             version: 1,
         }
     }
@@ -204,8 +209,7 @@ fn found<T>(object: Option<T>) -> Lookup<T> {
 }
 
 fn summary(work: &Work) -> Arc<WorkSummary> {
-    let Identity { api_version, kind, .. } = Identity::of(&work.spec.workload.manifests[0]);
-    Arc::new(WorkSummary::of(&work.metadata, &KindName::new(api_version, kind)))
+    Arc::new(WorkSummary::of(&work.metadata, Identity::of(&work.spec.workload.manifests[0])))
 }
 
 impl Facts for MemoryHub {
@@ -224,6 +228,10 @@ impl Facts for MemoryHub {
             .cloned()
             .map(Arc::new)
             .collect()
+    }
+
+    fn cluster_count(&self) -> usize {
+        self.clusters().len()
     }
 
     fn member(&self, name: &str) -> MemberView {
@@ -284,10 +292,13 @@ impl Facts for MemoryHub {
             .collect()
     }
 
-    fn overrides(&self, _: &str) -> Overrides {
+    fn overrides_in(&self, _: &str, reaches: Option<&dyn Fn() -> Vec<Reach>>) -> Overrides {
+        let reaches = reaches.map(|reaches| reaches());
+        let is_reached = |it: &Reach| reaches.as_ref().is_none_or(|all| all.contains(it));
         let (readable, unreadable) = self
             .overrides
             .iter()
+            .filter(|it| Reach::of_policy(it).iter().any(is_reached))
             .cloned()
             .map(Arc::new)
             .partition(|it| self.is_readable(&it.metadata));
@@ -306,6 +317,7 @@ impl Facts for MemoryHub {
     }
 
     fn binding_summary(&self, key: &ObjectKey) -> Option<Arc<BindingSummary>> {
+        self.summaries_read.fetch_add(1, Ordering::Relaxed);
         self.binding(key).found().map(|it| Arc::new(BindingSummary::of(&it)))
     }
 

@@ -2,6 +2,7 @@
 //! crash or a lost reply at each write.
 
 mod attempts;
+mod cost;
 mod hub;
 mod members;
 mod quotas;

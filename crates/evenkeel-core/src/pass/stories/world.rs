@@ -22,7 +22,7 @@ use crate::pass::{
 };
 use crate::place::eviction::EvictionSettings;
 use crate::place::placing::Instruction;
-use crate::rebalance::{Round, RoundMemory};
+use crate::rebalance::{News, Round, RoundMemory};
 use crate::report::status::DuplicatedStatus;
 use crate::testing::simulated::SimulatedMember;
 use crate::testing::{self, at, seen, typed};
@@ -91,7 +91,8 @@ impl<M: Member> World<M> {
                 timeout: Duration::from_secs(600),
                 preserves_state: false,
             },
-            between_evictions: Duration::from_secs(2),
+            between_evictions: None,
+            namespaces_everywhere_up_to: 50,
             descheduling_interval: Duration::from_secs(120),
             unschedulable_threshold: Duration::from_secs(300),
             exclusions: Exclusions::default(),
@@ -182,7 +183,11 @@ impl<M: Member> World<M> {
 
     fn control(&mut self) -> Result<(), Crashed> {
         if let Some(rebalancer) = self.hub.rebalancer.clone() {
-            let mut round = Round::begin(&self.hub, Arc::new(rebalancer), self.now());
+            let mut round = {
+                let (news, now) =
+                    (News::Of(self.hub.bindings.keys().cloned().collect()), self.now());
+                Round::begin(&self.hub, Arc::new(rebalancer), (&mut self.process.round, news), now)
+            };
             while let Some((key, instruction)) = round.next_instruction(self.now()) {
                 let outcome = self.drive(&key, Some(&instruction), pass::place)?;
                 round.note(&self.hub, outcome);

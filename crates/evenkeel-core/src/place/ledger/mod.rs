@@ -15,6 +15,7 @@ use std::sync::Arc;
 use evenkeel_api::{Binding, Cluster, Quantity, Resources, TargetCluster};
 use jiff::Timestamp;
 
+pub use self::promise::depends_on_copies;
 use self::promise::{PROMISED_FOR, Promise};
 use crate::cluster::{PODS, is_ready, summable};
 use crate::object::meta;
@@ -101,6 +102,15 @@ impl<Key: Hash + Eq + Clone, Moment: Ord + Copy> Ledger<Key, Moment> {
             self.next_lapse = self.next_lapse.into_iter().chain(lapse).min();
         }
         lapse
+    }
+
+    /// For a binding that is new to the ledger, and for which [`depends_on_copies`] is false.
+    pub fn book_at_rest(&mut self, key: &Key, binding: &Binding, now: Timestamp) {
+        if let Some(account) = Account::of(binding, &[], None, (&self.offers, now)) {
+            let account = Account { promises: Box::default(), ..account };
+            self.enter(&account, 1);
+            self.accounts.insert(key.clone(), account);
+        }
     }
 
     pub fn note_offers(&mut self, clusters: &[&Cluster]) {

@@ -3,7 +3,7 @@
 use evenkeel_api::{Binding, Health, TargetCluster, condition};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::binding::conditions::PODS_STARTING;
+use crate::binding::conditions::{FULLY_APPLIED, PODS_STARTING};
 use crate::binding::history::History;
 use crate::binding::record::MoveRecord;
 use crate::binding::suspension;
@@ -102,6 +102,23 @@ impl Promise {
             .saturating_sub(self.pods)
             .min(self.replicas)
     }
+}
+
+/// Whether the binding's copies must be read to know what it means for other placements. If not, it
+/// is in no group and no room is kept for it.
+pub fn depends_on_copies(binding: &Binding, now: Timestamp) -> bool {
+    let Binding { metadata, spec, status } = binding;
+    let placed_within =
+        |time| History::of(binding).at.is_none_or(|at| now.duration_since(at).abs() < time);
+    let has_its_pods = Some(status.scheduler_observed_generation) == metadata.generation
+        && condition::is_true(&status.conditions, FULLY_APPLIED)
+        && status.aggregated_status.iter().all(|it| it.health == Some(Health::Healthy))
+        && (spec.components.is_empty() || !placed_within(SEEN_WITHIN));
+    spec.workload_affinity_groups.is_some()
+        || MoveRecord::of(binding).is_some()
+        || (spec.replicas > 0 || !spec.components.is_empty())
+            && !has_its_pods
+            && placed_within(PROMISED_FOR)
 }
 
 /// A job with components counts as one pod, which it has once it is healthy.

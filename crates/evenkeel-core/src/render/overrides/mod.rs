@@ -4,6 +4,7 @@ mod error;
 mod image;
 mod json;
 mod overriders;
+mod reach;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use serde_json::Value;
 
 pub use self::error::Error;
 use self::error::{Fault, Problem};
+pub use self::reach::{Reach, may_disguise, tells_apart};
 use crate::object::select::{self, Specificity, Subject};
 use crate::object::{manifest, meta, secrecy};
 

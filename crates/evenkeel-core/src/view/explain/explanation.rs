@@ -160,10 +160,10 @@ fn why_unbound(
                 "It is left out; see --skipped-propagating-namespaces of `evenkeel run`."
             }
             None if *sees_fleet => {
-                "A namespace goes to every member by itself, but this has gone to none. See that the hub has members, and that `evenkeel run` is running with its controller `namespace`."
+                "A namespace goes to the members by itself, but this has gone to none. In a large fleet it goes only where something needs it. Otherwise, see that the hub has members, and that `evenkeel run` is running with its controller `namespace`."
             }
             None => {
-                "A namespace goes to every member by itself, with no policy. Whether it has arrived is in Works, which you may not read."
+                "A namespace goes to the members by itself, with no policy. Whether it has arrived is in Works, which you may not read."
             }
         },
         Some(it) if it.has_kind(object.api_version, object.kind) => {
@@ -211,7 +211,7 @@ impl Propagation {
             count: share.count,
             ..ClusterLine::default()
         };
-        let always = "A namespace goes to every member by itself, with no policy.";
+        let always = "A namespace goes to the members by itself, with no policy.";
         Self {
             remarks: summary.remarks().chain([always]).map(String::from).collect(),
             clusters: summary.clusters.iter().map(line).collect(),

@@ -10,7 +10,7 @@ pub use self::explanation::{
     ClusterLine, Evidence, Explanation, FreshPlacement, PolicyLine, Propagation,
 };
 pub use self::overrides::AppliedOverride;
-pub use self::placement::{Arithmetic, WeightedShare};
+pub use self::placement::{Arithmetic, WeightedShare, depends_on_others};
 
 #[cfg(test)]
 mod tests;

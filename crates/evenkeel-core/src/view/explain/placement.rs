@@ -45,6 +45,11 @@ pub struct WeightedShare {
     pub share: i64,
 }
 
+/// Whether other workloads have a say in where this one goes, by their room or their groups.
+pub fn depends_on_others(spec: &BindingSpec) -> bool {
+    schedule::goes_by_room(spec) || spec.workload_affinity_groups.is_some()
+}
+
 pub(super) fn reasoning(snapshot: &Snapshot, placed: &Placed) -> Reasoning {
     let (mut spec, history) = (placed.binding.spec.clone(), History::of(&placed.binding));
     let draining = snapshot.clusters.iter().filter(|cluster| cluster::is_draining(cluster));

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 pub(crate) use self::isolation::Stage;
 use self::isolation::{drain, reads, script, taint, webhooks};
+use crate::deployment::{deployment, small_deployment};
 use crate::fleet::System;
 use crate::results::Sheet;
 
@@ -30,10 +31,12 @@ pub(crate) enum Case {
     Agent,
     /// Evenkeel alone: ten times the Deployments, and a rebalancer for half of them
     Grow,
-    /// Evenkeel alone: as many light members as Deployments, and each Deployment in 100 of them
+    /// Evenkeel alone: as many light members as small Deployments, each of which is in 100 of them
     Members,
     /// Evenkeel alone: the same with a tenth of the members and of the Deployments
     MembersTenth,
+    /// Evenkeel alone: that tenth with Deployments of 4 to 8 KB, as in the other cases
+    MembersHeavy,
     /// Evenkeel alone: what a heartbeat and a policy edit touch, among many clusters and policies
     Widen,
     /// Evenkeel alone: the web page of ten times the Deployments, in Chromium. Runs only if it is named
@@ -106,8 +109,15 @@ impl Case {
             Self::Decide => deciding::decide(system, count, sheet).await,
             Self::Agent => pulling::agent(system, count, sizes.idle, sheet).await,
             Self::Grow => placing::grow(system, count * 10, sheet).await,
-            Self::Members => members::members(system, count, sizes.idle, sheet).await,
-            Self::MembersTenth => members::members(system, count / 10, sizes.idle, sheet).await,
+            Self::Members => {
+                members::members(system, (count, small_deployment), sizes.idle, sheet).await
+            }
+            Self::MembersTenth => {
+                members::members(system, (count / 10, small_deployment), sizes.idle, sheet).await
+            }
+            Self::MembersHeavy => {
+                members::members(system, (count / 10, deployment), sizes.idle, sheet).await
+            }
             Self::Widen => widening::widen(system, count, sheet).await,
             Self::Page => viewing::page(system, count * 10, sheet).await,
             Self::HubWebhookHangs => stage.play(webhooks::hub_hangs, system, count, sheet).await,

@@ -61,6 +61,9 @@ pub(super) async fn answer(
         Method::POST if query.dry_run.is_some() => Ok(body.clone()),
         Method::POST => sent().and_then(|object| server.create(address, object)),
         Method::PUT => sent().and_then(|object| server.replace(address, object)),
+        Method::PATCH if uri.path().ends_with("/scale") => {
+            sent().and_then(|scale| server.scale(address, &scale))
+        }
         Method::DELETE => server.delete(&address),
         _ => Err(StatusCode::METHOD_NOT_ALLOWED),
     };
@@ -83,7 +86,7 @@ impl Server {
             return Ok(page.clone());
         }
         let objects = self.objects.lock();
-        if !address.name.is_empty() {
+        if !address.name.is_empty() || address.plural.is_empty() {
             return objects.get(address).ok_or(StatusCode::NOT_FOUND);
         }
         let owner = || {
@@ -136,6 +139,12 @@ impl Server {
         );
         self.report_later(address.clone());
         Ok(objects.put(&address, object))
+    }
+
+    fn scale(self: &Arc<Self>, address: Address, scale: &Value) -> Answer {
+        let mut object = self.objects.lock().decoded(&address).ok_or(StatusCode::NOT_FOUND)?;
+        json_patch::merge(&mut object, scale);
+        self.replace(address, object)
     }
 
     fn delete(&self, address: &Address) -> Answer {

@@ -35,8 +35,9 @@ pub(super) struct Evictions {
     #[arg(long, value_name = "MODE", default_value = "Gracefully", value_parser = purge_mode)]
     no_execute_taint_eviction_purge_mode: PurgeMode,
     /// Evictions by taint per second; as in Karmada, the whole hub makes three times as many
-    #[arg(long, value_name = "RATE", default_value = "0.5", value_parser = interval)]
-    resource_eviction_rate: Duration,
+    /// [default: 0.5, or 0.5 for each 100 members if that is more]
+    #[arg(long, value_name = "RATE", value_parser = interval)]
+    resource_eviction_rate: Option<Duration>,
     /// After this long a graceful eviction is reported as stalled, and a direct one stops waiting
     /// for the old copy in a member that is down
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse_positive)]
@@ -85,7 +86,7 @@ impl Evictions {
         }
     }
 
-    pub(super) fn between(&self) -> Duration {
+    pub(super) fn between(&self) -> Option<Duration> {
         self.resource_eviction_rate
     }
 }

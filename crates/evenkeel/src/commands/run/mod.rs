@@ -63,6 +63,9 @@ pub(crate) struct Args {
     /// Namespaces that are never propagated, as regular expressions
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "kube-.*")]
     skipped_propagating_namespaces: Vec<NamespacePattern>,
+    /// In a fleet of more members, a namespace goes only to those that get something in it
+    #[arg(long, value_name = "MEMBERS", default_value_t = 50)]
+    namespaces_everywhere_up_to: usize,
     /// APIs that are never propagated: GROUP, GROUP/VERSION or GROUP/VERSION/KIND,KIND, joined by ;
     #[arg(long, value_name = "LIST", value_delimiter = ';')]
     skipped_propagating_apis: Vec<ApiPattern>,
@@ -225,6 +228,7 @@ impl Args {
             gates: self.feature_gates,
             move_deadline: self.move_deadline,
             move_strategy: self.move_strategy,
+            namespaces_everywhere_up_to: self.namespaces_everywhere_up_to,
             release_delay: self.release_delay,
             survey_interval: self.health.cluster_status_update_frequency,
         };

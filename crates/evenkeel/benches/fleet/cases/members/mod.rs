@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use self::world::World;
+use crate::deployment::Maker;
 use crate::fleet::System;
 use crate::results::{Sheet, median};
 
@@ -20,11 +21,11 @@ const EDITS_AT: [i64; 3] = [20, 45, 70];
 
 pub(super) async fn members(
     system: System<'_>,
-    count: usize,
+    (count, deployment): (usize, Maker),
     idle_seconds: u16,
     sheet: &mut Sheet<'_>,
 ) -> anyhow::Result<()> {
-    let mut world = World::start(system, count.max(FEWEST), sheet).await?;
+    let mut world = World::start(system, (count.max(FEWEST), deployment), sheet).await?;
     let busy_edit = place(&world, sheet).await?;
     idle(&world, idle_seconds, sheet).await?;
     let mut edits = Vec::new();

@@ -12,6 +12,7 @@ use kube::core::ListMeta;
 use serde::Deserialize;
 
 use super::world::{World, until};
+use crate::cost::has_label;
 use crate::light::LightMember;
 use crate::replica::Replica;
 use crate::results::Sheet;
@@ -31,7 +32,7 @@ pub(super) async fn restart(world: &mut World, sheet: &mut Sheet<'_>) -> anyhow:
     let replica = Replica::start(&world.fleet.lab, &world.options, 1)?;
     until("the restart", POLL, async || Ok(replica.is_ready().await)).await?;
     let cold_start = start.elapsed().as_secs_f64();
-    until_at_rest(&replica, world.members.len()).await?;
+    until_at_rest(&replica, world.copies()).await?;
     let checked = start.elapsed().as_secs_f64();
     world.fleet.replica = Some(replica);
     let hub_writes = world.fleet.settled_cost().await?.writes - hub_writes;
@@ -50,7 +51,7 @@ pub(super) async fn take_over(
 ) -> anyhow::Result<()> {
     let standby = Replica::start(&world.fleet.lab, &world.options, 2)?;
     until("the standby", POLL, async || Ok(standby.is_ready().await)).await?;
-    until_at_rest(&standby, world.members.len()).await?;
+    until_at_rest(&standby, world.copies()).await?;
     let hub = world.fleet.hub.0.clone();
     let last_leader = leader(&hub).await?;
     if let Some(mut last) = world.fleet.replica.replace(standby) {
@@ -66,12 +67,12 @@ pub(super) async fn take_over(
     Ok(())
 }
 
-async fn until_at_rest(replica: &Replica, members: usize) -> anyhow::Result<()> {
+async fn until_at_rest(replica: &Replica, copies: i64) -> anyhow::Result<()> {
     let is_at_rest = async || {
         let metrics = replica.metrics().await?;
-        let is_of_copies = |labels: &str| labels.contains("work") || labels.contains("binding");
-        Ok(metrics.sum("evenkeel_member_queues", |_| true) >= members as f64
-            && metrics.sum("workqueue_depth", is_of_copies) == 0.0)
+        let is_of_works = |labels: &str| has_label(labels, "name", "work");
+        Ok(metrics.sum("workqueue_work_duration_seconds_count", is_of_works) >= copies as f64
+            && metrics.sum("workqueue_depth", |_| true) == 0.0)
     };
     until("the queues to empty", POLL_FOR_METRICS, is_at_rest).await
 }

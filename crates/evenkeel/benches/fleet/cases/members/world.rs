@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use crate::PATIENCE;
 use crate::cost::Metrics;
-use crate::deployment::deployment;
+use crate::deployment::Maker;
 use crate::fleet::{Fleet, System};
 use crate::light::{LightMember, Likeness};
 use crate::manifests::{NAMESPACE, divided, names, policy};
@@ -29,6 +29,7 @@ pub(super) struct World {
     pub(super) fleet: Fleet,
     pub(super) members: Vec<LightMember>,
     pub(super) options: Options,
+    deployment: Maker,
     /// The control plane's memory before any light member.
     pub(super) empty_mebibytes: f64,
 }
@@ -36,7 +37,7 @@ pub(super) struct World {
 impl World {
     pub(super) async fn start(
         system: System<'_>,
-        count: usize,
+        (count, deployment): (usize, Maker),
         sheet: &mut Sheet<'_>,
     ) -> anyhow::Result<Self> {
         let mut options = Options { members: Some(1), ..system.options() };
@@ -49,7 +50,8 @@ impl World {
         for name in names("light", count) {
             members.push(LightMember::start(&fleet.lab, name, &likeness).await?);
         }
-        let world = Self { empty_mebibytes: fleet.peak_mebibytes()?, fleet, members, options };
+        let world =
+            Self { empty_mebibytes: fleet.peak_mebibytes()?, fleet, members, options, deployment };
         let start = Instant::now();
         world.join().await?;
         sheet.note("Members", count as f64);
@@ -71,15 +73,14 @@ impl World {
         };
         until("every member to be Ready", Duration::from_secs(1), all_are_ready).await?;
         let namespace = |group| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": team(group)}});
-        hub.create_all((0..self.members.len().div_ceil(GROUP)).map(namespace)).await?;
-        self.fleet.settled_cost().await.map(drop)
+        hub.create_all((0..self.members.len().div_ceil(GROUP)).map(namespace)).await
     }
 
     async fn place_edited(&self) -> anyhow::Result<()> {
         let names = Vec::from_iter(self.bystanders().map(LightMember::name));
         let placement = json!({"clusterAffinity": {"clusterNames": names}});
         self.fleet.hub.create(policy(EDITED, Some(EDITED), placement)).await?;
-        self.fleet.hub.create(deployment(EDITED, 1, 0)).await?;
+        self.fleet.hub.create((self.deployment)(EDITED, 1, 0)).await?;
         let is_up = |member: &LightMember| member.sum(|_, copy| copy.available) > 0;
         until("the first copies", POLL, async || Ok(self.bystanders().all(is_up))).await
     }
@@ -94,10 +95,12 @@ impl World {
             let placement =
                 json!({"clusterAffinity": affinity, "replicaScheduling": divided(weights)});
             let replicas = self.members.len().min(GROUP) as i64;
-            [policy(&name, Some(&name), placement), deployment(&name, replicas, 0)].map(|mut it| {
-                json_patch::merge(&mut it, &json!({"metadata": {"namespace": team(group)}}));
-                it
-            })
+            [policy(&name, Some(&name), placement), (self.deployment)(&name, replicas, 0)].map(
+                |mut it| {
+                    json_patch::merge(&mut it, &json!({"metadata": {"namespace": team(group)}}));
+                    it
+                },
+            )
         })
     }
 

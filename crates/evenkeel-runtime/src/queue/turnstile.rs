@@ -1,0 +1,31 @@
+//! Lets the backlogs of many queues in one item at a time.
+//!
+//! A thousand members' queues would otherwise start thousands of runs at once, and every answer
+//! from a server, even to a probe, would wait on the thread behind all of them.
+
+use tokio::sync::Mutex;
+use tokio::task::yield_now;
+
+use crate::Client;
+
+#[derive(Default)]
+pub struct Turnstile {
+    turn: Mutex<()>,
+    server: Option<Client>,
+}
+
+impl Turnstile {
+    /// It also stays shut while too many writes wait for `server`, each with its decoded objects.
+    pub fn before(server: Client) -> Self {
+        Self { turn: Mutex::default(), server: Some(server) }
+    }
+
+    pub(super) async fn pass(&self) {
+        let _turn = self.turn.lock().await;
+        if let Some(server) = &self.server {
+            server.await_short_line().await;
+        }
+        // What is runnable goes first, and so does what the network has brought.
+        yield_now().await;
+    }
+}
