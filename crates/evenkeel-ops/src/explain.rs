@@ -40,11 +40,11 @@ pub async fn explain(hub: &HubReader, template: &Template) -> anyhow::Result<Exp
         _ => Some(Default::default()),
     };
     let is_whole = is_whole && others.is_some();
-    let (bindings, their_works) = others.unwrap_or_default();
+    let Others { bindings, works: their_works, at_rest } = others.unwrap_or_default();
     let copies = works.iter().chain(&their_works).filter_map(copy_in);
     let snapshot =
         Snapshot::new(clusters, bindings.into_iter().chain(binding), copies, Timestamp::now());
-    let exclusions = exclusions.as_ref();
+    let (snapshot, exclusions) = (Snapshot { at_rest, ..snapshot }, exclusions.as_ref());
     let mut explanation = Explanation::of(&Evidence {
         template,
         policies: &policies,
@@ -89,16 +89,22 @@ async fn clusters_and_works(
     Ok((clusters, works))
 }
 
-/// The bindings that hold room or are in a group, and their Works.
-async fn others(hub: &HubReader, own: &Binding) -> anyhow::Result<(Vec<Binding>, Vec<Work>)> {
+#[derive(Default)]
+struct Others {
+    /// Those that hold room or are in a group.
+    bindings: Vec<Binding>,
+    works: Vec<Work>,
+    at_rest: Vec<Binding>,
+}
+
+async fn others(hub: &HubReader, own: &Binding) -> anyhow::Result<Others> {
     let (namespaced, cluster_scoped) = tokio::try_join!(
         hub.list::<Binding>(Kind::ResourceBinding, ""),
         hub.list::<Binding>(Kind::ClusterResourceBinding, ""),
     )?;
-    let now = Timestamp::now();
-    let bears = |it: &Binding| it.metadata.uid != own.metadata.uid && depends_on_copies(it, now);
-    let (bindings, mut keys) =
-        (Vec::from_iter(namespaced.chain(cluster_scoped).filter(bears)), Vec::new());
+    let (now, mut keys) = (Timestamp::now(), Vec::new());
+    let all = namespaced.chain(cluster_scoped).filter(|it| it.metadata.uid != own.metadata.uid);
+    let (bindings, at_rest): (Vec<_>, _) = all.partition(|it| depends_on_copies(it, now));
     for Binding { spec, status, .. } in &bindings {
         let (bound, reporting) = (&spec.resource, status.aggregated_status.iter());
         let (namespace, name) = (bound.namespace.as_str(), bound.name.as_str());
@@ -109,7 +115,7 @@ async fn others(hub: &HubReader, own: &Binding) -> anyhow::Result<(Vec<Binding>,
         keys.extend(BTreeSet::from_iter(holders).into_iter().map(|it| work_key(it, object)));
     }
     let works = read_works(hub, keys).await.context("cannot tell what room is promised")?;
-    Ok((bindings, works))
+    Ok(Others { bindings, works, at_rest })
 }
 
 fn work_key(cluster: &str, object: Identity) -> ObjectKey {

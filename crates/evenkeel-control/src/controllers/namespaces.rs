@@ -1,10 +1,12 @@
 //! Sends the hub's namespaces to the members.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use evenkeel_api::{KindName, ObjectKey, names};
 use evenkeel_core::cluster::Difference;
+use evenkeel_core::facts::Facts;
 use evenkeel_core::pass::namespaces;
 use evenkeel_runtime::{Error, Next, Queue};
 use futures::future::BoxFuture;
@@ -12,7 +14,7 @@ use futures::{StreamExt, stream};
 
 use super::handles::new_id;
 use super::{Controller, Handles};
-use crate::index::{Change, Observer, StoredWork, Versions};
+use crate::index::{Change, Observer, StoredBinding, StoredWork, Versions};
 
 const WORKERS: usize = 4;
 const WRITES_AT_ONCE: usize = 16;
@@ -28,6 +30,12 @@ enum Due {
     /// Every namespace, for the cluster of this name.
     Member(String),
     Both(ObjectKey, String),
+}
+
+impl Due {
+    fn both(namespace: &str, cluster: &str) -> Self {
+        Self::Both(ObjectKey::cluster_scoped(namespace), cluster.into())
+    }
 }
 
 impl fmt::Display for Due {
@@ -73,17 +81,24 @@ impl Namespaces {
         self.all().into_iter().for_each(|key| self.queue.add(Due::Namespace(key)));
     }
 
-    fn queue_for(&self, namespace: &str, cluster: &str) {
-        self.queue.add(Due::Both(ObjectKey::cluster_scoped(namespace), cluster.into()));
-    }
-
     fn note_need(&self, namespace: &str, cluster: &str) {
         let index = &self.handles.index;
         if !namespace.is_empty()
             && namespaces::goes_by_need(index)
             && !namespaces::has_work(index, namespace, cluster)
         {
-            self.queue_for(namespace, cluster);
+            // A copy is waiting for it.
+            self.queue.add_express(Due::both(namespace, cluster));
+        }
+    }
+
+    fn on_placement(&self, binding: &Versions<StoredBinding>) {
+        let index = &self.handles.index;
+        let Some(new) = binding.new.filter(|_| namespaces::goes_by_need(index)) else { return };
+        let works = index.work_summaries_of(binding.key);
+        let overridden = works.iter().flat_map(|(_, it)| &it.destinations).map(AsRef::as_ref);
+        for namespace in BTreeSet::from_iter(overridden.chain([binding.key.namespace.as_str()])) {
+            new.summary.clusters.iter().for_each(|cluster| self.note_need(namespace, cluster));
         }
     }
 
@@ -92,12 +107,13 @@ impl Namespaces {
         else {
             return;
         };
+        let destinations = &latest.summary.destinations;
         match (&latest.summary.binding, &latest.summary.namespace) {
             (None, Some(name)) if work.differ_in(|it| it.summary.orders) => {
-                self.queue_for(name, cluster)
+                self.queue.add(Due::both(name, cluster))
             }
-            _ if work.differ_in(|it| &it.summary.destination) => {
-                self.note_need(&latest.summary.destination, cluster)
+            _ if work.differ_in(|it| &it.summary.destinations) => {
+                destinations.iter().for_each(|namespace| self.note_need(namespace, cluster))
             }
             _ => {}
         }
@@ -113,8 +129,7 @@ impl Observer for Namespaces {
             }
             Change::Work(work) => self.on_work(work),
             Change::Binding(binding) if binding.differ_in(|it| &it.summary.clusters) => {
-                let placed = binding.new.iter().flat_map(|it| &it.summary.clusters);
-                placed.for_each(|cluster| self.note_need(&binding.key.namespace, cluster));
+                self.on_placement(binding)
             }
             Change::Override(policy) if policy.key.namespace.is_empty() => self.queue_all(),
             // The fleet may have become small enough for every member to have every namespace.

@@ -195,8 +195,8 @@ pub struct WorkSummary {
     pub binding: Option<ObjectKey>,
     /// The name of the namespace that the Work propagates without a binding.
     pub namespace: Option<Box<str>>,
-    /// The namespace that its object is in.
-    pub destination: Box<str>,
+    /// The namespaces that its objects are in.
+    pub destinations: Box<[Box<str>]>,
     /// The quota whose static assignment it carries.
     pub quota: Option<Box<ObjectKey>>,
     pub has_replicas: bool,
@@ -231,22 +231,26 @@ impl Orders {
 }
 
 impl WorkSummary {
-    /// `object` is the Work's first manifest.
-    pub fn of(work: &ObjectMeta, object: Identity) -> Self {
+    pub fn of(work: &ObjectMeta, objects: &[Identity]) -> Self {
+        let (api_version, kind) = objects.first().map_or(("", ""), |it| (it.api_version, it.kind));
         let mut owners = work.owner_references.iter().flatten();
         Self {
             version: version(work),
             binding: owner::binding_of(work)
                 .map(|(namespace, name)| ObjectKey::new(namespace, name)),
             namespace: owners.find(|it| it.kind == "Namespace").map(|it| it.name.as_str().into()),
-            destination: object.namespace.into(),
+            destinations: objects.iter().map(|it| it.namespace.into()).collect(),
             quota: owner::quota_of(work).map(Box::new),
             has_replicas: meta::annotation(work, annotation::REPLICAS).is_some(),
-            runs_pods: kinds::runs_pods(object.api_version, object.kind),
-            is_custom: manifest::is_custom(object.api_version),
+            runs_pods: kinds::runs_pods(api_version, kind),
+            is_custom: manifest::is_custom(api_version),
             orders: Orders::on(work),
             is_noted_as_orphan: Briefing::on(work).is_orphan,
         }
+    }
+
+    pub fn needs(&self, namespace: &str) -> bool {
+        self.destinations.iter().any(|it| **it == *namespace)
     }
 
     /// Whether no placement wants its copy any more.

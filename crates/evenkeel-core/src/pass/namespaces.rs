@@ -11,7 +11,7 @@ use evenkeel_api::{KindName, ObjectKey, ObjectMeta, names};
 use super::Write;
 use super::slot::Slot;
 use crate::event::{Event, Involved};
-use crate::facts::{Facts, Settings};
+use crate::facts::{BindingSummary, BindingTag, Facts, Keyed, Settings};
 use crate::object::manifest::Identity;
 use crate::object::meta;
 use crate::work::owner;
@@ -31,12 +31,12 @@ pub fn send(
     };
     clusters.retain(|it| !meta::is_terminating(&it.metadata));
     if goes_by_need(facts) {
-        let bindings = LazyCell::new(|| facts.bindings_in(&key.name));
+        let bindings = LazyCell::new(|| bound_for(facts, &key.name));
         clusters.retain(|cluster| {
             let cluster = meta::name(&cluster.metadata);
             // A move may rehearse its copy in a member before that has a Work.
             has_work(facts, &key.name, cluster)
-                || facts.find_work(cluster, &mut |_, it| *it.destination == *key.name).is_some()
+                || facts.find_work(cluster, &mut |_, it| it.needs(&key.name)).is_some()
                 || bindings.iter().any(|(_, it)| it.is_placed_on(cluster))
         });
     }
@@ -60,6 +60,14 @@ pub fn send(
         }
     }
     (writes, events)
+}
+
+/// The namespace's own bindings, and those under way that an override has put in it.
+fn bound_for(facts: &dyn Facts, namespace: &str) -> Keyed<BindingSummary> {
+    let mut bindings = facts.bindings_tagged(&BindingTag::Moving);
+    bindings.retain(|(key, _)| facts.work_summaries_of(key).iter().any(|it| it.1.needs(namespace)));
+    bindings.extend(facts.bindings_in(namespace));
+    bindings
 }
 
 /// Whether a member gets only the namespaces that it needs.

@@ -262,10 +262,11 @@ pub fn is_minor_news(work: &Work, next: &WorkStatus) -> bool {
     };
     let rules = kinds::of(manifest);
     let [before, now] = [old, new].map(|it| {
-        let counts = it.status.as_ref().and_then(|it| rules.counts(it));
-        (it.health, &it.digest, counts.map_or(0, |it| it.available))
+        let counts = rules.counts(it.status.as_ref()?)?;
+        Some((it.health, &it.digest, counts.desired, counts.available, counts.observed))
     });
-    rules.is_scalable() && work.status.conditions == next.conditions && before == now
+    let has_same_conditions = work.status.conditions == next.conditions;
+    rules.is_scalable() && has_same_conditions && before.is_some() && before == now
 }
 
 /// The objects that were reported on before, and that the Work no longer names.

@@ -71,7 +71,7 @@ impl Cached for StoredWork {
         struct Typed {
             api_version: String,
             kind: String,
-            metadata: Notes,
+            metadata: Option<Notes>,
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -97,17 +97,17 @@ impl Cached for StoredWork {
         let shows_secret = spec.workload.manifests.iter().any(|it| it.kind == "Secret")
             && object.decode().is_ok_and(|it: Work| it.spec.workload.manifests.iter().any(shows));
         let is_plain = |it: &Typed| {
-            let mut notes = it.metadata.annotations.iter().flatten();
+            let mut notes = it.metadata.iter().flat_map(|it| &it.annotations).flatten();
             !matches!(it.kind.as_str(), "Secret" | "ConfigMap")
                 && !notes.any(|(key, _)| manifest::is_snapshot(key))
         };
         let manifests = spec.workload.manifests;
         let may_hold_content = manifests.is_empty() || !manifests.iter().all(is_plain);
-        let Typed { api_version, kind, metadata: notes } =
-            &manifests.into_iter().next().unwrap_or_default();
-        let namespace = notes.namespace.as_deref().unwrap_or_default();
-        let first = Identity { api_version, kind, namespace, name: "" };
-        let summary = Arc::new(WorkSummary::of(&metadata, first));
+        let objects = manifests.iter().map(|Typed { api_version, kind, metadata }| {
+            let namespace = metadata.as_ref().and_then(|it| it.namespace.as_deref());
+            Identity { api_version, kind, namespace: namespace.unwrap_or_default(), name: "" }
+        });
+        let summary = Arc::new(WorkSummary::of(&metadata, &Vec::from_iter(objects)));
         let are_healthy =
             status.manifest_statuses.iter().all(|it| it.health == Some(Health::Healthy));
         let mut work = Work { metadata, ..Work::default() };

@@ -85,24 +85,32 @@ impl<T: Cached> Store<T> {
     /// once it has passed on one of ours it has passed on all before that, and no listing is needed.
     pub async fn catch_up_by_marking(&self, moment: Option<Instant>) {
         let is_worth_it = *self.listings.latest.borrow() < moment && self.count() > FEW;
-        if !is_worth_it || timeout(MARK_SEEN_WITHIN, self.follow_mark()).await != Ok(Some(())) {
-            self.catch_up(moment).await;
+        let Some(key) = self.first_key().filter(|_| is_worth_it) else {
+            return self.catch_up(moment).await;
+        };
+        if timeout(MARK_SEEN_WITHIN, self.follow_mark(&key)).await != Ok(Some(())) {
+            let unmarking = timeout(MARK_SEEN_WITHIN, self.mark(&key, Value::Null));
+            let _a_mark_does_no_harm = tokio::join!(self.catch_up(moment), unmarking);
         }
     }
 
-    /// Puts an annotation on some object, takes it off, and waits until the watch tells of that.
-    async fn follow_mark(&self) -> Option<()> {
-        let (key, before) = (self.first_key()?, self.watched_through());
-        let mut version = 0;
-        for mark in [json!(uuid::Uuid::new_v4().to_string()), Value::Null] {
-            let patch = json!({"metadata": {"annotations": {annotation::CATCHING_UP: mark}}});
-            version = self.remote.patch(&key, Part::Main, &patch).await.ok()?.version();
-        }
-        while self.watched_through() < version {
+    /// Puts an annotation on the object, takes it off, and waits until the watch tells of that.
+    async fn follow_mark(&self, key: &ObjectKey) -> Option<()> {
+        let before = self.watched_through();
+        let marked = self.mark(key, uuid::Uuid::new_v4().to_string().into()).await?;
+        let unmarked = self.mark(key, Value::Null).await?;
+        // Versions fall when a server is restored from a backup, and stay if it drops the mark.
+        (before < unmarked && marked < unmarked).then_some(())?;
+        while self.watched_through() < unmarked {
             sleep(LOOK_FOR_MARK_EVERY).await;
         }
-        // Versions fall when a server is restored from a backup.
-        (before < version).then_some(())
+        Some(())
+    }
+
+    /// Returns the object's version.
+    async fn mark(&self, key: &ObjectKey, mark: Value) -> Option<u64> {
+        let patch = json!({"metadata": {"annotations": {annotation::CATCHING_UP: mark}}});
+        Some(self.remote.patch(key, Part::Main, &patch).await.ok()?.version())
     }
 
     /// Since when it has been listing for [`Self::catch_up`]. It hears of no change meanwhile.

@@ -7,7 +7,7 @@ use k8s_openapi::api::autoscaling::v1::Scale;
 use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope, Resource};
 use kube::core::{ApiResource, GroupVersionKind};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -237,7 +237,7 @@ impl Remote {
         // The answer may be long in coming.
         drop(object);
         let reply = self.send(method, &path, Some((media, body))).await?;
-        Ok(RawObject::parse(str::from_utf8(&reply).map_err(serde_json::Error::custom)?)?)
+        Ok(serde_json::from_slice(&reply)?)
     }
 
     async fn send(

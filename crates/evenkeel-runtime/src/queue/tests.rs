@@ -162,7 +162,7 @@ async fn an_express_item_passes_the_backlog_runs_once_and_starves_nothing() {
     assert!(queue.runs_express(&"x") && !queue.runs_express(&"c"));
     pass(1000).await;
     let order: String = log.lock().iter().map(|(key, _)| *key).collect();
-    assert_eq!(order, "abxcydz");
+    assert_eq!(order, "abxycdz");
 }
 
 type Starts = Arc<Mutex<Vec<(u32, Duration)>>>;

@@ -139,6 +139,15 @@ fn in_a_large_fleet_a_namespace_goes_where_it_is_needed_and_stays() {
         eventually_eq("the copies", [1, 0], || [member, 3 - member].map(has_copy));
         stays("the namespace", expected, 1, holders);
     }
+
+    fleet.hub.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "raw"}}));
+    let manifests = ["default", "raw"].map(|namespace| {
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "raw", "namespace": namespace}})
+    });
+    let (metadata, spec) = (json!({"name": "raw"}), json!({"workload": {"manifests": manifests}}));
+    let work = json!({"apiVersion": "work.karmada.io/v1alpha1", "kind": "Work", "metadata": metadata, "spec": spec});
+    fleet.hub.within("karmada-es-member2").create(work);
+    eventually_eq("the second manifest's namespace", vec![2], || fleet.holders("namespace/raw"));
 }
 
 #[test]

@@ -17,7 +17,7 @@ use evenkeel_core::facts::{Facts, RequestError};
 use evenkeel_core::pass::{self, Shared};
 use evenkeel_core::place::placing::Instruction;
 use evenkeel_member::hub::tenant_of;
-use evenkeel_runtime::{Crew, KeyedLock, Next, Queue};
+use evenkeel_runtime::{Crew, KeyedLock, Next, Queue, Turnstile};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
@@ -35,7 +35,7 @@ const WORKERS: usize = 8;
 /// A binding with more Works than this is *wide*. Its pass may hold tens of megabytes.
 const MOST_NARROW: usize = 16;
 const WIDE_WORKERS: usize = 2;
-const WIDE_PATIENCE: Duration = Duration::from_secs(5);
+const WIDE_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Workloads {
     handles: Arc<Handles>,
@@ -62,7 +62,7 @@ impl Workloads {
             handles: handles.clone(),
             works,
             queue: Queue::shared("binding", handles.retries, WORKERS, tenant_of),
-            wide: Queue::shared("wide-binding", handles.retries, WIDE_WORKERS, tenant_of),
+            wide: Queue::shared("wide-binding", handles.retries, WORKERS, tenant_of),
             sweeps: Queue::new("change", handles.retries),
             passes: KeyedLock::default(),
             remembered: Mutex::default(),
@@ -95,7 +95,8 @@ impl Workloads {
     }
 
     fn hand_to_wide(&self, key: &ObjectKey) {
-        if self.queue.runs_express(key) {
+        // One that is edited without pause would take nearly all of the hub's writes.
+        if self.queue.runs_express(key) && !self.wide.runs_express(key) {
             self.wide.add_express(key.clone());
         } else {
             self.wide.add(key.clone());
@@ -162,7 +163,8 @@ impl Workloads {
 impl Controller for Workloads {
     fn run(self: Arc<Self>) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            let wide = Crew { patience: WIDE_PATIENCE, ..WIDE_WORKERS.into() };
+            let turnstile = Turnstile::before(self.handles.writer.stores.client.clone()).into();
+            let wide = Crew { size: WIDE_WORKERS, patience: WIDE_PATIENCE, turnstile };
             tokio::join!(
                 self.handles.lead(&self.wide, wide, |key| self.clone().pass(key, Runner::Wide)),
                 self.handles.lead(&self.sweeps, 1, |sweep| self.clone().sweep(sweep)),

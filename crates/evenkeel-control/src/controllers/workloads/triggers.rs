@@ -1,8 +1,11 @@
 //! Which change brings on which passes. One that touches many bindings only queues a sweep.
 
+use std::collections::HashSet;
+
 use evenkeel_api::{Cluster, KindName, ObjectKey};
-use evenkeel_core::cluster::Difference;
+use evenkeel_core::cluster::{self, Difference};
 use evenkeel_core::facts::{BindingTag, Facts};
+use evenkeel_core::object::meta;
 use evenkeel_core::rebalance;
 use evenkeel_core::render::overrides;
 use evenkeel_member::hub::Asker;
@@ -123,8 +126,14 @@ impl Workloads {
         if difference == Difference::None {
             return;
         }
+        // An eviction from one member may be held back while most others are down too.
+        let mut affected = if concerns_holders { index.clusters() } else { Vec::new() };
+        affected.retain(|it| !cluster::is_ready(it) && !it.spec.taints.is_empty());
+        let affected = affected.iter().map(|it| meta::name(&it.metadata));
+        let affected =
+            HashSet::<&str>::from_iter(affected.chain(concerns_holders.then_some(&**name)));
         index.bindings().visit(|key, StoredBinding { summary, .. }| {
-            if concerns_holders && summary.is_placed_on(name)
+            if summary.clusters.iter().any(|it| affected.contains(&**it))
                 || summary.interest.in_cluster(cluster.clusters())
             {
                 self.queue.add(key.clone());

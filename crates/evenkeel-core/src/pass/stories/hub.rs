@@ -209,7 +209,7 @@ fn found<T>(object: Option<T>) -> Lookup<T> {
 }
 
 fn summary(work: &Work) -> Arc<WorkSummary> {
-    Arc::new(WorkSummary::of(&work.metadata, Identity::of(&work.spec.workload.manifests[0])))
+    Arc::new(WorkSummary::of(&work.metadata, &[Identity::of(&work.spec.workload.manifests[0])]))
 }
 
 impl Facts for MemoryHub {

@@ -34,6 +34,8 @@ pub struct Snapshot {
     /// Sorted by name.
     pub clusters: Vec<Cluster>,
     pub workloads: BTreeMap<BindingKey, Placed>,
+    /// Further bindings, whose copies need not be read: they only add to the fleet's load.
+    pub at_rest: Vec<Binding>,
     pub now: Timestamp,
 }
 
@@ -75,6 +77,10 @@ pub fn binding_key(workload: &WorkloadReference) -> BindingKey {
     (workload.namespace.clone(), names::binding(&workload.kind, &workload.name))
 }
 
+fn key_of(binding: &Binding) -> BindingKey {
+    (meta::namespace(&binding.metadata).into(), meta::name(&binding.metadata).into())
+}
+
 /// Whether the binding is this workload's.
 pub fn binds(binding: &Binding, workload: &WorkloadReference) -> bool {
     let bound = &binding.spec.resource;
@@ -109,11 +115,7 @@ impl Snapshot {
         copies: impl IntoIterator<Item = (BindingKey, Holding)>,
         now: Timestamp,
     ) -> Self {
-        let keyed = |binding: Binding| {
-            let own = &binding.metadata;
-            let key = (meta::namespace(own).into(), meta::name(own).into());
-            (key, Placed { binding, holdings: Vec::new() })
-        };
+        let keyed = |binding: Binding| (key_of(&binding), Placed { binding, holdings: Vec::new() });
         let mut workloads = BTreeMap::from_iter(bindings.into_iter().map(keyed));
         for (key, held) in copies {
             if let Some(placed) = workloads.get_mut(&key) {
@@ -121,7 +123,7 @@ impl Snapshot {
             }
         }
         clusters.sort_by(|one, other| one.metadata.name.cmp(&other.metadata.name));
-        Self { clusters, workloads, now }
+        Self { clusters, workloads, at_rest: Vec::new(), now }
     }
 
     pub fn placed_on(&self, cluster: &str) -> impl Iterator<Item = &Binding> {
@@ -223,6 +225,9 @@ impl<'a> Planner<'a> {
         ledger.note_offers(&Vec::from_iter(&snapshot.clusters));
         for (key, placed) in &snapshot.workloads {
             ledger.book(key, &placed.binding, &placed.holdings, ((), snapshot.now));
+        }
+        for binding in &snapshot.at_rest {
+            ledger.book_at_rest(&key_of(binding), binding, snapshot.now);
         }
         Self { snapshot, ledger, grouped: BTreeMap::new() }
     }

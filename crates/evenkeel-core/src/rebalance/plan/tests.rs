@@ -15,6 +15,7 @@ pub(crate) fn placed(name: &str, shares: &[(&str, i32)]) -> Placed {
 pub(crate) fn snapshot(rooms: &[(&str, i64)], workloads: Vec<Placed>) -> Snapshot {
     let keyed = |placed: Placed| (binding_key(&workload_of(&placed.binding)), placed);
     Snapshot {
+        at_rest: Vec::new(),
         clusters: rooms.iter().map(|&(name, pods)| cluster(name, pods)).collect(),
         workloads: workloads.into_iter().map(keyed).collect(),
         now: at(0),

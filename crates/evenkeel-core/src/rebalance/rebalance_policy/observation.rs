@@ -106,7 +106,7 @@ fn candidates(
     }
     let clusters = facts.clusters().into_iter().map(Arc::unwrap_or_clone).collect();
     Ok(super::survey(
-        &Snapshot { clusters, workloads, now },
+        &Snapshot { clusters, workloads, at_rest: Vec::new(), now },
         selected,
         policy.spec.threshold_percent,
     ))

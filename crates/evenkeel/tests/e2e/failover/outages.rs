@@ -22,6 +22,30 @@ fn one_flag_evacuates_a_dead_member_and_no_other() {
     a_member_that_denies_deletes_can_be_removed(&fleet);
 }
 
+#[test]
+fn an_eviction_that_was_held_back_begins_when_an_unrelated_member_returns() {
+    let fleet = Fleet::private(3, &[&QUICK[..], &["--failover"]].concat());
+    let mut placement = weighted(&[1, 1, 1]);
+    placement["clusterAffinity"] = json!({"clusterNames": ["member1", "member3"]});
+    launch(&fleet, "web", 2, json!({"placement": placement}));
+    for member in ["member1", "member2"] {
+        fleet.kill(member);
+    }
+    for member in ["member1", "member2"] {
+        eventually_eq("taints", [NOT_READY], || fleet.taints(member));
+    }
+    let taint = json!({"key": "gone", "effect": "NoExecute"});
+    fleet
+        .hub
+        .patch("cluster/member1", json!([{"op": "add", "path": "/spec/taints/-", "value": taint}]));
+    let shares = || each(&binding(&fleet, WEB)["spec"]["clusters"], "name");
+    // Longer than the echo of the last pass's writes waits.
+    stays("the placement", ["member1", "member3"], 7, shares);
+
+    fleet.start("member2");
+    eventually_eq("the placement", ["member3"], shares);
+}
+
 fn a_dead_member_is_evacuated_and_returns(fleet: &Fleet) {
     launch(fleet, "web", 6, json!({"placement": weighted(&[1, 1, 1])}));
     launch(fleet, "pinned", 1, json!({"placement": pinned()}));
