@@ -43,6 +43,8 @@ pub struct Options {
     pub oldest: Vec<String>,
     /// For machines that run many labs: each server takes more memory and keeps fewer metrics.
     pub spare_cpu: bool,
+    /// The bytes that the hub's API server tries to stay within, by collecting garbage more often.
+    pub hub_memory: Option<u64>,
     /// Prepares a new lab that is not bare for [`Lab::rewind`].
     pub rewindable: bool,
     /// Hears of each stage as it begins.
@@ -60,6 +62,7 @@ impl Options {
             binaries: None,
             oldest: Vec::new(),
             spare_cpu: false,
+            hub_memory: None,
             rewindable: false,
             progress: |_| (),
         }
@@ -131,6 +134,7 @@ impl Lab {
             program: options.program.clone(),
             run_flags: options.run_flags.clone(),
             spare_cpu: options.spare_cpu,
+            hub_memory: options.hub_memory,
             pulled,
         };
 

@@ -138,6 +138,9 @@ impl Component {
             Self::Agent(member) => (own(), agent(member, ports)),
         };
         command.args(args);
+        if let (Self::ApiServer(Cluster::Hub), Some(bytes)) = (self, state.hub_memory) {
+            command.env("GOMEMLIMIT", bytes.to_string());
+        }
         if state.spare_cpu && matches!(self, Self::ApiServer(_)) {
             command.arg(format!("--disabled-metrics={HISTOGRAMS}"));
         }

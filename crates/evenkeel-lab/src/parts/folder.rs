@@ -40,6 +40,8 @@ pub(crate) struct State {
     pub(crate) run_flags: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) spare_cpu: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) hub_memory: Option<u64>,
     /// The numbers of the members that join through an agent.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) pulled: BTreeSet<u8>,

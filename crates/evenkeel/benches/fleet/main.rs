@@ -35,7 +35,7 @@ const PATIENCE: Duration = Duration::from_secs(1800);
 /// Measures Evenkeel, and Karmada v1.18.2 beside it if you supply that.
 #[derive(Parser)]
 struct Args {
-    /// The cases to run [default: all but page]
+    /// The cases to run [default: all but members, members-heavy and page]
     cases: Vec<Case>,
     /// How often each case runs. Karmada at its default limits, members and page run once
     #[arg(long, value_name = "N", default_value_t = 3)]
@@ -82,7 +82,7 @@ async fn main() -> anyhow::Result<()> {
     let args = Args::parse();
     let mut cases = args.cases.clone();
     if cases.is_empty() {
-        cases.extend(Case::value_variants().iter().filter(|case| **case != Case::Page));
+        cases.extend(Case::value_variants().iter().filter(|case| case.runs_by_default()));
     }
     let (mut results, mut stage) = (Results::default(), Stage::default());
     for case in cases {

@@ -53,7 +53,7 @@ fn an_edit_of_a_label_or_an_override_brings_on_only_the_passes_that_it_may_chang
         "by-tier",
         json!([{
             "targetCluster": {"labelSelector": {"matchLabels": {"tier": "gold"}}},
-            "overriders": {"plaintext": [plaintext("add", "/data", json!({"tier": "gold"}))]},
+            "overriders": plaintext("add", "/data", json!({"tier": "gold"})),
         }]),
     );
     by_tier["spec"]["resourceSelectors"] = json!([{"apiVersion": "v1", "kind": "ConfigMap", "labelSelector": {"matchLabels": {"app": "map-0"}}}]);

@@ -31,11 +31,13 @@ pub(crate) enum Case {
     Agent,
     /// Evenkeel alone: ten times the Deployments, and a rebalancer for half of them
     Grow,
-    /// Evenkeel alone: as many light members as small Deployments, each of which is in 100 of them
+    /// Evenkeel alone: as many light members as small Deployments, each of which is in 100 of them.
+    /// Runs only if it is named
     Members,
     /// Evenkeel alone: the same with a tenth of the members and of the Deployments
     MembersTenth,
-    /// Evenkeel alone: that tenth with Deployments of 4 to 8 KB, as in the other cases
+    /// Evenkeel alone: that tenth with Deployments of 4 to 8 KB, as in the other cases. Runs only
+    /// if it is named
     MembersHeavy,
     /// Evenkeel alone: what a heartbeat and a policy edit touch, among many clusters and policies
     Widen,
@@ -70,6 +72,11 @@ pub(crate) struct Sizes {
 impl Case {
     pub(crate) fn is_compared(self) -> bool {
         matches!(self, Self::Place | Self::Steady | Self::Move | Self::Decide)
+    }
+
+    /// The others need a browser, or much memory.
+    pub(crate) fn runs_by_default(self) -> bool {
+        !matches!(self, Self::Members | Self::MembersHeavy | Self::Page)
     }
 
     pub(crate) fn is_repeated(self) -> bool {

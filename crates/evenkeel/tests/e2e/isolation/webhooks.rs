@@ -6,7 +6,7 @@ use super::{Bystander, CROWD, count_config_maps, create_config_maps, new_namespa
 use crate::harness::{Fleet, block_on, deployment, eventually, eventually_eq};
 use crate::shared::broken_webhook::{BrokenWebhook, Defect, Scope};
 
-const MEMBERS_WORKERS: usize = 8;
+const WORKERS: usize = 8;
 
 #[test]
 fn an_edit_arrives_while_a_hub_webhook_holds_another_namespaces_writes() {
@@ -18,7 +18,7 @@ fn an_edit_arrives_while_a_hub_webhook_holds_another_namespaces_writes() {
     let scope = Scope { cluster: HUB, namespace, operation: "UPDATE", resource: "deployments" };
     let webhook = block_on(BrokenWebhook::start(&fleet.lab, scope, Defect::Hangs)).unwrap();
     fleet.hub.apply(send_all("Deployment", &[1]));
-    edit_while_held(CROWD, &webhook, &bystander);
+    edit_while_held(WORKERS, &webhook, &bystander);
 
     // Placing them would only cost time.
     (0..CROWD).for_each(|number| fleet.hub.delete(&format!("deployment/app{number}")));
@@ -35,7 +35,7 @@ fn an_edit_arrives_while_the_members_webhook_holds_another_namespaces_writes() {
         Scope { cluster: "member1", namespace, operation: "CREATE", resource: "configmaps" };
     let webhook = block_on(BrokenWebhook::start(&fleet.lab, scope, Defect::Hangs)).unwrap();
     fleet.hub.apply(send_all("ConfigMap", &[1]));
-    edit_while_held(MEMBERS_WORKERS, &webhook, &bystander);
+    edit_while_held(WORKERS, &webhook, &bystander);
 
     block_on(webhook.remove()).unwrap();
     eventually_eq("the copies", CROWD, || count_config_maps(fleet.member(1)));

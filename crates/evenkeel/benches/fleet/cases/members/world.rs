@@ -21,6 +21,8 @@ use crate::shared::process;
 const GROUP: usize = 100;
 /// One member in so many is to fail.
 const FAILS_EVERY: usize = 10;
+/// Of the machine's. Go would otherwise let the hub grow to twice what it holds.
+const HUB_MEMORY_PERCENT: u64 = 60;
 const EDITED: &str = "edited";
 const POLL: Duration = Duration::from_millis(250);
 const POLL_FOR_EDIT: Duration = Duration::from_millis(10);
@@ -40,7 +42,10 @@ impl World {
         (count, deployment): (usize, Maker),
         sheet: &mut Sheet<'_>,
     ) -> anyhow::Result<Self> {
-        let mut options = Options { members: Some(1), ..system.options() };
+        let mut machine = sysinfo::System::new()?;
+        machine.refresh_memory();
+        let hub_memory = Some(machine.total_memory() / 100 * HUB_MEMORY_PERCENT);
+        let mut options = Options { members: Some(1), hub_memory, ..system.options() };
         // How long a member is waited for is the user's choice.
         options.run_flags.extend(["--failover", "--failover-after=0s"].map(String::from));
         let fleet = Fleet::on(Lab::up_tethered(&options).await?, system).await?;
