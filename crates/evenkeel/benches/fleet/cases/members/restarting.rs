@@ -1,5 +1,6 @@
 //! A cold restart of the control plane, and a standby's takeover.
 
+use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use evenkeel_api::{Kind, ObjectKey, names};
@@ -28,6 +29,14 @@ pub(super) async fn restart(world: &mut World, sheet: &mut Sheet<'_>) -> anyhow:
     let member_writes = || world.members.iter().map(LightMember::writes).sum::<u64>();
     let (hub_writes, written) = (world.fleet.cost().await?.writes, member_writes());
     world.fleet.lab.kill(CONTROL_PLANE).await?;
+    // A large process keeps its sockets for a moment after it has ended.
+    let lab = &world.fleet.lab;
+    let are_free = async || {
+        Ok([lab.webhook_address(), lab.metrics_address()]
+            .iter()
+            .all(|it| TcpListener::bind(it).is_ok()))
+    };
+    until("its ports", POLL, are_free).await?;
     let start = Instant::now();
     let replica = Replica::start(&world.fleet.lab, &world.options, 1)?;
     until("the restart", POLL, async || Ok(replica.is_ready().await)).await?;
