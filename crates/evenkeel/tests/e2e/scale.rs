@@ -63,9 +63,7 @@ fn an_edit_of_a_label_or_an_override_brings_on_only_the_passes_that_it_may_chang
     let (passes, looks) = (settled_passes(&fleet), runs(&fleet, "work"));
 
     fleet.hub.apply(by_tier);
-    fleet
-        .hub
-        .patch("cluster/member1", json!({"metadata": {"labels": {"note": "nothing reads this"}}}));
+    fleet.hub.patch("cluster/member1", json!({"metadata": {"labels": {"note": "unread"}}}));
     fleet.hub.patch("cluster/member2", json!({"metadata": {"labels": {"tier": "gold"}}}));
     eventually_eq("the chosen copy", vec![2], || fleet.holders("configmap/chosen"));
     eventually_eq("the override", "gold", || {
