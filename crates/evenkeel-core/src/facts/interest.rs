@@ -6,7 +6,7 @@ use crate::binding::conditions::SCHEDULED;
 use crate::binding::history::History;
 use crate::binding::record::MoveRecord;
 use crate::binding::shape;
-use crate::cluster::{self, Difference};
+use crate::cluster::Difference;
 use crate::object::select::cluster_matches;
 use crate::rollout::ReleaseRecord;
 use crate::{quota, traffic};
@@ -52,10 +52,11 @@ impl Interest {
     }
 
     /// Whether a pass may end otherwise now, even if the binding has nothing in that cluster.
-    pub fn in_cluster(&self, versions: [Option<&Cluster>; 2]) -> bool {
+    /// `difference` is that of the `versions`, which is too dear to work out for each binding.
+    pub fn in_cluster(&self, versions: [Option<&Cluster>; 2], difference: Difference) -> bool {
         let matches =
             |affinity| versions.map(|it| it.is_some_and(|it| cluster_matches(affinity, it)));
-        match cluster::difference(versions) {
+        match difference {
             Difference::None => false,
             _ if self.heeds_every_cluster => true,
             Difference::Labels => self.affinities.iter().map(matches).any(|[old, new]| old != new),
@@ -73,6 +74,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::cluster::difference;
     use crate::testing::typed;
 
     fn binding(placement: Value, scheduled: &str) -> Binding {
@@ -116,8 +118,10 @@ mod tests {
             (json!({"replicaScheduling": divided}), "False", [true; 4]),
         ] {
             let interest = Interest::of(&binding(placement.clone(), scheduled));
-            let heard =
-                changes.each_ref().map(|it| interest.in_cluster(it.each_ref().map(Option::as_ref)));
+            let heard = changes.each_ref().map(|it| {
+                let versions = it.each_ref().map(Option::as_ref);
+                interest.in_cluster(versions, difference(versions))
+            });
             assert_eq!(heard, expected, "{placement} {scheduled}");
         }
     }

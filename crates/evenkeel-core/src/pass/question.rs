@@ -70,15 +70,18 @@ impl Look {
     }
 }
 
+/// A manifest that only says which object is meant.
+pub(super) fn naming(Identity { api_version, kind, namespace, name }: Identity) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}})
+}
+
 impl Question {
     /// About the object of a Work.
     pub(super) fn about(work: &Work, inquiry: Inquiry) -> Self {
         let whole = work.spec.workload.manifests.first().unwrap_or(&Value::Null);
         let mut manifest = match inquiry {
             Inquiry::Object | Inquiry::Census { .. } | Inquiry::WhyNotUp => {
-                let Identity { api_version, kind, namespace, name } = Identity::of(whole);
-                let metadata = json!({"namespace": namespace, "name": name});
-                json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
+                naming(Identity::of(whole))
             }
             _ => whole.clone(),
         };

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_api::{Binding, Cluster, ConflictResolution, Work};
-use serde_json::json;
 
 use super::attachments::{self, NamedDependency};
+use super::question::naming;
 use super::workload::Workload;
 use super::{Answer, Context, Inquiry, Question, Step, step};
 use crate::binding::history::History;
@@ -79,9 +79,8 @@ enum Sought {
     Workload,
 }
 
-fn look_for(cluster: &str, Identity { api_version, kind, namespace, name }: Identity) -> Question {
-    let manifest = json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}});
-    Question { cluster: cluster.into(), manifest, inquiry: Inquiry::Object }
+fn look_for(cluster: &str, object: Identity) -> Question {
+    Question { cluster: cluster.into(), manifest: naming(object), inquiry: Inquiry::Object }
 }
 
 /// The clusters where an earlier workload of this name has left a volume claim. The claim's own

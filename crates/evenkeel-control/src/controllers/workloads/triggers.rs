@@ -134,7 +134,7 @@ impl Workloads {
             HashSet::<&str>::from_iter(affected.chain(concerns_holders.then_some(&**name)));
         index.bindings().visit(|key, StoredBinding { summary, .. }| {
             if summary.clusters.iter().any(|it| affected.contains(&**it))
-                || summary.interest.in_cluster(cluster.clusters())
+                || summary.interest.in_cluster(cluster.clusters(), difference)
             {
                 self.queue.add(key.clone());
             }
